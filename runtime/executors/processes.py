@@ -61,7 +61,7 @@ class ProcessExecutor:
         try:
             process, stream = await self._spawn()
         except OSError as error:
-            self._report(Ending(first.run.key, Cause.UNLAUNCHED, reason=f"no watchdog: {error.strerror}"))
+            self._report(Ending(first.run.key, Cause.MACHINE_FAULT, reason=f"no watchdog: {error.strerror}"))
             return
         try:
             async with trio.open_nursery() as nursery:
@@ -142,6 +142,6 @@ class ProcessExecutor:
     def _end(self, key: str, cause: Cause, exit_code: int, number: int, reason: str) -> None:
         del self._groups[key]
         hint = self._hints.pop(key, "")
-        may_lack_rights = cause is Cause.UNLAUNCHED or (cause is Cause.EXITED and exit_code != 0)
+        may_lack_rights = cause is Cause.JOB_FAULT or (cause is Cause.EXITED and exit_code != 0)
         reason = "; ".join(filter(None, [redacted(reason), hint * may_lack_rights]))
         self._report(Ending(key, cause, exit_code, number, reason))

@@ -96,9 +96,9 @@ class LocalMachine:
                 self._processes.obey(order)
                 self._coroutines.obey(order)
             case Start(run) if run.job.task is None:
-                self._on_ending(Ending(run.key, Cause.UNLAUNCHED, reason="it has no command"))
+                self._on_ending(Ending(run.key, Cause.JOB_FAULT, reason="it has no command"))
             case Start(run) if objection := self._objection(run.job):  # The grant was another holder's, or an admin's.
-                self._on_ending(Ending(run.key, Cause.UNLAUNCHED, reason=objection))
+                self._on_ending(Ending(run.key, Cause.JOB_FAULT, reason=objection))
             case Start(run):
                 self._executor_of[run.key] = self._coroutines if isinstance(run.job.task, Call) else self._processes
                 self._executor_of[run.key].obey(order)

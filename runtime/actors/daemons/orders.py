@@ -46,7 +46,10 @@ class Cause(Enum):
     STOPPED = "stopped"
     #: Ended by the executor for no fault of its own, as when the lease runs out.
     LOST = "lost"
-    UNLAUNCHED = "unlaunched"
+    #: Its command, folder, files or account would not do. That says nothing against the machine.
+    JOB_FAULT = "job_fault"
+    #: The machine could not start it, as when it cannot fork. The job is tried elsewhere.
+    MACHINE_FAULT = "machine_fault"
 
 
 class Ending(Value, frozen=True):
@@ -57,3 +60,6 @@ class Ending(Value, frozen=True):
     exit_code: int = 0
     signal: int = 0
     reason: str = ""
+    #: With `JOB_FAULT`, hold the job with this `HoldReasonCode` and subcode, which is an errno, rather than fail it.
+    hold_code: int = 0
+    hold_subcode: int = 0

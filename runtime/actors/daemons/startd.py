@@ -169,7 +169,9 @@ class Startd:
             return on_exit(job, self.name)
         if fault.cause is Cause.EXITED:
             return on_exit(job, self.name, fault.exit_code, fault.signal, fault.reason)
-        if fault.cause is Cause.UNLAUNCHED:
+        if fault.cause is Cause.JOB_FAULT:
+            return on_exit(job, self.name, NOT_STARTED, reason=f"{CANNOT_START}: {fault.reason}")
+        if fault.cause is Cause.MACHINE_FAULT:
             return on_unlaunched(self._state, job, self.name, fault.reason)
         if attempt.is_overtime and fault.cause is Cause.STOPPED:
             reason = f"it passed its time limit of {job.time_limit_ms / 1000:g} s"

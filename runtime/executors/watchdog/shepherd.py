@@ -3,7 +3,7 @@
 Forking Python for every job would cost several times what a short job does, so a shepherd uses `posix_spawn` and serves
 again. A launch that blocks, on a FIFO or a dead file server, holds up only its shepherd. For each launch it answers
 
-    ["started", pid] and then ["exited", wait_status, is_alone],   or   ["failed", reason]
+    ["started", pid] and then ["exited", wait_status, is_alone],   or   ["failed", cause, reason]
 
 If a job leaves processes behind, its shepherd is not alone, and takes no more jobs.
 """
@@ -20,6 +20,9 @@ from contextlib import contextmanager, suppress
 from . import kernel
 from .line import encoded
 from .opening import O_PATH, closing, open_plainly, open_warily
+
+#: The host is out of processes, memory or descriptors, or its disk or mount is broken.
+_MACHINE_ERRORS = (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EIO, errno.ESTALE)
 
 
 class Launch:
@@ -51,7 +54,7 @@ def serve(channel: int) -> None:
                 pid = _launch(launch, tripwire)
             except (OSError, ValueError) as error:
                 _let_go(nothing)
-                os.write(channel, encoded("failed", describe(error)))
+                os.write(channel, encoded("failed", _cause(error), describe(error)))
                 continue
             _let_go(nothing)
             os.write(channel, encoded("started", pid))
@@ -62,6 +65,11 @@ def serve(channel: int) -> None:
             if not is_alone:
                 _reap(0)
                 return
+
+
+def _cause(error: Exception) -> str:
+    """Whose fault a failed launch is, as a value of `orders.Cause`."""
+    return "machine_fault" if isinstance(error, OSError) and error.errno in _MACHINE_ERRORS else "job_fault"
 
 
 def describe(error: Exception) -> str:

@@ -124,7 +124,7 @@ class Watchdog:
         try:
             shepherd = self._idle.pop() if self._idle else self._fork()
         except OSError as error:
-            self._line.send("ended", key, "unlaunched", 0, 0, describe(error))
+            self._line.send("ended", key, "machine_fault", 0, 0, describe(error))
             return
         self._jobs[key] = Job(key, shepherd)
         shepherd.line.send(launch)
@@ -165,10 +165,10 @@ class Watchdog:
                 case ["exited", status, is_alone]:
                     job.status = status
                     job.shepherd.is_reusable &= is_alone
-                case ["failed", reason]:
+                case ["failed", cause, reason]:
                     job.status = 0
                     if job.cause == "exited":
-                        job.cause, job.reason = "unlaunched", reason
+                        job.cause, job.reason = cause, reason
 
     def _reap(self) -> None:
         with suppress(ChildProcessError):

@@ -74,7 +74,8 @@ class Executor:
             self._tell(Ending(run.key, Cause.LOST, reason="the lease ran out"))
         elif defect == "cannot launch" or work.is_misspelt:
             self._witness.could_not_launch(run)
-            self._tell(Ending(run.key, Cause.UNLAUNCHED, reason="no such program"))
+            cause = Cause.MACHINE_FAULT if defect == "cannot launch" else Cause.JOB_FAULT
+            self._tell(Ending(run.key, cause, reason="no such program"))
         else:
             self._runs[run.key] = run
             self._witness.started(run, self._machine)
