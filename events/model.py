@@ -28,6 +28,22 @@ class Value(Struct, frozen=True, omit_defaults=True, gc=False):
     """Values hold only other values, so they form no cycles for the collector to find."""
 
 
+class Transfer(Value, frozen=True):
+    """What is copied from a command's `cwd` into the scratch folder where it runs, and back again."""
+
+    executable: bool = True
+    inputs: tuple[str, ...] = ()
+    #: None for every file at the top of the scratch folder that the job made or changed.
+    outputs: tuple[str, ...] | None = None
+    #: From an output's name to where it goes.
+    remaps: dict[str, str] = {}
+    preserve_relative_paths: bool = False
+    #: If set, outputs are copied back only after this exit code.
+    success_exit_code: int | None = None
+    #: Whether the outputs of an evicted run are kept for the next run to start from.
+    on_evict: bool = False
+
+
 class Command(Value, frozen=True, tag="command"):
     """A process to run. Empty paths mean the null device."""
 
@@ -37,6 +53,15 @@ class Command(Value, frozen=True, tag="command"):
     stdin: str = ""
     stdout: str = ""
     stderr: str = ""
+    transfer: Transfer | None = None
+    #: The signal that asks it to stop, and the ones that replace that when it is removed or held.
+    kill_sig: str = "SIGTERM"
+    remove_kill_sig: str = ""
+    hold_kill_sig: str = ""
+    #: The time from that signal to KILL, if not the startd's.
+    max_vacate_ms: int | None = None
+    #: In a gang whose members differ: what the members from each rank on run instead.
+    from_rank: dict[int, Command] = {}
 
 
 class Call(Value, frozen=True, tag="call"):
