@@ -1,14 +1,12 @@
-"""The one place where a user's file becomes text: gzip, byte order marks and line endings end here."""
+"""The one place where a user's file becomes text. Libraries decompress and decode it, and this module limits it."""
 
-import codecs
-import gzip
 import io
-import zlib
+import json
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING, Literal, TextIO
 
 from matchlog.errors import InputError
 
@@ -16,70 +14,72 @@ if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
 MAX_LINE_CHARS = 16 * 2**20
-#: Deflate passes this only on one short line that repeats without change.
-MAX_GZIP_RATIO = 250
-_GZIP_ALLOWANCE_BYTES = 4 * 2**20
+#: Only a short line that repeats without change compresses so well.
+MAX_COMPRESSION_RATIO = 250
+_COMPRESSION_ALLOWANCE_BYTES = 4 * 2**20
 _BLOCK_CHARS = 2**16
 
 FilePath = str | PathLike[str]
+#: What becomes of a byte that is not UTF-8: the text `\xf6`, or a character that encodes back to the byte.
+Errors = Literal["backslashreplace", "surrogateescape"]
 
 
-class _Counted(io.RawIOBase):
-    """Counts what is read, which a pipe cannot tell. Short reads keep the count close to what has been used."""
+class _Compressed(io.BufferedReader):
+    """A file as xopen is to see it. It has no name, since xopen trusts a suffix over the content."""
 
-    def __init__(self, file: io.BufferedReader) -> None:
-        self._file = file
-        self.count = 0
+    name = ""
 
-    def read(self, size: int = -1) -> bytes:
-        data = self._file.read(min(size, 2**13))
-        self.count += len(data)
-        return data
+    def readinto(self, buffer: "WriteableBuffer") -> int:
+        """Short reads keep the file's position close to what has been decompressed."""
+        return self.readinto1(memoryview(buffer)[: io.DEFAULT_BUFFER_SIZE])
 
 
-class _Inflated(io.RawIOBase):
-    """A gzip file's content, as long as it stays in proportion to the file."""
+class _Decompressed(io.RawIOBase):
+    """A file's content, as long as it stays in proportion to the file."""
 
-    def __init__(self, file: io.BufferedReader, path: FilePath) -> None:
-        self._packed = _Counted(file)
-        self._gzip = gzip.GzipFile(fileobj=self._packed, mode="rb")
-        self._path = path
+    def __init__(self, file: io.FileIO, path: FilePath) -> None:
+        from xopen import xopen
+
+        self._file, self._path, self._size = file, path, 0
+        self._content = xopen(_Compressed(file), "rb", threads=0)
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: "WriteableBuffer") -> int:
-        size = self._gzip.readinto(buffer)
-        if self._gzip.tell() > _GZIP_ALLOWANCE_BYTES + MAX_GZIP_RATIO * self._packed.count:
-            cause = f"the gzip data unpacks to over {MAX_GZIP_RATIO} times its size: if you trust it, gunzip it first"
+        try:
+            data = self._content.read(len(view := memoryview(buffer)))
+        except EOFError:
+            raise InputError("the compressed data ends early: the file is truncated", self._path) from None
+        except Exception as error:  # Each decompressor has its own class of error.
+            raise InputError(f"the data is damaged ({error})", self._path) from None
+        view[: len(data)] = data
+        self._size += len(data)
+        excess = self._size - _COMPRESSION_ALLOWANCE_BYTES
+        if self._file.seekable() and excess > MAX_COMPRESSION_RATIO * self._file.tell():
+            cause = f"this unpacks to over {MAX_COMPRESSION_RATIO} times its size: if you trust it, unpack it first"
             raise InputError(cause, self._path)
-        return size
+        return len(data)
 
 
 @contextmanager
-def open_text(path: FilePath) -> Iterator[TextIO]:
-    """Open a plain or gzipped text file. Any failure to read it, also inside the block, is an `InputError`."""
+def open_text(path: FilePath, errors: Errors = "backslashreplace") -> Iterator[TextIO]:
+    """Open a text file, which may be compressed. Any failure to read it, also inside the block, is an `InputError`."""
     try:
-        with ExitStack() as stack:
-            raw = stack.enter_context(Path(path).open("rb"))
-            if raw.peek(2).startswith(b"\x1f\x8b"):
-                raw = stack.enter_context(io.BufferedReader(_Inflated(raw, path), _BLOCK_CHARS))
-            start = raw.peek(1024)[:1024]
-            is_utf16 = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            if b"\0" in start and not is_utf16:
+        with Path(path).open("rb", buffering=0) as file:
+            content = io.BufferedReader(_Decompressed(file, path), _BLOCK_CHARS)
+            start = content.peek()[:1024]
+            encoding = json.detect_encoding(start)  # UTF-8, 16 or 32, with or without a byte order mark.
+            if "\0" in start.decode(encoding, "ignore"):
                 raise InputError("this is a binary file, not text", path)
-            yield io.TextIOWrapper(raw, "utf-16" if is_utf16 else "utf-8-sig", errors="replace")
-    except EOFError:
-        raise InputError("the gzip data ends early: the file is truncated", path) from None
-    except (gzip.BadGzipFile, zlib.error) as error:
-        raise InputError(f"the gzip data is damaged ({error})", path) from None
+            yield io.TextIOWrapper(content, encoding, errors)
     except OSError as error:
         raise InputError(error.strerror or str(error), path) from None
 
 
-def read_lines(path: FilePath) -> Iterator[str]:
+def read_lines(path: FilePath, errors: Errors = "backslashreplace") -> Iterator[str]:
     """Stream a file's lines, without their endings."""
-    with open_text(path) as file:
+    with open_text(path, errors) as file:
         unfinished, count = "", 0
         while block := file.read(_BLOCK_CHARS + len(unfinished)):
             *lines, unfinished = (unfinished + block).split("\n")
