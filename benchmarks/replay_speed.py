@@ -48,7 +48,7 @@ def best(rounds, *commands):
 
 
 def matchlog(trace, policy="easy"):
-    return [sys.executable, "-m", "matchlog", "replay", trace, "--policy", policy, "--log", "run.db"]
+    return [sys.executable, "-m", "matchlog", "replay", trace, "-p", policy, "--estimates", "filled", "--log", "run.db"]
 
 
 def unpack(folder, name):

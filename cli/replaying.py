@@ -26,6 +26,10 @@ Startup = Annotated[
     float | None,
     typer.Option(metavar="SECONDS", help="The time from a match to its start. By default, what the trace shows."),
 ]
+Estimates = Annotated[
+    str,
+    typer.Option(metavar="RULE", help="Tell policies true run times: filled where a job declares none, exact for all."),
+]
 
 
 @app.command()
@@ -49,6 +53,7 @@ def replay(
     log: Annotated[str | None, typer.Option(metavar="FILE", help="Keep the log, in a file that is new.")] = None,
     interval: Annotated[float, typer.Option(metavar="SECONDS", help="The least time between cycles.")] = 0,
     startup: Startup = None,
+    estimates: Estimates = "declared",
     seed: Annotated[int, typer.Option(metavar="N", min=0, max=2**63 - 1, help="Seeds history.random.")] = 0,
     columns: Columns = None,
     timezone: Timezone = None,
@@ -76,6 +81,7 @@ def replay(
             date_format=date_format,
             interval=interval,
             startup=startup,
+            estimates=estimates,
             seed=seed,
             by=by or (),
             log=log,

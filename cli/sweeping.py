@@ -7,7 +7,7 @@ import typer
 from matchlog import replay as api
 from matchlog.cli.options import CHECK_FAILED, Json
 from matchlog.cli.output import print_json, print_table, progress_bar, say
-from matchlog.cli.replaying import Policies, Startup
+from matchlog.cli.replaying import Estimates, Policies, Startup
 from matchlog.cli.trace_options import Columns, Config, DateFormat, Timezone, Userprio
 from matchlog.errors import MatchlogError
 from matchlog.words import count
@@ -45,6 +45,7 @@ def sweep(
     config: Config = None,
     userprio: Userprio = None,
     startup: Startup = None,
+    estimates: Estimates = "declared",
     columns: Columns = None,
     timezone: Timezone = None,
     date_format: DateFormat = None,
@@ -70,6 +71,7 @@ def sweep(
             timezone=timezone,
             date_format=date_format,
             startup=startup,
+            estimates=estimates,
             workers=workers,
             scheduler=scheduler,
             timeout=timeout,

@@ -1,6 +1,6 @@
 """Run policies one after another over a trace that has been read, and measure each."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 
@@ -9,6 +9,7 @@ from msgspec.structs import asdict
 from matchlog.events.logs import SqliteLog
 from matchlog.events.vocabulary import Event, PoolConfigured
 from matchlog.replay.driver import VirtualPool
+from matchlog.replay.estimates import Estimates, describe_estimates, lacks_estimate, with_estimates
 from matchlog.replay.journal import Journal
 from matchlog.replay.metrics import Meter
 from matchlog.replay.outcomes import as_recorded
@@ -39,6 +40,7 @@ class Bench:
         seed: int,
         interval_ms: int,
         startup_ms: int | None,
+        estimates: Estimates,
         progress: Progress | None,
     ) -> None:
         #: The recording's figures, if there is one. The first run measures it, which saves a pass over the trace.
@@ -51,6 +53,8 @@ class Bench:
         self._seed = seed
         self._interval_ms = interval_ms
         self._startup_ms = (trace.startup_ms or 0) if startup_ms is None else startup_ms
+        self._estimates = estimates
+        self._unestimated = 0
         self._progress = progress
         self._assumptions = [*trace.assumptions, *_unmodelled(trace)]
         if startup_ms is None and self._startup_ms:
@@ -62,7 +66,10 @@ class Bench:
     def summary(self) -> TraceSummary:
         trace = self._trace
         dropped = dict(trace.dropped)
-        return TraceSummary(trace.format, len(trace), dropped, len(trace.machines), self._cpus, self._assumptions)
+        assumptions = [*self._assumptions, *describe_estimates(self._estimates, self._unestimated)]
+        return TraceSummary(
+            trace.format, len(trace), dropped, len(trace.machines), self._cpus, assumptions, self._unestimated
+        )
 
     def run(self, policy: NamedPolicy, path: Path | None) -> Run:
         meter, recording = self._new_meter(), None if self.meters else self._new_meter()
@@ -75,7 +82,7 @@ class Bench:
                 seed=self._seed,
                 interval_ms=self._interval_ms,
                 startup_ms=self._startup_ms,
-                by_cluster=is_model,
+                by_cluster=self._trace.by_cluster,
             )
             unstarted = UnstartedTally(journal.history)
 
@@ -99,7 +106,7 @@ class Bench:
 
     def _blocks(
         self, name: str, take_outcomes: Callable[[], None], recording: Meter | None
-    ) -> Iterator[list[TraceJob]]:
+    ) -> Iterator[Sequence[TraceJob]]:
         """Feed the pool, and between blocks take the outcomes off its hands, so that memory stays flat."""
         jobs, done = iter(self._trace), 0
         while True:
@@ -109,7 +116,8 @@ class Bench:
                 return
             if recording is not None:
                 recording.extend(as_recorded(block, done))
-            yield block
+                self._unestimated += sum(map(lacks_estimate, block))
+            yield with_estimates(block, self._estimates)
             done += len(block)
             take_outcomes()
 

@@ -7,6 +7,7 @@ from os import PathLike
 from matchlog.errors import InputError, MatchlogError
 from matchlog.replay.bench import Bench, Progress
 from matchlog.replay.destinations import check_outputs, log_paths
+from matchlog.replay.estimates import parse_estimates
 from matchlog.replay.metrics import BREAKDOWNS, Meter
 from matchlog.replay.results import Comparison
 from matchlog.replay.scratch import Scratch
@@ -29,6 +30,7 @@ def replay(
     date_format: str | None = None,
     interval: float = 0,
     startup: float | None = None,
+    estimates: str = "declared",
     seed: int = 0,
     by: str | Sequence[str] = (),
     log: FilePath | None = None,
@@ -39,6 +41,7 @@ def replay(
     """Run a trace, or several files merged into one, under each policy, through the actors and a log.
 
     `interval` is the least time between cycles and `startup` the time from a match to its start, both in seconds.
+    `estimates` gives policies true run times: `filled` where a job declares none, and `exact` for every job.
     `by` asks for the figures of each `user`, `group` or `size`.
     `log` keeps the log, and never overwrites a file. With several policies, `run.db` becomes `run-easy.db` and so on.
     """
@@ -46,7 +49,7 @@ def replay(
         raise MatchlogError("name at least one policy to replay, such as --policy easy")
     interval_ms = delay_ms("--interval", interval)
     startup_ms = None if startup is None else delay_ms("--startup", startup)
-    breakdowns = _breakdowns(by)
+    breakdowns, told = _breakdowns(by), parse_estimates(estimates)
     named = [load_policy(policy) for policy in policies]
     logs = log_paths(log, named)
     files = [trace] if isinstance(trace, str | PathLike) else list(trace)
@@ -62,7 +65,9 @@ def replay(
             cause = f"the trace does not say what it ran on: give a size, {workload.machines_hint}"
             raise InputError(cause, files[0])
         keep, measured = csv is not None or report is not None, breakdowns if report is None else list(BREAKDOWNS)
-        bench = Bench(workload, lambda: Meter(scratch, measured, keep=keep), seed, interval_ms, startup_ms, progress)
+        bench = Bench(
+            workload, lambda: Meter(scratch, measured, keep=keep), seed, interval_ms, startup_ms, told, progress
+        )
         runs = [bench.run(policy, path) for policy, path in zip(named, logs, strict=True)]
         comparison = Comparison(bench.summary(), bench.recorded, runs)
         outcomes = [meter.outcomes for meter in bench.meters]

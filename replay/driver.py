@@ -111,7 +111,7 @@ class VirtualPool:
                 self._submit(arrival)
                 latest, arrival = arrival, next(arrivals, None)
                 if by_cluster and arrival is not None and _is_next_cluster(latest, arrival):
-                    self._negotiate_if_due()
+                    self._negotiate_between_clusters()
             while script and script[0][0] == now_ms:
                 heappop(script)[2]()
             due_ms = negotiator.cycle_due_ms(state)
@@ -221,7 +221,9 @@ class VirtualPool:
             )
         )  # fmt: skip
 
-    def _negotiate_if_due(self) -> None:
+    def _negotiate_between_clusters(self) -> None:
+        while self._script and self._script[0][0] == self.now_ms:  # A job that is held on arrival must not start.
+            heappop(self._script)[2]()
         if (due_ms := negotiator.cycle_due_ms(self._state)) is not None:
             self._negotiate(due_ms)
 

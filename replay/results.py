@@ -20,6 +20,8 @@ class TraceSummary(Struct, frozen=True):
     machines: int
     cpus: int
     assumptions: list[str]
+    #: How many of the jobs declare no run time.
+    unestimated: int
 
     def __str__(self) -> str:
         return f"{count(self.jobs, 'job')} on {count(self.machines, 'machine')} with {count(self.cpus, 'core')} in all"

@@ -26,6 +26,7 @@ class Point(Struct, frozen=True, kw_only=True):
     timezone: str | None
     date_format: str | None
     startup: float | None
+    estimates: str
 
 
 class Trial(Point, frozen=True, kw_only=True):

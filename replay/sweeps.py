@@ -14,6 +14,7 @@ from msgspec import Struct
 from matchlog.errors import MatchlogError, MissingExtra
 from matchlog.replay.bench import Progress
 from matchlog.replay.comparison import delay_ms
+from matchlog.replay.estimates import parse_estimates
 from matchlog.replay.sweep_run import Point, Trial, attempt
 from matchlog.runtime.loading import PolicySource, load_policy
 from matchlog.textfile import FilePath
@@ -41,6 +42,7 @@ def sweep(
     timezone: str | None = None,
     date_format: str | None = None,
     startup: float | None = None,
+    estimates: str = "declared",
     workers: int | None = None,
     scheduler: str | None = None,
     timeout: float | None = None,
@@ -67,6 +69,7 @@ def sweep(
         Point(
             trace=os.fspath(trace), policy=name, machines=_text(pool), interval=gap, seed=number, config=_text(config),
             userprio=_text(userprio), columns=columns, timezone=timezone, date_format=date_format, startup=startup,
+            estimates=parse_estimates(estimates),
         )
         for trace, pool, gap, number, name in product(*axes)
     ]  # fmt: skip

@@ -52,6 +52,7 @@ def assemble(paths: Sequence[FilePath], options: ReadOptions, trace: Trace) -> N
         if offset_ms:
             reading.assume(f"The event log's clock is moved by {offset_ms / 3_600_000:+g} h, to agree with the ads.")
         trace.machines = trace.machines or list(reading.stated_machines.values())
+        trace.by_cluster = any(found.name == formats.OWN_LOG for _, found in files)
         trace.settings[:0] = reading.stated_settings
         _Intake(trace, reading).take(ledger.jobs(offset_ms or 0))
     if trace.interval_ms is None:
@@ -123,6 +124,7 @@ class _Intake:
         for note in record.notes:
             self._notes[note] += 1
         self._unowned += not request.owner
+        self._trace.by_cluster |= record.number is not None
         if record.startup_ms is not None:
             self._startups += 1
             self._startups_ms += record.startup_ms

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import msgspec
 
 from matchlog.errors import InputError
+from matchlog.events.model import FOREVER
 from matchlog.events.vocabulary import JobSubmitted
 from matchlog.replay.traces.cells import LARGEST
 from matchlog.replay.traces.machines import identical_machines
@@ -64,7 +65,7 @@ def read(path: FilePath, trace: Trace) -> None:
     processors = sum(machine.cpus for machine in trace.machines) or math.inf
     has_summaries = header.get("preemption", (0, ""))[1].lower() == "double"
     add, drop = trace.jobs.add, trace.drop
-    unestimated = cut_short = 0
+    cut_short = 0
     for fields, row in _records(path, lines):
         cpus = row.requested if row.requested > 0 else row.allocated
         owner = fields[11] if row.user >= 0 else ""
@@ -80,25 +81,18 @@ def read(path: FilePath, trace: Trace) -> None:
         elif has_summaries and row.status in _PARTS_OF_A_JOB:
             drop("part of a job that has its own line", owner)
         else:
-            run_ms = estimate_ms = recorded_run_ms = floor(row.run * 1000 + 0.5) or 1
+            run_ms = recorded_run_ms = floor(row.run * 1000 + 0.5) or 1
             wait_ms = floor(row.wait * 1000 + 0.5) if row.wait >= 0 else None
-            if row.estimate <= 0:
-                unestimated += 1
-            else:
-                estimate_ms = floor(row.estimate * 1000 + 0.5) or 1
-                if run_ms > estimate_ms:
-                    run_ms = estimate_ms
-                    cut_short += 1
+            estimate_ms = (floor(row.estimate * 1000 + 0.5) or 1) if row.estimate > 0 else FOREVER
+            if run_ms > estimate_ms:
+                run_ms = estimate_ms
+                cut_short += 1
             resources = {"memory": math.ceil(row.memory_kb * cpus / 1024)} if row.memory_kb > 0 else {}
             if resources and resources["memory"] >= LARGEST:
                 raise InputError(f"the memory of job {fields[0][:40]} is past the limit of {LARGEST:.0e} MiB", path)
             group = fields[12] if row.group >= 0 else ""
             request = JobSubmitted(fields[0], owner, cpus, estimate_ms, True, resources, group)
             add(TraceJob(floor(row.submit * 1000 + 0.5), run_ms, request, wait_ms, recorded_run_ms))
-    if unestimated:
-        trace.assumptions.append(
-            f"No estimate for {count(unestimated, 'job')}: policies see the true run time instead."
-        )
     if cut_short:
         trace.assumptions.append(f"{count(cut_short, 'job')} ran past the estimate, and here end when it runs out.")
     if not trace.machines:

@@ -21,6 +21,8 @@ class Trace:
         #: From a job's match to its start, and between negotiation cycles, as far as the files show them.
         self.startup_ms: int | None = None
         self.interval_ms: int | None = None
+        #: Whether clusters with the same submit time were submitted one after another, as in HTCondor's files.
+        self.by_cluster = False
         #: How many jobs the files hold, before any is dropped.
         self.records = 0
         self.dropped: Counter[str] = Counter()

@@ -1,6 +1,7 @@
 """`replay` as a user meets it: its rules for SWF, its policies, and what it says of bad input."""
 
 import gzip
+import math
 import os
 import pty
 import subprocess
@@ -31,7 +32,7 @@ def submitted(trace, *lines):
 
 def test_trap_13_minus_one_is_not_a_quantity(trace):
     result, (unknown, known) = submitted(trace, LINE, "2 0 5 100 4 -1 -1 4 -1 1024 1 1 1 -1 1 -1 -1 -1")
-    assert (unknown.cpus, unknown.estimate, unknown.resources) == (4, 100, {})
+    assert (unknown.cpus, unknown.estimate, unknown.resources) == (4, math.inf, {})
     assert known.resources["memory"] * 1024 == 4096
     assert "No estimate for 2 jobs" in result["trace"]["assumptions"][0]
 
@@ -59,7 +60,8 @@ def test_every_dropped_job_is_counted_under_its_reason(trace):
 
 
 def test_lines_out_of_order_and_repeated_numbers_lose_nothing(trace):
-    result, jobs = submitted(trace, LINE.replace("1 0 5", "7 9 5"), LINE, LINE.replace("100", "50"))
+    line = LINE.replace("4 -1 -1 -1 -1", "4 -1 -1 -1 100")
+    result, jobs = submitted(trace, line.replace("1 0 5", "7 9 5"), line, line.replace("100", "50"))
     assert [job.estimate for job in jobs] == [100, 50, 100]
     assert result["runs"][0]["unstarted"] == 0
 

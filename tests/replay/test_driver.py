@@ -86,3 +86,8 @@ def test_a_preempted_job_starts_again_and_its_work_is_lost():
 def test_a_cluster_can_be_served_before_the_next_of_its_second_arrives(by_cluster, starts):
     jobs = [arrival(name, 0, run, estimate=run) for name, run in [("1.0", 9), ("1.1", 5), ("2.0", 1)]]
     assert [each[0] for each in outcomes(*jobs, policy="sjf", by_cluster=by_cluster)] == starts
+
+
+def test_a_job_that_is_held_on_arrival_does_not_start_before_the_next_cluster():
+    jobs = arrival("1.0", 0, 5, (0, JobHeld), (20, JobReleased)), arrival("2.0", 0, 5)
+    assert outcomes(*jobs, by_cluster=True) == [(20, 25, "completed", 0, 0), (0, 5, "completed", 0, 0)]

@@ -52,7 +52,7 @@ def trace(name):
 
 @pytest.mark.parametrize(("name", "policy", "counts", "expected"), CASES)
 def test_figures(name, policy, counts, expected):
-    result = matchlog("replay", trace(name), "--policy", policy, "--json").json
+    result = matchlog("replay", trace(name), "--policy", policy, "--estimates", "filled", "--json").json
     (run,) = result["runs"]
     assert (result["trace"]["jobs"], sum(result["trace"]["dropped"].values())) == counts
     assert f"{run['mean_wait']:.3f}/{run['mean_bounded_slowdown']:.4f}/{run['makespan']:.0f}" == expected

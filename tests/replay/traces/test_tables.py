@@ -144,7 +144,7 @@ def test_swf_files_merge_by_their_start_times(save):
 
 def test_swf_minus_one_is_no_quantity(save):
     [job] = read(save("1 0 5 100 4 -1 -1 -1 -1 -1 1 1 1 -1 1 -1 -1 -1\n")).jobs
-    assert (job.request.cpus, job.request.resources, job.request.estimate) == (4, {}, 100)
+    assert (job.request.cpus, job.request.resources, job.request.estimate) == (4, {}, float("inf"))
 
 
 def test_batsim_ends_a_job_at_its_walltime(save):
