@@ -2,7 +2,19 @@
 
 from matchlog.events.fold import Fact
 from matchlog.events.logs import Log, LogDamaged, LogError, LogUnavailable, MemoryLog, open_log
-from matchlog.events.model import Call, Command, Job, JobRequest, Machine, Match, Member, Reservation, Share, Status
+from matchlog.events.model import (
+    Call,
+    Command,
+    Job,
+    JobRequest,
+    Machine,
+    Match,
+    Member,
+    Reservation,
+    Share,
+    Status,
+    Verdict,
+)
 from matchlog.events.vocabulary import (
     ClaimGranted,
     ClaimRefused,
@@ -17,6 +29,7 @@ from matchlog.events.vocabulary import (
     JobHeld,
     JobNeeded,
     JobObserved,
+    JobPolicyFired,
     JobReleased,
     JobRemoved,
     JobReprioritised,
@@ -33,6 +46,7 @@ from matchlog.events.vocabulary import (
     PoolConfigured,
     Undecodable,
     UserAdjusted,
+    UserLogWritten,
 )
 
 __all__ = [
@@ -53,6 +67,7 @@ __all__ = [
     "JobHeld",
     "JobNeeded",
     "JobObserved",
+    "JobPolicyFired",
     "JobReleased",
     "JobRemoved",
     "JobReprioritised",
@@ -81,5 +96,7 @@ __all__ = [
     "Status",
     "Undecodable",
     "UserAdjusted",
+    "UserLogWritten",
+    "Verdict",
     "open_log",
 ]

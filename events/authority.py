@@ -31,6 +31,7 @@ RIGHTS: dict[str, set[type[events.Event]]] = {
         events.ClaimRequested,
         events.ClaimWithdrawn,
         events.JobHeld,
+        events.JobPolicyFired,
         events.MachineLeft,
         events.MachineBackedOff,
         events.MachineRestored,
@@ -46,6 +47,7 @@ RIGHTS: dict[str, set[type[events.Event]]] = {
         events.ClaimRefused,
         events.JobExited,
         events.JobVacated,
+        events.UserLogWritten,
     },
 }
 
@@ -71,6 +73,8 @@ def may_serve(state: PoolState, schedd: str, job: Job) -> bool:
 def _is_own(state: PoolState, kind: str, name: str, event: events.Event) -> bool:
     if type(event) is events.LeaseRenewed or type(event) is events.LeaseEnded:
         return _is_own_lease(kind, name, event)
+    if type(event) is events.UserLogWritten:
+        return True  # Any startd may write any user log that its accounts allow.
     if kind == "startd":
         return _is_own_machine(name, getattr(event, "machine", None) or getattr(event, "name", ""))
     if type(event) is events.JobSubmitted:

@@ -7,7 +7,7 @@ Resources are integers under lower-case names: `memory` in MiB, `disk` in KiB, `
 from __future__ import annotations
 
 import math
-from enum import StrEnum
+from enum import IntEnum, StrEnum
 from typing import TYPE_CHECKING, Final
 
 from msgspec import Struct
@@ -136,6 +136,55 @@ class Status(StrEnum):
 IDLE, HELD, MATCHED, CLAIMING, RUNNING, STOPPING, COMPLETED, REMOVED = Status
 
 
+class HoldCode(IntEnum):
+    """Values of HTCondor's `HoldReasonCode`."""
+
+    USER_REQUEST = 1
+    JOB_POLICY = 3
+    FAILED_TO_CREATE_PROCESS = 6
+    SUBMITTED_ON_HOLD = 15
+    UNABLE_TO_INIT_USER_LOG = 22
+    JOB_DURATION_EXCEEDED = 46
+    JOB_EXECUTE_EXCEEDED = 47
+
+
+class Verdict(Value, frozen=True):
+    """The decision to put a job back in the queue (IDLE), to hold it or to remove it."""
+
+    fate: Status
+    #: Every reader of the log sees this, so it quotes nothing of the job's command.
+    reason: str = ""
+    hold_code: int = 0
+    hold_subcode: int = 0
+
+
+class Exit(Value, frozen=True):
+    code: int = 0
+    signal: int = 0
+
+
+class JobCounters(Value, frozen=True):
+    """What happened to a job before its present attempt."""
+
+    #: The attempts that were granted, those of them whose program started, and those of these that ran to an exit.
+    runs: int = 0
+    starts: int = 0
+    completions: int = 0
+    holds: int = 0
+    wall_ms: int = 0
+    #: When it last became idle or held, unless that was at its submission, and what it was before.
+    entered_ms: int | None = None
+    last_status: Status | None = None
+    #: Each of these is the latest.
+    started_ms: int | None = None
+    machine: str = ""
+    exit: Exit | None = None
+    hold: Verdict | None = None
+    #: The latest attempt that ran to an exit, and the latest whose program could not be started.
+    exited_attempt: int = 0
+    unstarted_attempt: int = 0
+
+
 class JobRequest(Value, frozen=True):
     """What a user asks for. It never says how long the job will really take."""
 
@@ -198,6 +247,7 @@ class Job(JobRequest, frozen=True):
     reason: str = ""
     exit_code: int = 0
     signal: int = 0
+    counters: JobCounters = JobCounters()
 
     @property
     def submitted(self) -> float:
@@ -211,6 +261,11 @@ class Job(JobRequest, frozen=True):
     def machines(self) -> tuple[str, ...]:
         """The names of the machines that it holds."""
         return tuple(share.machine for share in self.shares)
+
+    @property
+    def has_exited(self) -> bool:
+        """Whether its latest attempt exited and left it in the pool, as before a retry, rather than was evicted."""
+        return self.attempt > 0 and self.counters.exited_attempt == self.attempt
 
     def __hash__(self) -> int:
         return self.position

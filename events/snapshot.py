@@ -9,6 +9,7 @@ from msgspec import Struct
 from matchlog.events.logs import Log
 from matchlog.events.model import Job, Machine, Reservation
 from matchlog.events.state import Lease, PoolState
+from matchlog.events.user_logs import UserLogs
 from matchlog.events.vocabulary import MachineBackedOff, PolicyChosen, UserAdjusted
 from matchlog.version import __version__
 
@@ -34,6 +35,7 @@ class _Fields(Struct):
     backoffs: dict[str, MachineBackedOff]
     failed_launches: dict[str, int]
     edits: dict[str, int]
+    user_logs: UserLogs
 
 
 class Snapshot(Struct):

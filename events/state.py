@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from matchlog.events.model import FOREVER, IDLE, Job, Machine, Match, Reservation, Share, tally
 from matchlog.events.queue import Queue
 from matchlog.events.timeline import Timeline
+from matchlog.events.user_logs import UserLogs
 from matchlog.events.vocabulary import MachineBackedOff, PolicyChosen, UserAdjusted
 
 
@@ -46,6 +47,7 @@ class PoolState:
         #: By job: how often a machine could not start it, and where it was edited if a cycle may have missed that.
         self.failed_launches: dict[str, int] = {}
         self.edits: dict[str, int] = {}
+        self.user_logs = UserLogs()
 
         # The rest follows from the above, and is left out of snapshots.
         self.idle = Queue()

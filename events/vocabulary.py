@@ -1,6 +1,6 @@
 """Every event: a past-tense fact under a tag that never changes. A new field needs a default, for old logs."""
 
-from matchlog.events.model import JobRequest, MachineOffer, Match, Reservation, Share, Value
+from matchlog.events.model import Exit, JobRequest, MachineOffer, Match, Reservation, Share, Status, Value, Verdict
 
 
 class PoolConfigured(Value, frozen=True, tag="pool.configured"):
@@ -106,6 +106,10 @@ class JobSubmitted(JobRequest, frozen=True, tag="job.submitted"):
     """A job joined the queue."""
 
     held: bool = False
+    #: A no-op job ends so at once, without running.
+    noop: Exit | None = None
+    #: The path of its HTCondor user log.
+    user_log: str = ""
 
 
 class JobHeld(Value, frozen=True, tag="job.held"):
@@ -138,6 +142,26 @@ class JobEdited(Value, frozen=True, tag="job.edited"):
 
     job: str
     request: JobRequest
+
+
+class JobPolicyFired(Value, frozen=True, tag="job.policy_fired"):
+    """One of a job's periodic expressions was true. The verdict counts if the job is still as the schedd saw it."""
+
+    job: str
+    attempt: int
+    status: Status
+    holds: int
+    verdict: Verdict
+
+
+class UserLogWritten(Value, frozen=True, tag="job.log_written"):
+    """A user log has its entries up to that serial number or, with an `error`, cannot be given them."""
+
+    owner: str
+    path: str
+    through: int
+    error: str = ""
+    errno: int = 0
 
 
 class ClaimRequested(Value, frozen=True, tag="claim.requested"):
@@ -183,7 +207,7 @@ class JobObserved(Value, frozen=True, tag="job.observed"):
 
 
 class JobExited(Value, frozen=True, tag="job.exited"):
-    """The job ended on one machine, and is not to run again."""
+    """The job ended on one machine. Unless there is a verdict, it is not to run again."""
 
     job: str
     attempt: int
@@ -193,6 +217,10 @@ class JobExited(Value, frozen=True, tag="job.exited"):
     reason: str = ""
     #: When it ended, if that was before it was seen.
     ended_ms: int | None = None
+    #: What becomes of the job, if this exit is its result: a gang's is its first failure, or else its last exit.
+    verdict: Verdict | None = None
+    #: False if its program could not be started.
+    started: bool = True
 
 
 class JobVacated(Value, frozen=True, tag="job.vacated"):
@@ -204,6 +232,10 @@ class JobVacated(Value, frozen=True, tag="job.vacated"):
     reason: str = ""
     #: Whether the machine could not even start it.
     failed: bool = False
+    #: The hold for a fault of the job's own, such as a file that could not be transferred.
+    verdict: Verdict | None = None
+    #: False if that fault came before its program started.
+    started: bool = True
 
 
 class Undecodable(Value, frozen=True, tag="undecodable"):
@@ -233,6 +265,8 @@ Event = (
     | JobReprioritised
     | JobNeeded
     | JobEdited
+    | JobPolicyFired
+    | UserLogWritten
     | ClaimRequested
     | ClaimGranted
     | ClaimRefused

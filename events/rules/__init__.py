@@ -37,6 +37,8 @@ RULES: dict[type[event.Event], Callable[[PoolState, Any], Sequence[Job]]] = {
     event.JobReprioritised: jobs.reprioritise,
     event.JobNeeded: jobs.need,
     event.JobEdited: jobs.edit,
+    event.JobPolicyFired: jobs.apply_policy,
+    event.UserLogWritten: jobs.acknowledge_user_log,
     event.ClaimRequested: claims.request,
     event.ClaimGranted: claims.grant,
     event.ClaimRefused: claims.refuse,

@@ -2,8 +2,9 @@
 
 from msgspec.structs import replace
 
-from matchlog.events.model import COMPLETED, HELD, IDLE, RUNNING, STOPPING, Job, Match, Status
+from matchlog.events.model import COMPLETED, HELD, IDLE, RUNNING, STOPPING, Exit, Job, Match, Status, Verdict
 from matchlog.events.state import PoolState
+from matchlog.events.user_logs import UserLogEvent
 
 
 def begin(state: PoolState, job: Job, match: Match, status: Status, started_ms: int) -> Job:
@@ -32,6 +33,13 @@ def stop(state: PoolState, job: Job, fate: Status, reason: str) -> Job:
     return end(state, job)
 
 
+def enforce(state: PoolState, job: Job, verdict: Verdict, reason: str = "") -> Job:
+    """Stop a job as a verdict says. A hold is counted, and kept for the job's expressions to read."""
+    if verdict.fate is HELD:
+        job = replace(job, counters=replace(job.counters, holds=job.counters.holds + 1, hold=verdict))
+    return stop(state, job, verdict.fate, reason or verdict.reason)
+
+
 def leave(state: PoolState, job: Job, machine: str) -> Job:
     """Give back a job's share of one machine. The last share ends the attempt."""
     state.hold(job, state.holders[machine][job.id], -1)
@@ -47,7 +55,10 @@ def end(state: PoolState, job: Job) -> Job:
     state.changed_position = state.position
     if job.match is not None and job.match.limits:
         state.count_limits(job.match, -1)
+    if state.user_logs.paths:
+        _log_end(state, job)
     if job.fate is IDLE or job.fate is HELD:
+        job = _counted(job, state.now_ms)
         job = replace(job, status=job.fate, match=None, shares=(), awaited=(), fate=COMPLETED, exit_code=0, signal=0)
         state.admit(job)
         return job
@@ -55,6 +66,39 @@ def end(state: PoolState, job: Job) -> Job:
     if state.failed_launches:
         state.failed_launches.pop(job.id, None)
     return replace(job, status=job.fate, shares=())
+
+
+def _counted(job: Job, now_ms: int) -> Job:
+    """Add an attempt, or a change between idle and held, to the counters of a job that stays in the pool."""
+    counters = job.counters
+    if job.match and job.status in (RUNNING, STOPPING):
+        counters = replace(
+            counters,
+            runs=counters.runs + 1,
+            starts=counters.starts + (counters.unstarted_attempt != job.attempt),
+            wall_ms=counters.wall_ms + now_ms - job.started_ms,
+            started_ms=job.started_ms,
+            machine=job.match.machine,
+        )
+        return replace(job, counters=replace(counters, entered_ms=now_ms, last_status=RUNNING))
+    status = HELD if job.status is HELD else IDLE
+    if job.fate is status:
+        return job
+    return replace(job, counters=replace(counters, entered_ms=now_ms, last_status=status))
+
+
+def _log_end(state: PoolState, job: Job) -> None:
+    logs, now_ms = state.user_logs, state.now_ms
+    if job.fate is COMPLETED:
+        logs.add(UserLogEvent.TERMINATED, job, now_ms, Exit(job.exit_code, job.signal))
+    elif job.fate is HELD:
+        logs.add(UserLogEvent.HELD, job, now_ms)
+    elif job.fate is not IDLE:
+        logs.add(UserLogEvent.ABORTED, job, now_ms)
+    elif job.status is HELD:
+        logs.add(UserLogEvent.RELEASED, job, now_ms)
+    elif job.status in (RUNNING, STOPPING):
+        logs.add(UserLogEvent.EVICTED, job, now_ms, job.counters.exit if job.has_exited else None)
 
 
 def interrupt(state: PoolState, job: Job, reason: str) -> Job:

@@ -2,10 +2,23 @@
 
 from msgspec.structs import replace
 
-from matchlog.events.model import CLAIMING, COMPLETED, IDLE, MATCHED, RUNNING, STOPPING, Job, Match, Status
+from matchlog.events.model import (
+    CLAIMING,
+    COMPLETED,
+    IDLE,
+    MATCHED,
+    RUNNING,
+    STOPPING,
+    Exit,
+    Job,
+    Match,
+    Status,
+    Verdict,
+)
 from matchlog.events.rules import attempts
-from matchlog.events.rules.refusal import Refused, check_amounts, known_job, known_machine
+from matchlog.events.rules.refusal import Refused, check_amounts, check_verdict, known_job, known_machine
 from matchlog.events.state import PoolState
+from matchlog.events.user_logs import UserLogEvent
 from matchlog.events.vocabulary import (
     ClaimGranted,
     ClaimRefused,
@@ -53,6 +66,8 @@ def grant(state: PoolState, event: ClaimGranted) -> tuple[Job] | tuple[()]:
         for share in job.shares:
             state.hold(job, share, -1)
             state.hold(started, share)
+    if state.user_logs.paths:
+        state.user_logs.add(UserLogEvent.EXECUTE, started, now_ms)
     return (started,)
 
 
@@ -92,6 +107,10 @@ def finish(state: PoolState, event: JobExited) -> tuple[Job]:
     job = _attempt(state, event, RUNNING, STOPPING)
     if job.id not in state.holders.get(event.machine, ()):
         raise _not_there(job, event.machine)
+    if event.verdict is not None:
+        check_verdict(event.verdict)
+        if _is_result(job, event):
+            return (attempts.leave(state, _stay_after_exit(state, job, event, event.verdict), event.machine),)
     if (event.exit_code or event.signal or event.reason) and not (job.exit_code or job.signal):
         job = replace(job, exit_code=event.exit_code, signal=event.signal, reason=event.reason)
         if len(job.shares) > 1 and job.status is RUNNING and (event.exit_code or event.signal):
@@ -101,12 +120,32 @@ def finish(state: PoolState, event: JobExited) -> tuple[Job]:
     return (attempts.leave(state, job, event.machine),)
 
 
+def _is_result(job: Job, event: JobExited) -> bool:
+    """Whether an exit is the job's result, and nobody has asked meanwhile to hold or remove the job."""
+    if job.status is STOPPING:
+        return job.fate is IDLE and job.match is not None and len(job.match.shares) == 1
+    return bool(event.exit_code or event.signal) or len(job.shares) == 1
+
+
+def _stay_after_exit(state: PoolState, job: Job, event: JobExited, verdict: Verdict) -> Job:
+    result, completions = Exit(event.exit_code, event.signal), job.counters.completions + 1
+    counters = replace(job.counters, completions=completions, exit=result, exited_attempt=job.attempt)
+    job = replace(job, exit_code=result.code, signal=result.signal, counters=counters)
+    return attempts.enforce(state, job, verdict)
+
+
 def vacate(state: PoolState, event: JobVacated) -> tuple[Job]:
     job = _attempt(state, event, RUNNING, STOPPING)
     if job.id not in state.holders.get(event.machine, ()):
         raise _not_there(job, event.machine)
+    if event.verdict is not None:
+        check_verdict(event.verdict)
+    if event.failed or not event.started:
+        job = replace(job, counters=replace(job.counters, unstarted_attempt=job.attempt))
     if event.failed and job.status is RUNNING:  # Once for each attempt, however many members a gang has.
         state.failed_launches[job.id] = state.failed_launches.get(job.id, 0) + 1
+    if event.verdict is not None and (job.status is RUNNING or job.fate is IDLE):
+        job = attempts.enforce(state, job, event.verdict, event.reason)
     job = attempts.interrupt(state, job, event.reason or f"vacated by {event.machine}")
     return (attempts.leave(state, job, event.machine),)
 

@@ -1,23 +1,43 @@
-"""What owners do to their jobs."""
+"""What owners, and the expressions that they wrote, do to their jobs."""
 
 from typing import Any
 
 from msgspec.structs import astuple, replace
 
-from matchlog.events.model import FOREVER, HELD, IDLE, REMOVED, REQUEST_FIELDS, STOPPING, Job, JobRequest, tally
+from matchlog.events.model import (
+    COMPLETED,
+    FOREVER,
+    HELD,
+    IDLE,
+    REMOVED,
+    REQUEST_FIELDS,
+    STOPPING,
+    HoldCode,
+    Job,
+    JobCounters,
+    JobRequest,
+    Verdict,
+    tally,
+)
 from matchlog.events.rules import attempts
-from matchlog.events.rules.refusal import Refused, check_amounts, known_job
+from matchlog.events.rules.refusal import Refused, check_amounts, check_verdict, known_job
 from matchlog.events.state import PoolState
+from matchlog.events.user_logs import UserLogEvent
 from matchlog.events.vocabulary import (
     ClusterReserved,
     JobEdited,
     JobHeld,
     JobNeeded,
+    JobPolicyFired,
     JobReleased,
     JobRemoved,
     JobReprioritised,
     JobSubmitted,
+    UserLogWritten,
 )
+
+_SUBMITTED_ON_HOLD = Verdict(HELD, "submitted on hold at user's request", HoldCode.SUBMITTED_ON_HOLD.value)
+_ON_HOLD = JobCounters(holds=1, hold=_SUBMITTED_ON_HOLD)
 
 
 def submit(state: PoolState, event: JobSubmitted) -> tuple[Job]:
@@ -25,9 +45,15 @@ def submit(state: PoolState, event: JobSubmitted) -> tuple[Job]:
     if event.id in state.jobs:
         raise Refused(f"job {event.id} is already in the pool")
     fields: tuple[Any, ...] = astuple(event)[:REQUEST_FIELDS] + (state.position, state.now_ms)  # noqa: RUF005
-    job = replace(Job(*fields), status=HELD) if event.held else Job(*fields)
+    job = replace(Job(*fields), status=HELD, counters=_ON_HOLD) if event.held else Job(*fields)
     if not job.id:
         job = replace(job, id=_next_id(state))
+    if event.user_log:
+        state.user_logs.paths[job.id] = event.user_log
+        state.user_logs.add(UserLogEvent.SUBMIT, job, state.now_ms)
+    if event.noop is not None:
+        state.user_logs.add(UserLogEvent.TERMINATED, job, state.now_ms, event.noop)
+        return (replace(job, status=COMPLETED, exit_code=event.noop.code, signal=event.noop.signal),)
     state.admit(job)
     state.changed_position = state.position
     return (job,)
@@ -68,7 +94,7 @@ def hold(state: PoolState, event: JobHeld) -> tuple[Job]:
     job = _staying(state, event.job)
     if HELD in (job.status, job.fate):
         raise Refused(f"job {job.id} is already held")
-    return (attempts.stop(state, job, HELD, event.reason),)
+    return (attempts.enforce(state, job, Verdict(HELD, event.reason, HoldCode.USER_REQUEST.value)),)
 
 
 def release(state: PoolState, event: JobReleased) -> tuple[Job]:
@@ -80,6 +106,29 @@ def release(state: PoolState, event: JobReleased) -> tuple[Job]:
 
 def remove(state: PoolState, event: JobRemoved) -> tuple[Job]:
     return (attempts.stop(state, _staying(state, event.job), REMOVED, event.reason),)
+
+
+def apply_policy(state: PoolState, event: JobPolicyFired) -> tuple[Job]:
+    job = known_job(state, event.job)
+    check_verdict(event.verdict)
+    if (job.attempt, job.status, job.counters.holds) != (event.attempt, event.status, event.holds):
+        raise Refused(f"job {job.id} has changed since its expressions were evaluated")
+    if job.status is STOPPING or job.status is event.verdict.fate:
+        raise Refused(f"job {job.id} is already {job.status.value}")
+    return (attempts.enforce(state, job, event.verdict),)
+
+
+def acknowledge_user_log(state: PoolState, event: UserLogWritten) -> list[Job]:
+    """As in HTCondor, a job is held if its user log cannot even be begun."""
+    if not (entries := state.user_logs.take(event.owner, event.path, event.through)):
+        raise Refused("those entries of the user log have been acknowledged already")
+    if not event.error:
+        return []
+    reason = f"its log cannot be written: {event.path}: {event.error}"
+    verdict = Verdict(HELD, reason, HoldCode.UNABLE_TO_INIT_USER_LOG.value, event.errno)
+    ids = dict.fromkeys(entry.job for entry in entries if entry.kind is UserLogEvent.SUBMIT)
+    jobs = [job for job in map(state.jobs.get, ids) if job and job.status is not HELD and job.status is not STOPPING]
+    return [attempts.enforce(state, job, verdict) for job in jobs]
 
 
 def reprioritise(state: PoolState, event: JobReprioritised) -> tuple[Job]:

@@ -1,6 +1,6 @@
 """How a rule says no."""
 
-from matchlog.events.model import Job, Machine
+from matchlog.events.model import HELD, IDLE, REMOVED, Job, Machine, Verdict
 from matchlog.events.state import PoolState
 
 
@@ -18,6 +18,11 @@ def known_machine(state: PoolState, name: str) -> Machine:
     if (machine := state.machines.get(name)) is None:
         raise Refused(f"machine {name} is not in the pool")
     return machine
+
+
+def check_verdict(verdict: Verdict) -> None:
+    if verdict.fate not in (IDLE, HELD, REMOVED):
+        raise Refused(f"no verdict makes a job {verdict.fate.value}")
 
 
 def check_amounts(cpus: int, resources: dict[str, int]) -> None:

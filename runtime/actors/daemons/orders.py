@@ -2,7 +2,7 @@
 
 from enum import Enum
 
-from matchlog.events.model import Job, Value
+from matchlog.events.model import IDLE, Job, Status, Value
 
 
 class Run(Value, frozen=True):
@@ -30,6 +30,8 @@ class Stop(Value, frozen=True):
     """Ask a run to end, and after a while make it."""
 
     key: str
+    #: What will become of the job, which chooses the signal.
+    fate: Status = IDLE
 
 
 class KeepAlive(Value, frozen=True):

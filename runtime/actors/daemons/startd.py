@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from msgspec import Struct
 
 from matchlog.events.fold import Fact
-from matchlog.events.model import CLAIMING, FOREVER, RUNNING, STOPPING, Job
+from matchlog.events.model import CLAIMING, FOREVER, IDLE, RUNNING, STOPPING, Job
 from matchlog.events.state import PoolState
 from matchlog.events.vocabulary import Event, JobExited, JobVacated, MachineAdvertised
 from matchlog.runtime.actors.daemons.leases import Identity, Tenure
@@ -137,7 +137,8 @@ class Startd:
                 attempt.is_overtime = is_wanted and now_ms >= attempt.deadline_ms
                 if attempt.is_overtime or not is_wanted:
                     attempt.is_stopping = True
-                    orders += map(Stop, attempt.live)
+                    fate = job.fate if job and (job.status is STOPPING or is_wanted or attempt.fault) else IDLE
+                    orders += (Stop(run, fate) for run in attempt.live)
         return orders
 
     def _start_granted(self, jobs: dict[tuple[int, int], Job], now_ms: int) -> list[Order]:
