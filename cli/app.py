@@ -9,7 +9,9 @@ from importlib import import_module
 from typing import Annotated
 
 import typer
+from typer.core import TyperCommand
 
+from matchlog.cli.options import Command
 from matchlog.cli.output import printable
 from matchlog.errors import MatchlogError
 from matchlog.version import __version__
@@ -56,7 +58,17 @@ def build(command: str = "") -> typer.Typer:
     app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False, callback=_root)
     for module in [module for module, names in COMMANDS.items() if command in names.split()] or COMMANDS:
         app.add_typer(import_module(f"matchlog.cli.{module}").app)
+    _set_command_class(app)
     return app
+
+
+def _set_command_class(app: typer.Typer) -> None:
+    for command in app.registered_commands:
+        if command.cls is TyperCommand:
+            command.cls = Command
+    for group in app.registered_groups:
+        if group.typer_instance is not None:
+            _set_command_class(group.typer_instance)
 
 
 def run(arguments: Sequence[str]) -> int:

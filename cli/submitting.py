@@ -4,10 +4,9 @@ from itertools import groupby
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from typer.core import TyperCommand
 
 from matchlog.cli.live_options import Attributes, PoolLog, Resources, client, note, pairs, print_outcomes
-from matchlog.cli.options import CHECK_FAILED, Json
+from matchlog.cli.options import CHECK_FAILED, Command, Json
 from matchlog.cli.output import print_json, say
 from matchlog.errors import MatchlogError
 from matchlog.runtime import live
@@ -21,7 +20,7 @@ app = typer.Typer()
 _FOR_FILES_TOO = ("words", "log", "wait", "json")
 
 
-class _Submit(TyperCommand):
+class _Submit(Command):
     """What follows a command's first word is the command's own. A submit file takes no arguments, so options may."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:

@@ -65,6 +65,8 @@ def load_policy(source: PolicySource) -> NamedPolicy:
         if "=" not in part:
             raise MatchlogError(f"policy {name}: write options as name,key=value, not {part!r}")
     texts = {key.strip(): text.strip() for key, _, text in (part.partition("=") for part in parts)}
+    if len(texts) < len(parts):
+        raise MatchlogError(f"policy {name}: an option is given twice in {source!r}")
     function, named_in = find_function(name) if ":" in name else (_built_in(name), b"")
     options = Options(function, name).read(texts, lambda hook: find_function(hook)[0])
     return _bind(function, name if ":" in name else name.lower(), options, texts, named_in)

@@ -13,7 +13,7 @@ TEXT = "möller,1\r\nmüller,2\n"
 COMPRESSORS = [gzip.compress, bz2.compress, lzma.compress]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 @pytest.mark.parametrize("compress", [bytes, *COMPRESSORS])
 def test_the_content_decides_and_not_the_name(encoding, compress, tmp_path):
     (path := tmp_path / "jobs.gz").write_bytes(compress(TEXT.encode(encoding)))

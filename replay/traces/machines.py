@@ -42,8 +42,10 @@ def _kind(text: str) -> Kind:
     match = _KIND.fullmatch(text)
     if not match or not int(match[1] or 1) or not int(match[2]):
         raise ValueError(text)
-    resources = dict(_resource(*map(str.strip, item.lower().split("="))) for item in match[3].split(":")[1:])
-    return int(match[1] or 1), int(match[2]), dict(sorted(resources.items()))
+    resources = sorted(_resource(*map(str.strip, item.lower().split("="))) for item in match[3].split(":")[1:])
+    if len(dict(resources)) < len(resources):
+        raise MatchlogError(f"--machines {text!r} gives a resource twice")
+    return int(match[1] or 1), int(match[2]), dict(resources)
 
 
 def _resource(name: str, text: str) -> tuple[str, int]:

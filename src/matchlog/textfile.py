@@ -69,8 +69,8 @@ def open_text(path: FilePath, errors: Errors = "backslashreplace") -> Iterator[T
         with Path(path).open("rb", buffering=0) as file:
             content = io.BufferedReader(_Decompressed(file, path), _BLOCK_CHARS)
             start = content.peek()[:1024]
-            encoding = json.detect_encoding(start)  # UTF-8, 16 or 32, with or without a byte order mark.
-            if "\0" in start.decode(encoding, "ignore"):
+            encoding = json.detect_encoding(start)  # UTF-8, unless a byte order mark says otherwise.
+            if b"\0" in start and encoding not in ("utf-16", "utf-32"):
                 raise InputError("this is a binary file, not text", path)
             yield io.TextIOWrapper(content, encoding, errors)
     except OSError as error:
