@@ -95,7 +95,7 @@ def _values(given: list[str]) -> dict[str, list[str]]:
 
 
 def _print_sweep(result: "Sweep") -> None:
-    from matchlog.replay.results import table_of, units
+    from matchlog.replay.results import starved_note, table_of, units
 
     trials = result.trials
     varied = [key for key in ("machines", "interval", "seed") if len({getattr(trial, key) for trial in trials}) > 1]
@@ -124,5 +124,8 @@ def _print_sweep(result: "Sweep") -> None:
         say(*(f"In {name}, {jobs}." for jobs in (trial.run.why_unstarted if trial.run else ())))
         if trial.run and (error := trial.run.model_error):
             say(f"Error of {name} against the recording: {error}.")
+    for trace in dict.fromkeys(trial.trace for trial in trials):
+        runs = [trial.run for trial in trials if trial.run and trial.trace == trace]
+        say(*(f"{trace}: {note}" for note in starved_note(runs)))
     if failures:
         say("", f"{result.failed:,} of {count(len(trials), 'run')} failed:", *failures)

@@ -1,21 +1,22 @@
-"""Run policies one after another over a trace that has been read, and measure each."""
+"""Run policies one after another over a trace that has been read, and keep what became of each job."""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 
-from msgspec.structs import asdict
+from msgspec import Struct
 
+from matchlog import policies
 from matchlog.events.logs import SqliteLog
 from matchlog.events.vocabulary import Event, PoolConfigured
 from matchlog.replay.driver import VirtualPool
 from matchlog.replay.estimates import Estimates, describe_estimates, lacks_estimate, with_estimates
 from matchlog.replay.journal import Journal
-from matchlog.replay.metrics import Meter
-from matchlog.replay.outcomes import as_recorded
-from matchlog.replay.results import ModelError, Run, Schedule, TraceSummary
+from matchlog.replay.outcomes import Outcomes, as_recorded
+from matchlog.replay.results import TraceSummary
+from matchlog.replay.scratch import Scratch
 from matchlog.replay.traces import Trace, TraceJob
-from matchlog.replay.unstarted import UnstartedTally
+from matchlog.replay.unstarted import Unstarted, UnstartedTally
 from matchlog.runtime.follower import SNAPSHOT_EVENTS
 from matchlog.runtime.loading import NamedPolicy
 from matchlog.words import listed, seconds
@@ -23,11 +24,23 @@ from matchlog.words import listed, seconds
 #: Told the policy's name, how many jobs have been submitted, and how many there are.
 Progress = Callable[[str, int, int], None]
 
-#: The policy whose distance from the recording is an error, and not a result.
-_MODEL = "htcondor"
 #: The knobs that keep negotiations apart whatever the interval, with their defaults in seconds.
 _RESTS = {"NEGOTIATOR_CYCLE_DELAY": 20, "NEGOTIATOR_MIN_INTERVAL": 5}
 _BLOCK_JOBS = 256
+
+
+class Replayed(Struct, frozen=True):
+    """One policy's run, before it is measured."""
+
+    policy: str
+    #: Whether the policy is the model of HTCondor, whose distance from the recording is an error and not a result.
+    is_model: bool
+    digest: str
+    log: str | None
+    outcomes: Outcomes
+    why_unstarted: list[Unstarted]
+    #: The numbers of the jobs that no machine would take.
+    unmatchable: set[int]
 
 
 class Bench:
@@ -36,20 +49,19 @@ class Bench:
     def __init__(
         self,
         trace: Trace,
-        new_meter: Callable[[], Meter],
+        scratch: Scratch,
         seed: int,
         interval_ms: int,
         startup_ms: int | None,
         estimates: Estimates,
         progress: Progress | None,
     ) -> None:
-        #: The recording's figures, if there is one. The first run measures it, which saves a pass over the trace.
-        self.recorded: Schedule | None = None
-        #: The recording's meter, if there is one, and then each run's.
-        self.meters: list[Meter] = []
+        #: The trace's own outcomes. The first run collects them, which saves a pass over the trace.
+        self.recording = Outcomes(scratch)
+        self._is_first_run = True
         self._trace = trace
         self._cpus = sum(machine.cpus for machine in trace.machines)
-        self._new_meter = new_meter
+        self._scratch = scratch
         self._seed = seed
         self._interval_ms = interval_ms
         self._startup_ms = (trace.startup_ms or 0) if startup_ms is None else startup_ms
@@ -71,9 +83,8 @@ class Bench:
             trace.format, len(trace), dropped, len(trace.machines), self._cpus, assumptions, self._unestimated
         )
 
-    def run(self, policy: NamedPolicy, path: Path | None) -> Run:
-        meter, recording = self._new_meter(), None if self.meters else self._new_meter()
-        is_model = policy.name == _MODEL
+    def run(self, policy: NamedPolicy, path: Path | None) -> Replayed:
+        outcomes = Outcomes(self._scratch)
         with SqliteLog.create(path) if path else SqliteLog.temporary() as log:
             journal = Journal(log, SNAPSHOT_EVENTS if path else None)
             pool = VirtualPool(
@@ -87,26 +98,18 @@ class Bench:
             unstarted = UnstartedTally(journal.history)
 
             def take_outcomes() -> None:
-                meter.extend(pool.outcomes)
+                outcomes.extend(pool.outcomes)
                 unstarted.extend(pool.outcomes)
                 pool.outcomes.clear()
 
-            pool.run(_setup(self._trace), chain.from_iterable(self._blocks(str(policy), take_outcomes, recording)))
+            pool.run(_setup(self._trace), chain.from_iterable(self._blocks(str(policy), take_outcomes)))
             take_outcomes()
             digest = log.head().digest
-        if recording is not None and len(recording.overall.waits_ms):
-            self.recorded = self._measured(recording)
-        schedule = self._measured(meter)
-        error = ModelError.between(schedule, self.recorded) if self.recorded and is_model else None
-        kept = str(path) if path else None
-        causes = list(unstarted.causes.values())
-        return Run(
-            **asdict(schedule), policy=str(policy), digest=digest, log=kept, model_error=error, why_unstarted=causes
-        )
+        self._is_first_run = False
+        kept, causes = str(path) if path else None, list(unstarted.causes.values())
+        return Replayed(str(policy), _is_model(policy), digest, kept, outcomes, causes, unstarted.unmatchable)
 
-    def _blocks(
-        self, name: str, take_outcomes: Callable[[], None], recording: Meter | None
-    ) -> Iterator[Sequence[TraceJob]]:
+    def _blocks(self, name: str, take_outcomes: Callable[[], None]) -> Iterator[Sequence[TraceJob]]:
         """Feed the pool, and between blocks take the outcomes off its hands, so that memory stays flat."""
         jobs, done = iter(self._trace), 0
         while True:
@@ -114,16 +117,18 @@ class Bench:
                 self._progress(name, done, len(self._trace))
             if not (block := list(islice(jobs, _BLOCK_JOBS))):
                 return
-            if recording is not None:
-                recording.extend(as_recorded(block, done))
+            if self._is_first_run:
+                self.recording.extend(as_recorded(block, done))
                 self._unestimated += sum(map(lacks_estimate, block))
             yield with_estimates(block, self._estimates)
             done += len(block)
             take_outcomes()
 
-    def _measured(self, meter: Meter) -> Schedule:
-        self.meters.append(meter)
-        return Schedule(**asdict(meter.metrics(self._cpus)), by=meter.breakdowns(self._cpus))
+
+def _is_model(policy: NamedPolicy) -> bool:
+    """Whether it is the built-in `htcondor`, however it was named, with no step replaced."""
+    # The first test only spares other replays the time that importing it takes.
+    return getattr(policy.function, "__name__", "") == "htcondor" and policy.function is policies.htcondor
 
 
 def _setup(trace: Trace) -> list[Event]:

@@ -8,7 +8,8 @@ from matchlog.errors import InputError, MatchlogError
 from matchlog.replay.bench import Bench, Progress
 from matchlog.replay.destinations import check_outputs, log_paths
 from matchlog.replay.estimates import parse_estimates
-from matchlog.replay.metrics import BREAKDOWNS, Meter
+from matchlog.replay.measuring import compare
+from matchlog.replay.metrics import BREAKDOWNS
 from matchlog.replay.results import Comparison
 from matchlog.replay.scratch import Scratch
 from matchlog.replay.traces import ReadOptions, read_trace
@@ -64,13 +65,11 @@ def replay(
         if not workload.machines:
             cause = f"the trace does not say what it ran on: give a size, {workload.machines_hint}"
             raise InputError(cause, files[0])
-        keep, measured = csv is not None or report is not None, breakdowns if report is None else list(BREAKDOWNS)
-        bench = Bench(
-            workload, lambda: Meter(scratch, measured, keep=keep), seed, interval_ms, startup_ms, told, progress
-        )
-        runs = [bench.run(policy, path) for policy, path in zip(named, logs, strict=True)]
-        comparison = Comparison(bench.summary(), bench.recorded, runs)
-        outcomes = [meter.outcomes for meter in bench.meters]
+        bench = Bench(workload, scratch, seed, interval_ms, startup_ms, told, progress)
+        replays = [bench.run(policy, path) for policy, path in zip(named, logs, strict=True)]
+        measured = breakdowns if report is None else list(BREAKDOWNS)
+        comparison = compare(bench.summary(), bench.recording, replays, measured, scratch)
+        outcomes = [*([bench.recording] if comparison.recorded else []), *(each.outcomes for each in replays)]
         if csv is not None:
             from matchlog.replay.export import write_csv
 

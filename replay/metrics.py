@@ -1,22 +1,26 @@
 """How well a schedule served its jobs, overall and for each user, group and size of job."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from functools import cache
+from typing import TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from matchlog.events.model import FOREVER
-from matchlog.replay.outcomes import SLOWDOWN_BOUND_MS, Outcome, Outcomes
+from matchlog.replay.outcomes import SLOWDOWN_BOUND_MS, Outcome
 from matchlog.replay.scratch import Sample, Scratch
 from matchlog.words import seconds
 
 
 class Metrics(Struct, frozen=True):
-    """Times are in seconds. Waits and slowdown cover the jobs that started, and are None if none did."""
+    """Times are in seconds. Waits and slowdown cover the jobs that started or starved, and are None if none did."""
 
     jobs: int
     unstarted: int
+    #: The unstarted jobs that could have started. Each counts as the longest wait, so the figures are lower bounds.
+    starved: int
     mean_wait: float | None
     wait_p50: float | None
     wait_p90: float | None
@@ -26,10 +30,46 @@ class Metrics(Struct, frozen=True):
     #: From the first submission to the last end.
     makespan: float
     #: The part of the pool's core time, over the whole run's makespan, that these jobs used. Lost work counts.
-    utilization: float
+    utilization: float | None
     #: Evictions, and the core-seconds of runs that had to start again. None for a recording that does not say.
     preemptions: int | None
     lost_work: float | None
+
+    @property
+    def started(self) -> int:
+        return self.jobs - self.unstarted
+
+
+M = TypeVar("M", bound=Metrics)
+
+
+def with_starved_wait(metrics: M, wait: float, also_starved: int = 0) -> M:
+    """The figures if each starved job waited that long, which must be no less than any other job's wait."""
+    starved, was = metrics.starved + also_starved, metrics.max_wait
+    if not starved or not wait or (wait == was and not also_starved):
+        return metrics
+
+    def mean(old_mean: float | None, old: float, new: float) -> float:
+        of_started = (old_mean or 0) * (metrics.started + metrics.starved) - old * metrics.starved
+        return ((of_started if metrics.started else 0) + new * starved) / (metrics.started + starved)
+
+    def percentile(percent: int, old: float | None) -> float | None:
+        return wait if percent * (metrics.started + starved) > 100 * metrics.started else old
+
+    return replace(
+        metrics,
+        starved=starved,
+        mean_wait=mean(metrics.mean_wait, was or 0, wait),
+        wait_p50=percentile(50, metrics.wait_p50),
+        wait_p90=percentile(90, metrics.wait_p90),
+        wait_p99=percentile(99, metrics.wait_p99),
+        max_wait=wait,
+        mean_bounded_slowdown=mean(metrics.mean_bounded_slowdown, _worst_slowdown(was or 0), _worst_slowdown(wait)),
+    )
+
+
+def _worst_slowdown(wait: float) -> float:
+    return 1 + wait * 1000 / SLOWDOWN_BOUND_MS
 
 
 #: For `user`, `group` or `size`, the figures of each user, group or size.
@@ -43,6 +83,10 @@ def size_class(cpus: int) -> str:
     return str(top) if top <= 2 else f"{top // 2 + 1}-{top}"
 
 
+def size_order(size: str) -> int:
+    return int(size.partition("-")[0])
+
+
 BREAKDOWNS: dict[str, Callable[[Outcome], str]] = {
     "user": lambda outcome: outcome.owner,
     "group": lambda outcome: outcome.group,
@@ -51,19 +95,14 @@ BREAKDOWNS: dict[str, Callable[[Outcome], str]] = {
 
 
 class Meter:
-    """Measures one run, a block of outcomes at a time."""
+    """Measures one run, a block of outcomes at a time. A job whose number is `exempt` is never counted as starved."""
 
-    def __init__(self, scratch: Scratch, by: Iterable[str] = (), *, keep: bool = False) -> None:
-        self.overall = _Tally(scratch)
-        #: Empty, unless it was told to keep them.
-        self.outcomes = Outcomes(scratch)
-        self._keep = keep
-        self._parts = {name: defaultdict[str, _Tally](lambda: _Tally(scratch)) for name in by}
+    def __init__(self, scratch: Scratch, by: Iterable[str] = (), exempt: Container[int] = ()) -> None:
+        self._overall = _Tally(scratch, exempt)
+        self._parts = {name: defaultdict[str, _Tally](lambda: _Tally(scratch, exempt)) for name in by}
 
     def extend(self, outcomes: Sequence[Outcome]) -> None:
-        self.overall.extend(outcomes)
-        if self._keep:
-            self.outcomes.extend(outcomes)
+        self._overall.extend(outcomes)
         for name, tallies in self._parts.items():
             part_of, parts = BREAKDOWNS[name], defaultdict[str, list[Outcome]](list)
             for outcome in outcomes:
@@ -73,26 +112,27 @@ class Meter:
 
     def metrics(self, cpus: int) -> Metrics:
         """The figures so far, on a pool of that many cores."""
-        return self.overall.metrics(cpus * self.overall.makespan_ms)
+        return self._overall.metrics(cpus, self._overall.makespan_ms)
 
     def breakdowns(self, cpus: int) -> Breakdowns:
         """Sizes go from small to large, and users and groups from most jobs to fewest."""
-        capacity_ms = cpus * self.overall.makespan_ms
+        makespan_ms = self._overall.makespan_ms
         return {
-            name: {part: tallies[part].metrics(capacity_ms) for part in _in_order(name, tallies)}
+            name: {part: tallies[part].metrics(cpus, makespan_ms) for part in _in_order(name, tallies)}
             for name, tallies in self._parts.items()
         }
 
 
 def _in_order(breakdown: str, tallies: dict[str, "_Tally"]) -> list[str]:
     if breakdown == "size":
-        return sorted(tallies, key=lambda size: int(size.partition("-")[0]))
+        return sorted(tallies, key=size_order)
     return sorted(tallies, key=lambda name: (-tallies[name].jobs, name))
 
 
 class _Tally:
-    def __init__(self, scratch: Scratch) -> None:
-        self.jobs = 0
+    def __init__(self, scratch: Scratch, exempt: Container[int]) -> None:
+        self.jobs = self._starved = 0
+        self._exempt = exempt
         self.waits_ms = Sample(scratch)
         self._wait_ms = self._busy_ms = self._lost_ms = self._preemptions = self._last_end_ms = self._untold = 0
         self._slowdown = 0.0
@@ -111,6 +151,7 @@ class _Tally:
             if submit_ms < first_submit_ms:
                 first_submit_ms = submit_ms
             if start_ms is None:
+                self._starved += outcome.number not in self._exempt
                 continue
             if end_ms > last_end_ms:
                 last_end_ms = end_ms
@@ -132,15 +173,18 @@ class _Tally:
         self._busy_ms += busy_ms
         self._untold += untold
 
-    def metrics(self, capacity_ms: int) -> Metrics:
-        started = len(self.waits_ms)
+    def metrics(self, cpus: int, run_makespan_ms: int) -> Metrics:
+        started, starved, capacity_ms = len(self.waits_ms), self._starved, cpus * run_makespan_ms
         if not started:
-            return Metrics(self.jobs, self.jobs, None, None, None, None, None, None, 0, 0.0, 0, 0)
-        p50, p90, p99, longest = map(seconds, self.waits_ms.percentiles(50, 90, 99, 100))
+            nothing = Metrics(self.jobs, self.jobs, starved, None, None, None, None, None, None, 0, 0.0, 0, 0)
+            return with_starved_wait(nothing, seconds(run_makespan_ms))
+        ranks = [min(-(-percent * (started + starved) // 100), started) for percent in (50, 90, 99, 100)]
+        p50, p90, p99, longest = map(seconds, self.waits_ms.at_ranks(ranks))
         is_told = self._untold < started
-        return Metrics(
+        of_started = Metrics(
             jobs=self.jobs,
             unstarted=self.jobs - started,
+            starved=0,
             mean_wait=self._wait_ms / started / 1000,
             wait_p50=p50,
             wait_p90=p90,
@@ -152,3 +196,4 @@ class _Tally:
             preemptions=self._preemptions if is_told else None,
             lost_work=seconds(self._lost_ms) if is_told or self._lost_ms else None,
         )
+        return with_starved_wait(of_started, seconds(max(run_makespan_ms, 1)), starved)

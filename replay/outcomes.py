@@ -1,7 +1,8 @@
 """What became of each job. A policy's run and the recorded one both come down to these rows, and are measured alike."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from heapq import heappop, heappush
+from heapq import heappop, heappush, merge
+from itertools import pairwise
 from typing import Final
 
 import msgspec
@@ -45,6 +46,10 @@ class Outcome(msgspec.Struct, frozen=True, array_like=True, gc=False):
     #: The time in runs that an eviction or a hold cut short, and those runs as far as they are known.
     lost_ms: int = 0
     lost_stints: tuple[Stint, ...] = ()
+
+    @property
+    def wait_ms(self) -> int | None:
+        return None if self.start_ms is None else self.start_ms - self.submit_ms
 
     @property
     def bounded_slowdown(self) -> float | None:
@@ -109,6 +114,11 @@ class Outcomes:
             for outcome in self._read(place):
                 heappush(due, (outcome.number, outcome))
         yield from (outcome for _, outcome in sorted(due))
+
+    def paired_with(self, other: "Outcomes") -> Iterator[tuple[Outcome, Outcome]]:
+        """This run's outcome and the other's, for each job that both have. A recording may have only some."""
+        both = merge(self.in_trace_order(), other.in_trace_order(), key=lambda outcome: outcome.number)
+        return ((ours, theirs) for ours, theirs in pairwise(both) if ours.number == theirs.number)
 
     def _read(self, place: Place) -> list[Outcome]:
         return msgspec.msgpack.decode(self._scratch.read(place), type=list[Outcome])

@@ -1,10 +1,10 @@
 """What a replay returns, and how its figures are spelled in a table."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Self
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from matchlog.replay.metrics import Breakdowns, Metrics
 from matchlog.replay.unstarted import Unstarted
@@ -35,6 +35,19 @@ class Schedule(Metrics, frozen=True):
     def only_by(self, keys: Sequence[str]) -> Self:
         return replace(self, by={key: self.by[key] for key in keys})
 
+    def mapped(self, change: Callable[[Metrics], Metrics]) -> Self:
+        """With that change made to its own figures and to those of each part."""
+        by = {key: {part: change(metrics) for part, metrics in parts.items()} for key, parts in self.by.items()}
+        return replace(self, **asdict(change(self)) | {"by": by})
+
+
+class SameJobs(Struct, frozen=True):
+    """The jobs that start both in a run and in the recording, and their mean wait in each."""
+
+    jobs: int
+    mean_wait: float | None
+    recorded_mean_wait: float | None
+
 
 class ModelError(Struct, frozen=True):
     """How far a run is from the recording: 0.1 is 10% above it. None where the recorded figure is zero."""
@@ -43,8 +56,8 @@ class ModelError(Struct, frozen=True):
     makespan: float | None
 
     @classmethod
-    def between(cls, run: Metrics, recorded: Metrics) -> "ModelError":
-        return cls(_excess(run.mean_wait, recorded.mean_wait), _excess(run.makespan, recorded.makespan))
+    def between(cls, run: Metrics, recorded: Metrics, same: SameJobs) -> "ModelError":
+        return cls(_excess(same.mean_wait, same.recorded_mean_wait), _excess(run.makespan, recorded.makespan))
 
     def __str__(self) -> str:
         return f"mean wait {_spelled(self.mean_wait, '+.1%')}, makespan {_spelled(self.makespan, '+.1%')}"
@@ -56,9 +69,11 @@ class Run(Schedule, frozen=True):
     policy: str
     digest: str
     log: str | None
-    #: Only for `htcondor`, which models the scheduler that made the recording.
+    #: Only for `htcondor`, which models the scheduler that made the recording, and for a run with the same figures.
     model_error: ModelError | None
     why_unstarted: list[Unstarted]
+    #: None without a recording.
+    same_jobs: SameJobs | None
 
 
 class Comparison(Struct, frozen=True):
@@ -82,10 +97,10 @@ class Comparison(Struct, frozen=True):
         """A sentence for each run that models the recording."""
         return [
             f"Error of {run.policy} against the recording: "
-            f"mean wait {_against(error.mean_wait, run.mean_wait, self.recorded.mean_wait)}, "
+            f"mean wait {_against(error.mean_wait, same.mean_wait, same.recorded_mean_wait)}, "
             f"makespan {_against(error.makespan, run.makespan, self.recorded.makespan)}."
             for run in self.runs
-            if self.recorded and (error := run.model_error)
+            if self.recorded and (error := run.model_error) and (same := run.same_jobs)
         ]
 
     def unstarted_notes(self) -> list[str]:
@@ -94,7 +109,25 @@ class Comparison(Struct, frozen=True):
         for run in self.runs:
             for jobs in run.why_unstarted:
                 policies.setdefault(str(jobs), []).append(run.policy)
-        return [f"Under {listed(names)}, {words}." for words, names in policies.items()]
+        causes = [f"Under {listed(names)}, {words}." for words, names in policies.items()]
+        return [*causes, *starved_note(self.runs), *self._against_recording()]
+
+    def _against_recording(self) -> list[str]:
+        """A sentence for each run whose waits cover other jobs than the recording's do."""
+        return [
+            f"The recording's waits cover other jobs. Over the {count(same.jobs, 'job')} that both start, "
+            f"the mean wait is {same.mean_wait:.1f} s under {run.policy} and {same.recorded_mean_wait:.1f} s recorded."
+            for run in self.runs
+            if self.recorded and (same := run.same_jobs) and same.jobs
+            if run.started + run.starved != self.recorded.started or run.started != same.jobs
+        ]
+
+
+def starved_note(runs: Sequence[Metrics]) -> list[str]:
+    wait = next((run.max_wait for run in runs if run.starved), None)
+    if wait is None:
+        return []
+    return [f"A job that could have started and never did counts as a wait of {wait:,.0f} s, the longest makespan."]
 
 
 def _excess(modelled: float | None, recorded: float | None) -> float | None:
@@ -135,8 +168,20 @@ def table_of(rows: Sequence[Metrics | None], jobs: int | None = None) -> tuple[l
         for heading, (field, spec) in _COLUMNS.items()
         if field not in unsaid or any(getattr(row, field) not in (None, unsaid[field]) for row in rows if row)
     }
-    cells = [[_spelled(getattr(row, field, None), spec) for field, spec in columns.values()] for row in rows]
+    cells = [
+        [marked(row, field, _spelled(getattr(row, field, None), spec)) for field, spec in columns.values()]
+        for row in rows
+    ]
     return list(columns), cells
+
+
+def marked(row: Metrics | None, field: str, text: str) -> str:
+    """A figure's text, changed to show where a starved job has made it a lower bound, or no wait at all."""
+    if row is None or not row.starved or getattr(row, field) is None:
+        return text
+    if field in ("wait_p50", "wait_p90", "wait_p99") and getattr(row, field) == row.max_wait:
+        return "never"
+    return f">{text}" if field in ("mean_wait", "mean_bounded_slowdown", "makespan") else text
 
 
 def units(headings: Sequence[str]) -> str:

@@ -50,10 +50,9 @@ class Sample:
             self._places.append(self._scratch.write(array("q", self._unwritten).tobytes()))
             self._unwritten = []
 
-    def percentiles(self, *percents: int) -> list[int]:
-        """For each, the least number that at least that share of the sample does not exceed."""
+    def at_ranks(self, ranks: Sequence[int]) -> list[int]:
+        """The number at each rank, counting from 1 for the least."""
         self._unwritten.sort()
-        ranks = [-(-percent * self._size // 100) for percent in percents]
         if not self._places:
             return [self._unwritten[rank - 1] for rank in ranks]
         # Each answer is found a bit at a time, from the highest: a bit is set if too few numbers lie below it.

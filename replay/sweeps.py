@@ -3,6 +3,7 @@
 import inspect
 import math
 import os
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from itertools import product
@@ -10,11 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from matchlog.errors import MatchlogError, MissingExtra
 from matchlog.replay.bench import Progress
 from matchlog.replay.comparison import delay_ms
 from matchlog.replay.estimates import parse_estimates
+from matchlog.replay.metrics import with_starved_wait
 from matchlog.replay.sweep_run import Point, Trial, attempt
 from matchlog.runtime.loading import PolicySource, load_policy
 from matchlog.textfile import FilePath
@@ -80,8 +83,25 @@ def sweep(
         finished[index] = trial
         if progress:
             progress("sweep", len(finished), len(points))
-    trials = [finished[index] for index in range(len(points))]
+    trials = _over_the_same_jobs([finished[index] for index in range(len(points))])
     return Sweep(trials, sum(trial.run is None for trial in trials))
+
+
+def _over_the_same_jobs(trials: list[Trial]) -> list[Trial]:
+    """Make the waits of one trace's runs comparable. A job that only some pools can take is starved in the others."""
+    longest, most_jobs = defaultdict[str, float](float), defaultdict[str, int](int)
+    for trial in trials:
+        if run := trial.run:
+            longest[trial.trace] = max(longest[trial.trace], run.makespan, run.max_wait or 0)
+            most_jobs[trial.trace] = max(most_jobs[trial.trace], run.started + run.starved)
+    return [
+        replace(
+            trial, run=with_starved_wait(run, longest[trial.trace], most_jobs[trial.trace] - run.started - run.starved)
+        )
+        if (run := trial.run)
+        else trial
+        for trial in trials
+    ]
 
 
 def _on_cores(points: list[Point], workers: int | None, timeout: float | None) -> Iterator[tuple[int, Trial]]:

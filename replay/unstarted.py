@@ -36,6 +36,8 @@ class Unstarted(Struct):
 class UnstartedTally:
     def __init__(self, history: History) -> None:
         self.causes: dict[str, Unstarted] = {}
+        #: The numbers of the jobs that no machine would take.
+        self.unmatchable: set[int] = set()
         self._history = history
         self._plan: Plan | None = None
         self._fits: dict[Hashable, bool] = {}
@@ -45,6 +47,8 @@ class UnstartedTally:
             if outcome.start_ms is None:
                 cause = self._why_idle(outcome.job) if outcome.fate == "idle" else outcome.fate
                 self.causes.setdefault(cause, Unstarted(cause, 0, outcome.job)).jobs += 1
+                if cause == "unmatchable":
+                    self.unmatchable.add(outcome.number)
 
     def _why_idle(self, job_id: str) -> str:
         """A job is retired as idle only when the run is over, so the pool is empty."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from matchlog.events.model import MachineOffer
+from matchlog.events.model import FOREVER, MachineOffer
 from matchlog.replay.outcomes import Outcomes
 
 Integers = NDArray[np.int64]
@@ -17,34 +17,40 @@ Records = NDArray[np.void]
 #: Stands for a start that never came, or a machine that is not known.
 NONE = -1
 
-_JOB = np.dtype([(name, np.int64) for name in ("number", "submit_ms", "start_ms", "end_ms")])
+_JOB = np.dtype([(name, np.int64) for name in ("number", "submit_ms", "start_ms", "end_ms", "is_left")])
 _HOLDING = np.dtype([(name, np.int64) for name in ("start_ms", "end_ms", "cpus", "user", "machine", "is_first")])
 
 
 @dataclass(frozen=True)
 class RunArrays:
     name: str
-    outcomes: Outcomes
+    #: How many jobs could have started, and never did.
+    starved: int
+    #: `is_left` is 1 for a job that was still in the queue when the run ended.
     jobs: Records
     #: One row for each machine of each stint. `is_first` is 1 in one row of each stint.
     holdings: Records
 
     @classmethod
-    def of(cls, name: str, outcomes: Outcomes, users: Sequence[str], machines: Sequence[MachineOffer]) -> "RunArrays":
+    def of(
+        cls, name: str, outcomes: Outcomes, users: Sequence[str], machines: Sequence[MachineOffer], starved: int
+    ) -> "RunArrays":
         """Users and machines become their indexes. Any other user is numbered `len(users)`."""
         user_numbers, places = {user: number for number, user in enumerate(users)}, _Places(machines)
         jobs, holdings = array("q"), array("q")
         for block in outcomes.blocks():
             for outcome in block:
                 start_ms = NONE if outcome.start_ms is None else outcome.start_ms
-                jobs.extend((outcome.number, outcome.submit_ms, start_ms, outcome.end_ms))
+                jobs.extend(
+                    (outcome.number, outcome.submit_ms, start_ms, outcome.end_ms, outcome.fate in ("idle", "held"))
+                )
                 user = user_numbers.get(outcome.owner, len(users))
                 for stint in outcome.stints:
                     shares = [(share.machine, share.cpus) for share in stint.shares] or [("", outcome.cpus)]
                     for index, (machine, held) in enumerate(shares):
                         cpus = min(held, outcome.cpus)  # As in the figures, the spare cores of a slot count as unused.
                         holdings.extend((stint.start_ms, stint.end_ms, cpus, user, places[machine], not index))
-        return cls(name, outcomes, np.frombuffer(jobs, _JOB), np.frombuffer(holdings, _HOLDING))
+        return cls(name, starved, np.frombuffer(jobs, _JOB), np.frombuffer(holdings, _HOLDING))
 
     @property
     def started(self) -> Records:
@@ -62,7 +68,8 @@ class RunArrays:
 
     def queue(self, edges_ms: Floats) -> Floats:
         """The mean number of jobs that are in the pool and not running."""
-        present = _mean_level(edges_ms, self.jobs["submit_ms"], self.jobs["end_ms"], np.ones(len(self.jobs), np.int64))
+        ends_ms = np.where(self.jobs["is_left"], FOREVER, self.jobs["end_ms"])
+        present = _mean_level(edges_ms, self.jobs["submit_ms"], ends_ms, np.ones(len(self.jobs), np.int64))
         running = _mean_level(edges_ms, self.holdings["start_ms"], self.holdings["end_ms"], self.holdings["is_first"])
         return np.maximum(present - running, 0)
 

@@ -98,9 +98,9 @@ class Charts:
         longest = 1.2 * max([10.0, *(each[-1] for each in waits if len(each))])
         points = np.expm1(np.linspace(0, np.log1p(longest), _WAIT_POINTS))
         with _chart(3.0, "wait, on a logarithmic scale", "jobs that had started") as axes:
-            for each, color in zip(waits, self._colors, strict=True):
-                if len(each):
-                    axes.plot(np.log1p(points), np.searchsorted(each, points, side="right") / len(each), color=color)
+            for run, each, color in zip(self._runs, waits, self._colors, strict=True):
+                if jobs := len(each) + run.starved:
+                    axes.plot(np.log1p(points), np.searchsorted(each, points, side="right") / jobs, color=color)
             axes.set_xticks(np.log1p(list(_WAIT_TICKS)), list(_WAIT_TICKS.values()))
             axes.set_xlim(0, np.log1p(longest))
             _as_part_of_whole(axes)

@@ -1,80 +1,110 @@
-"""Who gains and who loses: one run's waits against another's."""
+"""Who gains and who loses: each job's wait in one run against its wait in another."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
-import numpy as np
-
-from matchlog.replay.metrics import Metrics
-from matchlog.replay.report.arrays import RunArrays
-from matchlog.replay.results import Schedule
+from matchlog.replay.metrics import BREAKDOWNS, size_order
+from matchlog.replay.outcomes import Outcome, Outcomes
 
 #: Of more users, groups or sizes, those who gain most and those who lose most are shown.
 MAX_PARTS = 16
 _EXTREME_JOBS = 3
-#: A smaller change, in seconds, is below what most recordings can tell.
-_SAME_SECONDS = 1
+#: A smaller change is below what most recordings can tell.
+_SAME_MS = 1000
 
 
-@dataclass(frozen=True)
+@dataclass
 class Change:
-    """The wait of a job, or the mean wait of some jobs, in seconds."""
+    """How a job, or the jobs of a user, group or size, fare in a run and in its baseline."""
 
-    name: str
-    before: float
-    after: float
+    name: str = ""
+    #: The jobs that start in both, and their total wait in each.
+    jobs: int = 0
+    before_ms: int = 0
+    after_ms: int = 0
+    #: The jobs that start only in the baseline, and only in the run.
+    lost: int = 0
+    won: int = 0
+
+    def add(self, before_ms: int | None, after_ms: int | None) -> None:
+        if after_ms is None:
+            self.lost += 1
+        elif before_ms is None:
+            self.won += 1
+        else:
+            self.jobs += 1
+            self.before_ms += before_ms
+            self.after_ms += after_ms
+
+    @property
+    def before(self) -> float | None:
+        return self.before_ms / self.jobs / 1000 if self.jobs else None
+
+    @property
+    def after(self) -> float | None:
+        return self.after_ms / self.jobs / 1000 if self.jobs else None
 
     @property
     def seconds(self) -> float:
-        return self.after - self.before
+        return (self.after or 0) - (self.before or 0)
+
+    @property
+    def loss(self) -> tuple[int, float]:
+        """Sorts from the greatest gain to the greatest loss. Never to start is worse than any wait."""
+        return self.lost or -self.won, self.seconds
 
 
 @dataclass(frozen=True)
 class Gains:
-    name: str
-    baseline: str
-    #: Of the jobs that started in both runs.
     sooner: int
     same: int
     later: int
+    #: The jobs that start only in the baseline, and only in the run.
+    lost: int
+    won: int
     #: For `user`, `group`, `size` and `job`, the changes to show.
     changes: dict[str, list[Change]]
 
     @classmethod
-    def of(cls, run: RunArrays, schedule: Schedule, baseline: RunArrays, baseline_schedule: Schedule) -> "Gains":
-        numbers, ours, theirs = np.intersect1d(
-            run.started["number"], baseline.started["number"], assume_unique=True, return_indices=True
-        )
-        after, before = run.waits()[ours], baseline.waits()[theirs]
-        delays = after - before
-        sooner, later = int((delays <= -_SAME_SECONDS).sum()), int((delays >= _SAME_SECONDS).sum())
-        order = np.argsort(delays, kind="stable")
-        extremes = [*order[: min(sooner, _EXTREME_JOBS)], *order[len(order) - min(later, _EXTREME_JOBS) :]]
-        names = _job_names(run, {int(numbers[index]) for index in extremes})
-        changes = {
-            key: _changes(baseline_schedule.by[key], parts, keep_order=key == "size")
-            for key, parts in schedule.by.items()
-            if key == "user" or len(parts) > 1
-        }
-        changes["job"] = [Change(names[numbers[index]], before[index], after[index]) for index in extremes]
-        return cls(run.name, baseline.name, sooner, len(delays) - sooner - later, later, changes)
+    def of(cls, run: Outcomes, baseline: Outcomes) -> "Gains":
+        overall, sooner, later = Change(), 0, 0
+        parts = {key: defaultdict[str, Change](Change) for key in BREAKDOWNS}
+        jobs: list[Change] = []
+        for ours, theirs in run.paired_with(baseline):
+            before_ms, after_ms = theirs.wait_ms, ours.wait_ms
+            if before_ms is None and after_ms is None:
+                continue
+            overall.add(before_ms, after_ms)
+            for key, part_of in BREAKDOWNS.items():
+                parts[key][part_of(ours)].add(before_ms, after_ms)
+            if before_ms is not None and after_ms is not None:
+                if abs(after_ms - before_ms) < _SAME_MS:
+                    continue
+                sooner += after_ms < before_ms
+                later += after_ms > before_ms
+            jobs.append(Change(_job_name(ours)))
+            jobs[-1].add(before_ms, after_ms)
+            if len(jobs) > 1000:
+                jobs = _extreme_jobs(jobs)
+        changes = {key: _shown(key, each) for key, each in parts.items() if key == "user" or len(each) > 1}
+        changes["job"] = _extreme_jobs(jobs)
+        return cls(sooner, overall.jobs - sooner - later, later, overall.lost, overall.won, changes)
 
 
-def _changes(before: dict[str, Metrics], after: dict[str, Metrics], *, keep_order: bool) -> list[Change]:
-    changes = [
-        Change(part, then, now)
-        for part, metrics in after.items()
-        if part in before and (then := before[part].mean_wait) is not None and (now := metrics.mean_wait) is not None
-    ]
-    if keep_order:
-        return changes
-    changes.sort(key=lambda change: change.seconds)
+def _shown(key: str, parts: dict[str, Change]) -> list[Change]:
+    for name, change in parts.items():
+        change.name = name
+    if key == "size":
+        return [parts[size] for size in sorted(parts, key=size_order)]
+    changes = sorted(parts.values(), key=lambda change: change.loss)
     return changes if len(changes) <= MAX_PARTS else changes[: MAX_PARTS // 2] + changes[-MAX_PARTS // 2 :]
 
 
-def _job_names(run: RunArrays, numbers: set[int]) -> dict[int, str]:
-    return {
-        outcome.number: f"{outcome.job} ({outcome.owner})" if outcome.owner else outcome.job
-        for block in run.outcomes.blocks()
-        for outcome in block
-        if outcome.number in numbers
-    }
+def _extreme_jobs(jobs: list[Change]) -> list[Change]:
+    jobs = sorted(jobs, key=lambda job: job.loss)
+    gains = sum(job.loss < (0, 0) for job in jobs)
+    return jobs[:gains][:_EXTREME_JOBS] + jobs[gains:][-_EXTREME_JOBS:]
+
+
+def _job_name(outcome: Outcome) -> str:
+    return f"{outcome.job} ({outcome.owner})" if outcome.owner else outcome.job

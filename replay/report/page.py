@@ -13,7 +13,7 @@ from matchlog.replay.report.arrays import NONE, RunArrays
 from matchlog.replay.report.charts import OTHERS_COLOR, USER_COLORS, Charts, run_colors
 from matchlog.replay.report.gains import MAX_PARTS, Gains
 from matchlog.replay.report.spelling import duration, shown
-from matchlog.replay.results import Comparison
+from matchlog.replay.results import Comparison, marked
 from matchlog.textfile import FilePath
 from matchlog.version import __version__
 from matchlog.words import count, listed
@@ -34,8 +34,11 @@ def write_report(
     """`outcomes` are in the order of `comparison.schedules()`, each of which has every breakdown."""
     names, schedules = zip(*comparison.schedules(), strict=True)
     by_user = comparison.runs[0].by["user"]
-    users = sorted(by_user, key=lambda user: -by_user[user].utilization)[: len(USER_COLORS)]
-    runs = [RunArrays.of(name, each, users, machines) for name, each in zip(names, outcomes, strict=True)]
+    users = sorted(by_user, key=lambda user: -(by_user[user].utilization or 0))[: len(USER_COLORS)]
+    runs = [
+        RunArrays.of(name, each, users, machines, schedule.starved)
+        for name, schedule, each in zip(names, schedules, outcomes, strict=True)
+    ]
     colors = run_colors(len(runs), comparison.recorded is not None)
     user_colors = list(zip(users, USER_COLORS, strict=False))
     if len(by_user) > len(users):
@@ -50,7 +53,7 @@ def write_report(
         placed=[(run, bool((run.holdings["machine"] != NONE).any())) for run in runs],
         user_colors=user_colors,
         charts=Charts(runs, colors, machines, len(users)),
-        gains=[Gains.of(runs[a], schedules[a], runs[b], schedules[b]) for a, b in _pairs(comparison)],
+        gains=[(names[a], names[b], Gains.of(outcomes[a], outcomes[b])) for a, b in _pairs(comparison)],
     )
     Path(path).write_text(text, encoding="utf-8", errors="replace")
 
@@ -82,7 +85,11 @@ def _environment() -> Environment:
     )
     environment.filters.update(duration=duration, shown=shown, count=count, spelled=_spelled)
     environment.globals.update(
-        version=__version__, MAX_PARTS=MAX_PARTS, MAX_TABLE_PARTS=MAX_TABLE_PARTS, MAX_ROWS=timeline.MAX_ROWS
+        marked=marked,
+        version=__version__,
+        MAX_PARTS=MAX_PARTS,
+        MAX_TABLE_PARTS=MAX_TABLE_PARTS,
+        MAX_ROWS=timeline.MAX_ROWS,
     )
     return environment
 

@@ -37,7 +37,7 @@ INTERNAL = {
     "Outcome": "of",
     "Queue": "first",
     "Run": "entries key",
-    "Schedule": "only_by",
+    "Schedule": "mapped only_by",
     "Trial": "failed",
     "Unstarted": "was_waiting",
 }

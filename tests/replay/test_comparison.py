@@ -70,9 +70,8 @@ def test_percentiles_are_exact_in_memory_and_on_disk(size):
         sample = Sample(scratch)
         for start in range(0, size, 512):
             sample.extend(numbers[start : start + 512])
-        assert sample.percentiles(50, 99, 100) == [
-            sorted(numbers)[math.ceil(size * p / 100) - 1] for p in (50, 99, 100)
-        ]
+        ranks = [math.ceil(size * percent / 100) for percent in (50, 99, 100)]
+        assert sample.at_ranks(ranks) == [sorted(numbers)[rank - 1] for rank in ranks]
 
 
 def test_the_csv_has_each_job_of_each_run_in_the_traces_order(tmp_path):
@@ -128,7 +127,10 @@ def test_what_a_policy_prints_stays_out_of_the_json(table):
 def test_htcondor_reproduces_the_recorded_pool_and_says_how_well():
     result = matchlog("replay", *RECORDING, "-p", "htcondor", "-p", "fcfs", "--json").json
     (model, other), recorded = result["runs"], result["recorded"]
-    error = {key: model[key] / recorded[key] - 1 for key in ("mean_wait", "makespan")}
+    error = {
+        "mean_wait": model["same_jobs"]["mean_wait"] / model["same_jobs"]["recorded_mean_wait"] - 1,
+        "makespan": model["makespan"] / recorded["makespan"] - 1,
+    }
     assert (model["model_error"], other["model_error"]) == (error, None)
     assert abs(error["mean_wait"]) < 0.2
     assert abs(error["makespan"]) < 0.1

@@ -8,17 +8,16 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from matchlog import Plan
 from matchlog.events import Share
 from matchlog.replay import replay
-from matchlog.replay.metrics import BREAKDOWNS, Meter
-from matchlog.replay.outcomes import Outcome, Stint
+from matchlog.replay.metrics import Meter
+from matchlog.replay.outcomes import Outcome, Outcomes, Stint
 from matchlog.replay.report.arrays import RunArrays
-from matchlog.replay.report.gains import Change, Gains
+from matchlog.replay.report.gains import Gains
 from matchlog.replay.report.timeline import IDLE, Rows, paint
-from matchlog.replay.results import Schedule
 from matchlog.replay.scratch import Scratch
 from support.browser import chromium
 from support.pools import machine
@@ -31,10 +30,10 @@ NAMES = ["<script>alert(1)</script>", "=1+1", '"><img src=x>', "</svg>$\\frac$",
 @pytest.fixture
 def measured():
     def measure(*outcomes, machines=MACHINES):
-        meter = Meter(scratch, BREAKDOWNS, keep=True)
+        kept, meter = Outcomes(scratch), Meter(scratch)
+        kept.extend(outcomes)
         meter.extend(outcomes)
-        schedule = Schedule(**asdict(meter.metrics(3)), by=meter.breakdowns(3))
-        return RunArrays.of("run", meter.outcomes, ["ann"], machines), schedule
+        return RunArrays.of("run", kept, ["ann"], machines, 0), meter.metrics(3)
 
     with closing(Scratch()) as scratch:
         yield measure
@@ -78,15 +77,44 @@ def test_the_timeline_of_a_large_pool_is_as_full_as_the_pool(measured, count, cp
     assert (grid != IDLE).mean() == pytest.approx(0.25, abs=0.02)
 
 
-def test_who_gains_and_who_loses(measured):
-    before = measured(outcome(0, "ann", 0, 9), outcome(1, "bob", 9, 12), outcome(2, "ann", 12, 13))
-    after = measured(outcome(1, "bob", 0, 3), outcome(0, "ann", 3, 12), outcome(2, "ann", 12, 13))
-    gains = Gains.of(*after, *before)
-    assert (gains.sooner, gains.same, gains.later) == (1, 1, 1)
-    assert gains.changes == {
-        "user": [Change("bob", 9, 0), Change("ann", 6, 7.5)],
-        "job": [Change("j1 (bob)", 9, 0), Change("j0 (ann)", 0, 3)],
-    }
+def gains_of(run, baseline):
+    with closing(Scratch()) as scratch:
+        ours, theirs = Outcomes(scratch), Outcomes(scratch)
+        ours.extend(run)
+        theirs.extend(baseline)
+        gains = Gains.of(ours, theirs)
+    rows = {key: [(c.name, c.before, c.after, c.lost, c.won) for c in each] for key, each in gains.changes.items()}
+    return (gains.won, gains.sooner, gains.same, gains.later, gains.lost), rows
+
+
+def never(number, owner):
+    return Outcome(number, f"j{number}", owner, "", 1, 0, None, 5000, 0, (), "idle")
+
+
+def test_who_gains_and_who_loses():
+    before = [outcome(0, "ann", 0, 9), outcome(1, "bob", 9, 12), outcome(2, "ann", 12, 13)]
+    after = [outcome(1, "bob", 0, 3), outcome(0, "ann", 3, 12), outcome(2, "ann", 12, 13)]
+    assert gains_of(after, before) == (
+        (0, 1, 1, 1, 0),
+        {
+            "user": [("bob", 9, 0, 0, 0), ("ann", 6, 7.5, 0, 0)],
+            "job": [("j1 (bob)", 9, 0, 0, 0), ("j0 (ann)", 0, 3, 0, 0)],
+        },
+    )
+
+
+def test_a_job_that_never_starts_loses_most_and_is_in_neither_mean():
+    before = [outcome(0, "bob", 2, 3), outcome(1, "bob", 90, 91), outcome(2, "ann", 0, 1), never(3, "eve")]
+    after = [outcome(0, "bob", 1, 2), never(1, "bob"), outcome(2, "ann", 50, 51), outcome(3, "eve", 7, 8)]
+    counts, rows = gains_of([*after, outcome(4, "unrecorded", 0, 1)], before)
+    assert counts == (1, 1, 0, 1, 1)
+    assert rows["user"] == [("eve", None, None, 0, 1), ("ann", 0, 50, 0, 0), ("bob", 2, 1, 1, 0)]
+    assert [row[0] for row in rows["job"]] == ["j3 (eve)", "j0 (bob)", "j2 (ann)", "j1 (bob)"]
+
+
+def test_a_job_that_never_starts_stays_in_the_queue_after_its_run_ends(measured):
+    run, _ = measured(never(0, "ann"))
+    assert run.queue(np.linspace(0, 30_000, 4)) == pytest.approx([1, 1, 1])
 
 
 @pytest.fixture(scope="module")
