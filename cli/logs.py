@@ -79,7 +79,7 @@ def why(
     if json:
         print_json(result)
         return
-    say(f"Job {result.job} is {result.status}, as of {instant(round(result.time * 1000))}.")
+    say(f"Job {result.job} is {result.status}, as of {instant(round(result.time * 1000))}.", *result.notes)
     say(*(f"  {line}" for line in result.story))
     for cycle in result.cycles:
         verb = "would have " * cycle.shadow + ("placed it" if cycle.placed else "left it waiting")

@@ -5,21 +5,26 @@ from itertools import islice
 from msgspec import Struct
 
 from matchlog.errors import MatchlogError
-from matchlog.events.fold import Fact, facts
+from matchlog.events.fold import Fact, apply
 from matchlog.events.logs import LogSource, using
-from matchlog.events.model import COMPLETED, FOREVER, IDLE, MATCHED, RUNNING, Job
+from matchlog.events.model import FOREVER, IDLE
 from matchlog.events.state import PoolState
 from matchlog.events.vocabulary import CycleCompleted
 from matchlog.policies import Plan
 from matchlog.policies.reasons import Notes, Reason
-from matchlog.replay.describe import describe_shares
-from matchlog.replay.listing import is_called
 from matchlog.replay.rerun import Cast, outcome, source_change
+from matchlog.replay.story import Origin, Story
 from matchlog.runtime.actors import negotiator
 from matchlog.runtime.failures import PolicyFailed
 from matchlog.runtime.follower import Follower
 from matchlog.runtime.loading import PolicySource
-from matchlog.words import count, instant, seconds
+from matchlog.words import instant, seconds
+
+_ORIGIN_NOTES = {
+    "simulation": "This log is a simulation, not what a real pool did.",
+    "dumps": "This log is one simulated cycle over a pool's dumps. The real negotiator did not run it.",
+    "htcondor": "This log polls an HTCondor pool. Holds, releases, evictions and removals are dated when first seen.",
+}
 
 
 class CycleAccount(Struct, frozen=True):
@@ -38,7 +43,7 @@ class CycleAccount(Struct, frozen=True):
 
 class Explanation(Struct, frozen=True):
     job: str
-    #: The job's status at `time`, which is the time asked about or else the end of the log.
+    #: The job's status at `time`, which is the time asked about, or the end of the log if that comes first.
     status: str
     time: float
     #: What had happened to it by then, a sentence for each step.
@@ -47,7 +52,10 @@ class Explanation(Struct, frozen=True):
     cycles: list[CycleAccount]
     expected_start: float | None
     #: For a waiting job that no cycle has seen, as in the log of `condor record`: what any policy would run into.
-    obstacles: list[Reason] = []
+    obstacles: list[Reason]
+    origin: Origin
+    #: What the log cannot tell, in sentences.
+    notes: list[str]
 
 
 def why(job: str | int, log: LogSource, *policies: PolicySource, at: float | None = None) -> Explanation:
@@ -55,18 +63,19 @@ def why(job: str | int, log: LogSource, *policies: PolicySource, at: float | Non
     if at is not None and not abs(at) * 1000 < FOREVER:
         raise MatchlogError(f"{at} is not a time that a log can hold")
     with using(log) as opened:
-        story = _Story(str(job))
+        story, state = Story(str(job)), PoolState()
         until_ms = FOREVER if at is None else round(at * 1000)
-        state = PoolState()
         position, time_ms, start_ms = 0, 0, None
-        for fact in facts(opened.entries(), state):
+        for entry in opened.entries():
+            fact = apply(state, entry)
             if fact.time_ms > until_ms and story.job is not None:
+                time_ms = until_ms
                 break
-            story.take(fact)
+            story.take(fact, state, entry.writer)
             if story.job is not None:
                 if story.job.submitted_ms > until_ms:
-                    submitted = instant(story.job.submitted_ms)
-                    raise MatchlogError(f"job {job} was not submitted until {submitted}, after {instant(until_ms)}")
+                    arrived = f"{'seen' if story.is_observed else 'submitted'} until {instant(story.job.submitted_ms)}"
+                    raise MatchlogError(f"job {job} was not {arrived}, after {instant(until_ms)}")
                 reservation = state.reservations.get(story.job.id)
                 position, time_ms, start_ms = fact.position, fact.time_ms, reservation.start_ms if reservation else None
         if story.job is None:
@@ -77,68 +86,27 @@ def why(job: str | int, log: LogSource, *policies: PolicySource, at: float | Non
         if story.job.status is IDLE and not cycles:
             _advance(follower, position)
             obstacles = Plan(follower.history).why_not(follower.state.jobs[story.job.id])
-    time = seconds(time_ms if at is None else until_ms)
+    notes = [_ORIGIN_NOTES[story.origin]] if story.origin in _ORIGIN_NOTES else []
+    if at is not None and time_ms < until_ms:
+        notes.append(f"The log ends at {instant(time_ms)}, and says nothing of {instant(until_ms)}.")
     expected = None if start_ms is None else seconds(start_ms)
-    return Explanation(story.job.id, story.job.status.value, time, story.lines, cycles, expected, obstacles)
+    return Explanation(
+        story.job.id,
+        story.job.status.value,
+        seconds(time_ms),
+        story.lines,
+        cycles,
+        expected,
+        obstacles,
+        story.origin,
+        notes,
+    )
 
 
 def _advance(follower: Follower, position: int) -> None:
     reached = follower.state.position
     for entry in islice(follower.log.entries(reached), position - reached):
         follower.apply(entry)
-
-
-class _Story:
-    def __init__(self, job_id: str) -> None:
-        self._id = job_id
-        self.job: Job | None = None
-        self.lines: list[str] = []
-        self.cycles: list[Fact] = []
-
-    def take(self, fact: Fact) -> None:
-        event, before = fact.event, self.job
-        if type(event) is CycleCompleted and not fact.refusal and before and before.status is IDLE:
-            is_placed = any(match.job == before.id for match in event.matches)
-            if event.read >= before.position:
-                self.cycles = [*self.cycles[-1:], fact] if is_placed else [fact]
-        for job in fact.jobs:
-            if self._is_about(job):
-                self.job = job
-                if line := _step(before if before and before.position == job.position else None, job, fact):
-                    self.lines.append(f"{instant(fact.time_ms)}: {line}")
-
-    def _is_about(self, job: Job) -> bool:
-        if job.id == self._id:
-            return True
-        if not is_called(job, self._id):
-            return False
-        if self.job is None or self.job.id == job.id:
-            return True
-        if self.job.schedd != job.schedd:
-            raise MatchlogError(f"{self._id} could mean job {self.job.id} or job {job.id}: give the whole id")
-        return False
-
-
-def _step(before: Job | None, job: Job, fact: Fact) -> str | None:
-    because = f": {job.reason}" if job.reason else ""
-    if before is None:
-        owner = f" by user {job.owner}" if job.owner else ""
-        estimate = "no estimate" if job.estimate_ms >= FOREVER else f"an estimate of {seconds(job.estimate_ms):,} s"
-        return f"submitted{owner}, for {count(job.cpus, 'core')}, with {estimate}"
-    if job.status is before.status:
-        return job.reason if job.reason != before.reason else None
-    if job.status is RUNNING:
-        waited_ms = max(job.started_ms - job.submitted_ms, 0)  # A recorded job can have started before it was seen.
-        waited = "" if before.first_started_ms is not None else f", after {seconds(waited_ms):,} s"
-        return f"started on {describe_shares(job.shares)}{waited}"
-    if job.status is COMPLETED:
-        how = f"was killed by signal {job.signal}" if job.signal else f"exited with code {job.exit_code}"
-        return f"{how}, after {seconds(fact.time_ms - job.started_ms):,} s"
-    if job.status is MATCHED and job.match and job.match.victims:
-        return f"matched, evicting job {', '.join(job.match.victims)}"
-    if job.shares:
-        return None
-    return f"back in the queue{because}" if job.status is IDLE else f"{job.status.value}{because}"
 
 
 def _account(follower: Follower, cast: Cast, job_id: str, fact: Fact) -> CycleAccount:

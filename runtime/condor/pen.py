@@ -10,6 +10,7 @@ from matchlog.events.logs import Log, LogUnavailable
 from matchlog.events.model import FOREVER
 from matchlog.events.rules.leases import NEGOTIATOR
 from matchlog.events.snapshot import read_snapshots
+from matchlog.events.state import PoolState
 from matchlog.events.vocabulary import Event, LeaseEnded, LeaseRenewed
 from matchlog.runtime.follower import Follower
 
@@ -17,6 +18,12 @@ _MARK = "condor:"
 _BATCH_EVENTS = 5_000
 #: The waits before each new try of an append. After the last the run ends, and a new one carries on from the log.
 _RETRY_SECONDS = (0.1, 0.5, 1, 2, 5, 10, 10, 30)
+
+
+def is_bridged(state: PoolState) -> bool:
+    """Whether the state is that of an HTCondor pool's log."""
+    lease = state.leases.get(NEGOTIATOR)
+    return lease is not None and lease.holder.startswith(_MARK)
 
 
 class Pen:
@@ -28,7 +35,7 @@ class Pen:
             pass
         state = self.follower.state
         lease = state.leases.get(NEGOTIATOR)
-        if state.position and not (lease and lease.holder.startswith(_MARK)):
+        if state.position and not is_bridged(state):
             raise MatchlogError(f"{log.name} is not the log of an HTCondor pool: give --log a new one")
         ended_ms = state.now_ms
         ending = [LeaseEnded(NEGOTIATOR, lease.position, "another process took over")] if lease else []

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from matchlog import MatchlogError
 from matchlog import replay as api
 from matchlog.cli.options import parse_time
-from matchlog.events import JobExited, MemoryLog
+from matchlog.events import JobExited, JobObserved, MemoryLog, Share
+from matchlog.runtime.condor.pen import Pen
 from support.commands import matchlog
 from support.pools import job, machine, running, simulate
 from support.traces import write_swf
@@ -112,3 +113,52 @@ def test_a_job_that_no_cycle_has_seen_is_told_what_it_would_run_into():
     assert (reason.kind, reason.jobs) == ("resources", ("busy",))
     log.append([JobExited("busy", 1, "m")])
     assert api.why("late", log).obstacles == []
+
+
+def test_a_replay_is_called_a_simulation_and_a_live_pool_is_not(why):
+    assert "This log is a simulation" in why(5).out
+    log = MemoryLog()
+    log.append([machine("m"), job("1")])
+    live = api.why("1", log)
+    assert (why(5, "--json").json["origin"], live.origin, live.notes) == ("simulation", "live", [])
+
+
+def test_a_time_past_the_end_of_the_log_is_not_spoken_for(why):
+    assert why(5, "--at", 9999).out.startswith("Job 5 is completed, as of t=310.")
+    assert "The log ends at t=310, and says nothing of t=9999." in why(5, "--at", 9999).out
+    assert "log ends" not in why(5, "--at", 310).out + why(5, "--at", 309).out
+
+
+DUMPED = {
+    "QDate = 1000; JobCurrentStartDate = 1040": ["t=1000: submitted by", "t=1040: started on s (1 core), after 40 s"],
+    "QDate = 1000": ["t=1000: submitted by", "t=1600: seen already running on s"],
+    "JobCurrentStartDate = 1040": ["t=1600: first seen, submitted earlier", "t=1040: started on s (1 core)"],
+}
+
+
+@pytest.mark.parametrize(("times", "story"), DUMPED.items())
+def test_the_time_of_a_dump_is_only_when_its_jobs_were_seen(tmp_path, times, story):
+    slots, jobs, log = tmp_path / "status", tmp_path / "queue", tmp_path / "cycle.db"
+    slots.write_text('[Name = "s"; Cpus = 1; State = "Claimed"]')
+    jobs.write_text(f'[ClusterId = 1; ProcId = 0; Owner = "ann"; JobStatus = 2; RemoteHost = "s"; {times}]')
+    api.negotiate(slots, jobs, now=1600, log=log)
+    told = api.why("1.0", log)
+    assert told.origin == "dumps"
+    assert [line[: len(start)] for line, start in zip(told.story, story, strict=True)] == story
+    with pytest.raises(MatchlogError, match="was not seen until t=1600"):
+        api.why("1.0", log, at=1200)
+
+
+@pytest.mark.parametrize(
+    ("exited", "ending"),
+    [({"ended_ms": 1_100_000}, "t=1100: exited with code 0, after 60 s"), ({"reason": "gone"}, "to have ended: gone")],
+)
+def test_a_recorded_pools_job_has_htcondors_own_times(exited, ending):
+    log = MemoryLog()
+    seen = [machine("m"), replace(job("1.0"), attrs={"qdate": "1000"})]
+    seen += [JobObserved("1.0", (Share("m", 1),), started_ms=1_040_000), JobExited("1.0", 1, "m", **exited)]
+    Pen(log).append(seen)
+    submitted, started, ended = api.why("1.0", log).story
+    assert submitted.startswith("t=1000: submitted") and "first seen at" in submitted
+    assert started == "t=1040: started on m (1 core), after 40 s"
+    assert ended.endswith(ending)
