@@ -99,7 +99,7 @@ def speculate(
         f"user{number}": list(_plan(Random(f"{seed}:{number}"), results, run, think, batch, change))
         for number in range(1, users + 1)
     }
-    return Speculation(users * results, [_run(plans, cpus, seed, *trial) for trial in trials])
+    return Speculation(int(users * results), [_run(plans, cpus, seed, *trial) for trial in trials])
 
 
 def _plan(random: Random, results: int, run: float, think: float, most_jobs: int, change: float) -> Iterator[_Batch]:
@@ -128,7 +128,7 @@ def _run(
                     users[job.owner].receive(job.id, fact.time_ms)
 
         journal.watchers.append(deliver)
-        pool.run([MachineAdvertised("pool", cpus)], [])
+        pool.run([MachineAdvertised("pool", int(cpus))], [])
         digest = log.head().digest
     if stuck := next((user.awaited for user in users.values() if user.awaited), None):
         raise MatchlogError(f"policy {policy} never started job {stuck}, which its owner needed")

@@ -15,7 +15,7 @@ from matchlog.errors import MatchlogError
 from matchlog.events.vocabulary import PolicyChosen
 from matchlog.policies import Policy
 from matchlog.runtime.policy_code import find_function, source_of
-from matchlog.runtime.policy_options import Options, parse_value
+from matchlog.runtime.policy_options import Options, fingerprint, literal, plain
 from matchlog.version import __version__
 from matchlog.words import suggestion
 
@@ -36,7 +36,7 @@ class NamedPolicy(Struct, frozen=True):
     built_in: bool
 
     def chosen(self, seed: int = 0) -> PolicyChosen:
-        return PolicyChosen(self.name, self.options, self.source_hash, self.built_in, __version__, seed)
+        return PolicyChosen(self.name, self.options, self.source_hash, self.built_in, __version__, plain(seed))
 
     def __str__(self) -> str:
         return spelled(self.name, self.options)
@@ -58,7 +58,8 @@ def load_policy(source: PolicySource) -> NamedPolicy:
             raise MatchlogError(f"a policy is a name or a function, not {source!r:.60}")
         if isinstance(source, partial) and source.args:
             raise MatchlogError(f"policy {_name_of(source.func)}: bind options by keyword, so that the log has them")
-        function, options = (source.func, source.keywords) if isinstance(source, partial) else (source, {})
+        function, given = (source.func, source.keywords) if isinstance(source, partial) else (source, {})
+        options = {key: plain(value) for key, value in given.items()}
         return _bind(function, _name_of(function), options, {key: _spell(value) for key, value in options.items()})
     name, *parts = (part.strip() for part in re.split(r",(?=\s*\w+\s*(?:=|,|$))", source))
     for part in parts:
@@ -114,8 +115,9 @@ def _bind(
 
 def _spell(value: object) -> str:
     if callable(value):
-        return _name_of(value)
-    return value if isinstance(value, str) and parse_value(value) == value else repr(value)
+        return _name_of(value) + ("" if hasattr(value, "__qualname__") else fingerprint(value))
+    text = literal(value)
+    return type(value).__name__ + fingerprint(value) if text is None else text
 
 
 def _name_of(function: Any) -> str:

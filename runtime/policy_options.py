@@ -2,8 +2,10 @@
 
 import ast
 import inspect
+import pickle
 import re
 from collections.abc import Callable
+from hashlib import sha256
 from numbers import Real
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
@@ -67,7 +69,8 @@ class Options:
             return "" if isinstance(value, bool) else "true or false"
         if isinstance(default, int | float) or origins in ({int}, {float}, {int, float}):
             return "" if isinstance(value, Real) or (value is None and NoneType in self._hinted(key)) else "a number"
-        if (callable(default) or origins == {Callable}) and not callable(value):
+        is_hook = (callable(default) and default is not inspect.Parameter.empty) or origins == {Callable}
+        if is_hook and not callable(value):
             return "a function, as file.py:function"
         choices = [choice for kind in kinds for choice in get_args(kind)]
         return " or ".join(map(str, choices)) if origins == {Literal} and value not in choices else ""
@@ -85,6 +88,26 @@ class Options:
         except (NameError, TypeError):  # Annotations may name what is imported only for type checkers.
             return ()
         return get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,) if hint else ()
+
+
+def plain(value: Any) -> Any:
+    """One of NumPy's numbers as Python's, and anything else as it is."""
+    return value.item() if getattr(value, "shape", None) == () else value
+
+
+def literal(value: object) -> str | None:
+    """The text that `parse_value` reads as the value, if there is one."""
+    if isinstance(value, str):
+        return value if parse_value(value) == value else repr(value)
+    return None if isinstance(parse_value(text := repr(value)), str) else text
+
+
+def fingerprint(value: object) -> str:
+    """Tells apart values that have no literal. Their `repr` may leave out the middle, or hold an address."""
+    try:
+        return f"#{sha256(pickle.dumps(value, protocol=5)).hexdigest()[:8]}"
+    except (pickle.PicklingError, TypeError, AttributeError):
+        return ""
 
 
 def parse_value(text: str) -> object:
