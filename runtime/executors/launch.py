@@ -2,21 +2,38 @@
 
 import os
 import re
+import tempfile
+from pathlib import PurePath
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from matchlog.events.model import Command, Job
+from matchlog.events.model import Command, Job, Transfer
 from matchlog.runtime.actors.daemons.orders import Run
 from matchlog.runtime.executors.accounts import Accounts
 from matchlog.runtime.executors.filling import filled_in
-from matchlog.runtime.secrets import without_secrets
 
 #: HTCondor's mark for where a member's rank goes.
 RANK_MARK = "#pArAlLeLnOdE#"
 #: All that a job inherits from the startd.
 _INHERITED = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ")
 _FILE_MACRO = re.compile(r"\$\((cluster|process|node)\)", re.IGNORECASE)
+_SCRATCH_VARIABLES = ("_CONDOR_SCRATCH_DIR", "TMPDIR", "TMP", "TEMP")
+
+
+class Files(Struct, frozen=True):
+    """A `Transfer` for one run."""
+
+    #: Where relative paths start.
+    iwd: str
+    #: Empty if the program is not copied.
+    executable: str
+    inputs: list[str]
+    outputs: list[str] | None
+    remaps: dict[str, str]
+    preserve_relative_paths: bool
+    success_exit_code: int | None
+    #: Where an evicted run's outputs wait for the next run. Empty if they are not kept.
+    spool: str
 
 
 class Launch(Struct, frozen=True):
@@ -26,7 +43,14 @@ class Launch(Struct, frozen=True):
     stdin: str
     stdout: str
     stderr: str
-    truncate: bool
+    #: Names this attempt among all that may write to the same files.
+    attempt: str
+    #: For the path of each of those two outputs, how many of the gang's members write to it.
+    sharers: dict[str, int]
+    #: The folder to make for it, if any.
+    scratch: str
+    #: With this it runs in `scratch`, and without it in `cwd`.
+    transfer: Files | None
     #: The user, group and further groups to change to.
     ids: tuple[int, int, list[int]] | None
     #: Whether to enter the folder and open the files before changing user, as `sudo -u nobody job > out` would.
@@ -36,27 +60,64 @@ class Launch(Struct, frozen=True):
 def launch_of(run: Run, accounts: Accounts) -> Launch:
     job, account = run.job, accounts.for_owner(run.job.owner)
     assert isinstance(job.task, Command) and job.match is not None
-    command = filled_in(job.task, job.match.attrs)
+    task = filled_in(job.task, job.match.attrs)
+    command = command_of(task, run.rank)
+    # HTCondor gives every job a scratch folder, and scripts that are written for it count on that.
+    is_htcondors = command.transfer is not None or "jobuniverse" in job.attrs
+    scratch = f"{tempfile.gettempdir()}/matchlog-{os.urandom(8).hex()}" if is_htcondors else ""
     env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
     env |= {"HOME": account.home, "USER": account.name, "LOGNAME": account.name, "OMP_NUM_THREADS": str(run.cpus)}
-    env |= {name: _ranked(value, run) for name, value in without_secrets(command.env).items()}
-    stdin, stdout, stderr = (_path(text, run) for text in (command.stdin, command.stdout, command.stderr))
-    # Members that share a file would wipe out each other's first lines.
-    shares_a_file = run.size > 1 and any(
-        text and _path(text, run) == _path(text, replace(run, rank=-1)) for text in (command.stdout, command.stderr)
-    )
+    env |= dict.fromkeys(_SCRATCH_VARIABLES, scratch) if scratch else {}
+    env |= {name: _ranked(value, run) for name, value in command.env.items()}
+    argv = [_ranked(word, run) for word in command.argv]
+    files = command.transfer and _files(command.transfer, command, run)
+    if files and files.executable:
+        argv[0] = f"{scratch}/{PurePath(files.executable).name}"
     changes_user = account.uid != accounts.own.uid
     return Launch(
-        [_ranked(word, run) for word in command.argv],
+        argv,
         env | _placement(run),
         _ranked(command.cwd, run),
-        stdin,
-        stdout,
-        stderr,
-        truncate=not shares_a_file,
+        *(_path(text, run) for text in (command.stdin, command.stdout, command.stderr)),
+        attempt=f"{job.submitted_ms}/{job.position}/{job.attempt}",
+        sharers={_path(text, run): _sharers(task, path, run) for path, text in _streams(command).items()},
+        scratch=scratch,
+        transfer=files,
         ids=(account.uid, account.gid, account.groups) if changes_user else None,
         opens_first=changes_user and accounts.is_private and job.owner == accounts.own.name,
     )
+
+
+def command_of(task: Command, rank: int) -> Command:
+    """What one member of a gang runs."""
+    return task.from_rank.get(max((first for first in task.from_rank if first <= rank), default=0), task)
+
+
+def _files(transfer: Transfer, command: Command, run: Run) -> Files:
+    iwd, job = _ranked(command.cwd, run), run.job
+    return Files(
+        iwd,
+        _ranked(command.argv[0], run) if transfer.executable else "",
+        [_ranked(name, run) for name in transfer.inputs],
+        None if transfer.outputs is None else [_ranked(name, run) for name in transfer.outputs],
+        {_ranked(old, run): _ranked(new, run) for old, new in transfer.remaps.items()},
+        transfer.preserve_relative_paths,
+        transfer.success_exit_code,
+        f"{iwd}/.matchlog-spool-{job.position}-{job.submitted_ms}-{run.rank}" if transfer.on_evict else "",
+    )
+
+
+def _streams(command: Command) -> dict[PurePath, str]:
+    """The files that take its output and errors, each once, with the way that it is written."""
+    return {PurePath(command.cwd, text): text for text in (command.stderr, command.stdout) if text}
+
+
+def _sharers(task: Command, path: PurePath, run: Run) -> int:
+    if run.size == 1 or RANK_MARK in str(path) or "$(node)" in str(path).lower():
+        return 1
+    firsts = [0, *sorted(task.from_rank)]
+    spans = zip(firsts, [*firsts[1:], run.size], strict=True)
+    return sum(end - first for first, end in spans if path in _streams(task.from_rank.get(first, task)))
 
 
 def _ranked(text: str, run: Run) -> str:

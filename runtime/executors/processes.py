@@ -14,14 +14,17 @@ from pathlib import Path
 import msgspec
 import trio
 
+from matchlog.events.model import HELD, IDLE, REMOVED, Command
 from matchlog.runtime.actors.daemons.orders import Cause, Ending, KeepAlive, Order, Run, Start, Stop
 from matchlog.runtime.executors.accounts import Accounts
-from matchlog.runtime.executors.launch import Launch, launch_of
+from matchlog.runtime.executors.launch import Launch, command_of, launch_of
 from matchlog.runtime.secrets import redacted
 
 _WATCHDOG = "import sys; sys.path.append(sys.argv[1]); from watchdog.watch import main; main()"
 _COMMAND = [sys.executable, "-I", "-S", "-B", "-X", "utf8", "-c", _WATCHDOG, str(Path(__file__).parent)]
 _EXIT_SECONDS = 10
+#: As in HTCondor, the most that a job may ask for between the signal to stop and KILL.
+_MACHINE_MAX_VACATE_SECONDS = 600
 _ORDERS_PER_SEND = 16
 
 
@@ -38,6 +41,7 @@ class ProcessExecutor:
         self._is_needed = trio.Event()
         #: The runs that the watchdog has been given, with the process group of each that it has started.
         self._groups: dict[str, int | None] = {}
+        self._commands: dict[str, Command] = {}
         self._hints: dict[str, str] = {}
         self._known_owners: set[str] = set()
 
@@ -111,17 +115,27 @@ class ProcessExecutor:
             case KeepAlive():
                 message: tuple[object, ...] = ("lease", order.until_ms / 1000)
             case Stop():
-                message = ("stop", order.key, self._grace)
+                message = ("stop", order.key, *self._terms(order))
             case Start(run):
                 self._groups[run.key] = None
                 message = ("start", run.key, msgspec.to_builtins(await self._launch(run)))
         return json.dumps(message).encode() + b"\n"
+
+    def _terms(self, order: Stop) -> tuple[float, int, bool]:
+        """The seconds that a run has to stop, the signal that asks it to, and whether it will run again."""
+        command = self._commands.get(order.key, Command(()))
+        grace = self._grace if command.max_vacate_ms is None else command.max_vacate_ms / 1000
+        name = {REMOVED: command.remove_kill_sig, HELD: command.hold_kill_sig}.get(order.fate) or command.kill_sig
+        number = signal.Signals.__members__.get(name, signal.SIGTERM)
+        return min(grace, max(self._grace, _MACHINE_MAX_VACATE_SECONDS)), number, order.fate in (IDLE, HELD)
 
     async def _launch(self, run: Run) -> Launch:
         if run.job.owner not in self._known_owners:
             await trio.to_thread.run_sync(self._accounts.for_owner, run.job.owner, abandon_on_cancel=True)
             self._known_owners.add(run.job.owner)
         launch = launch_of(run, self._accounts)
+        assert isinstance(run.job.task, Command)
+        self._commands[run.key] = command_of(run.job.task, run.rank)
         if launch.ids is not None:
             name = self._accounts.for_owner(run.job.owner).name
             if name != run.job.owner:
@@ -139,9 +153,10 @@ class ProcessExecutor:
                     else:
                         self._end(key, Cause(details[0]), *details[1:])
 
-    def _end(self, key: str, cause: Cause, exit_code: int, number: int, reason: str) -> None:
+    def _end(self, key: str, cause: Cause, exit_code: int, number: int, reason: str, *hold_codes: int) -> None:
         del self._groups[key]
+        self._commands.pop(key, None)
         hint = self._hints.pop(key, "")
         may_lack_rights = cause is Cause.JOB_FAULT or (cause is Cause.EXITED and exit_code != 0)
         reason = "; ".join(filter(None, [redacted(reason), hint * may_lack_rights]))
-        self._report(Ending(key, cause, exit_code, number, reason))
+        self._report(Ending(key, cause, exit_code, number, reason, *hold_codes))

@@ -52,7 +52,7 @@ def children(pid: int) -> list[int]:
         return _children_by_search(pid)
     found: list[int] = []
     with suppress(OSError):
-        for task in os.listdir(f"/proc/{pid}/task"):  # noqa: PTH208 (pathlib would slow every start)
+        for task in os.listdir(f"/proc/{pid}/task"):
             found += map(int, _read(f"/proc/{pid}/task/{task}/children").split())
     return found
 
@@ -60,7 +60,7 @@ def children(pid: int) -> list[int]:
 def _children_by_search(pid: int) -> list[int]:
     """For kernels that do not list a process's children."""
     found = []
-    for name in filter(str.isdigit, os.listdir("/proc")):  # noqa: PTH208
+    for name in filter(str.isdigit, os.listdir("/proc")):
         with suppress(OSError, IndexError):
             if int(_read(f"/proc/{name}/stat").rpartition(b")")[2].split()[1]) == pid:
                 found.append(int(name))
@@ -68,5 +68,5 @@ def _children_by_search(pid: int) -> list[int]:
 
 
 def _read(path: str) -> bytes:
-    with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+    with open(path, "rb", buffering=0) as file:
         return file.readall()

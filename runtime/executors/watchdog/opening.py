@@ -1,13 +1,16 @@
 """Opening a job's folder and files, as its own user or, with care, as root."""
 
 import errno
+import fcntl
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 O_PATH = getattr(os, "O_PATH", os.O_RDONLY)
 _MOST_LINKS = 40
+
+Opener = Callable[[str, int], int]
 
 
 @contextmanager
@@ -20,6 +23,34 @@ def closing(descriptor: int) -> Iterator[int]:
 
 def open_plainly(path: str, flags: int, folder: int | None = None) -> int:
     return os.open(path, flags | os.O_NOCTTY, 0o666, dir_fd=folder)
+
+
+def empty_once(descriptor: int, path: str, opener: Opener, attempt: str, sharers: int) -> None:
+    """Empty a file for the first of the gang's members that share it, and not for the rest.
+
+    They start in any order and on any machine. So they count themselves in a file beside it, which the last removes.
+    """
+    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+        return
+    if sharers == 1:
+        os.ftruncate(descriptor, 0)
+        return
+    parent, name = os.path.split(path)
+    name = f".{name}.members"
+    with (
+        closing(opener(f"{parent or '.'}/", O_PATH)) as folder,
+        closing(open_plainly(name, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, folder)) as counter,
+    ):
+        fcntl.lockf(counter, fcntl.LOCK_EX)
+        heading = f"{attempt}\n".encode()
+        if os.pread(counter, len(heading), 0) != heading:
+            os.ftruncate(descriptor, 0)
+            os.ftruncate(counter, 0)
+            os.write(counter, heading)
+        size = os.fstat(counter).st_size
+        os.pwrite(counter, b"+", size)
+        if size + 1 - len(heading) == sharers:
+            os.unlink(name, dir_fd=folder)
 
 
 def open_warily(path: str, flags: int) -> int:

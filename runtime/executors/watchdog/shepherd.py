@@ -3,9 +3,10 @@
 Forking Python for every job would cost several times what a short job does, so a shepherd uses `posix_spawn` and serves
 again. A launch that blocks, on a FIFO or a dead file server, holds up only its shepherd. For each launch it answers
 
-    ["started", pid] and then ["exited", wait_status, is_alone],   or   ["failed", cause, reason]
+    ["started", pid, catalog] and then ["exited", wait_status, is_alone],   or   ["failed", cause, reason, ...]
 
-If a job leaves processes behind, its shepherd is not alone, and takes no more jobs.
+If a job leaves processes behind, its shepherd is not alone, and takes no more jobs. Shepherds also carry out the steps
+that follow a run in a scratch folder, and answer each with "exited" or "failed".
 """
 
 # ruff: noqa: TID251 (it runs apart from matchlog, so its imports are relative)
@@ -14,15 +15,18 @@ import errno
 import json
 import os
 import signal
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from . import kernel
+from . import kernel, sandbox
 from .line import encoded
-from .opening import O_PATH, closing, open_plainly, open_warily
+from .opening import O_PATH, Opener, closing, empty_once, open_plainly, open_warily
+from .sandbox import Catalog, TransferError
 
-#: The host is out of processes, memory or descriptors, or its disk or mount is broken.
-_MACHINE_ERRORS = (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EIO, errno.ESTALE)
+RUN, COPY_OUT, SAVE, DISCARD, CLEAN = "run", "copy out", "save to spool", "discard spool", "clean"
+
+#: The host is out of memory or descriptors, or its disk or mount is broken.
+_MACHINE_ERRORS = (errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EIO, errno.ESTALE)
 
 
 class Launch:
@@ -34,9 +38,21 @@ class Launch:
     stdin: str
     stdout: str
     stderr: str
-    truncate: bool
+    attempt: str
+    sharers: dict[str, int]
+    scratch: str
+    transfer: sandbox.Transfer | None
     ids: tuple[int, int, list[int]] | None
     opens_first: bool
+
+
+def launch_from(fields: dict[str, object]) -> Launch:
+    launch = Launch()
+    vars(launch).update(fields)
+    if isinstance(files := fields["transfer"], dict):
+        launch.transfer = sandbox.Transfer()
+        vars(launch.transfer).update(files)
+    return launch
 
 
 def serve(channel: int) -> None:
@@ -48,16 +64,19 @@ def serve(channel: int) -> None:
             signal.pthread_sigmask(signal.SIG_SETMASK, ())
             if not (line := lines.readline()):
                 return
-            launch = Launch()
-            vars(launch).update(json.loads(line)[0])
+            step, fields, catalog, exit_code = json.loads(line)
             try:
-                pid = _launch(launch, tripwire)
-            except (OSError, ValueError) as error:
+                if step != RUN:
+                    after_run(step, launch_from(fields), catalog, exit_code)
+                    os.write(channel, encoded("exited", 0, True))
+                    continue
+                pid, catalog = _launch(launch_from(fields), tripwire)
+            except (OSError, ValueError, TransferError) as error:
                 _let_go(nothing)
-                os.write(channel, encoded("failed", _cause(error), describe(error)))
+                os.write(channel, encoded("failed", *_failure(error)))
                 continue
             _let_go(nothing)
-            os.write(channel, encoded("started", pid))
+            os.write(channel, encoded("started", pid, catalog))
             while (waited := os.wait())[0] != pid:
                 pass
             is_alone = _reap(os.WNOHANG)
@@ -67,9 +86,28 @@ def serve(channel: int) -> None:
                 return
 
 
-def _cause(error: Exception) -> str:
-    """Whose fault a failed launch is, as a value of `orders.Cause`."""
-    return "machine_fault" if isinstance(error, OSError) and error.errno in _MACHINE_ERRORS else "job_fault"
+def after_run(step: str, launch: Launch, catalog: Catalog, exit_code: int) -> None:
+    with _acting_as(launch.ids):
+        if step == CLEAN or launch.transfer is None:
+            sandbox.remove(launch.scratch)
+        elif step == COPY_OUT:
+            sandbox.copy_out(launch.transfer, launch.scratch, catalog, exit_code)
+        elif step == SAVE:
+            sandbox.save(launch.transfer, launch.scratch, catalog)
+        else:
+            sandbox.remove(launch.transfer.spool)
+
+
+class _NoScratch(OSError):
+    """The machine has nowhere to make a scratch folder."""
+
+
+def _failure(error: Exception) -> tuple[str, str, list[int], bool]:
+    """Whose fault it is, as a value of `orders.Cause`; why; the hold's codes; and whether the scratch folder stays."""
+    if isinstance(error, TransferError):
+        return "job_fault", describe(error), [error.hold_code, error.errno], error.keeps_scratch
+    is_machines = isinstance(error, _NoScratch) or (isinstance(error, OSError) and error.errno in _MACHINE_ERRORS)
+    return "machine_fault" if is_machines else "job_fault", describe(error), [], False
 
 
 def describe(error: Exception) -> str:
@@ -78,12 +116,15 @@ def describe(error: Exception) -> str:
     return str(error)[:1000]
 
 
-def _launch(launch: Launch, tripwire: kernel.Tripwire) -> int:
+def _launch(launch: Launch, tripwire: kernel.Tripwire) -> tuple[int, Catalog]:
+    catalog = _make_scratch(launch) if launch.scratch else {}
     if launch.opens_first:
         _enter(launch, open_warily)
     with _acting_as(launch.ids):
         if not launch.opens_first:
             _enter(launch, open_plainly)
+        if launch.transfer:
+            os.chdir(launch.scratch)
         program = _find(launch.argv[0], launch.env)
         # Up to here a stop ends the shepherd. From here on the watchdog must pass it to the job.
         # HUP, which says that the watchdog has died, waits until the job would die with the shepherd.
@@ -91,7 +132,16 @@ def _launch(launch: Launch, tripwire: kernel.Tripwire) -> int:
         pid = os.posix_spawn(program, launch.argv, launch.env, setpgroup=0, setsigmask=())
     tripwire.aim(pid)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGHUP])
-    return pid
+    return pid, catalog
+
+
+def _make_scratch(launch: Launch) -> Catalog:
+    with _acting_as(launch.ids):
+        try:
+            os.mkdir(launch.scratch, 0o700)
+        except OSError as error:
+            raise _NoScratch(error.errno, error.strerror, launch.scratch) from None
+        return sandbox.copy_in(launch.transfer, launch.scratch, launch.sharers) if launch.transfer else {}
 
 
 @contextmanager
@@ -117,13 +167,16 @@ def _acting_as(ids: tuple[int, int, list[int]] | None) -> Iterator[None]:
         os.setgroups(own_groups)
 
 
-def _enter(launch: Launch, opener: Callable[[str, int], int]) -> None:
+def _enter(launch: Launch, opener: Opener) -> None:
     with closing(opener(f"{launch.cwd}/", O_PATH)) as folder:
         os.fchdir(folder)
-    writing = os.O_WRONLY | os.O_CREAT | os.O_APPEND | (os.O_TRUNC if launch.truncate else 0)
+    writing = os.O_WRONLY | os.O_CREAT | os.O_APPEND
     for target, (path, flags) in enumerate([(launch.stdin, 0), (launch.stdout, writing), (launch.stderr, writing)]):
         with closing(opener(path or os.devnull, flags)) as opened:
             os.dup2(opened, target)
+    for target, path in (1, launch.stdout), (2, launch.stderr):
+        if path in launch.sharers and not (target == 2 and os.path.sameopenfile(1, 2)):
+            empty_once(target, path, opener, launch.attempt, launch.sharers[path])
 
 
 def _let_go(nothing: int) -> None:

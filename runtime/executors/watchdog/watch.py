@@ -13,7 +13,8 @@ from contextlib import suppress
 
 from . import kernel
 from .line import Line
-from .shepherd import describe, serve
+from .sandbox import Catalog
+from .shepherd import CLEAN, COPY_OUT, DISCARD, RUN, SAVE, after_run, describe, launch_from, serve
 
 _LONGEST_SLEEP, _IDLE_SLEEP = 0.5, 5.0
 _MOST_IDLE_SHEPHERDS = 32
@@ -38,20 +39,57 @@ class Shepherd:
 
 
 class Job:
-    def __init__(self, key: str, shepherd: Shepherd) -> None:
+    """A run, and the steps after it that deal with its scratch folder. Each step has a shepherd."""
+
+    shepherd: Shepherd
+
+    def __init__(self, key: str, fields: dict[str, object]) -> None:
         self.key = key
-        self.shepherd = shepherd
+        self.fields = fields
+        self.launch = launch_from(fields)
+        self.step = RUN
         self.group: int | None = None
         self.cause, self.reason = "exited", ""
+        #: Minus the signal, if one ended it.
+        self.exit_code = 0
+        self.hold_codes: list[int] = []
+        #: What its scratch folder held when it started, if it did start.
+        self.catalog: Catalog | None = None
+        self.keeps_scratch = False
+        #: The terms of the order to stop it.
+        self.stop_signal: int = signal.SIGTERM
+        self.grace, self.will_rerun = math.inf, True
         #: Zero once it has been killed.
         self.kill_at = math.inf
-        #: The wait status of its first process, once that has gone.
+        #: The wait status of its first process, once that has gone. In a later step, set when the step is over.
         self.status: int | None = None
+
+    @property
+    def can_be_killed(self) -> bool:
+        """Cleaning up is not the job's work, so no stop or lease ends it."""
+        return self.kill_at > 0 and self.step != CLEAN
+
+    def next_step(self) -> str | None:
+        if not self.launch.scratch or self.keeps_scratch or self.step == CLEAN:
+            return None
+        if self.step == RUN and self.launch.transfer and self.catalog is not None:
+            if self.cause == "exited":
+                return COPY_OUT
+            if self.cause == "stopped" and self.launch.transfer.spool:
+                if not self.will_rerun:
+                    return DISCARD
+                if self.exit_code != -signal.SIGKILL:  # Else its files may be half written.
+                    return SAVE
+        return CLEAN
 
     def terminate(self) -> None:
         if self.group is None:
             self.shepherd.signal(signal.SIGTERM)
-        kernel.signal_group(self.group, signal.SIGTERM)
+        elif self.stop_signal == signal.SIGTERM:
+            kernel.signal_group(self.group, signal.SIGTERM)
+        elif self.status is None:  # A signal of its own choosing would kill children that do not expect it.
+            with suppress(OSError):
+                os.kill(self.group, self.stop_signal)
         kernel.signal_group(self.group, signal.SIGCONT)
 
     def kill(self) -> None:
@@ -110,6 +148,9 @@ class Watchdog:
             while True:
                 self._kill_strays()
                 os.wait()
+        for job in self._jobs.values():
+            if job.launch.scratch and not job.keeps_scratch:
+                after_run(CLEAN, job.launch, {}, 0)
 
     def _on_signal(self, number: int, _: object) -> None:
         self._is_orphaned |= number in _ENDING_SIGNALS
@@ -117,58 +158,67 @@ class Watchdog:
     def _on_lease(self, until: float) -> None:
         self._until = until
 
-    def _on_start(self, key: str, launch: object) -> None:
+    def _on_start(self, key: str, fields: dict[str, object]) -> None:
         if time.monotonic() >= self._until:
             self._line.send("ended", key, "lost", 0, 0, _LAPSED)
-            return
-        try:
-            shepherd = self._idle.pop() if self._idle else self._fork()
-        except OSError as error:
-            self._line.send("ended", key, "machine_fault", 0, 0, describe(error))
-            return
-        self._jobs[key] = Job(key, shepherd)
-        shepherd.line.send(launch)
-        shepherd.line.flush()
+        else:
+            self._begin(Job(key, fields), RUN)
 
-    def _on_stop(self, key: str, grace: float) -> None:
-        if (job := self._jobs.get(key)) and self._is_running(job):
-            job.cause, job.kill_at = "stopped", time.monotonic() + grace
-            job.terminate()
+    def _begin(self, job: Job, step: str) -> None:
+        try:
+            job.shepherd = self._idle.pop() if self._idle else self._fork()
+        except OSError as error:
+            if step in (RUN, COPY_OUT):
+                job.cause, job.reason = "machine_fault", describe(error)
+            self._report(job)
+            return
+        job.step, job.group, job.status, job.kill_at = step, None, None, time.monotonic() + job.grace
+        self._jobs[job.key] = job
+        job.shepherd.line.send(step, job.fields, job.catalog, job.exit_code)
+        job.shepherd.line.flush()
+
+    def _on_stop(self, key: str, grace: float, number: int, will_rerun: bool) -> None:
+        """Outputs that are already on their way back have the grace in which to arrive."""
+        if job := self._jobs.get(key):
+            job.grace, job.kill_at = grace, min(job.kill_at, time.monotonic() + grace)
+            if job.step == RUN and self._is_running(job):
+                job.cause, job.stop_signal, job.will_rerun = "stopped", number, will_rerun
+                job.terminate()
 
     def _is_running(self, job: Job) -> bool:
         """And not yet told to stop. A job that has finished by itself keeps its own result."""
         self._hear(job)
-        return job.status is None and job.cause == "exited"
+        return job.status is None and job.cause == "exited" and job.step != CLEAN
 
     def _sleep(self) -> float:
-        deadlines = [min(self._until, job.kill_at) for job in self._jobs.values() if job.kill_at > 0]
+        deadlines = [min(self._until, job.kill_at) for job in self._jobs.values() if job.can_be_killed]
         longest = _LONGEST_SLEEP if self._jobs else _IDLE_SLEEP
         return max(0.0, min(longest, min(deadlines, default=math.inf) - time.monotonic()))
 
     def _enforce(self) -> None:
         now = time.monotonic()
         for job in self._jobs.values():
-            if job.kill_at > 0 and now >= min(self._until, job.kill_at):
+            if job.can_be_killed and now >= min(self._until, job.kill_at):
                 if self._is_running(job):
-                    job.cause, job.reason = "lost", _LAPSED
+                    job.cause, job.reason = ("lost", _LAPSED) if now >= self._until else ("stopped", "")
                 job.kill()
 
     def _hear(self, job: Job) -> None:
         job.shepherd.line.flush()
         for message in job.shepherd.line.receive():
             match message:
-                case ["started", pid]:
-                    job.group = pid
+                case ["started", pid, catalog]:
+                    job.group, job.catalog = pid, catalog
                     self._line.send("started", job.key, pid)
                     if job.cause == "stopped":
                         job.terminate()
                 case ["exited", status, is_alone]:
                     job.status = status
                     job.shepherd.is_reusable &= is_alone
-                case ["failed", cause, reason]:
-                    job.status = 0
-                    if job.cause == "exited":
-                        job.cause, job.reason = cause, reason
+                case ["failed", cause, reason, hold_codes, keeps_scratch]:
+                    job.status, job.keeps_scratch = 0, keeps_scratch
+                    if keeps_scratch or (job.cause == "exited" and job.step != CLEAN):
+                        job.cause, job.reason, job.hold_codes = cause, reason, hold_codes
 
     def _reap(self) -> None:
         with suppress(ChildProcessError):
@@ -190,18 +240,27 @@ class Watchdog:
         shepherd.line.close()
 
     def _finish(self, job: Job) -> None:
-        """Report a job whose first process has gone, once the rest of it has been killed."""
+        """Move on from a step that is over, once all that is left of it has been killed."""
         shepherd = job.shepherd
         if shepherd.is_reusable and len(self._idle) < _MOST_IDLE_SHEPHERDS:
             self._idle.append(shepherd)
         elif shepherd.status is None:
             # The rest of a stopped job's group gets the whole of its grace, even if a wrapping shell died at once.
-            if job.kill_at > 0 and not (job.kill_at < math.inf and kernel.signal_group(job.group, 0)):
+            was_told = job.cause == "stopped" and job.stop_signal == signal.SIGTERM
+            if job.kill_at > 0 and not (was_told and kernel.signal_group(job.group, 0)):
                 job.kill()
             return
         del self._jobs[job.key]
-        code = os.waitstatus_to_exitcode(job.status or 0)
-        self._line.send("ended", job.key, job.cause, max(code, 0), max(-code, 0), job.reason)
+        if job.step == RUN:
+            job.exit_code = os.waitstatus_to_exitcode(job.status or 0)
+        if step := job.next_step():
+            self._begin(job, step)
+        else:
+            self._report(job)
+
+    def _report(self, job: Job) -> None:
+        code = job.exit_code
+        self._line.send("ended", job.key, job.cause, max(code, 0), max(-code, 0), job.reason, *job.hold_codes)
 
     def _kill_strays(self) -> None:
         """Kill what dead shepherds have left here, such as the daemons that their jobs started."""
