@@ -116,10 +116,9 @@ def _print_comparison(result: "Comparison") -> None:
 def _how_to_ask(result: "Comparison") -> list[str]:
     for run in result.runs:
         for jobs in run.why_unstarted:
-            if jobs.was_waiting:
-                first = "run" if run.log else "replay that policy with --log run.db, and then run"
-                words = ["matchlog", "why", jobs.example, "--log", run.log or "run.db", "--policy", run.policy]
-                return [f"For the reason, {first}: {shlex.join(words)}"]
+            first = "run" if run.log else "replay that policy with --log run.db, and then run"
+            words = ["matchlog", "why", jobs.example, "--log", run.log or "run.db", "--policy", run.policy]
+            return [f"For the reason, {first}: {shlex.join(words)}"]
     return []
 
 

@@ -20,7 +20,14 @@ SITE_CPUS = 1_000_000
 MAX_MEMBERS_IN_ALL = 1_000_000
 #: With a number from 1, the id of a job that holds a dumped slot and is missing from the dump of the queue.
 UNQUEUED = "claim-"
-_PARALLEL_UNIVERSE = 11
+PARALLEL_UNIVERSE = "11"
+GRID_UNIVERSE = "9"
+#: The universes whose jobs ask the negotiator for no slot: scheduler (such as DAGMan), grid and local.
+SLOTLESS_UNIVERSES = {
+    "7": "local to their schedd",
+    GRID_UNIVERSE: "in the grid universe",
+    "12": "local to their schedd",
+}
 _HELD = 5
 
 _DIGITS = re.compile(r"0|[1-9][0-9]{0,17}").fullmatch
@@ -72,7 +79,9 @@ def _names_of_terms(names: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _is_amount(name: str) -> bool:
-    return name.startswith("request") and not name.startswith("requested") and name not in _NOT_RESOURCES
+    """The schedd keeps a request as `Name_RAW` when it rounds `Name`."""
+    is_request = name.startswith("request") and not name.startswith("requested")
+    return is_request and not name.endswith("_raw") and name not in _NOT_RESOURCES
 
 
 @lru_cache(maxsize=1024)
@@ -95,6 +104,16 @@ def _terms(ad: Ad, names: tuple[str, ...]) -> JobSubmitted:
         speculative=_value(ad, "speculative") is True,
         held=_number(ad, "jobstatus") == _HELD,
     )
+
+
+def why_no_slot(texts: dict[str, str], has_site: bool = False) -> str | None:
+    """Why a job takes no slot of the pool, or None if it does. A grid job takes one if it is matched to a site."""
+    universe = texts.get("jobuniverse", "")
+    if has_site and universe == GRID_UNIVERSE:
+        return None
+    if "routedtojobid" in texts or texts.get("managed", "").lower() == '"external"':
+        return "managed by a job router or a grid manager"
+    return SLOTLESS_UNIVERSES.get(universe)
 
 
 def requests_from_ads(ads: Iterable[Ad]) -> Iterator[JobSubmitted]:
@@ -124,7 +143,7 @@ def gang_of(requests: list[JobSubmitted]) -> JobSubmitted:
 
 
 def _is_parallel(ad: Ad) -> bool:
-    return _number(ad, "jobuniverse") == _PARALLEL_UNIVERSE
+    return ad.texts.get("jobuniverse") == PARALLEL_UNIVERSE
 
 
 def _hosts(ad: Ad) -> int:

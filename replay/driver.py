@@ -13,10 +13,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from matchlog.errors import MatchlogError
-from matchlog.events.model import CLAIMING, COMPLETED, FOREVER, IDLE, MATCHED, REMOVED, RUNNING, STOPPING, Job
+from matchlog.events.model import CLAIMING, COMPLETED, FOREVER, IDLE, MATCHED, REMOVED, RUNNING, STOPPING, Job, Verdict
 from matchlog.events.vocabulary import ClockTicked, Event, JobHeld, JobReleased, JobRemoved
 from matchlog.replay.journal import Journal
-from matchlog.replay.outcomes import Outcome, Stint
+from matchlog.replay.outcomes import Outcome, Stint, length_ms
 from matchlog.replay.traces import TraceJob
 from matchlog.runtime.actors import negotiator, schedd, startd
 from matchlog.runtime.failures import PolicyFailed
@@ -29,17 +29,24 @@ MAX_ATTEMPTS = 10_000
 MAX_IDLE_CYCLES = 10_000
 
 _TICK = ClockTicked()
+_RETRY = Verdict(IDLE, "it exited, and runs again as it did in the trace")
 
 
 class _Stay(Struct, gc=False):
     """What only the driver knows of a job in the pool."""
 
     number: int
+    arrival: TraceJob
+    #: How long its next run takes, and how many of its earlier runs it has been through.
     run_ms: int
+    runs_done: int = 0
     #: The job as it was when its current run began.
     running: Job | None = None
     preemptions: int = 0
     lost_stints: tuple[Stint, ...] = ()
+    retried_stints: tuple[Stint, ...] = ()
+    #: Whether one of its arrival's `actions` holds it.
+    is_held_waiting: bool = False
 
 
 class VirtualPool:
@@ -158,14 +165,25 @@ class VirtualPool:
         if request.id in self._stays:  # Traces reuse numbers, and neither job may be lost.
             request = replace(request, id=f"{request.id}#{self._state.position}")
         for job in self.journal.append(request, self.now_ms):
-            self._stays[job.id] = stay = _Stay(next(self._numbers), arrival.run_ms)
+            run_ms = arrival.earlier_runs[0].run_ms if arrival.earlier_runs else arrival.run_ms
+            self._stays[job.id] = stay = _Stay(next(self._numbers), arrival, run_ms)
             for time_ms, action in arrival.actions:
                 self._at(time_ms, partial(self._act, replace(action, job=job.id), stay))
 
-    def _act(self, action: JobHeld | JobReleased | JobRemoved, stay: _Stay) -> None:
-        """Do what the job's owner did, unless in this run the job has already left."""
-        if self._stays.get(action.job) is stay:
+    def _act(self, action: JobHeld | JobReleased, stay: _Stay) -> None:
+        """Hold a job that is waiting, as it was in the trace. A hold that cost it no work there costs none here."""
+        if self._stays.get(action.job) is not stay:
+            return
+        if isinstance(action, JobReleased):
+            is_due, stay.is_held_waiting = stay.is_held_waiting, False
+        else:
+            is_due = stay.is_held_waiting = self._state.jobs[action.job].status in (IDLE, MATCHED, CLAIMING)
+        if is_due:
             self._append(action)
+
+    def _release(self, job_id: str, stay: _Stay) -> None:
+        if self._stays.get(job_id) is stay:
+            self._append(JobReleased(job_id))
 
     def _answer_claim(self, claimed: Job) -> None:
         for machine in claimed.awaited:
@@ -176,25 +194,44 @@ class VirtualPool:
                 self._append(startd.on_claim(self._state, job, machine))
 
     def _start(self, job: Job) -> None:
-        if job.attempt > MAX_ATTEMPTS:
-            raise MatchlogError(f"policy {self._policy} never settles: it started job {job.id} {MAX_ATTEMPTS:,} times")
         stay = self._stays[job.id]
+        if job.attempt - stay.runs_done > MAX_ATTEMPTS:
+            raise MatchlogError(f"policy {self._policy} never settles: it started job {job.id} {MAX_ATTEMPTS:,} times")
         stay.running = job
         run_ms = stay.run_ms if stay.run_ms <= job.time_limit_ms else job.time_limit_ms
         heappush(self._exits, (job.started_ms + run_ms, next(self._order), job, stay))
 
     def _exit(self, job: Job, stay: _Stay) -> None:
-        if stay.run_ms <= job.time_limit_ms:
-            fate, signal, reason = "completed", 0, ""
+        """The run has lasted as long as it did in the trace, and ends as it did there, unless its time is up."""
+        arrival = stay.arrival
+        if stay.run_ms > job.time_limit_ms:
+            reason = f"it passed its time limit of {job.time_limit_ms / 1000:g} s"
+            self._finish(job, "timed out", int(SIGTERM), reason)
+        elif stay.runs_done < len(arrival.earlier_runs):
+            self._end_earlier_run(job, stay)
+        elif arrival.is_removed:
+            self._append(JobRemoved(job.id))
         else:
-            fate, signal, reason = (
-                "timed out",
-                int(SIGTERM),
-                f"it passed its time limit of {job.time_limit_ms / 1000:g} s",
-            )
+            self._finish(job, "completed", 0, "")
+
+    def _finish(self, job: Job, fate: str, signal: int, reason: str) -> None:
         for share in job.shares:
             self.journal.append(startd.on_exit(job, share.machine, 0, signal, reason), self.now_ms)
         self._retire(job, fate)
+
+    def _end_earlier_run(self, job: Job, stay: _Stay) -> None:
+        earlier = stay.arrival.earlier_runs
+        held_ms = earlier[stay.runs_done].held_ms
+        stay.runs_done += 1
+        stay.run_ms = earlier[stay.runs_done].run_ms if stay.runs_done < len(earlier) else stay.arrival.run_ms
+        if held_ms is None:
+            stay.retried_stints += (Stint(job.started_ms, self.now_ms, job.shares),)
+            stay.running = None
+            for machine in job.machines:
+                self._append(replace(startd.on_exit(job, machine), verdict=_RETRY))
+        else:
+            self._append(JobHeld(job.id))
+            self._at(self.now_ms + held_ms, partial(self._release, job.id, stay))
 
     def _requeue(self, job: Job) -> None:
         """The job is idle or held. If it was running until now, that work is lost."""
@@ -212,12 +249,15 @@ class VirtualPool:
         if running is not None:
             end_ms, run_ms, shares = self.now_ms, self.now_ms - running.started_ms, running.shares
         else:
-            end_ms, run_ms, shares = lost[-1].end_ms if lost else self.now_ms, 0, ()
-        lost_ms = sum(stint.end_ms - stint.start_ms for stint in lost) if lost else 0
+            ends_ms = (stint.end_ms for stint in lost + stay.retried_stints)
+            end_ms, run_ms, shares = max(ends_ms, default=self.now_ms), 0, ()
+        lost_ms = length_ms(lost) if lost else 0
+        if retried := stay.retried_stints:
+            run_ms += length_ms(retried)
         self.outcomes.append(
             Outcome(
                 stay.number, job.id, job.owner, job.group, job.cpus, job.submitted_ms,
-                job.first_started_ms, end_ms, run_ms, shares, fate, stay.preemptions, lost_ms, lost,
+                job.first_started_ms, end_ms, run_ms, shares, fate, stay.preemptions, lost_ms, lost, retried,
             )
         )  # fmt: skip
 

@@ -8,7 +8,6 @@ from typing import Final
 import msgspec
 
 from matchlog.events.model import Share
-from matchlog.events.vocabulary import JobRemoved
 from matchlog.replay.scratch import Place, Scratch
 from matchlog.replay.traces import TraceJob
 
@@ -24,6 +23,10 @@ class Stint(msgspec.Struct, frozen=True, array_like=True, gc=False):
     shares: tuple[Share, ...]
 
 
+def length_ms(stints: Iterable[Stint]) -> int:
+    return sum(stint.end_ms - stint.start_ms for stint in stints)
+
+
 class Outcome(msgspec.Struct, frozen=True, array_like=True, gc=False):
     #: Its place in the trace, which is the same in every run.
     number: int
@@ -36,7 +39,7 @@ class Outcome(msgspec.Struct, frozen=True, array_like=True, gc=False):
     start_ms: int | None
     #: When it last stopped running. For a job that never started, when it was removed, or the run ended.
     end_ms: int
-    #: The length and the place of the run that ended it, if one did.
+    #: The time in runs that went on to their end, and the place of the one that ended the job, if one did.
     run_ms: int
     shares: tuple[Share, ...]
     #: `completed`, `removed` or `timed out`; `idle` or `held` if it was still in the queue when the run ended.
@@ -46,6 +49,8 @@ class Outcome(msgspec.Struct, frozen=True, array_like=True, gc=False):
     #: The time in runs that an eviction or a hold cut short, and those runs as far as they are known.
     lost_ms: int = 0
     lost_stints: tuple[Stint, ...] = ()
+    #: The runs that exited and were retried, which are part of `run_ms`.
+    retried_stints: tuple[Stint, ...] = ()
 
     @property
     def wait_ms(self) -> int | None:
@@ -59,9 +64,9 @@ class Outcome(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
     @property
     def stints(self) -> tuple[Stint, ...]:
-        if not self.run_ms:
-            return self.lost_stints
-        return (*self.lost_stints, Stint(self.end_ms - self.run_ms, self.end_ms, self.shares))
+        earlier = self.lost_stints + self.retried_stints
+        last_ms = self.run_ms - length_ms(self.retried_stints)
+        return (*earlier, Stint(self.end_ms - last_ms, self.end_ms, self.shares)) if last_ms else earlier
 
 
 def as_recorded(jobs: Iterable[TraceJob], first_number: int) -> list[Outcome]:
@@ -69,16 +74,12 @@ def as_recorded(jobs: Iterable[TraceJob], first_number: int) -> list[Outcome]:
     outcomes = []
     for number, job in enumerate(jobs, first_number):
         request, submit_ms, wait_ms, lost_ms = job.request, job.submit_ms, job.recorded_wait_ms, job.recorded_lost_ms
-        removed_ms = job.actions[-1][0] if job.actions and type(job.actions[-1][1]) is JobRemoved else None
-        if wait_ms is not None:
-            start_ms, run_ms = submit_ms + wait_ms, job.recorded_run_ms - lost_ms
-            end_ms = job.recorded_end_ms or start_ms + job.recorded_run_ms
-        elif removed_ms is not None:
-            start_ms, end_ms, run_ms = None, removed_ms, 0
-        else:
+        if wait_ms is None:
             continue
+        start_ms, run_ms = submit_ms + wait_ms, job.recorded_run_ms - lost_ms
+        end_ms = job.recorded_end_ms or start_ms + job.recorded_run_ms
         shares = (Share(job.recorded_machine, request.cpus),) if job.recorded_machine else ()
-        fate = "completed" if removed_ms is None else "removed"
+        fate = "removed" if job.is_removed else "completed"
         outcomes.append(
             Outcome(
                 number, request.id, request.owner, request.group, request.cpus, submit_ms,

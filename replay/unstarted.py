@@ -9,24 +9,18 @@ from matchlog.policies.plan import Plan
 from matchlog.replay.outcomes import Outcome
 
 _CAUSES = {
-    "removed": "its recorded removal came before its turn",
-    "held": "its recorded hold came before its turn, and was never lifted",
     "unmatchable": "no machine would take it, even in an empty pool",
     "passed_over": "the policy left it waiting, even in an empty pool",
 }
 
 
 class Unstarted(Struct):
-    """The jobs that never started for one cause: `removed`, `held`, `unmatchable` or `passed_over`."""
+    """The jobs that never started for one cause: `unmatchable` or `passed_over`."""
 
     cause: str
     jobs: int
     #: The id of the first.
     example: str
-
-    @property
-    def was_waiting(self) -> bool:
-        return self.cause in ("unmatchable", "passed_over")
 
     def __str__(self) -> str:
         which = f"job {self.example}" if self.jobs == 1 else f"job {self.example} and {self.jobs - 1:,} more like it"
@@ -45,7 +39,7 @@ class UnstartedTally:
     def extend(self, outcomes: Iterable[Outcome]) -> None:
         for outcome in outcomes:
             if outcome.start_ms is None:
-                cause = self._why_idle(outcome.job) if outcome.fate == "idle" else outcome.fate
+                cause = self._why_idle(outcome.job)
                 self.causes.setdefault(cause, Unstarted(cause, 0, outcome.job)).jobs += 1
                 if cause == "unmatchable":
                     self.unmatchable.add(outcome.number)

@@ -9,22 +9,19 @@ from msgspec.structs import replace
 
 from matchlog.errors import InputError
 from matchlog.events.model import UNMETERED
-from matchlog.events.vocabulary import JobHeld, JobReleased, JobRemoved, JobSubmitted
+from matchlog.events.vocabulary import JobHeld, JobReleased, JobSubmitted
 from matchlog.replay.traces import eventlog, formats
 from matchlog.replay.traces.dates import READ_AS_UTC
 from matchlog.replay.traces.inference import infer_interval_ms, infer_machines
 from matchlog.replay.traces.merging import Ledger, Merged
 from matchlog.replay.traces.options import ReadOptions
+from matchlog.replay.traces.parallel import join_procs
 from matchlog.replay.traces.record import NO_RUN_TIME, NO_SUBMIT_TIME, SENTENCES, Act, Note, Reading, Record
 from matchlog.replay.traces.trace import Trace, TraceJob
 from matchlog.textfile import FilePath, read_start
 from matchlog.words import count, listed
 
-_ACTIONS: dict[Act, type[JobHeld | JobReleased | JobRemoved]] = {
-    Act.HOLD: JobHeld,
-    Act.RELEASE: JobReleased,
-    Act.REMOVE: JobRemoved,
-}
+_ACTIONS: dict[Act, type[JobHeld | JobReleased]] = {Act.HOLD: JobHeld, Act.RELEASE: JobReleased}
 _OPTIONS = {
     formats.STATUS: "--machines",
     formats.LAPIS_POOL: "--machines",
@@ -54,7 +51,7 @@ def assemble(paths: Sequence[FilePath], options: ReadOptions, trace: Trace) -> N
         trace.machines = trace.machines or list(reading.stated_machines.values())
         trace.by_cluster = any(found.name == formats.OWN_LOG for _, found in files)
         trace.settings[:0] = reading.stated_settings
-        _Intake(trace, reading).take(ledger.jobs(offset_ms or 0))
+        _Intake(trace, reading).take(join_procs(ledger.jobs(offset_ms or 0)))
     if trace.interval_ms is None:
         trace.interval_ms = infer_interval_ms(reading.cycles)
     if len(trace) and not trace.machines:
@@ -106,7 +103,7 @@ class _Intake:
         submit_ms = record.submit_ms
         if submit_ms is None:
             return record.flaw if record.flaw and not record.is_logged else NO_SUBMIT_TIME
-        if record.flaw or record.run_ms <= 0:
+        if record.flaw or record.run_ms + sum(run.run_ms for run in record.earlier_runs) <= 0:
             return record.flaw or NO_RUN_TIME
         request = self._fitted(record)
         if request.spread and request.cpus > self._cpus > 0:
@@ -115,12 +112,14 @@ class _Intake:
         if wait_ms is not None and wait_ms < 0:
             wait_ms = 0
             record.notes += (Note.EARLY_START,)
-        acts = [(max(time_ms, submit_ms), act) for time_ms, act, _ in record.steps if act in _ACTIONS]
-        if acts and acts[-1][1] is Act.REMOVE:
-            record.notes += (Note.REMOVED_WHILE_RUNNING,)
-        actions = tuple((time_ms, _ACTIONS[act](request.id)) for time_ms, act in acts)
+        actions = tuple((max(time_ms, submit_ms), _ACTIONS[act](request.id)) for time_ms, act, _ in record.steps)
         recorded = record.wall_ms, record.machine, actions, record.end_ms, record.evictions, record.lost_ms
-        self._trace.jobs.add(TraceJob(submit_ms, record.run_ms, request, wait_ms, *recorded))
+        runs = record.earlier_runs, record.is_removed
+        self._trace.jobs.add(TraceJob(submit_ms, record.run_ms, request, wait_ms, *recorded, *runs))
+        if record.is_removed:
+            record.notes += (Note.REMOVED_WHILE_RUNNING,)
+        if earlier := record.earlier_runs:
+            record.notes += tuple({Note.RETRIED if run.held_ms is None else Note.HELD_WHILE_RUNNING for run in earlier})
         for note in record.notes:
             self._notes[note] += 1
         self._unowned += not request.owner

@@ -3,24 +3,23 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta, tzinfo
-from functools import cached_property
 
 from msgspec.structs import replace
 
 from matchlog.classad import ParseError, parse_ad
 from matchlog.classad.adfiles import stream_ads
 from matchlog.errors import InputError
-from matchlog.replay.traces.dates import zone_of
-from matchlog.replay.traces.record import NO_SUBMIT_TIME, Act, Reading, Record, Step
+from matchlog.policies.ads import GRID_UNIVERSE, is_site, why_no_slot
+from matchlog.replay.traces.eventlog_dates import LogClock, needs_year
+from matchlog.replay.traces.record import NO_SLOT, NO_SUBMIT_TIME, Act, Reading, Record, Step
 from matchlog.replay.traces.shapes import Shapes, Texts
-from matchlog.textfile import FilePath, read_lines, read_start
+from matchlog.textfile import FilePath, read_lines
 
 HEADING = re.compile(
     r"^[ \t]*(\d{3}) \((-?\d{1,10})\.(-?\d{1,10})\.-?\d+\) (\d[-\d/]+[ T]\d\d?:\d\d:\d\d\S*)(.*)", re.MULTILINE
 )
 
-_SUBMIT, _NODE_EXECUTE, _AD_INFORMATION, _FILE_TRANSFER = 0, 14, 28, 40
+_SUBMIT, _NODE_EXECUTE, _GRID_SUBMIT, _AD_INFORMATION, _FILE_TRANSFER = 0, 14, 27, 28, 40
 #: By event number. A shadow's exception (7) and a failure to reconnect (24) also end a run.
 _ACTS = {
     1: Act.EXECUTE,
@@ -33,10 +32,15 @@ _ACTS = {
     24: Act.EVICT,
 }
 _INPUT_STARTED = 2
-_WITHOUT_YEAR = re.compile(r"(\d\d?)/(\d\d?)(?:/(\d\d|\d{4}))?[ T](.*)")
-_WHOLE_DATE = re.compile(r"ctime=(\d{9,10})\b|accord at (\d{4}-\d\d-\d\d)T", re.IGNORECASE)
 _HOST = re.compile(r"alias=([^&>]+)|<\[?([^\]?<>]+?)\]?:\d+[?>]", re.IGNORECASE)
-_TOLD = re.compile(r"\s*(owner|acctgroup|accountinggroup|jobprio|concurrencylimits|request\w+) = ", re.IGNORECASE)
+#: All the daemons of a host can listen here.
+_SHARED_PORT = ":9618"
+_ADDRESS = re.compile(r"<[^<>\s]+>")
+#: The schedd runs a job of the scheduler universe itself, and one of the local universe in a starter with no startd.
+_NOT_A_STARTD = re.compile(r"[?&]sock=(schedd|starter)_")
+_TOLD = re.compile(
+    r"\s*(owner|acctgroup|accountinggroup|jobprio|jobuniverse|concurrencylimits|request\w+) = ", re.IGNORECASE
+)
 _NODE = re.compile(r" Node (\d{1,9}) ")
 _AMOUNT = re.compile(r"\d{1,12}(?:\.\d+)?")
 _MAX_EVENT_LINES = 100_000
@@ -50,7 +54,10 @@ class _Event:
     machine: str = ""
     #: What it tells of the job's ad.
     texts: Texts = field(default_factory=dict)
-    starts_input: bool = False
+    act: Act | None = None
+    #: The address of the daemon that took the job, or ran it.
+    address: str = ""
+    names_slot: bool = False
     #: Which node of a parallel job it starts, from 0.
     node: int = 0
 
@@ -61,64 +68,93 @@ class _Job:
     steps: list[Step] = field(default_factory=list)
     texts: Texts = field(default_factory=dict)
     nodes: int = 1
+    schedd_address: str = ""
+    #: Where it started, if the log named no slot there.
+    start_address: str = ""
+
+    def add(self, step: Step) -> None:
+        """Overlapping pieces of a log can be joined in one file, so a step may come again."""
+        if not (self.steps and (step == self.steps[-1] or (step[0] < self.steps[-1][0] and step in self.steps))):
+            self.steps.append(step)
 
 
 def read(path: FilePath, reading: Reading) -> Iterator[Record]:
-    return _records(_text_events(path, _Clock(path, reading)), reading)
+    return _records(_text_events(path, LogClock(path, reading)), reading)
 
 
 def read_ads(path: FilePath, reading: Reading) -> Iterator[Record]:
-    return _records(_ad_events(path, _Clock(path, reading)), reading)
+    return _records(_ad_events(path, LogClock(path, reading)), reading)
 
 
 def lacks_year(start: str) -> bool:
     """Whether a log that starts with this text needs another file to tell it the year."""
     heading = HEADING.search(start)
-    parts = heading and _WITHOUT_YEAR.fullmatch(heading[4])
-    return bool(parts and not parts[3] and not _WHOLE_DATE.search(start))
+    return heading is not None and needs_year(heading[4], start)
 
 
 def _records(events: Iterator[_Event], reading: Reading) -> Iterator[Record]:
     reading.remedies.setdefault(NO_SUBMIT_TIME, "add the earlier log that has the submit events")
     shapes = Shapes(reading)
+    has_site = any(is_site(machine.attrs) for machine in reading.machines)
+    names_slots = False
     jobs: dict[tuple[int, int], _Job] = {}
 
     def finish(number: tuple[int, int]) -> Record:
         job = jobs.pop(number)
         request, notes = shapes.of(job.texts | {"maxhosts": str(job.nodes)} if job.nodes > 1 else job.texts)
         request = replace(request, id=f"{number[0]}.{number[1]}")
-        return Record(request, job.submit_ms, notes=notes, steps=tuple(job.steps), number=number, is_logged=True)
+        record = Record(request, job.submit_ms, notes=notes, steps=tuple(job.steps), number=number, is_logged=True)
+        if why_no_slot(job.texts, has_site) or _ran_beside_schedd(job, names_slots):
+            record.flaw = NO_SLOT
+        return record
 
     for event in events:
-        act = Act.TRANSFER if event.starts_input else _ACTS.get(event.code)
+        act = event.act
+        names_slots |= event.names_slot
         if event.code == _SUBMIT:
             if event.number in jobs:
                 yield finish(event.number)
-            jobs[event.number] = _Job(event.time_ms)
+            jobs[event.number] = _Job(event.time_ms, schedd_address=event.address)
         elif act is not None:
-            jobs.setdefault(event.number, _Job()).steps.append((event.time_ms, act, event.machine))
+            jobs.setdefault(event.number, _Job()).add((event.time_ms, act, event.machine))
         if job := jobs.get(event.number):
             job.texts |= event.texts
             job.nodes = max(job.nodes, event.node + 1)
+            if event.code == _GRID_SUBMIT:
+                job.texts["jobuniverse"] = GRID_UNIVERSE
+            elif act is Act.EXECUTE and not event.names_slot:
+                job.start_address = event.address
         if act in (Act.TERMINATE, Act.REMOVE):
             yield finish(event.number)
     yield from map(finish, list(jobs))
 
 
-def _text_events(path: FilePath, clock: "_Clock") -> Iterator[_Event]:
+def _ran_beside_schedd(job: _Job, log_names_slots: bool) -> bool:
+    """Whether the address at which it started shows the scheduler or the local universe."""
+    address, schedd = job.start_address, job.schedd_address
+    if not address or "jobuniverse" in job.texts:
+        return False
+    if "sock=" in address:
+        return address == schedd or bool(_NOT_A_STARTD.search(address))
+    if log_names_slots:
+        return _host(address) == _host(schedd)
+    return address == schedd and _SHARED_PORT not in address
+
+
+def _text_events(path: FilePath, clock: LogClock) -> Iterator[_Event]:
     heading: re.Match[str] | None = None
     body: list[str] = []
     first_line = 0
     for number, line in enumerate(read_lines(path), 1):
         if following := HEADING.match(line):
             if heading:  # Two writers of one log can cut each other's events short.
-                yield _text_event(heading, body, clock.ms(heading[4], first_line))
+                yield _text_event(heading, body, clock.ms(heading[4], first_line, [heading[5], *body]))
             heading, body, first_line = following, [], number
         elif heading is None:
             if first_line and line.strip(" \t."):
                 raise InputError(f"expected an event to start here, but found {line[:40]!r}", path, number)
         elif line.strip() == "...":
-            yield _text_event(heading, body, clock.ms(heading[4], first_line))
+            yield _text_event(heading, body, clock.ms(heading[4], first_line, [heading[5], *body]))
             heading = None
         elif len(body) < _MAX_EVENT_LINES:
             body.append(line)
@@ -128,22 +164,31 @@ def _text_events(path: FilePath, clock: "_Clock") -> Iterator[_Event]:
 
 def _text_event(heading: re.Match[str], body: list[str], time_ms: int) -> _Event:
     event = _Event(int(heading[1]), (int(heading[2]), int(heading[3])), time_ms)
-    act = _ACTS.get(event.code)
-    if act is Act.EXECUTE:
+    act = event.act = _ACTS.get(event.code)
+    if event.code == _SUBMIT:
+        event.address = _address(heading[5])
+    elif act is Act.EXECUTE:
         slots = [line.partition(":")[2].strip() for line in body if line.strip().lower().startswith("slotname:")]
         event.machine = slots[0] if slots else _host(heading[5])
+        event.address, event.names_slot = _address(heading[5]), bool(slots)
     elif act in (Act.EVICT, Act.TERMINATE):
         event.texts = _requests(body)
+        if act is Act.EVICT and any("terminated and was requeued" in line.lower() for line in body):
+            event.act = Act.RETRY
     elif event.code == _NODE_EXECUTE and (node := _NODE.match(heading[5])):
         event.node = int(node[1])
-    elif event.code == _FILE_TRANSFER:
-        event.starts_input = "started transferring input" in heading[5].lower()
+    elif event.code == _FILE_TRANSFER and "started transferring input" in heading[5].lower():
+        event.act = Act.TRANSFER
     elif event.code == _AD_INFORMATION:
         try:
             event.texts = parse_ad("\n".join(filter(_TOLD.match, body))).texts
         except ParseError:  # The event only repeats what the job's ad says.
             event.texts = {}
     return event
+
+
+def _address(text: str) -> str:
+    return found[0] if (found := _ADDRESS.search(text)) else ""
 
 
 def _host(address: str) -> str:
@@ -171,65 +216,22 @@ def _requests(body: list[str]) -> Texts:
     return texts
 
 
-def _ad_events(path: FilePath, clock: "_Clock") -> Iterator[_Event]:
+def _ad_events(path: FilePath, clock: LogClock) -> Iterator[_Event]:
     for ad, line, _ in stream_ads(path):
         code, cluster, proc, time = map(ad.get, ("EventTypeNumber", "Cluster", "Proc", "EventTime"))
         if not (isinstance(code, int) and isinstance(time, str)):
             raise InputError("an event needs an EventTypeNumber and an EventTime", path, line)
         if isinstance(cluster, int) and isinstance(proc, int):
-            machine = str(ad.get("SlotName") or _host(str(ad.get("ExecuteHost", ""))))
-            texts = {name: text for name, text in ad.texts.items() if _TOLD.match(f"{name} = ")}
-            starts_input = code == _FILE_TRANSFER and ad.get("Type") == _INPUT_STARTED
-            node = ad.get("Node") if code == _NODE_EXECUTE else 0
-            node = node if isinstance(node, int) else 0
-            yield _Event(code, (cluster, proc), clock.ms(time, line), machine, texts, starts_input, node)
-
-
-class _Clock:
-    """A log's dates. One without a year is put in the year that brings it nearest to the date before."""
-
-    def __init__(self, path: FilePath, reading: Reading) -> None:
-        self._path = path
-        self._reading = reading
-        self._last: datetime | None = None
-        self._last_text, self._last_ms = "", 0
-
-    def ms(self, text: str, line: int) -> int:
-        if text != self._last_text:
-            try:
-                parts = _WITHOUT_YEAR.fullmatch(text)
-                date = self._dated(parts) if parts else datetime.fromisoformat(text.replace("/", "-"))
-            except (ValueError, OverflowError):
-                raise InputError(f"{text[:40]!r} is not a date", self._path, line) from None
-            self._last_text = text
-            self._last_ms = round((date if date.tzinfo else date.replace(tzinfo=self._zone)).timestamp() * 1000)
-            if self._reading.around_ms is None:
-                self._reading.around_ms = self._last_ms
-        return self._last_ms
-
-    @cached_property
-    def _zone(self) -> tzinfo:
-        return zone_of(self._reading)
-
-    def _dated(self, parts: re.Match[str]) -> datetime:
-        month, day = int(parts[1]), int(parts[2])
-        if parts[3]:
-            year = int(parts[3]) if len(parts[3]) == 4 else 2000 + int(parts[3])
-        else:
-            last = self._last or self._first_guess(month)
-            # Time can step back a little, but a log may also lie idle for most of a year.
-            back, ahead = (1, 10) if self._last else (6, 6)
-            year = last.year + (last.month - month > back) - (month - last.month > ahead)
-        self._last = datetime.fromisoformat(f"{year}-{month:02}-{day:02} {parts[4].zfill(8)}")
-        return self._last
-
-    def _first_guess(self, month: int) -> datetime:
-        if whole := _WHOLE_DATE.search(read_start(self._path)):
-            date = datetime.fromtimestamp(int(whole[1]), UTC) if whole[1] else datetime.fromisoformat(whole[2])
-        elif self._reading.around_ms is not None:
-            date = datetime(1970, 1, 1) + timedelta(milliseconds=self._reading.around_ms)
-        else:
-            leap_day = any(") 02/29 " in line for line in read_lines(self._path))
-            date = datetime(2004 - (month > 2) if leap_day else 2001, month, 1)
-            self._reading.assume(f"The log's dates have no year, so it is taken to start in {date.year}.")
-        return date
+            event = _Event(code, (cluster, proc), clock.ms(time, line), act=_ACTS.get(code))
+            host = str(ad.get("ExecuteHost") or ad.get("SubmitHost", ""))
+            event.address, event.names_slot = _address(host), "slotname" in ad.texts
+            if event.act is Act.EXECUTE:
+                event.machine = str(ad.get("SlotName") or _host(host))
+            elif event.act is Act.EVICT and ad.get("TerminatedAndRequeued") is True:
+                event.act = Act.RETRY
+            elif code == _FILE_TRANSFER and ad.get("Type") == _INPUT_STARTED:
+                event.act = Act.TRANSFER
+            elif code == _NODE_EXECUTE and isinstance(node := ad.get("Node"), int):
+                event.node = node
+            event.texts = {name: text for name, text in ad.texts.items() if _TOLD.match(f"{name} = ")}
+            yield event

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from matchlog.classad import Ad
 from matchlog.classad.adfiles import stream_ads
 from matchlog.errors import InputError
-from matchlog.policies.ads import is_site
+from matchlog.policies.ads import PARALLEL_UNIVERSE, is_site, why_no_slot
 from matchlog.replay.traces import cells
 from matchlog.replay.traces.columns import parse_columns
 from matchlog.replay.traces.dates import Dates
@@ -17,14 +17,17 @@ from matchlog.replay.traces.numerals import Numerals
 from matchlog.replay.traces.record import (
     NEVER_STARTED,
     NO_RUN_TIME,
+    NO_SLOT,
     NO_SUBMIT_TIME,
     UNFINISHED,
     Act,
+    Epoch,
     Note,
     Reading,
     Record,
 )
 from matchlog.replay.traces.shapes import Shapes, Texts
+from matchlog.replay.traces.spool import EarlierRun
 from matchlog.replay.traces.tables import Table
 from matchlog.textfile import FilePath
 
@@ -32,16 +35,18 @@ from matchlog.textfile import FilePath
 MARKS = frozenset({"qdate", "globaljobid", "clusterid", "jobstatus", "remotewallclocktime", "jobstartdate"})
 
 _REMOVED, _COMPLETED, _HELD = 3, 4, 5
-_LOCAL_UNIVERSES = ("7", "12")  # Scheduler (DAGMan) and local.
-_GRID_UNIVERSE = "9"
 _GLOBAL_ID = re.compile(r'"(.*)#(\d{1,18})\.(\d{1,18})(?:#(\d{1,12}))?"')
 _MAX_CYCLES = 100_000
+#: More runs of one kind than this are replayed as this many longer ones.
+_MAX_EVEN_RUNS = 100
 
 
 def read(path: FilePath, reading: Reading) -> Iterator[Record]:
-    jobs = _Jobs(path, reading)
     columns = parse_columns(reading.options.columns)
     columns.names = {field: name.lower() for field, name in columns.names.items()}
+    if ends_with_epoch := columns.names.get("end") == "epochwritedate":
+        del columns.names["end"]
+    jobs = _Jobs(path, reading, ends_with_epoch)
     unseen = dict(columns.names)
     for ad, line, _ in stream_ads(path):
         texts = ad.texts
@@ -69,12 +74,13 @@ def read_table(table: Table, reading: Reading) -> Iterator[Record]:
 class _Jobs:
     """Turns the ads of one file into records."""
 
-    def __init__(self, path: FilePath, reading: Reading) -> None:
+    def __init__(self, path: FilePath, reading: Reading, ends_with_epoch: bool = False) -> None:
         self._path = path
         self._reading = reading
         self._shapes = Shapes(reading)
-        has_site = any(is_site(machine.attrs) for machine in reading.machines)
-        self._slotless_universes = _LOCAL_UNIVERSES if has_site else (*_LOCAL_UNIVERSES, _GRID_UNIVERSE)
+        self._has_site = any(is_site(machine.attrs) for machine in reading.machines)
+        #: Whether each job's last epoch is its end, even if the job did not exit then.
+        self._ends_with_epoch = ends_with_epoch
         self._dates = Dates(path, reading)
         reading.remedies.setdefault(NO_SUBMIT_TIME, "include QDate in the dump, or give --columns submit=NAME")
 
@@ -90,20 +96,19 @@ class _Jobs:
         request, notes = self._shapes.of(texts)
         record = Record(request, self._ms(texts, "qdate", is_date=True), notes=notes)
         self._identify(record, texts)
+        if texts.get("jobuniverse") == PARALLEL_UNIVERSE:
+            record.nodes = texts.get("allremotehosts", "").count(",") + 1
         status = texts.get("jobstatus", "")
-        if texts.get("jobuniverse") in self._slotless_universes:
-            record.flaw = "ran outside the pool's slots"
-        elif status.isdecimal() and int(status) not in (_REMOVED, _COMPLETED):
+        if why_no_slot(texts, self._has_site):
+            record.flaw = NO_SLOT
+        elif status in (str(_REMOVED), str(_COMPLETED)):
+            self._add_run(record, texts)
+        elif "epochwritedate" in texts:
+            self._add_epoch(record, texts)
+        elif status.isdecimal():
             record.flaw = UNFINISHED
-            if "epochwritedate" in texts:
-                self._reading.remedies[UNFINISHED] = (
-                    "an epoch file does not say that a run was the job's last; "
-                    "add the history, or give --columns end=EpochWriteDate to take it as such"
-                )
         else:
             self._add_run(record, texts)
-            if status == str(_REMOVED):
-                self._add_removal(record, texts)
         return record
 
     def _identify(self, record: Record, texts: Texts) -> None:
@@ -128,18 +133,15 @@ class _Jobs:
             record.start_ms = record.submit_ms + (self._ms(texts, "initialwaitduration") or 0)
         record.end_ms = self._ms(texts, "completiondate", is_date=True)
         record.run_ms = record.wall_ms = self._wall_ms(record, texts, last_start_ms or record.start_ms)
+        record.is_removed = texts.get("jobstatus") == str(_REMOVED)
+        if record.is_removed and record.start_ms is None and not record.run_ms:
+            record.flaw = NEVER_STARTED
         if last_start_ms is not None and last_start_ms != record.start_ms:
-            counted_ms = self._ms(texts, "committedtime") or self._ms(texts, "lastremotewallclocktime")
-            if counted_ms:
-                record.run_ms, record.wall_ms = counted_ms, max(record.wall_ms, counted_ms)
-                record.lost_ms = record.wall_ms - counted_ms
-                record.notes += (Note.RESTARTED,)
+            record.run_ms = self._last_run_ms(record, texts, last_start_ms) or record.run_ms
+            record.wall_ms = max(record.wall_ms, record.run_ms)
         if record.end_ms is None and last_start_ms is not None:
             record.end_ms = last_start_ms + record.run_ms
-        if (starts := texts.get("numjobstarts", "")).isdecimal():
-            # A hold also ends a run, and the ad does not say whether each found the job running.
-            holds = texts.get("numholds", "") if starts != "1" and texts.get("lastjobstatus") != str(_HELD) else ""
-            record.evictions = max(int(starts[:9]) - 1 - (int(holds[:9]) if holds.isdecimal() else 0), 0)
+        _add_earlier_runs(record, texts)
         record.machine = texts.get("lastremotehost", "").strip('"')
         matched_ms = self._ms(texts, "lastmatchtime", is_date=True)
         if matched_ms and last_start_ms and matched_ms <= last_start_ms:
@@ -161,13 +163,34 @@ class _Jobs:
             self._reading.remedies[NO_RUN_TIME] = "include RemoteWallClockTime in the dump, or give --columns run=NAME"
         return wall_ms
 
-    def _add_removal(self, record: Record, texts: Texts) -> None:
-        if record.start_ms is None and not record.run_ms:
-            record.flaw = NEVER_STARTED
-        elif removed_ms := self._ms(texts, "enteredcurrentstatus", is_date=True):
-            was_held = texts.get("lastjobstatus") == str(_HELD) and record.end_ms and record.end_ms < removed_ms
-            held = [(record.end_ms, Act.HOLD, "")] if was_held and record.end_ms else []
-            record.steps = (*held, (removed_ms, Act.REMOVE, ""))
+    def _last_run_ms(self, record: Record, texts: Texts, started_ms: int) -> int | None:
+        """`CommittedTime` comes first, since it includes the work that a checkpoint saved from earlier runs."""
+        if stated_ms := self._ms(texts, "committedtime") or self._ms(texts, "lastremotewallclocktime"):
+            return stated_ms
+        end_ms = record.end_ms or (record.is_removed and self._ms(texts, "enteredcurrentstatus", is_date=True))
+        return end_ms - started_ms if end_ms and 0 < end_ms - started_ms <= record.wall_ms else None
+
+    def _add_epoch(self, record: Record, texts: Texts) -> None:
+        """One run, as the shadow saw it end. The ad still says that the job is running."""
+        start_ms, end_ms = (self._ms(texts, name, is_date=True) for name in ("jobcurrentstartdate", "epochwritedate"))
+        record.flaw = UNFINISHED
+        self._reading.remedies[UNFINISHED] = (
+            "the epoch file does not show their end; "
+            "add the history, or give --columns end=EpochWriteDate to take each job's last epoch as its end"
+        )
+        record.start_ms = self._ms(texts, "jobstartdate", is_date=True)
+        if (start_ms := start_ms or record.start_ms) is None or end_ms is None:
+            return  # It tells of a transfer, or of the shadow's start.
+        has_exited = "exitcode" in texts or "exitsignal" in texts or _count(texts, "numjobcompletions") > 0
+        was_vacated = (self._ms(texts, "lastvacatetime", is_date=True) or 0) > start_ms
+        completions = _count(texts, "numjobcompletions") if "numjobcompletions" in texts else None
+        record.epoch = Epoch(completions, _count(texts, "numholds"))
+        act = Act.RETRY if has_exited and not was_vacated else Act.EVICT
+        record.steps = (start_ms, Act.EXECUTE, texts.get("remotehost", "").strip('"')), (end_ms, act, "")
+        ad = Ad(texts)
+        stays = ad.get("onexitremove") is False or ad.get("onexithold") is True
+        if self._ends_with_epoch or (act is Act.RETRY and not stays):
+            record.flaw = ""
 
     def _ms(self, texts: Texts, name: str, is_date: bool = False) -> int | None:
         """A date or a duration. HTCondor writes zero for a date that never came."""
@@ -184,3 +207,33 @@ class _Jobs:
         except ValueError as error:
             raise ValueError(f"{name} {text[:40]} {error}") from None
         return None if time_ms is None or time_ms < is_date else time_ms
+
+
+def _add_earlier_runs(record: Record, texts: Texts) -> None:
+    """Tell the runs before the last apart by the ad's counts: retried, held, or else evicted."""
+    earlier_ms = record.lost_ms = record.wall_ms - record.run_ms
+    if texts.get("numjobstarts", "").isdecimal():
+        record.evictions = 0
+    if (runs := _count(texts, "numjobstarts") - 1) > 0:
+        retries = min(max(_count(texts, "numjobcompletions") - (not record.is_removed), 0), runs)
+        # The ad does not say whether each hold found the job running.
+        last_hold = record.is_removed and texts.get("lastjobstatus") == str(_HELD)
+        holds = min(max(_count(texts, "numholds") - last_hold, 0), runs - retries)
+        record.evictions = runs - retries - holds
+        retried = _even_runs(earlier_ms * retries // runs, retries, None)
+        record.earlier_runs = _even_runs(earlier_ms * holds // runs, holds, 0) + retried
+        record.lost_ms -= sum(run.run_ms for run in retried)
+        if runs > 1 and record.earlier_runs:
+            record.notes += (Note.EVEN_RUNS,)
+    if record.lost_ms > sum(run.run_ms for run in record.earlier_runs if run.held_ms is not None):
+        record.notes += (Note.RESTARTED,)
+
+
+def _even_runs(total_ms: int, number: int, held_ms: int | None) -> tuple[EarlierRun, ...]:
+    number = min(number, _MAX_EVEN_RUNS, total_ms)
+    return tuple(EarlierRun((total_ms + index) // number, held_ms) for index in range(number))
+
+
+def _count(texts: Texts, name: str) -> int:
+    text = texts.get(name, "")
+    return int(text[:9]) if text.isdecimal() else 0

@@ -11,8 +11,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from matchlog.errors import MatchlogError
-from matchlog.replay.traces.record import Note, Record, Step
-from matchlog.replay.traces.steps import follow
+from matchlog.replay.traces.record import NO_SLOT, UNFINISHED, Act, Note, Record, Step
+from matchlog.replay.traces.steps import follow, join_epochs
 
 #: Each schedd counts its own clusters, and no pool has this many.
 MAX_NAMESAKES = 1000
@@ -75,7 +75,7 @@ class Ledger:
         rows = self._db.execute("SELECT major, minor, source, record FROM records ORDER BY major, minor, rowid")
         for (major, _), group in groupby(rows, itemgetter(0, 1)):
             found = list(group)
-            if len(found) == 1 and not (record := _decode(found[0][3])).is_logged:
+            if len(found) == 1 and not (record := _decode(found[0][3])).is_logged and not record.epoch:
                 yield Merged(record)
                 continue
             copies = [Copy(source, _shifted(_decode(data), log_offset_ms)) for _, _, source, data in found]
@@ -154,12 +154,35 @@ def _merge(copies: list[Copy]) -> Merged:
     """Ads know most about a job. Its events add the holds, and the run if the ads lack it."""
     ads = [copy for copy in copies if not copy.record.is_logged]
     logged = [copy.record for copy in copies if copy.record.is_logged]
-    job = max((copy.record for copy in ads), key=_worth) if ads else _from_events(logged)
+    job = _from_ads([copy.record for copy in ads]) if ads else _from_events(logged)
     if ads and logged:
         job = _with_events(job, logged)
     if len({copy.source for copy in copies if copy.record.submit_ms is not None}) > 1:
         job.notes += (Note.REPEATED,)
     return Merged(job, max(Counter(copy.source for copy in ads).values(), default=1) - 1)
+
+
+def _from_ads(ads: list[Record]) -> Record:
+    """The fullest ad, with the runs that the job's epochs give."""
+    whole = [ad for ad in ads if not ad.epoch]
+    if len(whole) == len(ads):
+        return max(ads, key=_worth)
+    epochs = join_epochs([ad for ad in ads if ad.epoch])
+    job = max(whole, key=_worth, default=epochs)
+    if job is epochs or job.submit_ms is None or job.flaw == UNFINISHED:
+        return epochs
+    return _with_runs(job, epochs) if len(epochs.earlier_runs) >= len(job.earlier_runs) else job
+
+
+def _with_runs(ad: Record, followed: Record) -> Record:
+    """The ad knows only the sum of a job's earlier runs. Its steps give each one."""
+    earlier = followed.earlier_runs
+    # CommittedTime can include earlier runs, which must not count twice.
+    run_ms = min(ad.run_ms, max(ad.wall_ms - sum(run.run_ms for run in earlier), followed.run_ms))
+    done_ms = run_ms + sum(run.run_ms for run in earlier if run.held_ms is None)
+    lost_ms = min(max(ad.wall_ms - done_ms, 0), followed.lost_ms) if earlier else ad.wall_ms - done_ms
+    notes = tuple(note for note in ad.notes if note is not Note.EVEN_RUNS)
+    return replace(ad, run_ms=run_ms, earlier_runs=earlier, wall_ms=done_ms + lost_ms, lost_ms=lost_ms, notes=notes)
 
 
 def _worth(record: Record) -> tuple[object, ...]:
@@ -172,26 +195,34 @@ def _from_events(parts: list[Record]) -> Record:
     # A file's own order is kept, since it alone tells apart what happened within one second.
     steps: list[Step] = []
     for part in parts:
-        seen = Counter(steps)
+        seen = Counter(map(_in_seconds, steps))
         for step in part.steps:
-            seen[step] -= 1
-            if seen[step] < 0:
+            seen[key := _in_seconds(step)] -= 1
+            if seen[key] < 0:
                 steps.append(step)
     fullest = max(parts, key=lambda part: (Note.ONE_CORE not in part.notes, len(part.request.attrs)))
     submit_ms = min((part.submit_ms for part in parts if part.submit_ms is not None), default=None)
     follow(job := replace(fullest, submit_ms=submit_ms, steps=tuple(steps)))
-    return job
+    return replace(job, flaw=NO_SLOT) if any(part.flaw == NO_SLOT for part in parts) else job
+
+
+def _in_seconds(step: Step) -> tuple[int, Act]:
+    """What two logs agree on, although only one may have fractions of a second or the slot's name."""
+    return step[0] // 1000, step[1]
 
 
 def _with_events(ad: Record, parts: list[Record]) -> Record:
+    if ad.flaw == NO_SLOT:
+        return ad
     submits_ms = [part.submit_ms for part in parts if part.submit_ms is not None]
     gap_ms = _zone_gap_ms(ad.queued_ms - submits_ms[0]) if ad.queued_ms is not None and submits_ms else 0
     events = _from_events([_shifted(part, gap_ms) for part in parts])
-    if ad.submit_ms is None or ((ad.flaw or ad.run_ms <= 0) and not events.flaw and not ad.end_ms):
+    lacks_run = ad.flaw == UNFINISHED or ((ad.flaw or ad.run_ms <= 0) and not ad.end_ms)
+    if ad.submit_ms is None or (lacks_run and not events.flaw):
         submit_ms = events.submit_ms if ad.submit_ms is None else ad.submit_ms
         notes = {*ad.notes, *events.notes} - {Note.ONE_CORE} | {Note.ONE_CORE} & {*ad.notes}
+        events = replace(events, schedd=ad.schedd, nodes=ad.nodes)
         return replace(events, request=ad.request, submit_ms=submit_ms, notes=tuple(notes))
-    if events.flaw and ad.steps:  # The log stops before the removal that the ad knows of.
-        events.steps += ad.steps[-1:]
-    dated = tuple(note for note in ad.notes if note is not Note.UNDATED_HOLD)
-    return replace(ad, steps=events.steps, notes=dated, evictions=ad.evictions if events.flaw else events.evictions)
+    if not events.flaw and events.submit_ms is not None:
+        ad = replace(_with_runs(ad, events), evictions=events.evictions)
+    return replace(ad, steps=events.steps, notes=tuple(note for note in ad.notes if note is not Note.UNDATED_HOLD))

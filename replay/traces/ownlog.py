@@ -10,9 +10,6 @@ from matchlog.events.logs import open_log
 from matchlog.events.model import COMPLETED, HELD, IDLE, MATCHED, REMOVED, RUNNING, Job, JobRequest
 from matchlog.events.vocabulary import (
     JobExited,
-    JobHeld,
-    JobReleased,
-    JobRemoved,
     JobSubmitted,
     MachineAdvertised,
     MachineDrained,
@@ -20,6 +17,7 @@ from matchlog.events.vocabulary import (
     PoolConfigured,
     UserAdjusted,
 )
+from matchlog.policies.ads import PARALLEL_UNIVERSE
 from matchlog.replay.traces.record import Act, Reading, Record, Step
 from matchlog.replay.traces.steps import follow
 from matchlog.runtime.condor.settings import SET_ASIDE
@@ -61,6 +59,7 @@ def _record(job: Job) -> Record:
     record = Record(_request(job), _submitted_ms(job), position=job.position)
     if parts := _RECORDED_ID.fullmatch(job.id):
         record.schedd, record.number = parts[1].lower(), (int(parts[2]), int(parts[3]))
+        record.nodes = int(job.attrs.get("jobuniverse") == PARALLEL_UNIVERSE)
     return record
 
 
@@ -76,27 +75,31 @@ def _submitted_ms(job: Job) -> int:
 
 
 def _steps(fact: Fact, job: Job, before: tuple[Step, ...]) -> Iterator[Step]:
-    last = next((act for _, act, _ in reversed(before) if act not in (Act.HOLD, Act.RELEASE)), None)
-    kind = type(fact.event)
+    holding = (Act.HOLD, Act.RELEASE)
+    last = next((act for _, act, _ in reversed(before) if act not in holding), None)
     if last is Act.REMOVE:
         return
-    if kind is JobHeld or (kind is JobSubmitted and job.status is HELD):
-        if not job.reason.startswith(SET_ASIDE):  # That is steering's doing, which a replay must not repeat.
-            yield fact.time_ms, Act.HOLD, ""
-    elif kind is JobReleased:
-        if next((act for _, act, _ in reversed(before) if act in (Act.HOLD, Act.RELEASE)), None) is Act.HOLD:
-            yield fact.time_ms, Act.RELEASE, ""
-    elif kind is JobRemoved or job.status is REMOVED:
+    was_held = next((act for _, act, _ in reversed(before) if act in holding), None) is Act.HOLD
+    # To set a job aside is steering's doing, which a replay must not repeat.
+    is_held = HELD in (job.status, job.fate) and not job.reason.startswith(SET_ASIDE)
+    if REMOVED in (job.status, job.fate):
         yield fact.time_ms, Act.REMOVE, ""
-    elif job.status is MATCHED:
+        return
+    if is_held != was_held:
+        yield fact.time_ms, Act.HOLD if is_held else Act.RELEASE, ""
+    if job.status is MATCHED:
         yield fact.time_ms, Act.TRANSFER, ""
     elif job.status is RUNNING and last is not Act.EXECUTE:
         yield job.started_ms, Act.EXECUTE, job.machines[0] if len(job.shares) == 1 else ""
     elif job.status in (IDLE, HELD) and last is Act.EXECUTE:
-        yield fact.time_ms, Act.EVICT, ""
+        yield _ended_ms(fact), Act.RETRY if job.has_exited else Act.EVICT, ""
     elif job.status is COMPLETED:
-        ended_ms = fact.event.ended_ms if isinstance(fact.event, JobExited) else None
-        yield fact.time_ms if ended_ms is None else min(max(ended_ms, 0), fact.time_ms), Act.TERMINATE, ""
+        yield _ended_ms(fact), Act.TERMINATE, ""
+
+
+def _ended_ms(fact: Fact) -> int:
+    ended_ms = fact.event.ended_ms if isinstance(fact.event, JobExited) else None
+    return fact.time_ms if ended_ms is None else min(max(ended_ms, 0), fact.time_ms)
 
 
 def _finished(record: Record) -> Record:

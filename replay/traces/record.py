@@ -7,11 +7,13 @@ from msgspec import Struct
 
 from matchlog.events.vocabulary import JobSubmitted, MachineAdvertised, PoolConfigured, UserAdjusted
 from matchlog.replay.traces.options import ReadOptions
+from matchlog.replay.traces.spool import EarlierRun
 
 NO_SUBMIT_TIME = "no submit time"
 NO_RUN_TIME = "no run time"
 UNFINISHED = "had not finished"
 NEVER_STARTED = "removed before it started"
+NO_SLOT = "ran outside the pool's slots"
 
 
 class Note(IntEnum):
@@ -20,6 +22,9 @@ class Note(IntEnum):
     ONE_CORE = auto()
     SUBMIT_FROM_ID = auto()
     RESTARTED = auto()
+    RETRIED = auto()
+    HELD_WHILE_RUNNING = auto()
+    EVEN_RUNS = auto()
     REMOVED_WHILE_RUNNING = auto()
     UNDATED_HOLD = auto()
     NOT_ELIGIBLE = auto()
@@ -35,8 +40,11 @@ class Note(IntEnum):
 SENTENCES = {
     Note.ONE_CORE: "No core count for {jobs}: each takes one core.",
     Note.SUBMIT_FROM_ID: "No QDate for {jobs}: the submit time is the one in GlobalJobId.",
-    Note.RESTARTED: "{jobs} started more than once: only the work that counted is replayed, not the lost runs.",
-    Note.REMOVED_WHILE_RUNNING: "{jobs} ended by removal: each runs no longer than it did, and is removed when it was.",
+    Note.RESTARTED: "{jobs} started again after an eviction: the runs that were lost to it are not replayed.",
+    Note.RETRIED: "{jobs} exited and ran again: every run is replayed.",
+    Note.HELD_WHILE_RUNNING: "{jobs} ran again after a hold: each is held as far into its run as it was.",
+    Note.EVEN_RUNS: "The history gives only the sum of the earlier runs of {jobs}: they are taken to be equally long.",
+    Note.REMOVED_WHILE_RUNNING: "{jobs} ended by removal: each runs for as long as it did, and is then removed.",
     Note.UNDATED_HOLD: "The history does not say when {jobs} sat on hold: add the event log to replay those holds.",
     Note.NOT_ELIGIBLE: "{jobs} became eligible only after submission: each is held until then.",
     Note.REQUIREMENTS_IGNORED: "The Requirements of {jobs} are ignored, as the machines have no ads: only sizes count.",
@@ -50,12 +58,13 @@ SENTENCES = {
 
 
 class Act(IntEnum):
-    """What can happen to a job. TRANSFER is the first sign that it has been matched."""
+    """What can happen to a job. TRANSFER is the first sign of a match, and RETRY an exit back to the queue."""
 
     RELEASE = auto()
     TRANSFER = auto()
     EXECUTE = auto()
     EVICT = auto()
+    RETRY = auto()
     HOLD = auto()
     TERMINATE = auto()
     REMOVE = auto()
@@ -65,10 +74,17 @@ class Act(IntEnum):
 Step = tuple[int, Act, str]
 
 
+class Epoch(Struct, array_like=True, gc=False):
+    """How often a job had exited, if its ad says, and been held, when one of its runs ended."""
+
+    completions: int | None
+    holds: int
+
+
 class Record(Struct, array_like=True, gc=False):
     request: JobSubmitted
     submit_ms: int | None
-    #: How long it needs to run. Zero if the file does not say.
+    #: How long its last run took. Zero if the file does not say.
     run_ms: int = 0
     #: Its first start, its last end, how long it ran in all by the file's own count, and where it ran last.
     start_ms: int | None = None
@@ -78,6 +94,7 @@ class Record(Struct, array_like=True, gc=False):
     #: Why it cannot be replayed, if the reader knows better than "no run time".
     flaw: str = ""
     notes: tuple[Note, ...] = ()
+    #: Its holds while it waited. Until `follow` has been through them, also all else that happened to it.
     steps: tuple[Step, ...] = ()
     #: From its match to its start.
     startup_ms: int | None = None
@@ -95,6 +112,12 @@ class Record(Struct, array_like=True, gc=False):
     lost_ms: int = 0
     #: A job that is materialized late has its cluster's QDate, but a submit event this much later.
     late_ms: int = 0
+    earlier_runs: tuple[EarlierRun, ...] = ()
+    is_removed: bool = False
+    #: In the parallel universe, the fewest nodes that all the procs of its cluster had between them. Else zero.
+    nodes: int = 0
+    #: From an epoch file: `steps` are those of one run, and `flaw` is empty if that can have been its last.
+    epoch: Epoch | None = None
 
     @property
     def queued_ms(self) -> int | None:

@@ -9,17 +9,26 @@ from operator import attrgetter
 
 import msgspec
 
-from matchlog.events.vocabulary import JobHeld, JobReleased, JobRemoved, JobSubmitted
+from matchlog.events.vocabulary import JobHeld, JobReleased, JobSubmitted
 
 _RUN_JOBS = 8192
 _BLOCK_JOBS = 128
 _submit_ms = attrgetter("submit_ms")
 
 
+class EarlierRun(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """A run before a job's last that no scheduler could have spared it: it exited and was retried, or it was held."""
+
+    run_ms: int
+    #: How long it then sat on hold. None if it exited.
+    held_ms: int | None = None
+
+
 class TraceJob(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """One job of a trace. Only `request` reaches the log, so no policy can see the rest."""
 
     submit_ms: int
+    #: The length of its last run.
     run_ms: int
     request: JobSubmitted
     #: What the trace itself records: the wait until the first start (None if it never started or does not say),
@@ -27,12 +36,15 @@ class TraceJob(msgspec.Struct, frozen=True, array_like=True, gc=False):
     recorded_wait_ms: int | None = None
     recorded_run_ms: int = 0
     recorded_machine: str = ""
-    #: What its owner did to it, each with the time at which they did it.
-    actions: tuple[tuple[int, JobHeld | JobReleased | JobRemoved], ...] = ()
+    #: The holds that found it waiting, and their releases, each with its time.
+    actions: tuple[tuple[int, JobHeld | JobReleased], ...] = ()
     #: When it last stopped, how often it was evicted, and the part of `recorded_run_ms` in runs that were cut short.
     recorded_end_ms: int | None = None
     recorded_evictions: int | None = None
     recorded_lost_ms: int = 0
+    earlier_runs: tuple[EarlierRun, ...] = ()
+    #: Whether its last run ends with its removal.
+    is_removed: bool = False
 
 
 class Spool:

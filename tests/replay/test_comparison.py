@@ -202,8 +202,8 @@ def test_the_output_says_what_became_of_each_job_that_never_started(table):
     command = ["replay", "history", "--machines", "pool", "-p", "mine.py:only_ann"]
     (run,) = matchlog(*command, "--json").json["runs"]
     causes = [tuple(each.values()) for each in run["why_unstarted"]]
-    assert causes == [("removed", 1, "2.0"), ("unmatchable", 2, "3.0"), ("passed_over", 2, "5.0")]
+    assert causes == [("unmatchable", 2, "3.0"), ("passed_over", 2, "5.0")]
     out = matchlog(*command, "--log", "run.db").out
-    assert "job 2.0 never started: its recorded removal came before its turn." in out
+    assert "job 3.0 and 1 more like it never started: no machine would take it" in out
     question = next(line for line in out.splitlines() if "matchlog why" in line).partition(": matchlog ")[2]
     assert "Cpus > 5" in matchlog(*question.split()).out

@@ -8,6 +8,7 @@ from matchlog.events import JobHeld, JobReleased, JobRemoved, MemoryLog
 from matchlog.replay.driver import VirtualPool
 from matchlog.replay.journal import Journal
 from matchlog.replay.traces import TraceJob
+from matchlog.replay.traces.spool import EarlierRun
 from matchlog.runtime.loading import load_policy
 from support.pools import job, machine
 
@@ -17,9 +18,11 @@ def arrival(name, submit, run, *actions, **request):
     return TraceJob(submit * 1000, run * 1000, job(name, **request), actions=steps)
 
 
-def outcomes(*arrivals, policy="fcfs", **delays):
+def outcomes(*arrivals, policy="fcfs", script=(), **delays):
     """On one core. For each job in order: start, end, fate, preemptions and lost seconds."""
     pool = VirtualPool(Journal(MemoryLog()), load_policy(policy), **delays)
+    for time, event in script:
+        pool.schedule(time * 1000, event)
     pool.run([machine("m")], arrivals)
     return [
         (each.start_ms and each.start_ms / 1000, each.end_ms / 1000, each.fate, each.preemptions, each.lost_ms / 1000)
@@ -47,17 +50,37 @@ ACTIONS = {
 
 
 @pytest.mark.parametrize(("actions", "expected"), ACTIONS.values(), ids=list(ACTIONS))
-def test_recorded_actions(actions, expected):
-    assert outcomes(arrival("a", 0, 10, *actions)) == [expected]
+def test_scripted_actions(actions, expected):
+    assert outcomes(arrival("a", 0, 10), script=[(time, kind("a")) for time, kind in actions]) == [expected]
+
+
+@pytest.mark.parametrize(("ahead", "start"), [(2, 2), (5, 20)])
+def test_a_hold_that_found_a_job_waiting_never_stops_it_running(ahead, start):
+    _, held = outcomes(arrival("a", 0, ahead), arrival("b", 0, 10, (4, JobHeld), (20, JobReleased)))
+    assert held == (start, start + 10, "completed", 0, 0)
+
+
+RUNS = {
+    "removed while it ran": ({"is_removed": True}, (10, "removed", 0, 0)),
+    "retried twice": ({"earlier_runs": (EarlierRun(3000), EarlierRun(4000))}, (17, "completed", 0, 0)),
+    "held for 6 s while it ran": ({"earlier_runs": (EarlierRun(4000, 6000),)}, (20, "completed", 0, 4)),
+}
+
+
+@pytest.mark.parametrize("ahead", [1, 50])
+@pytest.mark.parametrize(("runs", "expected"), RUNS.values(), ids=list(RUNS))
+def test_a_job_does_the_same_work_however_late_it_starts(runs, expected, ahead):
+    _, (start, end, *rest) = outcomes(arrival("a", 0, ahead), replace(arrival("b", 0, 10), **runs))
+    assert (start, end - start, *rest) == (ahead, *expected)
 
 
 def test_a_removal_during_start_up_frees_the_core():
-    first, second = outcomes(arrival("a", 0, 10, (1, JobRemoved)), arrival("b", 0, 10), startup_ms=5000)
+    first, second = outcomes(arrival("a", 0, 10), arrival("b", 0, 10), script=[(1, JobRemoved("a"))], startup_ms=5000)
     assert (first[:3], second[:3]) == ((None, 1, "removed"), (6, 16, "completed"))
 
 
 def test_a_late_action_spares_the_next_job_with_that_number():
-    _, second = outcomes(arrival("a", 0, 10, (25, JobRemoved)), arrival("a", 20, 10))
+    _, second = outcomes(arrival("a", 0, 10, (20, JobHeld)), arrival("a", 20, 10))
     assert second[:3] == (20, 30, "completed")
 
 

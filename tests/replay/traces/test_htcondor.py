@@ -5,7 +5,7 @@ import json
 import pytest
 
 from matchlog.errors import InputError
-from matchlog.events.vocabulary import JobHeld, JobRemoved
+from matchlog.replay.traces.spool import EarlierRun
 from support.commands import matchlog
 from support.samples import BEGINNING, SAMPLES, event_log, job_ad, read, sample
 
@@ -59,7 +59,7 @@ def test_a_restarted_job_replays_its_last_run(save):
 def test_a_job_that_was_held_and_then_removed(save):
     stopped = {"JobCurrentStartDate": BEGINNING + 10, "CompletionDate": 0, "EnteredCurrentStatus": BEGINNING + 500}
     [job] = read(save(job_ad(JobStatus=3, LastJobStatus=5, **stopped))).jobs
-    assert job.actions == ((job.submit_ms + 110_000, JobHeld("1.0")), (job.submit_ms + 500_000, JobRemoved("1.0")))
+    assert (job.run_ms, job.is_removed, job.actions) == (100_000, True, ())
 
 
 def test_each_dropped_job_has_a_reason(save):
@@ -124,7 +124,8 @@ def test_only_an_eviction_back_to_the_queue_counts(save):
     seconds = [0, 1, 11, 20, 25, 25, 30, 40, 47]
     log = event_log(*((code, "1.0", f"2026-03-17 09:00:{at:02}") for code, at in zip(codes, seconds, strict=True)))
     [job] = read(save(log)).jobs
-    assert (job.run_ms, job.recorded_lost_ms, job.recorded_evictions, len(job.actions)) == (7000, 15_000, 1, 2)
+    assert (job.run_ms, job.recorded_lost_ms, job.recorded_evictions) == (7000, 15_000, 1)
+    assert job.earlier_runs == (EarlierRun(5000, held_ms=5000),)
 
 
 def test_an_event_log_in_json(save):

@@ -6,6 +6,7 @@ from matchlog.events.model import Share
 from matchlog.events.vocabulary import JobExited, JobObserved, JobSubmitted, MachineAdvertised
 from matchlog.replay import replay
 from matchlog.replay.journal import Journal
+from matchlog.replay.traces.spool import EarlierRun
 from support.fake_condor import FakePool, Run
 from support.live import local_pool
 from support.samples import BEGINNING, SAMPLES, job_ad, read
@@ -18,12 +19,13 @@ def test_a_replays_log_records_that_replay(tmp_path):
     assert (len(figures), again.trace.jobs, again.trace.cpus) == (1, 4, 9)
 
 
-def test_holds_and_removals_survive(save, tmp_path):
-    stopped = {"JobCurrentStartDate": BEGINNING + 10, "CompletionDate": 0, "EnteredCurrentStatus": BEGINNING + 50}
-    history = save(job_ad(JobStatus=3, **stopped))
+def test_retries_holds_and_removals_survive(save, tmp_path):
+    counts = {"NumJobStarts": 3, "NumJobCompletions": 1, "NumHolds": 1, "LastRemoteWallClockTime": 40}
+    history = save(job_ad(JobStatus=3, JobCurrentStartDate=BEGINNING + 90, CompletionDate=0, **counts))
     replay(history, "fcfs", log=tmp_path / "run.db")
     [job] = read(tmp_path / "run.db").jobs
-    assert (job.run_ms, job.actions) == (50_000, read(history).jobs[0].actions)
+    assert job.earlier_runs == (EarlierRun(30_000, held_ms=0), EarlierRun(30_000))
+    assert (job.run_ms, job.is_removed, job.recorded_evictions) == (40_000, True, 0)
 
 
 def test_a_real_pools_log_gives_the_pools_own_times(tmp_path):

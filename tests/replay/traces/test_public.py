@@ -12,6 +12,8 @@ from support.samples import read
 FACTS_FILE = SHARED / "data/public/facts.json"
 FACTS = json.loads(FACTS_FILE.read_text())["files"] if FACTS_FILE.exists() else {}
 COLUMNS = {"history/cms-tier0-replay-kit.txt.gz": "submit=1,start=2,run=3"}
+#: The facts count by RemoteWallClockTime, which an epoch's ad has yet to be given.
+EPOCHS = "history/chtc-2025-epoch.history"
 LARGE_BYTES = 1_400_000
 
 
@@ -32,7 +34,7 @@ def test_the_facts_are_there():
     assert len(FACTS) > 50
 
 
-@pytest.mark.parametrize("name", having(lambda name, facts: "replayable" in facts))
+@pytest.mark.parametrize("name", having(lambda name, facts: "replayable" in facts and name != EPOCHS))
 def test_trace(name):
     facts, trace = FACTS[name], read(public(name), columns=COLUMNS.get(name))
     jobs = trace.jobs
@@ -84,7 +86,6 @@ def test_sacct_with_pipes_inside_fields_loses_only_the_broken_row():
     ("name", "words"),
     [
         ("batsim/scheduling-comparison-300.json", ["not a delay", "--columns"]),
-        ("history/chtc-2025-epoch.history", ["had not finished", "--columns end=EpochWriteDate"]),
         pytest.param("history/cms-tier0-replay-kit.txt.gz", ["no header", "--columns"], marks=pytest.mark.slow),
         pytest.param("sacct/kabre-2024.csv.gz", ["no run time", "--columns cpu_time="], marks=pytest.mark.slow),
         ("swf/wagap-2013.swf.gz", ["--machines 1x1531"]),
@@ -94,5 +95,6 @@ def test_a_trace_that_lacks_something_names_the_option(name, words):
     assert matchlog("replay", public(name), "--policy", "fcfs").is_refusal(*words)
 
 
-def test_the_option_settles_an_epoch_file():
-    assert len(read(public("history/chtc-2025-epoch.history"), columns="end=EpochWriteDate").jobs) == 5
+def test_an_epoch_file_shows_which_jobs_ended():
+    trace = read(public(EPOCHS))
+    assert (trace.records, len(trace.jobs)) == (FACTS[EPOCHS]["records"], 5)

@@ -4,7 +4,8 @@ from itertools import permutations
 
 import pytest
 
-from matchlog.events.vocabulary import JobHeld, JobReleased, JobRemoved, UserAdjusted
+from matchlog.events.vocabulary import JobHeld, JobReleased, UserAdjusted
+from matchlog.replay.traces.spool import EarlierRun
 from support import ROOT, shared
 from support.samples import job_ad, read
 
@@ -45,8 +46,10 @@ def test_files_merge_in_any_order_and_the_log_adds_the_holds(history):
     first, *others = (read(*order) for order in permutations(paths))
     assert all((other.jobs, other.assumptions) == (first.jobs, first.assumptions) for other in others)
     assert [(job.request, job.run_ms) for job in first.jobs] == [(job.request, job.run_ms) for job in history.jobs]
-    assert first.by_id["15.2"].actions == ((1798194439000, JobHeld("15.2")), (1798194497000, JobReleased("15.2")))
-    assert first.by_id["15.9"].actions == history.by_id["15.9"].actions == ((1798194458000, JobRemoved("15.9")),)
+    assert [type(action) for _, action in first.by_id["14.3"].actions] == [JobHeld, JobReleased]
+    assert first.by_id["15.2"].earlier_runs == (EarlierRun(5000, held_ms=58_000),)
+    assert first.by_id["15.9"].is_removed
+    assert history.by_id["15.9"].is_removed
 
 
 @pytest.mark.parametrize("dump", ["status-before.json.gz", "status-mid.long.gz", "status-mid.json.gz"])
