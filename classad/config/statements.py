@@ -10,7 +10,7 @@ from matchlog.classad.config.source import Assignment, Line, blame, excerpt, joi
 from matchlog.classad.config.templates import split_templates, template_lines
 from matchlog.classad.errors import ParseError
 from matchlog.errors import InputError
-from matchlog.textfile import read_lines
+from matchlog.textfile import Errors, read_lines
 
 MAX_INCLUDE_DEPTH = 20
 _STEPS_PER_FILE = 100
@@ -26,6 +26,8 @@ def refuse_command(command: str) -> ParseError:
 
 class Reader:
     """Applies files to a table of macros, one statement at a time."""
+
+    decoding_errors: Errors = "backslashreplace"
 
     def __init__(self, macros: Macros) -> None:
         self.macros = macros
@@ -87,7 +89,7 @@ class Reader:
         self.assignments.append(assignment)
 
     def _metered(self, path: Path) -> Iterator[str]:
-        for number, text in enumerate(read_lines(path), 1):
+        for number, text in enumerate(read_lines(path, self.decoding_errors), 1):
             with blame(str(path), number):
                 self.macros.spend(1 + len(text) // 1000)
             yield text

@@ -27,6 +27,8 @@ _ONE_TO_ONE: dict[Callable[[Command], object], dict[str, str]] = {
         "max_transfer_output_mb": "MaxTransferOutputMB",
         "next_job_start_delay": "NextJobStartDelay",
         "noop_job": "IsNoopJob",
+        "noop_job_exit_code": "NoopJobExitCode",
+        "noop_job_exit_signal": "NoopJobExitSignal",
         "on_exit_hold": "OnExitHold",
         "on_exit_hold_reason": "OnExitHoldReason",
         "on_exit_hold_subcode": "OnExitHoldSubCode",
@@ -47,6 +49,9 @@ _ONE_TO_ONE: dict[Callable[[Command], object], dict[str, str]] = {
         "cron_month": "CronMonth",
         "description": "JobDescription",
         "docker_network_type": "DockerNetworkType",
+        "dont_encrypt_input_files": "DontEncryptInputFiles",
+        "dont_encrypt_output_files": "DontEncryptOutputFiles",
+        "email_attributes": "EmailAttributes",
         "grid_resource": "GridResource",
         "jar_files": "JarFiles",
         "job_ad_information_attrs": "JobAdInformationAttrs",
@@ -63,6 +68,7 @@ _ONE_TO_ONE: dict[Callable[[Command], object], dict[str, str]] = {
         "batch_id": "JobBatchId",
         "batch_name": "JobBatchName",
         "container_target_dir": "ContainerTargetDir",
+        "project_name": "ProjectName",
         "transfer_output_remaps": "TransferOutputRemaps",
     },
     Command.integer: {
@@ -77,6 +83,7 @@ _ONE_TO_ONE: dict[Callable[[Command], object], dict[str, str]] = {
         "preserve_relative_paths": "PreserveRelativePaths",
         "run_as_owner": "RunAsOwner",
         "stream_error": "StreamErr",
+        "stream_input": "StreamIn",
         "stream_output": "StreamOut",
         "transfer_container": "TransferContainer",
         "want_io_proxy": "WantIOProxy",
@@ -91,6 +98,7 @@ _READERS = {
 
 
 def fill(job: Draft) -> None:
+    """Set all but `Requirements`, which depends on the rest."""
     if not job.has("JobUniverse"):  # The first job of a cluster decides it for all.
         job.set(MyType="Job", TargetType="Machine", Owner=job.owner, JobPrio=0)
         launch.set_universe(job)
@@ -109,7 +117,6 @@ def fill(job: Draft) -> None:
     lifecycle.set_retries(job)
     _set_custom(job)
     resources.set_gpu_constraint(job)
-    requirements.set_requirements(job)
 
 
 def _set_one_to_one(job: Draft) -> None:

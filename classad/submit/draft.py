@@ -61,9 +61,13 @@ class Command:
             raise self.error(f"one of {', '.join(choices)}")
         return choices[self.text.lower()]
 
+    def amount(self) -> str:
+        """A count, which may be in quotes, or else an expression."""
+        return text if re.fullmatch("0|[1-9][0-9]{0,17}", text := self.unquoted().strip()) else self.expression()
+
     def size(self, unit_bytes: int) -> str:
         """A size such as `1.5 GB` as a count of units, rounded up. Anything else must be an expression."""
-        match = _SIZE.fullmatch(self.text)
+        match = _SIZE.fullmatch(self.unquoted().strip())
         if not match:
             return self.expression()
         scale = KIB ** ("KMGT".index(match[2].upper()) + 1) if match[2] else unit_bytes
@@ -82,6 +86,10 @@ class Draft:
     owner: str
     texts: dict[str, str] = field(default_factory=dict)
     spellings: dict[str, str] = field(default_factory=dict)
+    #: Variables that `getenv` takes only when it names them exactly.
+    withheld: frozenset[str] = frozenset()
+    #: Machine attributes for which no clause is added to `Requirements`.
+    assumed: frozenset[str] = frozenset()
 
     def command(self, *names: str) -> Command | None:
         """The first of these alternative names that is set, unless it is empty."""

@@ -69,6 +69,7 @@ def set_program(job: Draft) -> None:
     folder = job.macros.directory
     initial = job.command("initialdir", "Iwd", "initial_dir", "job_iwd")
     job.set(Iwd=str(folder / initial.text if initial else folder))
+    transfer = job.command("transfer_executable", "TransferExecutable")
     if shell := job.command("shell"):
         job.set(Cmd="/bin/sh", TransferExecutable=False, Arguments=join_words(["-c", shell.text]))
         return
@@ -80,7 +81,6 @@ def set_program(job: Draft) -> None:
             raise ParseError("no executable is set before this queue statement")
         job.default(Cmd="", TransferExecutable=False)
         return
-    transfer = job.command("transfer_executable", "TransferExecutable")
     if transfer.boolean() if transfer else not (has_image and executable.text.startswith("/")):
         job.set(Cmd=executable.text if executable.text.startswith("$$(") else str(folder / executable.text))
     else:
@@ -133,7 +133,8 @@ def _imported_variables(job: Draft) -> dict[str, str]:
         return any(fnmatch.fnmatchcase(name.upper(), pattern) for pattern in patterns)
 
     environ = job.macros.environ
-    return {name: environ[name] for name in environ if is_among(name, wanted) and not is_among(name, unwanted)}
+    offered = (name for name in environ if name not in job.withheld or name.upper() in wanted)
+    return {name: environ[name] for name in offered if is_among(name, wanted) and not is_among(name, unwanted)}
 
 
 def set_files(job: Draft) -> None:

@@ -120,7 +120,7 @@ def _item_file(name: str, reader: Reader) -> list[str]:
     path = reader.locate(name)
     if not path or not path.is_file():
         raise ParseError(f"the item file {excerpt(name)} does not exist, or is not a plain file")
-    lines = list(islice(read_lines(path), MAX_ITEM_LINES + 1))
+    lines = list(islice(read_lines(path, reader.decoding_errors), MAX_ITEM_LINES + 1))
     if len(lines) > MAX_ITEM_LINES:
         raise ParseError(f"{path} has more than {MAX_ITEM_LINES:,} lines")
     reader.macros.spend(len(lines) // 10)

@@ -17,6 +17,7 @@ from matchlog.classad.errors import ParseError
 from matchlog.classad.submit.attributes import fill
 from matchlog.classad.submit.draft import PARALLEL, Draft
 from matchlog.classad.submit.queue import MAX_JOBS, Queue, parse_queue
+from matchlog.classad.submit.requirements import set_requirements
 from matchlog.textfile import FilePath
 
 STEPS_PER_JOB = 200
@@ -46,21 +47,12 @@ def read_submit(
     `now` serves `$(SUBMIT_TIME)`, and `seed` decides `$RANDOM_*()`. `cluster` is the first cluster's number.
     `warn` hears of each line that had no effect.
     """
-    path = Path(path)
-    environ = dict(os.environ if environ is None else environ)
-    knobs = _default_knobs(tuple(environ.items())) | {name.upper(): text for name, text in (config or {}).items()}
-    folder = Path(path.parent if directory is None else directory).absolute()
-    defaults = _built_in(path, knobs, time.time() if now is None else now)
-    macros = _WatchedMacros(defaults, directory=folder, environ=environ, seed=seed)
-    reader = _SubmitReader(macros, knobs, owner or getpass.getuser(), cluster)
-    reader.read(path)
-    if not reader.has_queue:
-        last_line = max((each.line or 1 for each in reader.assignments if each.path == str(path)), default=1)
-        raise ParseError("the file ends without a queue statement", path, last_line)
+    reader = SubmitReader(Path(path), owner, directory, config, environ, now, seed, cluster)
+    jobs = reader.read_jobs()
     if warn:
-        for warning in [*reader.warnings, *(macros.unused() if reader.jobs else ())]:
+        for warning in reader.warnings:
             warn(warning)
-    return reader.jobs
+    return jobs
 
 
 @lru_cache(maxsize=1)
@@ -87,34 +79,71 @@ def _built_in(path: Path, knobs: Mapping[str, str], now: float) -> dict[str, str
 
 
 class _WatchedMacros(Macros):
-    """Remembers which names were asked for: the others are slips, or commands that are not modelled."""
+    """Remembers which values were asked for: the others are slips, or commands that are not modelled."""
 
     @cached_property
-    def _used(self) -> set[str]:
+    def used(self) -> set[tuple[str, str]]:
         return set()
 
     def find(self, name: str) -> Assignment | None:
-        self._used.add(name.lower())
-        return super().find(name)
-
-    def unused(self) -> Iterator[str]:
-        for key, source in self.table.items():
-            if source.path and key not in self._used:
-                yield str(source.error(f"{source.name} has no effect: it is misspelled, or not modelled"))
+        if (source := super().find(name)) and source.path:
+            self.used.add((name.lower(), source.text))
+        return source
 
 
-class _SubmitReader(Reader):
-    def __init__(self, macros: Macros, knobs: Mapping[str, str], owner: str, first_cluster: int) -> None:
-        super().__init__(macros)
-        self.jobs: list[Ad] = []
-        self.has_queue = False
-        self._knobs = knobs
-        self._owner = owner
+class SubmitReader(Reader):
+    """Reads one file. It takes the arguments of `read_submit`, and a subclass may check more."""
+
+    macros: _WatchedMacros
+    #: Variables that `getenv` takes only when it names them exactly.
+    withheld: frozenset[str] = frozenset()
+
+    def __init__(
+        self,
+        path: Path,
+        owner: str | None,
+        directory: FilePath | None = None,
+        config: Mapping[str, str] | None = None,
+        environ: Mapping[str, str] | None = None,
+        now: float | None = None,
+        seed: int = 0,
+        cluster: int = 1,
+    ) -> None:
+        environ = dict(os.environ if environ is None else environ)
+        given = {name.upper(): text for name, text in (config or {}).items()}
+        self._knobs = _default_knobs(tuple(environ.items())) | given
+        folder = Path(path.parent if directory is None else directory).absolute()
+        defaults = _built_in(path, self._knobs, time.time() if now is None else now)
+        super().__init__(_WatchedMacros(defaults, directory=folder, environ=environ, seed=seed))
+        self._path = path
+        self._owner = owner or getpass.getuser()
+        self._jobs: list[Ad] = []
+        self._has_queue = False
+        #: The assignments that were in force at a `queue` statement, or at the end.
+        self._in_force: dict[tuple[str, str], Assignment] = {}
         self._spellings: dict[str, str] = {}
         self._cluster_texts: dict[str, str] = {}
         self._executable: str | None = None
-        self._cluster_id = first_cluster - 1
+        self._cluster_id = cluster - 1
         self._proc_id = self._ad_chars = 0
+
+    def read_jobs(self) -> list[Ad]:
+        self.read(self._path)
+        if not self._has_queue:
+            lines = (each.line or 1 for each in self.assignments if each.path == str(self._path))
+            raise ParseError("the file ends without a queue statement", self._path, max(lines, default=1))
+        self._note_assignments()
+        for key, source in self._in_force.items() if self._jobs else ():
+            if source.path and source.text and key not in self.macros.used:
+                self.on_unused(source)
+        return self._jobs
+
+    def on_unused(self, source: Assignment) -> None:
+        self.warnings.append(str(source.error(f"{source.name} has no effect: it is misspelled, or not modelled")))
+
+    def complete(self, job: Draft) -> None:
+        """The last step in making a job, which has all of its other attributes."""
+        set_requirements(job)
 
     def statement(self, line: Line, following: Iterator[Line]) -> None:
         if match := _QUEUE.fullmatch(line.text):
@@ -133,14 +162,15 @@ class _SubmitReader(Reader):
     def _queue(self, line: Line, queue: Queue) -> None:
         if line.path != self.files[0]:
             raise line.error("a queue statement cannot be in an included file")
-        self.has_queue = True
-        total = len(self.jobs) + queue.count * len(queue.items)
+        self._has_queue = True
+        total = len(self._jobs) + queue.count * len(queue.items)
         if total > MAX_JOBS:
             raise line.error(f"this makes {total:,} jobs, and a file may make at most {MAX_JOBS:,}")
-        if total == len(self.jobs):
+        if total == len(self._jobs):
             self.warnings.append(line.warning("this queue statement makes no jobs"))
             return
         self._choose_cluster()
+        self._note_assignments()
         shadowed = [source for name in queue.variables if (source := self.macros.find(name))]
         for index, item in queue.items:
             self._bind({"ItemIndex": index, "Row": index, **queue.bindings(item)})
@@ -150,6 +180,9 @@ class _SubmitReader(Reader):
             self.macros.remove(name)
         for source in shadowed:
             self.macros.put(source)
+
+    def _note_assignments(self) -> None:
+        self._in_force |= {(name, source.text): source for name, source in self.macros.table.items()}
 
     def _choose_cluster(self) -> None:
         """A new `executable` line starts a new cluster."""
@@ -166,16 +199,17 @@ class _SubmitReader(Reader):
         self._bind({"ProcId": self._proc_id, "Step": step})
         self.macros.steps_left += STEPS_PER_JOB
         # As in HTCondor, a job has the attributes of its cluster's first job unless a command sets them again.
-        job = Draft(self.macros, self._knobs, self._owner, dict(self._cluster_texts), self._spellings)
+        job = Draft(self.macros, self._knobs, self._owner, dict(self._cluster_texts), self._spellings, self.withheld)
         fill(job)
         job.set(ClusterId=self._cluster_id, ProcId=self._proc_id)
+        self.complete(job)
         self.macros.spend(len(self.macros.table) // 10)
         self._ad_chars += sum(map(len, job.texts.values()))
         if self._ad_chars > MAX_AD_CHARS:
             raise ParseError(f"the jobs of this file come to more than {MAX_AD_CHARS:,} characters")
         self._cluster_texts = self._cluster_texts or job.texts
         self._proc_id += 1
-        self.jobs.append(job.ad())
+        self._jobs.append(job.ad())
 
     def _bind(self, values: Mapping[str, object]) -> None:
         for name, value in values.items():

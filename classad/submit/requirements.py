@@ -38,7 +38,7 @@ def set_requirements(job: Draft) -> None:
     clauses = [f"({command.expression()})" for command in (job.command("requirements"), appended) if command]
     if job.constant("JobUniverse") != GRID:
         # HTCondor trusts a user who mentions a machine attribute to have tested it.
-        tested = references(" && ".join(clauses)).names if clauses else frozenset()
+        tested = job.assumed | (references(" && ".join(clauses)).names if clauses else frozenset())
         for added in (_platform, _standard_resources, _custom_resources, _file_transfer, _features):
             clauses += added(job, tested)
     job.set_text("Requirements", " && ".join(clauses) or "true")
@@ -71,6 +71,8 @@ def _may_exceed(job: Draft, attribute: str, least: int) -> bool:
 
 
 def _standard_resources(job: Draft, tested: frozenset[str]) -> Iterator[str]:
+    if {"cpus", "memory", "disk"} <= job.assumed:
+        return
     if _may_exceed(job, "RequestDisk", 0) or ("disk" in tested and job.has("RequestDisk")):
         yield "(TARGET.Disk >= RequestDisk)"
     elif "disk" not in tested and not job.has("RequestDisk"):
@@ -118,7 +120,8 @@ def _transfer_support(job: Draft, tested: frozenset[str]) -> Iterator[str]:
     plugins = entries("TransferPlugins", ";")
     yield "TARGET.HasJobTransferPlugins" if plugins else "TARGET.HasFileTransfer"
     is_on_success = job.constant("WhenToTransferOutput") == "ON_SUCCESS"
-    if is_on_success or job.has("TransferCheckpoint") or job.constant("PreserveRelativePaths"):
+    is_recent = is_on_success or job.has("TransferCheckpoint") or job.constant("PreserveRelativePaths")
+    if is_recent and "condorversion" not in job.assumed:
         yield 'versioncmp(split(TARGET.CondorVersion)[1], "8.9.7") >= 0'
     if "hasfiletransferpluginmethods" not in tested:
         remapped = [remap.partition("=")[2].strip() for remap in entries("TransferOutputRemaps", ";")]

@@ -28,13 +28,13 @@ def set_requests(job: Draft) -> None:
         if not command and not job.has(attribute):
             command = job.knob(f"JOB_DEFAULT_{attribute}".upper())
         if command and command.text.lower() != "undefined":
-            job.set_text(attribute, command.size(unit_bytes) if unit_bytes else command.expression())
+            job.set_text(attribute, command.size(unit_bytes) if unit_bytes else command.amount())
     taken = _NOT_RESOURCES | {resource.lower() for resource in _STANDARD_RESOURCES}
     for source in job.commands_under("request_"):
         resource = source.name[len("request_") :]
         is_custom = len(resource) > 1 and not resource.startswith("_") and resource.lower() not in taken
         if is_custom and (command := job.command(source.name)):
-            job.set_text(f"Request{resource}", command.expression())
+            job.set_text(f"Request{resource}", command.amount())
     if job.has("RequestGPUs"):
         _set_gpu_bounds(job)
 

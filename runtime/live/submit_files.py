@@ -1,97 +1,180 @@
-"""From an HTCondor submit file to the events that submit its jobs."""
+"""From an HTCondor submit file to the events that submit its jobs. Each line does what it does there, or is refused."""
 
 import os
-import re
-from collections.abc import Callable, Iterator
-from itertools import groupby
+from collections.abc import Callable
+from difflib import get_close_matches
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from matchlog.classad import Ad, read_submit
-from matchlog.classad.submit import job_arguments, job_environment
-from matchlog.classad.submit.draft import PARALLEL, VANILLA
+from matchlog.classad import evaluate
+from matchlog.classad.analysis import references
+from matchlog.classad.config.source import Assignment
+from matchlog.classad.errors import ParseError
+from matchlog.classad.submit.draft import PARALLEL, VANILLA, Draft
+from matchlog.classad.submit.reader import SubmitReader
 from matchlog.errors import InputError, MatchlogError
-from matchlog.events.model import FOREVER, Command
+from matchlog.events.model import FOREVER, MAX_GANG_MEMBERS, Command
 from matchlog.events.vocabulary import JobSubmitted
 from matchlog.policies.ads import gang_of, request_from_ad
 from matchlog.runtime.executors.filling import attributes_to_fill
-from matchlog.runtime.live.amounts import milliseconds
+from matchlog.runtime.live.amounts import MAX_AMOUNT, milliseconds
 from matchlog.runtime.live.offers import platform_knobs
 from matchlog.runtime.live.requests import checked
-from matchlog.runtime.secrets import refuse_secrets, shareable
+from matchlog.runtime.live.submit_commands import RULES, Rule, prefix_rule
+from matchlog.runtime.live.submit_task import error_at, task_of
+from matchlog.runtime.secrets import shareable
 from matchlog.textfile import FilePath
 
 _TIME_LIMITS = ("allowedexecuteduration", "allowedjobduration")
-#: What HTCondor would act on and a live pool does not, with the command that sets each.
-_IGNORED = {
-    "transferinput": "transfer_input_files",
-    "transferoutput": "transfer_output_files",
-    "transferoutputremaps": "transfer_output_remaps",
-    "userlog": "log",
-    "onexitremove": "on_exit_remove or max_retries",
-    "onexithold": "on_exit_hold",
-    "periodichold": "periodic_hold",
-    "periodicrelease": "periodic_release",
-    "periodicremove": "periodic_remove",
-    "periodicvacate": "periodic_vacate",
-    "jobmaxvacatetime": "job_max_vacate_time",
-    "killsig": "kill_sig",
-    "killsigtimeout": "kill_sig_timeout",
-    "removekillsig": "remove_kill_sig",
-    "holdkillsig": "hold_kill_sig",
-}
-#: The values of those that ask for what a live pool does anyway.
-_USUAL = ("false", '"SIGTERM"')
-#: What no machine offers, so that the job would wait for ever.
-_REFUSED = {"wantdocker": "containers", "wantcontainer": "containers", "deferralpreptime": "deferred jobs"}
+_STANDARD = ("cpus", "memory", "disk", "gpus")
+#: Stands for any machine, to see whether a request that is an expression can give a number.
+_A_MACHINE = {f"{prefix}{name}": "1024" for name in _STANDARD for prefix in ("", "total", "totalslot")}
+#: `RequestWallTime` and the like are no resources, though `condor_submit` would require a machine to have them.
+_NOT_RESOURCES = frozenset({"walltime", "runtime", "virtualmemory", "swap"})
+#: What a gang's `queue` statements may differ in, besides their requests: the attributes behind a `Command`, and sizes.
+_OF_ONE_MEMBER = frozenset(
+    "procid minhosts maxhosts imagesize diskusage executablesize cmd args arguments env envdelim environment iwd in "  # noqa: SIM905
+    "out err streamin streamout streamerr shouldtransferfiles whentotransferoutput transferinput transferoutput "
+    "transferoutputremaps transferexecutable preserverelativepaths filesystemdomain killsig removekillsig holdkillsig "
+    "killsigtimeout jobmaxvacatetime wantgracefulremoval requirements".split()
+)
+#: How like a command's name an unused name must be to be taken for a slip.
+_SLIP_RATIO = 0.85
 
 
 def read_requests(
     path: FilePath, owner: str, cluster: int = 1, warn: Callable[[str], object] | None = None
 ) -> list[JobSubmitted]:
-    """The file's jobs, numbered from that cluster. `getenv` and `$ENV()` never see what looks secret."""
-    environ = shareable(os.environ)
-    ads = read_submit(
-        path, owner, directory=Path.cwd(), config=platform_knobs(), environ=environ, cluster=cluster, warn=warn
-    )
-    if not ads:
+    """The file's jobs, numbered from that cluster. `warn` hears of macros that no line uses."""
+    reader = _LiveReader(Path(path), owner, cluster)
+    if not reader.read_jobs():
         raise InputError("the file queues no jobs", path)
-    for name, command in _IGNORED.items():
-        if warn and any(ad.texts.get(name, "false") not in _USUAL for ad in ads):
-            warn(f"{path}: {command} has no effect in a matchlog pool")
-    if warn and any("requiregpus" in ad for ad in ads):
-        warn(f"{path}: require_gpus and gpus_minimum_* match only a machine that advertises AvailableGPUs")
-    try:
-        return [replace(request, owner=owner) for request in _requests(ads)]
-    except MatchlogError as error:
-        raise InputError(str(error), path) from None
+    if warn:
+        for warning in reader.warnings:
+            warn(warning)
+    return [replace(_joined(parts), owner=owner) for parts in reader.requests]
 
 
-def _requests(ads: list[Ad]) -> Iterator[JobSubmitted]:
-    for (_, is_parallel), cluster in groupby(ads, key=lambda ad: (ad["clusterid"], ad["jobuniverse"] == PARALLEL)):
-        requests = list(map(_request, cluster))
-        if not is_parallel or len(requests) == 1:
-            yield from requests
-        elif any(request.task != requests[0].task for request in requests):
-            raise MatchlogError("a gang's members all run one command: tell them apart by $(Node) or MATCHLOG_RANK")
+class _LiveReader(SubmitReader):
+    decoding_errors = "surrogateescape"  # So that bytes that are not UTF-8 are refused, and not changed.
+
+    def __init__(self, path: Path, owner: str, cluster: int) -> None:
+        super().__init__(path, owner, Path.cwd(), platform_knobs(), cluster=cluster)
+        self.withheld = frozenset(os.environ.keys() - shareable(os.environ).keys())
+        #: For each job, the requests that make it up: one, or one for each job of a gang's cluster.
+        self.requests: list[list[JobSubmitted]] = []
+        self._gang_terms: dict[str, str] = {}
+        self._gang_size = 0
+
+    def complete(self, job: Draft) -> None:
+        for name, source in job.macros.table.items():
+            if (rule := RULES.get(name)) and rule.refusal:
+                _refuse(source, job.macros.value(name), rule)
+        is_gang = _is_gang(job)
+        job.assumed = _unrequired(job, is_gang)
+        super().complete(job)
+        request = _request(job)
+        if is_gang:
+            self._check_member(job, request)
+        if is_gang and job.constant("ProcId"):
+            self.requests[-1].append(request)
         else:
-            yield gang_of(requests)
+            self.requests.append([request])
+
+    def on_unused(self, source: Assignment) -> None:
+        name = source.name.lower()
+        rule = RULES.get(name) or prefix_rule(name)
+        if rule and rule.refusal:
+            _refuse(source, source.text, rule)
+        elif name not in RULES and not name.startswith("my.") and (meant := _meant(name)):
+            raise source.error(f"{source.name} is not a submit command (did you mean {meant}?)")
+        elif rule or name.startswith("my."):
+            raise source.error(f"{source.name} would have no effect on any job that is queued after this line")
+        else:
+            self.warnings.append(str(source.error(f"{source.name} is not a submit command, and no line uses it")))
+
+    def _check_member(self, job: Draft, request: JobSubmitted) -> None:
+        """A gang is matched and judged as one job, so all that bears on that must be the same for every member."""
+        terms = {name: text for name, text in job.texts.items() if name not in _OF_ONE_MEMBER}
+        terms = {name: text for name, text in terms.items() if not _is_request(name)}
+        if written := job.command("MY.Requirements", "requirements"):
+            terms["requirements"] = written.text
+        if not job.constant("ProcId"):
+            self._gang_terms, self._gang_size = terms, 0
+        if differing := sorted(name for name, _ in terms.items() ^ self._gang_terms.items()):
+            cause = "a gang's queue statements may differ only in their requests, arguments, environment and files"
+            raise error_at(job, differing[0], cause)
+        self._gang_size += len(request.members) or 1
+        if self._gang_size > MAX_GANG_MEMBERS:
+            raise ParseError(f"a gang has at most {MAX_GANG_MEMBERS:,} members")
 
 
-def _request(ad: Ad) -> JobSubmitted:
-    if ad["jobuniverse"] not in (VANILLA, PARALLEL):
-        raise MatchlogError("a matchlog pool runs only the vanilla and parallel universes")
-    for name, what in _REFUSED.items():
-        if ad.get(name):
-            raise MatchlogError(f"a matchlog pool does not run {what}")
-    stdin, stdout, stderr = ("" if ad[name] == os.devnull else str(ad[name]) for name in ("in", "out", "err"))
-    folder, program = str(ad["iwd"]), str(ad["cmd"])
-    if not re.match(r"/|\$\$\(", program):
-        program = str(Path(folder, program))
-    command = checked(Command((program, *job_arguments(ad)), folder, job_environment(ad), stdin, stdout, stderr))
-    request = request_from_ad(ad)
-    refuse_secrets(command.env, [*command.argv, *request.attrs.values()])
+def _meant(name: str) -> str:
+    commands = [each for each in RULES if not each.startswith("my.") and not each.endswith("*")]
+    return "".join(get_close_matches(name, commands, 1, _SLIP_RATIO))
+
+
+def _refuse(source: Assignment, value: str, rule: Rule) -> None:
+    if value.strip().lower() not in ("", "undefined", *rule.harmless):
+        raise source.error(f"a matchlog pool does not take {source.name}: {rule.refusal}")
+
+
+def _is_gang(job: Draft) -> bool:
+    if (universe := job.constant("JobUniverse")) not in (VANILLA, PARALLEL):
+        raise error_at(job, "JobUniverse", "a matchlog pool runs only the vanilla and parallel universes")
+    if universe == PARALLEL or job.constant("WantParallelScheduling"):
+        return True
+    if (count := job.command("machine_count")) and count.integer() != 1:
+        raise count.source.error("machine_count needs universe = parallel")
+    return False
+
+
+def _is_request(name: str) -> bool:
+    return name.startswith("request") and not name.startswith("requested") and name[7:] not in _NOT_RESOURCES
+
+
+def _unrequired(job: Draft, is_gang: bool) -> frozenset[str]:
+    """The machine attributes that `Requirements` must not test. A gang's members are each placed by their amounts."""
+    requests = [name for name in job.texts if name.startswith("request") and (is_gang or not _is_request(name))]
+    return frozenset(["condorversion", *(name.removeprefix("request") for name in requests), *_STANDARD * is_gang])
+
+
+def _request(job: Draft) -> JobSubmitted:
+    for name, text in job.texts.items():
+        if not text.isascii() and text.encode(errors="replace").decode() != text:
+            raise error_at(job, name, "it is not UTF-8 text")
+        if _is_request(name) and not (text.isdecimal() and int(text) <= MAX_AMOUNT):
+            _check_amount(job, name, text)
+    ad = job.ad()
+    try:
+        command, request = checked(task_of(job)), request_from_ad(ad)
+        limits = [milliseconds(name, str(ad[name])) for name in _TIME_LIMITS if name in ad]
+    except ParseError:
+        raise
+    except MatchlogError as error:
+        raise ParseError(str(error)) from None
     attrs = request.attrs | attributes_to_fill(command)
-    limits = (milliseconds(name, str(ad[name])) for name in _TIME_LIMITS if name in ad)
     return replace(request, attrs=attrs, task=command, time_limit_ms=min(limits, default=FOREVER))
+
+
+def _check_amount(job: Draft, name: str, text: str) -> None:
+    """A request that is no number on any machine would leave its job idle for ever."""
+    value = evaluate(f"MY.{job.spellings[name]}", job.texts, _A_MACHINE)
+    is_amount = isinstance(value, int | float) and 0 <= value <= MAX_AMOUNT
+    is_pattern = isinstance(value, str) and name.removeprefix("request") not in _STANDARD
+    if not (is_amount or is_pattern or text == "undefined" or references(text).target):
+        raise error_at(job, name, f"it must be an amount from 0 up, not {text}")
+
+
+def _joined(parts: list[JobSubmitted]) -> JobSubmitted:
+    """One gang from the jobs of a cluster, in which each member runs the command of its own `queue` statement."""
+    if len(parts) == 1:
+        return parts[0]
+    commands: dict[int, Command] = {}
+    rank, previous = 0, None
+    for part in parts:
+        if isinstance(part.task, Command) and part.task != previous:
+            commands[rank] = previous = part.task
+        rank += len(part.members) or 1
+    return replace(gang_of(parts), task=replace(commands.pop(0), from_rank=commands))
