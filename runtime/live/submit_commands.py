@@ -1,5 +1,6 @@
 """Every command of `condor_submit`, and whether a live pool carries it out or refuses the file."""
 
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 
@@ -13,7 +14,7 @@ class Rule(NamedTuple):
 BUILT = Rule("")
 _OFF, _ON = ("false", "0"), ("true", "1")
 
-#: Each word is a command, or `command:Attribute` where `+Attribute` asks for the same. A `*` ends a prefix.
+#: Each word is a command, or `command:Attribute` where `+Attribute` asks for the same. A `*` matches anything.
 _TABLE: list[tuple[Rule, str]] = [
     (BUILT, "executable:Cmd shell arguments:Args :Arguments environment:Environment env:Env getenv get_env"),
     (BUILT, "initialdir:Iwd initial_dir job_iwd input:In stdin output:Out stdout error:Err stderr"),
@@ -44,7 +45,7 @@ _TABLE: list[tuple[Rule, str]] = [
         Rule("it runs no containers", _OFF),
         "docker_image:DockerImage docker_network_type:DockerNetworkType docker_* container_image:ContainerImage"
         " container_target_dir:ContainerTargetDir container_* transfer_container:TransferContainer"
-        " mount_under_scratch:MountUnderScratch :WantDocker :WantContainer :SingularityImage",
+        " *_container_port mount_under_scratch:MountUnderScratch :WantDocker :WantContainer :SingularityImage",
     ),
     (
         Rule("it runs only the vanilla and parallel universes"),
@@ -77,7 +78,7 @@ _TABLE: list[tuple[Rule, str]] = [
         Rule("it keeps no credentials", _OFF),
         "x509userproxy:x509userproxy use_x509userproxy delegate_job_gsi_credentials_lifetime send_credential"
         " use_scitokens use_scitoken scitokens_file:ScitokensFile use_oauth_services:OAuthServicesNeeded"
-        " UseOAuthServices aws_* s3_* gs_*",
+        " UseOAuthServices *_oauth_* aws_* s3_* gs_*",
     ),
     (
         Rule("it copies files only over the shared file system; transfer_output_remaps can name another folder"),
@@ -109,7 +110,7 @@ _TABLE: list[tuple[Rule, str]] = [
     (
         Rule("it adds nothing to the plain user log", _OFF),
         "log_xml:UserLogUseXML dagman_log:DAGManNodesLog dagman_job_id ulog_execute_attrs:UserLogExecuteEventAttrs"
-        " job_ad_information_attrs:JobAdInformationAttrs submit_event_notes:SubmitEventNotes"
+        " dag_node_name job_ad_information_attrs:JobAdInformationAttrs submit_event_notes:SubmitEventNotes"
         " submit_event_user_notes:SubmitEventUserNotes submit_event_notes_attrs:SubmitEventNotesAttrs",
     ),
     (
@@ -141,10 +142,20 @@ _TABLE: list[tuple[Rule, str]] = [
         Rule("it has no starter to report on a job", _OFF),
         "starter_debug:JobStarterDebug starter_log:JobStarterLog manifest:ManifestDesired manifest_dir:ManifestDir",
     ),
+    (Rule("it does not count swap"), "request_swap request_virtualmemory"),
+    (
+        Rule("set a limit with allowed_execute_duration, or an estimate with +EstimatedRuntime"),
+        "request_walltime request_runtime",
+    ),
+    (Rule("it reads a job's program when the job starts", _OFF), "copy_to_spool"),
+    (
+        Rule("queue matching has no settings; write matching files or matching dirs"),
+        "submit_fail_empty_matches submit_warn_empty_matches submit_match_directories submit_*_duplicate_matches",
+    ),
     (Rule("it does not compare the times of files", _OFF), "skip_if_dataflow:SkipIfDataflow"),
     (
         Rule("the command is obsolete", _OFF),
-        "arguments2 environment2 allow_arguments_v1 allow_environment_v1 exit_requirements want_ads copy_to_spool",
+        "arguments2 environment2 allow_arguments_v1 allow_environment_v1 exit_requirements want_ads",
     ),
 ]
 
@@ -157,15 +168,16 @@ def _spellings(word: str) -> list[str]:
 
 #: By the lower-case name that a line sets.
 RULES = {name: rule for rule, words in _TABLE for word in words.split() for name in _spellings(word)}
-_PREFIXES = tuple(name.removesuffix("*") for name in RULES if name.endswith("*"))
+_PATTERNS = [name for name in RULES if "*" in name]
 
 
-def prefix_rule(name: str) -> Rule | None:
-    return next((RULES[f"{prefix}*"] for prefix in _PREFIXES if name.startswith(prefix)), None)
+def rule_for(name: str) -> Rule | None:
+    return RULES.get(name) or next((RULES[pattern] for pattern in _PATTERNS if fnmatchcase(name, pattern)), None)
 
 
 def lines_that_set(attribute: str) -> list[str]:
     """The names under which a file may have set an attribute, the one that wins first."""
     own = f"my.{attribute.lower()}"
     spellings = (_spellings(word) for _, words in _TABLE for word in words.split())
-    return [own, *(name for names in spellings if own in names for name in names)]
+    commands = [name for names in spellings if own in names for name in names]
+    return [own, *commands, attribute.lower().replace("request", "request_", 1)]

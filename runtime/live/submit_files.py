@@ -21,9 +21,9 @@ from matchlog.runtime.executors.filling import attributes_to_fill
 from matchlog.runtime.live.amounts import MAX_AMOUNT, milliseconds
 from matchlog.runtime.live.offers import platform_knobs
 from matchlog.runtime.live.requests import checked
-from matchlog.runtime.live.submit_commands import RULES, Rule, prefix_rule
+from matchlog.runtime.live.submit_commands import RULES, Rule, rule_for
 from matchlog.runtime.live.submit_task import error_at, task_of
-from matchlog.runtime.secrets import shareable
+from matchlog.runtime.secrets import refuse_secrets, shareable
 from matchlog.textfile import FilePath
 
 _TIME_LIMITS = ("allowedexecuteduration", "allowedjobduration")
@@ -71,10 +71,12 @@ class _LiveReader(SubmitReader):
         for name, source in job.macros.table.items():
             if (rule := RULES.get(name)) and rule.refusal:
                 _refuse(source, job.macros.value(name), rule)
+        if job.command("shell") and (program := job.command("executable")):
+            raise program.source.error("executable cannot be used with shell")
         is_gang = _is_gang(job)
         job.assumed = _unrequired(job, is_gang)
         super().complete(job)
-        request = _request(job)
+        request = _request(job, is_gang)
         if is_gang:
             self._check_member(job, request)
         if is_gang and job.constant("ProcId"):
@@ -84,13 +86,13 @@ class _LiveReader(SubmitReader):
 
     def on_unused(self, source: Assignment) -> None:
         name = source.name.lower()
-        rule = RULES.get(name) or prefix_rule(name)
+        rule = rule_for(name)
         if rule and rule.refusal:
             _refuse(source, source.text, rule)
         elif name not in RULES and not name.startswith("my.") and (meant := _meant(name)):
             raise source.error(f"{source.name} is not a submit command (did you mean {meant}?)")
         elif rule or name.startswith("my."):
-            raise source.error(f"{source.name} would have no effect on any job that is queued after this line")
+            raise source.error(f"{source.name} would have no effect: another line overrides it, or no job follows")
         else:
             self.warnings.append(str(source.error(f"{source.name} is not a submit command, and no line uses it")))
 
@@ -111,7 +113,7 @@ class _LiveReader(SubmitReader):
 
 
 def _meant(name: str) -> str:
-    commands = [each for each in RULES if not each.startswith("my.") and not each.endswith("*")]
+    commands = [each for each in RULES if not each.startswith("my.") and "*" not in each]
     return "".join(get_close_matches(name, commands, 1, _SLIP_RATIO))
 
 
@@ -140,15 +142,16 @@ def _unrequired(job: Draft, is_gang: bool) -> frozenset[str]:
     return frozenset(["condorversion", *(name.removeprefix("request") for name in requests), *_STANDARD * is_gang])
 
 
-def _request(job: Draft) -> JobSubmitted:
+def _request(job: Draft, is_gang: bool) -> JobSubmitted:
     for name, text in job.texts.items():
         if not text.isascii() and text.encode(errors="replace").decode() != text:
             raise error_at(job, name, "it is not UTF-8 text")
         if _is_request(name) and not (text.isdecimal() and int(text) <= MAX_AMOUNT):
-            _check_amount(job, name, text)
+            _check_amount(job, name, text, is_gang)
     ad = job.ad()
     try:
         command, request = checked(task_of(job)), request_from_ad(ad)
+        refuse_secrets(command.env, [*command.argv, *request.attrs.values()])
         limits = [milliseconds(name, str(ad[name])) for name in _TIME_LIMITS if name in ad]
     except ParseError:
         raise
@@ -158,12 +161,15 @@ def _request(job: Draft) -> JobSubmitted:
     return replace(request, attrs=attrs, task=command, time_limit_ms=min(limits, default=FOREVER))
 
 
-def _check_amount(job: Draft, name: str, text: str) -> None:
+def _check_amount(job: Draft, name: str, text: str, is_gang: bool) -> None:
     """A request that is no number on any machine would leave its job idle for ever."""
-    value = evaluate(f"MY.{job.spellings[name]}", job.texts, _A_MACHINE)
-    is_amount = isinstance(value, int | float) and 0 <= value <= MAX_AMOUNT
+    value = evaluate(f"MY.{job.spellings[name]}", job.texts, {} if is_gang else _A_MACHINE)
+    if text == "undefined" or (isinstance(value, int | float) and 0 <= value <= MAX_AMOUNT):
+        return
+    if is_gang:
+        raise error_at(job, name, f"in a gang it must be an amount that is the same on every machine, not {text}")
     is_pattern = isinstance(value, str) and name.removeprefix("request") not in _STANDARD
-    if not (is_amount or is_pattern or text == "undefined" or references(text).target):
+    if not (is_pattern or references(text).target):
         raise error_at(job, name, f"it must be an amount from 0 up, not {text}")
 
 

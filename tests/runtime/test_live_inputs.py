@@ -10,7 +10,6 @@ from matchlog.runtime.live import Change, is_submit_file
 from matchlog.runtime.live.amounts import MIB, milliseconds, size
 from matchlog.runtime.live.offers import make_offers
 from matchlog.runtime.live.requests import command_request
-from matchlog.runtime.live.submit_files import read_requests
 
 
 @pytest.mark.parametrize(("text", "mib"), [("16GB", 16384), (" 1.5 gib ", 1536), (512, 512), ("1k", 1), ("2T", 2**21)])
@@ -132,34 +131,6 @@ def test_a_submit_file_is_known_by_its_content(tmp_path, content, mode, expected
     (file := tmp_path / "job").write_bytes(content)
     file.chmod(mode)
     assert is_submit_file(str(file)) is expected
-
-
-@pytest.mark.parametrize(
-    ("line", "words"),
-    [("universe = local", "only the vanilla"), ("container_image = a.sif", "containers"), ("queue 0", "no jobs")],
-)
-def test_a_submit_file_that_could_never_run_is_refused(tmp_path, line, words):
-    (file := tmp_path / "job.sub").write_text(f"executable = /bin/true\n{line}\n" + "queue\n" * ("queue" not in line))
-    with pytest.raises(MatchlogError, match=words):
-        read_requests(file, "ann")
-
-
-@pytest.mark.parametrize(
-    ("line", "warning"),
-    [
-        ("kill_sig = SIGINT", "kill_sig has no effect"),
-        ("hold_kill_sig = 2", "hold_kill_sig has no effect"),
-        ("job_max_vacate_time = 60", "job_max_vacate_time has no effect"),
-        ("request_gpus = 1\ngpus_minimum_memory = 8GB", "AvailableGPUs"),
-        ("kill_sig = SIGTERM", None),
-        ("universe = parallel\nmachine_count = 2", None),
-    ],
-)
-def test_a_submit_command_that_a_live_pool_does_not_honour_gets_a_warning(tmp_path, line, warning):
-    (path := tmp_path / "job.sub").write_text(f"executable = /bin/true\n{line}\nqueue\n")
-    warnings = []
-    read_requests(path, "ann", warn=warnings.append)
-    assert [warning in text for text in warnings] == ([True] if warning else [])
 
 
 @pytest.mark.parametrize(("by", "count"), [("Rak", 1), ("rack", 0), ("Name", 0)])

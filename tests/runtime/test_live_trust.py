@@ -110,7 +110,7 @@ def test_getenv_leaves_out_what_looks_secret(monkeypatch):
     secrets = {"PGPASSWORD": "hunter22", "COPY": "hunter22", "API_TOKEN": "hunter23", "MATCHLOG_LOG": "hunter24"}
     for name, value in (secrets | {"COLOUR": "blue"}).items():
         monkeypatch.setenv(name, value)
-    Path("job.sub").write_text("executable = /bin/true\narguments = $ENV(PGPASSWORD)\ngetenv = true\nqueue\n")
+    Path("job.sub").write_text("executable = /bin/true\ngetenv = true\nqueue\n")
     for request in (command_request(["true"], "ann", getenv=True), *read_requests("job.sub", "ann")):
         assert request.task.env["COLOUR"] == "blue" and "hunter2" not in repr(request)
 
