@@ -7,7 +7,6 @@ import shutil
 import socket
 from collections.abc import Mapping, Sequence
 from itertools import islice
-from pathlib import Path
 from typing import TypedDict, Unpack
 
 from msgspec import Struct
@@ -15,10 +14,11 @@ from msgspec import Struct
 from matchlog.diagnostics import logger
 from matchlog.errors import InputError, MatchlogError
 from matchlog.events.vocabulary import MachineAdvertised
+from matchlog.runtime.live.allocation import installed_gpus, own_cpus, own_memory, visible_gpus
 from matchlog.runtime.live.amounts import KIB, MAX_AMOUNT, MIB, Size, amounts, attributes, expressions, whole
 from matchlog.runtime.live.slots import Slot, configured_slots, divide, equal_slots
 from matchlog.textfile import FilePath
-from matchlog.words import suggestion
+from matchlog.words import count, listed, suggestion
 
 _PREFIX = "MACHINE_RESOURCE_"
 _STANDARD = ("cpus", "memory", "disk", "gpus")
@@ -29,7 +29,7 @@ _LIST_ITEM = re.compile(r"[^,\s]+")
 
 
 class MachineOptions(TypedDict, total=False):
-    #: Each is this host's own unless given.
+    #: Each is as much of this host as is this process's own, unless given.
     cpus: int | None
     memory: Size | None
     disk: Size | None
@@ -66,8 +66,8 @@ def make_offers(name: str, only_owners: Sequence[str] | None, **options: Unpack[
     wanted: dict[str, Size | Sequence[str]] = _detected()
     attrs = _platform()
     slots = [] if (config := options.get("config")) is None else _configure(config, wanted, attrs)
-    if (count := options.get("slots")) is not None:
-        slots = equal_slots(whole("slots", count, 1))
+    if (number := options.get("slots")) is not None:
+        slots = equal_slots(whole("slots", number, 1))
     wanted |= {key.lower(): value for key, value in options.get("resources", {}).items()}
     standard = (options.get("cpus"), options.get("memory"), options.get("disk"), options.get("gpus"))
     wanted |= {key: value for key, value in zip(_STANDARD, standard, strict=True) if value is not None}
@@ -75,10 +75,8 @@ def make_offers(name: str, only_owners: Sequence[str] | None, **options: Unpack[
     devices = {key: _ids(key, ids) for key, ids in wanted.items() if isinstance(ids, list | tuple)}
     sizes = {key: value for key, value in wanted.items() if isinstance(value, int | float | str)}
     resources = amounts(sizes | {key: len(ids) for key, ids in devices.items()}, wildcards=True)
-    if resources.get("gpus", 0) > _MAX_GPUS:
-        raise MatchlogError(f"a machine has at most {_MAX_GPUS:,} GPUs, not {resources['gpus']:,}")
-    if "gpus" in resources:
-        devices.setdefault("gpus", list(map(str, range(resources["gpus"]))))
+    if "gpus" in resources or visible_gpus() is not None:  # Even with none to offer, jobs must not see the others.
+        devices["gpus"] = _gpu_ids(resources.get("gpus", 0), devices.get("gpus"))
     sized = [f"{prefix}{resource}" for resource in ("cpus", *resources) for prefix in ("", "total")]
     attrs |= attributes(options.get("attrs", {}), ["name", "machine", "slotid", *sized, *attrs])
     attrs |= expressions({"start": options.get("start"), "rank": options.get("rank")})
@@ -95,7 +93,7 @@ def _cut(machine: Offer, slots: list[Slot]) -> list[Offer]:
     offers = []
     for index, slot in enumerate(slots):
         own = {resource: amounts[index] for resource, amounts in parts.items()}
-        devices = {resource: list(islice(ids, own[resource])) for resource, ids in unassigned.items()}
+        devices = {resource: list(islice(ids, own.get(resource, 0))) for resource, ids in unassigned.items()}
         advert = MachineAdvertised(f"slot{index + 1}@{name}", own.pop("cpus"), own, slot.static, attrs)
         offers.append(Offer(advert, devices))
     return offers
@@ -119,15 +117,28 @@ def _require(attrs: dict[str, str], only_owners: Sequence[str] | None) -> None:
 
 def _detected() -> dict[str, Size | Sequence[str]]:
     found: dict[str, Size | Sequence[str]] = {
-        "cpus": len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1,
-        "memory": os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // MIB,
+        "cpus": own_cpus(),
+        "memory": own_memory() // MIB,
         "disk": shutil.disk_usage(".").free // KIB,
     }
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    gpus = [str(index) for index, _ in enumerate(Path("/dev").glob("nvidia[0-9]*"))]
-    if gpus:
-        found["gpus"] = gpus if visible is None else [gpu for gpu in _LIST_ITEM.findall(visible) if gpu != "-1"]
+    if installed := installed_gpus():
+        visible = visible_gpus()
+        found["gpus"] = installed if visible is None else min(installed, len(visible))
     return found
+
+
+def _gpu_ids(number: int, named: list[str] | None) -> list[str]:
+    """The ids of the GPUs to offer, which must be among the visible ones."""
+    if number > _MAX_GPUS:
+        raise MatchlogError(f"a machine has at most {_MAX_GPUS:,} GPUs, not {number:,}")
+    if (visible := visible_gpus()) is None:
+        return named or list(map(str, range(number)))
+    if number > len(visible) or not set(named or ()) <= set(visible):
+        raise MatchlogError(
+            f"cannot offer {f'GPU {listed(named)}' if named else count(number, 'GPU')}: "
+            f"CUDA_VISIBLE_DEVICES gives this process {listed(visible) if visible else 'none'}"
+        )
+    return named or visible[:number]
 
 
 def platform_knobs() -> dict[str, str]:

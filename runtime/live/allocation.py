@@ -1,0 +1,66 @@
+"""The part of this host that is this process's own: its CPU affinity, its cgroups' limits and its visible GPUs."""
+
+import os
+import re
+from collections.abc import Iterator
+from itertools import takewhile
+from pathlib import Path, PurePath
+
+_GPU_ID = re.compile(r"\d+|(GPU|MIG)-\S+")
+_SELF = Path("/proc/self")
+
+
+def own_cpus(process: Path = _SELF) -> int:
+    """A quota counts as its whole cores, and as at least one."""
+    limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
+    for folder in _cgroups(process, "cpu"):
+        match _numbers(folder / "cpu.max", folder / "cpu.cfs_quota_us", folder / "cpu.cfs_period_us"):
+            case [quota, period]:
+                limits.append(max(1, quota // period))
+    return min(limits)
+
+
+def own_memory(process: Path = _SELF) -> int:
+    """In bytes."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    for folder in _cgroups(process, "memory"):
+        limits += _numbers(folder / "memory.max", folder / "memory.high", folder / "memory.limit_in_bytes")
+    return min(limits)
+
+
+def visible_gpus() -> list[str] | None:
+    """The ids in `CUDA_VISIBLE_DEVICES`, if it is set. As for CUDA, the list ends at the first that is no id."""
+    if (text := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
+        return None
+    return list(dict.fromkeys(takewhile(_GPU_ID.fullmatch, map(str.strip, text.split(",")))))
+
+
+def installed_gpus() -> int:
+    return len(list(Path("/dev").glob("nvidia[0-9]*")))
+
+
+def _cgroups(process: Path, controller: str) -> Iterator[Path]:
+    """The folders of the process's cgroups, version 1 and 2, and of those above them, whose limits bind it too."""
+    groups = [line.split(":", 2)[1:] for line in _text(process / "cgroup").splitlines()]
+    for line in _text(process / "mountinfo").splitlines():
+        mount, _, source = line.partition(" - ")
+        kind, *_, options = source.split()
+        if kind == "cgroup2" or (kind == "cgroup" and controller in options.split(",")):
+            root, point = mount.split()[3:5]
+            for controllers, path in groups:
+                if (controller if kind == "cgroup" else "") in controllers.split(","):
+                    # A container is often given only its own cgroup, as the root of the mount.
+                    inner = PurePath(path).relative_to(root) if PurePath(path).is_relative_to(root) else PurePath()
+                    yield from (Path(point, part) for part in (inner, *inner.parents))
+
+
+def _numbers(*files: Path) -> list[int]:
+    """The limits in those of the files that exist. `max` and -1 stand for none."""
+    return [int(word) for file in files for word in _text(file).split() if word.isdecimal()]
+
+
+def _text(file: Path) -> str:
+    try:
+        return os.fsdecode(file.read_bytes())
+    except OSError:
+        return ""
