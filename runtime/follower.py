@@ -9,6 +9,7 @@ from matchlog.events.snapshot import Snapshot, encode_snapshot
 from matchlog.events.state import PoolState
 from matchlog.events.vocabulary import PolicyChosen
 from matchlog.policies import History
+from matchlog.runtime.saved_folds import SavedFolds, with_code_record
 
 #: Events between snapshots, at the least. A large pool waits longer, so that snapshots stay a small part of the work.
 SNAPSHOT_EVENTS = 50_000
@@ -23,7 +24,7 @@ class Follower:
         self.state = PoolState() if snapshot is None else snapshot.restore()
         self.history = History(self.state, read_entries or log.entries)
         if snapshot is not None and snapshot.folds:
-            self.history._saved = (snapshot.folds, [])
+            self.history._saved = (SavedFolds(snapshot.folds), [])
         self._snapshot_position = self.state.position
 
     def apply(self, entry: Entry) -> Fact:
@@ -49,5 +50,6 @@ class Follower:
         return self.state.position - self._snapshot_position >= spacing
 
     def save_snapshot(self) -> None:
-        self.log.save_snapshot(self.state.position, encode_snapshot(self.state, self.history._encode_folds()))
+        folds = with_code_record(self.history._encode_folds())
+        self.log.save_snapshot(self.state.position, encode_snapshot(self.state, folds))
         self._snapshot_position = self.state.position
