@@ -1,4 +1,4 @@
-"""Where a user's own pool keeps its log, so that the commands find each other with no configuration."""
+"""The log that the commands and `connect` use when none is named."""
 
 import os
 from pathlib import Path
@@ -7,7 +7,9 @@ from matchlog.errors import MatchlogError
 
 
 def default_log(*, create: bool = False) -> str:
-    """`$XDG_STATE_HOME/matchlog/pool.db`. With `create`, make its folder; without, the log must be there."""
+    """`$MATCHLOG_LOG`, else `$XDG_STATE_HOME/matchlog/pool.db`, which must exist unless `create` makes its folder."""
+    if named := os.environ.get("MATCHLOG_LOG"):
+        return named
     state = Path(os.environ.get("XDG_STATE_HOME", ""))
     path = (state if state.is_absolute() else Path.home() / ".local" / "state") / "matchlog" / "pool.db"
     if create:
