@@ -1,6 +1,6 @@
 """The startd owns a machine, and has the last word on what runs there."""
 
-from matchlog.events.model import STOPPING, Job
+from matchlog.events.model import STOPPING, Job, Verdict
 from matchlog.events.state import PoolState
 from matchlog.events.vocabulary import ClaimGranted, ClaimRefused, JobExited, JobVacated
 
@@ -14,9 +14,11 @@ def on_claim(state: PoolState, job: Job, machine: str, objection: str = "") -> C
     return ClaimGranted(job.id, job.attempt, machine)
 
 
-def on_exit(job: Job, machine: str, exit_code: int = 0, signal: int = 0, reason: str = "") -> JobExited:
+def on_exit(
+    job: Job, machine: str, exit_code: int = 0, signal: int = 0, reason: str = "", verdict: Verdict | None = None
+) -> JobExited:
     """The job's work on this machine ended without being told to."""
-    return JobExited(job.id, job.attempt, machine, exit_code, signal, reason)
+    return JobExited(job.id, job.attempt, machine, exit_code, signal, reason, verdict=verdict)
 
 
 def on_stopped(job: Job, machine: str, reason: str = "") -> JobVacated:

@@ -5,6 +5,7 @@ from typing import Self
 from msgspec import Struct
 
 from matchlog.events.model import COMPLETED, REMOVED, Job, Status
+from matchlog.runtime.actors.job_policy import is_success
 
 
 def has_ended(job: Job) -> bool:
@@ -17,7 +18,7 @@ class Outcome(Struct, frozen=True):
     job: str
     #: COMPLETED or REMOVED.
     status: Status
-    #: Whether it ran to its end and exited with 0.
+    #: Whether it ran to its end and exited with 0, or with its `success_exit_code`.
     ok: bool
     #: None if it was removed, or ended by a signal.
     exit_code: int | None
@@ -46,7 +47,7 @@ class Outcome(Struct, frozen=True):
     @classmethod
     def of(cls, job: Job, time_ms: int) -> Self:
         is_completed = job.status is COMPLETED
-        ok = is_completed and not (job.exit_code or job.signal)
+        ok = is_completed and is_success(job, job.exit_code, job.signal)
         return cls(
             job.id,
             job.status,

@@ -134,10 +134,27 @@ def test_jobs_that_fail_everywhere_back_off_no_machine():
     [{}, {"cpus": 3, "members": (Member(2), Member(1))}, {"attrs": {"requirements": 'Name == "a"'}}],
     ids=["plain", "gang", "pinned"],
 )
-def test_a_misspelt_command_ends_and_costs_sound_machines_little(shape):
+def test_misspelt_commands_end_at_once_and_rest_no_machine(shape):
     pool = Bench(Machine("a", 2), Machine("b", 2), Machine("c", 2))
-    [ended] = pool.finish(pool.users.submit(1, is_misspelt=True, **shape))
-    assert ended.exit_code == NOT_STARTED and len(pool.events(JobVacated)) < MOST_LAUNCHES * len(ended.match.shares)
+    typos = [pool.users.submit(1, is_misspelt=True, **shape) for _ in range(60)]
+    pool.finish(*(pool.users.submit(100) for _ in range(20)))
+    assert {(each.exit_code, each.attempt) for each in pool.finish(*typos)} == {(NOT_STARTED, 1)}
+    assert not pool.events(MachineBackedOff)
+
+
+def test_a_failing_cluster_rests_no_machine_while_another_succeeds_elsewhere():
+    pool = Bench(Machine("a", 1), Machine("b", 1), Machine("c", 1))
+    for proc in range(40):
+        pool.users.submit(50, exit_code=1, id=f"1.{proc}", attrs={"requirements": 'Name == "a"'})
+        pool.users.submit(50, id=f"2.{proc}", attrs={"requirements": 'Name != "a"'})
+    pool.finish()
+    assert not pool.events(MachineBackedOff)
+
+
+def test_a_job_that_no_machine_can_launch_ends_and_costs_them_little():
+    pool = Bench(*(Machine(name, 2, defect="cannot launch") for name in "abc"))
+    [ended] = pool.finish(pool.users.submit(1))
+    assert ended.exit_code == NOT_STARTED and 0 < len(pool.events(JobVacated)) < MOST_LAUNCHES
     assert all(event.rest_ms <= LONGEST_DOUBTFUL_REST_MS for event in pool.events(MachineBackedOff))
     pool.world.run(500)
     assert not pool.state.backoffs and not pool.state.failed_launches

@@ -101,14 +101,24 @@ async def test_jobs_that_run_together_get_different_gpus():
     assert sorted(lines("ids")) == ["", "GPU-a,GPU-b", "GPU-c"]
 
 
-async def test_a_machine_that_cannot_start_jobs_is_backed_off_and_they_run_elsewhere():
+async def test_a_machine_rests_when_jobs_that_it_cannot_start_succeed_elsewhere():
     Path("only-on-good").mkdir()
     async with local_pool(machine={"cpus": 1, "attrs": {"Kind": '"bad"'}}) as pool:
-        await pool.add_machine("other", cpus=1, run_as=ME, attrs={"Kind": '"good"'})
-        jobs = await pool.submit_all([["sleep", "0.05"]] * 6, cwd="only-on-$$(Kind)")
-        assert {(await job.wait()).machines for job in jobs} == {("other",)}
-        assert all(job.outcome.ok for job in jobs)
-        assert any(isinstance(fact.event, MachineBackedOff) for fact in history(pool.log))
+        await pool.add_machine("other", cpus=8, run_as=ME, attrs={"Kind": '"good"'})
+        jobs = await pool.submit_all([["true"]] * 200, cwd="only-on-$$(Kind)")
+        assert {(await job.wait()).machines == ("other",) for job in jobs if (await job.wait()).ok} == {True}
+        rested = {fact.event.machine for fact in history(pool.log) if isinstance(fact.event, MachineBackedOff)}
+        assert len(rested) == 1 and "other" not in rested
+
+
+@pytest.mark.parametrize("mistake", [{"argv": ["./simulaet"]}, {"cwd": "nowhere"}, {"stdout": "nowhere/out"}])
+async def test_jobs_that_cannot_start_fail_at_once_and_rest_no_machine(mistake):
+    argv = mistake.pop("argv", ["true"])
+    async with local_pool(machine={"cpus": 1}) as pool:
+        await pool.add_machine("other", cpus=1, run_as=ME)
+        outcomes = [await job.wait() for job in await pool.submit_all([argv] * 25, **mistake)]
+        assert {(outcome.exit_code, outcome.attempts) for outcome in outcomes} == {(127, 1)}
+        assert not any(isinstance(fact.event, MachineBackedOff) for fact in history(pool.log))
 
 
 async def test_a_daemon_lives_as_long_as_its_job_whatever_other_jobs_do():

@@ -5,6 +5,7 @@ from collections import defaultdict
 from msgspec import Struct
 
 from matchlog.events.fold import Fact
+from matchlog.events.model import Job, Verdict
 from matchlog.events.state import PoolState
 from matchlog.events.vocabulary import (
     ClaimRefused,
@@ -15,25 +16,50 @@ from matchlog.events.vocabulary import (
     MachineLeft,
     MachineRestored,
 )
-from matchlog.runtime.actors.daemons.startd import CANNOT_START
+from matchlog.runtime.actors.job_policy import is_success
 
 #: How many claims in a row a machine may refuse, ignore or fail to start.
 STRIKES = 3
-#: How many jobs in a row may fail on it while other machines' jobs succeed.
+#: How many jobs in a row may fail on it while jobs of the same kinds succeed elsewhere.
 BAD_EXITS = 10
+#: By how many a kind's successes elsewhere must outnumber its failures there.
+_LEAST_LEAD = 2
 FIRST_REST_MS = 5_000
 LONGEST_REST_MS = 600_000
 #: When every strike came from one job, the fault may well be that job's.
 LONGEST_DOUBTFUL_REST_MS = 30_000
 
 
+Kind = tuple[str, str, str]
+
+
+def _kind_of(job: Job) -> Kind:
+    """Jobs of one kind should fare alike: a cluster, or an owner's single jobs that have the same requirements."""
+    cluster, _, proc = job.id.partition(".")
+    return (job.owner, "", job.attrs.get("requirements", "")) if proc in ("", "0") else (job.owner, cluster, "")
+
+
+class _Failures(Struct):
+    """How one kind of job has failed on a machine."""
+
+    #: The place in the queue of the first. Only later jobs count in `lead`, since the rest of a cluster may be bad.
+    position: int
+    count: int = 0
+    #: The kind's successes on other machines since then, less the failures that each of them ended there.
+    lead: int = 0
+
+
 class _Record(Struct):
     """What has gone wrong on a machine since a job last succeeded there."""
 
     struck_by: list[str] = []
-    bad_exits: int = 0
-    first_bad_position: int = 0
+    failures: dict[Kind, _Failures] = {}
     next_rest_ms: int = FIRST_REST_MS
+
+    @property
+    def bad_exits(self) -> int:
+        """The failures that are evidence against the machine."""
+        return sum(each.count for each in self.failures.values() if each.lead >= _LEAST_LEAD)
 
     @property
     def rest_ms(self) -> int:
@@ -45,22 +71,25 @@ class Health:
     def __init__(self, state: PoolState) -> None:
         self._state = state
         self._records: defaultdict[str, _Record] = defaultdict(_Record)
-        self._last_success_position = 0
         self._accused: dict[str, str] = {}
         self._restore_ms: dict[str, int] = {}
 
     def observe(self, fact: Fact) -> None:
         match event := fact.event:
-            case JobExited():
-                self._exited(event, fact.position)
+            case JobExited() if is_success(fact.jobs[0], event.exit_code, event.signal):
+                self._succeeded(event.machine, fact.jobs[0])
+            case JobExited() | JobVacated(verdict=Verdict()):
+                if not event.started:
+                    self._pardon(event.job)
+                self._failed(event.machine, fact.jobs[0])
             case ClaimRefused():
                 self.strike(event.machine, event.job, f"it keeps refusing jobs ({event.reason})")
             case JobVacated(failed=True):
-                self.strike(event.machine, event.job, f"it keeps failing jobs ({event.reason})")
+                self.strike(event.machine, event.job, f"it keeps failing to start jobs, such as {event.job}")
             case MachineBackedOff():
                 record = self._records[event.machine]
                 record.next_rest_ms = min(2 * event.rest_ms, LONGEST_REST_MS)
-                record.bad_exits = 0
+                record.failures.clear()
             case MachineRestored():
                 self._restore_ms.pop(event.machine, None)
             case MachineLeft():
@@ -74,21 +103,24 @@ class Health:
             if len(record.struck_by) == STRIKES:
                 self._accused[machine] = reason
 
-    def _exited(self, event: JobExited, position: int) -> None:
-        if event.reason.startswith(CANNOT_START):
-            self._pardon(event.job)
-        elif not (event.exit_code or event.signal):
-            self._records.pop(event.machine, None)
-            self._last_success_position = position
-        else:
-            record = self._records[event.machine]
-            if not record.bad_exits:
-                record.first_bad_position = position
-            record.bad_exits += 1
-            # Jobs fail for their own reasons too, so this evidence alone never takes out more than half of the pool.
-            may_rest = 2 * (len(self._state.backoffs) + len(self._accused) + 1) <= len(self._state.machines)
-            if record.bad_exits >= BAD_EXITS and self._last_success_position > record.first_bad_position and may_rest:
-                self._accused[event.machine] = f"{record.bad_exits} jobs in a row failed on it, but not elsewhere"
+    def _succeeded(self, machine: str, job: Job) -> None:
+        if not self._records:
+            return
+        kind, own = _kind_of(job), self._records.pop(machine, _Record())
+        failed_here = own.failures[kind].count if kind in own.failures else 0
+        for record in self._records.values():
+            if failures := record.failures.get(kind):
+                failures.lead += (job.position > failures.position) - failed_here
+
+    def _failed(self, machine: str, job: Job) -> None:
+        record = self._records[machine]
+        record.failures.setdefault(_kind_of(job), _Failures(job.position)).count += 1
+        # Jobs fail for their own reasons too, so this evidence alone never takes out more than half of the pool.
+        may_rest = 2 * (len(self._state.backoffs) + len(self._accused) + 1) <= len(self._state.machines)
+        if may_rest and record.bad_exits >= BAD_EXITS:
+            self._accused[machine] = (
+                f"{record.bad_exits} jobs in a row failed on it, while their like succeeded elsewhere"
+            )
 
     def _pardon(self, job: str) -> None:
         """No machine could start this job, so its failures say nothing about those that tried."""

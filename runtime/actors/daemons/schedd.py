@@ -1,4 +1,4 @@
-"""A live schedd: it claims matches, and takes jobs back from machines that have died or keep failing them."""
+"""A live schedd: it claims matches, applies periodic job policy, and takes jobs back from dead or failing machines."""
 
 from matchlog.events.authority import may_serve
 from matchlog.events.fold import Fact
@@ -7,7 +7,9 @@ from matchlog.events.state import PoolState
 from matchlog.events.vocabulary import ClaimWithdrawn, Event
 from matchlog.runtime.actors.daemons.health import Health
 from matchlog.runtime.actors.daemons.leases import Expiries, Identity, Tenure, patience_ms
+from matchlog.runtime.actors.daemons.periodic import PeriodicTimer
 from matchlog.runtime.actors.daemons.stepping import Step
+from matchlog.runtime.actors.job_policy import on_period
 from matchlog.runtime.actors.schedd import on_matched
 
 
@@ -21,6 +23,7 @@ class Schedd:
         self._identity = identity
         self._expiries = Expiries(identity)
         self._health = Health(state)
+        self._periodic = PeriodicTimer(state)
         self._look_ms = 0
         self._schedds: list[str] = []
         #: The jobs between a match and a start, and when each was first seen at its present stage.
@@ -30,6 +33,7 @@ class Schedd:
         if fact.refusal:
             return
         self._health.observe(fact)
+        self._periodic.observe(fact)
         for job in fact.jobs:
             if _is_pending(job):
                 self._pending[job.id] = None
@@ -47,12 +51,13 @@ class Schedd:
         events = [*own.events, *self._health.step(now_ms)]
         if now_ms >= self._look_ms or own.events or self._identity.gone:
             events += self._look_at_leases(now_ms)
+        events += self._apply_job_policy(now_ms)
         for job_id, since_ms in self._pending.items():
             if since_ms is None:
                 since_ms = self._pending[job_id] = now_ms
             if event := self._advance(self._state.jobs[job_id], now_ms - since_ms):
                 events.append(event)
-        return Step(events, min(own.wake_ms, self._look_ms, *self._health.wakes_ms))
+        return Step(events, min(own.wake_ms, self._look_ms, self._periodic.wake_ms, *self._health.wakes_ms))
 
     def _look_at_leases(self, now_ms: int) -> list[Event]:
         leases = self._state.leases
@@ -61,6 +66,11 @@ class Schedd:
         self._expiries.forget_ended(self._state)
         others = (actor for actor in leases if actor != self.tenure.actor)
         return [event for actor in others for event in self._expiries.end_if_over(actor, leases[actor], now_ms)]
+
+    def _apply_job_policy(self, now_ms: int) -> list[Event]:
+        log_time_ms = self._periodic.log_time_ms(now_ms)
+        jobs = (job for job in self._periodic.take_due(now_ms) if may_serve(self._state, self._name, job))
+        return [event for job in jobs if (event := on_period(job, log_time_ms))]
 
     def _advance(self, job: Job, waited_ms: int) -> Event | None:
         if not may_serve(self._state, self._name, job):

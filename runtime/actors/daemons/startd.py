@@ -5,17 +5,22 @@ from collections.abc import Callable, Mapping, Sequence
 from msgspec import Struct
 
 from matchlog.events.fold import Fact
-from matchlog.events.model import CLAIMING, FOREVER, IDLE, RUNNING, STOPPING, Job
+from matchlog.events.model import CLAIMING, FOREVER, HELD, IDLE, RUNNING, STOPPING, Exit, HoldCode, Job, Verdict
 from matchlog.events.state import PoolState
 from matchlog.events.vocabulary import Event, JobExited, JobVacated, MachineAdvertised
 from matchlog.runtime.actors.daemons.leases import Identity, Tenure
 from matchlog.runtime.actors.daemons.orders import Cause, Ending, KeepAlive, Order, Run, Start, Stop
 from matchlog.runtime.actors.daemons.runs import runs_of
 from matchlog.runtime.actors.daemons.stepping import Step
+from matchlog.runtime.actors.job_policy import exit_verdict, has_policy
 from matchlog.runtime.actors.startd import on_claim, on_exit, on_stopped
 
 CANNOT_START = "it could not be started"
-#: A job that cannot be started is tried elsewhere, until it has failed this many times.
+_HOLD_REASONS: dict[int, str] = {
+    HoldCode.TRANSFER_INPUT: "Transfer input files failure",
+    HoldCode.TRANSFER_OUTPUT: "Transfer output files failure",
+}
+#: A job that a machine cannot start is tried elsewhere, until that has happened this many times.
 MOST_LAUNCHES = 12
 #: The exit codes that `timeout` and the shell use for the same things.
 TIMED_OUT, NOT_STARTED = 124, 127
@@ -30,12 +35,21 @@ def machines_concerned(fact: Fact) -> set[str]:
     return names
 
 
-def on_unlaunched(state: PoolState, job: Job, machine: str, cause: str) -> JobExited | JobVacated:
-    """The fault may be the machine's or the job's. It is taken for the job's when there is nowhere left to try."""
-    reason = f"{CANNOT_START}: {cause}"
+def on_job_fault(job: Job, machine: str, ending: Ending) -> JobExited | JobVacated:
+    """Fail or hold a job that cannot run as it is. One with a policy is held, as in HTCondor, and so never retried."""
+    reason = ending.reason if ending.hold_code else f"{CANNOT_START}: {ending.reason}"
+    if not (ending.hold_code or has_policy(job)):
+        return JobExited(job.id, job.attempt, machine, NOT_STARTED, reason=reason, started=False)
+    code = ending.hold_code or HoldCode.FAILED_TO_CREATE_PROCESS.value
+    verdict = Verdict(HELD, _HOLD_REASONS.get(code, CANNOT_START), code, ending.hold_subcode)
+    return JobVacated(job.id, job.attempt, machine, reason, verdict=verdict, started=code == HoldCode.TRANSFER_OUTPUT)
+
+
+def on_machine_fault(state: PoolState, job: Job, machine: str, ending: Ending) -> JobExited | JobVacated:
+    """Put back a job that the machine could not start, unless there is nowhere left to try."""
     if state.failed_launches.get(job.id, 0) + 1 < MOST_LAUNCHES and _has_elsewhere(state, job, machine):
-        return JobVacated(job.id, job.attempt, machine, reason, failed=True)
-    return on_exit(job, machine, NOT_STARTED, reason=reason)
+        return JobVacated(job.id, job.attempt, machine, f"{CANNOT_START}: {ending.reason}", failed=True)
+    return on_job_fault(job, machine, ending)
 
 
 def _has_elsewhere(state: PoolState, job: Job, machine: str) -> bool:
@@ -53,11 +67,15 @@ class _Attempt(Struct):
 
     job: Job
     live: dict[str, Run]
-    deadline_ms: int
+    started_ms: int
     is_stopping: bool = False
     is_overtime: bool = False
     #: The first of its runs to end badly, which speaks for them all.
     fault: Ending | None = None
+
+    @property
+    def deadline_ms(self) -> int:
+        return self.started_ms + self.job.time_limit_ms
 
 
 class Startd:
@@ -113,7 +131,7 @@ class Startd:
         if not self._is_retiring:
             orders += self._start_granted(jobs, now_ms)
         if not self._is_retiring or self.tenure.is_retiring:  # Else its jobs would be matched straight back to it.
-            events += filter(None, map(self._answer, jobs.values()))
+            events += filter(None, (self._answer(job, now_ms) for job in jobs.values()))
         deadlines = (attempt.deadline_ms for attempt in self._attempt_of.values() if not attempt.is_stopping)
         return Step([*events, *lease.events], min(lease.wake_ms, min(deadlines, default=FOREVER)), orders)
 
@@ -150,31 +168,32 @@ class Startd:
             if job.status is RUNNING and key not in self._attempts:
                 others = (run for attempt in self._attempts.values() for run in attempt.live.values())
                 runs = {run.key: run for run in runs_of(job, self.name, self._devices, others if self._devices else ())}
-                attempt = self._attempts[key] = _Attempt(job, runs, now_ms + job.time_limit_ms)
+                attempt = self._attempts[key] = _Attempt(job, runs, now_ms)
                 self._attempt_of |= dict.fromkeys(runs, attempt)
                 orders += map(Start, runs.values())
         return orders
 
-    def _answer(self, job: Job) -> Event | None:
+    def _answer(self, job: Job, now_ms: int) -> Event | None:
         if job.status is CLAIMING:
             is_asked = self.name in job.awaited and not self._is_retiring
             return on_claim(self._state, job, self.name, self._objection(job)) if is_asked else None
         attempt = self._attempts.get((job.position, job.attempt))
         if attempt is None:
             return on_stopped(job, self.name) if job.status is STOPPING else None
-        return None if attempt.live else self._report(job, attempt)
+        return None if attempt.live else self._report(job, attempt, now_ms)
 
-    def _report(self, job: Job, attempt: _Attempt) -> Event:
-        fault = attempt.fault
-        if fault is None:
-            return on_exit(job, self.name)
-        if fault.cause is Cause.EXITED:
-            return on_exit(job, self.name, fault.exit_code, fault.signal, fault.reason)
-        if fault.cause is Cause.JOB_FAULT:
-            return on_exit(job, self.name, NOT_STARTED, reason=f"{CANNOT_START}: {fault.reason}")
-        if fault.cause is Cause.MACHINE_FAULT:
-            return on_unlaunched(self._state, job, self.name, fault.reason)
-        if attempt.is_overtime and fault.cause is Cause.STOPPED:
+    def _report(self, job: Job, attempt: _Attempt, now_ms: int) -> Event:
+        ending = attempt.fault or Ending("", Cause.EXITED)
+        if ending.cause is Cause.JOB_FAULT:
+            return on_job_fault(job, self.name, ending)
+        if ending.cause is Cause.MACHINE_FAULT:
+            return on_machine_fault(self._state, job, self.name, ending)
+        if ending.cause is Cause.EXITED:
+            result, reason = Exit(ending.exit_code, ending.signal), ending.reason
+        elif attempt.is_overtime and ending.cause is Cause.STOPPED:
+            result = Exit(0 if ending.signal else TIMED_OUT, ending.signal)
             reason = f"it passed its time limit of {job.time_limit_ms / 1000:g} s"
-            return on_exit(job, self.name, 0 if fault.signal else TIMED_OUT, fault.signal, reason)
-        return on_stopped(job, self.name, fault.reason or f"{self.name} shut down")
+        else:
+            return on_stopped(job, self.name, ending.reason or f"{self.name} shut down")
+        verdict = exit_verdict(job, result, job.started_ms + now_ms - attempt.started_ms)
+        return on_exit(job, self.name, result.code, result.signal, reason, verdict)
