@@ -6,10 +6,8 @@ import os
 import signal
 import socket
 import subprocess
-import sys
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 
 import msgspec
 import trio
@@ -18,10 +16,9 @@ from matchlog.events.model import HELD, IDLE, REMOVED, Command
 from matchlog.runtime.actors.daemons.orders import Cause, Ending, KeepAlive, Order, Run, Start, Stop
 from matchlog.runtime.executors.accounts import Accounts
 from matchlog.runtime.executors.launch import Launch, command_of, launch_of
+from matchlog.runtime.executors.standalone import standalone_command, standalone_environment
 from matchlog.runtime.secrets import redacted
 
-_WATCHDOG = "import sys; sys.path.append(sys.argv[1]); from watchdog.watch import main; main()"
-_COMMAND = [sys.executable, "-I", "-S", "-B", "-X", "utf8", "-c", _WATCHDOG, str(Path(__file__).parent)]
 _EXIT_SECONDS = 10
 #: As in HTCondor, the most that a job may ask for between the signal to stop and KILL.
 _MACHINE_MAX_VACATE_SECONDS = 600
@@ -89,12 +86,12 @@ class ProcessExecutor:
             descriptors = (theirs.fileno(), self._presence)
             with trio.CancelScope(shield=True):
                 process = await trio.lowlevel.open_process(
-                    [*_COMMAND, *map(str, descriptors)],
+                    [*standalone_command("watch"), *map(str, descriptors)],
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.DEVNULL,
                     pass_fds=descriptors,
                     cwd="/",
-                    env={name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ},
+                    env=standalone_environment(),
                     start_new_session=True,  # Whatever kills the startd's process group must spare it.
                 )
             return process, trio.SocketStream(trio.socket.from_stdlib_socket(ours.dup()))

@@ -34,6 +34,7 @@ from matchlog.runtime.live.requests import resource_for
 from matchlog.runtime.live.restoring import current_state
 from matchlog.runtime.live.selection import slots_of
 from matchlog.runtime.live.shortcut import LocalSchedd, answers
+from matchlog.runtime.live.user_log_writer import UserLogWriter
 from matchlog.runtime.loading import NamedPolicy
 from matchlog.textfile import FilePath
 
@@ -69,6 +70,7 @@ class Host:
         self._settings = settings
         self._machines: dict[str, LocalMachine] = {}
         self._tenures: list[Tenure] = []
+        self._log_writers: dict[str, UserLogWriter] = {}
         self._negotiation: Negotiation | None = None
         self._schedd: LocalSchedd | None = None
         # Shielded, so that even a cancelled block stops its jobs in good order and gives up its leases.
@@ -104,7 +106,8 @@ class Host:
 
     async def close(self) -> None:
         self.is_closed = True
-        with trio.move_on_after(self._settings.grace_ms / 1000 + _FAREWELL_SECONDS, shield=True), suppress(PoolClosed):
+        grace_ms = max([self._settings.grace_ms, *(machine.max_vacate_ms for machine in self._machines.values())])
+        with trio.move_on_after(grace_ms / 1000 + _FAREWELL_SECONDS, shield=True), suppress(PoolClosed):
             if self._negotiation is not None:
                 self._negotiation.stop()
             for machine in self._machines.values():
@@ -115,6 +118,8 @@ class Host:
                 alarm.ring()
             await self.node.until(lambda: all(machine.has_left for machine in self._machines.values()))
             await self.node.until(lambda: all(tenure.has_left for tenure in self._tenures))
+            for log_writer in list(self._log_writers.values()):
+                await log_writer.close()
         self._scope.cancel()
 
     async def add_schedd(self, name: str) -> None:
@@ -176,6 +181,12 @@ class Host:
                 slot.retire()
                 self._machines.pop(slot.name, None)
             raise
+        takes_anyone = "requirements" not in offers[0].advert.attrs
+        log_writer = UserLogWriter(
+            self.node, writer, accounts, [slot.name for slot in slots], takes_anyone=takes_anyone
+        )
+        self._log_writers[name] = log_writer
+        self._spawn(log_writer.run)
         return AddedMachine(name, sum(offer.advert.cpus for offer in offers), accounts.caveat)
 
     async def remove_machine(self, name: str) -> None:
@@ -186,6 +197,8 @@ class Host:
         await self.node.until(lambda: all(slot.has_left for slot in slots))
         for slot in slots:
             self._machines.pop(slot.name, None)
+        if log_writer := self._log_writers.pop(name, None):
+            await log_writer.close()
 
     def register(self, name: str, coroutine: Coroutine) -> None:
         if not re.fullmatch(r"\w+", name, re.ASCII):

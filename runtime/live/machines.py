@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from matchlog.diagnostics import logger
 from matchlog.errors import MatchlogError
-from matchlog.events.model import Call, Job
+from matchlog.events.model import Call, Command, Job
 from matchlog.events.state import Lease
 from matchlog.runtime.actors.daemons.orders import Cause, Ending, KeepAlive, Order, Start, Stop
 from matchlog.runtime.actors.daemons.startd import Startd
@@ -54,6 +54,13 @@ class LocalMachine:
         self._is_retiring = True
         self._startd.retire()
         self._alarm.ring()
+
+    @property
+    def max_vacate_ms(self) -> int:
+        """The longest time to stop that one of its jobs has asked for."""
+        state = self._node.state
+        tasks = (state.jobs[job_id].task for job_id in state.holders.get(self.name, ()))
+        return max((task.max_vacate_ms or 0 for task in tasks if isinstance(task, Command)), default=0)
 
     def would_grant(self, job: Job) -> bool:
         return self._startd.is_advertised and not self._is_retiring and not self._objection(job)

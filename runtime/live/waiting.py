@@ -13,7 +13,7 @@ from matchlog.runtime.live.restoring import new_facts
 from matchlog.runtime.live.selection import cluster_of, names_of, selected
 from matchlog.words import listed
 
-_WAIT_SECONDS = 1.0
+_WAIT_SECONDS, _USER_LOG_SECONDS = 1.0, 5.0
 
 
 class StillRunning(MatchlogError):
@@ -58,11 +58,23 @@ class Vigil:
             elif (left := deadline - time.monotonic()) <= 0:
                 raise StillRunning([job.id for job in waiting if job.position not in self._outcomes], self._sorted())
             else:
-                self._patiently(lambda: self._log.wait(self._state.position, min(left, _WAIT_SECONDS)) and self._read())
+                self._read_next(left)
                 time.sleep(
                     min(len(waiting) - 1, 50) / 1000
                 )  # With many to go, reading every batch only slows the pool.
+        deadline = min(deadline, time.monotonic() + _USER_LOG_SECONDS)
+        while self._is_user_log_due() and (left := deadline - time.monotonic()) > 0:
+            self._read_next(left)
         return self._sorted()
+
+    def _is_user_log_due(self) -> bool:
+        """Whether a startd is about to write the end of one of the jobs, which the caller may go on to read."""
+        ids = {outcome.job for outcome in self._outcomes.values()}
+        files = (entries for files in self._state.user_logs.unwritten.values() for entries in files.values())
+        return bool(self._state.machines) and any(entry.job in ids for entries in files for entry in entries)
+
+    def _read_next(self, seconds: float) -> None:
+        self._patiently(lambda: self._log.wait(self._state.position, min(seconds, _WAIT_SECONDS)) and self._read())
 
     def _read(self) -> bool:
         self._note(new_facts(self._log, self._state))

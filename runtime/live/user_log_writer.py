@@ -1,0 +1,134 @@
+"""A startd's writing of user logs. Any startd may write any entry, since each is written once however many try."""
+
+import errno
+import math
+import subprocess
+from contextlib import suppress
+
+import msgspec
+import trio
+
+from matchlog.diagnostics import logger
+from matchlog.errors import MatchlogError
+from matchlog.events.vocabulary import UserLogWritten
+from matchlog.runtime.actors.user_log import Appendix, appendices
+from matchlog.runtime.executors.accounts import Accounts
+from matchlog.runtime.executors.standalone import standalone_command, standalone_environment
+from matchlog.runtime.live.node import Node
+
+#: These may pass, so the entries are kept and tried again.
+_PASSING_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ESTALE, errno.ENOLCK, errno.ENOMEM, errno.ENFILE)
+_WRITE_SECONDS, _RETRY_SECONDS, _PAUSE_SECONDS = 60, 5, 0.1
+#: How long a startd leaves entries to those whose names come before its own.
+_FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 1, 10
+
+
+class UserLogWriter:
+    def __init__(self, node: Node, writer: str, accounts: Accounts, slots: list[str], *, takes_anyone: bool) -> None:
+        """`takes_anyone` says that no expression keeps some owners' jobs off the slots."""
+        self._node = node
+        self._writer = writer
+        self._accounts = accounts
+        self._slots = slots
+        self._takes_anyone = takes_anyone
+        self._served: set[str] = set()
+        #: The owners whose entries it could not write when it last tried.
+        self._stuck: set[str] = set()
+        self._is_closing = trio.Event()
+        self._scope = trio.CancelScope()
+
+    async def run(self) -> None:
+        unwritten = self._node.state.user_logs.unwritten
+        with self._scope:
+            async with trio.open_nursery() as nursery:
+                while True:
+                    await self._node.until(lambda: unwritten.keys() - self._served)
+                    for owner in unwritten.keys() - self._served:
+                        self._served.add(owner)
+                        nursery.start_soon(self._serve, owner)
+
+    async def close(self) -> None:
+        """Write what is due by now, without waiting for other startds, and stop."""
+        self._is_closing.set()
+        logs = self._node.state.user_logs
+        last = logs.serial
+        await self._node.until(lambda: all(self._oldest(owner) > last for owner in logs.unwritten.keys() - self._stuck))
+        self._scope.cancel()
+
+    async def _serve(self, owner: str) -> None:
+        """Each owner has a task, so that one's dead file server holds up no other's log."""
+        while oldest := self._oldest(owner):
+            with trio.move_on_after(self._seconds_to_wait()):
+                await self._is_closing.wait()
+            if self._oldest(owner) != oldest:
+                continue
+            if await self._write(owner):
+                self._stuck.discard(owner)
+                await trio.sleep(_PAUSE_SECONDS)  # Each write costs a process, so let entries gather.
+            else:
+                self._stuck.add(owner)
+                self._node.announce()
+                await trio.sleep(_RETRY_SECONDS)
+        self._served.discard(owner)
+        self._stuck.discard(owner)
+
+    def _oldest(self, owner: str) -> int:
+        files = self._node.state.user_logs.unwritten.get(owner, {})
+        return min((entries[0].serial for entries in files.values()), default=0)
+
+    def _seconds_to_wait(self) -> float:
+        first = min(self._slots)
+        before = sum(name < first for name in self._node.state.machines)
+        return before and min(_FIRST_WAIT_SECONDS + math.log2(before), _LONGEST_WAIT_SECONDS)
+
+    async def _write(self, owner: str) -> bool:
+        """Says whether every file was dealt with."""
+        accounts = self._accounts
+        try:
+            account = await trio.to_thread.run_sync(accounts.for_owner, owner, abandon_on_cancel=True)
+        except MatchlogError:
+            return False
+        if not (account.name == owner or self._could_run_jobs_of(owner)):
+            return False
+        changes_user = account.uid != accounts.own.uid
+        ids = (account.uid, account.gid, account.groups) if changes_user else None
+        is_wary = changes_user and accounts.is_private and owner == accounts.own.name
+        files = appendices(self._node.state, owner)
+        events = []
+        for file, (number, cause) in zip(files, await _append(ids, is_wary, files), strict=False):
+            if number:
+                logger().warning(f"cannot write the log {file.path}: {cause}", owner=owner)
+            if number not in _PASSING_ERRORS:
+                events.append(UserLogWritten(owner, file.path, file.entries[-1][0], cause, number))
+        if events:
+            await self._node.append(events, self._writer)
+        return len(events) == len(files)
+
+    def _could_run_jobs_of(self, owner: str) -> bool:
+        """Only then does the owner have the rights of the account that this startd would run them as."""
+        if self._accounts.is_private or self._takes_anyone:
+            return True
+        files = self._node.state.user_logs.unwritten.get(owner, {})
+        return any(entry.machine in self._slots for entries in files.values() for entry in entries)
+
+
+async def _append(
+    ids: tuple[int, int, list[int]] | None, is_wary: bool, files: list[Appendix]
+) -> list[tuple[int, str]]:
+    """The errno and cause for each file, or none if the process failed."""
+    with suppress(OSError, subprocess.CalledProcessError), trio.move_on_after(_WRITE_SECONDS):
+        done = await trio.run_process(
+            standalone_command("user_log"),
+            stdin=msgspec.json.encode((ids, is_wary, files)),
+            capture_stdout=True,
+            deliver_cancel=_kill,
+            cwd="/",
+            env=standalone_environment(),
+            start_new_session=True,
+        )
+        return msgspec.json.decode(done.stdout, type=list[tuple[int, str]])
+    return []
+
+
+async def _kill(process: trio.Process) -> None:
+    process.kill()
