@@ -14,9 +14,10 @@ ORDEALS = {
     *("delayed append", "repeated append", "lost acknowledgement", "lagging read", "start from a snapshot"),
     *("lapsed lease that killed jobs", "restarted job", "preemption", "gang member", "refused event"),
     *("JobHeld", "JobRemoved", "MachineDrained", "MachineLeft", "MachineBackedOff", "ClaimRefused"),
+    *("JobPolicyFired", "UserLogWritten", "retried job", "no-op job"),
 }
 #: These can take dozens of seeds to show.
-RARE_BUGS = ("before its holder", "clock rates", "end of a lease", "cycle counts")
+RARE_BUGS = ("before its holder", "clock rates", "end of a lease", "cycle counts", "verdict counts")
 
 
 def passing(seeds):

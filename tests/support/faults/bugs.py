@@ -6,14 +6,26 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from matchlog.events import MemoryLog
-from matchlog.events.rules import claims, cycles, leases, pool
+from matchlog.events.rules import claims, cycles, jobs, leases, pool
 from matchlog.events.snapshot import Snapshot
+from matchlog.runtime.actors import job_policy
 from matchlog.runtime.actors.daemons import runs
 from matchlog.runtime.actors.daemons.health import Health
 from matchlog.runtime.actors.daemons.leases import Tenure, patience_ms
 from matchlog.runtime.actors.daemons.schedd import Schedd
 from matchlog.runtime.actors.daemons.startd import Startd
-from support.faults.witness import DISAGREEMENT, FREED_EARLY, LOST, OVERCOMMITTED, RAN_TWICE, REPEATED, STUCK
+from matchlog.runtime.executors.watchdog import user_log
+from support.faults.witness import (
+    DISAGREEMENT,
+    DISOBEYED,
+    FREED_EARLY,
+    LOST,
+    MISREPORTED,
+    OVERCOMMITTED,
+    RAN_TWICE,
+    REPEATED,
+    STUCK,
+)
 
 
 class Bug(NamedTuple):
@@ -63,6 +75,14 @@ BUGS = {
     "a renewal does not outdate the end of a lease": Bug(
         FREED_EARLY, leases.end, " or lease.position != event.renewal", ""
     ),
+    "the verdict on an exit is dropped": Bug(DISOBEYED, claims.finish, "if _is_result(job, event)", "if False"),
+    "a job's policy lifts its owner's hold": Bug(
+        DISOBEYED, job_policy._Policy._may_be_released, "hold is None or", "True or"
+    ),
+    "a late verdict counts": Bug(
+        DISOBEYED, jobs.apply_policy, "!= (event.attempt, event.status, event.holds)", "is None"
+    ),
+    "two startds write the same entry": Bug(MISREPORTED, user_log.unwritten, "serial > last", "True"),
     "a deposed negotiator's cycle counts": Bug(
         DISAGREEMENT, cycles.complete, "state.last_cycle_position <= cycle.read", "cycle.read"
     ),

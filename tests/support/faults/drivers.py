@@ -7,10 +7,14 @@ from matchlog.events.model import FOREVER
 from matchlog.events.rules.leases import NEGOTIATOR
 from matchlog.events.snapshot import read_snapshots
 from matchlog.events.state import PoolState
+from matchlog.events.vocabulary import UserLogWritten
 from matchlog.runtime.actors.daemons.leases import Tenure
 from matchlog.runtime.actors.daemons.negotiator import Negotiator
 from matchlog.runtime.actors.daemons.schedd import Schedd
 from matchlog.runtime.actors.daemons.startd import Startd
+from matchlog.runtime.actors.daemons.stepping import Step
+from matchlog.runtime.actors.user_log import appendices
+from matchlog.runtime.executors.watchdog.user_log import unwritten
 from matchlog.runtime.follower import Follower
 from support.faults.executor import Executor
 
@@ -163,3 +167,23 @@ class StartdDriver(Driver):
     def retire(self):
         self.actor.retire()
         self.step()
+
+
+class UserLogDriver(Driver):
+    """Every startd writes at once whatever its own fold says is due, which is the worst that real ones can do."""
+
+    has_left = True
+
+    def __init__(self, process, machine):
+        super().__init__(process)
+        self.writer = f"startd:{machine.name}"
+
+    def _step(self, now_ms):
+        files, events = self.process.witness.user_logs, []
+        for file in appendices(self.state, "ann"):
+            files[file.path] += unwritten(files[file.path], file.mark, file.entries)
+            events.append(UserLogWritten("ann", file.path, file.entries[-1][0]))
+        return Step(events, FOREVER)
+
+    def retire(self):
+        pass

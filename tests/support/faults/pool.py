@@ -3,7 +3,7 @@
 from itertools import count
 
 from matchlog.runtime.actors.daemons.leases import Identity
-from support.faults.drivers import NegotiatorDriver, NegotiatorLeaseDriver, ScheddDriver, StartdDriver
+from support.faults.drivers import NegotiatorDriver, NegotiatorLeaseDriver, ScheddDriver, StartdDriver, UserLogDriver
 from support.faults.network import Line
 from support.faults.witness import Witness
 from support.faults.workload import Users
@@ -22,6 +22,7 @@ class Pool:
         self.services = []
         #: Whether the processes share a host, and so can learn of a death without waiting for a lease.
         self.is_one_host = False
+        self.has_user_logs = False
         self.holders = (f"holder-{number}" for number in count())
 
     def add(self, *, schedd=None, policy=None, interval_ms=0, machines=()):
@@ -35,6 +36,8 @@ class Pool:
                 yield NegotiatorDriver(process, policy, interval_ms)
             for machine in machines:
                 yield StartdDriver(process, machine)
+                if self.has_user_logs:
+                    yield UserLogDriver(process, machine)
 
         self.services.append(service := Service(self, drivers))
         service.start()

@@ -48,12 +48,14 @@ def _weather_a_storm(pool):
     # The first two machines can do all the work. The third may be broken or drained for good.
     machines = [Machine("m1", 2, gpus=2), Machine("m2", random.choice((2, 4))), Machine("m3", 2, gpus=1)]
     machines[2].defect = random.choice(("", "", "refuses", "cannot launch", "fails"))
+    pool.has_user_logs = random.random() < 0.2
     _start_actors(pool, schedds, machines[: random.randint(2, 3)])
     storm = Storm(pool, machines)
     if has_limits := random.random() < 0.1:
         pool.store.commit(draft([PoolConfigured({"LICENCE_LIMIT": str(LICENCES)})], "knobs", "admin"))
     for _ in range(random.randint(4, 12)):
-        world.after(int(random.random() ** 2 * STORM_MS), pool.users.submit_at_random, schedds, has_limits)
+        delay_ms = int(random.random() ** 2 * STORM_MS)
+        world.after(delay_ms, pool.users.submit_at_random, schedds, has_limits, pool.has_user_logs)
     for _ in range(random.randint(1, 8)):
         world.after(random.randrange(STORM_MS * 2 // 3), storm.strike)
     world.roughness = random.choice((0, 0.005, 0.02, 0.06))

@@ -1,14 +1,15 @@
 """The invariants. The witness sees every simulated process start and end, whatever the log says of it."""
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 
-from matchlog.events import CycleCompleted, JobSubmitted, LeaseEnded, LeaseRenewed
-from matchlog.events.model import COMPLETED, FOREVER, REMOVED
+from matchlog.events import CycleCompleted, JobPolicyFired, JobSubmitted, LeaseEnded, LeaseRenewed
+from matchlog.events.model import COMPLETED, FOREVER, HELD, IDLE, REMOVED, HoldCode
 from matchlog.events.state import PoolState
 from matchlog.replay.verification import verify
 from matchlog.runtime.actors.daemons.orders import Cause
 from matchlog.runtime.actors.daemons.startd import CANNOT_START
-from support.faults.workload import LICENCES, STUMBLE
+from support.faults.workload import LICENCES, RETRIES, STUMBLE
 
 LOST = "an acknowledged job was lost"
 OVERCOMMITTED = "a machine or a limit was overcommitted"
@@ -18,6 +19,11 @@ FREED_EARLY = "the log let go of a job that could still be running"
 REPEATED = "something happened again that may happen once"
 RAISED = "a policy could not cope with the state that it was given"
 DISAGREEMENT = "two folds of one log disagree"
+DISOBEYED = "a job's own policy was not obeyed"
+MISREPORTED = "a user log does not tell a job's story"
+
+#: In event numbers: submitted; then runs, evictions, and holds with their releases; then terminated or aborted.
+_STORY = re.compile(r"000( 001 004|( 001)? 012 013)*(( 001)? 005|( 001)?( 012)? 009)")
 
 
 class Witness:
@@ -27,6 +33,9 @@ class Witness:
         self.violations = {}
         #: By the work's name: the job's last record, its runs that are alive, and how each attempt's runs ended.
         self.outcomes = {}
+        #: The content of each user log, by path.
+        self.user_logs = defaultdict(bytes)
+        self._periodic_holds = Counter()
         self._live = defaultdict(dict)
         self._endings = defaultdict(lambda: defaultdict(list))
         self._started = set()
@@ -64,7 +73,7 @@ class Witness:
             self._accuse(OVERCOMMITTED, f"{machine} runs {[(run.key, run.cpus, run.devices) for run in runs]}")
         if any(len(run.devices.get("gpus", ())) < _gpus_wanted(run) for run in runs):
             self._accuse(OVERCOMMITTED, f"{machine} had no GPU left for a job that needs one")
-        licensed = [name for name, runs in self._live.items() if runs and self.works[name].request.attrs]
+        licensed = [name for name, runs in self._live.items() if runs and self.works[name].is_licensed]
         if len(licensed) > LICENCES:
             self._accuse(OVERCOMMITTED, f"{licensed} all use one of {LICENCES} licences")
 
@@ -89,6 +98,8 @@ class Witness:
                     self._accuse(FREED_EARLY, f"the lease of {actor} ended while its watchdog still let jobs run")
             case CycleCompleted(error=error) if error and STUMBLE not in error:
                 self._accuse(RAISED, error)
+            case JobPolicyFired(verdict=verdict):
+                self._check_verdict(fact.jobs[0], verdict.fate)
         for job in fact.jobs:
             work = self.work_of(job)
             if type(fact.event) is JobSubmitted:
@@ -101,13 +112,38 @@ class Witness:
                 self.outcomes[work.name] = job
                 if not self._is_earned(work, job):
                     self._accuse(LOST, f"nothing that {work.name} did explains its end by {fact.event}")
+                if job.status is COMPLETED and not self._has_run_enough(work, job):
+                    self._accuse(DISOBEYED, f"{work.name} {work.policy}, but ended by {fact.event}")
+                self._world.counts["retried job"] += work.policy == "retries" and job.counters.completions > 0
+                self._world.counts["no-op job"] += work.request.noop is not None
             self._world.counts["preemption"] += job.reason.startswith("preempted") and not job.shares
 
+    def _check_verdict(self, job, fate):
+        self._periodic_holds[job.id] += fate is HELD
+        if self._periodic_holds[job.id] > 1:
+            self._accuse(DISOBEYED, f"{job.id} asked to be held only once")
+        if fate is IDLE and job.counters.hold.hold_code == HoldCode.USER_REQUEST:
+            self._accuse(DISOBEYED, f"{job.id} was released from its owner's hold")
+
+    def _has_run_enough(self, work, job):
+        """Whether a completed job has exited as often as its policy asks, and no more."""
+        earlier = job.counters.completions
+        if work.request.noop is not None or work.policy not in ("retries", "is held at its first exit"):
+            return earlier <= (work.policy == "is held once")  # Periodic expressions are evaluated at an exit too.
+        if earlier >= len(self._endings[work.name]):
+            return False
+        if work.policy == "retries":
+            return earlier == RETRIES if job.exit_code or job.signal else earlier <= RETRIES
+        return earlier == 1
+
     def _is_earned(self, work, job):
-        """Whether the job's processes, or its owner, did what the log gives as its end."""
-        if job.status is REMOVED:
-            return work.is_unwanted
+        """Whether the job's processes, its policy or its owner did what the log gives as its end."""
+        if work.request.noop is not None:
+            return job.attempt == 0
         endings = self._endings[work.name][job.attempt]
+        if job.status is REMOVED:
+            is_unstartable = bool(work.policy) and any(ending is None for _, ending in endings)
+            return work.is_unwanted or is_unstartable or (work.policy == "is removed once it runs" and job.attempt > 0)
         exits = [(run, ending.exit_code) for run, ending in endings if ending and ending.cause is Cause.EXITED]
         if not (job.exit_code or job.signal):
             return sum(run.cpus for run, code in exits if not code) >= work.request.cpus
@@ -119,7 +155,8 @@ class Witness:
 
     @property
     def is_finished(self):
-        return all(work.is_acknowledged and work.name in self.outcomes for work in self.works.values())
+        have_ended = all(work.is_acknowledged and work.name in self.outcomes for work in self.works.values())
+        return have_ended and not self._store.state.user_logs.unwritten
 
     def close(self, drivers):
         """The checks that wait for the end."""
@@ -128,10 +165,18 @@ class Witness:
             if work.name not in self.outcomes:
                 job = state.jobs.get(work.id)
                 self._accuse(LOST if work.is_acknowledged and job is None else STUCK, f"{work.name}: {job}")
+            elif work.request.user_log:
+                self._check_story(work)
         for driver in drivers:
             driver.catch_up()
             if differences := _differences(driver.state, state):
                 self._accuse(DISAGREEMENT, f"{driver.writer} differs in {differences}")
+
+    def _check_story(self, work):
+        heading = rf"^(\d+) \(0*{work.id.partition('.')[0]}\."
+        story = " ".join(re.findall(heading, self.user_logs[work.request.user_log].decode(), re.MULTILINE))
+        if not _STORY.fullmatch(story) or story.endswith("005") != (self.outcomes[work.name].status is COMPLETED):
+            self._accuse(MISREPORTED, f"{work.name}: {story}")
 
     def verify(self, policies):
         if not (verdict := verify(self._store.log, *policies, snapshots=True)).ok:

@@ -5,12 +5,21 @@ from functools import partial
 
 from matchlog import Plan
 from matchlog.events import JobHeld, JobReleased, JobRemoved, JobReprioritised, JobSubmitted, Member
-from matchlog.events.model import FOREVER, RUNNING, Command
+from matchlog.events.model import FOREVER, RUNNING, Command, Exit
 from support.faults.network import Line
 
 #: How many jobs may hold the pool's one concurrency limit at once.
 LICENCES = 2
 STUMBLE = "the policy stumbled"
+RETRIES = 2
+_UNLESS_UNSTARTABLE = {"periodicrelease": "HoldReasonCode =!= 6", "periodicremove": "HoldReasonCode =?= 6"}
+#: Job policies, each of which lets its job end.
+JOB_POLICIES = {
+    "retries": _UNLESS_UNSTARTABLE | {"onexitremove": f"NumJobCompletions > {RETRIES} || ExitCode =?= 0"},
+    "is held at its first exit": _UNLESS_UNSTARTABLE | {"onexithold": "NumJobCompletions == 1"},
+    "is held once": _UNLESS_UNSTARTABLE | {"periodichold": "JobStatus == 2 && NumHolds =?= undefined"},
+    "is removed once it runs": {"periodicremove": "JobStatus == 2 || HoldReasonCode =?= 6"},
+}
 
 
 @dataclass
@@ -22,10 +31,16 @@ class Work:
     duration_ms: int
     exit_code: int = 0
     is_misspelt: bool = False
+    #: A key of `JOB_POLICIES`.
+    policy: str = ""
     #: What the pool called it, once it is in the log.
     id: str = ""
     is_acknowledged: bool = False
     is_unwanted: bool = False
+
+    @property
+    def is_licensed(self):
+        return "concurrencylimits" in self.request.attrs
 
     def outcome(self, rank):
         return self.duration_ms + 300 * rank, 0 if rank else self.exit_code
@@ -37,14 +52,14 @@ class Users:
         self._witness = witness
         self._line = Line(world, store, "users")
 
-    def submit(self, duration_ms, exit_code=0, is_misspelt=False, **request):
-        name = f"work-{len(self._witness.works)}"
-        event = JobSubmitted(owner="ann", task=Command((name,)), **request)
-        work = self._witness.works[name] = Work(name, event, duration_ms, exit_code, is_misspelt)
+    def submit(self, duration_ms, exit_code=0, is_misspelt=False, policy="", attrs=None, **request):
+        name, attrs = f"work-{len(self._witness.works)}", (attrs or {}) | JOB_POLICIES.get(policy, {})
+        event = JobSubmitted(owner="ann", task=Command((name,)), attrs=attrs, **request)
+        work = self._witness.works[name] = Work(name, event, duration_ms, exit_code, is_misspelt, policy)
         self._line.append([event], "user:ann", lambda _: setattr(work, "is_acknowledged", True))
         return work
 
-    def submit_at_random(self, schedds, has_limits):
+    def submit_at_random(self, schedds, has_limits, has_user_logs):
         """Whatever it is fits on two machines of two cores, the first of which has two GPUs."""
         random = self._world.random
         duration_ms = random.choice((5, 5, 500, 500, 3_000, 3_000, 8_000, 20_000))
@@ -59,9 +74,13 @@ class Users:
                 {"cpus": 2, "members": (Member(1, {"gpus": 1}), Member(1)), "resources": {"gpus": 1}},
             )
         )
+        policy = random.choice(list(JOB_POLICIES)) if random.random() < 0.2 else ""
         work = self.submit(
             duration_ms,
-            exit_code=3 * (random.random() < 0.1),
+            exit_code=3 * (random.random() < (0.6 if policy else 0.1)),
+            policy=policy,
+            noop=Exit() if random.random() < 0.03 else None,
+            user_log=random.choice(("/a.log", "/b.log")) if has_user_logs else "",
             is_misspelt=random.random() < 0.03,
             estimate_ms=random.choice((FOREVER, duration_ms, duration_ms // 2, 2 * duration_ms)),
             time_limit_ms=2_000 if random.random() < 0.1 else FOREVER,
