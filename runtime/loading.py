@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Callable
 from functools import partial
 from hashlib import sha256
+from itertools import accumulate
 from typing import Any
 
 from msgspec import Struct
@@ -15,7 +16,7 @@ from matchlog.errors import MatchlogError
 from matchlog.events.vocabulary import PolicyChosen
 from matchlog.policies import Policy
 from matchlog.runtime.policy_code import find_function, source_of
-from matchlog.runtime.policy_options import Options, fingerprint, literal, plain
+from matchlog.runtime.policy_options import Options, fingerprint, literal, parse_value, plain
 from matchlog.version import __version__
 from matchlog.words import suggestion
 
@@ -61,7 +62,7 @@ def load_policy(source: PolicySource) -> NamedPolicy:
         function, given = (source.func, source.keywords) if isinstance(source, partial) else (source, {})
         options = {key: plain(value) for key, value in given.items()}
         return _bind(function, _name_of(function), options, {key: _spell(value) for key, value in options.items()})
-    name, *parts = (part.strip() for part in re.split(r",(?=\s*\w+\s*(?:=|,|$))", source))
+    name, *parts = _split_options(source)
     for part in parts:
         if "=" not in part:
             raise MatchlogError(f"policy {name}: write options as name,key=value, not {part!r}")
@@ -71,6 +72,23 @@ def load_policy(source: PolicySource) -> NamedPolicy:
     function, named_in = find_function(name) if ":" in name else (_built_in(name), b"")
     options = Options(function, name).read(texts, lambda hook: find_function(hook)[0])
     return _bind(function, name if ":" in name else name.lower(), options, texts, named_in)
+
+
+def _split_options(source: str) -> list[str]:
+    """The name and each option. A comma inside a literal's brackets or quotes is part of that literal."""
+    name, *pieces = re.split(r",(?=\s*\w+\s*(?:=|,|$))", source)
+    parts = [name]
+    while pieces:
+        joined = enumerate(accumulate(pieces, "{},{}".format), 1)
+        taken = next((number for number, text in joined if _sets_a_literal(text)), 1)
+        parts.append(",".join(pieces[:taken]))
+        del pieces[:taken]
+    return [part.strip() for part in parts]
+
+
+def _sets_a_literal(option: str) -> bool:
+    text = option.partition("=")[2].strip()
+    return parse_value(text) != text
 
 
 def reload_policy(chosen: PolicyChosen) -> NamedPolicy:

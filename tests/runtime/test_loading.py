@@ -82,3 +82,11 @@ def test_policies_in_two_folders_each_import_their_own_neighbour(folder, name, f
         (folder / version / "mine.py").write_text(f"import {name}\ndef policy(history): return {name}.VERSION")
     loaded = [load_policy(f"{version}/mine.py:policy") for version in "121"]
     assert [policy.function(None) for policy in loaded] == [1, 2, 1]
+
+
+@pytest.mark.parametrize(
+    ("text", "value"), [("[1, 2, 3]", [1, 2, 3]), ("'a,b=c'", "a,b=c"), ("(Memory > 3)", "(Memory > 3)")]
+)
+def test_a_comma_inside_a_literal_starts_no_option(folder, text, value):
+    (folder / "any.py").write_text("def policy(history, first, second):\n    return first, second")
+    assert load_policy(f"any.py:policy,first={text},second=2").function(None) == (value, 2)
