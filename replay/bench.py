@@ -27,6 +27,10 @@ Progress = Callable[[str, int, int], None]
 #: The knobs that keep negotiations apart whatever the interval, with their defaults in seconds.
 _RESTS = {"NEGOTIATOR_CYCLE_DELAY": 20, "NEGOTIATOR_MIN_INTERVAL": 5}
 _BLOCK_JOBS = 256
+_UNEQUAL_TIMING = (
+    "htcondor waits for its negotiation interval. A policy that decides after every change gains by that alone: "
+    "--interval slows them all."
+)
 
 
 class Replayed(Struct, frozen=True):
@@ -58,7 +62,8 @@ class Bench:
     ) -> None:
         #: The trace's own outcomes. The first run collects them, which saves a pass over the trace.
         self.recording = Outcomes(scratch)
-        self._is_first_run = True
+        #: For each finished run, whether its policy was the model.
+        self._were_models: list[bool] = []
         self._trace = trace
         self._cpus = sum(machine.cpus for machine in trace.machines)
         self._scratch = scratch
@@ -78,10 +83,13 @@ class Bench:
     def summary(self) -> TraceSummary:
         trace = self._trace
         dropped = dict(trace.dropped)
-        assumptions = [*self._assumptions, *describe_estimates(self._estimates, self._unestimated)]
+        conditions = describe_estimates(self._estimates, self._unestimated)
+        if any(self._were_models) and not all(self._were_models) and not self._interval_ms:
+            conditions.append(_UNEQUAL_TIMING)
         return TraceSummary(
-            trace.format, len(trace), dropped, len(trace.machines), self._cpus, assumptions, self._unestimated
-        )
+            trace.format, len(trace), dropped, len(trace.machines), self._cpus, [*self._assumptions, *conditions],
+            self._unestimated, conditions,
+        )  # fmt: skip
 
     def run(self, policy: NamedPolicy, path: Path | None) -> Replayed:
         outcomes = Outcomes(self._scratch)
@@ -105,9 +113,9 @@ class Bench:
             pool.run(_setup(self._trace), chain.from_iterable(self._blocks(str(policy), take_outcomes)))
             take_outcomes()
             digest = log.head().digest
-        self._is_first_run = False
+        self._were_models.append(is_model := _is_model(policy))
         kept, causes = str(path) if path else None, list(unstarted.causes.values())
-        return Replayed(str(policy), _is_model(policy), digest, kept, outcomes, causes, unstarted.unmatchable)
+        return Replayed(str(policy), is_model, digest, kept, outcomes, causes, unstarted.unmatchable)
 
     def _blocks(self, name: str, take_outcomes: Callable[[], None]) -> Iterator[Sequence[TraceJob]]:
         """Feed the pool, and between blocks take the outcomes off its hands, so that memory stays flat."""
@@ -117,7 +125,7 @@ class Bench:
                 self._progress(name, done, len(self._trace))
             if not (block := list(islice(jobs, _BLOCK_JOBS))):
                 return
-            if self._is_first_run:
+            if not self._were_models:
                 self.recording.extend(as_recorded(block, done))
                 self._unestimated += sum(map(lacks_estimate, block))
             yield with_estimates(block, self._estimates)

@@ -22,6 +22,8 @@ class TraceSummary(Struct, frozen=True):
     assumptions: list[str]
     #: How many of the jobs declare no run time.
     unestimated: int
+    #: The assumptions that favour some policies over others, which belong beside the figures.
+    conditions: list[str]
 
     def __str__(self) -> str:
         return f"{count(self.jobs, 'job')} on {count(self.machines, 'machine')} with {count(self.cpus, 'core')} in all"

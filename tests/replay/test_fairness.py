@@ -56,6 +56,28 @@ def test_the_models_error_goes_to_the_unchanged_model_under_any_name():
     assert changed.model_error is None
 
 
+def test_what_favours_a_policy_is_said_beside_the_reports_figures(tmp_path):
+    (tmp_path / "jobs.csv").write_text(UNESTIMATED["jobs.csv"])
+    replay("jobs.csv", "htcondor", "sjf", machines="1x1", estimates="filled", report="report.html")
+    figures = (tmp_path / "report.html").read_text().partition('<section id="gains">')[0]
+    assert "policies see the true run time" in figures and "negotiation interval" in figures
+    for policies, interval in ((["htcondor"], 0), (["sjf", "fcfs"], 0), (["htcondor", "sjf"], 60)):
+        result = replay("jobs.csv", *policies, machines="1x1", interval=interval)
+        assert not any("negotiation interval" in sentence for sentence in result.trace.conditions)
+
+
+def test_the_order_of_the_readmes_policy_matters_on_its_recording():
+    def longest_first(history):
+        plan = Plan(history)
+        for job in sorted(history.idle, key=lambda job: -job.estimate):
+            plan.place(job)
+        return plan
+
+    policies = f"{ROOT}/examples/mine.py:shortest_first", longest_first
+    shortest, longest = replay(POOL / "history.gz", *policies, estimates="filled", **RECORDING).runs
+    assert shortest.mean_wait < 0.75 * longest.mean_wait
+
+
 def test_a_replays_log_replays_as_its_trace_did(tmp_path):
     history = re.sub(r"ClusterId = 1\nProcId = (\d)", r"ClusterId = 1\1\nProcId = 0", UNESTIMATED["history"])
     (tmp_path / "history").write_text(history)

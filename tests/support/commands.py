@@ -21,6 +21,7 @@ class Result:
 
     @property
     def json(self):
+        assert self.out, f"no output, status {self.status}: {self.err}"
         return json.loads(self.out)
 
     def is_refusal(self, *words):
