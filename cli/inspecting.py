@@ -7,7 +7,7 @@ import typer
 from matchlog import replay as api
 from matchlog.cli.options import Json
 from matchlog.cli.output import print_json, say
-from matchlog.cli.trace_options import Columns, DateFormat, Machines, Timezone
+from matchlog.cli.trace_options import Columns, DateFormat, Format, Machines, Separator, Timezone
 
 app = typer.Typer()
 
@@ -19,6 +19,8 @@ def inspect(
     columns: Columns = None,
     timezone: Timezone = None,
     date_format: DateFormat = None,
+    format: Format = None,
+    separator: Separator = None,
     json: Json = False,
 ) -> None:
     """Say what was understood from a file.
@@ -28,7 +30,15 @@ def inspect(
       matchlog inspect history.gz
       matchlog inspect jobs.csv --columns submit=Queued,run=Seconds
     """
-    result = api.inspect(file, machines=machines, columns=columns, timezone=timezone, date_format=date_format)
+    result = api.inspect(
+        file,
+        machines=machines,
+        columns=columns,
+        timezone=timezone,
+        date_format=date_format,
+        format=format,
+        separator=separator,
+    )
     if json:
         print_json(result)
         return

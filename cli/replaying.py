@@ -10,7 +10,7 @@ import typer
 from matchlog import replay as api
 from matchlog.cli.options import Json
 from matchlog.cli.output import print_json, print_table, progress_bar, say
-from matchlog.cli.trace_options import Columns, Config, DateFormat, Machines, Timezone, Userprio
+from matchlog.cli.trace_options import Columns, Config, DateFormat, Format, Machines, Separator, Timezone, Userprio
 from matchlog.words import count
 
 if TYPE_CHECKING:
@@ -58,6 +58,8 @@ def replay(
     columns: Columns = None,
     timezone: Timezone = None,
     date_format: DateFormat = None,
+    format: Format = None,
+    separator: Separator = None,
     json: Json = False,
 ) -> None:
     """Run a trace under each policy, and compare them.
@@ -79,6 +81,8 @@ def replay(
             columns=columns,
             timezone=timezone,
             date_format=date_format,
+            format=format,
+            separator=separator,
             interval=interval,
             startup=startup,
             estimates=estimates,

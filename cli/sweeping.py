@@ -8,7 +8,7 @@ from matchlog import replay as api
 from matchlog.cli.options import CHECK_FAILED, Json
 from matchlog.cli.output import print_json, print_table, progress_bar, say
 from matchlog.cli.replaying import Estimates, Policies, Startup
-from matchlog.cli.trace_options import Columns, Config, DateFormat, Timezone, Userprio
+from matchlog.cli.trace_options import Columns, Config, DateFormat, Format, Separator, Timezone, Userprio
 from matchlog.errors import MatchlogError
 from matchlog.words import count
 
@@ -49,6 +49,8 @@ def sweep(
     columns: Columns = None,
     timezone: Timezone = None,
     date_format: DateFormat = None,
+    format: Format = None,
+    separator: Separator = None,
     json: Json = False,
 ) -> None:
     """Replay every combination of traces, policies and options, in parallel.
@@ -70,6 +72,8 @@ def sweep(
             columns=columns,
             timezone=timezone,
             date_format=date_format,
+            format=format,
+            separator=separator,
             startup=startup,
             estimates=estimates,
             workers=workers,

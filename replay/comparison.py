@@ -6,8 +6,9 @@ from os import PathLike
 
 from matchlog.errors import InputError, MatchlogError
 from matchlog.replay.bench import Bench, Progress
-from matchlog.replay.destinations import check_outputs, log_paths
+from matchlog.replay.destinations import OUTCOMES_CSV, REPORT, check_outputs, log_paths
 from matchlog.replay.estimates import parse_estimates
+from matchlog.replay.export import write_csv
 from matchlog.replay.measuring import compare
 from matchlog.replay.metrics import BREAKDOWNS
 from matchlog.replay.results import Comparison
@@ -29,6 +30,8 @@ def replay(
     columns: str | None = None,
     timezone: str | None = None,
     date_format: str | None = None,
+    format: str | None = None,
+    separator: str | None = None,
     interval: float = 0,
     startup: float | None = None,
     estimates: str = "declared",
@@ -55,12 +58,13 @@ def replay(
     logs = log_paths(log, named)
     files = [trace] if isinstance(trace, str | PathLike) else list(trace)
     policy_files = [policy.name.rpartition(":")[0] or None for policy in named]
-    check_outputs([csv, report], [*files, machines, config, userprio, *policy_files, *logs])
+    check_outputs([(csv, OUTCOMES_CSV), (report, REPORT)], [*files, machines, config, userprio, *policy_files, *logs])
     if report is not None:
         from matchlog.replay.report import write_report  # A missing extra shows now, and not after the run.
     options = ReadOptions(
-        machines=machines, config=config, userprio=userprio, columns=columns, timezone=timezone, date_format=date_format
-    )
+        machines=machines, config=config, userprio=userprio, columns=columns, timezone=timezone,
+        date_format=date_format, format=format, separator=separator,
+    )  # fmt: skip
     with read_trace(files, options) as workload, closing(Scratch()) as scratch:
         if not workload.machines:
             cause = f"the trace does not say what it ran on: give a size, {workload.machines_hint}"
@@ -71,8 +75,6 @@ def replay(
         comparison = compare(bench.summary(), bench.recording, replays, measured, scratch)
         outcomes = [*([bench.recording] if comparison.recorded else []), *(each.outcomes for each in replays)]
         if csv is not None:
-            from matchlog.replay.export import write_csv
-
             write_csv(csv, zip([name for name, _ in comparison.schedules()], outcomes, strict=True))
         if report is not None:
             write_report(report, files, comparison, outcomes, workload.machines)

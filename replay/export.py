@@ -17,7 +17,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 
 def write_csv(path: FilePath, runs: Iterable[tuple[str, Outcomes]]) -> None:
     """One row for each job of each run, with jobs in the trace's order. Times are in seconds."""
-    with Path(path).open("w", encoding="utf-8", errors="replace", newline="") as file:
+    with Path(path).open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(HEADINGS)
         for name, outcomes in runs:

@@ -30,12 +30,17 @@ def inspect(
     columns: str | None = None,
     timezone: str | None = None,
     date_format: str | None = None,
+    format: str | None = None,
+    separator: str | None = None,
 ) -> Summary:
     """The file's `format`, how many `records` it has, and whatever else that format has to tell.
 
     The options are those of a replay, and apply to a trace.
     """
-    options = ReadOptions(machines=machines, columns=columns, timezone=timezone, date_format=date_format)
+    options = ReadOptions(
+        machines=machines, columns=columns, timezone=timezone, date_format=date_format, format=format,
+        separator=separator,
+    )  # fmt: skip
     with ExitStack() as stack:
         path = rereadable(path, stack)
         if is_log(path):

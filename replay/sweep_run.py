@@ -25,6 +25,8 @@ class Point(Struct, frozen=True, kw_only=True):
     columns: str | None
     timezone: str | None
     date_format: str | None
+    format: str | None
+    separator: str | None
     startup: float | None
     estimates: str
 

@@ -44,6 +44,8 @@ def sweep(
     columns: str | None = None,
     timezone: str | None = None,
     date_format: str | None = None,
+    format: str | None = None,
+    separator: str | None = None,
     startup: float | None = None,
     estimates: str = "declared",
     workers: int | None = None,
@@ -71,7 +73,8 @@ def sweep(
     points = [
         Point(
             trace=os.fspath(trace), policy=name, machines=_text(pool), interval=gap, seed=number, config=_text(config),
-            userprio=_text(userprio), columns=columns, timezone=timezone, date_format=date_format, startup=startup,
+            userprio=_text(userprio), columns=columns, timezone=timezone, date_format=date_format, format=format,
+            separator=separator, startup=startup,
             estimates=parse_estimates(estimates),
         )
         for trace, pool, gap, number, name in product(*axes)

@@ -17,3 +17,7 @@ class ReadOptions(Struct, frozen=True, kw_only=True):
     timezone: str | None = None
     #: How a table spells its dates, such as `%d/%m/%Y %H:%M`, where that is ambiguous.
     date_format: str | None = None
+    #: The format of the trace's files, such as `table`, where their content does not show it.
+    format: str | None = None
+    #: What separates a table's cells, such as `:`, `tab` or `space`.
+    separator: str | None = None
