@@ -40,7 +40,7 @@ def survey_trace(paths: Sequence[FilePath], options: ReadOptions) -> Trace:
         paths = [rereadable(path, copies) for path in paths]
         trace = on_failure.enter_context(Trace())
         _add_pool(options, trace, copies)
-        if len(paths) == 1 and not options.columns and not is_log(paths[0]) and swf.recognise(read_start(paths[0])):
+        if len(paths) == 1 and _is_swf(paths[0], options):
             trace.format = "swf"
             swf.read(paths[0], trace)
         else:
@@ -55,6 +55,12 @@ def survey_trace(paths: Sequence[FilePath], options: ReadOptions) -> Trace:
             add_userprio(options.userprio, trace)
         on_failure.pop_all()
         return trace
+
+
+def _is_swf(path: FilePath, options: ReadOptions) -> bool:
+    if options.format:
+        return options.format == "swf"
+    return not (options.columns or options.separator or is_log(path)) and swf.recognise(read_start(path))
 
 
 def _add_pool(options: ReadOptions, trace: Trace, copies: ExitStack) -> None:

@@ -7,11 +7,12 @@ from itertools import count as counter
 
 from msgspec.structs import replace
 
-from matchlog.errors import InputError
+from matchlog.errors import InputError, MatchlogError
 from matchlog.events.model import UNMETERED
 from matchlog.events.vocabulary import JobHeld, JobReleased, JobSubmitted
 from matchlog.replay.traces import eventlog, formats
 from matchlog.replay.traces.dates import READ_AS_UTC
+from matchlog.replay.traces.gangs import Divider
 from matchlog.replay.traces.inference import infer_interval_ms, infer_machines
 from matchlog.replay.traces.merging import Ledger, Merged
 from matchlog.replay.traces.options import ReadOptions
@@ -35,6 +36,8 @@ def assemble(paths: Sequence[FilePath], options: ReadOptions, trace: Trace) -> N
     files = [(path, formats.recognise(path, options)) for path in paths]
     files.sort(key=lambda file: _place(*file))
     trace.format = "+".join(dict.fromkeys(found.name for _, found in files))
+    if options.columns and all(found.name in formats.WITHOUT_COLUMNS for _, found in files):
+        raise MatchlogError(f"--columns does not apply to {trace.format}: drop it, or give --format table")
     with closing(Ledger()) as ledger:
         for path, found in files:
             if found.jobs is None:
@@ -65,6 +68,10 @@ def _place(path: FilePath, found: formats.Format) -> tuple[bool, bool, str, str,
     return found.name == formats.EVENT_LOG, eventlog.lacks_year(start), found.name, start, str(path)
 
 
+def _without(resources: dict[str, int], names: set[str]) -> dict[str, int]:
+    return {name: amount for name, amount in resources.items() if name not in names}
+
+
 class _Intake:
     """Keeps each merged job that can be replayed, and counts the rest."""
 
@@ -75,7 +82,7 @@ class _Intake:
         self._numbers = counter(1)
         self._startups = self._startups_ms = self._unowned = 0
         machines = trace.machines
-        self._widest = max((machine.cpus for machine in machines), default=0)
+        self._divider = Divider(machines)
         self._cpus = sum(machine.cpus for machine in machines)
         #: A short description that never mentions a resource says nothing of it. A slot's ad would have.
         self._is_described = bool(reading.machines) and not any(machine.attrs for machine in machines)
@@ -89,7 +96,7 @@ class _Intake:
             record, surplus = job.record, job.surplus
             trace.records += 1 + surplus
             if surplus:
-                trace.dropped["another ad of the same job"] += surplus
+                trace.dropped[f"another {'ad' if record.number else 'record'} of the same job"] += surplus
             if reason := self._keep(record):
                 trace.drop(reason, record.request.owner)
         trace.dropped = Counter(dict(sorted(trace.dropped.items())))
@@ -133,14 +140,14 @@ class _Intake:
         request = record.request
         if not request.id:
             request = replace(request, id=str(next(self._numbers)))
-        if record.is_divisible and not request.spread and request.cpus > self._widest > 0:
-            request = replace(request, spread=True)
-            record.notes += (Note.SPREAD,)
-        if self._is_described and not request.members and (unlisted := request.resources.keys() - self._stated):
+        if self._is_described and (unlisted := request.resources.keys() - self._stated):
             unstated = {name for name in unlisted if not name.startswith(self._wildcards)}
             self._unstated |= unstated
-            resources = {name: amount for name, amount in request.resources.items() if name not in unstated}
-            request = replace(request, resources=resources)
+            members = tuple(replace(each, resources=_without(each.resources, unstated)) for each in request.members)
+            request = replace(request, resources=_without(request.resources, unstated), members=members)
+        if record.is_divisible and (divided := self._divider.divided(request, record.nodes)) is not request:
+            record.notes += () if request.spread else (Note.SPREAD,)
+            request = divided
         return request
 
     def _sentences(self) -> Iterable[str]:

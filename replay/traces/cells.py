@@ -10,12 +10,25 @@ MISSING = frozenset({"", "none", "null", "nan", "n/a", "na", "#n/a", "unknown", 
 _NO_LIMIT = frozenset({"unlimited", "partition_limit", "invalid", "infinite"})
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}(?:([,. '\u00a0\u202f\u2019])\d{3})(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 _CLOCK = re.compile(r"(?:(\d{1,6})(?:[-+]| days?,? ))?(?:(\d{1,6}):)?(\d{1,6}):(\d\d(?:[.,]\d+)?)")
+_SPELLED = re.compile(
+    "".join(
+        rf"(?:(\d{{1,12}}(?:\.\d+)?) ?(?:{unit}) ?)?"
+        for unit in ("d|days?", "h|hrs?|hours?", "m|mins?|minutes?", "s|secs?|seconds?")
+    ),
+    re.IGNORECASE,
+)
+_NUMBER = re.compile(r"[-+\u2212]?[\d.,'\u2019 \u00a0\u202f]+(?:[eE][-+]?\d+)?")
 _SIZE = re.compile(r"(.*?)(?:([kmgtp])(?:i?b)?)?", re.IGNORECASE)
 _MIB = {"k": 2**-10, "m": 1, "g": 2**10, "t": 2**20, "p": 2**30}
 
 
 def is_missing(text: str) -> bool:
     return text.lower() in MISSING
+
+
+def is_number(text: str) -> bool:
+    """Whether the cell is a bare number, in any country's spelling. A date such as 17.03.2026 is none."""
+    return _NUMBER.fullmatch(text) is not None and (text.count(".") < 2 or _GROUPED.fullmatch(text) is not None)
 
 
 def number(text: str, largest: float = LARGEST) -> float:
@@ -54,19 +67,27 @@ def quantity(text: str) -> int:
 
 
 def scaled(text: str, scale: float) -> str:
+    """A cell of a column that has a unit, in seconds or MiB. A cell that has a unit of its own keeps it."""
+    if scale == 3600 and text.count(":") == 1 and "-" not in text:
+        return f"{text}:00"
+    if not is_number(text):
+        return text
     return f"{number(text, LARGEST / scale) * scale:.6f}"
 
 
 def duration_ms(text: str, unit_seconds: int = 1) -> int | None:
-    """Seconds, or a clock's `[days-][hours:]minutes:seconds`. None for a limit that is not set."""
-    if ":" not in text:
+    """Seconds, `1h 30m`, or a clock's `[days-][hours:]minutes:seconds`. None for a limit that is not set."""
+    if text[-1:].isalpha() and (parts := _SPELLED.fullmatch(text)) and any(parts.groups()):
+        days, hours, minutes, seconds = (number(part) if part else 0 for part in parts.groups())
+    elif ":" not in text:
         return None if text.lower() in _NO_LIMIT else round(number(text) * unit_seconds * 1000)
-    if not (clock := _CLOCK.fullmatch(text)):
+    elif clock := _CLOCK.fullmatch(text):
+        days, hours, minutes, seconds = (float(part.replace(",", ".")) if part else 0 for part in clock.groups())
+        if clock[1] and not clock[2]:  # Slurm's days-hours:minutes.
+            hours, minutes, seconds = minutes, seconds, 0
+    else:
         raise ValueError("is neither seconds nor a duration such as 1-12:00:00")
-    days, hours, minutes, seconds = (float(part.replace(",", ".")) if part else 0 for part in clock.groups())
-    if clock[1] and not clock[2]:  # Slurm's days-hours:minutes.
-        hours, minutes, seconds = minutes, seconds, 0
-    return round((((days * 24 + hours) * 60 + minutes) * 60 + seconds) * 1000)
+    return round(bounded(((days * 24 + hours) * 60 + minutes) * 60 + seconds) * 1000)
 
 
 def mebibytes(text: str, bare_unit: str = "m") -> float:

@@ -1,4 +1,6 @@
-"""`--columns`: which column of a table, or attribute of an ad, holds each field of a job."""
+"""Which column of a table, or attribute of an ad, holds each field of a job: by `--columns`, or by its heading."""
+
+import re
 
 from msgspec import Struct
 
@@ -38,16 +40,56 @@ _OTHER_NAMES = {
 }
 _NAMES = {field.replace("_", ""): field for field in FIELDS} | _OTHER_NAMES
 
-_SECONDS = {"ms": 0.001, "s": 1, "min": 60, "h": 3600, "d": 86_400}
-_MEBIBYTES = {"b": 2**-20, "kb": 2**-10, "mb": 1, "gb": 2**10}
-_UNITS = dict.fromkeys(("submit", "start", "end", "wait", "run", "cpu_time", "estimate"), _SECONDS) | {
+#: Headings that other tools write, once their unit and any of `_FILLERS` are taken out.
+_SYNONYMS = {
+    "submit": "submission submissiontime submitdate submittedat submittedtime arrival arrivaltime",
+    "start": "started startdate startedat",
+    "end": "ended enddate endedat finish finishtime finished finishedat",
+    "run": "elapsed elapsedtime executiontime",
+    "cpus": "cpu core cpucores ncpu ncpus ncores procs nprocs processors slots vcpus",
+    "memory": "mem ram",
+    "gpus": "gpu ngpu ngpus",
+    "estimate": "timelimit",
+    "owner": "username userid",
+    "machine": "hostname",
+}
+_HEADINGS = _NAMES | {name: field for field, names in _SYNONYMS.items() for name in names.split()}
+_COUNTED = frozenset({"n", "num", "number", "of", "count"})
+_REQUESTED = frozenset({"req", "request", "requested", "alloc", "allocated"})
+_FILLERS = _COUNTED | _REQUESTED | {"job", "in", "utc"}
+#: `submit_hour` is the hour of the day, and not a time in hours.
+_PARTS_OF_DATES = frozenset({"day", "hour", "hr"})
+_WORD = re.compile(r"(?i:h?h:mm(?!:))|[kKMGT]i?B|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
+
+_TIME_UNITS = {
+    "ns nanoseconds": 1e-9,
+    "us usec microseconds": 1e-6,
+    "ms msec millis milliseconds": 1e-3,
+    "s sec secs seconds": 1,
+    "m min mins minutes": 60,
+    "h hr hrs hour hours h:mm hh:mm": 3600,
+    "d day days": 86_400,
+    "weeks": 604_800,
+}
+_SIZE_UNITS = {
+    "b bytes": 2**-20,
+    "k kb kib kbytes kilobytes": 2**-10,
+    "m mb mib mbytes megabytes": 1,
+    "g gb gib gbytes gigabytes": 2**10,
+    "t tb tib terabytes": 2**20,
+}
+_SECONDS, _MEBIBYTES = (
+    {name: scale for names, scale in units.items() for name in names.split()} for units in (_TIME_UNITS, _SIZE_UNITS)
+)
+#: For each field that has units, what turns each into seconds or MiB.
+UNITS = dict.fromkeys(("submit", "start", "end", "wait", "run", "cpu_time", "estimate"), _SECONDS) | {
     "memory": _MEBIBYTES
 }
 _DECIMAL_MARKS = {"point": ".", "comma": ","}
 
 
 class Columns(Struct):
-    #: For each field, its column's name or number.
+    #: For each field, its column's name or number, or nothing if no column is to be used.
     names: dict[str, str] = {}
     #: For each field that was given a unit, what turns its numbers into seconds or MiB.
     scales: dict[str, float] = {}
@@ -61,6 +103,49 @@ def plain(name: str) -> str:
 
 def field_named(name: str) -> str | None:
     return _NAMES.get(plain(name))
+
+
+def field_headed(heading: str) -> str | None:
+    """The field that a heading such as `num_gpu` or `Runtime (h)` stands for."""
+    if field := field_named(heading):
+        return field
+    words = words_of(heading)
+    field = _field_without_unit("".join(word for word in words if word not in _FILLERS), heading)
+    if field in ("cpus", "gpus"):
+        return field
+    if _COUNTED.intersection(words) or (field in ("submit", "start", "end") and _PARTS_OF_DATES.intersection(words)):
+        return None
+    if _REQUESTED.intersection(words) and field not in ("memory", "estimate"):
+        return "estimate" if field == "run" else None
+    return field
+
+
+def _field_without_unit(name: str, heading: str) -> str | None:
+    if field := _HEADINGS.get(name):
+        return field
+    for units in _SECONDS, _MEBIBYTES:
+        if unit := _unit(heading, units):
+            before, _, after = name.rpartition(unit)
+            if (field := _HEADINGS.get(before + after)) and UNITS.get(field) is units:
+                return field
+    return None
+
+
+def stated_scale(heading: str, field: str) -> float | None:
+    """What turns the column's numbers into seconds or MiB, if its heading has a unit."""
+    units = UNITS.get(field, {})
+    return units.get(_unit(heading, units))
+
+
+def words_of(heading: str) -> list[str]:
+    return [word.lower() for word in _WORD.findall(re.sub("[\u00b5\u03bc]", "u", heading))]
+
+
+def _unit(heading: str, units: dict[str, float]) -> str:
+    """A unit is the last word, or is too long to be in the heading by chance."""
+    if (last := "".join(words_of(heading)[-1:])) in units:
+        return last
+    return max((unit for unit in units if len(unit) > 4 and unit in plain(heading)), key=len, default="")
 
 
 def parse_columns(text: str | None) -> Columns:
@@ -91,6 +176,6 @@ def _add(columns: Columns, field: str, column: str) -> None:
     if field in columns.names:
         raise MatchlogError(f"--columns names {field} twice")
     name, _, unit = column.rpartition(":")
-    if name and (scale := _UNITS.get(field, {}).get(unit.strip().lower())):
+    if name and (scale := UNITS.get(field, {}).get(unit.strip().lower())):
         column, columns.scales[field] = name.strip(), scale
     columns.names[field] = column

@@ -1,4 +1,4 @@
-"""Tell from a file's content what it is, and hand it to its reader."""
+"""Tell what a file is, from `--format` or from a sure sign in its content, and hand it to its reader."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -7,35 +7,60 @@ from functools import partial
 from typing import NamedTuple
 
 from matchlog.classad import Ad, ParseError, adfiles
-from matchlog.errors import InputError
+from matchlog.errors import InputError, MatchlogError
 from matchlog.events.logs import is_log
-from matchlog.replay.traces import batsim, eventlog, history, ownlog, rows, sacct, slots, swf, swf_parts
-from matchlog.replay.traces.columns import FIELDS, field_named, parse_columns, plain
+from matchlog.replay.traces import (
+    batsim,
+    eventlog,
+    gridengine,
+    history,
+    ownlog,
+    pbs,
+    rows,
+    sacct,
+    sacct_json,
+    slots,
+    swf,
+    swf_parts,
+)
+from matchlog.replay.traces.columns import FIELDS, field_headed, parse_columns, plain
 from matchlog.replay.traces.options import ReadOptions
 from matchlog.replay.traces.record import Reading, Record
-from matchlog.replay.traces.tables import MAX_COLUMNS, Table, find_table
+from matchlog.replay.traces.tables import MAX_COLUMNS, SEPARATOR_HINT, Table, find_table
 from matchlog.textfile import FilePath, read_lines, read_start
+from matchlog.words import suggestion
 
 OWN_LOG, EVENT_LOG, QUEUE = "matchlog", "htcondor-event-log", "htcondor-queue"
 STATUS, LAPIS_POOL = "htcondor-status", "lapis-pool"
 USERPRIO, CONFIG, SUBMIT = "htcondor-userprio", "htcondor-config", "htcondor-submit"
+SACCT, HTCONDOR_TABLE, TABLE = "sacct", "htcondor-table", "table"
 
 _BATSIM = re.compile(
-    r'(?:\s*+(?:#|//|/\*).*+)*+\s*+\{(?s:.*?)"(?:nb_res"\s*:|jobs"\s*:\s*\[|profiles"\s*:\s*\{)', re.IGNORECASE
+    r'(?:\s*+(?:#|//|/\*).*+)*+\s*+\{(?s:.*?)"(?:nb_res"\s*:|subtime"\s*:|profiles"\s*:\s*\{)', re.IGNORECASE
 )
-#: Slurm's JSON has a list of `jobs` too.
-_SLURM_JSON = re.compile(r'"(?:derived_exit_code|allocation_nodes)"\s*:|"openapi/(?:slurm|dbv)')
+#: The formats that one pattern shows: whether a file starts so, and its reader.
+_READERS: dict[str, tuple[Callable[[str], object], Callable[[FilePath, Reading], Iterator[Record]]]] = {
+    "swf": (swf.recognise, swf_parts.read),
+    "pbs": (pbs.recognise, pbs.read),
+    "grid-engine": (gridengine.recognise, gridengine.read),
+    "sacct-json": (sacct_json.recognise, sacct_json.read),
+    "batsim": (_BATSIM.match, batsim.read),
+    EVENT_LOG: (eventlog.HEADING.search, eventlog.read),
+}
+WITHOUT_COLUMNS = frozenset(_READERS)
+_OF_JOB_ADS = ("htcondor-history", "htcondor-epochs", "lapis")
+_NAMES = sorted([*_READERS, *_OF_JOB_ADS, SACCT, HTCONDOR_TABLE, TABLE, CONFIG, SUBMIT, OWN_LOG])
 _FENCE = re.compile(r"\s*+```.*+\n")
 _QUEUE_STATEMENT = re.compile(r"\s*queue\b(?!\s*=)", re.IGNORECASE)
 _STATEMENT = re.compile(r"^[ \t]*+(?:[\w.+]++\s*@?=|(?:use\s+\w+|include[\w ]*+)\s*:)", re.IGNORECASE | re.MULTILINE)
+_COMMENTS = re.compile(r"(?:\s*+#.*+)*+\s*+")
+_CONDITION = re.compile(r"if\s", re.IGNORECASE)
 #: The headings of what each tool prints by default.
 _SUMMARIES = {
     "condor_history -long": re.compile(r"^ *ID\s+OWNER\s+SUBMITTED\s+RUN_TIME\s+ST\s+COMPLETED", re.MULTILINE),
     "condor_q -long": re.compile(r"^ *(OWNER\s+BATCH_NAME|ID\s+OWNER)\s+SUBMITTED\s", re.MULTILINE),
     "condor_status -long": re.compile(r"^ *(Name\s+OpSys\s+Arch|Machine\s+Platform\s+Slots)\s", re.MULTILINE),
 }
-#: The first line of a table that was written for Excel.
-_SEPARATOR_HINT = re.compile(r'"?sep=\W"?\n', re.IGNORECASE)
 _DAEMON_MARKS = frozenset({"mytype", "myaddress"})
 _TIMES = frozenset({"submit", "start", "end", "wait", "run"})
 _SLOT_COLUMNS = frozenset({"memory", "slottype", "totalslotcpus", "totalslotmemory"})
@@ -56,34 +81,58 @@ def recognise(path: FilePath, options: ReadOptions) -> Format:
     start = read_start(path)
     if not start.strip():
         raise InputError("the file is empty", path)
-    if swf.recognise(start) and not options.columns:
-        return Format("swf", partial(swf_parts.read, path))
-    if eventlog.HEADING.search(start):
-        return Format(EVENT_LOG, partial(eventlog.read, path))
+    if options.format:
+        found = _as_named(options.format.lower(), path, start, options)
+    elif options.separator or SEPARATOR_HINT.match(start):
+        found = _of_table(path, start, options)
+    else:
+        found = _by_content(path, start, options)
+    if found is None:
+        advice = "check" if options.format or options.separator else "give"
+        raise InputError(f"this is not in a known format: {advice} --format, or for a table --separator", path, 1)
+    return found
+
+
+def _as_named(name: str, path: FilePath, start: str, options: ReadOptions) -> Format | None:
+    if name not in _NAMES:
+        raise MatchlogError(f"--format takes {', '.join(_NAMES)}, not {name!r}{suggestion(name, _NAMES)}")
+    if name == OWN_LOG:
+        return None
+    if name in (CONFIG, SUBMIT):
+        return Format(name)
+    if name == EVENT_LOG and adfiles.recognise(start):
+        return Format(name, partial(eventlog.read_ads, path))
+    if name in _OF_JOB_ADS and adfiles.recognise(start):
+        return Format(name, partial(history.read, path))
+    if name in _READERS:
+        return Format(name, partial(_READERS[name][1], path))
+    if (table := _table_in(path, start, options)) is None:
+        return None
+    if name == SACCT and table.header:
+        return Format(name, partial(sacct.read, table))
+    return Format(name, partial(rows.read if name in (TABLE, SACCT) else history.read_table, table))
+
+
+def _by_content(path: FilePath, start: str, options: ReadOptions) -> Format | None:
+    for name, (is_start, read) in _READERS.items():
+        if is_start(start) and not (name == "swf" and options.columns):
+            return Format(name, partial(read, path))
     if (fence := _FENCE.match(start)) and any(
         form(start[fence.end() :]) for form in (adfiles.recognise, swf.recognise)
     ):
         raise InputError("this is inside a Markdown code fence: delete the lines of ```", path, fence[0].count("\n"))
-    if _BATSIM.match(start):
-        if _SLURM_JSON.search(start):
-            raise InputError(f"Slurm's JSON is not read: save the output of {sacct.COMMAND}", path)
-        return Format("batsim", partial(batsim.read, path))
     if adfiles.is_userprio_table(start):
         return Format(USERPRIO)
-    form = None if _SEPARATOR_HINT.match(start) else adfiles.recognise(start)
+    form = adfiles.recognise(start)
     if form and (found := _of_ads(path, form, options)):
         return found
     for command, heading in _SUMMARIES.items():
         if heading.search(start):
             raise InputError(f"this summary leaves out what is needed: save the output of {command}", path)
-    if form != "long" and (found := _of_table(path, start, options)):
-        return found
-    if any(map(_QUEUE_STATEMENT.match, read_lines(path))) and _STATEMENT.search(start):
-        return Format(SUBMIT)
-    if _STATEMENT.search(start) or all(line.lstrip()[:1] in ("", "#") for line in start.split("\n")):
-        return Format(CONFIG)
-    known = "SWF, HTCondor's ads or event log, sacct, Batsim, or a table for --columns"
-    raise InputError(f"this is not in a known format: {known}", path, 1)
+    body = _COMMENTS.sub("", start, count=1)
+    if body and not (form == "long" or _STATEMENT.match(body) or _CONDITION.match(body)):
+        return _of_table(path, start, options)
+    return Format(SUBMIT if any(map(_QUEUE_STATEMENT.match, read_lines(path))) else CONFIG)
 
 
 def _of_ads(path: FilePath, form: adfiles.Form, options: ReadOptions) -> Format | None:
@@ -133,31 +182,28 @@ def _is_lapis(names: set[str]) -> bool:
     return "requestwalltime" in names and names.isdisjoint(("clusterid", "globaljobid"))
 
 
-def _of_table(path: FilePath, start: str, options: ReadOptions) -> Format | None:
-    known = _KNOWN_COLUMNS | {plain(name) for name in parse_columns(options.columns).names.values()}
-    table = find_table(path, start, lambda name: name in known or field_named(name) is not None)
-    if table is None or _is_prose(table, start):
-        return None
-    if table.width > MAX_COLUMNS:
+def _table_in(path: FilePath, start: str, options: ReadOptions) -> Table | None:
+    known = _KNOWN_COLUMNS | {plain(name) for name in parse_columns(options.columns).names.values() if plain(name)}
+    table = find_table(path, start, lambda name: plain(name) in known or bool(field_headed(name)), options.separator)
+    if table is not None and table.width > MAX_COLUMNS:
         raise InputError(f"the table has {table.width:,} columns: the limit is {MAX_COLUMNS:,}", path, table.first_line)
+    return table
+
+
+def _of_table(path: FilePath, start: str, options: ReadOptions) -> Format | None:
+    if (table := sacct.xdmod_table(path, start) or _table_in(path, start, options)) is None:
+        return None
     names = set(table.names)
-    if not options.columns and names.isdisjoint(history.MARKS) and _TIMES.isdisjoint(map(field_named, names)):
+    if not options.columns and names.isdisjoint(history.MARKS) and _TIMES.isdisjoint(map(field_headed, table.header)):
         if "cpus" in names and names & {"name", "machine"} and names & _SLOT_COLUMNS:
             return Format(STATUS, pool=partial(slots.read_table, table))
         if "totalslotcpus" in names:
             return Format(LAPIS_POOL, pool=partial(slots.read_sizes, table))
     if names & {"qdate", "globaljobid"}:
-        return Format("lapis" if _is_lapis(names) else "htcondor-table", partial(history.read_table, table))
-    if named := sacct.recognise(table):
-        return Format("sacct", partial(sacct.read, named))
-    return Format("table", partial(rows.read, table))
-
-
-def _is_prose(table: Table, start: str) -> bool:
-    """Comments and assignments split on spaces and commas too."""
-    first = start.split("\n", table.first_line)[table.first_line - 1]
-    statements = len(_STATEMENT.findall(start))
-    return bool(_STATEMENT.match(first) or (statements and first.lstrip().startswith("#")))
+        return Format("lapis" if _is_lapis(names) else HTCONDOR_TABLE, partial(history.read_table, table))
+    if sacct.recognise(table, start):
+        return Format(SACCT, partial(sacct.read, table))
+    return Format(TABLE, partial(rows.read, table))
 
 
 def read_pool(path: FilePath) -> slots.Pool:

@@ -79,10 +79,8 @@ class Ledger:
                 yield Merged(record)
                 continue
             copies = [Copy(source, _shifted(_decode(data), log_offset_ms)) for _, _, source, data in found]
-            if major == _UNNUMBERED and self._sources == 1:
-                yield from (Merged(copy.record) for copy in sorted(copies, key=lambda copy: copy.record.position))
-            elif major == _UNNUMBERED:
-                yield from map(_merge, _by_content(copies))
+            if major == _UNNUMBERED:
+                yield from map(_merge_rows, _by_content(copies))
             else:
                 for ordinal, job in enumerate(map(_merge, _by_submission(copies)), 1):
                     if ordinal > 1:  # Each schedd counts its own clusters.
@@ -108,15 +106,37 @@ def _shifted(record: Record, offset_ms: int) -> Record:
 
 
 def _by_content(copies: list[Copy]) -> Iterable[list[Copy]]:
-    """Two like rows of one file are two jobs. The second such row of another file is the second of them again."""
+    """Two like rows of one file are two jobs, unless they share a key. Another file's like rows are those again."""
     seen = Counter[object]()
+    keyed: dict[object, list[Copy]] = {}
     jobs = defaultdict[object, list[Copy]](list)
     for copy in sorted(copies, key=lambda copy: (copy.source, copy.record.position)):
-        request = copy.record.request
-        content = (request.id, request.owner) if request.id and request.owner else _encode(copy.record)
-        seen[copy.source, content] += 1
-        jobs[content, seen[copy.source, content]].append(copy)
+        record, request = copy.record, copy.record.request
+        is_named = request.id and (request.owner or record.key)
+        content = (request.id, request.owner) if is_named else _encode(replace(record, position=0))
+        key = copy.source, content, record.key
+        if not record.key or key not in keyed:
+            seen[copy.source, content] += 1
+            keyed[key] = jobs[content, seen[copy.source, content]]
+        keyed[key].append(copy)
     return jobs.values()
+
+
+def _merge_rows(copies: list[Copy]) -> Merged:
+    """PBS and Grid Engine have a record of each run that was cut short, beside the one of the job's end."""
+    if len(copies) == 1:
+        return Merged(copies[0].record)
+    merged = _merge(copies)
+    job, last_start_ms = merged.record, merged.record.start_ms or 0
+    unfinished = (copy.record for copy in copies if copy.record.flaw == UNFINISHED and copy.record.end_ms)
+    lost = {run.start_ms: run for run in unfinished if run.start_ms and run.start_ms < last_start_ms}
+    if lost and not job.flaw:
+        first = lost[min(lost)]
+        job.start_ms, job.steps, job.evictions = first.start_ms, first.steps, len(lost)
+        job.lost_ms = sum(run.run_ms for run in lost.values())
+        job.wall_ms += job.lost_ms
+        job.notes = (*first.notes, *{*job.notes} & {Note.REPEATED}, Note.RESTARTED)
+    return merged
 
 
 def _by_submission(copies: list[Copy]) -> list[list[Copy]]:

@@ -34,6 +34,7 @@ class Note(IntEnum):
     CUT_TO_WALLTIME = auto()
     EARLY_START = auto()
     SPREAD = auto()
+    HETEROGENEOUS = auto()
     REPEATED = auto()
 
 
@@ -52,7 +53,8 @@ SENTENCES = {
     Note.UNKNOWN_REQUEST: "{jobs} asked for an amount that depends on how it ran: that request counts as zero.",
     Note.CUT_TO_WALLTIME: "{jobs} would pass the walltime, and here end when it runs out.",
     Note.EARLY_START: "{jobs} started before submission, by the file's clocks: that counts as no wait.",
-    Note.SPREAD: "{jobs} ran on one node, but no machine here is that wide: each may use several.",
+    Note.SPREAD: "No machine here is large enough for {jobs}: each may use several.",
+    Note.HETEROGENEOUS: "{jobs} had heterogeneous components: each is one gang, which runs as long as its longest.",
     Note.REPEATED: "More than one file has {jobs}: each counts once.",
 }
 
@@ -114,10 +116,13 @@ class Record(Struct, array_like=True, gc=False):
     late_ms: int = 0
     earlier_runs: tuple[EarlierRun, ...] = ()
     is_removed: bool = False
-    #: In the parallel universe, the fewest nodes that all the procs of its cluster had between them. Else zero.
+    #: In the parallel universe, the fewest nodes that all the procs of its cluster had between them.
+    #: In another scheduler's accounting, the nodes that it had. Else zero.
     nodes: int = 0
     #: From an epoch file: `steps` are those of one run, and `flaw` is empty if that can have been its last.
     epoch: Epoch | None = None
+    #: For a job with no `number`. Records of one file that share this and a submit time are one job.
+    key: str = ""
 
     @property
     def queued_ms(self) -> int | None:

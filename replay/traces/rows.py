@@ -1,27 +1,45 @@
 """Jobs from the rows of any table, given which column holds which field."""
 
 import math
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Container, Iterable, Iterator
+from datetime import UTC
+from hashlib import blake2b
 from typing import TypeVar
 
 from matchlog.errors import InputError
 from matchlog.events.model import FOREVER
 from matchlog.events.vocabulary import JobSubmitted
 from matchlog.replay.traces import cells
-from matchlog.replay.traces.columns import field_named, parse_columns
+from matchlog.replay.traces.columns import UNITS, field_headed, field_named, parse_columns, words_of
 from matchlog.replay.traces.dates import Dates
 from matchlog.replay.traces.numerals import Numerals
 from matchlog.replay.traces.record import NO_RUN_TIME, NO_SUBMIT_TIME, Note, Reading, Record
+from matchlog.replay.traces.repeated_hour import TIME_FIELDS, RepeatedHour
 from matchlog.replay.traces.tables import Row, Table
+from matchlog.words import listed
+
+_MAX_NAMED = 50
+_DIGIT = re.compile(r"\d")
 
 Value = TypeVar("Value")
 
 
 def read(table: Table, reading: Reading) -> Iterator[Record]:
-    found = {field: index for index, name in reversed(list(enumerate(table.header))) if (field := field_named(name))}
-    layout = Layout(table, found, reading)
+    layout = Layout(table, fields_in(dict(enumerate(table.header))), reading)
+    layout.name_unused(range(len(table.header)))
     is_like_sacct = table.separator == "|" and not table.header
     return map(layout.record, _without_steps(table.rows(), layout) if is_like_sacct else table.rows())
+
+
+def fields_in(headings: dict[int, str]) -> dict[str, int]:
+    """Each field's column: the first that has the field's name, else the first whose heading means the same."""
+    found: dict[str, int] = {}
+    for field_of in field_named, field_headed:
+        for index, heading in headings.items():
+            if field := field_of(heading):
+                found.setdefault(field, index)
+    return found
 
 
 def _without_steps(rows: Iterator[Row], layout: "Layout") -> Iterator[Row]:
@@ -36,16 +54,28 @@ def _without_steps(rows: Iterator[Row], layout: "Layout") -> Iterator[Row]:
 
 
 class Layout:
-    """Where a table keeps each field: where its header says, unless `--columns` says otherwise."""
+    """Where a table keeps each field: where its header says, unless `--columns` says otherwise.
 
-    def __init__(self, table: Table, found: dict[str, int], reading: Reading) -> None:
+    The `standard` fields are in columns that the file's format defines.
+    """
+
+    def __init__(self, table: Table, found: dict[str, int], reading: Reading, standard: Container[str] = ()) -> None:
         columns = parse_columns(reading.options.columns)
-        given = {field: table.index(name, field) for field, name in columns.names.items()}
-        overruled = {"run"} if given.keys() & {"end", "cpu_time"} else set()
-        self.places = {field: index for field, index in found.items() if field not in overruled} | given
-        self.dates = Dates(table.path, reading)
+        given = {field: table.index(name, field) for field, name in columns.names.items() if name}
+        overruled = {*columns.names, *(["run"] if given.keys() & {"end", "cpu_time"} else [])}
+        kept = {field: index for field, index in found.items() if field not in overruled}
+        self.places = {field: index for field, index in kept.items() if index not in given.values()} | given
+        #: The times of the last row that `record` read.
+        self.times_ms: dict[str, int] = {}
         self._table = table
-        self._scales = columns.scales
+        self._reading = reading
+        self._time_fields = [field for field in TIME_FIELDS if field in self.places]
+        is_utc = any("utc" in words_of(self._heading(field)) for field in self._time_fields)
+        self._dates = Dates(table.path, reading, UTC if is_utc else None)
+        self._repeated_hour = RepeatedHour(reading)
+        stated = {field: table.scale(index, field) for field, index in self.places.items()}
+        self._scales = {field: scale for field, scale in stated.items() if scale} | columns.scales
+        self._name_inferred(field for field in self.places if field not in given and field not in standard)
         self._numerals = Numerals(table, columns.decimal_mark)
         fields = self.places.keys()
         if "submit" not in fields:
@@ -54,6 +84,34 @@ class Layout:
             reading.remedies[NO_RUN_TIME] = (
                 f"give --columns run=NAME, or start and end, or cpu_time for core-seconds ({table.outline()})"
             )
+
+    def _name_inferred(self, fields: Iterable[str]) -> None:
+        """Say how each heading was understood, unless it is the field's own name."""
+        inferred = []
+        for field in fields:
+            if self._is_inferred(field):
+                lacks_unit = field in UNITS and field not in self._scales and field not in TIME_FIELDS
+                unit = f" in {'MiB' if field == 'memory' else 'seconds'}" * lacks_unit
+                inferred.append(f"{self._heading(field)[:40]} as {field}{unit}")
+        if inferred:
+            self._reading.assume(
+                f"Columns are read by their headings: {', '.join(inferred)}. --columns overrides that."
+            )
+
+    def _is_inferred(self, field: str) -> bool:
+        heading = self._heading(field)
+        return field_headed(heading) == field != field_named(heading)
+
+    def name_unused(self, indexes: Iterable[int]) -> None:
+        """Say which of those columns make no difference to the replay."""
+        used = {index for field, index in self.places.items() if field != "partition"}
+        header = self._table.header
+        if unused := [header[index][:40] for index in indexes if index not in used and header[index]]:
+            self._reading.assume(f"Columns that are not used: {listed(unused, _MAX_NAMED)}.")
+
+    def _heading(self, field: str) -> str:
+        index = self.places[field]
+        return self._table.header[index] if self._table.header else f"column {index + 1}"
 
     def text(self, row: Row, field: str) -> str:
         index = self.places.get(field)
@@ -66,30 +124,35 @@ class Layout:
             plain = self._numerals.plain(text)
             return parse(cells.scaled(plain, self._scales[field]) if field in self._scales else plain)
         except ValueError as error:
-            column = self._table.header[index] if self._table.header else f"column {index + 1}"
-            raise InputError(f"{column} {text[:40]!r} {error}", self._table.path, row[0]) from None
+            advice = f"; if it does not hold {field}, give --columns {field}=" * self._is_inferred(field)
+            raise InputError(
+                f"{self._heading(field)} {text[:40]!r} {error}{advice}", self._table.path, row[0]
+            ) from None
 
-    def time_ms(self, row: Row, field: str) -> int | None:
-        time_ms = self.value(row, field, self.dates.ms)
-        return None if time_ms is None or time_ms < 0 else time_ms
+    def _times_ms(self, row: Row, wait_ms: int | None, run_ms: int | None) -> dict[str, int]:
+        found = ((field, self.value(row, field, self._dates.meanings_ms)) for field in self._time_fields)
+        meanings = {field: times_ms for field, times_ms in found if times_ms and times_ms[0] >= 0}
+        return self._repeated_hour.settle(meanings, wait_ms, run_ms)
 
     def record(self, row: Row) -> Record:
         cpus = max(self.value(row, "cpus", cells.quantity) or 0, 0)
-        record = Record(self._request(row, cpus or 1), self.time_ms(row, "submit"), machine=self.text(row, "machine"))
+        wait_ms, run_ms = self.value(row, "wait", cells.duration_ms), self.value(row, "run", cells.duration_ms)
+        times_ms = self.times_ms = self._times_ms(row, wait_ms, run_ms)
+        record = Record(self._request(row, cpus or 1), times_ms.get("submit"), machine=self.text(row, "machine"))
         record.notes = () if cpus else (Note.ONE_CORE,)
-        start_ms, end_ms = self.time_ms(row, "start"), self.time_ms(row, "end")
+        start_ms, end_ms = times_ms.get("start"), times_ms.get("end")
         if start_ms == 0 and record.submit_ms:  # Many tools write zero for "never".
             start_ms = None
-        wait_ms = self.value(row, "wait", cells.duration_ms)
         if start_ms is None and record.submit_ms is not None and wait_ms is not None and wait_ms >= 0:
             start_ms = record.submit_ms + wait_ms
-        run_ms = self.value(row, "run", cells.duration_ms)
         if run_ms is None and (cpu_ms := self.value(row, "cpu_time", cells.duration_ms)):
             run_ms = cpu_ms // (cpus or 1)
         if run_ms is None and start_ms is not None and end_ms is not None:
             run_ms = end_ms - start_ms
         record.run_ms = record.wall_ms = run_ms or 0
         record.start_ms, record.end_ms, record.is_divisible = start_ms, end_ms or None, True
+        if _DIGIT.search(record.request.id):  # The tasks of an array may share an id, so the whole row must repeat.
+            record.key = blake2b(repr(row[1]).encode(), digest_size=8).hexdigest()
         return record
 
     def _request(self, row: Row, cpus: int) -> JobSubmitted:

@@ -1,20 +1,23 @@
 """Slurm's `sacct`. It quotes nothing, so a job's name can hold the separator or a line break."""
 
-import math
 import re
 from collections.abc import Iterator
-from dataclasses import replace as with_fields
 from functools import cache, partial
 
 from msgspec.structs import replace
 
 from matchlog.errors import InputError
-from matchlog.replay.traces import cells
-from matchlog.replay.traces.record import NO_RUN_TIME, NO_SUBMIT_TIME, UNFINISHED, Act, Note, Reading, Record
-from matchlog.replay.traces.rows import Layout
+from matchlog.replay.traces import cells, slurm
+from matchlog.replay.traces.accounting import allocate, hold_until_eligible
+from matchlog.replay.traces.record import NO_RUN_TIME, NO_SUBMIT_TIME, Note, Reading, Record
+from matchlog.replay.traces.rows import Layout, fields_in
 from matchlog.replay.traces.tables import Row, Table
+from matchlog.textfile import FilePath
 
-COMMAND = "sacct --allusers --parsable2 --format JobID,User,Account,Submit,Start,Elapsed,Timelimit,AllocTRES,State"
+COMMAND = (
+    "sacct --allusers --parsable2 --starttime YYYY-MM-DD "
+    "--format JobID,User,Account,Submit,Start,Elapsed,Timelimit,AllocTRES,State"
+)
 
 #: The columns that can hold each field, best first.
 _COLUMNS = {
@@ -35,11 +38,25 @@ _COLUMNS = {
     "reqmem": ("reqmem",),
     "alloctres": ("alloctres",),
     "reqtres": ("reqtres",),
+    "allocgres": ("allocgres",),
+    "reqgres": ("reqgres",),
     "partition": ("partition",),
 }
 NAMES = frozenset(name for names in _COLUMNS.values() for name in names) | {"jobname", "cputimeraw"}
+#: Only Slurm has these names.
+_OWN_NAMES = re.compile(r"(jobid|elapsed|timelimit|cputime)raw|(alloc|req)[tg]res|alloccpus|allocnodes")
+_OWN_STEP = re.compile(r"(?<![\w./-])\d[\d_+]*+\.(?:batch|extern)(?![\w.-])", re.IGNORECASE)
+#: sacct's other fields.
+_OTHER_NAMES = re.compile(
+    r"(ave|max|min|tresusage|reqcpufreq|consumedenergy|qos|wckey|planned|resvcpu|std)\w*|\w*(comment|exitcode|sluid)|"
+    r"(total|user|system)cpu|(req)?reservation(id)?|associd|blockid|cluster|constraints|container|cputime|dbindex|"
+    r"exclusive|extra|failednode|flags|gid|group|layout|licenses|mcslabel|ntasks|oversubscribe|priority|reason|"
+    r"reserved|restarts|segmentsize|submitline|suspended|workdir"
+)
 #: Any table might have these, so they do not show that it is Slurm's.
-_COMMON_NAMES = frozenset({"jobid", "jobname", "submit", "start", "end", "user", "uid", "account"})
+_COMMON_NAMES = frozenset({"jobname", "submit", "start", "end", "user", "uid", "account", "state", "partition"})
+#: These decide in Slurm where or when a job may run, and not in a replay.
+_UNUSED_NAMES = ("cluster", "partition", "qos", "priority", "constraints", "reservation", "licenses", "exclusive")
 
 #: What Open XDMoD tells its users to ask for, with `--noheader`. Before version 10 it had no QOS.
 _XDMOD = (
@@ -54,6 +71,7 @@ _PATTERNS = {
     "jobid|jobidraw": r"\d[-\w.+\[\],%]*",
     "submit|eligible|start|end": r"\d.*\d[ap mz]*|[a-z]{3,9},? \D*+\d.*|unknown|none|",
     "elapsed|timelimit|timelimitraw|cputime": r"\d[-\d:.]*|unlimited|partition_limit|invalid|",
+    "suspended|totalcpu|usercpu|systemcpu|planned|plannedcpu|reserved|resvcpu": r"\d[-\d:.]*|invalid|",
     "ncpus|alloccpus|reqcpus|nnodes|allocnodes|elapsedraw|cputimeraw|uid|gid|consumedenergyraw": _COUNT,
     "exitcode|derivedexitcode": r"\d+:\d+|",
     "state": r"[a-z_]+\+?(?: by? ?\d*\+?)?",
@@ -62,39 +80,60 @@ _PATTERNS = {
 _SHAPES = {name: re.compile(text, re.IGNORECASE) for names, text in _PATTERNS.items() for name in names.split("|")}
 #: Aligned output ends a cell that is too wide with a plus. At the usual widths, that costs a duration its seconds.
 _CUT_SHORT = re.compile(r"(\d+-\d\d:\d\d):?\d?\+|partition_?l?\+", re.IGNORECASE)
+_GENERIC = re.compile(r"(?:per_(\w+):)?(?:gres[:/])?(\w+(?::[\w.-]+?)??)(?:[:=](\d+[kmg]?))?")
+#: Some versions print this in place of `gpu`.
+_GPU_PLUGIN_ID = "7696487"
 _MAX_SURPLUS_CELLS = 500
 #: More than sacct has fields, and few enough to mend a row by recursion.
 _MAX_COLUMNS = 200
-_UNFINISHED_STATES = ("pending", "running", "suspended")
-#: Some versions print the flag that means "for each core" as part of the number.
-_PER_CORE_FLAG = 2**31
 _BROKEN = "a row that is broken or ambiguous"
 
 
-def recognise(table: Table) -> Table | None:
-    """The table, with a header if it had none, or None if it is not sacct's."""
-    if table.header:
-        known = NAMES.intersection(table.names if table.width <= _MAX_COLUMNS else ())
-        return table if len(known) >= 2 and known - _COMMON_NAMES and known & {"jobid", "jobidraw", "submit"} else None
-    _, first = next(table.cells())
+def recognise(table: Table, start: str) -> bool:
+    """Whether the table has a heading or a step that only Slurm has, or else no headings but sacct's."""
+    names = {name.lower() for name in table.header}
+    if table.width > _MAX_COLUMNS or not {"jobid", "jobidraw", "submit"}.intersection(table.names):
+        return False
+    if any(map(_OWN_NAMES.fullmatch, table.names)) or ("jobid" in table.names and _OWN_STEP.search(start)):
+        return True
+    return all(map(_is_field, names if table.separator != "|" else table.names)) and bool(
+        NAMES.intersection(table.names) - _COMMON_NAMES - {"jobid"}
+    )
+
+
+def _is_field(name: str) -> bool:
+    return name in NAMES or _OTHER_NAMES.fullmatch(name) is not None
+
+
+def xdmod_table(path: FilePath, start: str) -> Table | None:
+    """Open XDMoD's export, with the header that it lacks."""
+    first = start.lstrip().partition("\n")[0].split("|")
     for header in (_XDMOD.split(), _XDMOD.replace(" QOS", "").split()):
-        named = with_fields(table, header=header, width=len(header))
-        if len(first) >= len(header) and _could_start(first, named.names):
-            return named
+        table = Table(path, "|", len(header), header, 1, quote="")
+        if len(first) >= len(header) and _could_start(first, table.names):
+            return table
     return None
 
 
 def read(table: Table, reading: Reading) -> Iterator[Record]:
+    if table.width > _MAX_COLUMNS:
+        raise InputError(f"sacct has no {table.width:,} columns: give --format table", table.path, table.first_line)
     names = table.names
-    found = {
+    added = {index: heading for index, heading in enumerate(table.header) if not _is_field(names[index])}
+    standard = {
         field: names.index(name) for field, options in _COLUMNS.items() for name in reversed(options) if name in names
     }
-    layout = Layout(table, found, reading)
+    layout = Layout(table, fields_in(added) | standard, reading, standard)
+    layout.name_unused(index for index, name in enumerate(names) if name in _UNUSED_NAMES or index in added)
     if "submit" not in layout.places:
         reading.remedies[NO_SUBMIT_TIME] = f"save the output of {COMMAND}"
     if NO_RUN_TIME in reading.remedies:
         otherwise = " cpu_time=CPUTimeRAW to divide that by the cores" if "cputimeraw" in names else " run=NAME"
         reading.remedies[NO_RUN_TIME] = f"run sacct with Elapsed, or Start and End; or give --columns{otherwise}"
+    return slurm.with_components_joined(_records(table, layout, reading))
+
+
+def _records(table: Table, layout: Layout, reading: Reading) -> Iterator[Record]:
     mender = _Mender(table, frozenset(layout.places.values()))
     for line, pieces in mender.joined():
         if (mended := mender.mend(pieces)) is None:
@@ -105,7 +144,7 @@ def read(table: Table, reading: Reading) -> Iterator[Record]:
             )
             yield Record.unusable(_BROKEN)
         elif not _is_step(layout, (line, mended)):
-            yield _record(layout, (line, list(map(_uncut, mended)) if table.starts else mended))
+            yield _record(layout, (line, list(map(_uncut, mended)) if table.starts else mended), reading)
 
 
 def _is_step(layout: Layout, row: Row) -> bool:
@@ -120,29 +159,26 @@ def _uncut(cell: str) -> str:
     return cut[1] or "" if (cut := _CUT_SHORT.fullmatch(cell)) else cell
 
 
-def _record(layout: Layout, row: Row) -> Record:
+def _record(layout: Layout, row: Row, reading: Reading) -> Record:
     record = layout.record(row)
-    request = record.request
-    amounts = layout.value(row, "alloctres", _trackable) or layout.value(row, "reqtres", _trackable) or {}
-    cpus, tracked_cpus, tracked_nodes = request.cpus, int(amounts.pop("cpu", 0)), int(amounts.pop("node", 0))
-    if Note.ONE_CORE in record.notes and tracked_cpus > 0:
-        cpus, record.notes = tracked_cpus, ()
+    amounts: dict[str, float] = {}
+    for field in "reqtres", "alloctres":
+        amounts |= layout.value(row, field, _trackable) or {}
+    if any(layout.text(row, field).endswith("+") for field in ("alloctres", "reqtres", "allocgres", "reqgres")):
+        reading.assume("sacct cut some lists of resources short, and what it cut is missing: run it with --parsable2.")
+    tracked_cpus, tracked_nodes = int(amounts.pop("cpu", 0)), int(amounts.pop("node", 0))
+    cpus = tracked_cpus if Note.ONE_CORE in record.notes else record.request.cpus
     nodes = layout.value(row, "nodes", _node_count) or tracked_nodes
-    record.request = replace(
-        request,
-        cpus=cpus,
-        spread=nodes != 1 and cpus > 1,
-        resources=_resources(layout, row, amounts, cpus, nodes or 1) | request.resources,
-        estimate_ms=layout.value(row, "minutes", partial(cells.duration_ms, unit_seconds=60)) or request.estimate_ms,
-    )
-    if re.search(r"[\[, ]", record.machine):
-        record.machine = ""
-    if layout.text(row, "state").lower().startswith(_UNFINISHED_STATES):
-        record.flaw = UNFINISHED
-    submit_ms, eligible_ms = record.submit_ms, layout.time_ms(row, "eligible")
-    if submit_ms is not None and eligible_ms is not None and submit_ms < eligible_ms <= (record.start_ms or 0):
-        record.steps = ((submit_ms, Act.HOLD, ""), (eligible_ms, Act.RELEASE, ""))
-        record.notes += (Note.NOT_ELIGIBLE,)
+    requested = layout.value(row, "reqgres", lambda text: _generic(text, cpus or 1, nodes or 1)) or {}
+    amounts = requested | (layout.value(row, "allocgres", _generic) or {}) | amounts
+    if "mem" not in amounts:
+        amounts["mem"] = layout.value(row, "reqmem", lambda text: _memory(text.lower(), cpus or 1, nodes or 1)) or 0
+    if estimate_ms := layout.value(row, "minutes", partial(cells.duration_ms, unit_seconds=60)):
+        record.request = replace(record.request, estimate_ms=estimate_ms)
+    allocate(record, cpus, nodes, slurm.resources(amounts, reading) | record.request.resources)
+    hold_until_eligible(record, layout.times_ms.get("eligible"))
+    is_unended = layout.text(row, "end").lower() == "unknown"
+    slurm.finish(record, layout.text(row, "state") or "running" * is_unended, row[0])
     return record
 
 
@@ -151,26 +187,30 @@ def _node_count(text: str) -> int:
     return cells.quantity(text.partition("-")[0] or text)
 
 
-def _resources(layout: Layout, row: Row, amounts: dict[str, float], cpus: int, nodes: int) -> dict[str, int]:
-    if "memory" not in amounts:
-        amounts["memory"] = layout.value(row, "reqmem", lambda text: _memory(text.lower(), cpus, nodes)) or 0
-    return {name: math.ceil(amount) for name, amount in sorted(amounts.items()) if amount > 0}
-
-
 def _trackable(text: str) -> dict[str, float]:
-    """From `cpu=8,gres/gpu=2,mem=24000M`. A typed GPU is listed again under its type."""
-    items = dict(item.partition("=")[::2] for item in text.lower().split(",") if not item.endswith("+"))
-    typed = sum(cells.number(amount) for name, amount in items.items() if name.startswith("gres/gpu:"))
-    amounts = {"gpus": cells.number(items["gres/gpu"]) if "gres/gpu" in items else typed}
-    amounts |= {name: cells.quantity(items[name]) for name in ("cpu", "node") if items.get(name)}
-    return amounts | ({"memory": cells.mebibytes(items["mem"])} if "mem" in items else {})
+    """From `cpu=8,gres/gpu:a100=2,mem=24000M`."""
+    items = (item.strip().partition("=") for item in text.lower().split(",") if not item.endswith("+"))
+    return {
+        name.replace("gres:", "gres/"): cells.mebibytes(amount) if name == "mem" else slurm.count(amount)
+        for name, _, amount in items
+        if amount
+    }
+
+
+def _generic(text: str, cpus: int = 1, nodes: int = 1) -> dict[str, float]:
+    """From `gpu:a100:2`, as Slurm wrote before 20.11. A request is for each node, unless it says otherwise."""
+    amounts: dict[str, float] = {}
+    for item in re.sub(r"\([^()]*\)", "", text.lower()).split(","):
+        if found := _GENERIC.fullmatch(item.strip()):
+            each, name, amount = found.groups()
+            times = {"job": 1, "task": cpus}.get(each, nodes)
+            amounts[f"gres/{name.replace(_GPU_PLUGIN_ID, 'gpu')}"] = slurm.count(amount or "1") * times
+    return amounts
 
 
 def _memory(text: str, cpus: int, nodes: int) -> float:
     size = cells.mebibytes(text.rstrip("nc?"))
-    if size >= _PER_CORE_FLAG:
-        return cells.bounded((size - _PER_CORE_FLAG) * cpus)
-    return cells.bounded(size * (cpus if text.endswith("c") else nodes if text.endswith("n") else 1))
+    return slurm.memory(size, cpus, cpus if text.endswith("c") else nodes if text.endswith("n") else 1)
 
 
 def _fits(name: str, cell: str) -> bool:

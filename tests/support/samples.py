@@ -4,6 +4,7 @@ from matchlog.replay.traces import ReadOptions, survey_trace
 from support import ROOT
 
 SAMPLES = ROOT / "tests/data/traces"
+ACCOUNTING = ROOT / "tests/data/accounting"
 CSV_COLUMNS = "id=Ticket,owner=Who,submit=Queued,start=Began,run=Seconds"
 #: 2026-03-17 09:00 UTC, when the samples' first job is submitted.
 BEGINNING = 1_773_738_000

@@ -81,7 +81,7 @@ UNREADABLE = {
     "fenced SWF": (f"```\n{sample('jobs.swf')}```\n", "line 1: .*code fence"),
     "a comment above Batsim": (f"// By hand\n{sample('batsim.json')}", "line 1: .*comments"),
     "a comment in Batsim": (sample("batsim.json").replace("\n", "\n  # By hand\n", 1), "line 2: .*comments"),
-    "sacct --json": ('{"jobs": [{"account": "a", "allocation_nodes": 1, "job_id": 7}]}', "sacct .*--parsable2"),
+    "squeue --json": ('{"jobs": [{"derived_exit_code": 0, "job_id": 7}]}', "not a job as sacct --json prints it"),
 }
 
 

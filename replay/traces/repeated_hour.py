@@ -1,0 +1,61 @@
+"""When summer time ends, an hour comes twice. The rest of a row, or else the order of the rows, says which is meant."""
+
+from collections import deque
+from collections.abc import Callable
+from itertools import product
+
+from matchlog.replay.traces.record import Reading
+
+#: In the order in which they happen to a job.
+TIME_FIELDS = ("submit", "eligible", "start", "end")
+#: Less than any change of the clocks.
+_TOLERANCE_MS = 15 * 60_000
+_ROWS_THAT_SHOW_ORDER = 20
+_UNSETTLED = "Some times are in the hour that repeats in autumn, and nothing says which: they may be an hour off."
+
+Times = dict[str, int]
+
+
+class RepeatedHour:
+    """Settles the times of one file's rows, which it must be given in order."""
+
+    def __init__(self, reading: Reading) -> None:
+        self._reading = reading
+        self._recent = deque[Times](maxlen=_ROWS_THAT_SHOW_ORDER)
+
+    def settle(self, meanings: dict[str, tuple[int, ...]], wait_ms: int | None, run_ms: int | None) -> Times:
+        """One time for each field, from the one or two that it could mean."""
+        choices = [dict(zip(meanings, times, strict=True)) for times in product(*meanings.values())]
+        if len(choices) > 1:
+            choices = _narrowed(choices, lambda times: _lasts(times, "start", "end", run_ms))
+            choices = _narrowed(choices, lambda times: _lasts(times, "submit", "start", wait_ms))
+            choices = _narrowed(choices, lambda times: list(times.values()) == sorted(times.values()))
+        if len(choices) > 1:
+            choices = self._in_order(choices)
+        if len(choices) > 1:
+            self._reading.assume(_UNSETTLED)
+        self._recent.append(choices[0])
+        return choices[0]
+
+    def _in_order(self, choices: list[Times]) -> list[Times]:
+        """Those that keep up the order of the rows before, the nearest first."""
+        for field in choices[0]:
+            before = [times[field] for times in self._recent if field in times]
+            sign = -1 if before and before[-1] < before[0] else 1
+            before = [sign * time_ms for time_ms in before]
+            kept = [times for times in choices if before and sign * times[field] >= before[-1]]
+            if kept and before == sorted(before):
+                if len(kept) < len(choices):  # The clock went back here, which settles the rows before too.
+                    self._reading.assumptions.pop(_UNSETTLED, None)
+                return sorted(kept, key=lambda times: sign * times[field])
+        return choices
+
+
+def _narrowed(choices: list[Times], holds: Callable[[Times], bool]) -> list[Times]:
+    return list(filter(holds, choices)) or choices
+
+
+def _lasts(times: Times, first: str, last: str, duration_ms: int | None) -> bool:
+    if duration_ms is None or first not in times or last not in times:
+        return True
+    return abs(times[last] - times[first] - duration_ms) < _TOLERANCE_MS
