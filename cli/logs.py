@@ -43,8 +43,14 @@ def verify(
 def _print_verification(result: "Verification") -> None:
     if damage := result.damage:
         say(f"Integrity: DAMAGED at position {damage.position}: {damage.cause}")
+    elif unchecked := result.unchecked_events:
+        whole = f"{result.events - unchecked:,} of {count(result.events, 'event')}"
+        say(f"Integrity: {whole} are whole, with digest {result.digest}")
+        say(f"  It could not check {count(unchecked, 'event')} of format 1, whose private fields only admins get.")
     else:
         say(f"Integrity: all {count(result.events, 'event')} are whole, with digest {result.digest}")
+    if result.unchecked_private:
+        say(f"  Other users' private parts are checked only as hashes in the chain: {result.unchecked_private:,}.")
     if first := result.first_divergence:
         say(f"Decisions: {result.diverged:,} of {count(result.cycles, 'cycle')} DIVERGED")
         say(f"  The first is cycle {first.cycle}, at position {first.position} ({instant(round(first.time * 1000))})")

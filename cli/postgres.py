@@ -1,4 +1,4 @@
-"""`postgres`: start a log in a database, and say which roles may append what."""
+"""`postgres`: start a log in a database, and say which roles may use it."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -28,38 +28,46 @@ Role = Annotated[str, typer.Argument(metavar="ROLE", help="A PostgreSQL role: a 
 
 @commands.command()
 def init(url: Url, json: Json = False) -> None:
-    """Start a log in a database, unless it has one. This login becomes its owner.
+    """Start a log in a database, with this login as its owner, or upgrade the one that it has.
 
     \b
     Example:
       matchlog postgres init --log postgresql://HOST/pool
     """
     with _open(url, create=True) as log:
+        log.check_upgraded()
         print_json({"log": log.name}) if json else say(f"The log at {log.name} is ready.")
 
 
 @commands.command()
 def grant(
     role: Role,
-    kind: Annotated[str, typer.Argument(metavar="KIND", help="user, startd, schedd, negotiator or admin.")],
+    kind: Annotated[str, typer.Argument(metavar="KIND", help="user, startd, schedd, negotiator, admin or group.")],
     url: Url,
     name: Annotated[
-        str | None, typer.Option(help="The actor's name, if not the role's. End it with * to allow any such name.")
+        str | None,
+        typer.Option(help="The group, or an actor's name if not the role's. That may end in * for any such name."),
     ] = None,
     json: Json = False,
 ) -> None:
-    """Let a role append as one kind of writer.
+    """Let a role read the log and append as one kind of writer, or let a user name an accounting group.
 
     \b
-    Example:
+    Examples:
       matchlog postgres grant node01 startd --log postgresql://HOST/pool
+      matchlog postgres grant ann group --name physics --log postgresql://HOST/pool
     """
     with _open(url) as log:
         _print([log.grant(role, kind, name)], json)
 
 
 @commands.command()
-def revoke(role: Role, url: Url, json: Json = False) -> None:
+def revoke(
+    role: Role,
+    url: Url,
+    group: Annotated[str | None, typer.Option(metavar="NAME", help="Only this accounting group.")] = None,
+    json: Json = False,
+) -> None:
     """Take away all of a role's grants, and list them.
 
     \b
@@ -67,14 +75,15 @@ def revoke(role: Role, url: Url, json: Json = False) -> None:
       matchlog postgres revoke node01 --log postgresql://HOST/pool
     """
     with _open(url) as log:
-        if not (revoked := log.revoke(role)):
-            raise MatchlogError(f"the role {role} has no grants of its own in {log.name}")
+        if not (revoked := log.revoke(role, group)):
+            what = f"grant of the group {group}" if group else "grants of its own"
+            raise MatchlogError(f"the role {role} has no {what} in {log.name}")
         _print(revoked, json)
 
 
 @commands.command()
 def grants(url: Url, json: Json = False) -> None:
-    """List who may append what.
+    """List the roles' grants.
 
     \b
     Example:

@@ -3,13 +3,16 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from matchlog.events.authority import REPLAY, check_writer
 from matchlog.events.batch import Entry
-from matchlog.events.model import Job
+from matchlog.events.identity import check_identity
+from matchlog.events.model import Job, PrivateRef
+from matchlog.events.private import placeholder
 from matchlog.events.rules import RULES, Refused
 from matchlog.events.state import PoolState
-from matchlog.events.vocabulary import Event
+from matchlog.events.vocabulary import Event, JobEdited, JobSubmitted
 
 
 class Fact(Struct, frozen=True, gc=False):
@@ -38,10 +41,27 @@ def apply(state: PoolState, entry: Entry) -> Fact:
     try:
         if entry.writer != REPLAY:
             check_writer(state, entry.writer, event)
+            if entry.format_version > 1:  # Format 1 took a job's attributes and group on trust.
+                check_identity(state, entry.writer, event)
         jobs = RULES[type(event)](state, event)
     except Refused as refusal:
         return Fact(entry.position, state.now_ms, event, (), str(refusal))
+    if entry.private is not None:
+        jobs = [_note_private(state, job, event, entry.private) for job in jobs]
     return Fact(entry.position, state.now_ms, event, jobs)
+
+
+def _note_private(state: PoolState, job: Job, event: Event, ref: PrivateRef) -> Job:
+    """Have a job's record say where its command or its reason is, so that it can be found from a snapshot."""
+    if type(event) is JobSubmitted or type(event) is JobEdited:
+        noted = replace(job, private_request=ref)
+    elif placeholder(ref.position) in job.reason:
+        noted = replace(job, private_reason=ref)
+    else:
+        return job
+    if job.id in state.jobs:
+        state.replace_job(noted)
+    return noted
 
 
 def facts(entries: Iterable[Entry], state: PoolState | None = None) -> Iterator[Fact]:

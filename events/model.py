@@ -71,6 +71,13 @@ class Call(Value, frozen=True, tag="call"):
     arguments_json: str = "[]"
 
 
+class PrivateRef(Value, frozen=True, order=True):
+    """Where an event's private part is, and its salted hash. One from a batch of format 1 has no hash of its own."""
+
+    position: int
+    hash: bytes
+
+
 class Member(Value, frozen=True):
     """What one member of a gang needs."""
 
@@ -208,6 +215,7 @@ class JobRequest(Value, frozen=True):
     speculative: bool = False
     #: The schedd that owns it; empty for any.
     schedd: str = ""
+    #: Private. A policy, like another user, gets a call's name alone, and of a command only its `$$()` references.
     task: Command | Call | None = None
     time_limit_ms: int = FOREVER
 
@@ -250,6 +258,9 @@ class Job(JobRequest, frozen=True):
     exit_code: int = 0
     signal: int = 0
     counters: JobCounters = JobCounters()
+    #: Where the private parts of its request and of its `reason` are.
+    private_request: PrivateRef | None = None
+    private_reason: PrivateRef | None = None
 
     @property
     def submitted(self) -> float:

@@ -1,4 +1,7 @@
-"""The pool's state as bytes, so that a restart need not read the whole log. It is a cache, and can be deleted."""
+"""The pool's state as bytes, so that a restart need not read the whole log. It is a cache, and can be deleted.
+
+Every login can read it, so it must come from a fold of `Log.entries`, which have no private parts.
+"""
 
 from collections.abc import Iterator
 from hashlib import sha256
@@ -22,6 +25,7 @@ class _Fields(Struct):
     batch_position: int
     knobs: dict[str, str]
     users: dict[str, UserAdjusted]
+    groups: dict[str, tuple[str, ...]]
     policy: PolicyChosen | None
     cycles: int
     last_cycle_position: int

@@ -27,6 +27,8 @@ class PoolState:
         self.batch_position = 0
         self.knobs: dict[str, str] = {}
         self.users: dict[str, UserAdjusted] = {}
+        #: By user: the accounting groups that they may name.
+        self.groups: dict[str, tuple[str, ...]] = {}
         self.policy: PolicyChosen | None = None
         self.cycles = 0
         self.last_cycle_position = 0
@@ -89,6 +91,13 @@ class PoolState:
             self.idle._remove(job)
             if self.reservations:
                 self.reservations.pop(job.id, None)
+
+    def replace_job(self, job: Job) -> None:
+        """Replace a job's record by one with the same status and shares. It keeps any reservation."""
+        old, self.jobs[job.id] = self.jobs[job.id], job
+        if job.status is IDLE and job is not old:
+            self.idle._remove(old)
+            self.idle._add(job)
 
     def hold(self, job: Job, share: Share, sign: int = 1) -> None:
         """Give a job its share of a machine, or with a `sign` of -1, take it back."""

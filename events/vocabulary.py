@@ -19,6 +19,14 @@ class UserAdjusted(Value, frozen=True, tag="user.adjusted"):
     ceiling: int | None = None
 
 
+class GroupGranted(Value, frozen=True, tag="group.granted"):
+    """An admin let a user submit jobs in an accounting group, or took that back."""
+
+    user: str
+    group: str
+    granted: bool = True
+
+
 class ClockTicked(Value, frozen=True, tag="clock.ticked"):
     """Time passed with nothing else to record, so that a cycle can see it."""
 
@@ -247,6 +255,7 @@ class Undecodable(Value, frozen=True, tag="undecodable"):
 Event = (
     PoolConfigured
     | UserAdjusted
+    | GroupGranted
     | ClockTicked
     | LeaseRenewed
     | LeaseEnded

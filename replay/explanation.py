@@ -8,6 +8,7 @@ from matchlog.errors import MatchlogError
 from matchlog.events.fold import Fact, apply
 from matchlog.events.logs import LogSource, using
 from matchlog.events.model import FOREVER, IDLE
+from matchlog.events.revealing import revealed_texts
 from matchlog.events.state import PoolState
 from matchlog.events.vocabulary import CycleCompleted
 from matchlog.policies import Plan
@@ -66,6 +67,7 @@ def why(job: str | int, log: LogSource, *policies: PolicySource, at: float | Non
         story, state = Story(str(job)), PoolState()
         until_ms = FOREVER if at is None else round(at * 1000)
         position, time_ms, start_ms = 0, 0, None
+        private_reasons = set()
         for entry in opened.entries():
             fact = apply(state, entry)
             if fact.time_ms > until_ms and story.job is not None:
@@ -76,10 +78,12 @@ def why(job: str | int, log: LogSource, *policies: PolicySource, at: float | Non
                 if story.job.submitted_ms > until_ms:
                     arrived = f"{'seen' if story.is_observed else 'submitted'} until {instant(story.job.submitted_ms)}"
                     raise MatchlogError(f"job {job} was not {arrived}, after {instant(until_ms)}")
+                private_reasons.add(story.job.private_reason)
                 reservation = state.reservations.get(story.job.id)
                 position, time_ms, start_ms = fact.position, fact.time_ms, reservation.start_ms if reservation else None
         if story.job is None:
             raise MatchlogError(f"{opened.name} has no job {job}")
+        lines = revealed_texts(opened, story.lines, private_reasons)
         cast, follower = Cast(opened, policies), Follower(opened)
         cycles = [_account(follower, cast, story.job.id, fact) for fact in story.cycles]
         obstacles = []
@@ -94,7 +98,7 @@ def why(job: str | int, log: LogSource, *policies: PolicySource, at: float | Non
         story.job.id,
         story.job.status.value,
         seconds(time_ms),
-        story.lines,
+        lines,
         cycles,
         expected,
         obstacles,

@@ -10,6 +10,7 @@ from matchlog.errors import MatchlogError
 from matchlog.events.fold import Fact, facts
 from matchlog.events.logs import LogSource, using
 from matchlog.events.model import Job
+from matchlog.events.revealing import revealed_entries
 from matchlog.events.state import PoolState
 from matchlog.events.vocabulary import CycleCompleted, Event, MachineAdvertised, tag_of
 from matchlog.words import seconds, suggestion
@@ -32,12 +33,13 @@ def read_events(
     """The events that pass every filter given, refused ones included. With `follow`, wait for more for ever.
 
     A type is a tag such as `job.submitted`, or the word before the dot for all of that family.
+    Events have the private parts that this login may read.
     """
     kinds, ids = _kinds(types), {str(job)}
     with using(log) as opened:
         state = PoolState()
         while True:
-            for fact in facts(opened.entries(state.position), state):
+            for fact in facts(revealed_entries(opened, state.position), state):
                 if until is not None and fact.time > until:
                     return
                 if job is not None:

@@ -4,7 +4,10 @@ import time
 from collections.abc import Hashable, Iterable, Iterator
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from matchlog.classad import Ad
+from matchlog.classad.values import literal
 from matchlog.errors import InputError, MatchlogError
 from matchlog.events.authority import REPLAY
 from matchlog.events.batch import Entry
@@ -12,7 +15,8 @@ from matchlog.events.fold import Fact, apply
 from matchlog.events.logs import SqliteLog
 from matchlog.events.model import HELD, Job, Match
 from matchlog.events.state import PoolState
-from matchlog.events.vocabulary import Event
+from matchlog.events.substitutions import SUBSTITUTION, reference
+from matchlog.events.vocabulary import Event, JobSubmitted, MachineAdvertised
 from matchlog.policies import History, Plan
 from matchlog.policies.fitting import Choice
 from matchlog.policies.reasons import Reason, why_waiting
@@ -21,8 +25,9 @@ from matchlog.policies.sharing import unmodelled_knobs
 from matchlog.replay.dumps import Dumps
 from matchlog.replay.journal import Journal
 from matchlog.runtime.actors import negotiator
+from matchlog.runtime.condor.privacy import public
 from matchlog.runtime.failures import PolicyFailed
-from matchlog.runtime.loading import PolicySource, load_policy
+from matchlog.runtime.loading import NamedPolicy, PolicySource, load_policy
 from matchlog.textfile import FilePath
 
 #: The year 9999.
@@ -84,16 +89,11 @@ def negotiate(
     pool = Standstill(dumps.now)
     pool.extend([*dumps.events(), named.chosen(seed)])
     started = time.process_time()
-    try:
-        plan = negotiator.plan_cycle(pool.history, named.function)
-    except InputError as error:  # A knob's value, which only the policy that reads it can judge.
-        raise dumps.placed(error) from None
-    except Exception as error:
-        raise PolicyFailed.of(error, f"policy {named}") from error
+    plan = _plan(pool, named, dumps)
     cycle_seconds = time.process_time() - started
     unmatched = list(_unmatched(plan, pool.history.idle))
     if log is not None:
-        _keep([*(fact.event for fact in pool.facts), plan._decisions()], pool.state.now_ms, log)
+        _keep(_public_cycle(pool, plan, named, dumps), pool.state.now_ms, log)
     return Negotiation(
         str(named),
         dumps.now,
@@ -104,6 +104,39 @@ def negotiate(
         unmodelled_knobs(dumps.knobs),
         dumps.notes,
     )
+
+
+def _plan(pool: "Standstill", policy: NamedPolicy, dumps: Dumps) -> Plan:
+    try:
+        return negotiator.plan_cycle(pool.history, policy.function)
+    except InputError as error:  # A knob's value, which only the policy that reads it can judge.
+        raise dumps.placed(error) from None
+    except Exception as error:
+        raise PolicyFailed.of(error, f"policy {policy}") from error
+
+
+def _public_cycle(pool: "Standstill", plan: Plan, policy: NamedPolicy, dumps: Dumps) -> list[Event]:
+    """The events for a log. If the ads held secrets, the cycle is run again without them, so that the log verifies."""
+    whole = [fact.event for fact in pool.facts]
+    if (events := list(map(_without_secrets, whole))) == whole:
+        return [*events, plan._decisions()]
+    public_pool = Standstill(dumps.now)
+    public_pool.extend(events)
+    cycle = _plan(public_pool, policy, dumps)._decisions()
+    if {match.job: match.shares for match in cycle.matches} != {job: each.shares for job, each in plan.matches.items()}:
+        dumps.notes.append("The log leaves out arguments and secrets, and without them its cycle has other matches.")
+    return [*events, cycle]
+
+
+def _without_secrets(event: Event) -> Event:
+    if not isinstance(event, JobSubmitted | MachineAdvertised):
+        return event
+    shown, _ = public(event.attrs, lambda name: True, ())
+    for name in event.attrs.keys() - shown.keys():
+        # A slot that lacks what `$$()` names does not match, so the references stay.
+        if "$$(" in event.attrs[name] and isinstance(text := Ad(event.attrs)[name], str):
+            shown[name] = literal(" ".join(map(reference, SUBSTITUTION.finditer(text))))
+    return replace(event, attrs={name: shown[name] for name in event.attrs if name in shown})
 
 
 class Standstill:

@@ -1,13 +1,17 @@
 """Prove a log: check every hash, and run every cycle again on the history that it saw."""
 
-from collections.abc import Callable
-from itertools import islice, zip_longest
+from collections.abc import Callable, Iterator
+from itertools import zip_longest
 
 from msgspec import Struct
 
-from matchlog.events.fold import Fact, facts
+from matchlog.events.batch import Entry, unpack
+from matchlog.events.fold import Fact, apply
 from matchlog.events.logs import Log, LogDamaged, LogSource, using
+from matchlog.events.private import public_cycle
+from matchlog.events.revealing import pages
 from matchlog.events.snapshot import read_snapshots
+from matchlog.events.state import PoolState
 from matchlog.events.vocabulary import CycleCompleted, PolicyChosen
 from matchlog.replay.describe import describe_decisions
 from matchlog.replay.rerun import Cast, outcome, source_change, version_change
@@ -41,6 +45,10 @@ class Verification(Struct):
     #: How far the log is whole, and how many of those events the fold refused.
     events: int = 0
     refused: int = 0
+    #: Events that this login gets only as copies, since format 1 kept private fields in their batches.
+    unchecked_events: int = 0
+    #: Private parts that are other users', so that only their hashes were checked.
+    unchecked_private: int = 0
     cycles: int = 0
     diverged: int = 0
     first_divergence: Divergence | None = None
@@ -68,11 +76,13 @@ def verify(
             head = opened.head()
             rerun = _Rerun(opened, Cast(opened, policies), result, snapshots)
             # This fold runs ahead, to learn which cycles counted. The policy's own stops where each cycle read.
-            for fact in facts(islice(opened.entries(), max(head.position, 0) or None)):
+            state = PoolState()
+            for entry in _checked_entries(opened, head.position, result):
+                fact = apply(state, entry)
                 try:
-                    rerun.take(fact)
+                    rerun.take(fact, entry.format_version)
                 except PolicyNeeded as needed:
-                    _check_hashes(opened)  # That takes no code, and damage is the greater news.
+                    _check_hashes(opened, head.position)  # That takes no code, and damage is the greater news.
                     raise PolicyNeeded(f"every hash is right, but {needed}") from None
                 if progress and not fact.position % _PROGRESS_EVENTS:
                     progress("verify", fact.position, head.position)
@@ -84,8 +94,29 @@ def verify(
     return result
 
 
-def _check_hashes(log: Log) -> None:
-    for _ in log.entries():
+def _checked_entries(log: Log, last: int, result: Verification) -> Iterator[Entry]:
+    """The entries up to position `last`, with every hash checked that this login can check, and the rest counted."""
+    sees_all = log.sees_all_private()
+    for page in pages(_unpacked(log, last, result)):
+        refs = [entry.private for entry in page if entry.private and entry.private.hash]
+        parts = log.private_parts(refs)
+        unread = [ref for ref in refs if ref not in parts]
+        if unread and sees_all:
+            raise LogDamaged(log.name, unread[0].position, "the event's private part is missing")
+        result.unchecked_private += len(unread)
+        yield from page
+
+
+def _unpacked(log: Log, last: int, result: Verification) -> Iterator[Entry]:
+    for batch in log.checked_batches():
+        result.unchecked_events += batch.count * batch.is_copy
+        yield from unpack(batch)
+        if batch.head.position >= last > 0:
+            return
+
+
+def _check_hashes(log: Log, last: int) -> None:
+    for _ in _checked_entries(log, last, Verification()):
         pass
     log.check_storage()
 
@@ -100,18 +131,18 @@ class _Rerun:
         self._snapshots = list(read_snapshots(log)) if use_snapshots else []
         self._policy: NamedPolicy | None = None
 
-    def take(self, fact: Fact) -> None:
+    def take(self, fact: Fact, format_version: int) -> None:
         self._result.events = fact.position
         if fact.refusal:
             self._result.refused += 1
         elif type(fact.event) is CycleCompleted:
-            self._check(fact, fact.event)
+            self._check(fact, fact.event, format_version)
         elif type(fact.event) is PolicyChosen:
             self._policy = self._cast.policy_for(fact.event)
             _note(self._result.source_changes, source_change(fact.event, self._policy))
             _note(self._result.version_changes, version_change(fact.event))
 
-    def _check(self, fact: Fact, recorded: CycleCompleted) -> None:
+    def _check(self, fact: Fact, recorded: CycleCompleted, format_version: int) -> None:
         result, policy = self._result, self._policy
         assert policy is not None, "the fold refuses a cycle that comes before any policy"
         self._advance_to(recorded.read)
@@ -119,7 +150,7 @@ class _Rerun:
         # A policy that keeps state between calls would keep it again here, and pass. A second call shows it up.
         for _ in range(1 if policy.built_in else 2):
             replayed, error = negotiator.run_cycle(self._follower.history, policy.function)
-            if outcome(replayed) != outcome(recorded):
+            if _compared(replayed, format_version) != _compared(recorded, format_version):
                 result.diverged += 1
                 if result.first_divergence is None:
                     was, now = _first_difference(recorded, replayed)
@@ -133,6 +164,11 @@ class _Rerun:
             if self._snapshots and self._snapshots[-1].fields.position == self._follower.state.position:
                 self._follower = Follower(self._log, self._snapshots.pop())
                 self._result.snapshots_used += 1
+
+
+def _compared(cycle: CycleCompleted, format_version: int) -> object:
+    """A cycle of format 1 is compared without the commands that it filled in, which no policy sees."""
+    return outcome(public_cycle(cycle) if format_version == 1 else cycle)
 
 
 def _first_difference(recorded: CycleCompleted, replayed: CycleCompleted) -> tuple[str, str]:

@@ -1,14 +1,14 @@
-"""Passwords stay out of the log, which every login can read, and out of messages and jobs' environments."""
+"""Passwords stay out of what other users read: messages, and the attributes of jobs."""
 
 import os
 import re
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
+from itertools import chain
 
 from matchlog.errors import MatchlogError
+from matchlog.events.private import COMMAND_ATTRIBUTES
 
-_CREDENTIAL_NAME = re.compile(r"MATCHLOG_LOG|PGPASSFILE|PGSERVICE(FILE)?|PGSSLKEY|.*(PASSW(OR)?D|PASSPHRASE).*", re.I)
-_SECRET_NAME = re.compile(r"SECRET|TOKEN(?!I[SZ]ER)|CREDENTIAL|(^|_)(KEY|APIKEY|PASS|AUTH)($|_)|_PWD$", re.I)
+_PRIVATE_NAME = re.compile(rf"\b({'|'.join(sorted(COMMAND_ATTRIBUTES))})\b", re.I)
 _PASSWORD = re.compile(r"(?<=://)([^/\s:@]{0,256}:)[^/\s]{1,1024}(?=@)|(\b(?:pg|ssl)?password=)[^\s&$\"'][^\s&]*", re.I)
 
 
@@ -20,44 +20,34 @@ def redacted(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
-def without_secrets(env: Mapping[str, str]) -> dict[str, str]:
-    """An environment without the variables that hold a password or lead to the log's."""
-    return {name: value for name, value in env.items() if not _is_credential(name, value)}
-
-
 def shareable(env: Mapping[str, str]) -> dict[str, str]:
-    """What may be copied wholesale from a submitter's environment. Nobody chose these, so anything doubtful goes."""
-    return dict(_shareable(tuple(env.items())))
+    """What `getenv` copies wholesale: all but the log's own password, and what is not text."""
+    return {name: value for name, value in env.items() if not _opens_log(name, value) and _is_text(name + value)}
 
 
-@lru_cache(maxsize=1)
-def _shareable(variables: tuple[tuple[str, str], ...]) -> dict[str, str]:
-    """Each submission asks again, and the environment seldom changes."""
-    secrets = {value for name, value in variables if _is_credential(name, value) and len(value) >= 8}
-    return {
-        name: value
-        for name, value in without_secrets(dict(variables)).items()
-        if not _SECRET_NAME.search(name) and value not in secrets and _is_text(name + value)
-    }
+def _opens_log(name: str, value: str) -> bool:
+    return name == "PGPASSWORD" or (name == "MATCHLOG_LOG" and bool(_PASSWORD.search(value)))
 
 
-def refuse_secrets(env: Mapping[str, str], texts: Iterable[str]) -> None:
-    """Refuse a job that would put a password in the log."""
-    advice = "every login can read the log, so have the job read it from a file that only its owner can"
-    for name, value in env.items():
-        if _is_credential(name, value):
-            raise MatchlogError(f"a job's environment may not hold {name}: {advice}")
-    if _may_hold_password(text := "\n".join(texts)) and _PASSWORD.search(text):
-        raise MatchlogError(f"a job's command, arguments and attributes may not hold a password: {advice}")
+def check_public(attrs: Iterable[Mapping[str, str]]) -> None:
+    """Refuse jobs whose public attributes hold a password, or read a private one, which no negotiator would find."""
+    for name, text in dict.fromkeys(chain.from_iterable(each.items() for each in attrs)):
+        if name in COMMAND_ATTRIBUTES:
+            continue
+        if _PASSWORD.search(text):
+            advice = "other users can read them, so pass it in the job's arguments or environment"
+            raise MatchlogError(f"a job's attributes may not hold a password, as {name} does: {advice}")
+        check_reads_public(name, text)
 
 
-def _may_hold_password(text: str) -> bool:
-    """A far quicker test than the pattern, which a submit file would otherwise run on every attribute of every job."""
-    return "://" in text or "password=" in text.lower()
+def check_reads_public(name: str, expression: str) -> None:
+    """Refuse an expression that reads a private attribute of a job."""
+    if _PRIVATE_NAME.search(expression):
+        from matchlog.policies.matching.layout import safe_references
 
-
-def _is_credential(name: str, value: str) -> bool:
-    return bool(_CREDENTIAL_NAME.fullmatch(name) or _PASSWORD.search(value))
+        if private := sorted(COMMAND_ATTRIBUTES & safe_references(expression).names):
+            advice = "copy what it needs into an attribute of the job's own"
+            raise MatchlogError(f"{name} reads the job's {private[0]}, which is private, and so undefined: {advice}")
 
 
 def _is_text(text: str) -> bool:

@@ -3,20 +3,38 @@
 import os
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from hashlib import sha256
 from itertools import islice
 from typing import Self
 
 from matchlog.errors import MatchlogError
 from matchlog.events.authority import ADMIN
-from matchlog.events.batch import MAX_BATCH_BYTES, MAX_BATCH_EVENTS, Batch, Draft, Entry, Head, chain, draft, unpack
+from matchlog.events.batch import (
+    FORMAT_VERSION,
+    MAX_BATCH_BYTES,
+    MAX_BATCH_EVENTS,
+    Batch,
+    Draft,
+    Entry,
+    Head,
+    chain,
+    decode_private,
+    draft,
+    inline_private,
+    unpack,
+)
 from matchlog.events.logs.bell import Bell
+from matchlog.events.model import PrivateRef
+from matchlog.events.private import PrivatePart
 from matchlog.events.vocabulary import Event
 
 #: A snapshot is only a cache, so a store keeps just the newest few.
 SNAPSHOTS_KEPT = 3
 #: The longest that a batch's id or its writer can be.
 MAX_LABEL_BYTES = 512
+_PARTS_PER_READ = 500
 
 
 class LogError(MatchlogError):
@@ -60,8 +78,8 @@ def check_limits(new: Draft) -> None:
     for what, label in (("id", new.id), ("writer", new.writer)):
         if not (label.isprintable() and 1 <= len(label.encode()) <= MAX_LABEL_BYTES):
             raise LogError(f"a batch's {what} must be printable text of 1 to {MAX_LABEL_BYTES} bytes")
-    if not 1 <= new.count <= min(MAX_BATCH_EVENTS, len(new.body)) or len(new.body) > MAX_BATCH_BYTES:
-        raise LogError(f"a batch cannot hold {new.count:,} events in {len(new.body):,} bytes")
+    if not 1 <= new.count <= min(MAX_BATCH_EVENTS, len(new.body)) or new.size > MAX_BATCH_BYTES:
+        raise LogError(f"a batch cannot hold {new.count:,} events in {new.size:,} bytes")
 
 
 class Log(ABC):
@@ -71,10 +89,12 @@ class Log(ABC):
     name: str
     #: Rung when the head may have moved, and when the log is closed.
     _bell: Bell
+    #: The source of batch ids and salt. A log in virtual time can have a seeded one, and so the same digest each run.
+    random_bytes: Callable[[int], bytes] = staticmethod(os.urandom)
 
     @abstractmethod
     def commit(self, new: Draft) -> Batch:
-        """Stamp and store a draft, durably. If its writer has used its id already, return that batch instead."""
+        """Stamp and store a draft and its private parts, durably. If its writer has used its id, return that batch."""
 
     def commit_all(self, drafts: Sequence[Draft]) -> list[Batch]:
         """Commit one or more drafts in order, with one flush if the store can. After a fault, commit all again."""
@@ -88,6 +108,10 @@ class Log(ABC):
         """The stored batches, unchecked, from the one that holds position `after` (or the first) to the last."""
 
     @abstractmethod
+    def _stored_private(self, refs: Sequence[PrivateRef]) -> dict[int, bytes]:
+        """Those private parts that are stored apart and that this login may read, unchecked, by position."""
+
+    @abstractmethod
     def save_snapshot(self, position: int, data: bytes) -> None: ...
 
     @abstractmethod
@@ -99,6 +123,13 @@ class Log(ABC):
 
     def check_storage(self) -> None:  # noqa: B027 (most stores have nothing to check)
         """Raise `LogDamaged` for a fault in the store that reading every batch would not reveal."""
+
+    def format_version(self) -> int:
+        return FORMAT_VERSION
+
+    def sees_all_private(self) -> bool:
+        """Whether this login may read every private part, so that one which it cannot find has been lost."""
+        return True
 
     def writer(self, kind: str, name: str) -> str:
         """What an actor's or a user's appends are stamped with. A log without logins is its owner's: the admin's."""
@@ -124,10 +155,45 @@ class Log(ABC):
 
     def append(self, events: Sequence[Event], *, writer: str = ADMIN, batch_id: str | None = None) -> Batch:
         """Add events as one batch. After an unknown outcome, append again with the same `batch_id`."""
-        return self.commit(draft(events, batch_id or os.urandom(16).hex(), writer))
+        return self.commit(draft(events, batch_id or self.new_batch_id(), writer, random_bytes=self.random_bytes))
+
+    def new_batch_id(self) -> str:
+        return self.random_bytes(16).hex()
 
     def entries(self, after: int = 0) -> Iterator[Entry]:
-        """The events past position `after`, to at least the present head. Raises `LogDamaged` at a broken link."""
+        """The public copies of the events past position `after`, to at least the present head."""
+        for batch in self.checked_batches(after):
+            yield from islice(unpack(batch), max(0, after + 1 - batch.position), None)
+
+    def private_parts(self, refs: Iterable[PrivateRef | None]) -> dict[PrivateRef, PrivatePart]:
+        """Those that this login may read. Raises `LogDamaged` for one that does not match its hash."""
+        wanted = sorted(set(filter(None, refs)))
+        stored: dict[int, bytes] = {}
+        for start in range(0, len(wanted), _PARTS_PER_READ):
+            stored |= self._stored_private(wanted[start : start + _PARTS_PER_READ])
+        inline = [ref.position for ref in wanted if not ref.hash and ref.position not in stored]
+        if inline and self.sees_all_private():
+            stored |= self._inline_private(inline)
+        parts = {}
+        for ref in wanted:
+            if (data := stored.get(ref.position)) is not None:
+                if ref.hash and sha256(data).digest() != ref.hash:
+                    raise LogDamaged(self.name, ref.position, "the event's private part does not match its hash")
+                parts[ref] = decode_private(data)
+        return parts
+
+    def _inline_private(self, positions: list[int]) -> dict[int, bytes]:
+        """The private parts of events of format 1, from their own batches, in one pass over the log."""
+        found: dict[int, bytes] = {}
+        for batch in self.checked_batches(positions[0] - 1):
+            if positions[bisect_left(positions, batch.position)] <= batch.head.position:
+                found |= inline_private(batch)
+            if batch.head.position >= positions[-1]:
+                break
+        return found
+
+    def checked_batches(self, after: int = 0) -> Iterator[Batch]:
+        """The batches that hold the events past position `after`. Raises `LogDamaged` at a broken link."""
         end = self.head()
         if end.position <= 0 and end != Head():
             raise LogDamaged(self.name, 1, "the record of its head is wrong")
@@ -139,8 +205,8 @@ class Log(ABC):
             reached = batch.head
             if batch.position <= end.position <= reached.position and reached != end:
                 raise LogDamaged(self.name, batch.position, "the last batch is not the one that the head records")
-            if end.position >= after:
-                yield from islice(unpack(batch), max(0, after + 1 - batch.position), None)
+            if end.position >= after and reached.position > after:
+                yield batch
         if reached.position < end.position:
             raise self._gap(reached.position + 1, end.position)
         if end.position < after:  # Only now is it known that the head is not simply damaged.
@@ -162,7 +228,7 @@ class Log(ABC):
         if batch.position > before.position + 1:
             raise self._gap(before.position + 1, batch.position - 1)
         fields = (batch.position, batch.count, batch.time_ms, batch.id, batch.writer, batch.body)
-        if chain(before.hash, *fields) != batch.hash:
+        if not batch.is_copy and chain(before.hash, *fields) != batch.hash:
             cause = f"the batch of positions {batch.position} to {batch.head.position} does not match its hash"
             raise LogDamaged(self.name, before.position + 1, cause)
         # The hash has no key, so it does not show that a store would have taken the batch.

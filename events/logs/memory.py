@@ -1,13 +1,15 @@
 """A log that lasts as long as the process."""
 
+import os
 import threading
 import time
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from matchlog.events.batch import Batch, Draft, Head, stamp
 from matchlog.events.logs.base import SNAPSHOTS_KEPT, Log, check_limits
 from matchlog.events.logs.bell import Bell
+from matchlog.events.model import PrivateRef
 
 
 def wall_clock_ms() -> int:
@@ -17,12 +19,16 @@ def wall_clock_ms() -> int:
 class MemoryLog(Log):
     name = "the log in memory"
 
-    def __init__(self, clock_ms: Callable[[], int] = wall_clock_ms) -> None:
+    def __init__(
+        self, clock_ms: Callable[[], int] = wall_clock_ms, random_bytes: Callable[[int], bytes] = os.urandom
+    ) -> None:
+        self.random_bytes = random_bytes
         self._clock_ms = clock_ms
         self._lock = threading.Lock()
         self._bell = Bell()
         self._batches: list[Batch] = []
         self._by_id: dict[tuple[str, str], Batch] = {}
+        self._private: dict[int, bytes] = {}
         self._snapshots: dict[int, bytes] = {}
 
     def commit(self, new: Draft) -> Batch:
@@ -30,8 +36,9 @@ class MemoryLog(Log):
         key = (new.writer, new.id)
         with self._lock:
             if key not in self._by_id:
-                self._by_id[key] = stamp(self.head(), new, self._clock_ms())
-                self._batches.append(self._by_id[key])
+                batch = self._by_id[key] = stamp(self.head(), new, self._clock_ms())
+                self._private |= {batch.position + row.index: row.data for row in new.private}
+                self._batches.append(batch)
                 self._bell.ring()
             return self._by_id[key]
 
@@ -41,6 +48,9 @@ class MemoryLog(Log):
     def batches(self, after: int = 0) -> Iterator[Batch]:
         first = bisect_right(self._batches, after, key=lambda batch: batch.position)
         return iter(self._batches[max(0, first - 1) :])
+
+    def _stored_private(self, refs: Sequence[PrivateRef]) -> dict[int, bytes]:
+        return {ref.position: self._private[ref.position] for ref in refs if ref.position in self._private}
 
     def save_snapshot(self, position: int, data: bytes) -> None:
         with self._lock:

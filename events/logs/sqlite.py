@@ -13,14 +13,16 @@ from weakref import WeakValueDictionary
 import msgspec
 
 from matchlog.diagnostics import logger
-from matchlog.events.batch import FORMAT_VERSION, Batch, Draft, Head, stamp
+from matchlog.events.batch import Batch, Draft, Head, stamp
 from matchlog.events.logs import filesystem
 from matchlog.events.logs.base import SNAPSHOTS_KEPT, Log, LogDamaged, LogError, LogUnavailable, check_limits
 from matchlog.events.logs.doorbell import Doorbell
 from matchlog.events.logs.memory import wall_clock_ms
 from matchlog.events.logs.sqlite_file import create_private, has_wal_race, in_the_way, is_archived, refuse_address
+from matchlog.events.logs.sqlite_schema import APPLICATION_ID, set_up
+from matchlog.events.logs.upgrade import check_version
+from matchlog.events.model import PrivateRef
 
-_APPLICATION_ID = int.from_bytes(b"mlog")
 _BUSY_SECONDS = 30
 #: Reads are paged, because a long read keeps the write-ahead log from being reset.
 _PAGE_BYTES = 2**20
@@ -29,17 +31,6 @@ _POLL_SECONDS = (0.001, 0.05)
 
 #: This process's connections to one file share a bell.
 _bells: WeakValueDictionary[Path | None, Doorbell] = WeakValueDictionary()
-
-_SCHEMA = (
-    """CREATE TABLE batches (
-        position INTEGER PRIMARY KEY, count INTEGER NOT NULL, time_ms INTEGER NOT NULL,
-        id TEXT NOT NULL, writer TEXT NOT NULL, body BLOB NOT NULL, hash BLOB NOT NULL, UNIQUE (writer, id))""",
-    # The head is stored apart from the batches, so that the loss of the last one shows.
-    "CREATE TABLE head (position INTEGER NOT NULL, time_ms INTEGER NOT NULL, hash BLOB NOT NULL)",
-    "CREATE TABLE snapshots (position INTEGER PRIMARY KEY, data BLOB NOT NULL)",
-    f"PRAGMA application_id = {_APPLICATION_ID}",
-    f"PRAGMA user_version = {FORMAT_VERSION}",
-)
 
 
 class SqliteLog(Log):
@@ -100,7 +91,7 @@ class SqliteLog(Log):
         """A log that spills to disk as it grows, and leaves nothing behind however the process ends."""
         log = cls("the temporary log", None)
         with log._connection("open"), log._transaction():
-            log._create_tables()
+            set_up(log._db)
         return log
 
     def _configure(self) -> None:
@@ -119,20 +110,18 @@ class SqliteLog(Log):
             with self._transaction():
                 if not path.stat().st_size:  # Another process may have won the race.
                     path.chmod(0o600)
-                    self._create_tables()
-
-    def _create_tables(self) -> None:
-        for statement in _SCHEMA:
-            self._db.execute(statement)
-        self._db.execute("INSERT INTO head VALUES (?, ?, ?)", msgspec.structs.astuple(Head()))
+                    set_up(self._db)
 
     def _check_format(self) -> None:
         with self._reading(1):
             views = "SELECT count(*) FROM sqlite_master WHERE lower(type) = 'view'"  # A view's query may never end.
-            if self._value("PRAGMA application_id") != _APPLICATION_ID or self._value(views):
+            if self._value("PRAGMA application_id") != APPLICATION_ID or self._value(views):
                 raise LogError(f"{self.name}: this is not a matchlog log")
-            if (version := self._value("PRAGMA user_version")) != FORMAT_VERSION:
-                raise LogError(f"{self.name} has format version {version}, which needs a newer matchlog")
+        check_version(self.name, self.format_version())
+
+    def format_version(self) -> int:
+        with self._reading(1):
+            return int(self._value("PRAGMA user_version"))
 
     def _choose_journal(self, path: Path) -> None:
         kind = filesystem.filesystem_kind(path)
@@ -166,6 +155,7 @@ class SqliteLog(Log):
         batches = []
         with self._connection("write"):
             with self._transaction():
+                set_up(self._db)  # An old log is upgraded by its first append, so that reading one never changes it.
                 head = self.head()
                 for new in drafts:
                     batches.append(batch := self._insert(head, new))
@@ -179,7 +169,9 @@ class SqliteLog(Log):
     def _insert(self, head: Head, new: Draft) -> Batch:
         batch = stamp(head, new, wall_clock_ms())
         insert = "INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (writer, id) DO NOTHING"
-        if self._db.execute(insert, msgspec.structs.astuple(batch)).rowcount:
+        if self._db.execute(insert, msgspec.structs.astuple(batch)[:7]).rowcount:
+            rows = [(batch.position + row.index, row.owner, row.data) for row in new.private]
+            self._db.executemany("INSERT INTO private VALUES (?, ?, ?)", rows)
             return batch
         earlier = self._db.execute("SELECT * FROM batches WHERE writer = ? AND id = ?", (new.writer, new.id))
         return Batch(*earlier.fetchone())
@@ -232,6 +224,14 @@ class SqliteLog(Log):
             if not page:  # Otherwise hand over what is whole. The next page meets the damage.
                 raise
         return page
+
+    def _stored_private(self, refs: Sequence[PrivateRef]) -> dict[int, bytes]:
+        if not (positions := [ref.position for ref in refs if ref.hash]):  # A file of format 1 has no such table.
+            return {}
+        select = f"SELECT position, data FROM private WHERE position IN ({', '.join('?' * len(positions))})"
+        with self._reading(positions[0]):
+            rows = self._db.execute(select, positions).fetchall()
+            return dict(msgspec.convert(rows, list[tuple[int, bytes]], builtin_types=[bytes]))
 
     def save_snapshot(self, position: int, data: bytes) -> None:
         with self._connection("write"), self._transaction():

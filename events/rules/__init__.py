@@ -18,6 +18,7 @@ __all__ = ["RULES", "Refused"]
 RULES: dict[type[event.Event], Callable[[PoolState, Any], Sequence[Job]]] = {
     event.PoolConfigured: pool.configure,
     event.UserAdjusted: pool.adjust_user,
+    event.GroupGranted: pool.grant_group,
     event.ClockTicked: pool.tick,
     event.MachineAdvertised: pool.advertise,
     event.MachineDrained: pool.drain,

@@ -11,6 +11,7 @@ from matchlog.events.rules.refusal import Refused, check_amounts, known_machine
 from matchlog.events.state import PoolState
 from matchlog.events.vocabulary import (
     ClockTicked,
+    GroupGranted,
     MachineAdvertised,
     MachineBackedOff,
     MachineDrained,
@@ -34,6 +35,13 @@ def adjust_user(state: PoolState, event: UserAdjusted) -> tuple[()]:
     terms = {name: term for name, term in asdict(event).items() if term is not None}
     state.users[event.user] = replace(state.users.get(event.user, event), **terms)
     state.changed_position = state.position
+    return ()
+
+
+def grant_group(state: PoolState, event: GroupGranted) -> tuple[()]:
+    others = {*state.groups.pop(event.user, ())} - {event.group}
+    if groups := others | {event.group} if event.granted else others:
+        state.groups[event.user] = tuple(sorted(groups))
     return ()
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from matchlog.classad.analysis import References
 from matchlog.events.model import FOREVER, Command, Job
+from matchlog.events.substitutions import SUBSTITUTION
 from matchlog.policies.matching.jobads import AFFINITY, Texts, job_ad
 from matchlog.policies.matching.layout import Layout, safe_references
 
@@ -18,7 +19,6 @@ COMMON = ("cpus", "memory", "disk", "gpus")
 _FROM_THE_LOG = frozenset({"clusterid", "procid", "qdate"})
 _typed = attrgetter("owner", "group", "priority", "cpus", "resources", "task")
 _MOST_SHAPES = 20_000
-SUBSTITUTION = re.compile(r"\$\$\((?:\[(.*?)\]|([A-Za-z_][\w.]*)(?::([^)]*))?)\)")
 
 
 class Shape:

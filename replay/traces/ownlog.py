@@ -8,6 +8,7 @@ from msgspec.structs import asdict, replace
 from matchlog.events.fold import Fact, facts
 from matchlog.events.logs import open_log
 from matchlog.events.model import COMPLETED, HELD, IDLE, MATCHED, REMOVED, RUNNING, Job, JobRequest
+from matchlog.events.private import COMMAND_ATTRIBUTES
 from matchlog.events.vocabulary import (
     JobExited,
     JobSubmitted,
@@ -65,7 +66,9 @@ def _record(job: Job) -> Record:
 
 def _request(job: Job) -> JobSubmitted:
     fields = {name: value for name, value in asdict(job).items() if name in JobRequest.__struct_fields__}
-    return replace(JobSubmitted(**fields), task=None, schedd="")
+    # The logs that `negotiate` wrote in format 1 have arguments among their attributes.
+    attrs = {name: text for name, text in job.attrs.items() if name not in COMMAND_ATTRIBUTES}
+    return replace(JobSubmitted(**fields), task=None, schedd="", attrs=attrs)
 
 
 def _submitted_ms(job: Job) -> int:

@@ -1,4 +1,4 @@
-"""What of a real pool's ads may enter a log that every login can read."""
+"""What of a real pool's ads may enter a log that other users read."""
 
 import re
 from collections.abc import Callable, Iterable, Set

@@ -1,41 +1,33 @@
-"""A match fills in a job's `$$(Name)` references from its machine: those in its arguments, and in its attributes.
+"""Puts the values that a match gave a job's `$$()` references into its command."""
 
-So a path or a variable that has one travels as an attribute too, and this puts the results back into the command.
-"""
-
+import re
 from pathlib import PurePath
 
 from msgspec.structs import replace
 
 from matchlog.events.model import Command
-
-_PATHS = ("cwd", "stdin", "stdout", "stderr")
-
-
-def attributes_to_fill(command: Command) -> dict[str, str]:
-    texts = {f"command_{field}": getattr(command, field) for field in _PATHS}
-    texts |= {attribute: command.env[name] for name, attribute in _variables(command).items()}
-    if not (wanted := {name: text for name, text in texts.items() if "$$(" in text}):
-        return {}
-    from matchlog.classad.values import literal  # Work without expressions never loads the language.
-
-    return {name: literal(text) for name, text in wanted.items()}
+from matchlog.events.substitutions import reference, references, substitute
 
 
 def filled_in(command: Command, match_attrs: dict[str, str]) -> Command:
     if not match_attrs:
         return command
-    from matchlog.classad import Ad
+    from matchlog.classad import Ad  # Work without expressions never loads the language.
 
+    # The negotiator filled in the command's public copy, which is an empty program and then its references.
     ad = Ad(match_attrs)
-    paths = {field: str(ad.get(f"command_{field}", getattr(command, field))) for field in _PATHS}
-    env = {name: str(ad.get(attribute, command.env[name])) for name, attribute in _variables(command).items()}
-    program, *arguments = map(str, words if isinstance(words := ad.get("matchedargv"), list) else command.argv)
-    if "cmd" in ad:  # A submit file's executable is a path, and is not looked for on the PATH.
-        program = str(PurePath(paths["cwd"], program))
-    return replace(command, argv=(program, *arguments), env=env, **paths)
+    words = ad.get("matchedargv")
+    values = dict(zip(references(command), words[1:] if isinstance(words, list) else (), strict=False))
 
+    def value_of(found: re.Match[str]) -> str:
+        if not found[2]:
+            return str(values.get(reference(found), found[0]))
+        if (name := f"match_{found[2].lower()}") not in match_attrs:
+            return found[0] if found[3] is None else found[3]
+        return value if isinstance(value := ad[name], str) else match_attrs[name]
 
-def _variables(command: Command) -> dict[str, str]:
-    """By number, since a variable's name need not be one that an attribute can have."""
-    return {name: f"command_env{number}" for number, name in enumerate(sorted(command.env))}
+    filled = substitute(command, value_of)
+    if "cmd" in match_attrs and command.argv[0].startswith("$$("):
+        # A submit file's executable is a path, and is not looked for on the PATH.
+        return replace(filled, argv=(str(PurePath(filled.cwd, filled.argv[0])), *filled.argv[1:]))
+    return filled

@@ -1,8 +1,7 @@
 """`connect`: use a pool that runs elsewhere, from ordinary blocking code. The commands are thin shells around this."""
 
-import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import islice
@@ -17,13 +16,14 @@ from matchlog.events.batch import Entry
 from matchlog.events.fold import Fact, facts
 from matchlog.events.logs import Log, LogSource, LogUnavailable, using
 from matchlog.events.model import Job, Status
+from matchlog.events.restoring import catch_up, saved_state
+from matchlog.events.revealing import revealed_jobs
 from matchlog.events.state import PoolState
 from matchlog.runtime.live import views
 from matchlog.runtime.live.amounts import MAX_AMOUNT, Duration, milliseconds, whole
 from matchlog.runtime.live.home import default_log
 from matchlog.runtime.live.outcomes import Outcome
-from matchlog.runtime.live.requests import Argv, CommandOptions, command_request, user_of
-from matchlog.runtime.live.restoring import catch_up, saved_state
+from matchlog.runtime.live.requests import Argv, CommandOptions, check_requests, command_request, user_of
 from matchlog.runtime.live.selection import cluster_of, names_of, satisfying, selected, slots_to_drain
 from matchlog.runtime.live.waiting import Vigil
 from matchlog.runtime.secrets import redacted
@@ -109,7 +109,8 @@ class Client:
     def queue(self, *jobs: str, constraint: str | None = None, own: bool = False) -> list[views.JobView]:
         """Those jobs or all, in order of arrival. With `own`, only those that this login may change."""
         found = self._own() if own else self._current().jobs.values()
-        return views.queue(self._state(), satisfying(selected(found, jobs) if jobs else found, constraint))
+        found = self._revealed(selected(found, jobs) if jobs else found)
+        return views.queue(self._state(), satisfying(found, constraint))
 
     def status(self) -> views.PoolView:
         return views.pool(self._current())
@@ -183,6 +184,7 @@ class Client:
         self._require(events.UserAdjusted(user, factor, real_priority, floor, ceiling))
 
     def _submit(self, requests: Sequence[events.JobSubmitted]) -> list[str]:
+        check_requests(self._current(), self._user()[0], requests)
         return [job.id for fact in self._require(*requests) for job in fact.jobs]
 
     def _control(
@@ -195,6 +197,8 @@ class Client:
         """A job that is named by its id is always answered for. Another, only if the change `applies` and it stays."""
         named = set(selectors)
         chosen = self._select(selectors) if selectors else self._own() if constraint is not None else []
+        if constraint not in (None, "true"):
+            chosen = self._revealed(chosen)
         jobs = [job for job in satisfying(chosen, constraint) if job.id in named or applies(job)]
         return [
             Change(job.id, fact.refusal)
@@ -213,6 +217,9 @@ class Client:
         writer, user = self._user()
         return [job for job in self._current().jobs.values() if writer == ADMIN or job.owner == user]
 
+    def _revealed(self, jobs: Iterable[Job]) -> list[Job]:
+        return self._patiently(partial(revealed_jobs, self.log, list(jobs)))
+
     def _reason(self, given: str | None) -> str:
         return redacted(given or f"at the request of {self._user()[1]}")
 
@@ -225,7 +232,7 @@ class Client:
     def _append(self, batch: Sequence[events.Event]) -> Iterator[Fact]:
         """Append a batch, and give each of its facts as the state reaches it."""
         state = self._current()
-        append = partial(self.log.append, batch, writer=self._user()[0], batch_id=os.urandom(16).hex())
+        append = partial(self.log.append, batch, writer=self._user()[0], batch_id=self.log.new_batch_id())
         try:
             landed = self._patiently(append)
             entries = self._patiently(partial(_through, self.log, state.position, landed.head.position))

@@ -15,7 +15,7 @@ from matchlog.runtime.actors.daemons.orders import Run
 from matchlog.runtime.live.handles import JobHandle
 from matchlog.runtime.live.node import Alarm, Node, PoolClosed
 from matchlog.runtime.live.outcomes import has_ended
-from matchlog.runtime.live.requests import user_of
+from matchlog.runtime.live.requests import check_requests, user_of
 
 _BATCH_EVENTS, _BATCH_BYTES = 10_000, 2**24
 
@@ -58,6 +58,8 @@ class Desk:
         return (await self._request(events)).facts or []
 
     async def submit(self, jobs: Sequence[JobSubmitted]) -> tuple[list[Fact], list[JobHandle]]:
+        await self.user()
+        check_requests(self._node.state, self._writer, jobs)
         request = await self._request(jobs)
         return request.facts or [], request.handles
 
@@ -74,7 +76,7 @@ class Desk:
 
     async def _request(self, events: Sequence[Event]) -> _Request:
         await self.user()
-        request = _Request(events, len(draft(events, "", "").body))  # A bad one must fail alone, not with its batch.
+        request = _Request(events, draft(events, "", "").size)  # A bad one must fail alone, not with its batch.
         self._waiting.append(request)
         self._alarm.ring()
         await request.done.wait()

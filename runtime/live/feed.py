@@ -8,9 +8,11 @@ import trio
 
 from matchlog.events.batch import Entry
 from matchlog.events.fold import Fact, apply
+from matchlog.events.logs import Log
+from matchlog.events.restoring import saved_state
+from matchlog.events.revealing import reveal_state, revealed_page
 from matchlog.events.state import PoolState
 from matchlog.runtime.live.hosting import Host
-from matchlog.runtime.live.restoring import saved_state
 from matchlog.runtime.live.tail import read_page
 
 
@@ -36,13 +38,17 @@ class Feed:
                 return fact
 
     async def _refill(self) -> None:
-        host, node = self._host, self._host.node
+        host, node, log = self._host, self._host.node, self._host.node.link.log
         while not self._entries:
             if host.is_closed:
                 raise StopAsyncIteration
             if self._state is None:
-                self._state = await node.link.call(partial(saved_state, node.link.log, self._after))
+                self._state = await node.link.call(lambda: reveal_state(log, saved_state(log, self._after)))
             elif node.state.position > self._state.position:
-                self._entries.extend(await node.link.call(partial(read_page, node.link.log, self._state.position)))
+                self._entries.extend(await node.link.call(partial(_read_page, log, self._state.position)))
             else:
                 await node.next_change()
+
+
+def _read_page(log: Log, after: int) -> list[Entry]:
+    return revealed_page(log, read_page(log, after))

@@ -15,6 +15,8 @@ from matchlog.errors import MatchlogError
 from matchlog.events.authority import ADMIN
 from matchlog.events.logs import LogError, MemoryLog, SqliteLog
 from matchlog.events.model import FOREVER
+from matchlog.events.restoring import current_state
+from matchlog.events.revealing import reveal_state
 from matchlog.events.rules.leases import NEGOTIATOR
 from matchlog.events.vocabulary import PoolConfigured
 from matchlog.runtime.actors.daemons.leases import Identity, Tenure
@@ -31,7 +33,6 @@ from matchlog.runtime.live.node import Alarm, Node, PoolClosed
 from matchlog.runtime.live.offers import MachineOptions, host_name, make_offers
 from matchlog.runtime.live.presence import Presence
 from matchlog.runtime.live.requests import resource_for
-from matchlog.runtime.live.restoring import current_state
 from matchlog.runtime.live.selection import slots_of
 from matchlog.runtime.live.shortcut import LocalSchedd, answers
 from matchlog.runtime.live.user_log_writer import UserLogWriter
@@ -79,7 +80,7 @@ class Host:
 
     @classmethod
     async def start(cls, nursery: trio.Nursery, link: Link, settings: Settings) -> Self:
-        state = await link.call(partial(current_state, link.log))
+        state = await link.call(lambda: reveal_state(link.log, current_state(link.log)))
         presence = Presence()
         host = cls(Node(link, state, Identity(presence.holder, settings.lease_ms)), presence, settings)
         with trio.CancelScope(shield=True):

@@ -1,6 +1,5 @@
 """The trio driver: one process's place in a pool. One task folds the log, and each actor has a task that steps it."""
 
-import os
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
@@ -15,6 +14,7 @@ from matchlog.errors import MatchlogError
 from matchlog.events.batch import Batch, Draft, Entry, draft
 from matchlog.events.fold import Fact, apply
 from matchlog.events.model import FOREVER
+from matchlog.events.revealing import revealed
 from matchlog.events.state import PoolState
 from matchlog.events.vocabulary import Event
 from matchlog.runtime.actors.daemons.leases import Identity, Tenure
@@ -72,6 +72,7 @@ class _Parcel(Struct):
 class Node:
     def __init__(self, link: Link, state: PoolState, identity: Identity) -> None:
         self.link = link
+        #: Its jobs have the private parts that this login may read, so it is never for a policy or a snapshot.
         self.state = state
         self.identity = identity
         #: Each is called with every fact, refused ones included, as the state reaches it.
@@ -85,7 +86,7 @@ class Node:
         self._unfolded = Alarm()
         self._outbox: list[_Parcel] = []
         self._posted = Alarm()
-        #: The entries that were folded last, for a reader in this process that is not far behind.
+        #: The public entries that were folded last, for a reader in this process that is not far behind.
         self.recent: deque[Entry] = deque(maxlen=_RECENT_EVENTS)
 
     async def append(self, events: Sequence[Event], writer: str) -> Batch:
@@ -94,7 +95,8 @@ class Node:
 
     async def append_all(self, sayings: Iterable[Saying]) -> list[Batch]:
         """The same for several batches, which land in this order."""
-        parcel = _Parcel([draft(events, os.urandom(16).hex(), writer) for events, writer in sayings])
+        log, jobs = self.link.log, self.state.jobs
+        parcel = _Parcel([draft(said, log.new_batch_id(), writer, jobs, log.random_bytes) for said, writer in sayings])
         self._outbox.append(parcel)
         self._posted.ring()
         await self.until(lambda: parcel.batches and self.state.position >= parcel.batches[-1].head.position)
@@ -128,6 +130,8 @@ class Node:
                 continue
             for index in count(1):
                 self.recent.append(entry := entries.popleft())
+                if entry.private is not None:
+                    entry = revealed(entry, self._tail.parts.pop(entry.position, None))
                 self._spread(apply(self.state, entry))
                 if not entries:
                     break

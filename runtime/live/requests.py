@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import TypedDict, Unpack
 
 from matchlog.errors import MatchlogError
+from matchlog.events.identity import check_group_is_known, check_identity
 from matchlog.events.logs import Log
 from matchlog.events.model import MAX_GANG_MEMBERS, Call, Command, Member, tally
+from matchlog.events.rules import Refused
+from matchlog.events.state import PoolState
 from matchlog.events.vocabulary import JobSubmitted
 from matchlog.runtime.executors.accounts import own_account
-from matchlog.runtime.executors.filling import attributes_to_fill
 from matchlog.runtime.live.amounts import (
     MAX_AMOUNT,
     Duration,
@@ -22,7 +24,7 @@ from matchlog.runtime.live.amounts import (
     milliseconds,
     whole,
 )
-from matchlog.runtime.secrets import refuse_secrets, shareable
+from matchlog.runtime.secrets import check_public, shareable
 from matchlog.textfile import FilePath
 from matchlog.words import suggestion
 
@@ -67,7 +69,7 @@ class CommandOptions(JobOptions, total=False):
     #: By default, the submitter's. The files are relative to it.
     cwd: FilePath | None
     env: Mapping[str, str]
-    #: Start from the submitter's environment, less anything that looks secret.
+    #: Start from the submitter's environment, less the log's own password.
     getenv: bool
     stdin: FilePath | None
     stdout: FilePath | None
@@ -81,13 +83,23 @@ def user_of(log: Log) -> tuple[str, str]:
     return writer, writer.partition(":")[2] if writer.startswith("user:") else account
 
 
+def check_requests(state: PoolState, writer: str, requests: Sequence[JobSubmitted]) -> None:
+    """Refuse a whole submission before it is appended, where the fold would refuse only some of its jobs."""
+    check_public(request.attrs for request in requests)
+    try:
+        for request in requests:
+            check_identity(state, writer, request)
+            check_group_is_known(state, request.group)  # Even for an admin, a misspelt group would escape its quota.
+    except Refused as refusal:
+        raise MatchlogError(str(refusal)) from None
+
+
 def command_request(argv: Argv, user: str, **options: Unpack[CommandOptions]) -> JobSubmitted:
     _check_names(options, CommandOptions)
     if isinstance(argv, str | bytes | os.PathLike) or not argv:
         raise MatchlogError(f'a command is a list of words, such as ["sleep", "1"], not {type(argv).__name__} {argv!r}')
     env = {name: _text(value) for name, value in options.get("env", {}).items()}
     words = tuple(map(_text, argv))
-    refuse_secrets(env, words)
     stdin, stdout, stderr = (_text(options.get(name) or "") for name in ("stdin", "stdout", "stderr"))
     command = Command(
         words,
@@ -106,7 +118,6 @@ def call_request(name: str, arguments: Sequence[object], user: str, **options: U
         text = json.dumps(arguments, allow_nan=False)
     except (TypeError, ValueError) as error:
         raise MatchlogError(f"the arguments of {name} go into the log, so they must be JSON: {error}") from None
-    refuse_secrets({}, [text])
     return _request(Call(name, text), user, options, {resource_for(name): 1})
 
 
@@ -136,9 +147,6 @@ def _request(task: Command | Call, user: str, options: JobOptions, extra: dict[s
     named = {"requirements": options.get("requirements"), "rank": options.get("rank")}
     built_in = [*_BUILT_IN, *(f"request{name}" for name in totals)]
     attrs = attributes(options.get("attrs", {}), built_in) | expressions(named) | _affinity(options)
-    if isinstance(task, Command):
-        attrs |= attributes_to_fill(task)
-    refuse_secrets({}, attrs.values())
     return JobSubmitted(
         owner=options.get("owner") or user,
         cpus=sum(member.cpus for member in members),

@@ -17,13 +17,12 @@ from matchlog.errors import InputError, MatchlogError
 from matchlog.events.model import FOREVER, MAX_GANG_MEMBERS, Command
 from matchlog.events.vocabulary import JobSubmitted
 from matchlog.policies.ads import gang_of, request_from_ad
-from matchlog.runtime.executors.filling import attributes_to_fill
 from matchlog.runtime.live.amounts import MAX_AMOUNT, milliseconds
 from matchlog.runtime.live.offers import platform_knobs
 from matchlog.runtime.live.requests import checked
 from matchlog.runtime.live.submit_commands import RULES, Rule, rule_for
 from matchlog.runtime.live.submit_task import error_at, task_of
-from matchlog.runtime.secrets import refuse_secrets, shareable
+from matchlog.runtime.secrets import shareable
 from matchlog.textfile import FilePath
 
 _TIME_LIMITS = ("allowedexecuteduration", "allowedjobduration")
@@ -151,14 +150,12 @@ def _request(job: Draft, is_gang: bool) -> JobSubmitted:
     ad = job.ad()
     try:
         command, request = checked(task_of(job)), request_from_ad(ad)
-        refuse_secrets(command.env, [*command.argv, *request.attrs.values()])
         limits = [milliseconds(name, str(ad[name])) for name in _TIME_LIMITS if name in ad]
     except ParseError:
         raise
     except MatchlogError as error:
         raise ParseError(str(error)) from None
-    attrs = request.attrs | attributes_to_fill(command)
-    return replace(request, attrs=attrs, task=command, time_limit_ms=min(limits, default=FOREVER))
+    return replace(request, task=command, time_limit_ms=min(limits, default=FOREVER))
 
 
 def _check_amount(job: Draft, name: str, text: str, is_gang: bool) -> None:

@@ -4,8 +4,9 @@ import threading
 from collections import deque
 from collections.abc import Sequence
 
-from matchlog.events.batch import Batch, Draft, Entry, unpack
+from matchlog.events.batch import Batch, Draft, Entry, decode_private, unpack
 from matchlog.events.logs import Log
+from matchlog.events.private import PrivatePart
 
 _WAIT_SECONDS = 0.5
 _PAGE_EVENTS = 5_000
@@ -17,6 +18,8 @@ class Tail:
     def __init__(self, log: Log, position: int) -> None:
         #: What has been read and not yet folded, in order. Threads add on the right, and one task takes from the left.
         self.entries: deque[Entry] = deque()
+        #: The private parts of those entries by position, as far as this login may read them.
+        self.parts: dict[int, PrivatePart] = {}
         self._log = log
         self._position = position
         self._lock = threading.Lock()
@@ -25,9 +28,10 @@ class Tail:
         with self._lock:
             batches = self._log.commit_all(drafts)
             entries: list[Entry] = []
-            for batch in batches:
+            for new, batch in zip(drafts, batches, strict=True):
                 # Else another's came first, and `fetch` will read both.
                 if batch.position == self._position + len(entries) + 1:
+                    self.parts |= {batch.position + row.index: decode_private(row.data) for row in new.private}
                     entries += unpack(batch)
             self._take(entries)
         return batches
@@ -37,7 +41,10 @@ class Tail:
         while self._log.wait(after := self._position, _WAIT_SECONDS):
             with self._lock:
                 if self._position == after:
-                    self._take(read_page(self._log, after))
+                    page = read_page(self._log, after)
+                    parts = self._log.private_parts(entry.private for entry in page)
+                    self.parts |= {ref.position: part for ref, part in parts.items()}
+                    self._take(page)
                     return True
         return False
 

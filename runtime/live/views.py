@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from matchlog.events.model import FOREVER, RUNNING, STOPPING, Call, Job, Machine
+from matchlog.events.private import is_whole
 from matchlog.events.rules.leases import NEGOTIATOR
 from matchlog.events.state import PoolState
 from matchlog.runtime.live import presence
@@ -34,6 +35,7 @@ class JobView(Struct, frozen=True):
     attempts: int
     #: Why it was last held, refused, stopped or put back.
     reason: str
+    #: "(private)" for another user's job.
     command: str
 
 
@@ -103,9 +105,11 @@ def _job(state: PoolState, job: Job) -> JobView:
 
 
 def _command(job: Job) -> str:
+    if job.task is None:
+        return ""
     if isinstance(job.task, Call):
-        return f"{job.task.name}({job.task.arguments_json[1:-1]})"
-    return shlex.join(job.task.argv) if job.task else ""
+        return f"{job.task.name}({job.task.arguments_json[1:-1] if is_whole(job.task) else '...'})"
+    return shlex.join(job.task.argv) if is_whole(job.task) else "(private)"
 
 
 def pool(state: PoolState) -> PoolView:

@@ -2,14 +2,20 @@
 
 import time
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
 
 from matchlog.errors import MatchlogError
 from matchlog.events.fold import Fact
 from matchlog.events.logs import Log
+from matchlog.events.model import Job
+from matchlog.events.restoring import new_facts
+from matchlog.events.revealing import revealed_jobs
 from matchlog.events.snapshot import read_snapshots
 from matchlog.events.state import PoolState
 from matchlog.runtime.live.outcomes import Outcome, has_ended
-from matchlog.runtime.live.restoring import new_facts
 from matchlog.runtime.live.selection import cluster_of, names_of, selected
 from matchlog.words import listed
 
@@ -31,12 +37,13 @@ class StillRunning(MatchlogError):
 class Vigil:
     """Collects the outcomes of the jobs that some ids or cluster numbers name."""
 
-    def __init__(self, log: Log, selectors: Sequence[str], patiently: Callable[[Callable[[], object]], object]) -> None:
+    def __init__(self, log: Log, selectors: Sequence[str], patiently: Callable[[Callable[[], Any]], Any]) -> None:
         self._log = log
         self._selectors = set(selectors)
         self._patiently = patiently
         self._state = self._state_before_any_ended()
-        self._outcomes: dict[int, Outcome] = {}
+        #: By position: the last record of each job that has ended, and when.
+        self._ended: dict[int, tuple[Job, int]] = {}
         self._found: set[str] = set()
 
     def _state_before_any_ended(self) -> PoolState:
@@ -53,10 +60,10 @@ class Vigil:
         if unknown := self._selectors.difference(self._found, *map(names_of, waiting)):
             raise MatchlogError(f"the log has no job {listed(sorted(unknown))}")
         while waiting:
-            if waiting[-1].position in self._outcomes:
+            if waiting[-1].position in self._ended:
                 waiting.pop()
             elif (left := deadline - time.monotonic()) <= 0:
-                raise StillRunning([job.id for job in waiting if job.position not in self._outcomes], self._sorted())
+                raise StillRunning([job.id for job in waiting if job.position not in self._ended], self._sorted())
             else:
                 self._read_next(left)
                 time.sleep(
@@ -69,7 +76,7 @@ class Vigil:
 
     def _is_user_log_due(self) -> bool:
         """Whether a startd is about to write the end of one of the jobs, which the caller may go on to read."""
-        ids = {outcome.job for outcome in self._outcomes.values()}
+        ids = {job.id for job, _ in self._ended.values()}
         files = (entries for files in self._state.user_logs.unwritten.values() for entries in files.values())
         return bool(self._state.machines) and any(entry.job in ids for entries in files for entry in entries)
 
@@ -85,7 +92,9 @@ class Vigil:
             for job in filter(has_ended, fact.jobs):
                 if names := names_of(job) & self._selectors:
                     self._found |= names
-                    self._outcomes[job.position] = Outcome.of(job, fact.time_ms)
+                    self._ended[job.position] = job, fact.time_ms
 
     def _sorted(self) -> list[Outcome]:
-        return [self._outcomes[position] for position in sorted(self._outcomes)]
+        jobs = [replace(job, private_request=None) for _, (job, _) in sorted(self._ended.items())]  # Only reasons.
+        whole = self._patiently(partial(revealed_jobs, self._log, jobs))
+        return [Outcome.of(job, self._ended[job.position][1]) for job in whole]

@@ -15,6 +15,7 @@ from matchlog.events import ClockTicked, JobHeld, JobRemoved
 from matchlog.events.batch import MAX_BATCH_EVENTS, Draft, Head, chain, draft, virtual_draft
 from matchlog.events.logs import LogError, LogRewound, MemoryLog, open_log
 from matchlog.events.logs.base import MAX_LABEL_BYTES, SNAPSHOTS_KEPT
+from matchlog.events.revealing import revealed_entries
 from matchlog.events.vocabulary import Undecodable
 from support.postgres import server
 
@@ -60,7 +61,7 @@ def test_events_come_back_with_their_stamps(log):
     second = log.append(held("c"))
     assert list(log.batches()) == [first, second]
     assert log.head() == second.head
-    assert [(e.position, e.batch_position, e.writer, e.time_ms, e.event) for e in log.entries()] == [
+    assert [(e.position, e.batch_position, e.writer, e.time_ms, e.event) for e in revealed_entries(log)] == [
         (1, 1, "startd:nœud", first.time_ms, events[0]),
         (2, 1, "startd:nœud", first.time_ms, events[1]),
         (3, 3, "admin", second.time_ms, JobHeld("c")),

@@ -45,7 +45,7 @@ def eventually(look):
 
 def append_by_hand(connection, job):
     body = draft([JobHeld(job)], job, "admin").body
-    connection.execute("SELECT matchlog.append(%s, 'admin', 1, %s, NULL)", (job, body))
+    connection.execute("SELECT matchlog.append(%s, 'admin', 1, %s, NULL, NULL)", (job, body))
 
 
 @pytest.mark.parametrize(("ending", "expected"), [("commit", ["slow", "quick"]), ("rollback", ["quick"])])
@@ -212,7 +212,7 @@ def test_a_database_without_a_log_of_this_format_is_refused():
     sql(database.url, "CREATE SCHEMA matchlog CREATE TABLE scores (goals int)")
     with pytest.raises(LogError, match="not a matchlog log"):
         open_log(database.url, create=True)
-    sql(database.url, "CREATE TABLE matchlog.format AS SELECT 2 AS version")
+    sql(database.url, "CREATE TABLE matchlog.format AS SELECT 3 AS version")
     with pytest.raises(LogError, match="needs a newer matchlog"):
         open_log(database.url, create=True)
 

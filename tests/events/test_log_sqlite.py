@@ -87,7 +87,7 @@ NOT_LOGS = {
     "another database": (lambda path: sql(path, "CREATE TABLE batches (x)"), "not a matchlog log"),
     "another database with no tables": (lambda path: sql(path, "PRAGMA user_version = 1"), "not a matchlog log"),
     "truncated": (lambda path: (fill(path), os.truncate(path, 6000)), "truncated"),
-    "newer": (lambda path: (fill(path), sql(path, "PRAGMA user_version = 2")), "version 2, which needs a newer"),
+    "newer": (lambda path: (fill(path), sql(path, "PRAGMA user_version = 3")), "version 3, which needs a newer"),
 }
 
 

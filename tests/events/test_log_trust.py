@@ -62,7 +62,6 @@ def test_the_server_stamps_the_writer(url, role, claimed, stamped):
         ("ann", "startd:ann schedd:s1 negotiator:x replay replay:x ADMIN :"),
         ("n1", "startd:n2 startd:n10 startd:* startd schedd:n1 user:n1 admin"),
         ("rack", "startd:n1 startd:rackx7"),
-        ("guest", "user:guest admin startd:guest"),
     ],
 )
 def test_a_role_cannot_append_as_what_it_was_not_granted(url, role, claims):
@@ -76,11 +75,11 @@ def test_a_role_cannot_append_as_what_it_was_not_granted(url, role, claims):
 
 
 def test_a_user_cannot_act_as_another_or_take_anothers_batch_id(url):
-    with open_log(url("ann")) as ann, open_log(url("bob")) as bob, open_log(url("guest")) as guest:
+    with open_log(url("ann")) as ann, open_log(url("bob")) as bob:
         bob.append([JobSubmitted(id="forged", owner="ann")], writer="user:ann", batch_id="next")
         ann.append([JobSubmitted(id="anns", owner="ann")], batch_id="next")
         bob.append([JobRemoved("anns")])
-        assert [bool(fact.refusal) for fact in facts(guest.entries())][-3:] == [True, False, True]
+        assert [bool(fact.refusal) for fact in facts(bob.entries())][-3:] == [True, False, True]
 
 
 def test_only_an_admin_chooses_a_time(url):
@@ -92,7 +91,7 @@ def test_only_an_admin_chooses_a_time(url):
 
 
 def test_only_the_pools_own_services_save_snapshots(url):
-    for position, role in enumerate(["boss", "central", "s1", "ann", "n1", "guest"]):
+    for position, role in enumerate(["boss", "central", "s1", "ann", "n1"]):
         with open_log(url(role)) as log:
             log.save_snapshot(position, role.encode())
             saved = [data for _, data in log.snapshots()]
@@ -102,7 +101,7 @@ def test_only_the_pools_own_services_save_snapshots(url):
 @pytest.mark.parametrize("role", ["ann", "boss"])
 def test_nobody_but_the_owner_can_write_the_tables(url, role):
     writes = ["INSERT INTO {} DEFAULT VALUES", "DELETE FROM {}", "TRUNCATE {}", "DROP TABLE {}", "LOCK {}"]
-    tables = ["batches", "head", "snapshots", "grants", "format"]
+    tables = ["batches", "head", "snapshots", "grants", "format", "private", "originals"]
     statements = [write.format(f"matchlog.{table}") for write in writes for table in tables]
     statements += ["UPDATE matchlog.head SET time_ms = 0", "CREATE TABLE matchlog.mine ()", "SET ROLE pool_owner"]
     with psycopg.connect(url(role), autocommit=True) as connection:
@@ -115,7 +114,9 @@ def test_the_server_checks_limits_for_itself(url):
     with psycopg.connect(url("ann"), autocommit=True) as connection:
         for batch_id, count, body in (("a", 0, b"x"), ("a", 2, b"x"), ("a", None, b"x"), ("a" * 513, 1, b"x")):
             with pytest.raises(psycopg.errors.InvalidParameterValue):
-                connection.execute("SELECT matchlog.append(%s, 'user:ann', %s, %s, NULL)", (batch_id, count, body))
+                connection.execute(
+                    "SELECT matchlog.append(%s, 'user:ann', %s, %s, NULL, NULL)", (batch_id, count, body)
+                )
 
 
 def test_setting_up_a_group_from_the_command_line():

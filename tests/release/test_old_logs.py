@@ -10,7 +10,9 @@ from release.samples import FOLDER, POLICY, contents
 
 from matchlog import connect
 from matchlog.events import Event, Undecodable, open_log
-from matchlog.events.batch import Draft, unpack
+from matchlog.events.batch import Draft
+from matchlog.events.private import placeholder
+from matchlog.events.revealing import revealed_entries
 from matchlog.replay import read_events, verify, why
 from support import postgres
 
@@ -35,11 +37,13 @@ def test_it_folds_to_the_same_state(name, tmp_path):
 @pytest.mark.parametrize("name", SAMPLES)
 def test_no_stored_field_is_lost_in_decoding(name, tmp_path):
     with open_log(copy_of(name, tmp_path)) as log:
-        for batch in log.batches():
-            stored, _ = msgspec.msgpack.decode(batch.body)
-            for fields, entry in zip(stored, unpack(batch), strict=True):
-                if fields["type"] != "no.such.event":
-                    assert msgspec.msgpack.decode(msgspec.msgpack.encode(entry.event)) == fields
+        stored = [fields for batch in log.batches() for fields in msgspec.msgpack.decode(batch.body)[-2]]
+        entries = revealed_entries(log) if log.format_version() == 1 else log.entries()
+        for fields, entry in zip(stored, entries, strict=True):
+            if fields.get("reason") == "private":
+                fields["reason"] = placeholder(entry.position)
+            if fields["type"] != "no.such.event":
+                assert msgspec.msgpack.decode(msgspec.msgpack.encode(entry.event)) == fields
 
 
 @pytest.mark.parametrize("snapshots", [False, True])

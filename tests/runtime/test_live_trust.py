@@ -12,6 +12,7 @@ from matchlog import MatchlogError
 from matchlog.runtime.executors import accounts
 from matchlog.runtime.live.requests import command_request
 from matchlog.runtime.live.submit_files import read_requests
+from matchlog.runtime.secrets import check_public
 from support import postgres
 from support.commands import matchlog as command
 from support.live import daemon, lines, local_pool, run
@@ -90,29 +91,22 @@ def test_on_a_shared_log_an_ordinary_startd_takes_only_its_own_users_jobs(monkey
         accounts.Accounts("root", is_private=False)
 
 
-@pytest.mark.parametrize(
-    ("words", "options"),
-    [
-        (["psql", "postgresql://ann:hunter22@db/pool"], {}),
-        (["psql", "host=db Password=hunter22"], {}),
-        (["true"], {"env": {"PGPASSWORD": "hunter22"}}),
-        (["true"], {"env": {"DB": "postgresql://ann:hunter22@db/pool"}}),
-        (["true"], {"attrs": {"Db": '"postgresql://ann:hunter22@db/pool"'}}),
-    ],
-)
-def test_a_job_that_would_put_a_password_in_the_log_is_refused(words, options):
-    with pytest.raises(MatchlogError, match="every login can read the log") as caught:
-        command_request(words, "ann", **options)
+def test_a_password_may_go_in_a_jobs_command_but_not_in_its_public_attributes():
+    url = "postgresql://ann:hunter22@db/pool"
+    task = command_request(["psql", url], "ann", env={"PGPASSWORD": "hunter22"}).task
+    assert (task.argv, task.env) == (("psql", url), {"PGPASSWORD": "hunter22"})
+    with pytest.raises(MatchlogError, match="other users can read them") as caught:
+        check_public([command_request(["true"], "ann", attrs={"Db": f'"{url}"'}).attrs])
     assert "hunter22" not in str(caught.value)
 
 
-def test_getenv_leaves_out_what_looks_secret(monkeypatch):
-    secrets = {"PGPASSWORD": "hunter22", "COPY": "hunter22", "API_TOKEN": "hunter23", "MATCHLOG_LOG": "hunter24"}
-    for name, value in (secrets | {"COLOUR": "blue"}).items():
+def test_getenv_passes_everything_but_the_logs_own_password(monkeypatch):
+    passed = {"API_TOKEN": "token", "DB_PASSWORD": "other", "DB": "mysql://ann:other@db"}
+    for name, value in (passed | {"PGPASSWORD": "hunter22", "MATCHLOG_LOG": "postgresql://ann:hunter22@db/"}).items():
         monkeypatch.setenv(name, value)
     Path("job.sub").write_text("executable = /bin/true\ngetenv = true\nqueue\n")
     for request in (command_request(["true"], "ann", getenv=True), *read_requests("job.sub", "ann")):
-        assert request.task.env["COLOUR"] == "blue" and "hunter2" not in repr(request)
+        assert request.task.env.items() >= passed.items() and "hunter22" not in repr(request)
 
 
 async def _add_machine(log):

@@ -12,6 +12,7 @@ import trio
 from matchlog import open_pool
 from matchlog.events.fold import facts
 from matchlog.events.logs import using
+from matchlog.events.revealing import revealed_entries
 from matchlog.runtime.executors.accounts import own_account
 from support.commands import MATCHLOG
 
@@ -71,7 +72,7 @@ def parent_of(pid):
 
 def history(log):
     with using(log) as opened:
-        return list(facts(opened.entries()))
+        return list(facts(revealed_entries(opened)))
 
 
 @contextmanager

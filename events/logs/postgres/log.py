@@ -1,57 +1,66 @@
-"""The client's half of the PostgreSQL log. schema.sql is the server's half, and makes every decision."""
+"""The client's half of the PostgreSQL log. access.sql is the server's half, and makes every decision."""
 
 import threading
 from collections.abc import Iterator, Sequence
-from importlib.resources import files
+from itertools import accumulate
 from typing import Any, Self
 
 import psycopg
 from msgspec import Struct
 from msgspec.structs import replace
-from psycopg import sql
 
 from matchlog.events.authority import ADMIN, RIGHTS
-from matchlog.events.batch import FORMAT_VERSION, MAX_BATCH_BYTES, MAX_BATCH_EVENTS, Batch, Draft, Head
-from matchlog.events.logs.base import (
-    MAX_LABEL_BYTES,
-    SNAPSHOTS_KEPT,
-    Log,
-    LogDamaged,
-    LogError,
-    LogRewound,
-    check_limits,
-)
+from matchlog.events.batch import FORMAT_VERSION, Batch, Draft, Head
+from matchlog.events.identity import check_group_is_known
+from matchlog.events.logs.base import Log, LogDamaged, LogError, LogRewound, check_limits
 from matchlog.events.logs.bell import Bell
+from matchlog.events.logs.postgres import schema
 from matchlog.events.logs.postgres.address import Address
 from matchlog.events.logs.postgres.connection import Connection, connect, translate
 from matchlog.events.logs.postgres.listener import Listener
 from matchlog.events.logs.postgres.lookout import Lookout
+from matchlog.events.logs.upgrade import check_version
+from matchlog.events.model import PrivateRef
+from matchlog.events.restoring import current_state
+from matchlog.events.rules import Refused
+from matchlog.events.vocabulary import GroupGranted
 
+_GROUP = "group"
 _PAGE_BATCHES = 1000
 _PAGE_BYTES = 2**20
 #: How long `wait` and `close` give a server that is silent, or a connection that is busy, before they return anyway.
 _LOOK_SECONDS = 2.0
-_SETUP_LOCK = int.from_bytes(b"matchlog")
 
 _PAGE = f"""
-    SELECT position, count, time_ms, id, writer, body, hash FROM (
-        SELECT *, sum(length(body)) OVER (ORDER BY position) - length(body) AS bytes_before FROM matchlog.batches
+    SELECT position, count, time_ms, coalesce(id, ''), writer, body, hash, id IS NULL FROM (
+        SELECT *, sum(length(body)) OVER (ORDER BY position) - length(body) AS bytes_before FROM {{}} AS batches
         WHERE position >= greatest(%s, (SELECT max(position) FROM matchlog.batches WHERE position <= %s))
         ORDER BY position LIMIT {_PAGE_BATCHES}
     ) AS page WHERE bytes_before < {_PAGE_BYTES} ORDER BY position
 """
+#: A login that can see the original of a batch gets that, and not its copy.
+_WITH_ORIGINALS = """(
+    SELECT position, count, time_ms, writer, hash,
+        coalesce(original.id, stored.id) AS id, coalesce(original.body, stored.body) AS body
+    FROM matchlog.batches AS stored LEFT JOIN LATERAL (
+        SELECT id, body FROM matchlog.originals WHERE position = stored.position AND stored.id IS NULL LIMIT 1
+    ) AS original ON true
+)"""
+_PAGES = {1: _PAGE.format("matchlog.batches"), 2: _PAGE.format(_WITH_ORIGINALS)}
+#: There is no join, since its plan could change the order of the appends. Each takes its own slice of the parts.
 _APPEND = """
-    SELECT batch.* FROM unnest(%s::text[], %s::text[], %s::bigint[], %b::bytea[], %s::bigint[])
-        WITH ORDINALITY AS new (id, writer, count, body, time_ms, place),
-        matchlog.append(new.id, new.writer, new.count, new.body, new.time_ms) AS batch
+    SELECT batch.* FROM unnest(%s::text[], %s::text[], %s::bigint[], %b::bytea[], %s::bigint[], %s::int[], %s::int[])
+        WITH ORDINALITY AS new (id, writer, count, body, time_ms, parts_before, parts_through, place),
+        matchlog.append(new.id, new.writer, new.count, new.body, new.time_ms, (ARRAY(
+            SELECT part::matchlog.private FROM unnest(%s::bigint[], %s::text[], %b::bytea[]) AS part
+        ))[parts_before + 1 : parts_through]) AS batch
     ORDER BY place
 """
 _HASH_AT = "SELECT hash FROM matchlog.batches WHERE position <= %s ORDER BY position DESC LIMIT 1"
-_TABLES = "SELECT tablename FROM pg_tables WHERE schemaname = 'matchlog'"
 
 
 class Grant(Struct, frozen=True):
-    """Members of `role` may append as this `kind` of writer, under this `name`."""
+    """Members of `role` may append as this `kind` of writer, under this `name`. Or a login may name this group."""
 
     role: str
     kind: str
@@ -70,49 +79,49 @@ class PostgresLog(Log):
         self._watch_lock = threading.Lock()
         self._watchers: tuple[Lookout, Listener] | None = None
         self._is_closed = False
+        self._version = 0
         #: The furthest that this process has seen. A server that has lost it is not to be used.
         self._seen = Head()
 
     @classmethod
     def open(cls, url: str, *, create: bool = False) -> Self:
-        """Open a log. With `create`, start one if the database has none, with this login as its owner."""
+        """Open a log. With `create`, start one if the database has none, or upgrade one that this login owns."""
         log = cls(Address.parse(url))
         try:
-            if create and not log._query("open", _TABLES):
-                log._create()
+            if create and not log._query("open", schema.TABLES):
+                log._set_up("start a log in")
             log._check_format()
+            if create and log.format_version() < FORMAT_VERSION and log._query("open", schema.OWNER)[0][1]:
+                log._set_up("upgrade")
         except BaseException:
             log.close()
             raise
         return log
 
-    def _create(self) -> None:
-        schema = sql.SQL(files(__package__).joinpath("schema.sql").read_text()).format(
-            format_version=FORMAT_VERSION,
-            first_hash=Head().hash,
-            max_events=MAX_BATCH_EVENTS,
-            max_bytes=MAX_BATCH_BYTES,
-            max_label=MAX_LABEL_BYTES,
-            snapshots_kept=SNAPSHOTS_KEPT,
-        )
-        connection = self._connected()
+    def _set_up(self, action: str) -> None:
         try:
-            with connection.transaction():
-                connection.execute("SELECT pg_advisory_xact_lock(%s)", [_SETUP_LOCK])  # First opens can race.
-                if not connection.execute(_TABLES).fetchall():
-                    connection.execute(schema)
+            schema.set_up(self._connected())
         except psycopg.Error as error:
-            raise translate(error, "start a log in", self._address) from None
+            raise translate(error, action, self._address) from None
 
     def _check_format(self) -> None:
-        tables = {name for (name,) in self._query("open", _TABLES)}
+        tables = {name for (name,) in self._query("open", schema.TABLES)}
         if not tables:
             raise LogError(f'{self.name}: there is no log in this database; "matchlog postgres init" starts one')
         if "format" not in tables:
             raise LogError(f"{self.name}: this is not a matchlog log")
-        [(version,)] = self._query("open", "SELECT max(version) FROM matchlog.format")
-        if version != FORMAT_VERSION:
-            raise LogError(f"{self.name} has format version {version}, which needs a newer matchlog")
+        check_version(self.name, self.format_version())
+
+    def format_version(self) -> int:
+        if self._version != FORMAT_VERSION:  # Its owner may upgrade it at any time.
+            self._version = self._query("open", schema.VERSION)[0][0] or 0
+        return self._version
+
+    def check_upgraded(self) -> None:
+        """Raise `LogError` if the log has an older format, which can be read but not written."""
+        if (version := self.format_version()) < FORMAT_VERSION:
+            advice = 'its owner must upgrade it with "matchlog postgres init"'
+            raise LogError(f"{self.name} has format version {version}, and can only be read: {advice}")
 
     def commit(self, new: Draft) -> Batch:
         return self.commit_all([new])[0]
@@ -120,9 +129,12 @@ class PostgresLog(Log):
     def commit_all(self, drafts: Sequence[Draft]) -> list[Batch]:
         for new in drafts:
             check_limits(new)
-        columns = zip(*((new.id, new.writer, new.count, new.body, new.time_ms) for new in drafts), strict=True)
+        self.check_upgraded()
+        columns = [[getattr(new, name) for new in drafts] for name in ("id", "writer", "count", "body", "time_ms")]
+        ends = list(accumulate((len(new.private) for new in drafts), initial=0))
+        parts = [[getattr(row, name) for new in drafts for row in new.private] for name in ("index", "owner", "data")]
         with self._lock:
-            batches = [Batch(*row) for row in self._query("write", _APPEND, *map(list, columns))]
+            batches = [Batch(*row) for row in self._query("write", _APPEND, *columns, ends[:-1], ends[1:], *parts)]
             for batch in batches:
                 self._note(batch.head)
         self._bell.ring()
@@ -145,7 +157,7 @@ class PostgresLog(Log):
         position = 1
         while True:
             with self._lock:
-                page = [Batch(*row) for row in self._query("read", _PAGE, position, after)]
+                page = [Batch(*row) for row in self._query("read", _PAGES[self.format_version()], position, after)]
                 if page:
                     self._note(page[-1].head)
             yield from page
@@ -165,8 +177,20 @@ class PostgresLog(Log):
                 self._watchers = Lookout(self.head), Listener(self._address, self._bell)
             return self._watchers[0]
 
+    def sees_all_private(self) -> bool:
+        if self.format_version() == 1:
+            return True
+        return bool(self._query("read", "SELECT matchlog.caller_is('admin', 'startd')")[0][0])
+
+    def _stored_private(self, refs: Sequence[PrivateRef]) -> dict[int, bytes]:
+        if self.format_version() == 1:
+            return {}
+        select = "SELECT position, data FROM matchlog.private WHERE position = ANY (%s::bigint[])"
+        return dict(self._query("read", select, [ref.position for ref in refs]))
+
     def save_snapshot(self, position: int, data: bytes) -> None:
-        self._query("write", "SELECT matchlog.save_snapshot(%s, %b)", position, data)
+        if self.format_version() == FORMAT_VERSION:
+            self._query("write", "SELECT matchlog.keep_snapshot(%s, %b)", position, data)
 
     def snapshots(self) -> Iterator[tuple[int, bytes]]:
         # One at a time, because they are large and the newest usually serves.
@@ -175,8 +199,10 @@ class PostgresLog(Log):
 
     def grant(self, role: str, kind: str, name: str | None = None) -> Grant:
         """Let a role's members append as a kind of writer. An actor's `name` defaults to the role's own."""
+        if kind == _GROUP:
+            return self._grant_group(role, name)
         if kind not in (*RIGHTS, ADMIN):
-            raise LogError(f"{kind!r} is not a kind of writer: choose from {', '.join(RIGHTS)} and {ADMIN}")
+            raise LogError(f"{kind!r} is not a kind of writer: choose from {', '.join(RIGHTS)}, {ADMIN} and {_GROUP}")
         if kind in ("user", ADMIN) and name:
             raise LogError("only an actor's grant takes a name: people go by their logins")
         name = "" if kind in ("user", ADMIN) else name or role
@@ -184,14 +210,40 @@ class PostgresLog(Log):
         self._query("change the grants of", insert, role, kind, name)
         return Grant(role, kind, name)
 
-    def revoke(self, role: str) -> list[Grant]:
-        """Take away all of a role's grants, from its next append on, and return them."""
+    def _grant_group(self, user: str, group: str | None) -> Grant:
+        """The fold checks a job's group, so these grants are events."""
+        if not group:
+            raise LogError("a group's grant needs the group's name: give it with --name")
+        if not self._query("read", "SELECT FROM pg_roles WHERE rolname = %s AND rolcanlogin", user):
+            raise LogError(f"there is no login {user}: an accounting group is granted to each login by name")
+        try:
+            check_group_is_known(current_state(self), group)
+        except Refused as refusal:
+            raise LogError(str(refusal)) from None
+        self._append_as_admin([GroupGranted(user, group)])
+        return Grant(user, _GROUP, group)
+
+    def revoke(self, role: str, group: str | None = None) -> list[Grant]:
+        """Take away all of a role's grants, or one accounting group, from its next call on. Returns what it had."""
+        groups = [each for each in self._group_grants() if each.role == role and group in (None, each.name)]
         delete = "DELETE FROM matchlog.grants WHERE pg_get_userbyid(role) = %s RETURNING kind, name"
-        return [Grant(role, *row) for row in self._query("change the grants of", delete, role)]
+        rows = [] if group else self._query("change the grants of", delete, role)
+        if groups:
+            self._append_as_admin([GroupGranted(role, each.name, granted=False) for each in groups])
+        return [*(Grant(role, *row) for row in rows), *groups]
 
     def grants(self) -> list[Grant]:
         select = "SELECT rolname, kind, name FROM matchlog.grants JOIN pg_roles ON oid = role ORDER BY 1, 2, 3"
-        return [Grant(*row) for row in self._query("read", select)]
+        return [*(Grant(*row) for row in self._query("read", select)), *self._group_grants()]
+
+    def _group_grants(self) -> list[Grant]:
+        groups = current_state(self).groups
+        return [Grant(user, _GROUP, group) for user in sorted(groups) for group in groups[user]]
+
+    def _append_as_admin(self, events: Sequence[GroupGranted]) -> None:
+        if self.writer(ADMIN, "") != ADMIN:
+            raise LogError(f"cannot change the grants of {self.name}: only an admin may")
+        self.append(events)
 
     def close(self) -> None:
         with self._watch_lock:

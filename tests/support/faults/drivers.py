@@ -4,6 +4,7 @@ from functools import partial
 
 from matchlog.events.fold import apply
 from matchlog.events.model import FOREVER
+from matchlog.events.revealing import reveal_state
 from matchlog.events.rules.leases import NEGOTIATOR
 from matchlog.events.snapshot import read_snapshots
 from matchlog.events.state import PoolState
@@ -37,8 +38,11 @@ class Driver:
         self.catch_up()
 
     def catch_up(self, end=None):
-        for entry in self._store.entries[self.state.position : end]:
+        for entry in self._entries()[self.state.position : end]:
             self._apply(entry)
+
+    def _entries(self):
+        return self._store.entries
 
     def _restore(self, snapshot):
         self.state = PoolState() if snapshot is None else snapshot.restore()
@@ -149,6 +153,13 @@ class StartdDriver(Driver):
         self.executor = Executor(process, machine, self._on_ending)
         self.actor = Startd(self.state, machine.offer, process.identity, machine.devices, machine.objection)
         self.tenure, self.writer = self.actor.tenure, f"startd:{machine.name}"
+
+    def _entries(self):
+        return self._store.whole_entries
+
+    def _restore(self, snapshot):
+        super()._restore(snapshot)
+        reveal_state(self._store.log, self.state)
 
     def on_commit(self, machines):
         if self.machine.name in machines:

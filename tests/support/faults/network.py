@@ -24,7 +24,7 @@ class Line:
         return max(0, max(self.cut_until_ms, self._store.down_until_ms) - self._world.now_ms)
 
     def append(self, events, writer, on_answer):
-        world, batch = self._world, draft(events, next(self._ids), writer)
+        world, batch = self._world, draft(events, next(self._ids), writer, random_bytes=self._store.log.random_bytes)
         if type(events[0]) is world.slow_kind and world.random.random() < 0.5:
             world.counts["delayed append"] += 1
             world.after(world.random.randrange(LEASE_MS), self._send, batch, on_answer)

@@ -8,6 +8,7 @@ from random import Random
 from matchlog.events import MemoryLog
 from matchlog.events.batch import unpack
 from matchlog.events.fold import apply
+from matchlog.events.revealing import revealed_page
 from matchlog.events.state import PoolState
 from matchlog.runtime.actors.daemons.startd import machines_concerned
 
@@ -69,11 +70,13 @@ class Store:
     """The log, with a fold that never lags, against which everything else is judged."""
 
     def __init__(self, world):
-        self.log = MemoryLog(lambda: world.now_ms + self._clock_offset_ms)
+        self.log = MemoryLog(lambda: world.now_ms + self._clock_offset_ms, Random(0).randbytes)
         self._clock_offset_ms = 1_700_000_000_000
         self.down_until_ms = 0
         self.state = PoolState()
+        #: As a negotiator reads them, and as a startd does.
         self.entries = []
+        self.whole_entries = []
         self.readers = []
         self.watchers = []
         self._counts = world.counts
@@ -88,7 +91,8 @@ class Store:
             machines = set()
             for entry in unpack(batch):
                 self.entries.append(entry)
-                fact = apply(self.state, entry)
+                self.whole_entries += revealed_page(self.log, [entry])
+                fact = apply(self.state, self.whole_entries[-1])
                 self._counts["refused event" if fact.refusal else type(fact.event).__name__] += 1
                 machines |= machines_concerned(fact)
                 for watcher in self.watchers:

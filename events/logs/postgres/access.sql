@@ -1,41 +1,32 @@
--- Only the owner can write these tables. Everyone else goes through the functions, which run with the
--- owner's rights and learn who is calling from session_user. Names in braces are filled in by log.py.
-CREATE SCHEMA matchlog;
-
-CREATE TABLE matchlog.format (version integer NOT NULL);
-INSERT INTO matchlog.format VALUES ({format_version});
-
-CREATE TABLE matchlog.batches (
-    position bigint PRIMARY KEY,
-    count bigint NOT NULL,
-    time_ms bigint NOT NULL,
-    id text NOT NULL,
-    writer text NOT NULL,
-    body bytea NOT NULL,
-    hash bytea NOT NULL,
-    UNIQUE (writer, id)
-);
-
--- One row, which each append locks until it commits. So positions follow commit order and a rollback
--- leaves no gap, neither of which is true of a sequence.
-CREATE TABLE matchlog.head (position bigint NOT NULL, time_ms bigint NOT NULL, hash bytea NOT NULL);
-INSERT INTO matchlog.head VALUES (0, 0, {first_hash});
-
-CREATE TABLE matchlog.snapshots (position bigint PRIMARY KEY, data bytea NOT NULL);
-
--- Members of the role may append as this kind of writer, under this name. A name that ends in * is a prefix.
-CREATE TABLE matchlog.grants (
-    role regrole NOT NULL,
-    kind text NOT NULL,
-    name text NOT NULL,
-    PRIMARY KEY (kind, name, role)
-);
+-- Who may read and write what. This is made afresh after each upgrade. Names in braces are filled in by schema.py.
+--
+-- Only the owner can write the tables. Everyone else goes through the functions, which run with the owner's rights
+-- and learn who is calling from session_user. Policies say which rows they may read.
+DO $$
+DECLARE
+    old regprocedure;
+BEGIN
+    FOR old IN SELECT oid FROM pg_proc WHERE pronamespace = 'matchlog'::regnamespace LOOP
+        EXECUTE format('DROP FUNCTION %s CASCADE', old);  -- The policies go with them.
+    END LOOP;
+END $$;
 
 CREATE FUNCTION matchlog.caller_is(VARIADIC kinds text[]) RETURNS boolean
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN pg_has_role(session_user, current_user, 'MEMBER') OR EXISTS (
         SELECT FROM matchlog.grants WHERE kind = ANY (kinds) AND pg_has_role(session_user, role, 'MEMBER')
+    );
+END $$;
+
+CREATE FUNCTION matchlog.require_grant() RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF matchlog.caller_is('user', 'startd', 'schedd', 'negotiator', 'admin') THEN
+        RETURN true;
+    END IF;
+    RAISE insufficient_privilege USING MESSAGE = format(
+        'the role %s has no grant; the log''s owner can give it one with "matchlog postgres grant"', session_user
     );
 END $$;
 
@@ -64,8 +55,10 @@ BEGIN
 END $$;
 
 -- Returns the stored batch. Its body is left out unless the id was in the log already.
-CREATE FUNCTION matchlog.append(new_id text, claimed text, new_count bigint, new_body bytea, virtual_ms bigint)
-RETURNS matchlog.batches
+-- The position of each private part is its event's index in the batch.
+CREATE FUNCTION matchlog.append(
+    new_id text, claimed text, new_count bigint, new_body bytea, virtual_ms bigint, parts matchlog.private[]
+) RETURNS matchlog.batches
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '10s' AS $$
 DECLARE
     kind text := split_part(claimed, ':', 1);
@@ -74,19 +67,35 @@ DECLARE
     batch matchlog.batches;
     id_bytes bytea := convert_to(new_id, 'UTF8');
     writer_bytes bytea;
+    is_admin boolean := matchlog.caller_is('admin');
+    hashes bytea := '';
+    private_bytes bigint := 0;
+    are_parts_inside boolean := true;
 BEGIN
-    IF NOT matchlog.caller_is('admin') THEN
+    IF NOT is_admin THEN
         stamped := matchlog.writer(kind, substr(claimed, length(kind) + 2));
         IF virtual_ms IS NOT NULL THEN
             RAISE insufficient_privilege USING MESSAGE = 'only an admin may choose the time of a batch';
         END IF;
     END IF;
     writer_bytes := convert_to(stamped, 'UTF8');
+    IF cardinality(parts) > 0 THEN
+        SELECT string_agg(int4send(position::integer) || sha256(data), '' ORDER BY position), sum(length(data)),
+            bool_and(position BETWEEN 0 AND new_count - 1)
+        INTO hashes, private_bytes, are_parts_inside FROM unnest(parts);
+    END IF;
     IF (
-        new_count BETWEEN 1 AND least({max_events}, length(new_body)) AND length(new_body) <= {max_bytes}
+        new_count BETWEEN 1 AND least({max_events}, length(new_body))
+        AND length(new_body) + private_bytes <= {max_bytes} AND are_parts_inside
         AND length(id_bytes) BETWEEN 1 AND {max_label} AND length(writer_bytes) BETWEEN 1 AND {max_label}
     ) IS NOT TRUE THEN
         RAISE invalid_parameter_value USING MESSAGE = 'the batch is outside the limits of the log';
+    END IF;
+    -- The same bytes as _body() in events/batch.py. So no user can append a batch that readers would find damaged,
+    -- or one of format 1, whose events the fold checks less.
+    hashes := '\x93c6'::bytea || int4send(length(hashes)) || hashes;
+    IF NOT is_admin AND (substr(new_body, 1, length(hashes)) = hashes) IS NOT TRUE THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'the batch does not start with the hashes of its private parts';
     END IF;
 
     -- Both last to the end of the transaction. In the function's SET clause they would end before the commit.
@@ -113,15 +122,21 @@ BEGIN
         || int8send(length(id_bytes)) || int8send(length(writer_bytes)) || id_bytes || writer_bytes || new_body
     );
     INSERT INTO matchlog.batches VALUES (batch.*);
+    IF cardinality(parts) > 0 THEN
+        INSERT INTO matchlog.private
+        SELECT batch.position + position, CASE WHEN starts_with(stamped, 'user:') THEN substr(stamped, 6) ELSE owner END, data
+        FROM unnest(parts);
+    END IF;
     UPDATE matchlog.head SET position = tip.position + new_count, time_ms = batch.time_ms, hash = batch.hash;
-    PERFORM pg_notify('matchlog', (tip.position + new_count)::text);
+    PERFORM pg_notify('matchlog', '');  -- Any login can listen.
     batch.body := NULL;
     RETURN batch;
 END $$;
 
 -- Actors believe a snapshot without reading the events behind it. It is only a cache, so one from
 -- a login that is not trusted that far is dropped without complaint.
-CREATE FUNCTION matchlog.save_snapshot(new_position bigint, new_data bytea) RETURNS void
+-- Format 1 called this save_snapshot. Its snapshots hold whole jobs, so a daemon left over from then must not find it.
+CREATE FUNCTION matchlog.keep_snapshot(new_position bigint, new_data bytea) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '10s' AS $$
 BEGIN
     IF matchlog.caller_is('admin', 'negotiator', 'schedd') THEN
@@ -131,6 +146,23 @@ BEGIN
         WHERE position NOT IN (SELECT position FROM matchlog.snapshots ORDER BY position DESC LIMIT {snapshots_kept});
     END IF;
 END $$;
+
+-- A table with no policy shows no row to anyone but the owner. Each subquery is run once for a whole statement.
+DO $$
+DECLARE
+    name text;
+BEGIN
+    FOR name IN SELECT tablename FROM pg_tables WHERE schemaname = 'matchlog' LOOP
+        EXECUTE format('ALTER TABLE matchlog.%I ENABLE ROW LEVEL SECURITY', name);
+    END LOOP;
+    FOREACH name IN ARRAY ARRAY['format', 'head', 'batches', 'snapshots', 'grants'] LOOP
+        EXECUTE format('CREATE POLICY granted ON matchlog.%I FOR SELECT USING ((SELECT matchlog.require_grant()))', name);
+    END LOOP;
+END $$;
+CREATE POLICY entitled ON matchlog.private FOR SELECT USING (
+    (SELECT matchlog.caller_is('admin', 'startd')) OR owner = session_user AND (SELECT matchlog.require_grant())
+);
+CREATE POLICY admins ON matchlog.originals FOR SELECT USING ((SELECT matchlog.caller_is('admin')));
 
 -- The database's default privileges may have handed out more than reading.
 DO $$

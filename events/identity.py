@@ -1,0 +1,59 @@
+"""A user's job is that user's, in a group that they were granted. Its attributes may not say otherwise."""
+
+from matchlog.events.model import JobRequest
+from matchlog.events.rules import Refused
+from matchlog.events.state import PoolState
+from matchlog.events.vocabulary import Event, JobEdited, JobSubmitted
+
+#: It only lowers a job's priority, so it takes no grant.
+NICE_USER = "nice-user"
+_IDENTITY = frozenset({"owner", "osuser", "user", "acctgroupuser", "acctgroup", "accountinggroup"})
+
+
+def check_identity(state: PoolState, writer: str, event: Event) -> None:
+    """Refuse a user's request that names another user, or a group that is not theirs. An admin may name any."""
+    if type(event) is JobSubmitted or type(event) is JobEdited:
+        kind, _, user = writer.partition(":")
+        if kind == "user":
+            request = event.request if type(event) is JobEdited else event
+            assert isinstance(request, JobRequest)
+            _check_group(state, user, request.group)
+            _check_attributes(state, user, request)
+
+
+def check_group_is_known(state: PoolState, group: str) -> None:
+    """Refuse a group that `GROUP_NAMES` leaves out. In a pool without that knob, an admin's word makes a group."""
+    if group in ("", NICE_USER):
+        return
+    names = state.knobs.get("GROUP_NAMES", "").replace(",", " ").split()
+    if names and group.lower() not in map(str.lower, names):
+        raise Refused(f"the pool has no accounting group {group}: GROUP_NAMES has {', '.join(names)}")
+
+
+def _check_group(state: PoolState, user: str, group: str) -> None:
+    if group in ("", NICE_USER):
+        return
+    check_group_is_known(state, group)
+    # The spelling counts, since each would be a new submitter with no usage.
+    if group not in (granted := state.groups.get(user, ())):
+        has = f", only {', '.join(granted)}" if granted else ""
+        advice = f'an admin can allow it with "matchlog postgres grant {user} group --name {group}"'
+        raise Refused(f"{user} has not been granted the group {group}{has}; {advice}")
+
+
+def _check_attributes(state: PoolState, user: str, request: JobRequest) -> None:
+    if (names := "".join(request.attrs)) != names.lower():
+        raise Refused("the names of a job's attributes must be in lower case")
+    if _IDENTITY.isdisjoint(request.attrs):
+        return
+    from matchlog.classad.values import literal  # Work without expressions never loads the language.
+
+    domain, group = state.knobs.get("UID_DOMAIN"), request.group
+    allowed = {
+        "user": f"{user}@{domain}" if domain else user,
+        "acctgroup": group,
+        "accountinggroup": f"{group}.{user}" if group else user,
+    }
+    for name in sorted(_IDENTITY & request.attrs.keys()):
+        if request.attrs[name] != (text := literal(allowed.get(name, user))):
+            raise Refused(f"user:{user} may give {name} only as {text}, not as {request.attrs[name]:.80}")
