@@ -14,10 +14,11 @@ from matchlog.classad.errors import ParseError
 from matchlog.classad.submit.draft import PARALLEL, VANILLA, Draft
 from matchlog.classad.submit.reader import SubmitReader
 from matchlog.errors import InputError, MatchlogError
-from matchlog.events.model import FOREVER, MAX_GANG_MEMBERS, Command
+from matchlog.events.model import MAX_GANG_MEMBERS, Command
 from matchlog.events.vocabulary import JobSubmitted
 from matchlog.policies.ads import gang_of, request_from_ad
-from matchlog.runtime.live.amounts import MAX_AMOUNT, milliseconds
+from matchlog.runtime.live.amounts import MAX_AMOUNT
+from matchlog.runtime.live.job_policy_attributes import AttributeRefused, with_job_policy
 from matchlog.runtime.live.offers import platform_knobs
 from matchlog.runtime.live.requests import checked
 from matchlog.runtime.live.submit_commands import RULES, Rule, rule_for
@@ -25,7 +26,6 @@ from matchlog.runtime.live.submit_task import error_at, task_of
 from matchlog.runtime.secrets import shareable
 from matchlog.textfile import FilePath
 
-_TIME_LIMITS = ("allowedexecuteduration", "allowedjobduration")
 _STANDARD = ("cpus", "memory", "disk", "gpus")
 #: Stands for any machine, to see whether a request that is an expression can give a number.
 _A_MACHINE = {f"{prefix}{name}": "1024" for name in _STANDARD for prefix in ("", "total", "totalslot")}
@@ -147,15 +147,15 @@ def _request(job: Draft, is_gang: bool) -> JobSubmitted:
             raise error_at(job, name, "it is not UTF-8 text")
         if _is_request(name) and not (text.isdecimal() and int(text) <= MAX_AMOUNT):
             _check_amount(job, name, text, is_gang)
-    ad = job.ad()
     try:
-        command, request = checked(task_of(job)), request_from_ad(ad)
-        limits = [milliseconds(name, str(ad[name])) for name in _TIME_LIMITS if name in ad]
+        command = checked(task_of(job))
+        return with_job_policy(replace(request_from_ad(job.ad()), task=command))
+    except AttributeRefused as error:
+        raise error_at(job, error.attribute, f"it {error.cause}") from None
     except ParseError:
         raise
     except MatchlogError as error:
         raise ParseError(str(error)) from None
-    return replace(request, task=command, time_limit_ms=min(limits, default=FOREVER))
 
 
 def _check_amount(job: Draft, name: str, text: str, is_gang: bool) -> None:

@@ -39,6 +39,8 @@ class _Attributes:
     def command(self) -> Command:
         for name in ("Arguments", "Args", "Environment", "Env"):
             self._text(name)
+        for name in ("AllowedExecuteDuration", "AllowedJobDuration"):
+            self._seconds(name)
         transfer = self._transfer()
         folder, program = str(self._job.macros.directory / self._text("Iwd")), self._text("Cmd")
         if not re.match(r"/|\$\$\(", program):  # A program that is not copied may be among the inputs.

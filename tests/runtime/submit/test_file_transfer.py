@@ -65,10 +65,12 @@ CASES = {
     "a_failed_job_returns_outputs": Case("", "echo 1 > r; exit 3", {"r": "1"}),
     "on_success": Case("when_to_transfer_output = ON_SUCCESS", "echo 1 > r", {"r": "1"}),
     "on_success_after_a_failure": Case(
-        "when_to_transfer_output = ON_SUCCESS\noutput = out\ntransfer_output_files = data, none",
+        "when_to_transfer_output = ON_SUCCESS\nsuccess_exit_code = 0\nmax_retries = 0\n"
+        "output = out\ntransfer_output_files = data, none",
         "echo half > data; echo why; exit 3",
         {"out": "why"},
     ),
+    "on_success_with_no_exit_code": Case("when_to_transfer_output = ON_SUCCESS", "echo 1 > r; exit 3", {}),
     "a_missing_output_holds": Case("transfer_output_files = none, r", "echo 1 > r", {"r": "1"}, is_held=True),
 }
 
@@ -140,12 +142,13 @@ def test_real_htcondor_agrees():
     with tempfile.TemporaryDirectory() as name:
         for label, case in CASES.items():
             prepare(Path(name, label), case)
+        Path(name, "extra").write_text("NUM_CPUS = 32\nMEMORY = 32768\n")  # A held job's slot stays busy.
         subprocess.run(["chown", "-R", "batch", name], check=True)
         script = (
             'for f in */job.sub; do (cd "${f%/*}" && condor_submit -terse job.sub >&2) || exit; done;'
             ' while [ -n "$(condor_q -constraint "JobStatus != 5" -af ProcId)" ]; do sleep 1; done; condor_q -af Iwd'
         )
-        command = [ROOT / "tests/tools/with-condor", name, "sh", "-c", script]
+        command = [ROOT / "tests/tools/with-condor", "-c", f"{name}/extra", name, "sh", "-c", script]
         held = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, timeout=300).stdout.split()
         found = {label: (files_in(Path(name, label)), f"{name}/{label}" in held) for label in CASES}
     assert found == {label: (GIVEN | case.changes, case.is_held) for label, case in CASES.items()}

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from matchlog import MatchlogError
-from matchlog.events.model import Member, Transfer
+from matchlog.events.model import FOREVER, Exit, Member, Transfer
 from matchlog.runtime.live.submit_commands import RULES
 from matchlog.runtime.live.submit_files import read_requests
 
@@ -56,6 +56,11 @@ GANG = "universe = parallel\nmachine_count = 2\n"
         ("transfer_input_files = https://example.org/a", 2, "no https:// URLs"),
         ('transfer_output_remaps = "a"', 2, "name = new name"),
         ('should_transfer_files = NO\ntransfer_output_remaps = "a = b"', 3, "should_transfer_files = NO"),
+        ("periodic_hold = MemoryUsage > 100", 2, "never sets or measures"),
+        ("allowed_execute_duration = soon", 2, "allowed_execute_duration"),
+        ("allowed_job_duration = -1", 2, "allowed_job_duration"),
+        ("retry_until = Typo == 1", 2, "never sets or measures"),
+        ("noop_job = true\nnoop_job_exit_code = 300", 3, "from 0 to 255"),
         ("kill_sig = SIGNOPE", 2, "signal's name"),
         ("job_max_vacate_time = soon", 2, "a number"),
         ("arguments = caf\udce9", 3, "UTF-8"),
@@ -91,6 +96,12 @@ def test_a_macro_is_the_users_own_and_one_that_nothing_uses_gets_a_warning():
     (job,) = read("remote_host = far\ncolour = red\narguments = $(remote_host)", warnings.append)
     assert job.task.argv == ("/bin/true", "far")
     assert warnings == ["job.sub, line 3: colour is not a submit command, and no line uses it"]
+
+
+def test_job_policy_is_handed_to_the_pool():
+    (job,) = read("noop_job = true\nnoop_job_exit_code = 3\nlog = job.log\nallowed_job_duration = 5")
+    assert (job.noop, job.user_log) == (Exit(3), str(Path.cwd() / "job.log"))
+    assert (job.attrs["allowedjobduration"], job.time_limit_ms) == ("5", FOREVER)
 
 
 def test_requests_may_be_in_quotes():
