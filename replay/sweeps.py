@@ -4,8 +4,9 @@ import inspect
 import math
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -20,10 +21,10 @@ from matchlog.replay.estimates import parse_estimates
 from matchlog.replay.metrics import with_starved_wait
 from matchlog.replay.sweep_run import Point, Trial, attempt
 from matchlog.runtime.loading import PolicySource, load_policy
+from matchlog.runtime.policy_options import literal, plain
 from matchlog.textfile import FilePath
 
 MAX_RUNS = 100_000
-_CONNECT_SECONDS = 10
 
 
 class Sweep(Struct, frozen=True):
@@ -67,14 +68,14 @@ def sweep(
         delay_ms("--startup", startup)
     if workers is not None and (workers < 1 or scheduler is not None):
         raise MatchlogError("--workers is a number of local processes from 1 up, and does not go with --scheduler")
-    names = _varied([_name(policy) for policy in policies], vary or {})
+    names = _varied([_name(policy) for policy in policies], _as_texts(vary or {}))
     axes = _each(traces), _each(machines), _each(interval), _each(seed), names
     _check_size(math.prod(map(len, axes)))
     points = [
         Point(
             trace=os.fspath(trace), policy=name, machines=_text(pool), interval=gap, seed=number, config=_text(config),
             userprio=_text(userprio), columns=columns, timezone=timezone, date_format=date_format, format=format,
-            separator=separator, startup=startup,
+            separator=separator, startup=plain(startup),
             estimates=parse_estimates(estimates),
         )
         for trace, pool, gap, number, name in product(*axes)
@@ -127,7 +128,7 @@ def _on_dask(points: list[Point], address: str, timeout: float | None) -> Iterat
     except ModuleNotFoundError:
         raise MissingExtra("--scheduler", "dask") from None
     try:
-        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
+        client = Client(address, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:
         raise MatchlogError(f"cannot reach a Dask scheduler at {address}: {error}") from None
     with client:
@@ -145,13 +146,43 @@ def _on_dask(points: list[Point], address: str, timeout: float | None) -> Iterat
 def _name(policy: PolicySource) -> str:
     if isinstance(policy, str):
         return policy
+    if isinstance(policy, partial):
+        for option, value in policy.keywords.items():
+            _option_text(option, plain(value))
     name = str(load_policy(policy))
-    if "__main__:" in name or "<" in name:
+    if not _is_importable(name):
         raise MatchlogError(f"a sweep's processes cannot import {name}: name it as file.py:function")
     return name
 
 
-def _varied(policies: list[str], vary: Mapping[str, Sequence[object]]) -> list[str]:
+def _as_texts(vary: Mapping[str, Sequence[object]]) -> dict[str, list[str]]:
+    """Each option's values as a command line would give them. A string is taken to be such a text already."""
+    return {
+        option: [value if isinstance(value, str) else _option_text(option, value) for value in _each(values)]
+        for option, values in vary.items()
+    }
+
+
+def _option_text(option: str, value: object) -> str:
+    text = _function_name(value) if callable(value) else literal(value)
+    if text is None:
+        raise MatchlogError(
+            f"option {option} cannot reach a sweep's processes as a {type(value).__name__}: "
+            "give a literal, such as a list, or a function that they can import"
+        )
+    return text
+
+
+def _function_name(function: object) -> str | None:
+    name = f"{getattr(function, '__module__', '')}:{getattr(function, '__qualname__', '<object>')}"
+    return name if _is_importable(name) else None
+
+
+def _is_importable(name: str) -> bool:
+    return "__main__:" not in name and "<" not in name
+
+
+def _varied(policies: list[str], vary: Mapping[str, Sequence[str]]) -> list[str]:
     taken = [[option for option in vary if _takes(policy, option)] for policy in policies]
     for option, values in vary.items():
         if not any(option in options for options in taken):
@@ -184,7 +215,12 @@ def _check_size(runs: int) -> None:
 
 
 def _each(given: object) -> Sequence[Any]:
-    return given if isinstance(given, Sequence) and not isinstance(given, str) else [given]
+    """One value or several as a list, with Python's numbers and lists for NumPy's."""
+    given = plain(given)
+    values = given if isinstance(given, Collection) and not isinstance(given, str) else [given]
+    if len(values) > MAX_RUNS:
+        raise MatchlogError(f"this sweep has at least {len(values):,} runs, and the limit is {MAX_RUNS:,}")
+    return [value.tolist() if hasattr(value, "tolist") else value for value in values]
 
 
 def _text(path: FilePath | None) -> str | None:

@@ -3,9 +3,13 @@
 import subprocess
 import sys
 from contextlib import ExitStack
+from functools import partial
+from importlib import import_module
 
+import numpy as np
 import pytest
 
+from matchlog import MatchlogError
 from matchlog.policies import easy
 from matchlog.replay import replay, sweep
 from support.commands import matchlog
@@ -65,6 +69,34 @@ def test_a_run_that_never_ends_is_given_up():
     assert matchlog("sweep", "a.swf", "-p", "mine.py:stuck", "--timeout", "0.5").is_refusal("stopped after 0.5 s")
 
 
+def test_numpys_arrays_are_swept_as_lists():
+    options = {"vary": {"sign": np.array([-1.0])}, "seed": np.arange(1, 3), "interval": np.float64(0.5)}
+    trials = sweep("a.swf", "mine.py:sized", startup=np.int64(2), **options).trials
+    assert [(trial.policy, trial.seed, trial.error) for trial in trials] == [
+        ("mine.py:sized,sign=-1.0", seed, None) for seed in (1, 2)
+    ]
+    assert trials[0].run == replay("a.swf", "mine.py:sized,sign=-1.0", seed=1, interval=0.5, startup=2).runs[0]
+
+
+def test_a_function_can_be_one_of_the_varied_values(tmp_path, monkeypatch):
+    (tmp_path / "swept_orders.py").write_text("def widest(job):\n    return -job.cpus")
+    monkeypatch.syspath_prepend(tmp_path)
+    (trial,) = sweep("a.swf", "fairshare", vary={"job_order": [import_module("swept_orders").widest]}).trials
+    assert trial.run == replay("a.swf", "fairshare,job_order=swept_orders:widest").runs[0]
+
+
+def weighted(history, weights=None):
+    return easy(history)
+
+
+@pytest.mark.parametrize("value", [{"a": np.ones(3)}, object(), lambda job: 0])
+def test_an_option_that_text_cannot_carry_is_refused(value):
+    with pytest.raises(MatchlogError, match="option weights cannot reach"):
+        sweep("a.swf", partial(weighted, weights=value))
+    with pytest.raises(MatchlogError, match="option weights cannot reach"):
+        sweep("a.swf", weighted, vary={"weights": [value]})
+
+
 BAD_USAGE = {
     "-p esay": "did you mean easy",
     "-p easy --vary sign=1": "no policy here has that option",
@@ -82,6 +114,8 @@ def test_bad_usage_gets_one_line(arguments, words):
 def test_a_sweep_past_the_limit_is_refused_at_once():
     values = ",".join(map(str, range(1000)))
     assert matchlog("sweep", *["a.swf"] * 101, "-p", "mine.py:sized", "--vary", f"sign={values}").is_refusal("limit")
+    with pytest.raises(MatchlogError, match="limit"):
+        sweep("a.swf", "easy", seed=range(10**12))
 
 
 @pytest.fixture
