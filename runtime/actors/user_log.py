@@ -53,7 +53,7 @@ def _lines(entry: UserLogEntry) -> list[str]:
         case UserLogEvent.TERMINATED:
             return ["Job terminated.", *_termination(entry.exit or Exit()), *_usage("Run", "Total")]
         case UserLogEvent.ABORTED:
-            return ["Job was aborted.", "It was removed from the queue"]
+            return ["Job was aborted."]  # Readers allow only one more line, which the signature takes.
         case UserLogEvent.HELD:
             assert entry.hold is not None, "every hold has a verdict"
             reason = " ".join(entry.hold.reason.replace("\0", " ").split()) or "Reason unspecified"
