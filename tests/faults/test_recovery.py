@@ -123,6 +123,37 @@ def test_a_machine_on_which_every_job_fails_does_not_swallow_the_queue():
     assert sum(each.exit_code != 0 for each in ended) <= 40
 
 
+def test_a_machine_that_lacks_the_files_rests_before_any_job_has_succeeded():
+    pool = Bench(Machine("broken", 1, defect="lacks files"), Machine("sound", 4))
+    for proc in range(150):
+        pool.users.submit(3_600_000, id=f"1.{proc}")
+    pool.world.run(60_000)
+    assert {event.machine for event in pool.events(MachineBackedOff)} == {"broken"}
+    assert len(pool.state.idle) > 90
+
+
+def test_the_bad_half_of_a_cluster_rests_no_machine():
+    pool = Bench(Machine("a", 2), Machine("b", 1))
+    for proc in range(100):
+        pool.users.submit(3_600_000, is_misspelt=proc > 1, id=f"1.{proc}")
+        pool.world.run(100)
+    pool.world.run(10_000)
+    assert not pool.state.idle and not pool.events(MachineBackedOff)
+
+
+def test_a_program_that_is_deleted_under_its_running_jobs_rests_no_machine():
+    pool = Bench(emptied := Machine("a", 1), Machine("b", 1))
+    for proc in range(2):
+        pool.users.submit(3_600_000, id=f"1.{proc}")
+    pool.world.run(10_000)
+    pool.tell(JobRemoved(next(iter(pool.state.holders["a"]))))
+    emptied.defect = "lacks files"  # So does the other, but it is given no more jobs.
+    for proc in range(2, 100):
+        pool.users.submit(1, id=f"1.{proc}")
+    pool.world.run(30_000)
+    assert not pool.state.idle and not pool.events(MachineBackedOff)
+
+
 def test_jobs_that_fail_everywhere_back_off_no_machine():
     pool = Bench(Machine("a", 2), Machine("b", 2))
     pool.finish(*(pool.users.submit(1, exit_code=1) for _ in range(50)))

@@ -1,11 +1,14 @@
 """Which machines to back off. A broken machine frees its cores fastest, so left alone it would swallow the queue."""
 
+import re
 from collections import defaultdict
+from collections.abc import Hashable, Iterator
 
 from msgspec import Struct
 
 from matchlog.events.fold import Fact
-from matchlog.events.model import Job, Verdict
+from matchlog.events.model import RUNNING, Command, Job, Verdict
+from matchlog.events.private import is_whole
 from matchlog.events.state import PoolState
 from matchlog.events.vocabulary import (
     ClaimRefused,
@@ -24,19 +27,51 @@ STRIKES = 3
 BAD_EXITS = 10
 #: By how many a kind's successes elsewhere must outnumber its failures there.
 _LEAST_LEAD = 2
+#: A job that has been running for this long did start, or its startd would have said so.
+_LAUNCH_MS = 3_000
 FIRST_REST_MS = 5_000
 LONGEST_REST_MS = 600_000
 #: When every strike came from one job, the fault may well be that job's.
 LONGEST_DOUBTFUL_REST_MS = 30_000
 
 
+_PER_JOB_MACRO = re.compile(r"(?<!\$)\$\(")
+
 Kind = tuple[str, str, str]
+#: The folders and files that a command needs in order to start.
+Paths = tuple[str, ...]
 
 
 def _kind_of(job: Job) -> Kind:
     """Jobs of one kind should fare alike: a cluster, or an owner's single jobs that have the same requirements."""
     cluster, _, proc = job.id.partition(".")
     return (job.owner, "", job.attrs.get("requirements", "")) if proc in ("", "0") else (job.owner, cluster, "")
+
+
+def _paths_of(job: Job) -> Paths:
+    """Empty if they may differ from job to job, or if this schedd's login may not read them."""
+    if not isinstance(task := job.task, Command) or not is_whole(task) or task.transfer or task.from_rank:
+        return ()
+    paths = (task.cwd, task.argv[0], task.stdin, *(path.rpartition("/")[0] for path in (task.stdout, task.stderr)))
+    return () if any(map(_PER_JOB_MACRO.search, paths)) else paths
+
+
+def _launch_kind_of(job: Job) -> Hashable:
+    """Jobs that should start alike: an owner's that need the same paths, or else a cluster."""
+    return job.owner, _paths_of(job) or job.id.partition(".")[0]
+
+
+class _Unstarted(Struct):
+    """The jobs of one launch kind that a machine could not start."""
+
+    #: When the first was granted. What started well before that may have lost its files since.
+    since_ms: int
+    #: Where only a cluster makes them alike, the place of the first, since the rest of a cluster may be bad.
+    position: int
+    count: int = 0
+
+    def is_contradicted_by(self, started: Job) -> bool:
+        return started.started_ms >= self.since_ms - _LAUNCH_MS and started.position > self.position
 
 
 class _Failures(Struct):
@@ -54,6 +89,7 @@ class _Record(Struct):
 
     struck_by: list[str] = []
     failures: dict[Kind, _Failures] = {}
+    unstarted: dict[Hashable, _Unstarted] = {}
     next_rest_ms: int = FIRST_REST_MS
 
     @property
@@ -81,6 +117,7 @@ class Health:
             case JobExited() | JobVacated(verdict=Verdict()):
                 if not event.started:
                     self._pardon(event.job)
+                    self._could_not_start(event.machine, fact.jobs[0])
                 self._failed(event.machine, fact.jobs[0])
             case ClaimRefused():
                 self.strike(event.machine, event.job, f"it keeps refusing jobs ({event.reason})")
@@ -115,12 +152,31 @@ class Health:
     def _failed(self, machine: str, job: Job) -> None:
         record = self._records[machine]
         record.failures.setdefault(_kind_of(job), _Failures(job.position)).count += 1
-        # Jobs fail for their own reasons too, so this evidence alone never takes out more than half of the pool.
-        may_rest = 2 * (len(self._state.backoffs) + len(self._accused) + 1) <= len(self._state.machines)
-        if may_rest and record.bad_exits >= BAD_EXITS:
-            self._accused[machine] = (
-                f"{record.bad_exits} jobs in a row failed on it, while their like succeeded elsewhere"
-            )
+        if record.bad_exits >= BAD_EXITS:
+            self._suspect(machine, f"{record.bad_exits} jobs in a row failed on it, but not elsewhere")
+
+    def _could_not_start(self, machine: str, job: Job) -> None:
+        """A machine that lacks a mount would fail the whole queue before one long job had succeeded elsewhere."""
+        kind, first = _launch_kind_of(job), _Unstarted(job.started_ms, 0 if _paths_of(job) else job.position)
+        unstarted = self._records[machine].unstarted.setdefault(kind, first)
+        unstarted.count += 1
+        if unstarted.count < BAD_EXITS or any(self._started_on(machine, kind)):
+            return
+        failing = {name for name, record in self._records.items() if kind in record.unstarted}
+        started = (other for name in self._state.holders.keys() - failing for other in self._started_on(name, kind))
+        if any(map(unstarted.is_contradicted_by, started)):
+            self._suspect(machine, f"it cannot start jobs that start elsewhere, such as {job.id}")
+
+    def _started_on(self, machine: str, kind: Hashable) -> Iterator[Job]:
+        state = self._state
+        for job in map(state.jobs.__getitem__, state.holders.get(machine, ())):
+            if job.status is RUNNING and job.started_ms <= state.now_ms - _LAUNCH_MS and _launch_kind_of(job) == kind:
+                yield job
+
+    def _suspect(self, machine: str, reason: str) -> None:
+        """Jobs fail for their own reasons too, so their failures never take out more than half of the pool."""
+        if 2 * (len(self._state.backoffs) + len(self._accused) + 1) <= len(self._state.machines):
+            self._accused[machine] = reason
 
     def _pardon(self, job: str) -> None:
         """No machine could start this job, so its failures say nothing about those that tried."""

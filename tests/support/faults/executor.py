@@ -16,7 +16,7 @@ class Machine:
     name: str
     cpus: int
     gpus: int = 0
-    #: While it is broken: "refuses" every claim, "cannot launch" any job, or "fails" every job at once.
+    #: While it is broken: "refuses" every claim, "cannot launch" any job, "lacks files", or "fails" each at once.
     defect: str = ""
 
     @cached_property
@@ -72,7 +72,7 @@ class Executor:
         work, defect = self._witness.work_of(run.job), self._machine.defect
         if self._process.clock.now_ms() >= self._until_ms:
             self._tell(Ending(run.key, Cause.LOST, reason="the lease ran out"))
-        elif defect == "cannot launch" or work.is_misspelt:
+        elif defect in ("cannot launch", "lacks files") or work.is_misspelt:
             self._witness.could_not_launch(run)
             cause = Cause.MACHINE_FAULT if defect == "cannot launch" else Cause.JOB_FAULT
             self._tell(Ending(run.key, cause, reason="no such program"))

@@ -47,7 +47,7 @@ def _weather_a_storm(pool):
     schedds = ["s1", "s2"][: random.randint(1, 2)]
     # The first two machines can do all the work. The third may be broken or drained for good.
     machines = [Machine("m1", 2, gpus=2), Machine("m2", random.choice((2, 4))), Machine("m3", 2, gpus=1)]
-    machines[2].defect = random.choice(("", "", "refuses", "cannot launch", "fails"))
+    machines[2].defect = random.choice(("", "", "refuses", "cannot launch", "lacks files", "fails"))
     pool.has_user_logs = random.random() < 0.2
     _start_actors(pool, schedds, machines[: random.randint(2, 3)])
     storm = Storm(pool, machines)

@@ -46,7 +46,7 @@ class Witness:
         store.watchers.append(self._on_fact)
 
     def work_of(self, job):
-        return self.works[job.task.argv[0]]
+        return self.works[job.task.argv[1]]
 
     def _accuse(self, invariant, evidence):
         self.violations.setdefault(

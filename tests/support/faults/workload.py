@@ -24,7 +24,7 @@ JOB_POLICIES = {
 
 @dataclass
 class Work:
-    """One job as its owner knows it. Its name is its command, and so owes nothing to the pool."""
+    """One job as its owner knows it. Its name is its argument, and so owes nothing to the pool."""
 
     name: str
     request: JobSubmitted
@@ -54,7 +54,8 @@ class Users:
 
     def submit(self, duration_ms, exit_code=0, is_misspelt=False, policy="", attrs=None, **request):
         name, attrs = f"work-{len(self._witness.works)}", (attrs or {}) | JOB_POLICIES.get(policy, {})
-        event = JobSubmitted(owner="ann", task=Command((name,)), attrs=attrs, **request)
+        command = Command(("./wrok" if is_misspelt else "./work", name))
+        event = JobSubmitted(owner="ann", task=command, attrs=attrs, **request)
         work = self._witness.works[name] = Work(name, event, duration_ms, exit_code, is_misspelt, policy)
         self._line.append([event], "user:ann", lambda _: setattr(work, "is_acknowledged", True))
         return work
