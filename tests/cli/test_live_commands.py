@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from matchlog import connect
+from matchlog.events import open_log
 from support.commands import matchlog
 from support.live import ME, daemon, lines, until
 
@@ -173,3 +175,12 @@ def test_three_actors_make_a_pool_and_submit_says_what_is_missing(monkeypatch):
                 ("slot2@m", "drained"),
             ]
     assert schedd.returncode == 0
+
+
+def test_connect_finds_the_log_as_the_commands_do(pool, tmp_path, monkeypatch):
+    with connect() as client:
+        assert client.status().machines
+    open_log(tmp_path / "team.db", create=True).close()
+    monkeypatch.setenv("MATCHLOG_LOG", str(tmp_path / "team.db"))
+    with connect() as client:
+        assert not client.status().machines

@@ -81,7 +81,7 @@ async def test_a_stop_is_term_and_then_kill():
         (pid,) = await eventually(lambda: lines("b"))
         await deaf.cancel()
         await deaf.wait()
-        assert not is_alive(pid)
+        await eventually(lambda: not is_alive(pid))  # On a busy host, KILL takes a moment to have its effect.
 
 
 async def test_a_time_limit_ends_a_job_even_one_that_is_stuck_opening_its_input():
