@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from matchlog.errors import MatchlogError
 from matchlog.events.model import Command, Exit, Job
+from matchlog.events.private import COMMAND_ATTRIBUTES
 from matchlog.events.vocabulary import JobSubmitted
 from matchlog.runtime.actors.job_policy import ON_EXIT, PERIODIC, has_policy
 
@@ -42,6 +43,8 @@ def with_job_policy(request: JobSubmitted) -> JobSubmitted:
         for name in _names_read(expression, ad, stop_at_requests=True):
             if name in _UNMEASURED or name not in ad:
                 raise AttributeRefused(expression, f"reads {name}, which a matchlog pool never sets or measures")
+            if name in COMMAND_ATTRIBUTES and expression.startswith((*PERIODIC, *ON_EXIT)):
+                raise AttributeRefused(expression, f"reads {name}, which is private, while a verdict is public")
     if has_policy(request):
         changing = status_attributes(job, 0)
         for expression in [name for name in request.attrs if name.startswith("request") or name in _MATCHING]:

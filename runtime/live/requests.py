@@ -24,6 +24,7 @@ from matchlog.runtime.live.amounts import (
     milliseconds,
     whole,
 )
+from matchlog.runtime.live.job_policy_attributes import with_job_policy
 from matchlog.runtime.secrets import check_public, shareable
 from matchlog.textfile import FilePath
 from matchlog.words import suggestion
@@ -147,7 +148,7 @@ def _request(task: Command | Call, user: str, options: JobOptions, extra: dict[s
     named = {"requirements": options.get("requirements"), "rank": options.get("rank")}
     built_in = [*_BUILT_IN, *(f"request{name}" for name in totals)]
     attrs = attributes(options.get("attrs", {}), built_in) | expressions(named) | _affinity(options)
-    return JobSubmitted(
+    request = JobSubmitted(
         owner=options.get("owner") or user,
         cpus=sum(member.cpus for member in members),
         estimate_ms=milliseconds("estimate", options.get("estimate")),
@@ -162,6 +163,7 @@ def _request(task: Command | Call, user: str, options: JobOptions, extra: dict[s
         time_limit_ms=milliseconds("time_limit", options.get("time_limit")),
         held=bool(options.get("hold")),
     )
+    return with_job_policy(request)
 
 
 def _affinity(options: JobOptions) -> dict[str, str]:
