@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from itertools import chain
 
 from matchlog.errors import MatchlogError
@@ -40,12 +40,12 @@ def check_public(attrs: Iterable[Mapping[str, str]]) -> None:
         check_reads_public(name, text)
 
 
-def check_reads_public(name: str, expression: str) -> None:
-    """Refuse an expression that reads a private attribute of a job."""
+def check_reads_public(name: str, expression: str, own_names: Set[str] = frozenset()) -> None:
+    """Refuse an expression that reads a private attribute of a job. `own_names` are a machine's, which come first."""
     if _PRIVATE_NAME.search(expression):
         from matchlog.policies.matching.layout import safe_references
 
-        if private := sorted(COMMAND_ATTRIBUTES & safe_references(expression).names):
+        if private := sorted(COMMAND_ATTRIBUTES & safe_references(expression).names - own_names):
             advice = "copy what it needs into an attribute of the job's own"
             raise MatchlogError(f"{name} reads the job's {private[0]}, which is private, and so undefined: {advice}")
 

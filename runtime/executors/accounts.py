@@ -72,10 +72,15 @@ class Accounts:
         return account
 
     def for_owner(self, owner: str) -> Account:
-        """This may ask a directory service, and so may block."""
+        """This may ask a directory service, and so may block. Raises `MatchlogError` if the owner has no account."""
         return self._forced or (self.own if self.own.uid else self._for_owner(owner))
 
     def _look_up(self, owner: str) -> Account:
-        if (account := _named(owner)) and account.uid >= _FIRST_USER_ID:
+        """Only root's own jobs get `nobody`: two users who shared it could read each other's files."""
+        nobody = _named("nobody") or Account("nobody", _NOBODY_ID, _NOBODY_ID, [], "/")
+        if owner == self.own.name:
+            return nobody
+        if (account := _named(owner)) and account.uid >= _FIRST_USER_ID and account.uid != nobody.uid:
             return account
-        return _named("nobody") or Account("nobody", _NOBODY_ID, _NOBODY_ID, [], "/")
+        advice = "make one, or give the startd an account for all jobs with --run-as (run_as in Python)"
+        raise MatchlogError(f"this host has no user account for {owner}: {advice}")

@@ -12,6 +12,7 @@ from contextlib import suppress
 import msgspec
 import trio
 
+from matchlog.errors import MatchlogError
 from matchlog.events.model import HELD, IDLE, REMOVED, Command
 from matchlog.runtime.actors.daemons.orders import Cause, Ending, KeepAlive, Order, Run, Start, Stop
 from matchlog.runtime.executors.accounts import Accounts
@@ -115,7 +116,11 @@ class ProcessExecutor:
                 message = ("stop", order.key, *self._terms(order))
             case Start(run):
                 self._groups[run.key] = None
-                message = ("start", run.key, msgspec.to_builtins(await self._launch(run)))
+                try:
+                    message = ("start", run.key, msgspec.to_builtins(await self._launch(run)))
+                except MatchlogError as error:
+                    self._end(run.key, Cause.JOB_FAULT, 0, 0, str(error))
+                    return b""
         return json.dumps(message).encode() + b"\n"
 
     def _terms(self, order: Stop) -> tuple[float, int, bool]:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from matchlog.diagnostics import logger
 from matchlog.errors import MatchlogError
 from matchlog.events.model import Call, Command, Job
+from matchlog.events.private import is_whole
 from matchlog.events.state import Lease
 from matchlog.runtime.actors.daemons.orders import Cause, Ending, KeepAlive, Order, Start, Stop
 from matchlog.runtime.actors.daemons.startd import Startd
@@ -102,7 +103,7 @@ class LocalMachine:
             case KeepAlive():
                 self._processes.obey(order)
                 self._coroutines.obey(order)
-            case Start(run) if run.job.task is None:
+            case Start(run) if run.job.task is None or not is_whole(run.job.task):
                 self._on_ending(Ending(run.key, Cause.JOB_FAULT, reason="it has no command"))
             case Start(run) if objection := self._objection(run.job):  # The grant was another holder's, or an admin's.
                 self._on_ending(Ending(run.key, Cause.JOB_FAULT, reason=objection))

@@ -17,6 +17,7 @@ from matchlog.events.vocabulary import MachineAdvertised
 from matchlog.runtime.live.allocation import installed_gpus, own_cpus, own_memory, visible_gpus
 from matchlog.runtime.live.amounts import KIB, MAX_AMOUNT, MIB, Size, amounts, attributes, expressions, whole
 from matchlog.runtime.live.slots import Slot, configured_slots, divide, equal_slots
+from matchlog.runtime.secrets import check_reads_public
 from matchlog.textfile import FilePath
 from matchlog.words import count, listed, suggestion
 
@@ -80,6 +81,8 @@ def make_offers(name: str, only_owners: Sequence[str] | None, **options: Unpack[
     sized = [f"{prefix}{resource}" for resource in ("cpus", *resources) for prefix in ("", "total")]
     attrs |= attributes(options.get("attrs", {}), ["name", "machine", "slotid", *sized, *attrs])
     attrs |= expressions({"start": options.get("start"), "rank": options.get("rank")})
+    for key, text in attrs.items():
+        check_reads_public(key, text, attrs.keys())
     _require(attrs, only_owners)
     offer = Offer(MachineAdvertised(name, cpus, resources, attrs=attrs), devices)
     return _cut(offer, slots) if slots else [offer]

@@ -12,6 +12,7 @@ import trio
 from matchlog import events, open_pool
 from matchlog.events.batch import Draft
 from matchlog.events.fold import facts
+from matchlog.events.model import HELD, REMOVED, Verdict
 from matchlog.events.state import PoolState
 from matchlog.replay import replay
 from support import ROOT
@@ -94,7 +95,13 @@ async def meet_faults(path):
         await append("user:bob", events.JobRemoved("6.0", "it is in my way"))
         await append("admin", events.JobObserved("6.0", (events.Share("node2", 3),)))
         await append(schedd, events.MachineRestored("node2"), events.ClockTicked())
-        unknown = Draft("unknown", "admin", 1, msgspec.msgpack.encode([[{"type": "no.such.event"}], []]))
+        await append("admin", events.GroupGranted("ann", "physics"))
+        logged = events.JobSubmitted("9.0", "ann", group="physics", held=True, user_log="/home/ann/jobs.log")
+        await append("user:ann", logged, events.JobSubmitted("9.1", "ann", attrs={"owner": '"bob"'}))
+        await append(startd, events.UserLogWritten("ann", logged.user_log, 1))
+        await append(schedd, events.JobPolicyFired("9.0", 0, HELD, 1, Verdict(REMOVED, "it was held for too long")))
+        body = b"\x93\xc6" + bytes(4) + msgspec.msgpack.encode([[{"type": "no.such.event"}], []])[1:]
+        unknown = Draft("unknown", "admin", 1, body)
         await trio.to_thread.run_sync(pool.log.commit, unknown)
         waiting = events.JobSubmitted(owner="bob", cpus=2), events.JobSubmitted(owner="bob", held=True)
         await append("user:bob", *waiting, then="reserved")

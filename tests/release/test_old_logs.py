@@ -6,15 +6,18 @@ from typing import get_args
 
 import msgspec
 import pytest
+import trio
 from release.samples import FOLDER, POLICY, contents
 
-from matchlog import connect
-from matchlog.events import Event, Undecodable, open_log
-from matchlog.events.batch import Draft
+from matchlog import connect, open_pool
+from matchlog.events import ClockTicked, Event, Undecodable, open_log
+from matchlog.events.batch import FORMAT_VERSION, Draft
+from matchlog.events.logs import LogError
 from matchlog.events.private import placeholder
 from matchlog.events.revealing import revealed_entries
 from matchlog.replay import read_events, verify, why
 from support import postgres
+from support.live import ME, PATIENCE
 
 SAMPLES = sorted(path.stem for path in FOLDER.glob("*.db"))
 RECORDED_POLICY = str(FOLDER / POLICY)
@@ -71,6 +74,33 @@ def test_a_pool_carries_on_from_an_old_log(tmp_path):
         assert client.submit(["true"]) == ["8.0"]
     assert verify(path, RECORDED_POLICY).ok
     assert why("7.0", path, RECORDED_POLICY).status == "idle"
+
+
+async def test_the_queued_jobs_of_an_old_log_run_with_their_commands(tmp_path):
+    path = copy_of("v1-queued", tmp_path)
+    with trio.fail_after(PATIENCE):
+        async with open_pool(path, policy=RECORDED_POLICY) as pool:
+            jobs = [pool.job(name) for name in recorded("v1-queued")["queue"]]
+            pool.register("nap", trio.sleep)
+            await pool.add_machine("node1", cpus=1, run_as=ME)
+            assert [(await job.wait()).ok for job in jobs] == [True, True]
+    assert verify(path, RECORDED_POLICY).ok
+
+
+def test_an_old_file_is_upgraded_by_its_first_append_and_then_takes_no_old_batch(tmp_path):
+    with open_log(copy_of("v1-queued", tmp_path)) as log:
+        before = list(log.batches())
+        assert "an-argument" in repr(list(revealed_entries(log))) and "an-argument" not in repr(list(log.entries()))
+        assert log.format_version() == 1
+        log.append([ClockTicked()])
+        assert log.format_version() == FORMAT_VERSION and list(log.batches())[:-1] == before
+        with pytest.raises(LogError, match="needs a newer matchlog"):
+            log.commit(Draft("late", "admin", before[0].count, before[0].body))
+
+
+def test_every_format_has_samples_on_both_stores():
+    for version in range(1, FORMAT_VERSION + 1):
+        assert f"v{version}-live" in SAMPLES and (FOLDER / f"v{version}-postgres.sql").exists()
 
 
 def test_the_samples_hold_every_type_of_event(tmp_path):

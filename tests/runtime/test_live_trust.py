@@ -40,14 +40,25 @@ async def test_a_sqlite_pools_files_are_private_whatever_the_umask():
 async def test_a_job_is_root_only_when_asked_and_a_failure_says_how_to_ask():
     Path().chmod(0o755)
     async with local_pool("pool.db", machine={"run_as": None}) as pool:
-        for owner in (None, "daemon", "no-such-account"):
-            outcome = await run(pool, "[ $(id -un) = nobody ] && ! id -G | grep -qw 0", owner=owner, cwd="/")
-            assert outcome.ok
+        assert (await run(pool, "[ $(id -un) = nobody ] && ! id -G | grep -qw 0", cwd="/")).ok
         denied = await run(pool, "id -un; head -c1 pool.db", stdout="out")
         assert lines("out") == ["nobody"] and not denied.ok and "--run-as" in denied.reason
         await pool.remove_machine("local")
         assert not (await pool.add_machine("local", run_as="root")).caveat
         assert (await run(pool, "[ $(id -u) = 0 ]")).ok
+
+
+@as_root
+async def test_two_users_share_nobody_only_when_run_as_says_so():
+    owners = ("daemon", "nobody", "no-such-account")
+    async with local_pool(machine={"run_as": None}) as pool:
+        for owner in owners:
+            outcome = await run(pool, "true", owner=owner, cwd="/")
+            assert outcome.exit_code == 127 and f"no user account for {owner}" in outcome.reason
+        assert (await run(pool, "true", cwd="/")).ok
+    async with local_pool(machine={"run_as": "nobody"}) as pool:
+        for owner in owners:
+            assert (await run(pool, "[ $(id -un) = nobody ]", owner=owner, cwd="/")).ok
 
 
 @as_root

@@ -1,6 +1,7 @@
 """A real PostgreSQL server, which the tests start for themselves on loopback."""
 
 import atexit
+import contextlib
 import functools
 import itertools
 import os
@@ -160,3 +161,14 @@ def sql(url, query, *parameters):
     with psycopg.connect(url, autocommit=True, connect_timeout=10) as connection:
         cursor = connection.execute(query, parameters or None)
         return None if cursor.description is None else cursor.fetchall()
+
+
+def readable(url):
+    """All that a login can get from the log's tables by SQL, as text."""
+    import psycopg
+
+    rows = []
+    for (table,) in sql(url, "SELECT tablename FROM pg_tables WHERE schemaname = 'matchlog'"):
+        with contextlib.suppress(psycopg.errors.InsufficientPrivilege):
+            rows += sql(url, f"SELECT * FROM matchlog.{table}")
+    return "".join(map(repr, rows))

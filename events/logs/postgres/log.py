@@ -214,7 +214,7 @@ class PostgresLog(Log):
         """The fold checks a job's group, so these grants are events."""
         if not group:
             raise LogError("a group's grant needs the group's name: give it with --name")
-        if not self._query("read", "SELECT FROM pg_roles WHERE rolname = %s AND rolcanlogin", user):
+        if not self._query("read", "SELECT 1 FROM pg_roles WHERE rolname = %s AND rolcanlogin", user):
             raise LogError(f"there is no login {user}: an accounting group is granted to each login by name")
         try:
             check_group_is_known(current_state(self), group)
