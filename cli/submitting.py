@@ -58,7 +58,7 @@ def submit(
     schedd: Annotated[str, typer.Option(metavar="NAME", help="The schedd that looks after it.")] = "",
     cwd: Annotated[str | None, typer.Option(metavar="DIR", help="Where it runs, if not here.")] = None,
     env: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="A variable. Repeatable.")] = None,
-    getenv: Annotated[bool, typer.Option("--getenv", help="Pass on your environment, less its secrets.")] = False,
+    getenv: Annotated[bool, typer.Option("--getenv", help="Pass on your environment, less PGPASSWORD.")] = False,
     stdin: Annotated[str | None, typer.Option("--input", "-i", metavar="FILE", help="Its standard input.")] = None,
     stdout: Annotated[
         str | None, typer.Option("--output", "-o", metavar="FILE", help="Its output. May hold $(Process).")

@@ -1,6 +1,6 @@
 """The pool's state as bytes, so that a restart need not read the whole log. It is a cache, and can be deleted.
 
-Every login can read it, so it must come from a fold of `Log.entries`, which have no private parts.
+Every granted login can read it, so it must come from a fold of `Log.entries`, which have no private parts.
 """
 
 from collections.abc import Iterator

@@ -37,7 +37,7 @@ _CLUTTER = re.compile(
     re.VERBOSE,
 )
 
-#: Every login can read the log, and these can hold passwords and tokens.
+#: Other users read the log, and these can hold passwords and tokens.
 _PRIVATE = re.compile(r"args|arguments|env|environment|capability|\w*(secret|password|token|accesskey)\w*")
 
 #: What an expression that reads one of the hidden attributes would have found when the job was submitted.

@@ -40,7 +40,8 @@ def urls():
     found = {role: database.add_role(kind, role) for role, kind in (roles | {"boss": "admin"}).items()}
     with open_log(found["ann"]) as ann, open_log(database.url) as owner:
         ann.append([JOB])
-        assert list((follower := Follower(owner)).catch_up())
+        follower = Follower(owner)
+        assert list(follower.catch_up())
         follower.save_snapshot()
     return found | {"owner": database.url}
 
