@@ -5,6 +5,7 @@ import re
 from matchlog.classad import Ad
 from matchlog.events.model import FOREVER
 from matchlog.policies.ads import offer_from_ad
+from matchlog.policies.matching.gpus import with_all_gpus
 
 __all__ = ["amounts", "emptied", "is_a", "parent_name"]
 
@@ -12,7 +13,7 @@ __all__ = ["amounts", "emptied", "is_a", "parent_name"]
 _OF_A_CLAIM = re.compile(
     r"child.*|remote.*|preempting.*|total(claim|job)(run|suspend)time|accountinggroup|clientmachine|concurrencylimits"
     r"|globaljobid|job(id|start|universe)|(image|executable|residentset)size|(cpus|disk|memory)usage|niceuser"
-    r"|dynamicslot|dslotid|parentslotid|draining.*|drainreason|claimendtime|lastperiodiccheckpoint"
+    r"|dynamicslot|dslotid|parentslotid|draining.*|drainreason|claimendtime|lastperiodiccheckpoint|resourceconflict"
 )
 _UNCLAIMED = {"state": '"Unclaimed"', "activity": '"Idle"'}
 _RESET = {"currentrank": "0.0", "numdynamicslots": "0", "retirementtimeremaining": "0"}
@@ -44,6 +45,7 @@ def emptied(ad: Ad, children: list[Ad]) -> Ad:
             if not isinstance(total, int | float) or not 0 <= total < FOREVER:
                 total = left + sum(share.get(name, 0) for share in shares)
             texts[name] = str(int(total))
+        texts = with_all_gpus(texts, (child.texts for child in children))
     # A slot that is draining or changing hands advertises false in place of its own Requirements.
     if texts.get("requirements", "").lower() == "false" and "start" in texts:
         texts["requirements"] = "START && WithinResourceLimits" if "withinresourcelimits" in texts else "START"

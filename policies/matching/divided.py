@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from matchlog.classad.columns import Table
 from matchlog.events.model import Job, Machine
 from matchlog.events.state import PoolState
+from matchlog.policies.matching.gpus import with_all_gpus
 from matchlog.policies.matching.jobads import Texts
 from matchlog.policies.matching.slotads import slot_ad
 
@@ -41,4 +42,5 @@ def _whole(parent: Machine, children: list[Machine]) -> Machine:
     parts = [parent, *children]
     cpus = total("cpus", sum(part.cpus for part in parts))
     resources = {name: total(name, sum(part.resources.get(name, 0) for part in parts)) for name in parent.resources}
-    return replace(parent, cpus=cpus, free_cpus=cpus, resources=resources, used={})
+    attrs = with_all_gpus(parent.attrs, (child.attrs for child in children))
+    return replace(parent, cpus=cpus, free_cpus=cpus, resources=resources, used={}, attrs=attrs)

@@ -25,9 +25,10 @@ from matchlog.policies.matching.limits import exceeded
 from matchlog.policies.matching.neighbours import Look
 from matchlog.policies.matching.pool import PoolViews
 from matchlog.policies.matching.ranking import Ranking, ranks_for
+from matchlog.policies.matching.rounding import Rounding
 from matchlog.policies.matching.shapes import Shape
 from matchlog.policies.matching.slotads import Holders, claim_ad
-from matchlog.policies.matching.terms import Pair
+from matchlog.policies.matching.terms import Amounts, Pair
 from matchlog.policies.matching.view import Rows, View
 
 
@@ -37,6 +38,8 @@ class Offer(NamedTuple):
     share: Share
     limits: dict[str, int]
     attrs: Texts
+    #: What the job needs there, which the startd may have rounded up.
+    asked: Share
 
 
 class Matching:
@@ -50,6 +53,7 @@ class Matching:
         self.limits_used = state.limits_used
         self.now = state.now_ms / 1000
         self.aversions = Aversions(self)
+        self._rounding = Rounding(state.knobs)
         self._rankings: dict[tuple[Shape, Fill | None], Ranking] = {}
         self._affinities: dict[Shape, Affinity] = {}
         self._latest_ad: tuple[Job, Texts] | None = None
@@ -128,7 +132,8 @@ class Matching:
         if is_simple and not machine.has_room(shape.cpus, shape.resources):
             return None
         if is_simple and vouched and not shape.has_limits and not shape.substitutes:
-            return Offer(fitting.share_of(machine, shape.cpus, shape.resources), {}, {})
+            asked = Amounts(shape.cpus, shape.resources)
+            return self._rounded(asked, machine, partial(self.pair, job, machine.name, look, fed), {}, {})
         pair = self.pair(job, machine.name, look, fed)
         amounts = pair.settle_amounts(shape, machine)
         if amounts is None or not machine.has_room(*amounts) or not ((is_simple and vouched) or pair.agree()):
@@ -137,7 +142,15 @@ class Matching:
         attrs = pair.substitutions(job) if shape.substitutes else {}
         if attrs is None or exceeded(limits, self.limits_used, self.board.state.knobs):
             return None
-        return Offer(fitting.share_of(machine, *amounts), limits, attrs)
+        return self._rounded(amounts, machine, lambda: pair, limits, attrs)
+
+    def _rounded(
+        self, asked: Amounts, machine: Machine, pair: Callable[[], Pair], limits: dict[str, int], attrs: Texts
+    ) -> Offer | None:
+        if (given := self._rounding.applied(asked, machine, pair)) is None:
+            return None
+        needs = fitting.share_of(machine, *asked)
+        return Offer(needs if given is asked else fitting.share_of(machine, *given), limits, attrs, needs)
 
     def blocking_limits(self, job: Job) -> list[str]:
         """The limits that would refuse the job on any slot."""
@@ -160,7 +173,7 @@ class Matching:
 
     def _filling(self, offer: Offer, claim: Share) -> Offer | None:
         """The offer of a whole claim, if what the job needs lies within it and all of it is free."""
-        needs, machine = offer.share, self.board.machine(claim.machine)
+        needs, machine = offer.asked, self.board.machine(claim.machine)
         fits = needs.cpus <= claim.cpus and all(
             n <= claim.resources.get(name, 0) for name, n in needs.resources.items()
         )

@@ -7,6 +7,7 @@ from matchlog.classad import Ad, evaluate
 from matchlog.classad.values import literal
 from matchlog.events.model import FOREVER, UNMETERED, Job, Machine, MachineOffer, Share
 from matchlog.policies.ads import is_site
+from matchlog.policies.matching.gpus import without_held_gpus
 from matchlog.policies.matching.jobads import Texts, job_ad
 
 Holders = Sequence[tuple[Job, Share]]
@@ -25,6 +26,8 @@ def slot_ad(machine: Machine, holders: Holders) -> Texts:
         return ad if not holders or is_claimed_in_ad(machine) else ad | _claim(ad, holders[-1][0])
     if is_site(ad):
         return ad | {"curmatches": f"({ad.get('curmatches', '0')}) + {len(holders)}"}
+    if machine.used.get("gpus") and "availablegpus" in ad:
+        ad = without_held_gpus(ad, holders)
     free = {name: str(max(0, machine.free(name))) for name in machine.resources if "*" not in name}
     return ad | free | {"cpus": str(max(0, machine.free_cpus)), "numdynamicslots": str(len(holders))}
 
@@ -37,6 +40,8 @@ def claim_ad(machine: Machine, job: Job, share: Share) -> Texts:
     amounts = {name: str(share.resources.get(name, 0)) for name in machine.resources if "*" not in name}
     kind = {"cpus": str(share.cpus), "partitionableslot": "false", "dynamicslot": "true", "slottype": '"Dynamic"'}
     ad = ad | amounts | kind
+    if "availablegpus" in ad:  # Which of them the job holds is not recorded.
+        ad["availablegpus"] = machine.attrs["availablegpus"]
     return ad | _claim(ad, job)
 
 
@@ -50,7 +55,7 @@ def host_of(machine: Machine) -> str:
     return machine.attrs.get("machine") or literal(machine.name.rpartition("@")[2])
 
 
-def slot_number(machine: Machine) -> str:
+def slot_number(machine: MachineOffer) -> str:
     named = _SLOT_NUMBER.match(machine.name)
     return machine.attrs.get("slotid") or (named[1] if named else "1")
 

@@ -1,0 +1,90 @@
+"""A startd rounds a request up before it cuts a dynamic slot, as its `MODIFY_REQUEST_EXPR_*` knobs say."""
+
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+
+from matchlog.classad import ParseError
+from matchlog.classad.config.defaults import DEFAULTS
+from matchlog.classad.values import is_true
+from matchlog.events.model import FOREVER, Machine
+from matchlog.policies.ads import has_consumption_policy
+from matchlog.policies.matching.layout import safe_references
+from matchlog.policies.matching.terms import Amounts, Pair
+
+_KNOBS = {name: f"MODIFY_REQUEST_EXPR_REQUEST{name.upper()}" for name in ("cpus", "memory", "disk")}
+_REQUESTS = frozenset(f"request{name}" for name in _KNOBS)
+
+#: Each resource, with the expression that rounds it.
+_Rules = tuple[tuple[str, str], ...]
+
+
+class Rounding:
+    """A slot from HTCondor's ads rounds by default. Any other machine does only if the knobs are set."""
+
+    def __init__(self, knobs: Mapping[str, str]) -> None:
+        self._knobs = knobs
+        self._rules: dict[tuple[bool, str], _Rules] = {}
+
+    def applied(self, asked: Amounts, machine: Machine, pair: Callable[[], Pair]) -> Amounts | None:
+        """What the job gets. If the rounded request does not suit the slot, that is what it asked for.
+
+        Under `MUST_MODIFY_REQUEST_EXPRS` it is then None. `pair` gives the two ads, which few rules need.
+        """
+        if machine.static or has_consumption_policy(machine) or not (rules := self._rules_of(machine)):
+            return asked
+        amounts = asked.cpus, asked.resources.get("memory", 0), asked.resources.get("disk", 0)
+        rounded = _of_amounts(rules, amounts)
+        if rounded is None:
+            rounded = _evaluated(rules, _asking(pair(), dict(zip(_KNOBS, amounts, strict=True))))
+        metered = {name: amount for name, amount in rounded.items() if name in machine.resources}
+        given = Amounts(rounded.get("cpus", asked.cpus), asked.resources | metered)
+        if given == asked or (machine.has_room(*given) and _still_starts(machine, rounded, pair)):
+            return given
+        return None if is_true(pair().of_job(self._knobs.get("MUST_MODIFY_REQUEST_EXPRS") or "false")) else asked
+
+    def _rules_of(self, machine: Machine) -> _Rules:
+        attrs = machine.attrs
+        has_defaults, slot_type = key = "partitionableslot" in attrs or "slottype" in attrs, attrs.get("slottypeid", "")
+        if key not in self._rules:
+            texts = {
+                name: self._knobs.get(
+                    f"SLOT_TYPE_{slot_type}_{knob}", self._knobs.get(knob, DEFAULTS[knob] if has_defaults else "")
+                )
+                for name, knob in _KNOBS.items()
+            }
+            self._rules[key] = tuple((name, text) for name, text in texts.items() if text)
+        return self._rules[key]
+
+
+@lru_cache(maxsize=4096)
+def _of_amounts(rules: _Rules, amounts: tuple[int, ...]) -> dict[str, int] | None:
+    """None if a rule reads more than the job's three amounts."""
+    for found in (safe_references(text) for _, text in rules):
+        if found.target or not found.names <= _REQUESTS or found.computes_names or found.reads_time or found.is_random:
+            return None
+    return _evaluated(rules, _asking(Pair({}, {}, 0, 0), dict(zip(_KNOBS, amounts, strict=True))))
+
+
+def _evaluated(rules: _Rules, pair: Pair) -> dict[str, int]:
+    """As in the startd, each rule sees the results of those before it, and only an integer counts."""
+    rounded = {}
+    for name, text in rules:
+        try:
+            value = pair.of_job(text)
+        except ParseError:
+            continue
+        if type(value) is int and 0 < value < FOREVER:
+            rounded[name] = value
+            pair = _asking(pair, rounded)
+    return rounded
+
+
+def _still_starts(machine: Machine, rounded: dict[str, int], pair: Callable[[], Pair]) -> bool:
+    if safe_references(machine.attrs.get("start", "1")).names.isdisjoint(_REQUESTS):
+        return True
+    return is_true(_asking(pair(), rounded).of_slot("MY.Requirements"))
+
+
+def _asking(pair: Pair, amounts: dict[str, int]) -> Pair:
+    requests = {f"request{name}": str(amount) for name, amount in amounts.items()}
+    return Pair(pair.job | requests, pair.slot, pair.now, pair.seed)
