@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import groupby
+from operator import itemgetter
 
 from msgspec.structs import replace
 
@@ -28,6 +28,8 @@ SLOTLESS_UNIVERSES = {
     GRID_UNIVERSE: "in the grid universe",
     "12": "local to their schedd",
 }
+#: The schedd, the cluster, the proc, and the time of submission.
+GLOBAL_JOB_ID = re.compile(r'"(.*)#(\d{1,18})\.(\d{1,18})(?:#(\d{1,12}))?"')
 _HELD = 5
 
 _DIGITS = re.compile(r"0|[1-9][0-9]{0,17}").fullmatch
@@ -62,13 +64,24 @@ SCHEDULING_KNOB = re.compile(
 _EXPRESSION_KNOB = re.compile(r".*_(RANK|REQUIREMENTS|CONSTRAINT|SORT_EXPR)|SLOT_WEIGHT|.*MODIFY_REQUEST_EXPR.*")
 
 
-def request_from_ad(ad: Ad) -> JobSubmitted:
+def schedd_of(texts: dict[str, str]) -> str:
+    """The name with which a job's GlobalJobId begins, or an empty text."""
+    return parts[1] if (parts := GLOBAL_JOB_ID.fullmatch(texts.get("globaljobid", ""))) else ""
+
+
+def job_id(schedd: str, key: str) -> str:
+    """Cluster numbers repeat from schedd to schedd, so among several an id is spelled as a GlobalJobId begins."""
+    return f"{schedd}#{key}" if schedd else key
+
+
+def request_from_ad(ad: Ad, *, with_schedd: bool = False) -> JobSubmitted:
     """A job's request. One with `machine_count` above 1 is a gang of like members."""
     texts = ad.texts
     names = _names_of_terms(tuple(texts))
     terms = _plain_terms(names, tuple(map(texts.__getitem__, names))) or _terms(ad, names)
-    job_id = f"{_value(ad, 'clusterid')}.{_value(ad, 'procid', 0)}" if "clusterid" in texts else ""
-    request = replace(terms, id=job_id, resources=terms.resources.copy(), attrs=_without_secrets(texts))
+    key = f"{_value(ad, 'clusterid')}.{_value(ad, 'procid', 0)}" if "clusterid" in texts else ""
+    name = job_id(schedd_of(texts), key) if with_schedd else key
+    request = replace(terms, id=name, resources=terms.resources.copy(), attrs=_without_secrets(texts))
     return gang_of([request] * hosts) if (hosts := _hosts(ad)) > 1 else request
 
 
@@ -116,16 +129,21 @@ def why_no_slot(texts: dict[str, str], has_site: bool = False) -> str | None:
     return SLOTLESS_UNIVERSES.get(universe)
 
 
-def requests_from_ads(ads: Iterable[Ad]) -> Iterator[JobSubmitted]:
+def requests_from_ads(ads: Iterable[Ad], *, with_schedd: bool = False) -> Iterator[JobSubmitted]:
     """A request for each ad, except that a cluster in the parallel universe is one gang, under its first job's id."""
     members = 0
-    for cluster, run in groupby(ads, key=lambda ad: ad.texts.get("clusterid") if _is_parallel(ad) else None):
-        requests = []
-        for request in map(request_from_ad, run):
-            requests.append(request)
-            if (members := members + len(request.members)) > MAX_MEMBERS_IN_ALL:
-                raise InputError(f"these jobs have over {MAX_MEMBERS_IN_ALL:,} gang members between them")
-        yield from [gang_of(requests)] if cluster is not None and len(requests) > 1 else requests
+    jobs: dict[object, list[tuple[float, JobSubmitted]]] = {}
+    for index, ad in enumerate(ads):
+        request = request_from_ad(ad, with_schedd=with_schedd)
+        if (members := members + len(request.members)) > MAX_MEMBERS_IN_ALL:
+            raise InputError(f"these jobs have over {MAX_MEMBERS_IN_ALL:,} gang members between them")
+        if _is_parallel(ad) and "clusterid" in ad.texts:  # A dump has its ads in no order.
+            cluster = schedd_of(ad.texts), ad.texts["clusterid"]
+            jobs.setdefault(cluster, []).append((_number(ad, "procid") or 0, request))
+        else:
+            jobs[index] = [(0, request)]
+    for procs in jobs.values():
+        yield procs[0][1] if len(procs) == 1 else gang_of([request for _, request in sorted(procs, key=itemgetter(0))])
 
 
 def gang_of(requests: list[JobSubmitted]) -> JobSubmitted:

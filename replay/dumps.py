@@ -9,9 +9,8 @@ from os.path import exists
 
 from msgspec.structs import replace
 
-from matchlog.classad import Ad, read_config, read_submit
+from matchlog.classad import Ad, read_submit
 from matchlog.classad.adfiles import PlacedAd, read_userprio, stream_ads
-from matchlog.classad.config import Config
 from matchlog.classad.config.defaults import DEFAULTS
 from matchlog.classad.values import literal
 from matchlog.errors import InputError
@@ -20,28 +19,27 @@ from matchlog.events.vocabulary import Event, JobObserved, JobSubmitted, Machine
 from matchlog.policies.ads import (
     UNQUEUED,
     adjustments,
-    configured,
     is_site,
     offer_from_ad,
     request_from_ad,
     requests_from_ads,
+    schedd_of,
+    why_no_slot,
 )
+from matchlog.policies.matching.backfill_slots import is_backfill, limit_backfill
 from matchlog.policies.matching.limits import parse_limits
 from matchlog.policies.matching.slotads import PLENTY, is_claimed_in_ad
-from matchlog.policies.sharing import submitter_of
-from matchlog.policies.sharing.doubts import idle_knobs
+from matchlog.policies.sharing import submitter_of, unmodelled_knobs
 from matchlog.policies.sharing.submitters import qualified
 from matchlog.replay.traces import ReadOptions, formats, slots
 from matchlog.replay.traces.machines import describe_machines
 from matchlog.replay.traces.pipes import rereadable
-from matchlog.replay.traces.settings import with_declared_resources
+from matchlog.replay.traces.settings import PoolConfig
 from matchlog.textfile import FilePath
 from matchlog.words import count, listed
 
 _IDLE, _RUNNING, _HELD = 1, 2, 5
 _STATUSES = {2: "running", 3: "removed", 4: "completed", 6: "transferring output", 7: "suspended"}
-#: The schedd asks the negotiator for no slot for the jobs of these universes.
-_UNMATCHED_UNIVERSES = {"7": "local to their schedd", "12": "local to their schedd", "9": "in the grid universe"}
 _MACHINES_HINT = "--machines takes what condor_status -long prints"
 _JOBS_HINT = "--jobs takes condor_q -long, or a submit file with a queue statement"
 _JOB_MARKS = ("clusterid", "jobstatus", "owner", "user", "requestcpus", "requirements")
@@ -76,15 +74,15 @@ class Dumps:
         self._slots: dict[str, MachineAdvertised] = {}
         self._waiting: list[JobSubmitted] = []
         self._running: dict[str, JobSubmitted] = {}
-        # The environment is this machine's, not the pool's.
-        knobs = None if config is None else read_config(config, "NEGOTIATOR", environ={})
-        self._origins = {} if knobs is None else knobs.origins()
-        if knobs is not None:
-            self._settings.append(event := configured(knobs))
-            self.knobs = event.knobs
-            self.notes += knobs.warnings
-            self.notes += [f"{self.placed(InputError(f'{name} {why}'))}." for name, why in idle_knobs(self.knobs)]
-        self._read_machines(machines, knobs)
+        self._config = None if config is None else PoolConfig(config)
+        #: The knobs that are set, would change a real pool's schedule, and do not change this one.
+        self.unmodelled: list[str] = []
+        self._read_machines(machines)
+        if self._config is not None:
+            self._settings.append(self._config.event)
+            self.knobs = self._config.event.knobs
+            self.notes += self._config.notes(list(self._slots.values()))
+            self.unmodelled = sorted([*unmodelled_knobs(self.knobs), *self._config.unmodelled])
         with ExitStack() as copies:
             try:
                 self._read_jobs(rereadable(jobs, copies), now)
@@ -108,8 +106,7 @@ class Dumps:
 
     def placed(self, error: InputError) -> InputError:
         """A complaint that starts with a knob's name, with the place where that knob is set."""
-        origin = self._origins.get(error.cause.partition(" ")[0].upper())
-        return error if origin is None or error.path else InputError(error.cause, origin.path, origin.line)
+        return error if self._config is None else self._config.placed(error)
 
     def _holder_of(self, slot: MachineAdvertised) -> JobSubmitted | None:
         """The slot has the last word on whose it is, since the two dumps are never of quite the same moment."""
@@ -119,13 +116,16 @@ class Dumps:
             return replace(stand_in, id=job.id)
         return job
 
-    def _read_machines(self, source: FilePath, config: Config | None) -> None:
+    def _read_machines(self, source: FilePath) -> None:
         if isinstance(source, str) and not exists(source):  # noqa: PTH110 (Path fails on a long name)
             offers = describe_machines(source)
         else:
             offers = list(self._offers_in(source))
-        offers = offers if config is None else with_declared_resources(offers, config)
-        self._slots = {offer.name: offer for offer in offers}
+        offers = offers if self._config is None else self._config.with_declared_resources(offers)
+        latest = list({offer.name: offer for offer in offers}.values())
+        self._slots = {offer.name: offer for offer in limit_backfill(latest)}
+        if any(map(is_backfill, latest)):
+            self.notes.append("A backfill slot has only what its primary slots leave, and loses it to their next jobs.")
         if not offers:
             raise InputError(f"no ad here is a slot's: {_MACHINES_HINT}", source)
         if repeated := len(offers) - len(self._slots):
@@ -147,37 +147,51 @@ class Dumps:
 
     def _read_jobs(self, path: FilePath, now: float | None) -> None:
         waiting, left_out = list[Ad](), Counter[str]()
-        for ad in self._job_ads(path, now):
+        ads = list(self._job_ads(path, now))
+        if has_schedds := len({schedd_of(ad.texts) for ad in ads}) > 1:
+            ads.sort(key=_place_in_queue)
+        for ad in ads:
             text = ad.texts.get("jobstatus", "1")
             status = int(text) if text.isdecimal() else ad["jobstatus"]
             self._note_time(ad)
-            if why := _asks_for_no_slot(ad):
+            # A grid job asks for a match if that is to say where it goes, as with `grid_resource = $$(Name)`.
+            if why := why_no_slot(ad.texts, has_site="$$" in ad.texts.get("gridresource", "$$")):
                 left_out[why] += 1
             elif status in (_IDLE, _HELD):
                 waiting.append(ad)
-            elif isinstance(slot := ad.get("remotehost"), str) and slot in self._slots:
-                self._running[slot] = replace(request_from_ad(ad), members=())
+            elif slot := self._first_slot_of(ad):
+                self._running[slot] = replace(request_from_ad(ad, with_schedd=has_schedds), members=())
             else:
                 kind = _STATUSES.get(status, "of no known status") if isinstance(status, int) else "of no known status"
                 left_out["running on no slot of the dump" if status == _RUNNING else kind] += 1
-        self._waiting = list(requests_from_ads(waiting))
+        self._waiting = list(requests_from_ads(waiting, with_schedd=has_schedds))
         self.notes += [f"Left out as {why}: {count(number, 'job')}." for why, number in sorted(left_out.items())]
+
+    def _first_slot_of(self, job: Ad) -> str | None:
+        """A parallel job's other slots each get a stand-in."""
+        names = str(job.get("remotehosts", job.get("remotehost", ""))).replace(",", " ").split()
+        return next((name for name in names if name in self._slots), None)
 
     def _job_ads(self, path: FilePath, now: float | None) -> Iterator[Ad]:
         if _is_submit_file(path):
             self._complete_slots()
             yield from read_submit(path, now=now, warn=self.notes.append)
             return
-        seen: set[str] = set()
+        ads: dict[tuple[str, str], Ad] = {}
+        repeated = 0
         for number, (ad, line, _) in enumerate(_ads_of(path, _JOBS_HINT), 1):
             texts = ad.texts
             if texts.get("mytype", '"Job"').lower() != '"job"' or texts.keys().isdisjoint(_JOB_MARKS):
                 raise InputError(f"this is no job's ad: {_JOBS_HINT}", path, line)
             name = f"{texts.setdefault('clusterid', str(number))}.{texts.get('procid', '0')}"
-            if name in seen:
-                raise InputError(f"job {name} comes twice: negotiate takes the queue of one schedd", path, line)
-            seen.add(name)
-            yield ad
+            if (key := (schedd_of(texts), name)) in ads:
+                if not key[0]:
+                    raise InputError(f"job {name} comes twice, and has no GlobalJobId to name its schedd", path, line)
+                repeated += 1
+            ads[key] = ad
+        if repeated:
+            self.notes.append(f"{count(repeated, 'job')} came twice in the dump: the last ad counts.")
+        yield from ads.values()
 
     def _read_userprio(self, path: FilePath) -> None:
         adjusted = adjustments(read_userprio(path))
@@ -206,14 +220,10 @@ class Dumps:
                 self._stamp = max(self._stamp, int(text))
 
 
-def _asks_for_no_slot(ad: Ad) -> str | None:
-    """A grid job does ask if the match is to say where it goes, as with `grid_resource = $$(resource_name)`."""
-    if ad.texts.get("managed", "").lower() == '"external"':
-        return "managed by a job router or a grid manager"
-    universe = ad.texts.get("jobuniverse", "")
-    return (
-        None if universe == "9" and "$$" in ad.texts.get("gridresource", "$$") else _UNMATCHED_UNIVERSES.get(universe)
-    )
+def _place_in_queue(ad: Ad) -> tuple[float, ...]:
+    """Each schedd counts its own clusters, so between schedds only the time of submission gives an order."""
+    values = map(ad.get, ("qdate", "clusterid", "procid"))
+    return tuple(value if isinstance(value, int | float) else 0 for value in values)
 
 
 def _ads_of(path: FilePath, hint: str) -> Iterator[PlacedAd]:

@@ -21,7 +21,6 @@ from matchlog.policies import History, Plan
 from matchlog.policies.fitting import Choice
 from matchlog.policies.reasons import Reason, why_waiting
 from matchlog.policies.reasons.obstacles import obstacles
-from matchlog.policies.sharing import unmodelled_knobs
 from matchlog.replay.dumps import Dumps
 from matchlog.replay.journal import Journal
 from matchlog.runtime.actors import negotiator
@@ -101,7 +100,7 @@ def negotiate(
         unmatched,
         [job.id for job in pool.state.jobs.values() if job.status is HELD],
         cycle_seconds,
-        unmodelled_knobs(dumps.knobs),
+        dumps.unmodelled,
         dumps.notes,
     )
 

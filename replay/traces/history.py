@@ -1,6 +1,5 @@
 """HTCondor's job ads: a history in any form, an epoch file, or a table with attributes for columns, as LAPIS has."""
 
-import re
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -8,7 +7,7 @@ from msgspec.structs import replace
 from matchlog.classad import Ad
 from matchlog.classad.adfiles import stream_ads
 from matchlog.errors import InputError
-from matchlog.policies.ads import PARALLEL_UNIVERSE, is_site, why_no_slot
+from matchlog.policies.ads import GLOBAL_JOB_ID, PARALLEL_UNIVERSE, is_site, why_no_slot
 from matchlog.replay.traces import cells
 from matchlog.replay.traces.columns import parse_columns
 from matchlog.replay.traces.dates import Dates
@@ -35,7 +34,6 @@ from matchlog.textfile import FilePath
 MARKS = frozenset({"qdate", "globaljobid", "clusterid", "jobstatus", "remotewallclocktime", "jobstartdate"})
 
 _REMOVED, _COMPLETED, _HELD = 3, 4, 5
-_GLOBAL_ID = re.compile(r'"(.*)#(\d{1,18})\.(\d{1,18})(?:#(\d{1,12}))?"')
 _MAX_CYCLES = 100_000
 #: More runs of one kind than this are replayed as this many longer ones.
 _MAX_EVEN_RUNS = 100
@@ -114,7 +112,7 @@ class _Jobs:
     def _identify(self, record: Record, texts: Texts) -> None:
         global_id = texts.get("globaljobid", "")
         cluster, proc = texts.get("clusterid", ""), texts.get("procid", "")
-        if parts := _GLOBAL_ID.fullmatch(global_id):
+        if parts := GLOBAL_JOB_ID.fullmatch(global_id):
             record.schedd, cluster, proc = parts[1].lower(), parts[2], parts[3]
             if record.submit_ms is None and parts[4]:
                 record.submit_ms = int(parts[4]) * 1000

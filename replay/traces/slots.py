@@ -10,6 +10,7 @@ from matchlog.classad.values import literal
 from matchlog.errors import InputError
 from matchlog.events.vocabulary import MachineAdvertised
 from matchlog.policies.ads import is_site, offer_from_ad
+from matchlog.policies.matching.backfill_slots import merge_backfill
 from matchlog.policies.slots import amounts, emptied, is_a, parent_name
 from matchlog.replay.traces import cells
 from matchlog.replay.traces.machines import Kind, machines_of
@@ -83,11 +84,22 @@ def _fold(slots: dict[str, Ad], pool: Pool) -> None:
     if orphaned:
         pool.assumptions.append(f"The dump lacks the parent of {orphans}: {fate}.")
     offers = (offer_from_ad(emptied(ad, children.get(name, []))) for name, ad in sorted(parents.items()))
-    pool.machines = [offer for offer in offers if offer.cpus > 0]
+    pool.machines = without_backfill([offer for offer in offers if offer.cpus > 0], pool.assumptions)
     if busy := sum(str(ad.get("state", "unclaimed")).lower() != "unclaimed" for ad in slots.values()):
         pool.assumptions.append(
             f"The dump shows {count(busy, 'slot')} in use. Here all start empty, with the load and idle times shown."
         )
+
+
+def without_backfill(offers: list[MachineAdvertised], assumptions: list[str]) -> list[MachineAdvertised]:
+    """The machines for a replay, in which each core counts once."""
+    merged = merge_backfill(offers)
+    if number := len(offers) - len(merged):
+        assumptions.append(
+            f"The cores of {count(number, 'backfill slot')} count once: the primary slots take the jobs of both kinds, "
+            "and neither kind evicts the other."
+        )
+    return merged
 
 
 def _stand_in(name: str, child: Ad) -> Ad:

@@ -13,6 +13,7 @@ from matchlog.events.model import Job, MachineOffer, tally
 from matchlog.events.state import PoolState
 from matchlog.events.vocabulary import Event, MachineAdvertised, MachineDrained, MachineLeft
 from matchlog.policies.ads import offer_from_ad
+from matchlog.policies.matching.backfill_slots import limit_backfill
 from matchlog.policies.matching.jobads import job_ad
 from matchlog.policies.matching.layout import safe_references
 from matchlog.policies.slots import amounts, emptied, parent_name
@@ -61,7 +62,8 @@ class Machines:
         wanted = of_knobs | wanted
         self._offers = {name: self._offer(name, ad, taken.get(name, {}), wanted) for name, ad in survey.slots.items()}
         events: list[Event] = []
-        for name, (_, offer) in self._offers.items():
+        for offer in limit_backfill([offer for _, offer in self._offers.values()]):
+            name = offer.name
             if (machine := state.machines.get(name)) is None or self._has_changed(machine, offer, now):
                 self._logged_at[name] = now
                 events.append(offer)

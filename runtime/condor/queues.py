@@ -13,13 +13,19 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from matchlog.policies.ads import SLOTLESS_UNIVERSES, why_no_slot
 from matchlog.runtime.condor.bindings import Refusal, Schedd, Texts, among, key_of
 from matchlog.runtime.condor.edits import EditWatch, in_turn
 from matchlog.runtime.condor.sightings import Phase, phase_of
 
-#: Scheduler, grid and local jobs never take a slot.
-_SLOTLESS = ("7", "9", "12")
-_TAKES_A_SLOT = " && ".join(f"JobUniverse != {universe}" for universe in _SLOTLESS)
+#: As `why_no_slot` has it. A job that a router has taken runs as its copy.
+_TAKES_A_SLOT = " && ".join(
+    [
+        *(f"JobUniverse != {each}" for each in SLOTLESS_UNIVERSES),
+        'Managed =!= "External"',
+        "RoutedToJobId =?= undefined",
+    ]
+)
 _ENDED = ("3", "4")
 _SLICE_JOBS = 50
 #: Every job is read again within this many polls, whatever the size of the queue.
@@ -109,6 +115,6 @@ def _history(schedd: Schedd, end: str) -> tuple[dict[str, Texts], str]:
     """The jobs that have left since the record for which `end` is true, and the next `end`."""
     with suppress(Refusal):  # A schedd may keep none.
         if ads := schedd.call("history", end, _MOST_HISTORY):
-            ended = (ad for ad in ads if ad.get("jobuniverse") not in _SLOTLESS and ad.get("jobstatus") in _ENDED)
+            ended = (ad for ad in ads if not why_no_slot(ad) and ad.get("jobstatus") in _ENDED)
             return {key_of(ad): ad for ad in ended}, f"GlobalJobId =?= {ads[0].get('globaljobid', 'undefined')}"
     return {}, end

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from matchlog.classad import Ad
 from matchlog.events.model import JobRequest
 from matchlog.events.vocabulary import JobSubmitted
-from matchlog.policies.ads import request_from_ad
+from matchlog.policies.ads import job_id, request_from_ad
 from matchlog.policies.attributes import is_kept
 from matchlog.policies.matching.limits import parse_limits
 from matchlog.runtime.condor.bindings import Texts, key_of
@@ -75,11 +75,6 @@ class Sighting(Struct, frozen=True):
     def is_of(self, job: JobRequest) -> bool:
         """A schedd whose spool has been wiped uses its ids again."""
         return job.attrs.get("qdate") == self.request.attrs.get("qdate")
-
-
-def job_id(schedd: str, key: str) -> str:
-    """Cluster numbers repeat from schedd to schedd, so the log spells ids as a GlobalJobId begins."""
-    return f"{schedd}#{key}"
 
 
 def phase_of(ad: Texts) -> Phase:

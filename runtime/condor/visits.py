@@ -6,11 +6,12 @@ from contextlib import suppress
 from msgspec import Struct
 
 from matchlog.errors import InputError
+from matchlog.policies.ads import job_id
 from matchlog.runtime.condor.bindings import Refusal, Schedd, Texts, among, key_of
 from matchlog.runtime.condor.gate import IS_GATED, LEASE, PIN
 from matchlog.runtime.condor.queues import QueueWatch
 from matchlog.runtime.condor.settings import Steering
-from matchlog.runtime.condor.sightings import Sighting, job_id, sight
+from matchlog.runtime.condor.sightings import Sighting, sight
 
 REFUSES_EDITS = "it refuses this login's edits; `matchlog condor setup` says why"
 
