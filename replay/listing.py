@@ -56,9 +56,15 @@ def read_events(
             time.sleep(_POLL_SECONDS)
 
 
+def schedd_in(job_id: str) -> str:
+    """The `SCHEDD` of `SCHEDD#12.0`, or an empty text."""
+    schedd, _, key = job_id.partition("#")
+    return schedd if "." in key else ""
+
+
 def is_called(job: Job, name: str) -> bool:
     """As in HTCondor, a cluster's number stands for its first job, and the schedd's name may be left out."""
-    return not {name, f"{name}.0"}.isdisjoint((job.id, job.id.removeprefix(f"{job.schedd}#")))
+    return not {name, f"{name}.0"}.isdisjoint((job.id, job.id.partition("#")[2] if schedd_in(job.id) else ""))
 
 
 def _kinds(types: Collection[str]) -> set[type[Event]]:

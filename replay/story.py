@@ -9,7 +9,7 @@ from matchlog.events.model import COMPLETED, FOREVER, HELD, IDLE, MATCHED, RUNNI
 from matchlog.events.state import PoolState
 from matchlog.events.vocabulary import CycleCompleted, JobExited, JobObserved
 from matchlog.replay.describe import describe_shares
-from matchlog.replay.listing import is_called
+from matchlog.replay.listing import is_called, schedd_in
 from matchlog.runtime.condor.pen import is_bridged
 from matchlog.words import count, instant, seconds
 
@@ -60,7 +60,7 @@ class Story:
             return False
         if self.job is None or self.job.id == job.id:
             return True
-        if self.job.schedd != job.schedd:
+        if schedd_in(self.job.id) != schedd_in(job.id):
             raise MatchlogError(f"{self._id} could mean job {self.job.id} or job {job.id}: give the whole id")
         return False
 

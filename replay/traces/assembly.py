@@ -18,6 +18,7 @@ from matchlog.replay.traces.merging import Ledger, Merged
 from matchlog.replay.traces.options import ReadOptions
 from matchlog.replay.traces.parallel import join_procs
 from matchlog.replay.traces.record import NO_RUN_TIME, NO_SUBMIT_TIME, SENTENCES, Act, Note, Reading, Record
+from matchlog.replay.traces.slots import without_backfill
 from matchlog.replay.traces.trace import Trace, TraceJob
 from matchlog.textfile import FilePath, read_start
 from matchlog.words import count, listed
@@ -51,7 +52,7 @@ def assemble(paths: Sequence[FilePath], options: ReadOptions, trace: Trace) -> N
             reading.assumptions.pop(READ_AS_UTC, None)
         if offset_ms:
             reading.assume(f"The event log's clock is moved by {offset_ms / 3_600_000:+g} h, to agree with the ads.")
-        trace.machines = trace.machines or list(reading.stated_machines.values())
+        trace.machines = trace.machines or without_backfill([*reading.stated_machines.values()], trace.assumptions)
         trace.by_cluster = any(found.name == formats.OWN_LOG for _, found in files)
         trace.settings[:0] = reading.stated_settings
         _Intake(trace, reading).take(join_procs(ledger.jobs(offset_ms or 0)))

@@ -12,6 +12,7 @@ from matchlog.errors import InputError
 from matchlog.policies.ads import GRID_UNIVERSE, is_site, why_no_slot
 from matchlog.replay.traces.eventlog_dates import LogClock, needs_year
 from matchlog.replay.traces.record import NO_SLOT, NO_SUBMIT_TIME, Act, Reading, Record, Step
+from matchlog.replay.traces.schedds import host_of
 from matchlog.replay.traces.shapes import Shapes, Texts
 from matchlog.textfile import FilePath, read_lines
 
@@ -32,7 +33,6 @@ _ACTS = {
     24: Act.EVICT,
 }
 _INPUT_STARTED = 2
-_HOST = re.compile(r"alias=([^&>]+)|<\[?([^\]?<>]+?)\]?:\d+[?>]", re.IGNORECASE)
 #: All the daemons of a host can listen here.
 _SHARED_PORT = ":9618"
 _ADDRESS = re.compile(r"<[^<>\s]+>")
@@ -104,6 +104,7 @@ def _records(events: Iterator[_Event], reading: Reading) -> Iterator[Record]:
         request, notes = shapes.of(job.texts | {"maxhosts": str(job.nodes)} if job.nodes > 1 else job.texts)
         request = replace(request, id=f"{number[0]}.{number[1]}")
         record = Record(request, job.submit_ms, notes=notes, steps=tuple(job.steps), number=number, is_logged=True)
+        record.schedd_address = job.schedd_address
         if why_no_slot(job.texts, has_site) or _ran_beside_schedd(job, names_slots):
             record.flaw = NO_SLOT
         return record
@@ -137,7 +138,7 @@ def _ran_beside_schedd(job: _Job, log_names_slots: bool) -> bool:
     if "sock=" in address:
         return address == schedd or bool(_NOT_A_STARTD.search(address))
     if log_names_slots:
-        return _host(address) == _host(schedd)
+        return host_of(address) == host_of(schedd)
     return address == schedd and _SHARED_PORT not in address
 
 
@@ -169,7 +170,7 @@ def _text_event(heading: re.Match[str], body: list[str], time_ms: int) -> _Event
         event.address = _address(heading[5])
     elif act is Act.EXECUTE:
         slots = [line.partition(":")[2].strip() for line in body if line.strip().lower().startswith("slotname:")]
-        event.machine = slots[0] if slots else _host(heading[5])
+        event.machine = slots[0] if slots else host_of(heading[5])
         event.address, event.names_slot = _address(heading[5]), bool(slots)
     elif act in (Act.EVICT, Act.TERMINATE):
         event.texts = _requests(body)
@@ -189,11 +190,6 @@ def _text_event(heading: re.Match[str], body: list[str], time_ms: int) -> _Event
 
 def _address(text: str) -> str:
     return found[0] if (found := _ADDRESS.search(text)) else ""
-
-
-def _host(address: str) -> str:
-    found = [match[1] or match[2] for match in _HOST.finditer(address)]
-    return found[-1] if found else ""
 
 
 def _requests(body: list[str]) -> Texts:
@@ -226,7 +222,7 @@ def _ad_events(path: FilePath, clock: LogClock) -> Iterator[_Event]:
             host = str(ad.get("ExecuteHost") or ad.get("SubmitHost", ""))
             event.address, event.names_slot = _address(host), "slotname" in ad.texts
             if event.act is Act.EXECUTE:
-                event.machine = str(ad.get("SlotName") or _host(host))
+                event.machine = str(ad.get("SlotName") or host_of(host))
             elif event.act is Act.EVICT and ad.get("TerminatedAndRequeued") is True:
                 event.act = Act.RETRY
             elif code == _FILE_TRANSFER and ad.get("Type") == _INPUT_STARTED:

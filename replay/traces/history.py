@@ -113,7 +113,7 @@ class _Jobs:
         global_id = texts.get("globaljobid", "")
         cluster, proc = texts.get("clusterid", ""), texts.get("procid", "")
         if parts := GLOBAL_JOB_ID.fullmatch(global_id):
-            record.schedd, cluster, proc = parts[1].lower(), parts[2], parts[3]
+            record.schedd, cluster, proc = parts[1], parts[2], parts[3]
             if record.submit_ms is None and parts[4]:
                 record.submit_ms = int(parts[4]) * 1000
                 record.notes += (Note.SUBMIT_FROM_ID,)

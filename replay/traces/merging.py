@@ -11,7 +11,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from matchlog.errors import MatchlogError
+from matchlog.policies.ads import job_id
 from matchlog.replay.traces.record import NO_SLOT, UNFINISHED, Act, Note, Record, Step
+from matchlog.replay.traces.schedds import Schedds
 from matchlog.replay.traces.steps import follow, join_epochs
 
 #: Each schedd counts its own clusters, and no pool has this many.
@@ -43,17 +45,20 @@ class Ledger:
 
     def __init__(self) -> None:
         self._db = sqlite3.connect("")
-        self._db.execute("CREATE TABLE records (major, minor, source, queued_ms, is_logged, record)")
+        self._db.execute("CREATE TABLE records (major, minor, source, queued_ms, is_logged, schedd, record)")
+        self._schedds = Schedds()
         self._sources = 0
 
     def add(self, records: Iterable[Record]) -> None:
         """Keep one file's records."""
         self._sources += 1
-        rows = (
-            (*(r.number or (_UNNUMBERED, r.submit_ms)), self._sources, r.queued_ms, r.is_logged, _encode(r))
-            for r in records
-        )
-        self._db.executemany("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?)", rows)
+        self._db.executemany("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?)", map(self._row, records))
+
+    def _row(self, record: Record) -> tuple[object, ...]:
+        self._schedds.see(record, self._sources)
+        schedd = record.schedd.lower() or record.schedd_address
+        place = record.number or (_UNNUMBERED, record.submit_ms)
+        return *place, self._sources, record.queued_ms, record.is_logged, schedd, _encode(record)
 
     def earliest_ms(self) -> int | None:
         earliest: int | None = self._db.execute("SELECT min(queued_ms) FROM records").fetchone()[0]
@@ -72,20 +77,46 @@ class Ledger:
 
     def jobs(self, log_offset_ms: int) -> Iterator[Merged]:
         self._index()
+        self._schedds.settle(self._namesakes())
         rows = self._db.execute("SELECT major, minor, source, record FROM records ORDER BY major, minor, rowid")
         for (major, _), group in groupby(rows, itemgetter(0, 1)):
             found = list(group)
             if len(found) == 1 and not (record := _decode(found[0][3])).is_logged and not record.epoch:
-                yield Merged(record)
+                record.schedd = self._schedds.name_of(record, found[0][2])
+                yield self._named(Merged(record))
                 continue
             copies = [Copy(source, _shifted(_decode(data), log_offset_ms)) for _, _, source, data in found]
             if major == _UNNUMBERED:
                 yield from map(_merge_rows, _by_content(copies))
             else:
-                for ordinal, job in enumerate(map(_merge, _by_submission(copies)), 1):
-                    if ordinal > 1:  # Each schedd counts its own clusters.
-                        job.record.request = replace(job.record.request, id=f"{job.record.request.id}#{ordinal}")
+                for copy in copies:
+                    copy.record.schedd = self._schedds.name_of(copy.record, copy.source)
+                seen = Counter[str]()
+                for job in map(self._named, map(_merge, _by_submission(copies))):
+                    seen[name := job.record.request.id] += 1
+                    if seen[name] > 1:  # A schedd whose spool was wiped counts from 1 again.
+                        job.record.request = replace(job.record.request, id=f"{name}#{seen[name]}")
                     yield job
+
+    def _namesakes(self) -> Iterator[tuple[str, str, int]]:
+        pairs = self._db.execute(
+            "SELECT log.rowid, log.schedd, other.schedd, other.queued_ms - log.queued_ms AS gap "
+            "FROM records log JOIN records other USING (major, minor) "
+            "WHERE log.is_logged AND length(log.schedd) AND log.schedd != other.schedd AND abs(gap) <= ? "
+            "ORDER BY log.rowid, other.schedd",
+            [_WIDEST_ZONE_GAP_MS],
+        )
+        for (_, address, other), group in groupby(pairs, itemgetter(0, 1, 2)):
+            yield address, other, min(abs(gap_ms - _zone_gap_ms(gap_ms)) for *_, gap_ms in group)
+
+    def _named(self, job: Merged) -> Merged:
+        """With the id `SCHEDD#12.0` if the trace has several schedds, and else `12.0`."""
+        record = job.record
+        if record.number:
+            name = job_id(record.schedd if self._schedds.are_several else "", "{}.{}".format(*record.number))
+            if name != record.request.id:
+                record.request = replace(record.request, id=name)
+        return job
 
     def _index(self) -> None:
         self._db.execute("CREATE INDEX IF NOT EXISTS by_job ON records (major, minor)")
@@ -177,6 +208,7 @@ def _merge(copies: list[Copy]) -> Merged:
     job = _from_ads([copy.record for copy in ads]) if ads else _from_events(logged)
     if ads and logged:
         job = _with_events(job, logged)
+    job.schedd = max(copy.record.schedd for copy in copies)
     if len({copy.source for copy in copies if copy.record.submit_ms is not None}) > 1:
         job.notes += (Note.REPEATED,)
     return Merged(job, max(Counter(copy.source for copy in ads).values(), default=1) - 1)
@@ -241,7 +273,7 @@ def _with_events(ad: Record, parts: list[Record]) -> Record:
     if ad.submit_ms is None or (lacks_run and not events.flaw):
         submit_ms = events.submit_ms if ad.submit_ms is None else ad.submit_ms
         notes = {*ad.notes, *events.notes} - {Note.ONE_CORE} | {Note.ONE_CORE} & {*ad.notes}
-        events = replace(events, schedd=ad.schedd, nodes=ad.nodes)
+        events = replace(events, nodes=ad.nodes)
         return replace(events, request=ad.request, submit_ms=submit_ms, notes=tuple(notes))
     if not events.flaw and events.submit_ms is not None:
         ad = replace(_with_runs(ad, events), evictions=events.evictions)

@@ -59,7 +59,7 @@ def _record(job: Job) -> Record:
     """A real pool's job keeps its number, by which that pool's history and event log know it too."""
     record = Record(_request(job), _submitted_ms(job), position=job.position)
     if parts := _RECORDED_ID.fullmatch(job.id):
-        record.schedd, record.number = parts[1].lower(), (int(parts[2]), int(parts[3]))
+        record.schedd, record.number = parts[1], (int(parts[2]), int(parts[3]))
         record.nodes = int(job.attrs.get("jobuniverse") == PARALLEL_UNIVERSE)
     return record
 

@@ -123,6 +123,8 @@ class Record(Struct, array_like=True, gc=False):
     epoch: Epoch | None = None
     #: For a job with no `number`. Records of one file that share this and a submit time are one job.
     key: str = ""
+    #: From an event log: where its schedd listened when it was submitted.
+    schedd_address: str = ""
 
     @property
     def queued_ms(self) -> int | None:

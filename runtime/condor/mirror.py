@@ -3,13 +3,12 @@
 It compares states and remembers no steps, so it takes up any log where that stands, after any gap.
 """
 
-from collections import Counter
 from typing import Any
 
 from msgspec.structs import astuple, replace
 
 from matchlog.events import vocabulary as events
-from matchlog.events.model import HELD, REQUEST_FIELDS, RUNNING, STOPPING, Job, JobRequest, Share
+from matchlog.events.model import HELD, REQUEST_FIELDS, RUNNING, STOPPING, Job, JobRequest, Share, tally
 from matchlog.events.state import PoolState
 from matchlog.policies.fitting import share_of
 from matchlog.policies.slots import parent_name
@@ -57,7 +56,7 @@ def next_events(
         started_ms = max(seen.run.started_ms, job.started_ms if job.shares else 0)
         limits = job.match.limits if job.match else seen.run.limits
         return [events.JobObserved(job.id, shares, limits, started_ms)] if may_start else []
-    where = f"on {seen.run.slots[0]}, which the collector does not list" if seen.run else "without a slot"
+    where = f"on {seen.run.slots[0].machine}, which the collector does not list" if seen.run else "without a slot"
     if seen.phase.is_over:
         return _removal(job, _NO_RECORD if seen.phase is Phase.VANISHED else f"it finished {where}")
     if seen.phase is Phase.HELD:
@@ -109,9 +108,9 @@ def _demands(job: JobRequest) -> object:
 
 def _shares(state: PoolState, run: Run) -> tuple[Share, ...]:
     """What a run holds of the machines that the log knows."""
-    slots = Counter(slot if slot in state.machines else parent_name(slot) for slot in run.slots)
-    return tuple(
-        share_of(state.machines[name], times * run.cpus, {each: times * n for each, n in run.resources.items()})
-        for name, times in slots.items()
-        if name in state.machines
-    )
+    held: dict[str, tuple[int, dict[str, int]]] = {}
+    for slot in run.slots:
+        name = slot.machine if slot.machine in state.machines else parent_name(slot.machine)
+        cpus, resources = held.get(name, (0, {}))
+        held[name] = cpus + slot.cpus, tally(resources, slot.resources)
+    return tuple(share_of(state.machines[name], *amounts) for name, amounts in held.items() if name in state.machines)

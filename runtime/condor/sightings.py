@@ -7,9 +7,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from matchlog.classad import Ad
-from matchlog.events.model import JobRequest
+from matchlog.events.model import JobRequest, Share
 from matchlog.events.vocabulary import JobSubmitted
-from matchlog.policies.ads import job_id, request_from_ad
+from matchlog.policies.ads import gang_of, job_id, request_from_ad
 from matchlog.policies.attributes import is_kept
 from matchlog.policies.matching.limits import parse_limits
 from matchlog.runtime.condor.bindings import Texts, key_of
@@ -45,11 +45,9 @@ _OF_THE_GATE = frozenset({LEASE.lower(), PIN.lower()})
 class Run(Struct, frozen=True):
     """One stay on a slot, or for a parallel job on several."""
 
-    slots: tuple[str, ...]
+    #: What each slot gave it, under the slot's name.
+    slots: tuple[Share, ...]
     started_ms: int
-    #: What each slot gave it.
-    cpus: int
-    resources: dict[str, int]
     limits: dict[str, int]
 
 
@@ -107,6 +105,20 @@ def sight(schedd: str, texts: Texts, scope: Scope | None, wanted: frozenset[str]
     )
 
 
+def as_one_gang(procs: list[Sighting]) -> Sighting:
+    """A parallel job has a proc for each `queue` statement. The first says how it stands, and each where it runs."""
+    first = procs[0]
+    if len(procs) == 1:
+        return first
+    gang = replace(first, request=gang_of([proc.request for proc in procs]))
+    if first.run is None:
+        return gang
+    if first.phase is Phase.RUNNING and not all(proc.run for proc in procs):
+        return replace(gang, phase=Phase.STARTING, run=None)
+    slots = tuple(slot for proc in procs if proc.run for slot in proc.run.slots)
+    return replace(gang, run=replace(first.run, slots=slots))
+
+
 @lru_cache(maxsize=4096)
 def _is_kept(name: str) -> bool:
     is_bookkeeping = name in _OF_THE_GATE or name.startswith(("servertime", "jobmaterialize"))
@@ -120,11 +132,10 @@ def _run(ad: Ad, request: JobSubmitted) -> Run | None:
     asked = request.members[0] if request.members else request
     resources = {name: _whole(ad, f"{name}provisioned") or amount for name, amount in asked.resources.items()}
     limits = ad.get("concurrencylimits")
+    cpus = _whole(ad, "cpusprovisioned") or asked.cpus
     return Run(
-        slots,
+        tuple(Share(slot, cpus, resources) for slot in slots),
         1000 * (_whole(ad, "jobcurrentstartdate") or _whole(ad, "enteredcurrentstatus")),
-        _whole(ad, "cpusprovisioned") or asked.cpus,
-        resources,
         parse_limits(limits) if isinstance(limits, str) else {},
     )
 

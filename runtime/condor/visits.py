@@ -6,12 +6,12 @@ from contextlib import suppress
 from msgspec import Struct
 
 from matchlog.errors import InputError
-from matchlog.policies.ads import job_id
+from matchlog.policies.ads import PARALLEL_UNIVERSE, job_id
 from matchlog.runtime.condor.bindings import Refusal, Schedd, Texts, among, key_of
 from matchlog.runtime.condor.gate import IS_GATED, LEASE, PIN
-from matchlog.runtime.condor.queues import QueueWatch
+from matchlog.runtime.condor.queues import Changes, QueueWatch
 from matchlog.runtime.condor.settings import Steering
-from matchlog.runtime.condor.sightings import Sighting, sight
+from matchlog.runtime.condor.sightings import Sighting, as_one_gang, sight
 
 REFUSES_EDITS = "it refuses this login's edits; `matchlog condor setup` says why"
 
@@ -56,6 +56,8 @@ class Visitor:
         #: Gated jobs that the policy is not offered. Their leases must run out, whatever the schedd makes of the scope.
         self._left: set[str] = set()
         self._has_failed = False
+        #: The latest sighting of each proc of each parallel job, by cluster. A poll may bring only some of them.
+        self._procs: dict[str, dict[int, Sighting]] = {}
 
     def visit(self, orders: Orders, wanted: frozenset[str]) -> Report:
         """Leases are renewed only here. If the policy hangs there are no visits, and HTCondor takes over."""
@@ -85,7 +87,25 @@ class Visitor:
             self._mind_new_leases(ad for key, ad in changes.ads.items() if key not in self._left)
         vanished = [job_id(schedd.name, key) for key in sorted(changes.vanished)]
         trouble = "" if may_edit else REFUSES_EDITS
-        return Report(schedd.name, list(sightings.values()), vanished, changes.is_whole, reads, trouble)
+        return Report(schedd.name, self._jobs(sightings, changes), vanished, changes.is_whole, reads, trouble)
+
+    def _jobs(self, sightings: dict[str, Sighting], changes: Changes) -> list[Sighting]:
+        """The sightings, with the procs of a parallel job as one."""
+        jobs: dict[str, Sighting] = {}
+        for key, seen in sightings.items():
+            if changes.ads[key].get("jobuniverse") != PARALLEL_UNIVERSE:
+                jobs[key] = seen
+                continue
+            cluster, _, proc = key.partition(".")
+            procs = self._procs.setdefault(cluster, {})
+            procs[int(proc)] = seen
+            if 0 in procs:
+                with suppress(InputError):  # As for a gang of one proc that is too large.
+                    jobs[f"{cluster}.0"] = as_one_gang([procs[number] for number in sorted(procs)])
+        for key in (*changes.vanished, *(key for key, seen in jobs.items() if seen.phase.is_over)):
+            if key.endswith(".0"):
+                self._procs.pop(key.removesuffix(".0"), None)
+        return list(jobs.values())
 
     def _carry_out(self, orders: Orders) -> None:
         alike: dict[str, list[str]] = {}

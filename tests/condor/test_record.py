@@ -208,6 +208,37 @@ def test_a_parallel_job_holds_all_its_slots(pool):
     assert [machine.free_cpus for machine in Run(pool).state.machines.values()] == [0, 1]
 
 
+def test_a_parallel_jobs_procs_are_one_job(pool):
+    first, second = pool.submit(count=2, JobUniverse=11)
+    pool.qedit(second, RequestCpus=2)
+    run = Run(pool)
+    assert {job.id: [member.cpus for member in job.members] for job in run.state.jobs.values()} == {first: [1, 2]}
+    later(run, lambda: [pool.set_status(job, 2, RemoteHosts=f"slot1_1@n{n}") for n, job in ((1, first), (2, second))])
+    assert [machine.free_cpus for machine in run.state.machines.values()] == [1, 0]
+    later(run, lambda: [pool.leave(first), pool.queues["a"].clear()])
+    assert not run.state.jobs
+
+
+def test_a_job_that_a_router_has_taken_is_not_recorded(pool):
+    pool.submit(Managed="External", RoutedToJobId="2.0")
+    assert not Run(pool).state.jobs
+
+
+def test_a_busy_gpu_is_logged_with_its_machine(pool):
+    pool.update_slot(N1, GPUs=0, TotalSlotGPUs=1, AssignedGPUs="GPU-a", AvailableGPUs=[])
+    assert Run(pool).state.machines[N1].attrs["availablegpus"] == "{GPUs_GPU_a}"
+
+
+def test_a_backfill_slot_is_logged_with_what_its_primary_slot_takes_from_it(pool):
+    pool.add_slot("slot2@n1", 2, BackfillSlot=True)
+    pool.start(*pool.submit(RequestCpus=2), N1)
+    pool.submit()
+    history = Run(pool).bridge._pen.follower.history
+    plan, [job] = Plan(history), history.idle
+    assert plan.place(job, "slot2@n1") is None
+    assert plan.place(job, "slot1@n2")
+
+
 def test_what_other_schedds_hold_comes_off_a_machine(pool):
     [foreign] = pool.submit("b")
     pool.start(foreign, N1)

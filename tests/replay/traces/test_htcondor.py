@@ -73,7 +73,34 @@ def test_each_dropped_job_has_a_reason(save):
 
 def test_two_schedds_can_use_one_number(save):
     ads = [save(job_ad(GlobalJobId=f'"{name}#1.0#{BEGINNING}"', Owner=f'"{name}"')) for name in "ba"]
-    assert [(job.request.id, job.request.owner) for job in read(*ads).jobs] == [("1.0", "a"), ("1.0#2", "b")]
+    assert [(job.request.id, job.request.owner) for job in read(*ads).jobs] == [("a#1.0", "a"), ("b#1.0", "b")]
+
+
+def logged(address, hour, minutes):
+    """Job 1.0's events, with a hold of that many minutes."""
+    times = {SUBMIT: "00:00", HOLD: "00:01", RELEASE: f"{minutes:02}:01", EXECUTE: "30:00", TERMINATE: "31:40"}
+    log = event_log(*((code, "1.0", f"2026-03-17 {hour:02}:{time}") for code, time in times.items()))
+    return log.replace("Text", f"Job submitted from host: <{address}>", 1)
+
+
+def test_two_schedds_logs_stay_apart_even_in_one_second(save):
+    logs = [save(logged(f"10.0.0.{n}:9618?alias={name}", 9, n)) for n, name in ((1, "ap1"), (2, "ap2"))]
+    assert list(read(*logs).by_id) == ["ap1#1.0", "ap2#1.0"]
+    ads = [save(job_ad(GlobalJobId=f'"S@{name}#1.0#{BEGINNING}"')) for name in ("ap1", "ap2")]
+    held = {name: job.actions[1][0] - job.actions[0][0] for name, job in read(*logs, *ads).by_id.items()}
+    assert held == {"S@ap1#1.0": 60_000, "S@ap2#1.0": 120_000}
+
+
+def test_a_log_is_of_the_schedd_whose_jobs_it_has_whatever_its_host_is_called(save):
+    ad = save(job_ad(GlobalJobId=f'"ap1#1.0#{BEGINNING}"'))
+    assert list(read(ad, save(logged("10.0.0.1:9618?alias=inside", 9, 1))).by_id) == ["1.0"]
+    other = logged("10.0.0.2:9618?alias=ap2", 9, 1).replace("09:00:00", "08:55:00")
+    assert list(read(ad, save(other)).by_id) == ["ap2#1.0", "ap1#1.0"]
+
+
+def test_a_job_that_one_file_has_twice_counts_once(save):
+    assert list(read(save(job_ad() * 2)).by_id) == ["1.0"]
+    assert list(read(save(logged("10.0.0.1:9618", 9, 1) * 2)).by_id) == ["1.0"]
 
 
 def test_a_job_in_several_files_counts_once():
