@@ -76,13 +76,15 @@ class _Attributes:
             return None
         if (stdin := self._path("In")) and not self._number("StreamIn"):
             inputs = (stdin, *inputs)
+        # As in HTCondor, ON_SUCCESS is ON_EXIT unless the job says which code is a success.
+        success = self._number("JobSuccessExitCode") if when == "ON_SUCCESS" else None
         return Transfer(
             executable=self._number("TransferExecutable") != 0,
             inputs=inputs,
             outputs=outputs if has_outputs else None,
             remaps=remaps,
             preserve_relative_paths=bool(self._number("PreserveRelativePaths")),
-            success_exit_code=int(self._number("JobSuccessExitCode") or 0) if when == "ON_SUCCESS" else None,
+            success_exit_code=None if success is None else int(success),
             on_evict=when == "ON_EXIT_OR_EVICT",
         )
 

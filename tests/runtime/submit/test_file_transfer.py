@@ -63,14 +63,14 @@ CASES = {
     ),
     "the_scratch_folder_is_named": Case("", "[ $_CONDOR_SCRATCH_DIR -ef . ] && echo 1 > r", {"r": "1"}),
     "a_failed_job_returns_outputs": Case("", "echo 1 > r; exit 3", {"r": "1"}),
-    "on_success": Case("when_to_transfer_output = ON_SUCCESS", "echo 1 > r", {"r": "1"}),
+    "on_success": Case("when_to_transfer_output = ON_SUCCESS\nsuccess_exit_code = 3", "echo 1 > r; exit 3", {"r": "1"}),
     "on_success_after_a_failure": Case(
         "when_to_transfer_output = ON_SUCCESS\nsuccess_exit_code = 0\nmax_retries = 0\n"
-        "output = out\ntransfer_output_files = data, none",
+        "output = out\nstream_output = true\ntransfer_output_files = data, none",
         "echo half > data; echo why; exit 3",
         {"out": "why"},
     ),
-    "on_success_with_no_exit_code": Case("when_to_transfer_output = ON_SUCCESS", "echo 1 > r; exit 3", {}),
+    "on_success_with_no_exit_code": Case("when_to_transfer_output = ON_SUCCESS", "echo 1 > r; exit 3", {"r": "1"}),
     "a_missing_output_holds": Case("transfer_output_files = none, r", "echo 1 > r", {"r": "1"}, is_held=True),
 }
 
