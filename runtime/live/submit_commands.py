@@ -132,6 +132,7 @@ _TABLE: list[tuple[Rule, str]] = [
     (Rule("the startd chooses a job's account", _OFF), "load_profile:LoadProfile primary_unix_group:PrimaryUnixGroup"),
     (Rule("it sets no limits; call ulimit in the job"), "coresize:CoreSize core_size stack_size:StackSize"),
     (Rule("it does not cut a job off from the network", _ON), "want_job_networking:WantJobNetworking"),
+    (Rule("a gang is a job with universe = parallel", _OFF), ":WantParallelScheduling"),
     (Rule("a gang ends when all of its members have", ('"wait_for_all"',)), ":ParallelShutdownPolicy"),
     (
         Rule("it runs nothing but the job's own program", _OFF),
@@ -156,7 +157,8 @@ _TABLE: list[tuple[Rule, str]] = [
     (Rule("it does not compare the times of files", _OFF), "skip_if_dataflow:SkipIfDataflow"),
     (
         Rule("the command is obsolete", _OFF),
-        "arguments2 environment2 allow_arguments_v1 allow_environment_v1 exit_requirements want_ads",
+        "arguments2 environment2 allow_arguments_v1 allow_environment_v1 exit_requirements want_ads"
+        " transfer_files want_remote_io want_remote_syscalls want_checkpoint",
     ),
 ]
 

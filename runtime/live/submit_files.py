@@ -17,6 +17,7 @@ from matchlog.errors import InputError, MatchlogError
 from matchlog.events.model import MAX_GANG_MEMBERS, Command
 from matchlog.events.vocabulary import JobSubmitted
 from matchlog.policies.ads import gang_of, request_from_ad
+from matchlog.runtime.executors.launch import RANK_MARK
 from matchlog.runtime.live.amounts import MAX_AMOUNT
 from matchlog.runtime.live.job_policy_attributes import AttributeRefused, with_job_policy
 from matchlog.runtime.live.offers import platform_knobs
@@ -101,6 +102,8 @@ class _LiveReader(SubmitReader):
         terms = {name: text for name, text in terms.items() if not _is_request(name)}
         if written := job.command("MY.Requirements", "requirements"):
             terms["requirements"] = written.text
+        if RANK_MARK in request.user_log:
+            raise error_at(job, "UserLog", "a gang has one log, so its name cannot hold $(Node)")
         if not job.constant("ProcId"):
             self._gang_terms, self._gang_size = terms, 0
         if differing := sorted(name for name, _ in terms.items() ^ self._gang_terms.items()):

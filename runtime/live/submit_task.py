@@ -41,6 +41,7 @@ class _Attributes:
             self._text(name)
         for name in ("AllowedExecuteDuration", "AllowedJobDuration"):
             self._seconds(name)
+        self._number("JobPrio")
         transfer = self._transfer()
         folder, program = str(self._job.macros.directory / self._text("Iwd")), self._text("Cmd")
         if not re.match(r"/|\$\$\(", program):  # A program that is not copied may be among the inputs.
