@@ -96,7 +96,7 @@ class Client:
         return ids
 
     def submit_file(self, path: FilePath, *, warn: Callable[[str], object] | None = None) -> list[str]:
-        """Queue the jobs of an HTCondor submit file, all or none. `warn` hears of each line that has no effect."""
+        """Queue the jobs of an HTCondor submit file, all or none. `warn` hears of macros that no line uses."""
         from matchlog.runtime.live.submit_files import read_requests
 
         owner, expected = self._user()[1], self._current().cluster[1] + 1

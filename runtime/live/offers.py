@@ -156,7 +156,7 @@ def _platform() -> dict[str, str]:
     return {
         "arch": _quoted(knobs["ARCH"]),
         "opsys": _quoted(knobs["OPSYS"]),
-        # There is no transfer: a pool's hosts are taken to share their files, which meets either requirement.
+        # A pool's hosts are taken to share their files, and transfers copy from there.
         "filesystemdomain": _quoted(knobs["FILESYSTEM_DOMAIN"]),
         "hasfiletransfer": "true",
     }

@@ -58,14 +58,14 @@ def test_a_submit_file_runs_as_htcondor_would_run_it(pool):
     text = """Executable = /bin/echo
     Arguments = "$(Cluster).$(Process) '$(name) x' $$(Name)"
     output = $(name).out
-    log = unused.log
+    log = sweep.log
     queue name in (a, b)
     """
     Path("sweep").write_bytes(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())
     done = matchlog("submit", "sweep", "--log", pool, "--wait", "--json")
     first, second = done.json["jobs"]
     assert (lines("a.out"), lines("b.out")) == ([f"{first} a x box"], [f"{second} b x box"])
-    assert "log has no effect" in done.err
+    assert not done.err and Path("sweep.log").read_text().count("Job terminated") == 2
     assert matchlog("submit", "sweep", "--cpus", 2).is_refusal("--cpus must go in the file")
 
 
