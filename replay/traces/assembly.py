@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from itertools import count as counter
+from unicodedata import normalize
 
 from msgspec.structs import replace
 
@@ -141,6 +142,8 @@ class _Intake:
         request = record.request
         if not request.id:
             request = replace(request, id=str(next(self._numbers)))
+        if not (request.owner + request.group).isascii():  # macOS stores an accent as a character of its own.
+            request = replace(request, owner=normalize("NFC", request.owner), group=normalize("NFC", request.group))
         if self._is_described and (unlisted := request.resources.keys() - self._stated):
             unstated = {name for name in unlisted if not name.startswith(self._wildcards)}
             self._unstated |= unstated

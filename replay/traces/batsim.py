@@ -77,7 +77,7 @@ def _record(job: _Job, profiles: dict[str, _Profile]) -> Record:
     if not all(abs(value) < LARGEST for value in (job.subtime, job.res, job.walltime, delay or 0)):
         raise ValueError(f"each time and size must be a number below {LARGEST:.0e}")
     estimate_ms = max(round(job.walltime * 1000), 1) if job.walltime > 0 else FOREVER
-    name, user = (str(text).encode(errors="backslashreplace").decode() for text in (job.id, job.user))
+    name, user = str(job.id), str(job.user)
     submit_ms = round(job.subtime * 1000) if job.subtime >= 0 else None
     record = Record(JobSubmitted(name, user, job.res, estimate_ms, spread=True), submit_ms)
     if delay is None:

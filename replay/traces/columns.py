@@ -133,8 +133,11 @@ def _field_without_unit(name: str, heading: str) -> str | None:
 
 def stated_scale(heading: str, field: str) -> float | None:
     """What turns the column's numbers into seconds or MiB, if its heading has a unit."""
-    units = UNITS.get(field, {})
-    return units.get(_unit(heading, units))
+    return UNITS.get(field, {}).get(stated_unit(heading, field))
+
+
+def stated_unit(heading: str, field: str) -> str:
+    return _unit(heading, UNITS.get(field, {}))
 
 
 def words_of(heading: str) -> list[str]:

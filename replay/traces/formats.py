@@ -14,6 +14,7 @@ from matchlog.replay.traces import (
     eventlog,
     gridengine,
     history,
+    json_rows,
     ownlog,
     pbs,
     rows,
@@ -24,6 +25,7 @@ from matchlog.replay.traces import (
     swf_parts,
 )
 from matchlog.replay.traces.columns import FIELDS, field_headed, parse_columns, plain
+from matchlog.replay.traces.json_members import LEADING_COMMENTS
 from matchlog.replay.traces.options import ReadOptions
 from matchlog.replay.traces.record import Reading, Record
 from matchlog.replay.traces.tables import MAX_COLUMNS, SEPARATOR_HINT, Table, find_table
@@ -35,9 +37,7 @@ STATUS, LAPIS_POOL = "htcondor-status", "lapis-pool"
 USERPRIO, CONFIG, SUBMIT = "htcondor-userprio", "htcondor-config", "htcondor-submit"
 SACCT, HTCONDOR_TABLE, TABLE = "sacct", "htcondor-table", "table"
 
-_BATSIM = re.compile(
-    r'(?:\s*+(?:#|//|/\*).*+)*+\s*+\{(?s:.*?)"(?:nb_res"\s*:|subtime"\s*:|profiles"\s*:\s*\{)', re.IGNORECASE
-)
+_BATSIM = re.compile(LEADING_COMMENTS + r'\{(?s:.*?)"(?:nb_res"\s*:|subtime"\s*:|profiles"\s*:\s*\{)', re.IGNORECASE)
 #: The formats that one pattern shows: whether a file starts so, and its reader.
 _READERS: dict[str, tuple[Callable[[str], object], Callable[[FilePath, Reading], Iterator[Record]]]] = {
     "swf": (swf.recognise, swf_parts.read),
@@ -83,7 +83,7 @@ def recognise(path: FilePath, options: ReadOptions) -> Format:
         raise InputError("the file is empty", path)
     if options.format:
         found = _as_named(options.format.lower(), path, start, options)
-    elif options.separator or SEPARATOR_HINT.match(start):
+    elif options.separator or (SEPARATOR_HINT.match(start) and not pbs.recognise(start)):
         found = _of_table(path, start, options)
     else:
         found = _by_content(path, start, options)
@@ -153,7 +153,9 @@ def _of_ads(path: FilePath, form: adfiles.Form, options: ReadOptions) -> Format 
         return Format(USERPRIO)
     if slots.is_slot(first) or (names & _DAEMON_MARKS and not _is_job(first)):
         return Format(STATUS, pool=partial(slots.read_dump, path))
-    if _is_job(first) or (options.columns and form != "long") or form not in ("long", "history"):
+    if not _is_job(first) and form not in ("long", "history"):
+        return Format(_name_of_jobs(first), partial(json_rows.read, path, list(names)))
+    if _is_job(first) or (options.columns and form != "long"):
         return Format(_name_of_jobs(first), partial(history.read, path))
     return None
 

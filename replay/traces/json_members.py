@@ -12,10 +12,14 @@ from matchlog.classad.adfiles.source import Fault, Source, Unfinished
 from matchlog.errors import InputError
 from matchlog.textfile import FilePath, open_text, read_start
 
+#: JSON has none, but a file that starts with some is still recognised, so that the error can say so.
+LEADING_COMMENTS = r"(?:\s*+(?:#|//|/\*).*+)*+\s*+"
+
 _OPENING, _CLOSING, _COLON = (re.compile(rf"\s*+{mark}\s*+") for mark in (r"[{\[]", r",?\s*+[}\]]", ":"))
 _NEXT_OBJECT = re.compile(r"\s*+(?=\{)")
 _COMMA = re.compile(r"\s*,?\s*")
 _COMMENT = re.compile(r"\s*+(?:#|//|/\*)")
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _DECODER = json.JSONDecoder()
 
 Kind = TypeVar("Kind")
@@ -64,8 +68,11 @@ def _keys(source: Source, are_named: bool) -> Iterator[str]:
 
 def _value(text: str, start: int) -> tuple[Any, int]:
     try:
-        return _DECODER.raw_decode(text, start)
+        value, end = _DECODER.raw_decode(text, start)
+        if _SURROGATE.search(text, start, end):
+            json.dumps(value, ensure_ascii=False).encode()  # Fails on half a character.
+        return value, end
     except json.JSONDecodeError:
         raise Unfinished from None
     except (ValueError, RecursionError):
-        raise Fault("too long or too deep", start) from None
+        raise Fault("too long, too deep or not Unicode", start) from None

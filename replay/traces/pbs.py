@@ -13,7 +13,14 @@ from matchlog.replay.traces.dates import epoch_ms
 from matchlog.replay.traces.record import NEVER_STARTED, UNFINISHED, Reading, Record
 from matchlog.textfile import FilePath, read_lines
 
-_LINE = re.compile(r"^[ \t]*+\d\d/\d\d/\d{4} \d\d:\d\d:\d\d(?:\.\d+)?;([A-Za-z]);([^;\n]*);(.*)", re.MULTILINE)
+#: A spreadsheet may have saved the four fields with quotes, or with another separator.
+_LINE = re.compile(
+    r'^[ \t"]*+\d\d/\d\d/\d{4} \d\d:\d\d:\d\d(?:\.\d+)?"? *+(?P<mark>[;,\t])[ "]*+(?P<kind>[A-Za-z])[ "]*+(?P=mark)'
+    r'[ "]*+(?P<job>[^;,\t"\n]*+)"?(?P=mark) *+(?P<message>.*)',
+    re.MULTILINE,
+)
+_SIGN = re.compile(r'"?(?:[\w.]+=|floating license)')
+_QUOTED = re.compile(r'"((?:[^"]++|"")*+)"')
 _ATTRIBUTE = re.compile(r"""(?<!\S)([\w.-]++)=("[^"]*+"|'[^']*+'|\S*+)""")
 _QUEUED, _STARTED, _RERUN, _ENDED, _DELETED, _ABORTED = "Q", "S", "R", "E", "D", "A"
 _REQUEST = "resource_list."
@@ -30,7 +37,7 @@ Attributes = dict[str, str]
 
 
 def recognise(start: str) -> bool:
-    return _LINE.search(start) is not None
+    return any(_SIGN.match(found["message"]) for found in _LINE.finditer(start))
 
 
 def read(path: FilePath, reading: Reading) -> Iterator[Record]:
@@ -66,9 +73,12 @@ def read(path: FilePath, reading: Reading) -> Iterator[Record]:
 def _lines(path: FilePath) -> Iterator[tuple[int, str, str, str]]:
     for line, text in enumerate(read_lines(path), 1):
         if found := _LINE.match(text):
-            if "[]" not in found[2]:  # An array has records beside those of its jobs.
-                yield line, found[1], found[2], found[3]
-        elif ";" in text or text[:2].isdecimal():
+            message = found["message"].rstrip(found["mark"] + " ")
+            if quoted := _QUOTED.match(message):
+                message = quoted[1].replace('""', '"')
+            if "[]" not in found["job"]:  # An array has records beside those of its jobs.
+                yield line, found["kind"], found["job"].strip(), message
+        elif "=" in text[4:] or text[:2].isdecimal():  # Any other line is a title, or Excel's `sep=;`.
             raise InputError("a PBS record is `MM/DD/YYYY hh:mm:ss;type;job;text`, and this line is not", path, line)
 
 
@@ -134,7 +144,7 @@ def _chunks(text: str) -> Counter[str]:
         times = cells.whole(parts[0]) if parts[0].isdecimal() else 1
         totals["chunks"] += times
         for name, _, amount in (part.partition("=") for part in parts):
-            if name in ("ncpus", "ppn", "mem", *_GPUS):
+            if amount and name in ("ncpus", "ppn", "mem", *_GPUS):  # Without one, it is a property of the node.
                 totals[name] += times * (round(_mebibytes(amount)) if name == "mem" else cells.whole(amount))
     return totals
 

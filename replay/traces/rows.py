@@ -11,7 +11,7 @@ from matchlog.errors import InputError
 from matchlog.events.model import FOREVER
 from matchlog.events.vocabulary import JobSubmitted
 from matchlog.replay.traces import cells
-from matchlog.replay.traces.columns import UNITS, field_headed, field_named, parse_columns, words_of
+from matchlog.replay.traces.columns import UNITS, Columns, field_headed, field_named, parse_columns, words_of
 from matchlog.replay.traces.dates import Dates
 from matchlog.replay.traces.numerals import Numerals
 from matchlog.replay.traces.record import NO_RUN_TIME, NO_SUBMIT_TIME, Note, Reading, Record
@@ -42,6 +42,33 @@ def fields_in(headings: dict[int, str]) -> dict[str, int]:
     return found
 
 
+def overruled_by(columns: Columns) -> set[str]:
+    """The fields that no heading may give, since `--columns` does."""
+    gives_run = columns.names.get("end") or columns.names.get("cpu_time")
+    return {*columns.names, *(["run"] if gives_run else [])}
+
+
+def name_inferred(headings: dict[str, str], with_units: Container[str], reading: Reading) -> None:
+    """Say how each field's heading was understood, unless it is the field's own name."""
+    inferred = []
+    for field, heading in headings.items():
+        if _is_inferred(heading, field):
+            lacks_unit = field in UNITS and field not in with_units and field not in TIME_FIELDS
+            unit = f" in {'MiB' if field == 'memory' else 'seconds'}" * lacks_unit
+            inferred.append(f"{heading[:40]} as {field}{unit}")
+    if inferred:
+        reading.assume(f"Columns are read by their headings: {', '.join(inferred)}. --columns overrides that.")
+
+
+def name_unused(headings: list[str], reading: Reading) -> None:
+    if headings:
+        reading.assume(f"Columns that are not used: {listed([heading[:40] for heading in headings], _MAX_NAMED)}.")
+
+
+def _is_inferred(heading: str, field: str) -> bool:
+    return field_headed(heading) == field != field_named(heading)
+
+
 def _without_steps(rows: Iterator[Row], layout: "Layout") -> Iterator[Row]:
     """`sacct --noheader` follows job 12 with its steps, such as 12.batch and 12.0."""
     last_job = None
@@ -62,7 +89,7 @@ class Layout:
     def __init__(self, table: Table, found: dict[str, int], reading: Reading, standard: Container[str] = ()) -> None:
         columns = parse_columns(reading.options.columns)
         given = {field: table.index(name, field) for field, name in columns.names.items() if name}
-        overruled = {*columns.names, *(["run"] if given.keys() & {"end", "cpu_time"} else [])}
+        overruled = overruled_by(columns)
         kept = {field: index for field, index in found.items() if field not in overruled}
         self.places = {field: index for field, index in kept.items() if index not in given.values()} | given
         #: The times of the last row that `record` read.
@@ -75,7 +102,8 @@ class Layout:
         self._repeated_hour = RepeatedHour(reading)
         stated = {field: table.scale(index, field) for field, index in self.places.items()}
         self._scales = {field: scale for field, scale in stated.items() if scale} | columns.scales
-        self._name_inferred(field for field in self.places if field not in given and field not in standard)
+        headed = (field for field in self.places if field not in given and field not in standard)
+        name_inferred({field: self._heading(field) for field in headed}, self._scales, reading)
         self._numerals = Numerals(table, columns.decimal_mark)
         fields = self.places.keys()
         if "submit" not in fields:
@@ -85,29 +113,11 @@ class Layout:
                 f"give --columns run=NAME, or start and end, or cpu_time for core-seconds ({table.outline()})"
             )
 
-    def _name_inferred(self, fields: Iterable[str]) -> None:
-        """Say how each heading was understood, unless it is the field's own name."""
-        inferred = []
-        for field in fields:
-            if self._is_inferred(field):
-                lacks_unit = field in UNITS and field not in self._scales and field not in TIME_FIELDS
-                unit = f" in {'MiB' if field == 'memory' else 'seconds'}" * lacks_unit
-                inferred.append(f"{self._heading(field)[:40]} as {field}{unit}")
-        if inferred:
-            self._reading.assume(
-                f"Columns are read by their headings: {', '.join(inferred)}. --columns overrides that."
-            )
-
-    def _is_inferred(self, field: str) -> bool:
-        heading = self._heading(field)
-        return field_headed(heading) == field != field_named(heading)
-
     def name_unused(self, indexes: Iterable[int]) -> None:
         """Say which of those columns make no difference to the replay."""
         used = {index for field, index in self.places.items() if field != "partition"}
         header = self._table.header
-        if unused := [header[index][:40] for index in indexes if index not in used and header[index]]:
-            self._reading.assume(f"Columns that are not used: {listed(unused, _MAX_NAMED)}.")
+        name_unused([header[index] for index in indexes if index not in used and header[index]], self._reading)
 
     def _heading(self, field: str) -> str:
         index = self.places[field]
@@ -124,10 +134,9 @@ class Layout:
             plain = self._numerals.plain(text)
             return parse(cells.scaled(plain, self._scales[field]) if field in self._scales else plain)
         except ValueError as error:
-            advice = f"; if it does not hold {field}, give --columns {field}=" * self._is_inferred(field)
-            raise InputError(
-                f"{self._heading(field)} {text[:40]!r} {error}{advice}", self._table.path, row[0]
-            ) from None
+            heading = self._heading(field)
+            advice = f"; if it does not hold {field}, give --columns {field}=" * _is_inferred(heading, field)
+            raise InputError(f"{heading} {text[:40]!r} {error}{advice}", self._table.path, row[0]) from None
 
     def _times_ms(self, row: Row, wait_ms: int | None, run_ms: int | None) -> dict[str, int]:
         found = ((field, self.value(row, field, self._dates.meanings_ms)) for field in self._time_fields)

@@ -80,6 +80,8 @@ _PATTERNS = {
 _SHAPES = {name: re.compile(text, re.IGNORECASE) for names, text in _PATTERNS.items() for name in names.split("|")}
 #: Aligned output ends a cell that is too wide with a plus. At the usual widths, that costs a duration its seconds.
 _CUT_SHORT = re.compile(r"(\d+-\d\d:\d\d):?\d?\+|partition_?l?\+", re.IGNORECASE)
+_OFTEN_CUT = ("owner", "group", "alloctres", "reqtres", "allocgres", "reqgres")
+_STEP = re.compile(r"[^.]*\.(?:\d[\d.+]*|batch|extern|interactive|tbd|\w*\+)", re.IGNORECASE)
 _GENERIC = re.compile(r"(?:per_(\w+):)?(?:gres[:/])?(\w+(?::[\w.-]+?)??)(?:[:=](\d+[kmg]?))?")
 #: Some versions print this in place of `gpu`.
 _GPU_PLUGIN_ID = "7696487"
@@ -151,7 +153,7 @@ def _is_step(layout: Layout, row: Row) -> bool:
     """A step is part of a job that has its own row. Where its id is cut short, it shows by what it leaves blank."""
     job_id = layout.text(row, "id")
     if "." in job_id or not job_id.endswith("+"):
-        return "." in job_id
+        return _STEP.fullmatch(job_id) is not None
     return any(not layout.text(row, field) for field in layout.places.keys() & {"owner", "partition"})
 
 
@@ -164,9 +166,12 @@ def _record(layout: Layout, row: Row, reading: Reading) -> Record:
     amounts: dict[str, float] = {}
     for field in "reqtres", "alloctres":
         amounts |= layout.value(row, field, _trackable) or {}
-    if any(layout.text(row, field).endswith("+") for field in ("alloctres", "reqtres", "allocgres", "reqgres")):
-        reading.assume("sacct cut some lists of resources short, and what it cut is missing: run it with --parsable2.")
+    if any(layout.text(row, field).endswith("+") for field in _OFTEN_CUT):
+        reading.assume("sacct cut some names or resources short, and what it cut is missing: run it with --parsable2.")
     tracked_cpus, tracked_nodes = int(amounts.pop("cpu", 0)), int(amounts.pop("node", 0))
+    if not tracked_cpus and "cpus" not in layout.places:
+        for field in "alloctres", "reqtres":
+            layout.value(row, field, _refuse_cut)
     cpus = tracked_cpus if Note.ONE_CORE in record.notes else record.request.cpus
     nodes = layout.value(row, "nodes", _node_count) or tracked_nodes
     requested = layout.value(row, "reqgres", lambda text: _generic(text, cpus or 1, nodes or 1)) or {}
@@ -180,6 +185,11 @@ def _record(layout: Layout, row: Row, reading: Reading) -> Record:
     is_unended = layout.text(row, "end").lower() == "unknown"
     slurm.finish(record, layout.text(row, "state") or "running" * is_unended, row[0])
     return record
+
+
+def _refuse_cut(text: str) -> None:
+    if text.endswith("+"):
+        raise ValueError("is cut short before its cores: run sacct with --parsable2")
 
 
 def _node_count(text: str) -> int:

@@ -10,12 +10,12 @@ from matchlog.events.model import FOREVER
 from matchlog.events.vocabulary import JobSubmitted
 from matchlog.replay.traces import cells, slurm
 from matchlog.replay.traces.accounting import allocate, hold_until_eligible
-from matchlog.replay.traces.json_members import converted, members
+from matchlog.replay.traces.json_members import LEADING_COMMENTS, converted, members
 from matchlog.replay.traces.record import Reading, Record
 from matchlog.textfile import FilePath
 
 _SIGN = re.compile(
-    r'\s*+\{(?=(?s:.*?)"jobs"\s*:\s*\[)'
+    LEADING_COMMENTS + r'\{(?=(?s:.*?)"jobs"\s*:\s*\[)'
     r'(?s:.*?)"(?:(?:allocation_nodes|derived_exit_code|submission)"\s*:|openapi/(?:slurm|dbv)|data_parser)'
 )
 #: Slurm's NO_VAL and INFINITE, of 32 and 64 bits, which early versions print as they are.
@@ -37,6 +37,7 @@ class _Time(Struct):
     start: _Number = None
     end: _Number = None
     elapsed: _Number = None
+    suspended: _Number = None
     #: In minutes.
     limit: _Number = None
 
@@ -110,6 +111,9 @@ def _record(job: _Job, position: int, reading: Reading) -> Record:
         _id(job), job.user or "", estimate_ms=60 * (_ms(time.limit) or 0) or FOREVER, group=job.account or ""
     )
     record = Record(request, _ms(time.submission), start_ms=_ms(time.start), end_ms=_ms(time.end))
+    if record.start_ms and record.end_ms and record.start_ms == _ms(time.eligible) and time.elapsed is not None:
+        # The early JSON plugins print the eligible time in place of the start.
+        record.start_ms = max(record.start_ms, record.end_ms - (_ms(time.elapsed) or 0) - (_ms(time.suspended) or 0))
     if time.elapsed is None and record.start_ms and record.end_ms:
         record.run_ms = record.wall_ms = record.end_ms - record.start_ms
     else:

@@ -1,5 +1,7 @@
 """What the accounting records of Slurm, PBS and Grid Engine mean."""
 
+import csv
+import io
 import json
 
 import pytest
@@ -39,7 +41,7 @@ def test_pbs():
         ("exec_host=a/1+a/0+b/0 Resource_List.ncpus=1", 3, {}),
         ("exec_host=a/0-3,8+b/0-1 Resource_List.pmem=1gb", 7, {"memory": 7168}),
         ("Resource_List.nodes=2:ppn=4:gpus=1:fast", 8, {"gpus": 2}),
-        ("Resource_List.nodect=1:ppn=4:gpu=4", 4, {"gpus": 4}),
+        ("Resource_List.nodect=1:ppn=4:gpu=4:gpu", 4, {"gpus": 4}),
         ("Resource_List.nodes=1:ppn=2 Resource_List.gpu=2", 2, {"gpus": 2}),
         ("Resource_List.select=2:ncpus=4:mem=1gb+1:ncpus=1:ngpus=1", 9, {"memory": 2048, "gpus": 1}),
         ("Resource_List.mem=1mw", 1, {"memory": 8}),
@@ -172,3 +174,31 @@ def test_a_pipe_in_a_submit_line_shifts_no_column(save):
 
 def test_the_suggested_command_asks_for_more_than_today(save):
     assert read(save("JobID|AllocCPUS\n1|1\n")).assumes("--starttime")
+
+
+def test_sacct_json_that_gives_the_eligible_time_as_the_start(save):
+    time = dict.fromkeys(("submission", "eligible", "start"), BEGINNING)
+    job = {"job_id": 1, "time": time | {"end": BEGINNING + 500, "elapsed": 60, "suspended": 40}}
+    [job] = read(save(json.dumps({"jobs": [job]}))).jobs
+    assert (job.recorded_wait_ms, job.run_ms) == (400_000, 60_000)
+
+
+def test_half_a_character_in_json_is_refused(save):
+    with pytest.raises(InputError, match="line 3: the JSON is malformed"):
+        read(save((ACCOUNTING / "sacct.json").read_text().replace("ann", r"\ud800")))
+
+
+@pytest.mark.parametrize("options", [{"delimiter": "\t"}, {"delimiter": ","}, {"quoting": csv.QUOTE_ALL}])
+def test_a_pbs_log_that_a_spreadsheet_saved(options, save):
+    rows = [[*line.split(";"), ""] for line in (ACCOUNTING / "jobs.pbs").read_text().splitlines()]
+    csv.writer(text := io.StringIO(), **{"delimiter": ";"} | options).writerows(rows)
+    assert read(save(f"March\n{text.getvalue()}")).jobs == read(ACCOUNTING / "jobs.pbs").jobs
+
+
+def test_cores_that_sacct_cut_off_are_not_taken_for_one(save):
+    with pytest.raises(InputError, match=r"line 2: AllocTRES .* --parsable2"):
+        read(save(f"JobID|Submit|Elapsed|AllocTRES\n1|{SUBMITTED}|01:00|billing=8+\n"))
+
+
+def test_an_id_with_a_host_is_no_step(save):
+    assert list(read(save(f"jobid,submit,elapsed\n61.head,{SUBMITTED},5\n")).by_id) == ["61.head"]

@@ -93,7 +93,7 @@ def test_a_reader_is_chosen_on_sure_signs(text, name, save):
 def test_format_and_separator_settle_the_rest(save):
     assert read(save("0:5\n"), separator=":", columns="submit,run").jobs[0].run_ms == 5000
     assert read(SAMPLES / "jobs.sacct", format="sacct").jobs == read(SAMPLES / "jobs.sacct").jobs
-    assert list(read(save("JobID|Submit|Elapsed\n61.head|0|5\n"), format="table").by_id) == ["61.head"]
+    assert list(read(save("JobID|Submit|Elapsed\n61.0|0|5\n"), format="table").by_id) == ["61.0"]
 
 
 @pytest.mark.parametrize(
@@ -107,3 +107,15 @@ def test_format_and_separator_settle_the_rest(save):
 def test_an_option_that_cannot_be_used_is_refused(options, message):
     with pytest.raises(MatchlogError, match=message):
         read(ACCOUNTING / "jobs.pbs", **options)
+
+
+def test_an_accent_stored_in_two_ways_is_one_user(save):
+    trace = read(save("owner,submit,run\nzo\u00eb,0,1\nzoe\u0308,0,1\nzoe,0,1\n"))
+    assert [job.request.owner for job in trace.jobs] == ["zo\u00eb", "zo\u00eb", "zoe"]
+
+
+def test_the_keys_of_json_objects_are_headings(save):
+    trace = read(save('[{"queued": 5, "runtime_h": 2, "num_gpu": 2, "cpus": 4, "tpus": 1}]'), columns="submit=queued")
+    [job] = trace.jobs
+    assert (job.submit_ms, job.run_ms, job.request.cpus, job.request.resources["gpus"]) == (5000, 7_200_000, 4, 2)
+    assert trace.assumes("not used: tpus.")
