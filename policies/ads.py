@@ -122,11 +122,9 @@ def _terms(ad: Ad, names: tuple[str, ...]) -> JobSubmitted:
 def why_no_slot(texts: dict[str, str], has_site: bool = False) -> str | None:
     """Why a job takes no slot of the pool, or None if it does. A grid job takes one if it is matched to a site."""
     universe = texts.get("jobuniverse", "")
-    if has_site and universe == GRID_UNIVERSE:
-        return None
-    if "routedtojobid" in texts or texts.get("managed", "").lower() == '"external"':
+    if texts.get("routedtojobid", "").startswith('"') or texts.get("managed", "").lower() == '"external"':
         return "managed by a job router or a grid manager"
-    return SLOTLESS_UNIVERSES.get(universe)
+    return None if has_site and universe == GRID_UNIVERSE else SLOTLESS_UNIVERSES.get(universe)
 
 
 def requests_from_ads(ads: Iterable[Ad], *, with_schedd: bool = False) -> Iterator[JobSubmitted]:

@@ -15,15 +15,8 @@ from matchlog.policies.matching.jobads import Texts
 from matchlog.policies.matching.neighbours import Feed, Look, feed_named
 from matchlog.policies.matching.slotads import host_of, slot_ad
 
-_EXPRESSION_KNOBS = (
-    "_RANK",
-    "_REQUIREMENTS",
-    "_CONSTRAINT",
-    "SLOT_WEIGHT",
-    "_REQUESTCPUS",
-    "_REQUESTMEMORY",
-    "_REQUESTDISK",
-)
+_ROUNDING_KNOBS = ("_REQUESTCPUS", "_REQUESTMEMORY", "_REQUESTDISK")
+_EXPRESSION_KNOBS = ("_RANK", "_REQUIREMENTS", "_CONSTRAINT", "SLOT_WEIGHT", *_ROUNDING_KNOBS)
 
 
 def safe_references(text: str) -> References:
