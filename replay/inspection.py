@@ -4,15 +4,16 @@ from collections import Counter
 from contextlib import ExitStack
 from typing import Any
 
-from matchlog.classad import read_config, read_submit
+from matchlog.classad import read_submit
 from matchlog.classad.adfiles import read_userprio, stream_ads
 from matchlog.events.batch import FORMAT_VERSION
 from matchlog.events.fold import facts
 from matchlog.events.logs import is_log, open_log
 from matchlog.events.vocabulary import PolicyChosen, tag_of
-from matchlog.policies.ads import configured, requests_from_ads
+from matchlog.policies.ads import requests_from_ads
 from matchlog.replay.traces import ReadOptions, formats, survey_trace
 from matchlog.replay.traces.pipes import rereadable
+from matchlog.replay.traces.settings import PoolConfig
 from matchlog.replay.traces.slots import Pool
 from matchlog.runtime.loading import spelled
 from matchlog.textfile import FilePath
@@ -100,10 +101,10 @@ def _of_pool(pool: Pool) -> Summary:
 
 
 def _of_config(path: FilePath) -> Summary:
-    config = read_config(path, "NEGOTIATOR", environ={})
+    config = PoolConfig(path)
     return {
-        "records": len(config.origins()),
-        "scheduling_knobs": configured(config).knobs,
+        "records": len(config.negotiator.origins()),
+        "scheduling_knobs": config.event.knobs,
         "assumptions": list(config.warnings),
     }
 

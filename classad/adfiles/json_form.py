@@ -27,6 +27,8 @@ _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,17})(?:\.[0-9]+)?")
 # Only its escaped slash tells an expression from a string, and decoding loses that. So the opening is first
 # replaced by a mark of the same length, which no ClassAd string can contain.
 _OPENING, _MARK, _CLOSING = r"\/Expr(", "\0\0Expr(", ")/"
+# A tool that rewrites JSON, such as jq, drops the backslashes. That shows in these, which are never such a string.
+_UNESCAPED = re.compile(r'"(?:requirements|rank|start|request\w+)"\s*:\s*"/Expr\(', re.IGNORECASE)
 
 # Numbers become bytes: their digits are kept, and 1, 1.0, true and "1" stay different keys in the memo.
 _DECODER = json.JSONDecoder(parse_int=str.encode, parse_float=str.encode, strict=False)
@@ -58,6 +60,8 @@ class _Reader:
         if text[start] != "{":
             raise Fault(f"expected {{ to open an ad, but found {brief(text[start])}", start)
         members, end = self._decode(text, start)
+        if text.find('"/Expr(', start, end) >= 0 and _UNESCAPED.search(text, start, end):
+            members = _DECODER.decode(re.sub(r'(?<!\\)"/Expr\(', f'"{_MARK}', self._marked_text[start:end]))
         return self._texts(members, start, end), end
 
     def read_heading(self, text: str, start: int) -> tuple[list[str], int]:

@@ -67,7 +67,7 @@ def read_long(source: Source) -> Iterator[PlacedAd]:
 
 def _check_repeats(texts: dict[str, str], assignments: int, source: Source, line: int) -> None:
     """Otherwise a dump that has lost its blank lines would read as its last ad alone."""
-    if assignments - len(texts) >= max(_MANY_NAMES, len(texts) / 2):
+    if len(texts) > 1 and assignments - len(texts) >= max(min(_MANY_NAMES, len(texts)), len(texts) / 2):
         cause = f"this ad sets {len(texts):,} names in {assignments:,} lines: a blank line must end each ad"
         raise ParseError(cause, source.path, line, 1)
 

@@ -25,6 +25,7 @@ from matchlog.replay.traces.record import (
     Reading,
     Record,
 )
+from matchlog.replay.traces.repeated_hour import RepeatedHour
 from matchlog.replay.traces.shapes import Shapes, Texts
 from matchlog.replay.traces.spool import EarlierRun
 from matchlog.replay.traces.tables import Table
@@ -34,6 +35,7 @@ from matchlog.textfile import FilePath
 MARKS = frozenset({"qdate", "globaljobid", "clusterid", "jobstatus", "remotewallclocktime", "jobstartdate"})
 
 _REMOVED, _COMPLETED, _HELD = 3, 4, 5
+_DATES = {"submit": "qdate", "start": "jobstartdate", "end": "completiondate"}
 _MAX_CYCLES = 100_000
 #: More runs of one kind than this are replayed as this many longer ones.
 _MAX_EVEN_RUNS = 100
@@ -80,15 +82,28 @@ class _Jobs:
         #: Whether each job's last epoch is its end, even if the job did not exit then.
         self._ends_with_epoch = ends_with_epoch
         self._dates = Dates(path, reading)
+        self._repeated_hour = RepeatedHour(reading) if reading.options.timezone else None
         reading.remedies.setdefault(NO_SUBMIT_TIME, "include QDate in the dump, or give --columns submit=NAME")
 
     def record(self, texts: Texts, line: int) -> Record:
         try:
-            return self._record(texts)
+            return self._record(self._with_settled_dates(texts))
         except ValueError as error:
             raise InputError(str(error), self._path, line) from None
         except InputError as error:
             raise InputError(error.cause, self._path, line) from None
+
+    def _with_settled_dates(self, texts: Texts) -> Texts:
+        """An export may spell its dates in local time, in which an hour repeats in autumn."""
+        if self._repeated_hour is None:
+            return texts
+        spelled = (
+            field for field, name in _DATES.items() if '"' in texts.get(name, "") and self._ms(texts, name, True)
+        )
+        if not (meanings := {field: self._dates.meanings_ms(str(Ad(texts)[_DATES[field]])) for field in spelled}):
+            return texts
+        times = self._repeated_hour.settle(meanings, None, self._ms(texts, "remotewallclocktime"))
+        return texts | {_DATES[field]: str(times[field] / 1000) for field in times if len(meanings[field]) > 1}
 
     def _record(self, texts: Texts) -> Record:
         request, notes = self._shapes.of(texts)

@@ -40,13 +40,13 @@ class PoolConfig:
         for config, pattern in ((self._startd, _OF_THE_STARTD), (schedd, _OF_THE_SCHEDD)):
             knobs = knobs | {name: text for name, text in configured(config).knobs.items() if pattern.fullmatch(name)}
         self.event = PoolConfigured(dict(sorted(knobs.items())))
-        self._warnings = dict.fromkeys((*self.negotiator.warnings, *self._startd.warnings, *schedd.warnings))
+        self.warnings = dict.fromkeys((*self.negotiator.warnings, *self._startd.warnings, *schedd.warnings))
         #: The other daemons' knobs that would change a real pool's schedule, and do not change this one.
         self.unmodelled = sorted(unmodelled_daemon_knobs(self._startd) | unmodelled_daemon_knobs(schedd))
 
     def notes(self, machines: list[MachineAdvertised]) -> Iterator[str]:
         """What was skipped or can have no effect on those machines, in sentences."""
-        yield from self._warnings
+        yield from self.warnings
         yield from (f"{self.placed(InputError(f'{name} {why}'))}." for name, why in idle_knobs(self.event.knobs))
         if names := sorted(unapplied_slot_knobs(self._startd, machines)):
             yield f"The configuration makes no slots here, so these knobs change none: {listed(names, len(names))}."

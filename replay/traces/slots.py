@@ -19,6 +19,7 @@ from matchlog.replay.traces.tables import Table
 from matchlog.textfile import FilePath
 from matchlog.words import count
 
+_WEEK, _ZONE_STEP = 7 * 86_400, 900
 _TABLE_COLUMNS = {name: f"totalslot{name}" for name in ("cpus", "memory", "disk", "gpus")}
 
 
@@ -83,12 +84,24 @@ def _fold(slots: dict[str, Ad], pool: Pool) -> None:
         fate = "each parent is taken to be the sum of its children"
     if orphaned:
         pool.assumptions.append(f"The dump lacks the parent of {orphans}: {fate}.")
-    offers = (offer_from_ad(emptied(ad, children.get(name, []))) for name, ad in sorted(parents.items()))
+    offers = (offer_from_ad(_with_clock(emptied(ad, children.get(name, [])))) for name, ad in sorted(parents.items()))
     pool.machines = without_backfill([offer for offer in offers if offer.cpus > 0], pool.assumptions)
+    if any("usermap(" in ad.texts.get(name, "").lower() for ad in parents.values() for name in ("start", "rank")):
+        pool.assumptions.append("A slot's START or RANK calls userMap, which has no maps here and gives its default.")
     if busy := sum(str(ad.get("state", "unclaimed")).lower() != "unclaimed" for ad in slots.values()):
         pool.assumptions.append(
             f"The dump shows {count(busy, 'slot')} in use. Here all start empty, with the load and idle times shown."
         )
+
+
+def _with_clock(ad: Ad) -> Ad:
+    """ClockMin and ClockDay follow the replay's time, in the zone that the dump shows."""
+    minute, day, stamp = ad.get("clockmin"), ad.get("clockday"), ad.get("mycurrenttime", ad.get("lastheardfrom"))
+    if not (isinstance(minute, int) and isinstance(day, int) and isinstance(stamp, int)):
+        return ad
+    offset = ((day * 1440 + minute) * 60 - stamp) % _WEEK
+    local = f"(time() + {round(offset / _ZONE_STEP) * _ZONE_STEP})"
+    return Ad(ad.texts | {"clockmin": f"{local} / 60 % 1440", "clockday": f"{local} / 86400 % 7"})
 
 
 def without_backfill(offers: list[MachineAdvertised], assumptions: list[str]) -> list[MachineAdvertised]:

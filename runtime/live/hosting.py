@@ -240,5 +240,10 @@ def _first_problem(group: BaseExceptionGroup[BaseException]) -> BaseException | 
 def _knobs(path: FilePath) -> PoolConfigured:
     from matchlog.classad import read_config
     from matchlog.policies.ads import configured
+    from matchlog.policies.sharing import unmodelled_knobs
+    from matchlog.policies.sharing.doubts import unmodelled_daemon_knobs
 
-    return configured(read_config(path, "NEGOTIATOR"))
+    event = configured(config := read_config(path, "NEGOTIATOR"))
+    if names := sorted({*unmodelled_knobs(event.knobs), *unmodelled_daemon_knobs(config)}):
+        logger().warning(f"these knobs are set but have no effect: {', '.join(names)}")
+    return event

@@ -112,6 +112,17 @@ def test_machines_without_ads_round_only_if_the_knob_is_set():
     assert [replay(history(7, RequestMemory=130), "1x8:mem=1024", config)[1] for config in ("", knob)] == [7, 4]
 
 
+def test_a_slots_clock_follows_the_replay():
+    """The dump is from 03:00 on a Tuesday, six hours west of Greenwich, and the job comes 20 hours later."""
+    clock = {
+        "ClockMin": 180,
+        "ClockDay": 2,
+        "MyCurrentTime": BEGINNING,
+        "Requirements": "ClockMin / 60 == 23 && ClockDay == 2",
+    }
+    assert replay(history(1, QDate=BEGINNING + 20 * 3600), slot(**clock))[1] == 1
+
+
 def busy_gpus(**attrs):
     common = {"GPUs_GPU_a": LARGE, "GPUs_GPU_b": SMALL, "GPUs_GPU_c": LARGE, "OfflineGPUs": '"GPU-c"'}
     parent = {"Cpus": 7, "GPUs": 1, "AssignedGPUs": '"GPU-b,GPU-a,GPU-c"', "AvailableGPUs": "{ GPUs_GPU_b }"}

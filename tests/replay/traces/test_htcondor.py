@@ -98,6 +98,22 @@ def test_a_log_is_of_the_schedd_whose_jobs_it_has_whatever_its_host_is_called(sa
     assert list(read(ad, save(other)).by_id) == ["ap2#1.0", "ap1#1.0"]
 
 
+def test_an_exports_local_dates_are_settled_by_its_run_time(save):
+    dates = {"QDate": '"2026-11-01 00:50:00"', "JobStartDate": '"2026-11-01 01:30:00"'}
+    ad = job_ad(**dates, CompletionDate='"2026-11-01 02:10:00"', RemoteWallClockTime=2400)
+    assert read(save(ad), timezone="America/Chicago").jobs[0].recorded_wait_ms == 6_000_000
+
+
+def test_json_that_another_tool_rewrote_keeps_its_expressions(save):
+    rewritten = save(json.dumps(json.loads(sample("history.json"))))
+    assert read(rewritten, machines=STATUS).jobs == read(SAMPLES / "history.json", machines=STATUS).jobs
+
+
+def test_two_short_ads_that_have_lost_their_blank_line_are_refused(save):
+    with pytest.raises(InputError, match="a blank line must end each ad"):
+        read(save(job_ad()), machines=save('Name = "a"\nCpus = 1\nName = "b"\nCpus = 2\n'))
+
+
 def test_a_job_that_one_file_has_twice_counts_once(save):
     assert list(read(save(job_ad() * 2)).by_id) == ["1.0"]
     assert list(read(save(logged("10.0.0.1:9618", 9, 1) * 2)).by_id) == ["1.0"]
