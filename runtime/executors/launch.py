@@ -70,7 +70,7 @@ def launch_of(run: Run, accounts: Accounts) -> Launch:
     env |= dict.fromkeys(_SCRATCH_VARIABLES, scratch) if scratch else {}
     env |= {name: _ranked(value, run) for name, value in command.env.items()}
     argv = [_ranked(word, run) for word in command.argv]
-    files = command.transfer and _files(command.transfer, command, run)
+    files = _files(command.transfer, command, run) if command.transfer else None
     if files and files.executable:
         argv[0] = f"{scratch}/{PurePath(files.executable).name}"
     changes_user = account.uid != accounts.own.uid
@@ -78,7 +78,9 @@ def launch_of(run: Run, accounts: Accounts) -> Launch:
         argv,
         env | _placement(run),
         _ranked(command.cwd, run),
-        *(_path(text, run) for text in (command.stdin, command.stdout, command.stderr)),
+        stdin=_path(command.stdin, run),
+        stdout=_path(command.stdout, run),
+        stderr=_path(command.stderr, run),
         attempt=f"{job.submitted_ms}/{job.position}/{job.attempt}",
         sharers={_path(text, run): _sharers(task, path, run) for path, text in _streams(command).items()},
         scratch=scratch,

@@ -93,7 +93,9 @@ class _Attributes:
         return tuple(self._local(attribute, name.strip()) for name in self._text(attribute).split(",") if name.strip())
 
     def _remaps(self) -> dict[str, str]:
-        remaps, text, position = {}, self._text(attribute := "TransferOutputRemaps").strip(), 0
+        remaps: dict[str, str] = {}
+        attribute = "TransferOutputRemaps"
+        text, position = self._text(attribute).strip(), 0
         while position < len(text):
             entry = _REMAP.match(text, position)
             old, new = (re.sub(r"\\(.)", r"\1", part).strip() for part in entry.groups("")) if entry else ("", "")
