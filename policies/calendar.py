@@ -4,10 +4,13 @@ Where any core will do, a reservation is only a count on the pool's timeline. Ot
 and then so must all the others.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Iterator
 from heapq import merge
 from itertools import groupby
 from operator import attrgetter, itemgetter
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -16,6 +19,9 @@ from matchlog.policies import fitting
 from matchlog.policies.board import Board
 from matchlog.policies.keeping import worth_keeping
 from matchlog.policies.shadow import takes_any_cores
+
+if TYPE_CHECKING:
+    from matchlog.policies.rules.caps import Caps
 
 #: Where a job would go among machines as they are expected to be at some time.
 Fit = Callable[[Job, Iterable[Machine], int], tuple[Share, ...] | None]
@@ -28,11 +34,14 @@ _time = itemgetter(0)
 
 
 class Calendar:
-    __slots__ = ("_board", "_is_sound", "_now_ms", "booked", "cores", "has_floating", "horizon_ms", "reservations")
+    __slots__ = (
+        "_board", "_caps", "_is_sound", "_now_ms", "booked", "cores", "has_floating", "horizon_ms", "reservations",
+    )  # fmt: skip
 
-    def __init__(self, board: Board) -> None:
+    def __init__(self, board: Board, caps: Caps | None) -> None:
         state = board.state
         self._board = board
+        self._caps = caps
         self._now_ms = self.horizon_ms = state.now_ms
         self.reservations: dict[str, Reservation] = {}
         self.cores = board.cores()
@@ -49,9 +58,15 @@ class Calendar:
 
     def add(self, job: Job, reservation: Reservation) -> None:
         self.reservations[job.id] = reservation
-        if not reservation.shares:
+        if not reservation.shares and self.keeps_room(reservation):
             self.has_floating = True
         self._book(job, reservation, 1)
+
+    def keeps_room(self, reservation: Reservation) -> bool:
+        """False for the reservation of a job that waits for a cap, with no estimate of how long."""
+        if self._caps is None or reservation.shares or reservation.start_ms is not None:
+            return True
+        return not self._caps.binds(self._board.state.jobs[reservation.job])
 
     def carry_over(self) -> None:
         """Add the standing reservations that have a start time."""
@@ -93,6 +108,13 @@ class Calendar:
             end_ms = start_ms + job.estimate_ms
             if start_ms > self.horizon_ms:
                 self.horizon_ms = start_ms
+        if self._caps is not None:
+            if sign > 0:
+                self._caps.reserve(job, reservation, start_ms, end_ms)
+            else:
+                self._caps.unreserve(job)
+            if not self.keeps_room(reservation):
+                return
         # A machine that is being kept owes cores that it does not have, and the others must not pay for that.
         if reservation.start_ms is not None or not reservation.shares:
             self.cores.book(start_ms, end_ms, sign * job.cpus)
@@ -139,8 +161,11 @@ class Calendar:
             used |= {name: amount for name, amount in then.used.items() if amount > used.get(name, 0)}
         return replace(machine, free_cpus=free_cpus, used=used)
 
-    def earliest(self, job: Job, fit: Fit, where: Where | None = None) -> Reservation | None:
-        """The job's earliest slot that delays no reservation, or None if no wait would be long enough."""
+    def earliest(self, job: Job, fit: Fit, where: Where | None = None, from_ms: int = 0) -> Reservation | None:
+        """The job's earliest slot that delays no reservation, or None if no wait would be long enough.
+
+        With `where`, it names its machines, and starts no sooner than `from_ms`.
+        """
         board = self._board
         state = board.state
         if where is None and takes_any_cores(state, job) and not (self.booked and any(self.booked.values())):
@@ -161,9 +186,9 @@ class Calendar:
             kept = list(allowed(map(board.machine, names)))
             if undated := self._keep_machines(job, fit, kept):
                 ends = ((board.end_ms(each), name, share.cpus) for name in names for each, share in board.holders(name))
-                return self._earliest_on_machines(job, fit, allowed, kept, sorted(ends)) or undated
+                return self._earliest_on_machines(job, fit, allowed, kept, sorted(ends), from_ms) or undated
         vacant = [machine for machine in allowed(board.vacant()) if machine.free_cpus > 0]
-        dated = self._earliest_on_machines(job, fit, allowed, vacant, self._ends())
+        dated = self._earliest_on_machines(job, fit, allowed, vacant, self._ends(), from_ms)
         return dated or self._keep_machines(job, fit, allowed(self._nearest_first(job, vacant)))
 
     def _name_machines(self) -> None:
@@ -171,7 +196,7 @@ class Calendar:
         self.has_floating = False
         machines = [machine for machine in self._board.machines() if not machine.draining]
         vacant = [machine for machine in machines if machine.free_cpus > 0]
-        counts = [reservation for reservation in self.reservations.values() if not reservation.shares]
+        counts = [each for each in self.reservations.values() if not each.shares and self.keeps_room(each)]
         for floating in sorted(counts, key=attrgetter("start")):
             job = self._board.state.jobs[floating.job]
             self.lift(job)
@@ -193,7 +218,7 @@ class Calendar:
         return merge(running, starting, key=_time)
 
     def _earliest_on_machines(
-        self, job: Job, fit: Fit, allowed: Filter, machines: list[Machine], ends: Iterable[End]
+        self, job: Job, fit: Fit, allowed: Filter, machines: list[Machine], ends: Iterable[End], from_ms: int
     ) -> Reservation | None:
         """Try `machines` now, and then, at each time at which something ends, those that it frees."""
         board, may_span = self._board, job.spread or bool(job.members)
@@ -202,7 +227,8 @@ class Calendar:
         # The most cores that each machine could have free by then, and all of them together.
         most: dict[str, int] = {}
         most_in_all = 0
-        for time_ms, ending in groupby(merge(now, ends, bookings, key=_time), _time):
+        changes = merge(now, ends, bookings, key=_time)
+        for time_ms, ending in groupby(changes, (lambda end: max(end[0], from_ms)) if from_ms else _time):
             if time_ms >= FOREVER:
                 break
             freed: dict[str, None] = {}

@@ -1,6 +1,6 @@
 """Which of some machines a job should take, by amounts alone. Names break ties, so order of arrival never does."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from matchlog.events.model import FOREVER, Job, Machine, Match, Share
@@ -20,6 +20,8 @@ class Choice(NamedTuple):
     accept: Callable[[Match], object] | None = None
     #: A claim that the job must fit in, and takes whole.
     within: Share | None = None
+    #: Whether the pool's caps let the job hold those shares and concurrency limits.
+    affords: Callable[[Sequence[Share], Mapping[str, int]], bool] | None = None
 
 
 def fit(job: Job, machines: Iterable[Machine], time_ms: int = 0) -> tuple[Share, ...] | None:

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal
 
 from matchlog.events.model import FOREVER, IDLE, Job, Machine, Match, Reservation, Share
 from matchlog.events.queue import Queue
+from matchlog.events.state import PoolState
 from matchlog.events.vocabulary import CycleCompleted
 from matchlog.policies.board import Board
 from matchlog.policies.calendar import Calendar, Fit
@@ -21,6 +24,7 @@ if TYPE_CHECKING:
     from matchlog.policies.matching.candidates import Candidates
     from matchlog.policies.matching.matching import Matching
     from matchlog.policies.reasons import Notes, Reason
+    from matchlog.policies.rules.caps import Caps
 
 
 class Plan:
@@ -29,7 +33,10 @@ class Plan:
     A plan starts with no reservations, unless `keep_reservations` carries over those that have a start time.
     """
 
-    __slots__ = ("_board", "_calendar", "_explainer", "_history", "_matching", "_notes", "_shadow", "_wake_ms")
+    __slots__ = (
+        "_board", "_calendar", "_caps", "_explainer", "_history", "_matching", "_notes", "_shadow", "_spared",
+        "_wake_ms",
+    )  # fmt: skip
 
     def __init__(self, history: History, *, keep_reservations: bool = False) -> None:
         state = history._state
@@ -42,6 +49,13 @@ class Plan:
         self._notes: Notes | None = None
         self._explainer: Callable[[Job], Reason | None] | None = None
         self._wake_ms: int | None = None
+        #: For each job that a retirement time has kept from preempting, when that ends for each of its victims.
+        self._spared: dict[Job, dict[str, int]] | None = None
+        self._caps: Caps | None = None
+        if (state.knobs or state.users) and _has_caps(state):
+            from matchlog.policies.rules.caps import Caps
+
+            self._caps = Caps(history, self._board, lambda job, shares: self._matcher().limits_of(job, shares))
         if history._watched is not None:
             from matchlog.policies.reasons import Notes
 
@@ -75,7 +89,7 @@ class Plan:
         if job.id in board.matches:
             return None
         if (
-            (job.attrs or job.members or state.described or state.knobs or self._notes)
+            (job.attrs or job.members or state.described or state.knobs or self._notes or self._caps)
             or (on is not None or evict or fill or where or rank or accept)
         ):  # fmt: skip
             return self._place_with_care(job, self._choice(on, evict, fill, where, rank, accept))
@@ -108,15 +122,14 @@ class Plan:
 
     def _place_with_care(self, job: Job, choice: Choice) -> Match | None:
         board = self._board
-        is_plain = choice is _ANYWHERE and not self._needs_matching(job)
         calendar = self._full_calendar() if self._shadow else self._calendar
         own = calendar.lift(job) if calendar else None
         match = None
-        if calendar is None or choice.victims or calendar.has_cores(job):
-            if not is_plain:
-                match = self._matcher().match(job, choice, calendar)
-            elif shares := fit(job, calendar.rooms_now(job) if calendar else board.vacant()):
-                match = Match(job.id, job.attempt + 1, shares)
+        if choice.victims:
+            if all([self.may_evict(job, board.state.jobs[victim]) for victim in choice.victims]):  # noqa: C419
+                match = self._match(job, choice, calendar)
+        elif calendar is None or calendar.has_cores(job):
+            match = self._match(job, choice, calendar)
         if match is not None and choice.accept is not None and not choice.accept(match):
             match = None
         if self._notes is not None:
@@ -125,20 +138,63 @@ class Plan:
             if calendar and own:
                 calendar.add(job, own)
             return None
-        board.matches[job.id] = match
+        self._record(job, match)
+        return match
+
+    def _match(self, job: Job, choice: Choice, calendar: Calendar | None) -> Match | None:
+        if (caps := self._caps) is not None and caps.binds(job):
+            if caps.blocking(job, caps.demand(job), choice.victims):
+                return None
+            affords = partial(caps.allows, job, choice.victims)
+            match = self._matcher().match(job, choice._replace(affords=affords), calendar)
+            return match if match and affords(match.shares, match.limits) else None
+        if choice is not _ANYWHERE or self._needs_matching(job):
+            return self._matcher().match(job, choice, calendar)
+        shares = fit(job, calendar.rooms_now(job) if calendar else self._board.vacant())
+        return Match(job.id, job.attempt + 1, shares) if shares else None
+
+    def _record(self, job: Job, match: Match) -> None:
+        self._board.matches[job.id] = match
         for share in match.shares:
-            board.step(job, share, 1)
+            self._board.step(job, share, 1)
         if match.limits:
             self._matcher().count(match.limits)
-        if calendar:
-            calendar.start(job, match)
-        return match
+        if self._caps is not None:
+            self._caps.start(job, match)
+        if self._calendar is not None:
+            self._calendar.start(job, match)
+
+    def may_evict(self, job: Job, victim: Job) -> bool:
+        """Whether the victim's MaxJobRetirementTime is up. If not, the plan asks for a cycle when it will be."""
+        state = self._board.state
+        if not (state.described or state.knobs):
+            return True
+        from matchlog.policies.rules.retirement import retirement_end_ms
+
+        end_ms = retirement_end_ms(state, victim)
+        if end_ms <= state.now_ms:
+            return True
+        self._spared = self._spared or {}
+        self._spared.setdefault(job, {})[victim.id] = end_ms
+        if end_ms < FOREVER:
+            self._wake_ms = min(end_ms, self._wake_ms or end_ms)
+        return False
+
+    @contextmanager
+    def _negotiator_rounding(self) -> Iterator[None]:
+        """For `htcondor`, which counts quotas and ceilings as the negotiator does: a whole slot may pass one."""
+        if self._caps is not None:
+            self._caps.round_up(True)
+        yield
+        if self._caps is not None:
+            self._caps.round_up(False)
 
     def reserve(self, job: Job, *, where: Callable[[Machine], object] | None = None) -> Reservation | None:
         """Promise a job the earliest start that the estimates and the other reservations allow.
 
         `where` filters the machines. A job that has a reservation gives it up first.
-        Returns None if no amount of room would let it start.
+        The reservation also keeps the job's part of each quota, ceiling and concurrency limit.
+        Returns None if no wait would help, or if it lacks only one unit of one of those that is full.
         """
         board = self._board
         state = board.state
@@ -146,14 +202,17 @@ class Plan:
             raise _not_idle(job)
         if job.id in board.matches:
             return None
-        if not (self._calendar or self._shadow or self._notes or where) and takes_any_cores(state, job):
+        caps = self._caps if self._caps is not None and self._caps.binds(job) else None
+        if not (self._calendar or self._shadow or self._notes or where or caps) and takes_any_cores(state, job):
             shadow = self._shadow = cast_shadow(board, job)
             if shadow is not None:
                 return shadow.reservation
         calendar = self._calendar or self._full_calendar()
-        if where is None and (own := calendar.unimprovable(job)) and takes_any_cores(state, job):
+        if not (where or caps) and (own := calendar.unimprovable(job)) and takes_any_cores(state, job):
             return own
         calendar.lift(job)
+        if caps is not None and not caps.is_worth_reserving(job):
+            return None
         fits: Fit = fit
         if self._needs_matching(job):
             from matchlog.policies.matching.foresight import Foresight
@@ -162,7 +221,12 @@ class Plan:
             if foresight.is_hopeless(job):
                 return None
             fits = foresight.fit
-        reservation = calendar.earliest(job, fits, where)
+        if caps is None:
+            reservation = calendar.earliest(job, fits, where)
+        else:
+            from matchlog.policies.rules.reserving import earliest_within
+
+            reservation = earliest_within(caps, calendar, job, fits, where, state.now_ms)
         if reservation is not None:
             calendar.add(job, reservation)
         return reservation
@@ -187,9 +251,10 @@ class Plan:
     def startable(self) -> Iterator[Job]:
         """The idle jobs in order, skipping by index those that lack the cores or would delay a reservation.
 
-        It follows the plan as that changes. `place` may still refuse a job for another reason.
+        It also skips those that a quota, ceiling or limit refuses, and follows the plan as that changes.
+        `place` may still refuse a job for another reason.
         """
-        board, queue = self._board, self._history.idle
+        board, queue, caps = self._board, self._history.idle, self._caps
         position = 0
         while board.free_cpus > 0:
             if (shadow := self._shadow) is not None:
@@ -201,7 +266,7 @@ class Plan:
             if job is None:
                 return
             position = job.position
-            if job.id not in board.matches:
+            if job.id not in board.matches and (caps is None or not self._is_capped(job)):
                 yield job
 
     def candidates(self, job: Job, *, opening: bool = False, occupied: bool = False, ranked: bool = True) -> Candidates:
@@ -222,10 +287,13 @@ class Plan:
 
     def by_shape(self, jobs: Queue) -> Mapping[Hashable, Queue]:
         """Those idle jobs, in a queue for each shape. The index outlives the cycle, so this does not scan them."""
-        return jobs.grouped_by(self._matcher().views.shapes.kind_of)
+        shapes = self._matcher().views.shapes
+        return jobs.grouped_by(shapes.kind_by_account if self._tells_accounts_apart else shapes.kind_of)
 
     def shape(self, job: Job) -> Hashable:
-        """Equal, within a cycle, for jobs that ask for the same and that no expression can tell apart."""
+        """Equal, within a cycle, for jobs that ask the same and that no expression, quota or ceiling tells apart."""
+        if self._tells_accounts_apart:
+            return self._matcher().views.shapes.kind_by_account(job)
         if not self._needs_matching(job):
             return job.cpus, job.spread, *job.resources.items()
         return self._matcher().views.shapes.kind_of(job)
@@ -314,6 +382,13 @@ class Plan:
                 raise ValueError(f"job {victim.id} cannot be evicted: it is not running{f' on {name}' * bool(name)}")
         return Choice(name, tuple(victims), fill, where, rank, accept)
 
+    def _is_capped(self, job: Job) -> bool:
+        return self._caps is not None and bool(self._caps.blocking(job, self._caps.demand(job)))
+
+    @property
+    def _tells_accounts_apart(self) -> bool:
+        return self._caps is not None and self._caps.tells_accounts_apart
+
     def _needs_matching(self, job: Job) -> bool:
         state = self._board.state
         return bool(job.attrs or job.members or state.described or state.knobs)
@@ -327,7 +402,7 @@ class Plan:
 
     def _full_calendar(self) -> Calendar:
         if self._calendar is None:
-            self._calendar = Calendar(self._board)
+            self._calendar = Calendar(self._board, self._caps)
             if (shadow := self._shadow) is not None:
                 self._calendar.add(self._board.state.jobs[shadow.reservation.job], shadow.reservation)
                 self._shadow = None
@@ -351,6 +426,13 @@ class Plan:
 Policy = Callable[[History], Plan]
 
 _ANYWHERE = Choice()
+
+
+def _has_caps(state: PoolState) -> bool:
+    """Whether any knob or admin sets a quota, a concurrency limit or a ceiling."""
+    if any(name == "GROUP_NAMES" or "_LIMIT" in name for name in state.knobs):
+        return True
+    return any(terms.ceiling is not None for terms in state.users.values())
 
 
 def _changes(

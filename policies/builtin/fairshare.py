@@ -48,7 +48,7 @@ def fairshare(
             line.offer_head()
     plan.explain_with(
         lambda job: (
-            why_barred(history, plan, shares, terms, job)
+            why_barred(history, plan, terms, job)
             or dispatcher.why_held_back(job)
             or why_behind(history, plan, shares, job)
         )

@@ -50,7 +50,7 @@ class Needs(Terms):
         running = filter(None, map(self._history.job, self._guesses))
         chosen: dict[str, list[Job]] = {}
         for guess in sorted(running, key=lambda each: (self._is_leaving(each), each.started_ms, each.position))[::-1]:
-            for machine in guess.machines:
+            for machine in guess.machines if plan.may_evict(job, guess) else ():
                 chosen.setdefault(machine, []).append(guess)
                 for victims in sufficient(plan, job, machine, chosen[machine]):
                     if match := plan.place(job, machine, evict=victims):

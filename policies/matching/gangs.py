@@ -7,7 +7,7 @@ from matchlog.policies.matching.jobads import member_of
 
 
 def largest_first(job: Job) -> list[tuple[int, Job]]:
-    """Each member's index, and a job that asks for it alone. The large go first, while there is most room."""
+    """Each member's index, and a job that asks for it alone. The large go first, and like ones together."""
     if not job.members:
         return [(0, job)]
     alike: dict[object, Job] = {}
@@ -17,11 +17,12 @@ def largest_first(job: Job) -> list[tuple[int, Job]]:
         if size not in alike:
             alike[size] = member_of(job, member.cpus, member.resources)
         members.append((index, alike[size]))
-    return sorted(members, key=lambda each: (-each[1].resources.get("gpus", 0), -each[1].cpus, -_memory(each[1])))
+    order = {id(member): (*_largeness(member), at) for at, member in enumerate(alike.values())}
+    return sorted(members, key=lambda each: order[id(each[1])])
 
 
-def _memory(job: Job) -> int:
-    return job.resources.get("memory", 0)
+def _largeness(job: Job) -> tuple[int, int, int]:
+    return -job.resources.get("gpus", 0), -job.cpus, -job.resources.get("memory", 0)
 
 
 def merge_shares(placed: Iterable[tuple[int, Share]]) -> tuple[Share, ...]:

@@ -1,12 +1,13 @@
 """Finds one plan's matches."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
+from matchlog.classad.analysis import References
 from matchlog.events.model import Job, Machine, Match, Share, tally
 from matchlog.policies import fitting
 from matchlog.policies.ads import has_consumption_policy
@@ -23,6 +24,7 @@ from matchlog.policies.matching.jobads import Texts, job_ad, member_of
 from matchlog.policies.matching.layout import safe_references
 from matchlog.policies.matching.limits import exceeded
 from matchlog.policies.matching.neighbours import Look
+from matchlog.policies.matching.packing import SearchLimit, place_members
 from matchlog.policies.matching.pool import PoolViews
 from matchlog.policies.matching.ranking import Ranking, ranks_for
 from matchlog.policies.matching.rounding import Rounding
@@ -54,6 +56,8 @@ class Matching:
         self.now = state.now_ms / 1000
         self.aversions = Aversions(self)
         self._rounding = Rounding(state.knobs)
+        #: The gangs for which a search has reached its limit.
+        self.unsettled: set[str] = set()
         self._rankings: dict[tuple[Shape, Fill | None], Ranking] = {}
         self._affinities: dict[Shape, Affinity] = {}
         self._latest_ad: tuple[Job, Texts] | None = None
@@ -122,9 +126,19 @@ class Matching:
         return Pair(ad, slot, self.now, seed)
 
     def offer(
-        self, job: Job, machine: Machine, *, vouched: bool = False, look: Look | None = None, fed: Texts | None = None
+        self,
+        job: Job,
+        machine: Machine,
+        *,
+        vouched: bool = False,
+        look: Look | None = None,
+        fed: Texts | None = None,
+        counts_limits: bool = True,
     ) -> Offer | None:
-        """Check everything about one slot. `vouched` says that the columns have already found Requirements to agree."""
+        """Check everything about one slot. `vouched` says that the columns have already found Requirements to agree.
+
+        Without `counts_limits`, as for a later time, what other jobs hold of a concurrency limit is left out.
+        """
         shape = self.shape(job)
         if not fitting.is_available(machine):
             return None
@@ -140,7 +154,7 @@ class Matching:
             return None
         limits = pair.limits()
         attrs = pair.substitutions(job) if shape.substitutes else {}
-        if attrs is None or exceeded(limits, self.limits_used, self.board.state.knobs):
+        if attrs is None or exceeded(limits, self.limits_used if counts_limits else {}, self.board.state.knobs):
             return None
         return self._rounded(amounts, machine, lambda: pair, limits, attrs)
 
@@ -154,11 +168,29 @@ class Matching:
 
     def blocking_limits(self, job: Job) -> list[str]:
         """The limits that would refuse the job on any slot."""
+        return exceeded(self.limits_of(job), self.limits_used, self.board.state.knobs)
+
+    def limits_of(self, job: Job, shares: Sequence[Share] = ()) -> dict[str, int]:
+        """The limits that the job takes with those shares or, given none, those that it takes on any slot."""
         ad = self.shape(job).ad
-        if "concurrencylimits" not in ad or "concurrencylimitsexpr" in ad:
-            return []
-        wanted = {name: each * (len(job.members) or 1) for name, each in Pair(ad, {}, self.now, 0).limits().items()}
-        return exceeded(wanted, self.limits_used, self.board.state.knobs)
+        if "concurrencylimitsexpr" in ad:
+            limits: dict[str, int] = {}
+            for share in shares if job.members else shares[:1]:
+                limits = tally(limits, self.pair(job, share.machine).limits(), len(share.members) or 1)
+            return limits
+        if "concurrencylimits" not in ad:
+            return {}
+        return {name: each * (len(job.members) or 1) for name, each in Pair(ad, {}, self.now, 0).limits().items()}
+
+    def may_match_later(self, job: Job) -> bool:
+        """Whether some slot has room for the job, or a part of it, and Requirements on either side read the clock."""
+        shape = self.shape(job)
+        if _reads_time not in shape.findings:
+            shape.findings[_reads_time] = self.views.layout.may_read("Requirements", shape.ad, _reads_time)
+        if not shape.findings[_reads_time]:
+            return False
+        part = self.shape(member_of(job, 1, {})) if job.spread or job.members else shape
+        return len(self.current().with_room(part)) > 0
 
     def match(self, job: Job, choice: Choice, calendar: Calendar | None) -> Match | None:
         """The match that the plan would make now. It is not yet on the board."""
@@ -195,8 +227,9 @@ class Matching:
         for row, machine in self._in_order(ranking, choice):
             room = self._room(job, machine, calendar)
             if offer := self.offer(job, room, vouched=True):
-                return offer
-            if room is machine:  # The next job of this shape would fare no better.
+                if choice.affords is None or choice.affords((offer.share,), offer.limits):
+                    return offer
+            elif room is machine:  # The next job of this shape would fare no better.
                 ranking.discard(row)
         return None
 
@@ -258,25 +291,30 @@ class Matching:
 
     def _match_gang(self, job: Job, choice: Choice, calendar: Calendar | None) -> Match | None:
         """Try the members on the board, so that each sees those before it, and then take them all off again."""
-        limits_before = self.limits_used
-        tried: list[tuple[int, Job, Offer]] = []
+        members, limits_before = largest_first(job), self.limits_used
+        if self.blocking_limits(job):
+            return None
+        trial = _BoardTrial(self, len(members), choice, calendar)
         try:
-            for index, member in largest_first(job):
-                offer = self._best(member, choice, calendar)
-                if offer is None:
-                    return None
-                tried.append((index, member, offer))
-                self.board.step(member, offer.share, 1)
-                self.count(offer.limits)
-            limits = tally(self.limits_used, limits_before, -1)
+            is_placed = place_members(
+                [member for _, member in members], trial, lambda: trial.was_costly or self.is_fussy(job)
+            )
+        except SearchLimit:
+            self.unsettled.add(job.id)
+            is_placed = False
         finally:
-            for _, member, offer in reversed(tried):
-                self.board.step(member, offer.share, -1)
-            if self.limits_used != limits_before:
-                self._rankings.clear()  # They may have dropped slots over limits that are now free again.
-            self.limits_used = limits_before
-        shares = merge_shares((index, offer.share) for index, _, offer in tried)
-        return Match(job.id, job.attempt + 1, shares, (), limits, min(tried, key=lambda each: each[0])[2].attrs)
+            offers, limits = [offer for _, offer in trial.taken], tally(self.limits_used, limits_before, -1)
+            while trial.taken:
+                trial.put_back()
+        if not is_placed:
+            return None
+        by_index = {index: offer for (index, _), offer in zip(members, offers, strict=True)}
+        shares = merge_shares((index, offer.share) for index, offer in by_index.items())
+        return Match(job.id, job.attempt + 1, shares, (), limits, by_index[0].attrs)
+
+    def is_fussy(self, gang: Job) -> bool:
+        """Whether one member's machine may matter to another, beyond the room that it takes and `apart`."""
+        return "apart" not in gang.attrs and self.aversions.minds_neighbours(gang)
 
     def _match_spread(self, job: Job, choice: Choice, calendar: Calendar | None) -> Match | None:
         part = member_of(job, 1, {})
@@ -289,3 +327,49 @@ class Matching:
         if shares is None or (offer := self.offer(part, self.board.machine(shares[0].machine), vouched=True)) is None:
             return None
         return Match(job.id, job.attempt + 1, shares, (), offer.limits, offer.attrs)
+
+
+def _reads_time(found: References) -> bool:
+    return found.reads_time
+
+
+class _BoardTrial:
+    """A gang's members on the plan's own board, where expressions see them."""
+
+    def __init__(self, matching: Matching, size: int, choice: Choice, calendar: Calendar | None) -> None:
+        self._matching = matching
+        self._size = size
+        self._choice = choice
+        self._calendar = calendar
+        self.taken: list[tuple[Job, Offer]] = []
+        #: Whether all the members have fitted, but at a weight that passes a cap.
+        self.was_costly = False
+
+    def machines(self, member: Job) -> Sequence[Machine]:
+        matching, choice = self._matching, self._choice
+        in_order = (machine for _, machine in matching._in_order(matching._ranking(member, choice.fill), choice))
+        return [matching._room(member, each, self._calendar) for each in in_order if choice.on in (None, each.name)]
+
+    def take(self, member: Job, machine: str | None = None) -> bool:
+        matching, choice = self._matching, self._choice
+        offer = matching._best(member, choice._replace(on=machine) if machine else choice, self._calendar)
+        if offer is None or (len(self.taken) + 1 == self._size and not self._affords(offer)):
+            return False
+        self.taken.append((member, offer))
+        matching.board.step(member, offer.share, 1)
+        matching.count(offer.limits)
+        return True
+
+    def _affords(self, last: Offer) -> bool:
+        affords = self._choice.affords
+        if affords is None or affords([*(offer.share for _, offer in self.taken), last.share], {}):
+            return True
+        self.was_costly = True
+        return False
+
+    def put_back(self) -> None:
+        matching, (member, offer) = self._matching, self.taken.pop()
+        matching.board.step(member, offer.share, -1)
+        if offer.limits:
+            matching.limits_used = tally(matching.limits_used, offer.limits, -1)
+            matching._rankings.clear()  # They may have dropped slots over limits that are now free again.

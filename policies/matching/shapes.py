@@ -11,6 +11,7 @@ from matchlog.events.model import FOREVER, Command, Job
 from matchlog.events.substitutions import SUBSTITUTION
 from matchlog.policies.matching.jobads import AFFINITY, Texts, job_ad
 from matchlog.policies.matching.layout import Layout, safe_references
+from matchlog.policies.sharing.submitters import submitter_of, user_of
 
 _ALWAYS_READ = ("requirements", "rank", "nearrank", "concurrencylimits", "concurrencylimitsexpr")
 #: Nearly every job asks for these, so they have columns. Other resources are checked slot by slot.
@@ -94,6 +95,10 @@ class Shapes:
         """Equal for jobs that fare alike. No two gangs do, since a shape says nothing of members."""
         shape = self.of(job)
         return (shape, job.spread, job.members and job.position) if job.spread or job.members else shape
+
+    def kind_by_account(self, job: Job) -> Hashable:
+        """The same, where a quota or a ceiling may bind one user's or group's jobs and not another's."""
+        return self.kind_of(job), submitter_of(job), user_of(job)
 
     def of(self, job: Job) -> Shape:
         known = self._of_job.get(job.position)

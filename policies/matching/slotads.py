@@ -50,6 +50,16 @@ def is_claimed_in_ad(machine: MachineOffer) -> bool:
     return machine.attrs.get("state") in ('"Claimed"', '"Preempting"')
 
 
+def retirement_time(ad: Texts, job: Job, now: float) -> float:
+    """The seconds that a claimed slot promises its job. A job may ask for fewer, but not for more."""
+    own = job_ad(job)
+    promised = evaluate("MY.MaxJobRetirementTime", ad, own, now=now)
+    asked = evaluate("MY.MaxJobRetirementTime", own, ad, now=now)
+    if not isinstance(promised, int | float):
+        return 0
+    return min(promised, asked) if isinstance(asked, int | float) else promised
+
+
 def host_of(machine: Machine) -> str:
     """The computer that a slot is part of, as expression text."""
     return machine.attrs.get("machine") or literal(machine.name.rpartition("@")[2])
@@ -92,7 +102,7 @@ def _claim(ad: Texts, job: Job) -> Texts:
         _, at, domain = str(Ad(own)["user"]).partition("@")
         claim["accountinggroup"] = literal(f"{group}{at}{domain}")
     if ad.get("maxjobretirementtime", "0") != "0":
-        grace = evaluate("MY.MaxJobRetirementTime", ad, own, now=job.started)
+        grace = retirement_time(ad | claim, job, job.started)
         claim["retirementtimeremaining"] = f"{literal(grace)} - MY.TotalJobRunTime"
     if ad.get("rank", "0.0") != "0.0":
         rank = evaluate("MY.Rank", ad, own, now=job.started)

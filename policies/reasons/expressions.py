@@ -45,8 +45,14 @@ def mismatches(matching: Matching, job: Job, machines: Sequence[Machine], choice
         if any(reason.kind != "resources" for reason in reasons):
             return reasons
     emptied = [matching.views.empty.look(machine.name)[0] for machine in machines]
-    if Foresight(matching).fit(job, emptied, 2 * FOREVER) is None:
+    foresight = Foresight(matching)
+    if foresight.fit(job, emptied, 2 * FOREVER) is None and not foresight.is_unsettled:
         return [_never_together(matching, job, emptied)]
+    if job.id in matching.unsettled:
+        text = (
+            f"The search for a way to fit its {count(len(job.members), 'member')} reached its limit. There may be one."
+        )
+        return [Reason("gang", text)]
     together = [Reason("gang", f"Its {count(len(job.members), 'member')} must all start together, and do not all fit.")]
     is_short = sum(max(0, machine.free_cpus) for machine in machines) < job.cpus
     return together * bool(job.members) + (shortage(matching.board, job, machines) if is_short or job.spread else [])

@@ -15,18 +15,53 @@ from matchlog.words import listed
 if TYPE_CHECKING:
     from matchlog.policies.plan import Plan
 
+_CAPS = ("quota", "ceiling")
+
 
 def why_waiting(plan: "Plan", job: Job, found: list[Reason] | None = None) -> list[Reason]:
     """The obstacles, unless they have been `found` already, behind the policy's own reason where that matters."""
     found = obstacles(plan, job, Choice()) if found is None else found
-    if plan._explainer is None or not all(reason.waiting_helps for reason in found):
+    if not all(reason.waiting_helps for reason in found):
         return found
-    own = plan._explainer(job)
-    return [own, *found] if own else found
+    found = [*_retirements(plan, job), *found]
+    own = None if plan._explainer is None else plan._explainer(job)
+    if own is None:
+        return found
+    if own.kind in _CAPS:  # `htcondor` has its own count of these.
+        return [own, *(reason for reason in found if reason.kind not in _CAPS)]
+    return [*found, own] if found and found[0].kind in (*_CAPS, "retirement") else [own, *found]
+
+
+def _retirements(plan: "Plan", job: Job) -> list[Reason]:
+    """The victims that were spared from the job, or from one like it that the policy tried in its place."""
+    spared = plan._spared or {}
+    alike = (each for each in spared if each.owner == job.owner and plan.shape(each) == plan.shape(job))
+    if (tried := job if job in spared else next(alike, None)) is None:
+        return []
+    from matchlog.policies.reasons.rules import retiring
+
+    return [retiring(spared[tried])]
 
 
 def obstacles(plan: "Plan", job: Job, choice: Choice) -> list[Reason]:
     """Empty if nothing stands in the job's way."""
+    found = _lack_of_room(plan, job, choice)
+    caps = plan._caps
+    if caps is None or not caps.binds(job) or not all(reason.waiting_helps for reason in found):
+        return found
+    from matchlog.policies.reasons.rules import over_caps
+
+    reasons = over_caps(caps, job, caps.demand(job), choice.victims)
+    if not (reasons or found or plan._match(job, choice, plan._calendar)):
+        # It is within its caps by what it asks for, but not by what the machines that are free would charge.
+        match = plan._matcher().match(job, choice, plan._calendar)
+        reasons = over_caps(caps, job, caps.demand(job, match.shares, match.limits), choice.victims) if match else []
+        if any(caps.could_afford(job, each) and _would_suit(plan, job, each) for each in plan.machines):
+            reasons = [replace(reason, waiting_helps=True) for reason in reasons]
+    return [*reasons, *found]
+
+
+def _lack_of_room(plan: "Plan", job: Job, choice: Choice) -> list[Reason]:
     if choice.on is not None:
         machines: Sequence[Machine] = [plan.machine(choice.on)]
     else:

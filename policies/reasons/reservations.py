@@ -47,6 +47,7 @@ def _others(plan: "Plan", job: Job, machines: set[str] | None) -> list[Reservati
             other
             for other in plan.reservations.values()
             if other.job != job.id
+            and (plan._calendar is None or plan._calendar.keeps_room(other))
             and (machines is None or not other.shares or any(share.machine in machines for share in other.shares))
         ),
         key=lambda other: (other.start, other.job),

@@ -1,6 +1,6 @@
 """HTCondor's accountant, as a fold: what each submitter holds, and the priority that their past usage earns."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -100,7 +100,7 @@ class Accountant(Fold):
         formula = self.formulas.get(machine)
         return weigh(knob_formula(self.slot_weight) if formula is None else formula, cpus, resources)
 
-    def cost(self, shares: tuple[Share, ...]) -> float:
+    def cost(self, shares: Iterable[Share]) -> float:
         """What a match with those shares is charged."""
         return sum(self.weight(share.machine, share.cpus, share.resources) for share in shares)
 

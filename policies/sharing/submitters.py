@@ -15,9 +15,14 @@ _OTHER_PRIORITIES = ("prejobprio1", "prejobprio2", "postjobprio1", "postjobprio2
 
 def submitter_of(job: JobRequest, domain: str = "") -> str:
     """`AccountingGroup@domain`, else `User`. A job without those attributes has its `group` and `owner`."""
-    user = _string(job, "user") or qualified(job.owner, domain)
+    user = user_of(job, domain)
     account = _string(job, "accountinggroup") or (job.group and f"{job.group}.{job.owner}")
     return qualified(account, domain or user.partition("@")[2]) if account else user
+
+
+def user_of(job: JobRequest, domain: str = "") -> str:
+    """`User`, else the owner, whatever the job's group."""
+    return _string(job, "user") or qualified(job.owner, domain)
 
 
 def qualified(name: str, domain: str) -> str:

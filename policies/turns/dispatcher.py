@@ -101,7 +101,7 @@ class Dispatcher:
             self.reserve(job)
 
     def reserve(self, job: Job) -> bool:
-        """For a job that has been refused. False if room is not what it lacks."""
+        """For a job that has been refused. False if the plan gives it no reservation."""
         if job.id not in self._reserved and (reservation := self.terms.reserve(self.plan, job)):
             if reservation.start_ms == self._now_ms:
                 self.plan.unreserve(job)
@@ -133,7 +133,8 @@ class Dispatcher:
             # A gang holds up the later ones unless room is not what it lacks, and only reserving can tell.
             may_keep = gang.id in self._reserved or self._can_reserve(gang)
             if self.reserve(gang):
-                self._first_gang = gang
+                if not self.plan._is_capped(gang):
+                    self._first_gang = gang
                 if not may_keep:
                     self._reserved.remove(gang.id)
                     self.plan.unreserve(gang)

@@ -3,34 +3,16 @@
 from matchlog.events import Job
 from matchlog.policies import History, Plan, Reason
 from matchlog.policies.turns.fair_terms import FairTerms
-from matchlog.policies.turns.shares import SLACK, Party, Shares
-from matchlog.policies.turns.survey import survey_of
+from matchlog.policies.turns.shares import Party, Shares
 from matchlog.words import listed
 
 
-def why_barred(history: History, plan: Plan, shares: Shares, terms: FairTerms, job: Job) -> Reason | None:
-    """The constraint, hook, ceiling or quota that keeps the job from every machine that is large enough."""
+def why_barred(history: History, plan: Plan, terms: FairTerms, job: Job) -> Reason | None:
+    """The constraint or hook that keeps the job from every machine that is large enough."""
     if not terms.meets_constraint(job):
         text = f"NEGOTIATOR_JOB_CONSTRAINT is not true of it: {history.config['NEGOTIATOR_JOB_CONSTRAINT']}"
         return Reason("constraint", text, waiting_helps=False)
-    if reason := _why_filtered(plan, terms, job):
-        return reason
-    party = shares.party_of(job)
-    ceiling = party.standing.ceiling
-    limits = [] if ceiling is None else [("ceiling", f"User {party.standing.name}", party.usage, float(ceiling))]
-    limits += [
-        ("quota", f"Group {group.name}, which accepts no surplus,", shares.whole[group], group.subtree_quota)
-        for group in shares.capping_groups(party)
-    ]
-    if not limits:
-        return None
-    cost = terms.quotes.get(plan.shape(job)) or _least_cost(history, shares, job)
-    reasons = []
-    for kind, who, held, most in limits:
-        if held + cost > most + SLACK:
-            text = f"{who} held {held:g} of a {kind} of {most:g}, and the job would add {cost:g}."
-            reasons.append(Reason(kind, text, waiting_helps=cost <= most + SLACK))
-    return min(reasons, key=lambda reason: reason.waiting_helps, default=None)
+    return _why_filtered(plan, terms, job)
 
 
 def _why_filtered(plan: Plan, terms: FairTerms, job: Job) -> Reason | None:
@@ -43,13 +25,6 @@ def _why_filtered(plan: Plan, terms: FairTerms, job: Job) -> Reason | None:
     if included and terms.machine_filter and not any(terms.machine_filter(job, machine) for machine in included):
         return Reason("policy", "The machine_filter hook refused every free machine that suits it.")
     return None
-
-
-def _least_cost(history: History, shares: Shares, job: Job) -> float:
-    if job.members or job.spread:
-        return shares.asked(job)
-    large = (machine for machine in survey_of(history).one_of_each_size if machine.cpus >= job.cpus)
-    return min((shares.cost_on(machine, job) for machine in large), default=shares.asked(job))
 
 
 def why_behind(history: History, plan: Plan, shares: Shares, job: Job) -> Reason | None:

@@ -1,12 +1,11 @@
-"""How `fairshare` starts a job: within its owner's quota and ceiling, where the hooks allow, preempting if it may."""
+"""How `fairshare` starts a job: where the constraints and hooks allow, preempting if it may."""
 
-import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import partial
 
 from matchlog.classad import evaluate
 from matchlog.classad.values import is_true
-from matchlog.events import Job, Machine, Match, Reservation, Share
+from matchlog.events import Job, Machine, Match, Reservation
 from matchlog.policies import History, Plan
 from matchlog.policies.fitting import Fill
 from matchlog.policies.matching.jobads import job_ad
@@ -35,26 +34,21 @@ class FairTerms(Terms):
         self._constraint = survey.knobs.expression("NEGOTIATOR_JOB_CONSTRAINT")
         self.machine_filter = machine_filter
         self._machine_rank = machine_rank
-        #: By shape, what a match would have cost that its owner could not afford.
-        self.quotes: dict[Hashable, float] = {}
         self._preemption = Preemption(history, shares, victim)
         self.preempts = self._preemption.is_possible
         self.tells_jobs_apart = bool(machine_filter or self._constraint or (victim and self.preempts))
 
     def start(self, plan: Plan, job: Job) -> Match | None:
         party = self._shares.party_of(job)
-        headroom = self._shares.headroom(party)
-        if not self._is_eligible(job, headroom):
+        if not self.meets_constraint(job):
             return None
         place = partial(
             plan.place,
             job,
             fill=self.fill,
-            where=self._where(job, headroom),
+            where=self._where(job),
             rank=None if self._machine_rank is None else partial(self._machine_rank, job),
         )
-        if headroom < math.inf:
-            place = partial(place, accept=lambda match: self._can_afford(plan, job, match.shares))
         match = place() or (self._preempt(plan, job, place) if self.preempts else None)
         if match is not None:
             self._shares.charge(party, self._shares.accountant.cost(match.shares))
@@ -62,14 +56,7 @@ class FairTerms(Terms):
         return match
 
     def reserve(self, plan: Plan, job: Job) -> Reservation | None:
-        headroom = self._shares.headroom(self._shares.party_of(job))
-        if not self._is_eligible(job, headroom):
-            return None
-        reservation = plan.reserve(job, where=self._where(job, headroom))
-        if reservation is not None and not self._can_afford(plan, job, reservation.shares):
-            plan.unreserve(job)
-            return None
-        return reservation
+        return plan.reserve(job, where=self._where(job)) if self.meets_constraint(job) else None
 
     def _preempt(self, plan: Plan, job: Job, place: Callable[..., Match | None]) -> Match | None:
         """A machine that would evict one job for another does not keep room for it either."""
@@ -81,26 +68,12 @@ class FairTerms(Terms):
             self.reserve(plan, each)
         return match
 
-    def _can_afford(self, plan: Plan, job: Job, shares: tuple[Share, ...]) -> bool:
-        cost = self._shares.accountant.cost(shares)
-        if cost <= self._shares.headroom(self._shares.party_of(job)):
-            return True
-        self.quotes[plan.shape(job)] = cost
-        return False
-
-    def _is_eligible(self, job: Job, headroom: float) -> bool:
-        if headroom < math.inf and not self._shares.accountant.formulas and self._shares.asked(job) > headroom:
-            return False
-        return self.meets_constraint(job)
-
     def meets_constraint(self, job: Job) -> bool:
         return not self._constraint or is_true(evaluate(self._constraint, job_ad(job), now=self._history.now))
 
-    def _where(self, job: Job, headroom: float) -> Callable[[Machine], object] | None:
-        if headroom == math.inf and not self.excluded and self.machine_filter is None:
+    def _where(self, job: Job) -> Callable[[Machine], object] | None:
+        if not self.excluded and self.machine_filter is None:
             return None
         return lambda machine: (
-            machine.name not in self.excluded
-            and (headroom == math.inf or self._shares.cost_on(machine, job) <= headroom)
-            and (self.machine_filter is None or self.machine_filter(job, machine))
+            machine.name not in self.excluded and (self.machine_filter is None or self.machine_filter(job, machine))
         )

@@ -64,8 +64,8 @@ class Line:
             if sample.members:
                 yield takewhile(lambda _: dispatcher.admits_gangs, like_sized.sorted_by(self._order))
             elif dispatcher.has_room_for(sample):
-                has_expressions = sample.attrs or dispatcher.survey.is_described
-                alike = dispatcher.plan.by_shape(like_sized).values() if has_expressions else [like_sized]
+                may_differ = sample.attrs or dispatcher.survey.is_described or dispatcher.plan._tells_accounts_apart
+                alike = dispatcher.plan.by_shape(like_sized).values() if may_differ else [like_sized]
                 yield from map(self._until_refused, alike)
 
     def _until_refused(self, jobs: Queue) -> Iterator[Job]:

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from matchlog.classad.values import is_true, literal
 from matchlog.events import Job, Match, Status
 from matchlog.policies import History, Plan
+from matchlog.policies.rules.caps import SLACK
 from matchlog.policies.sharing.hooks import Victim
 from matchlog.policies.turns.eviction import sufficient
-from matchlog.policies.turns.shares import SLACK, Party, Shares, fullness_of
+from matchlog.policies.turns.shares import Party, Shares, fullness_of
 from matchlog.policies.turns.survey import number_or, survey_of
 
 if TYPE_CHECKING:
@@ -63,6 +64,8 @@ class Preemption:
             victims = chosen.setdefault(target.machine, [])
             if not (self._is_leaving(target.job) or target.is_outranked or self._yields(plan, job, target, victims)):
                 continue
+            if not plan.may_evict(job, target.job):
+                continue
             victims.append(target.job)
             for attempt in sufficient(plan, job, target.machine, victims):
                 if match := place(target.machine, evict=attempt):
@@ -92,7 +95,7 @@ class Preemption:
             self._claims = Claims(self._history, plan, self._shares, everywhere=bool(self._requirements))
         for (holder, machine), is_outranked in self._claims.open_to(job, partial(self._is_behind, party, job)):
             preference = 0 if self._victim is None else self._victim(job, holder)
-            if preference is not None and not _is_retiring(plan, machine, holder):
+            if preference is not None:
                 rank = self._rank_as_victim(plan, job, party, holder, machine)
                 key = (preference, is_outranked, rank, holder.started_ms, holder.position)
                 yield _Target(key, holder, machine, is_outranked)
@@ -144,11 +147,3 @@ class Preemption:
             values |= {"group": group.name, "negotiatinggroup": group.name, "groupquota": group.quota}
             values["groupresourcesinuse"] = self._shares.own[group]
         return {f"{side}{name}": literal(value) for name, value in values.items()}
-
-
-def _is_retiring(plan: Plan, machine: str, holder: Job) -> bool:
-    """Whether the machine has promised the job more time."""
-    attrs = plan.machine(machine).attrs
-    if attrs.get("retirementtimeremaining", "0") == "0":
-        return False
-    return is_true(plan.evaluate("MY.RetirementTimeRemaining > 0", None, machine, holder=holder))

@@ -8,16 +8,13 @@ from typing import Any
 
 from matchlog.classad import evaluate
 from matchlog.classad.values import literal
-from matchlog.events import Job, Machine
+from matchlog.events import Job
 from matchlog.policies import History
-from matchlog.policies.fitting import share_of
+from matchlog.policies.rules.caps import SLACK
 from matchlog.policies.sharing import Accountant, Group, Standing, submitter_of
 from matchlog.policies.sharing.hooks import User, UserPriority
 from matchlog.policies.turns.line import Line
 from matchlog.policies.turns.survey import number_or, survey_of
-
-#: Weights are doubles, and a tenth of 30 cores must come to 3.
-SLACK = 1e-9
 
 
 @dataclass(eq=False)
@@ -82,21 +79,7 @@ class Shares:
                     self._group_keys.pop(kin, None)
         self._group_keys.pop(group, None)
 
-    # Limits
-
-    def capping_groups(self, party: Party) -> list[Group]:
-        """The groups whose quota the party's jobs may not pass."""
-        if party.group.autoregroups:
-            return []
-        return [group for group in party.group.lineage() if not group.accepts_surplus]
-
-    def headroom(self, party: Party) -> float:
-        """How much more the party may hold, under their ceiling and their groups' quotas."""
-        ceiling = party.standing.ceiling
-        room = math.inf if ceiling is None else ceiling - party.usage
-        if party.group.parent is not None:
-            room = min([room, *(group.subtree_quota - self.whole[group] for group in self.capping_groups(party))])
-        return room + SLACK
+    # Quotas
 
     def is_guaranteed(self, group: Group, weight: float) -> bool:
         """Whether the group could take that much more without any surplus."""
@@ -176,11 +159,6 @@ class Shares:
         """What the job would be charged on a machine that gave it just what it asks for."""
         parts = job.members or (job,)
         return sum(self.accountant.weight("", part.cpus, part.resources) for part in parts)
-
-    def cost_on(self, machine: Machine, job: Job) -> float:
-        """For a job that may span machines, the least that this one could add."""
-        cpus, resources = (1, {}) if job.members or job.spread else (job.cpus, job.resources)
-        return self.accountant.cost((share_of(machine, cpus, resources),))
 
 
 def fullness_of(usage: float, quota: float) -> tuple[bool, float]:

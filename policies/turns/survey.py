@@ -39,6 +39,8 @@ class Survey:
         self.is_described = any(machine.attrs for machine in self._machines)
         #: How each machine ranks the jobs on it, as last worked out.
         self.claim_ranks: dict[Hashable, float] = {}
+        #: By size, the least slot weight that a job would be charged on any machine.
+        self.least_weights: dict[Hashable, float] = {}
 
     @cached_property
     def rows(self) -> dict[str, int]:

@@ -66,11 +66,7 @@ class Cycle:
         plan = Plan(self.history)
         for job, match in zip(self.started, self.decisions.matches, strict=True):
             if keep(job):
-                plan._board.matches[job.id] = match
-                for share in match.shares:
-                    plan._board.step(job, share, 1)
-                if match.limits:
-                    plan._matcher().count(match.limits)
+                plan._record(job, match)
         for job in self.waiting:
             if job.id in self.reservations and keep(job):
                 plan._full_calendar().add(job, self.reservations[job.id])

@@ -110,7 +110,7 @@ def test_a_quota_holds_where_a_job_is_charged_more_than_it_asks(machines):
     history = history_of(knobs(group_names="a", group_quota_a=5), machines, members("a", 4))
     plan = fairshare(history)
     assert started(plan) == {"a": 2}
-    assert not plan.reservations
+    assert not any(reservation.shares for reservation in plan.reservations.values())  # No room is kept idle.
     assert kinds(plan, history, "a:2")[0] == "quota"
 
 

@@ -5,6 +5,8 @@ from matchlog.policies.builtin.htcondor.cycle import Cycle
 from matchlog.policies.builtin.htcondor.pace import Pace
 from matchlog.policies.matching.candidates import Candidates
 from matchlog.policies.reasons import Reason
+from matchlog.policies.reasons.rules import retiring
+from matchlog.policies.rules.retirement import retirement_end_ms
 from matchlog.words import instant
 
 
@@ -49,6 +51,8 @@ def _reason(cycle: Cycle, job: Job, submitter: str) -> Reason | None:
     had_room = cycle.plan.candidates(job, opening=True, ranked=False).roomy()
     if cycle.market.went_to_others(had_room.rows, submitter):
         return _share(cycle, submitter, " A slot that suits it went to another user in this cycle.")
+    if victims := cycle.market.retiring_victims(job, submitter):
+        return retiring({victim.id: retirement_end_ms(cycle.history._state, victim) for victim in victims})
     return None
 
 

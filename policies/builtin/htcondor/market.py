@@ -1,5 +1,6 @@
 """The slots as one negotiation sees them: the opening ads, less those that it has matched."""
 
+import math
 from collections import defaultdict
 from collections.abc import Hashable
 
@@ -40,7 +41,10 @@ class Market:
         self._settings = settings
         self._slots = survey.slots
         self._first_held = len(survey.slots)
-        self._held = HeldSlots(survey.preemptible(settings).claims(), self._first_held, ledger, settings)
+        claims = survey.preemptible(settings).claims()
+        is_retiring = claims.truth("MY.RetirementTimeRemaining > 0")
+        self._held = HeldSlots(claims[~is_retiring], self._first_held, ledger, settings)
+        self._retiring = claims[is_retiring]
         self._is_open = np.concatenate([survey.is_idle & ~survey.is_lasting, np.ones(len(self._held.holders), bool)])
         self._lasting = np.flatnonzero(survey.is_idle & survey.is_lasting)
         self._ranks = f"{{Rank, Requirements, {settings.pre_job_rank or 0}, {settings.post_job_rank or 0}}}"
@@ -55,6 +59,15 @@ class Market:
     def is_empty(self) -> bool:
         return not (len(self._lasting) or self._is_open.any())
 
+    @property
+    def least_retirement(self) -> float:
+        """The seconds until the first of the slots that are left out for their retirement time comes on offer."""
+        return float(self._retiring.numbers("MY.RetirementTimeRemaining").min()) if self._retiring else math.inf
+
+    def retiring_victims(self, job: Job, submitter: str) -> list[Job]:
+        """The jobs that this one could have preempted, but for their retirement time."""
+        return HeldSlots(self._retiring, 0, self._ledger, self._settings).preemptible_by(job, submitter)
+
     def is_on_offer(self, rows: NDArray[np.intp]) -> NDArray[np.bool_]:
         return np.asarray(self._is_open[rows] | self._survey.is_lasting[rows])
 
@@ -66,7 +79,7 @@ class Market:
 
     def may_change_with_time(self) -> bool:
         """Whether a later negotiation could match something, with nothing new but the time and the priorities."""
-        if any(self._ledger.usage.values()) and (self._has_held_back or self._held.has_retiring or len(self._lasting)):
+        if any(self._ledger.usage.values()) and (self._has_held_back or self._retiring or len(self._lasting)):
             return True
         return any(
             len(each.offers) > len(each.refused) or self._slots.against(each.job).may_read("Requirements", _reads_time)

@@ -45,6 +45,12 @@ class Pace(Fold):
         interval_ms, quiet_ms = self.interval_ms or _DEFAULT_INTERVAL_MS, now_ms - self.changed_ms
         return now_ms + interval_ms * (1 + quiet_ms // (16 * interval_ms)) if quiet_ms < _PATIENCE_MS else math.inf
 
+    def first_after(self, now_ms: int, seconds: float) -> float:
+        """When the first negotiation falls that is at least that long after this one."""
+        if seconds == math.inf or not self.interval_ms:
+            return now_ms + 1000 * seconds
+        return now_ms + math.ceil(1000 * seconds / self.interval_ms) * self.interval_ms
+
     def update(self, fact: Fact) -> None:
         event = fact.event
         if self.due_ms < fact.time_ms < self.wake_ms and self.interval_ms and not self.due_position:

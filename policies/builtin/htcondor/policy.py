@@ -19,17 +19,24 @@ def htcondor(
 ) -> Plan:
     """Match as HTCondor does, by the pool's knobs. Each option is a function that replaces one step."""
     plan = Plan(history)
+    with plan._negotiator_rounding():
+        _run_daemons(history, plan, Hooks(user_priority, job_order, machine_filter, machine_rank, victim))
+    return plan
+
+
+def _run_daemons(history: History, plan: Plan, hooks: Hooks) -> None:
+    """The schedd fills its claims, and then the negotiator has its cycle if one is due."""
     pace, claims = history.fold(Pace), history.fold(Claims)
     if claims.open:
-        use_claims(history, plan, claims, job_order, machine_filter)
+        use_claims(history, plan, claims, hooks.job_order, hooks.machine_filter)
     if len(plan.matches) == len(history.idle):
-        return plan
+        return
     if not pace.is_due:
         plan.wake_at(pace.due_ms / 1000)
         plan.explain_with(lambda job: between_negotiations(pace))
-        return plan
+        return
     hidden = hide_releases(history, plan, claims) if pace.interval_ms else set()
-    cycle = Cycle(history, plan, Hooks(user_priority, job_order, machine_filter, machine_rank, victim), hidden)
+    cycle = Cycle(history, plan, hooks, hidden)
     negotiate(cycle)
     plan.explain_with(lambda job: explain(cycle, job))
     if len(plan.matches) < len(history.idle):
@@ -37,4 +44,4 @@ def htcondor(
             plan.wake_at(history.now)
         elif plan.matches or claims.unadvertised(history.now_ms) or cycle.market.may_change_with_time():
             plan.wake_at(pace.retry_ms(history.now_ms) / 1000)
-    return plan
+            plan.wake_at(pace.first_after(history.now_ms, cycle.market.least_retirement) / 1000)

@@ -32,11 +32,6 @@ class HeldSlots:
     """In the market they are numbered from `first`, after the machines."""
 
     def __init__(self, claims: Claims, first: int, ledger: Ledger, settings: Settings) -> None:
-        #: Whether any is left out until its job's retirement time is up.
-        self.has_retiring = False
-        if not settings.preempts_early:
-            is_retiring = claims.truth("MY.RetirementTimeRemaining > 0")
-            claims, self.has_retiring = claims[~is_retiring], bool(is_retiring.any())
         self.claims = claims
         self.holders = claims.holders
         holdings = [ledger.accountant.holdings[job.id] for job in self.holders]
@@ -52,6 +47,12 @@ class HeldSlots:
     def _annotated(self) -> Claims:
         attrs = [self._ledger.remote_attrs(name, index) for name, index in self._numbers.items()]
         return self.claims.with_slot_attrs([attrs[index] for index in self._submitters.tolist()])
+
+    def preemptible_by(self, job: Job, submitter: str) -> list[Job]:
+        """The holders that the job could preempt, by rank or by PREEMPTION_REQUIREMENTS."""
+        attrs = self._ledger.submitter_attrs(submitter)
+        offers = self.offers(job, submitter, attrs)
+        return [self.holders[at] for at in self._which(self.screen(offers, job, attrs))] if len(offers) else []
 
     def _seen_by(self, expression: str, job: Job, attrs: Texts, which: NDArray[np.intp]) -> Claims:
         """Few expressions read what the negotiator adds, and the plain ads have columns that outlive the cycle."""

@@ -26,7 +26,6 @@ class Settings:
         self.group_sort = knobs.expression("GROUP_SORT_EXPR")
         self.uses_weights = knobs.flag("NEGOTIATOR_USE_SLOT_WEIGHTS")
         self.preempts = knobs.flag("NEGOTIATOR_CONSIDER_PREEMPTION")
-        self.preempts_early = knobs.flag("NEGOTIATOR_CONSIDER_EARLY_PREEMPTION")
         self.preempts_by_priority = self.preempts and not _is_always_false(self.preemption_requirements)
         self.has_stable_requirements = knobs.flag("PREEMPTION_REQUIREMENTS_STABLE", True)
         self.has_stable_rank = knobs.flag("PREEMPTION_RANK_STABLE", True)

@@ -5,6 +5,7 @@ from functools import partial
 from matchlog.events.model import Job
 from matchlog.policies.builtin.htcondor.cycle import Cycle
 from matchlog.policies.builtin.htcondor.matchlist import COST, IDLE, KIND, NO_OFFERS, SLOT, MatchList, Offers, Slice
+from matchlog.policies.plan import Plan
 
 
 def take_turn(cycle: Cycle, submitter: str, pie: Slice, room: float, *, is_generous: bool) -> bool:
@@ -19,7 +20,7 @@ def take_turn(cycle: Cycle, submitter: str, pie: Slice, room: float, *, is_gener
         by_rank_only = pie.used >= pie.limit
         if (by_rank_only and not is_generous) or pie.used >= room:
             return True
-        if not cycle.is_offered(job) or ("concurrencylimits" in job.attrs and plan.blocking_limits(job)):
+        if not cycle.is_offered(job) or _is_over_cap(plan, job):
             requests.skip_like()
             continue
         if job.members or job.spread:
@@ -40,6 +41,12 @@ def take_turn(cycle: Cycle, submitter: str, pie: Slice, room: float, *, is_gener
                 requests.skip_like()
     # HTCondor tests the ceiling before it finds that no job is left.
     return is_limited or pie.used >= min(pie.limit, room)
+
+
+def _is_over_cap(plan: Plan, job: Job) -> bool:
+    if "concurrencylimits" in job.attrs and plan.blocking_limits(job):
+        return True
+    return plan._tells_accounts_apart and plan._is_capped(job)
 
 
 def _match(cycle: Cycle, submitter: str, job: Job, offer: list[float], pie: Slice, matchlist: MatchList) -> bool:

@@ -1,0 +1,44 @@
+"""Reasons that are a matter of the pool's hard rules: quotas, ceilings, reserved limits and retirement times."""
+
+from collections.abc import Mapping, Sequence
+
+from matchlog.events.model import FOREVER, Job
+from matchlog.policies.reasons.reason import Reason
+from matchlog.policies.rules.caps import SLACK, Cap, Caps, Demand
+from matchlog.words import instant, listed
+
+_MOST_JOBS = 3
+
+
+def over_caps(caps: Caps, job: Job, demand: Demand, victims: Sequence[str]) -> list[Reason]:
+    """One reason for each cap that the job would pass. The matcher has its own for a limit that jobs hold."""
+    reasons = (_over_cap(caps, job, cap, demand[cap]) for cap in caps.blocking(job, demand, victims))
+    return sorted(filter(None, reasons), key=lambda reason: reason.waiting_helps)
+
+
+def _over_cap(caps: Caps, job: Job, cap: Cap, amount: float) -> Reason | None:
+    held = caps.held(cap)
+    is_over = held + amount > cap.most + SLACK
+    if cap.kind == "limit":
+        if is_over:
+            return None
+        text = f"It needs {amount:g} of the concurrency limit {cap.name}, and {held:g} of {cap.most:g} are in use."
+    else:
+        who = f"User {cap.name}" if cap.kind == "ceiling" else f"Group {cap.name}, which accepts no surplus,"
+        text = f"{who} held {held:g} of a {cap.kind} of {cap.most:g}, and the job would add {amount:g}."
+    if is_over:
+        return Reason(cap.kind, text, waiting_helps=amount <= cap.most + SLACK)
+    others = {other: span[2] for other, span in caps.reserved[cap].items() if other != job.id}
+    kept = listed([f"{part:g} for job {other}" for other, part in others.items()], _MOST_JOBS)
+    return Reason(cap.kind, f"{text} Reservations kept {kept}.", tuple(others))
+
+
+def retiring(ends_ms: Mapping[str, int]) -> Reason:
+    """`ends_ms` has the end of the retirement time of each job that could not be preempted."""
+    soonest = sorted(ends_ms, key=ends_ms.__getitem__)
+    jobs = [
+        f"job {job} ({f'until {instant(ends_ms[job])}' if ends_ms[job] < FOREVER else 'with no end'})"
+        for job in soonest
+    ]
+    text = f"MaxJobRetirementTime kept it from preempting {listed(jobs, _MOST_JOBS)}."
+    return Reason("retirement", text, tuple(soonest))

@@ -1,0 +1,291 @@
+"""Caps on what some jobs may hold together: quotas that refuse surplus, users' ceilings and concurrency limits."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from matchlog.events.fold import Fact
+from matchlog.events.model import FOREVER, Job, Machine, Match, Reservation, Share
+from matchlog.policies.board import Board
+from matchlog.policies.fitting import share_of
+from matchlog.policies.history import Fold, History
+from matchlog.policies.matching.limits import limit_of
+from matchlog.policies.sharing import Accountant, Group
+from matchlog.policies.sharing.submitters import qualified, submitter_of, user_of
+from matchlog.policies.turns.survey import survey_of
+
+#: Weights are doubles, and a tenth of 30 cores must come to 3.
+SLACK = 1e-9
+
+
+class Cap(NamedTuple):
+    kind: Literal["ceiling", "quota", "limit"]
+    #: The user, group or limit.
+    name: str
+    #: In slot weight, or for a limit in its own units.
+    most: float
+
+
+#: How much a job adds to each cap that binds it.
+Demand = dict[Cap, float]
+#: The concurrency limits that a job takes with those shares or, given none, on any machine. In thousandths.
+LimitsOf = Callable[[Job, Sequence[Share]], Mapping[str, int]]
+
+
+class JobsOfUsers(Fold):
+    """The ids of the jobs that hold resources, by user, whatever their groups."""
+
+    jobs: dict[str, dict[str, None]] = {}
+    users: dict[str, str] = {}
+
+    def update(self, fact: Fact) -> None:
+        for job in fact.jobs:
+            if job.shares and job.id not in self.users:
+                user = self.users[job.id] = user_of(job)
+                self.jobs.setdefault(user, {})[job.id] = None
+            elif not job.shares and job.id in self.users:
+                del self.jobs[self.users.pop(job.id)][job.id]
+
+
+class _Caps(NamedTuple):
+    #: Those that count a job's weight, and those of them that it may not pass.
+    charged: tuple[Cap, ...]
+    binding: tuple[Cap, ...]
+
+
+class Caps:
+    """What is held and reserved of each cap, as one plan goes on.
+
+    The matcher counts concurrency limits as jobs start. They are here so that a reservation keeps them too.
+    """
+
+    def __init__(self, history: History, board: Board, limits_of: LimitsOf) -> None:
+        self._history = history
+        self._board = board
+        self._limits_of = limits_of
+        self.has_ceilings = any(terms.ceiling is not None for terms in history.users.values())
+        self.has_weights = self.has_ceilings or bool(history.config.get("GROUP_NAMES"))
+        #: Whether the policy is rounding as HTCondor's negotiator does. See `Plan._negotiator_rounding`.
+        self.rounds_up = False
+        self._by_account: dict[tuple[str, str], _Caps] = {}
+        self._held: dict[Cap, float] = {}
+        self._placed: dict[Cap, list[tuple[Job, float]]] = defaultdict(list)
+        self._holders: dict[Cap, list[tuple[Job, float]]] = {}
+        self._evicted: set[str] = set()
+        #: The users with a ceiling for whom this plan has started a job in a group.
+        self._grouped: set[str] = set()
+        #: For each cap, the start, end and amount of each job's reservation.
+        self.reserved: dict[Cap, dict[str, tuple[int, int, float]]] = defaultdict(dict)
+
+    # Which caps, and how much of them
+
+    def binds(self, job: Job) -> bool:
+        return bool(self._caps(job).binding) or _has_limits(job)
+
+    def demand(self, job: Job, shares: Sequence[Share] = (), limits: Mapping[str, int] | None = None) -> Demand:
+        """What the job adds with those shares or, given none, the least that it could add."""
+        demand: Demand = {}
+        if caps := self._caps(job).binding:
+            demand = dict.fromkeys(caps, self._accountant.cost(shares) if shares else self._least_weight(job))
+        if _has_limits(job):
+            demand |= self._limit_demand(self._limits_of(job, shares) if limits is None else limits)
+        return demand
+
+    def could_afford(self, job: Job, machine: Machine) -> bool:
+        """False if the job's share of that machine alone would pass a cap, as a large static slot may."""
+        return all(self._weight_on(job, machine) <= cap.most + SLACK for cap in self._caps(job).binding)
+
+    def _limit_demand(self, limits: Mapping[str, int]) -> Demand:
+        knobs = self._board.state.knobs
+        return {Cap("limit", name, limit_of(name, knobs) / 1000): amount / 1000 for name, amount in limits.items()}
+
+    @cached_property
+    def _accountant(self) -> Accountant:
+        return self._history.fold(Accountant)
+
+    def _caps(self, job: Job) -> _Caps:
+        if not self.has_weights:
+            return _NO_CAPS
+        domain = self._accountant.domain
+        account = submitter_of(job, domain), user_of(job, domain)
+        if account not in self._by_account:
+            self._by_account[account] = self._find_caps(*account)
+        return self._by_account[account]
+
+    def _find_caps(self, submitter: str, user: str) -> _Caps:
+        tree = survey_of(self._history).groups
+        standings = (self._accountant.standing(name, 0, tree) for name in dict.fromkeys((submitter, user)))
+        ceilings = tuple(Cap("ceiling", each.name, each.ceiling) for each in standings if each.ceiling is not None)
+        group = tree.group_of(submitter)
+        charged = ceilings + _quotas(group)
+        if self.rounds_up:
+            # The negotiator has its own count of the rest, but knows nothing of a user's other groups.
+            is_whole = submitter == user and not (ceilings and (user in self._grouped or self._in_other_accounts(user)))
+            return _Caps(charged, tuple(cap for cap in ceilings if cap.name == user and not is_whole))
+        return _Caps(charged, ceilings if group.autoregroups else charged)
+
+    def round_up(self, rounds_up: bool) -> None:
+        self.rounds_up = rounds_up
+        self._by_account.clear()
+
+    def _least_weight(self, job: Job) -> float:
+        if job.spread:
+            return min(self._accountant.weight("", job.cpus, job.resources), job.cpus * self._least_of_part(1, {}))
+        return sum(self._least_of_part(part.cpus, part.resources) for part in job.members or (job,))
+
+    def _least_of_part(self, cpus: int, resources: dict[str, int]) -> float:
+        survey, accountant = survey_of(self._history), self._accountant
+        key = cpus if accountant.weighs_cores else (cpus, *resources.items())
+        if key not in survey.least_weights:
+            shares = (share_of(each, cpus, resources) for each in survey.one_of_each_size if each.cpus >= cpus)
+            weights = (accountant.cost((share,)) for share in shares)
+            survey.least_weights[key] = min(weights, default=accountant.weight("", cpus, resources))
+        return survey.least_weights[key]
+
+    def _weight_on(self, job: Job, machine: Machine) -> float:
+        cpus, resources = (1, {}) if job.members or job.spread else (job.cpus, job.resources)
+        return self._accountant.cost((share_of(machine, cpus, resources),))
+
+    # What is held
+
+    def held(self, cap: Cap) -> float:
+        if cap not in self._held:
+            if cap.kind == "limit":
+                held = self._board.state.limits_used.get(cap.name, 0) / 1000
+            elif cap.kind == "quota":
+                held = self._usage_of_groups[cap.name]
+            else:
+                own = self._accountant.standing(cap.name, 0, survey_of(self._history).groups).usage
+                held = own + self._in_other_accounts(cap.name)
+            self._held[cap] = held
+        return self._held[cap]
+
+    @cached_property
+    def _usage_of_groups(self) -> dict[str, float]:
+        own = survey_of(self._history).groups.totals(self._accountant.usage())
+        return {group.name: sum(own[each] for each in group.subtree()) for group in own}
+
+    def _in_other_accounts(self, user: str) -> float:
+        """The weight of the user's jobs that is charged to them under another name, such as `group.user`."""
+        jobs, accountant = self._history.fold(JobsOfUsers).jobs, self._accountant
+        names = [name for name in dict.fromkeys((user, user.partition("@")[0])) if name in jobs]
+        ids = (job_id for name in names if qualified(name, accountant.domain) == user for job_id in jobs[name])
+        holdings = map(accountant.holdings.__getitem__, ids)
+        return sum(holding.weight for holding in holdings if holding.submitter != user)
+
+    def holders(self, cap: Cap) -> list[tuple[Job, float]]:
+        """Who holds how much of a cap, in order of arrival, and then what this plan has placed."""
+        if cap not in self._holders:
+            self._holders[cap] = [(job, amount) for job in self._running if (amount := self._holding(job, cap))]
+        return self._holders[cap] + self._placed[cap]
+
+    @cached_property
+    def _running(self) -> Sequence[Job]:
+        return self._history.running
+
+    def _holding(self, job: Job, cap: Cap) -> float:
+        if cap.kind == "limit":
+            return job.match.limits.get(cap.name, 0) / 1000 if job.match else 0.0
+        return self._accountant.holdings[job.id].weight if cap in self._caps(job).charged else 0.0
+
+    def _freed(self, cap: Cap, victims: Iterable[str]) -> float:
+        jobs = self._board.state.jobs
+        return sum(self._holding(jobs[victim], cap) for victim in victims if victim not in self._evicted)
+
+    # What may start, and when
+
+    def blocking(self, job: Job, demand: Demand, victims: Sequence[str] = ()) -> list[Cap]:
+        """The caps that the job would pass if it started now, once those victims had left."""
+        return [cap for cap, amount in demand.items() if not self._fits(cap, job, amount, victims)]
+
+    def allows(self, job: Job, victims: Sequence[str], shares: Sequence[Share], limits: Mapping[str, int]) -> bool:
+        return not self.blocking(job, self.demand(job, shares, limits), victims)
+
+    def is_worth_reserving(self, job: Job) -> bool:
+        """No job can pass one that lacks a single unit of a full cap, and its turn comes again with the next exit."""
+        demand = self.demand(job)
+        is_next = any(amount <= 1 and self.held(cap) >= cap.most - SLACK for cap, amount in demand.items())
+        return not (is_next or is_too_large(demand))
+
+    def earliest(self, job: Job, demand: Demand, from_ms: int) -> int | None:
+        """The first time, from then on, at which every cap has that much free until the job's estimate runs out."""
+        while from_ms < FOREVER:
+            starts = [self._earliest(cap, job, amount, from_ms) for cap, amount in demand.items()]
+            if max(starts, default=from_ms) == from_ms:
+                return from_ms
+            from_ms = max(starts)
+        return None
+
+    def _fits(self, cap: Cap, job: Job, amount: float, victims: Sequence[str]) -> bool:
+        held, now_ms = self.held(cap), self._board.state.now_ms
+        if victims:
+            held -= self._freed(cap, victims)
+        if self.rounds_up and cap.kind != "limit":
+            return held < cap.most - SLACK
+        return held + amount <= cap.most + SLACK and self._earliest(cap, job, amount, now_ms, victims) == now_ms
+
+    def _earliest(self, cap: Cap, job: Job, amount: float, start_ms: int, victims: Sequence[str] = ()) -> int:
+        spans = [span for other, span in self.reserved[cap].items() if other != job.id]
+        most = cap.most + SLACK - amount
+        if self.held(cap) - self._freed(cap, victims) + sum(part for _, _, part in spans) <= most:
+            return start_ms
+        leaving = set(victims) - self._evicted
+        spans += [(0, self._board.end_ms(each), part) for each, part in self.holders(cap) if each.id not in leaving]
+        held = 0.0
+        # Of the changes at one time, those that free some come first.
+        for time_ms, change in sorted(each for start, end, part in spans for each in ((start, part), (end, -part))):
+            if time_ms > start_ms and held > most:
+                start_ms = time_ms
+            elif time_ms > start_ms and time_ms >= start_ms + job.estimate_ms:
+                break
+            held += change
+        return start_ms
+
+    # Following the plan
+
+    def start(self, job: Job, match: Match) -> None:
+        charges = self._limit_demand(match.limits)
+        if caps := self._caps(job).charged:
+            charges |= dict.fromkeys(caps, self._accountant.cost(match.shares))
+        for cap, amount in charges.items():
+            # Victims hold their part until they have left, so only the job that waits for them may count on it.
+            self._held[cap] = self.held(cap) + max(0.0, amount - self._freed(cap, match.victims))
+            self._placed[cap].append((job, amount))
+        self._evicted.update(match.victims)
+        if self.rounds_up and self.has_ceilings:
+            domain = self._accountant.domain
+            if (user := user_of(job, domain)) != submitter_of(job, domain):
+                self._grouped.add(user)
+                self._by_account.pop((user, user), None)
+
+    def reserve(self, job: Job, reservation: Reservation, start_ms: int, end_ms: int) -> None:
+        for cap, amount in self.demand(job, reservation.shares).items():
+            self.reserved[cap][job.id] = start_ms, end_ms, amount
+
+    def unreserve(self, job: Job) -> None:
+        for spans in self.reserved.values():
+            spans.pop(job.id, None)
+
+    @property
+    def tells_accounts_apart(self) -> bool:
+        """Whether two jobs that ask for the same may fare differently for whose they are."""
+        return self.has_ceilings if self.rounds_up else self.has_weights
+
+
+_NO_CAPS = _Caps((), ())
+
+
+def is_too_large(demand: Demand) -> bool:
+    """Whether it would pass some cap even if no other job held any."""
+    return any(amount > cap.most + SLACK for cap, amount in demand.items())
+
+
+def _quotas(group: Group) -> tuple[Cap, ...]:
+    return tuple(Cap("quota", each.name, each.subtree_quota) for each in group.lineage() if not each.accepts_surplus)
+
+
+def _has_limits(job: Job) -> bool:
+    return "concurrencylimits" in job.attrs or "concurrencylimitsexpr" in job.attrs

@@ -1,0 +1,27 @@
+"""A reservation for a job under caps, which must have both room and its part of each cap at one time."""
+
+from matchlog.events.model import Job, Machine, Reservation
+from matchlog.policies.calendar import Calendar, Fit, Where
+from matchlog.policies.rules.caps import Caps, is_too_large
+
+
+def earliest_within(
+    caps: Caps, calendar: Calendar, job: Job, fit: Fit, where: Where | None, now_ms: int
+) -> Reservation | None:
+    """It names machines, unless no estimate says when the caps will allow it. Then it keeps only its part of them."""
+
+    def is_allowed(machine: Machine) -> bool:
+        return bool(where is None or where(machine)) and caps.could_afford(job, machine)
+
+    from_ms = caps.earliest(job, caps.demand(job), now_ms)
+    while True:
+        reservation = calendar.earliest(job, fit, is_allowed, from_ms or 0)
+        if reservation is None or is_too_large(demand := caps.demand(job, reservation.shares)):
+            return None
+        if from_ms is None:
+            return Reservation(job.id, None)
+        if reservation.start_ms is None:
+            return reservation
+        from_ms = caps.earliest(job, demand, reservation.start_ms)
+        if from_ms == reservation.start_ms:
+            return reservation
