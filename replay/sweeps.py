@@ -25,6 +25,7 @@ from matchlog.runtime.policy_options import literal, plain
 from matchlog.textfile import FilePath
 
 MAX_RUNS = 100_000
+_CONNECT_SECONDS = 10
 
 
 class Sweep(Struct, frozen=True):
@@ -128,7 +129,7 @@ def _on_dask(points: list[Point], address: str, timeout: float | None) -> Iterat
     except ModuleNotFoundError:
         raise MissingExtra("--scheduler", "dask") from None
     try:
-        client = Client(address, set_as_default=False)  # type: ignore[no-untyped-call]
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:
         raise MatchlogError(f"cannot reach a Dask scheduler at {address}: {error}") from None
     with client:

@@ -122,6 +122,7 @@ def test_a_sweep_past_the_limit_is_refused_at_once():
 def scheduler(tmp_path_factory):
     """A scheduler and two workers in processes of their own, in a folder that has none of the sweep's files."""
     from distributed import Client
+    from distributed.utils import json_load_robust
 
     home = tmp_path_factory.mktemp("cluster")
     shared = ["--scheduler-file", "address.json", "--host", "127.0.0.1", "--no-dashboard"]
@@ -133,7 +134,9 @@ def scheduler(tmp_path_factory):
                 subprocess.Popen([sys.executable, "-m", "dask", *arguments, *shared], cwd=home)
             )
             stack.callback(process.kill)
-        client = stack.enter_context(Client(scheduler_file=home / "address.json", timeout=90, set_as_default=False))
+        # The file is empty at first, and a client that is given its name tries it for only 0.1 s.
+        address = json_load_robust(home / "address.json", timeout=90)["address"]
+        client = stack.enter_context(Client(address, timeout=90, set_as_default=False))
         client.wait_for_workers(2, timeout=90)
         yield client
 
