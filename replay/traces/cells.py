@@ -28,6 +28,8 @@ def is_missing(text: str) -> bool:
 
 def is_number(text: str) -> bool:
     """Whether the cell is a bare number, in any country's spelling. A date such as 17.03.2026 is none."""
+    if text.isdecimal():
+        return True
     return _NUMBER.fullmatch(text) is not None and (text.count(".") < 2 or _GROUPED.fullmatch(text) is not None)
 
 

@@ -25,16 +25,21 @@ class RepeatedHour:
 
     def settle(self, meanings: dict[str, tuple[int, ...]], wait_ms: int | None, run_ms: int | None) -> Times:
         """One time for each field, from the one or two that it could mean."""
+        settled = {field: times[0] for field, times in meanings.items() if len(times) == 1}
+        if len(settled) < len(meanings):
+            settled = self._choose(meanings, wait_ms, run_ms)
+        self._recent.append(settled)
+        return settled
+
+    def _choose(self, meanings: dict[str, tuple[int, ...]], wait_ms: int | None, run_ms: int | None) -> Times:
         choices = [dict(zip(meanings, times, strict=True)) for times in product(*meanings.values())]
-        if len(choices) > 1:
-            choices = _narrowed(choices, lambda times: _lasts(times, "start", "end", run_ms))
-            choices = _narrowed(choices, lambda times: _lasts(times, "submit", "start", wait_ms))
-            choices = _narrowed(choices, lambda times: list(times.values()) == sorted(times.values()))
+        choices = _narrowed(choices, lambda times: _lasts(times, "start", "end", run_ms))
+        choices = _narrowed(choices, lambda times: _lasts(times, "submit", "start", wait_ms))
+        choices = _narrowed(choices, lambda times: list(times.values()) == sorted(times.values()))
         if len(choices) > 1:
             choices = self._in_order(choices)
         if len(choices) > 1:
             self._reading.assume(_UNSETTLED)
-        self._recent.append(choices[0])
         return choices[0]
 
     def _in_order(self, choices: list[Times]) -> list[Times]:

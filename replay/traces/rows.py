@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Callable, Container, Iterable, Iterator
 from datetime import UTC
-from hashlib import blake2b
 from typing import TypeVar
 
 from matchlog.errors import InputError
@@ -139,8 +138,11 @@ class Layout:
             raise InputError(f"{heading} {text[:40]!r} {error}{advice}", self._table.path, row[0]) from None
 
     def _times_ms(self, row: Row, wait_ms: int | None, run_ms: int | None) -> dict[str, int]:
-        found = ((field, self.value(row, field, self._dates.meanings_ms)) for field in self._time_fields)
-        meanings = {field: times_ms for field, times_ms in found if times_ms and times_ms[0] >= 0}
+        meanings = {
+            field: times_ms
+            for field in self._time_fields
+            if (times_ms := self.value(row, field, self._dates.meanings_ms)) and times_ms[0] >= 0
+        }
         return self._repeated_hour.settle(meanings, wait_ms, run_ms)
 
     def record(self, row: Row) -> Record:
@@ -161,7 +163,7 @@ class Layout:
         record.run_ms = record.wall_ms = run_ms or 0
         record.start_ms, record.end_ms, record.is_divisible = start_ms, end_ms or None, True
         if _DIGIT.search(record.request.id):  # The tasks of an array may share an id, so the whole row must repeat.
-            record.key = blake2b(repr(row[1]).encode(), digest_size=8).hexdigest()
+            record.key = str(hash(tuple(row[1])))
         return record
 
     def _request(self, row: Row, cpus: int) -> JobSubmitted:

@@ -166,7 +166,7 @@ def _record(layout: Layout, row: Row, reading: Reading) -> Record:
     amounts: dict[str, float] = {}
     for field in "reqtres", "alloctres":
         amounts |= layout.value(row, field, _trackable) or {}
-    if any(layout.text(row, field).endswith("+") for field in _OFTEN_CUT):
+    if any(layout.text(row, field).endswith("+") for field in layout.places.keys() & _OFTEN_CUT):
         reading.assume("sacct cut some names or resources short, and what it cut is missing: run it with --parsable2.")
     tracked_cpus, tracked_nodes = int(amounts.pop("cpu", 0)), int(amounts.pop("node", 0))
     if not tracked_cpus and "cpus" not in layout.places:
