@@ -6,6 +6,9 @@ from matchlog.events import (
     ClockTicked,
     CycleCompleted,
     JobEdited,
+    JobHeld,
+    JobPolicyFired,
+    JobReleased,
     JobRemoved,
     JobVacated,
     MachineBackedOff,
@@ -16,10 +19,11 @@ from matchlog.events import (
     PolicyChosen,
     Reservation,
     Share,
+    Verdict,
 )
 from matchlog.events.batch import draft
 from matchlog.events.fold import facts
-from matchlog.events.model import JobRequest
+from matchlog.events.model import HELD, IDLE, JobRequest
 from matchlog.events.snapshot import encode_snapshot, read_snapshots
 from matchlog.events.state import PoolState
 from matchlog.policies import Plan, conservative
@@ -260,6 +264,14 @@ def test_a_late_match_counts_only_for_the_request_that_it_was_sized_for(meanwhil
     assert not any(fact.refusal for fact in facts(log.entries(), state))
     assert bool(state.jobs["j"].shares) is is_matched
     assert is_matched or state.changed_position > state.read_position
+
+
+@pytest.mark.parametrize(("meanwhile", "is_held"), [([], True), ([JobHeld("j"), JobReleased("j")], False)])
+def test_a_late_verdict_counts_only_for_the_job_as_it_was_judged(meanwhile, is_held):
+    log, state = MemoryLog(), PoolState()
+    log.append([job("j"), *meanwhile, JobPolicyFired("j", 0, IDLE, 0, Verdict(HELD))])
+    list(facts(log.entries(), state))
+    assert (state.jobs["j"].status is HELD) is is_held
 
 
 def test_promises_made_while_a_machine_was_away_do_not_stall_an_empty_pool():

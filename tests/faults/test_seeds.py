@@ -17,7 +17,7 @@ ORDEALS = {
     *("JobPolicyFired", "UserLogWritten", "retried job", "no-op job"),
 }
 #: These can take dozens of seeds to show.
-RARE_BUGS = ("before its holder", "clock rates", "end of a lease", "cycle counts", "verdict counts")
+RARE_BUGS = ("before its holder", "clock rates", "end of a lease", "cycle counts")
 
 
 def passing(seeds):

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from matchlog.events import MemoryLog
-from matchlog.events.rules import claims, cycles, jobs, leases, pool
+from matchlog.events.rules import claims, cycles, leases, pool
 from matchlog.events.snapshot import Snapshot
 from matchlog.runtime.actors import job_policy
 from matchlog.runtime.actors.daemons import runs
@@ -78,9 +78,6 @@ BUGS = {
     "the verdict on an exit is dropped": Bug(DISOBEYED, claims.finish, "if _is_result(job, event)", "if False"),
     "a job's policy lifts its owner's hold": Bug(
         DISOBEYED, job_policy._Policy._may_be_released, "hold is None or", "True or"
-    ),
-    "a late verdict counts": Bug(
-        DISOBEYED, jobs.apply_policy, "!= (event.attempt, event.status, event.holds)", "is None"
     ),
     "two startds write the same entry": Bug(MISREPORTED, user_log.unwritten, "serial > last", "True"),
     "a deposed negotiator's cycle counts": Bug(
