@@ -24,7 +24,7 @@ _COLONS = re.compile(
     re.MULTILINE | re.IGNORECASE,
 )
 _JSON = re.compile(r'^[ \t]*+\{(?=.*"job_number"\s*:)(?=.*"submission_time"\s*:)', re.MULTILINE)
-_HARD_REQUESTS = re.compile(r"(?:^| )-l (\S+)")
+_HARD_REQUESTS = re.compile(r"(?:^|\s)-l\s+(\S+)")
 _TIME_LIMITS = ("h_rt", "s_rt")
 #: Each is for one slot. Sites differ in which they schedule by.
 _MEMORY = ("m_mem_free", "mem_free", "h_rss", "virtual_free", "h_vmem", "s_vmem")
