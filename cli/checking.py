@@ -22,7 +22,7 @@ def check(
             "--property",
             metavar="NAME",
             help="Also check no_starvation, no_stranding, no_idle_capacity, priority_order, reservations_kept, "
-            "share_bounds or file.py:function, with options as name,key=value. Repeatable.",
+            "share_bounds, rules_kept or file.py:function, with options as name,key=value. Repeatable.",
         ),
     ] = None,
     examples: Annotated[int, typer.Option(min=1, metavar="N", help="How many scenarios to try.")] = 200,

@@ -126,7 +126,7 @@ class Plan:
         own = calendar.lift(job) if calendar else None
         match = None
         if choice.victims:
-            if all([self.may_evict(job, board.state.jobs[victim]) for victim in choice.victims]):  # noqa: C419
+            if all(self.may_evict(job, board.state.jobs[victim]) for victim in choice.victims):
                 match = self._match(job, choice, calendar)
         elif calendar is None or calendar.has_cores(job):
             match = self._match(job, choice, calendar)
@@ -137,6 +137,8 @@ class Plan:
         if match is None:
             if calendar and own:
                 calendar.add(job, own)
+            if choice.on is None and self._matching is not None and self._matching.may_match_later(job):
+                self._look_again(job)
             return None
         self._record(job, match)
         return match
@@ -152,6 +154,12 @@ class Plan:
             return self._matcher().match(job, choice, calendar)
         shares = fit(job, calendar.rooms_now(job) if calendar else self._board.vacant())
         return Match(job.id, job.attempt + 1, shares) if shares else None
+
+    def _look_again(self, job: Job) -> None:
+        """Only the time may have to change. The longer the job has waited, the less often it is tried."""
+        now_ms = self._board.state.now_ms
+        if (waited_ms := now_ms - job.submitted_ms) < _CLOCK_PATIENCE_MS:
+            self.wake_at((now_ms + max(_CLOCK_INTERVAL_MS, waited_ms // 16)) / 1000)
 
     def _record(self, job: Job, match: Match) -> None:
         self._board.matches[job.id] = match
@@ -426,6 +434,9 @@ class Plan:
 Policy = Callable[[History], Plan]
 
 _ANYWHERE = Choice()
+#: How often at most, and for how long, a job is tried again because Requirements read the clock.
+_CLOCK_INTERVAL_MS = 60_000
+_CLOCK_PATIENCE_MS = 30 * 86_400_000
 
 
 def _has_caps(state: PoolState) -> bool:

@@ -103,7 +103,9 @@ class Run:
 
     def could_ever_start(self, job: Job) -> bool:
         """Whether the pool as it is at the end would take the job, if it had no other."""
-        events = [fact.event for fact in self.facts if tag_of(type(fact.event)).startswith(("machine.", "pool."))]
+        events = [
+            fact.event for fact in self.facts if tag_of(type(fact.event)).startswith(("machine.", "pool.", "user."))
+        ]
         events.append(JobSubmitted(*astuple(job)[: len(JobRequest.__struct_fields__)]))
         template = self.entries[0]
         alone = history_after([replace(template, position=n, event=event) for n, event in enumerate(events, 1)])

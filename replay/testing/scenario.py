@@ -93,6 +93,8 @@ class Scenario(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True)
     config: dict[str, str] = {}
     #: Seeds `history.random`.
     seed: int = 0
+    #: The most slot weight that each of these users may hold.
+    ceilings: dict[str, int] = {}
 
     def __post_init__(self) -> None:
         if mistake := next(self._mistakes(), None):
@@ -106,6 +108,8 @@ class Scenario(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True)
             times = (job.runs, 1 if job.estimate is None else job.estimate)
             if min(job.cpus, *job.peers, 1) < 1 or not all(0.001 <= time < FOREVER / 1000 for time in times):
                 yield f"job {job.id} needs cores, a run time and any estimate that are finite and above zero"
+        if any(ceiling < 0 for ceiling in self.ceilings.values()):
+            yield "a ceiling must be 0 or more"
         for incident in self.incidents:
             if incident.action not in get_args(JobAction) + get_args(MachineAction):
                 yield f"{incident.action!r} is none of {', '.join(get_args(JobAction) + get_args(MachineAction))}"

@@ -48,7 +48,8 @@ def _parts_removed(scenario: Scenario) -> Iterator[Scenario]:
     yield from (_with(scenario, hosts, fewer) for fewer in _fewer(jobs) if fewer)
     yield from (_with(scenario, fewer, jobs) for fewer in _fewer(hosts) if fewer)
     yield from (replace(scenario, incidents=fewer) for fewer in _fewer(incidents))
-    yield replace(scenario, config={})
+    yield from (replace(scenario, config=dict(fewer)) for fewer in _fewer(list(scenario.config.items())))
+    yield from (replace(scenario, ceilings=dict(fewer)) for fewer in _fewer(list(scenario.ceilings.items())))
     yield replace(scenario, seed=0)
 
 
@@ -104,7 +105,7 @@ def _with(scenario: Scenario, hosts: Sequence[Host], jobs: Sequence[Arrival]) ->
     kept = [
         each for each in scenario.incidents if each.target in (ids if each.action in get_args(JobAction) else names)
     ]
-    return Scenario(hosts, jobs, kept, scenario.config, scenario.seed)
+    return replace(scenario, machines=hosts, jobs=jobs, incidents=kept)
 
 
 def _fewer(items: Sequence[T]) -> Iterator[list[T]]:
@@ -128,7 +129,7 @@ def _scaled_down(scenario: Scenario) -> Iterator[Scenario]:
         ]
         hosts = [replace(host, at=less(host.at)) for host in scenario.machines]
         incidents = [replace(incident, at=less(incident.at)) for incident in scenario.incidents]
-        yield Scenario(hosts, jobs, incidents, scenario.config, scenario.seed)
+        yield replace(scenario, machines=hosts, jobs=jobs, incidents=incidents)
     largest = max((host.cpus for host in scenario.machines), default=1)
     ways: list[Callable[[int], int]] = [lambda cpus: (cpus + 1) // 2, lambda cpus: cpus - (cpus >= largest > 1)]
     for narrower in ways:

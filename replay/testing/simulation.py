@@ -67,8 +67,10 @@ class Simulation:
         for incident in scenario.incidents:
             if event := self._event(incident):
                 self._pool.schedule(milliseconds(incident.at), event)
+        setup: list[Event] = [events.PoolConfigured(dict(scenario.config))] if scenario.config else []
+        setup += [events.UserAdjusted(user, ceiling=ceiling) for user, ceiling in scenario.ceilings.items()]
         try:
-            self._pool.run([events.PoolConfigured(dict(scenario.config))] if scenario.config else [], ())
+            self._pool.run(setup, ())
         except _Stop:
             self.run.finished = False
             self._journal.flush()

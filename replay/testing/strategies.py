@@ -34,6 +34,9 @@ FEATURES = {
     "failures": 2,
     "holds": 2,
     "bursts": 1,
+    "quotas": 1,
+    "ceilings": 1,
+    "retirement": 1,
 }
 
 _ACTIONS = {
@@ -69,6 +72,8 @@ _POOL = _rows(
     unit=(1, 1, 10, 60, 3600),
     seed=(0, 1, 2, 3),
     burst=(4, 8, 12, 24),
+    cap=(1, 2, 3, 4, 8),
+    retires=(1, 2, 5, 20),
     **{name: (False,) * (6 - often) + (True,) * often for name, often in FEATURES.items()},
 )
 _HOST = _rows(
@@ -134,7 +139,19 @@ def _scenario(
     arrivals = [replace(job, id=str(number)) for number, job in enumerate(sorted(drawn, key=lambda job: job.at), 1)]
     script = [incident for row in incidents for incident in _incidents(row, pool, machines, arrivals)]
     config = {"LICENCE_LIMIT": "2"} if pool["limits"] else {}
-    return Scenario(machines, arrivals, sorted(script, key=lambda incident: incident.at), config, pool["seed"])
+    if pool["quotas"]:
+        config |= {"GROUP_NAMES": "physics, biology, biology.lab", "GROUP_ACCEPT_SURPLUS_BIOLOGY.LAB": "true"}
+        config |= {"GROUP_QUOTA_PHYSICS": _cap(pool, arrivals, "u1"), "GROUP_QUOTA_BIOLOGY": _cap(pool, arrivals, "u2")}
+    ceilings = {"u1": int(_cap(pool, arrivals, "u1"))} if pool["ceilings"] else {}
+    return Scenario(
+        machines, arrivals, sorted(script, key=lambda incident: incident.at), config, pool["seed"], ceilings
+    )
+
+
+def _cap(pool: dict[str, Any], jobs: list[Arrival], owner: str) -> str:
+    """Unless jobs may be oversized, it has room for the cores of the owner's largest."""
+    sizes = [job.cpus + sum(job.peers) for job in jobs if job.owner == owner and not pool["oversized"]]
+    return str(max([pool["cap"], *sizes]))
 
 
 def _host(name: str, row: dict[str, Any], pool: dict[str, Any]) -> Host:
@@ -142,7 +159,8 @@ def _host(name: str, row: dict[str, Any], pool: dict[str, Any]) -> Host:
         name,
         row["cpus"],
         {resource: row[resource] for resource in ("memory", "gpus") if pool[resource] and row[resource]},
-        {"Rack": f'"{row["rack"]}"'} if pool["affinity"] else {},
+        ({"Rack": f'"{row["rack"]}"'} if pool["affinity"] else {})
+        | ({"MaxJobRetirementTime": str(pool["retires"] * pool["unit"])} if pool["retirement"] else {}),
         pool["static"] and row["static"],
         row["at"] * pool["unit"] if pool["failures"] else 0,
     )
@@ -174,7 +192,7 @@ def _arrival(row: dict[str, Any], pool: dict[str, Any], machines: list[Host]) ->
         cpus=cpus,
         estimate=estimates[row["estimate"]] if pool.get(row["estimate"]) else runs,
         owner=owner,
-        group={"u1": "physics", "u2": "biology.lab"}.get(owner, "") if pool["groups"] else "",
+        group={"u1": "physics", "u2": "biology.lab"}.get(owner, "") if pool["groups"] or pool["quotas"] else "",
         priority=row["priority"] if pool["priorities"] else 0,
         resources={name: amount for name, amount in resources.items() if amount},
         attrs=(row["affinity"] if pool["affinity"] else {})

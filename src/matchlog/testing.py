@@ -3,6 +3,7 @@
 from matchlog.replay.testing.checking import Verdict, check, search
 from matchlog.replay.testing.failure import CheckFailed, Failure
 from matchlog.replay.testing.properties import no_idle_capacity, priority_order, reservations_kept, share_bounds
+from matchlog.replay.testing.rules import rules_kept
 from matchlog.replay.testing.run import Cycle, Run, Violation
 from matchlog.replay.testing.scenario import Arrival, Host, Incident, Scenario
 from matchlog.replay.testing.starvation import no_starvation, no_stranding
@@ -25,6 +26,7 @@ __all__ = [
     "no_stranding",
     "priority_order",
     "reservations_kept",
+    "rules_kept",
     "scenarios",
     "search",
     "share_bounds",

@@ -144,3 +144,10 @@ def test_a_grid_site_takes_matches_until_its_own_count_says_no():
 def test_a_bare_word_for_a_tag_means_the_word_unless_it_names_an_attribute(ad, started):
     pool = [machine(name, 8, ad=f'Rack = "{name[0]}"') for name in ("a1", "a2", "b1")]
     assert len(place_all(*pool, *(job(n, ad=ad) for n in range(4))).matches) == started
+
+
+@pytest.mark.parametrize("policy", ["fcfs", "easy", "fairshare", "drf"])
+def test_a_job_that_waits_only_for_the_clock_starts_in_a_quiet_pool(policy):
+    run = simulate(policy, [machine("m", 2, "START = time() >= 600")], [(0, 10, job(1))])
+    assert run.starts == {"1": 600}
+    assert not simulate(policy, [machine("m", 2)], [(0, 10, job(1, ad="Requirements = time() < 0"))]).starts

@@ -6,7 +6,7 @@ from collections import defaultdict
 import pytest
 
 from matchlog.policies import BUILT_IN
-from matchlog.testing import Arrival, Host, Incident, Scenario, check, scenarios, search
+from matchlog.testing import Arrival, CheckFailed, Host, Incident, Scenario, check, scenarios, search
 from support import ROOT
 
 CELL = re.compile(r"(?:yes|`(?P<options>\S+)`)? ?(?:without (?P<features>.+))?")
@@ -72,3 +72,25 @@ def test_later_wide_jobs_do_not_take_over_a_wide_jobs_reservation(policy):
         Arrival("4", at=1, runs=3, estimate=3, resources={"memory": 1024}),
     ]
     check(policy, Scenario(machines, jobs), "no_starvation")
+
+
+def test_rules_kept_finds_the_negotiators_rounding():
+    config = {"GROUP_NAMES": "g", "GROUP_QUOTA_G": "1"}
+    scenario = Scenario([Host("m1", 2)], [Arrival("1", group="g"), Arrival("2", group="g")], config=config)
+    assert check("easy", scenario, "rules_kept", "no_stranding").starts == {"1": 0, "2": 1}
+    with pytest.raises(CheckFailed, match="job 2 gives g 2, over a quota of 1"):
+        check("htcondor", scenario, "rules_kept", shrink_time=0)
+
+
+def test_rules_kept_finds_a_plan_that_forgets_a_rule(monkeypatch):
+    jobs = [Arrival("1", runs=10, speculative=True), Arrival("2", at=1)]
+    retiring = Scenario([Host("m1", attrs={"MaxJobRetirementTime": "5"})], jobs)
+    capped = Scenario([Host("m1", 2)], jobs, ceilings={"u1": 1})
+    assert check("speculative", retiring, "rules_kept").starts["2"] == 5
+    assert check("fcfs", capped, "rules_kept").starts["2"] == 10
+    monkeypatch.setattr("matchlog.policies.plan.Plan.may_evict", lambda *_: True)
+    monkeypatch.setattr("matchlog.policies.plan._has_caps", lambda _: False)
+    with pytest.raises(CheckFailed, match="whose retirement time lasts"):
+        check("speculative", retiring, "rules_kept", shrink_time=0)
+    with pytest.raises(CheckFailed, match="gives u1 2, over a ceiling of 1"):
+        check("fcfs", capped, "rules_kept", shrink_time=0)
