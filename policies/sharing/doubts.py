@@ -52,6 +52,9 @@ def idle_knobs(config: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     for group in groups:
         if (parent := group.rpartition(".")[0]) and parent not in groups:
             yield "GROUP_NAMES", f"has {group.lower()} without {parent.lower()}, so that group is ignored"
+    for name in ("GROUP_NAMES", "UID_DOMAIN", "ACCOUNTANT_LOCAL_DOMAIN"):
+        if re.search('[#"]', knobs.text(name)):
+            yield name, "has a comment or quotes, which HTCondor takes as part of its value"
     for name in sorted(config):
         if (found := _OF_A_GROUP.fullmatch(name)) and found[1] not in groups and knobs.text(name):
             yield name, "is ignored, as GROUP_NAMES has no such group"

@@ -14,8 +14,10 @@ from matchlog.textfile import FilePath
 #: The ID column of `-af:j`, from which a table has already dropped any `.0`.
 _JOB_NUMBER = re.compile(r"([0-9]+)(?:\.([0-9]+))?")
 _TEXTS = ("owner", "acctgroup", "accountinggroup")
+#: HTCondor writes these as bare digits.
+COUNTS = ("clusterid", "procid", "jobstatus", "jobuniverse", "numjobstarts", "numjobcompletions", "numholds")
 _NUMBERS = (
-    *("clusterid", "procid", "jobstatus", "jobuniverse", "jobprio", "numjobstarts", "estimatedruntime"),
+    *(*COUNTS, "lastjobstatus", "jobprio", "estimatedruntime"),
     *("requestcpus", "requestgpus", "requestmemory", "requestdisk", "requestwalltime"),
 )
 #: These may also be spelled as dates and durations.

@@ -11,7 +11,7 @@ from matchlog.policies.ads import GLOBAL_JOB_ID, PARALLEL_UNIVERSE, is_site, why
 from matchlog.replay.traces import cells
 from matchlog.replay.traces.columns import parse_columns
 from matchlog.replay.traces.dates import Dates
-from matchlog.replay.traces.exports import renamed, typed
+from matchlog.replay.traces.exports import COUNTS, renamed, typed
 from matchlog.replay.traces.numerals import Numerals
 from matchlog.replay.traces.record import (
     NEVER_STARTED,
@@ -53,8 +53,9 @@ def read(path: FilePath, reading: Reading) -> Iterator[Record]:
         if columns.names:
             unseen = {field: name for field, name in unseen.items() if name not in texts}
             texts = renamed(texts, columns)
-        # Some exporters put every value in quotes.
+        # Some exporters put every value in quotes, and some give every number a point.
         is_untyped = columns.scales or '"' in texts.get("qdate", "") or '"' in texts.get("requestcpus", "")
+        is_untyped = is_untyped or any(texts.get(name, "").endswith(".0") for name in COUNTS)
         yield jobs.record(typed(texts, str, columns, path, line) if is_untyped else texts, line)
     for field, name in unseen.items():
         reading.assume(f"No ad in {path} has {name}, which --columns gives for {field}.")

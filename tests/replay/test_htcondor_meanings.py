@@ -187,6 +187,7 @@ def test_a_job_that_takes_no_slot_is_not_matched(attrs):
         "NUM_CPUS = 2",
         "DEFRAG_DRAINING_MACHINES_PER_HOUR = 60",
         "GROUP_QUOTA_NOSUCH = 3",
+        "UID_DOMAIN = pool.example  # ours",
     ],
 )
 def test_a_knob_without_effect_is_named(line):

@@ -109,6 +109,13 @@ def test_json_that_another_tool_rewrote_keeps_its_expressions(save):
     assert read(rewritten, machines=STATUS).jobs == read(SAMPLES / "history.json", machines=STATUS).jobs
 
 
+def test_codes_and_counts_mean_the_same_with_a_point(save):
+    trace = read(
+        save(job_ad(ClusterId=2.0, JobStatus=3.0) + job_ad(JobUniverse=7.0) + job_ad(ProcId=1.0, JobStatus=2.0))
+    )
+    assert {name: job.is_removed for name, job in trace.by_id.items()} == {"2.0": True}
+
+
 def test_two_short_ads_that_have_lost_their_blank_line_are_refused(save):
     with pytest.raises(InputError, match="a blank line must end each ad"):
         read(save(job_ad()), machines=save('Name = "a"\nCpus = 1\nName = "b"\nCpus = 2\n'))
