@@ -17,7 +17,7 @@ from matchlog.events.vocabulary import MachineAdvertised
 from matchlog.runtime.live.allocation import installed_gpus, own_cpus, own_memory, visible_gpus
 from matchlog.runtime.live.amounts import KIB, MAX_AMOUNT, MIB, Size, amounts, attributes, expressions, whole
 from matchlog.runtime.live.slots import Slot, configured_slots, divide, equal_slots
-from matchlog.runtime.secrets import check_reads_public
+from matchlog.runtime.public_attributes import check_reads_public
 from matchlog.textfile import FilePath
 from matchlog.words import count, listed, suggestion
 

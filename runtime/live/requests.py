@@ -25,7 +25,8 @@ from matchlog.runtime.live.amounts import (
     whole,
 )
 from matchlog.runtime.live.job_policy_attributes import with_job_policy
-from matchlog.runtime.secrets import check_public, shareable
+from matchlog.runtime.public_attributes import check_public
+from matchlog.runtime.secrets import shareable
 from matchlog.textfile import FilePath
 from matchlog.words import suggestion
 

@@ -12,7 +12,7 @@ from matchlog import MatchlogError
 from matchlog.runtime.executors import accounts
 from matchlog.runtime.live.requests import command_request
 from matchlog.runtime.live.submit_files import read_requests
-from matchlog.runtime.secrets import check_public
+from matchlog.runtime.public_attributes import check_public
 from support import postgres
 from support.commands import matchlog as command
 from support.live import daemon, lines, local_pool, run
