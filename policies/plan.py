@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from functools import partial
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal
@@ -188,14 +187,10 @@ class Plan:
             self._wake_ms = min(end_ms, self._wake_ms or end_ms)
         return False
 
-    @contextmanager
-    def _negotiator_rounding(self) -> Iterator[None]:
-        """For `htcondor`, which counts quotas and ceilings as the negotiator does: a whole slot may pass one."""
+    def _round_as_negotiator(self, rounds_up: bool) -> None:
+        """For `htcondor`, which has the negotiator's own count of quotas and ceilings: a whole slot may pass one."""
         if self._caps is not None:
-            self._caps.round_up(True)
-        yield
-        if self._caps is not None:
-            self._caps.round_up(False)
+            self._caps.round_up(rounds_up)
 
     def reserve(self, job: Job, *, where: Callable[[Machine], object] | None = None) -> Reservation | None:
         """Promise a job the earliest start that the estimates and the other reservations allow.

@@ -68,12 +68,13 @@ class Caps:
         self._limits_of = limits_of
         self.has_ceilings = any(terms.ceiling is not None for terms in history.users.values())
         self.has_weights = self.has_ceilings or bool(history.config.get("GROUP_NAMES"))
-        #: Whether the policy is rounding as HTCondor's negotiator does. See `Plan._negotiator_rounding`.
+        #: Whether the policy is counting as HTCondor's negotiator does, so that a whole slot may pass a cap.
         self.rounds_up = False
         self._by_account: dict[tuple[str, str], _Caps] = {}
+        self._by_job: dict[str, _Caps] = {}
         self._held: dict[Cap, float] = {}
-        self._placed: dict[Cap, list[tuple[Job, float]]] = defaultdict(list)
-        self._holders: dict[Cap, list[tuple[Job, float]]] = {}
+        self._placed: dict[Cap, list[tuple[str, int, float]]] = defaultdict(list)
+        self._holders: dict[Cap, list[tuple[str, int, float]]] = {}
         self._evicted: set[str] = set()
         #: The users with a ceiling for whom this plan has started a job in a group.
         self._grouped: set[str] = set()
@@ -96,7 +97,8 @@ class Caps:
 
     def could_afford(self, job: Job, machine: Machine) -> bool:
         """False if the job's share of that machine alone would pass a cap, as a large static slot may."""
-        return all(self._weight_on(job, machine) <= cap.most + SLACK for cap in self._caps(job).binding)
+        caps = self._caps(job).binding
+        return not caps or self._weight_on(job, machine) <= min(cap.most for cap in caps) + SLACK
 
     def _limit_demand(self, limits: Mapping[str, int]) -> Demand:
         knobs = self._board.state.knobs
@@ -109,11 +111,14 @@ class Caps:
     def _caps(self, job: Job) -> _Caps:
         if not self.has_weights:
             return _NO_CAPS
+        if job.id in self._by_job:
+            return self._by_job[job.id]
         domain = self._accountant.domain
         account = submitter_of(job, domain), user_of(job, domain)
         if account not in self._by_account:
             self._by_account[account] = self._find_caps(*account)
-        return self._by_account[account]
+        caps = self._by_job[job.id] = self._by_account[account]
+        return caps
 
     def _find_caps(self, submitter: str, user: str) -> _Caps:
         tree = survey_of(self._history).groups
@@ -130,6 +135,7 @@ class Caps:
     def round_up(self, rounds_up: bool) -> None:
         self.rounds_up = rounds_up
         self._by_account.clear()
+        self._by_job.clear()
 
     def _least_weight(self, job: Job) -> float:
         if job.spread:
@@ -176,15 +182,19 @@ class Caps:
         holdings = map(accountant.holdings.__getitem__, ids)
         return sum(holding.weight for holding in holdings if holding.submitter != user)
 
-    def holders(self, cap: Cap) -> list[tuple[Job, float]]:
-        """Who holds how much of a cap, in order of arrival, and then what this plan has placed."""
+    def _spans_held(self, cap: Cap) -> list[tuple[str, int, float]]:
+        """Each job that holds some of a cap, when its estimate runs out, and how much. This plan's come last."""
         if cap not in self._holders:
-            self._holders[cap] = [(job, amount) for job in self._running if (amount := self._holding(job, cap))]
+            board, jobs = self._board, self._board.state.jobs
+            self._holders[cap] = [(job_id, board.end_ms(jobs[job_id]), part) for job_id, part in self._parts_held(cap)]
         return self._holders[cap] + self._placed[cap]
 
-    @cached_property
-    def _running(self) -> Sequence[Job]:
-        return self._history.running
+    def _parts_held(self, cap: Cap) -> Iterable[tuple[str, float]]:
+        if cap.kind != "quota":
+            return ((job.id, part) for job in self._history.running if (part := self._holding(job, cap)))
+        accountant, tree = self._accountant, survey_of(self._history).groups
+        members = {name for name in accountant.usage() if cap in _quotas(tree.group_of(name))}
+        return ((job_id, each.weight) for job_id, each in accountant.holdings.items() if each.submitter in members)
 
     def _holding(self, job: Job, cap: Cap) -> float:
         if cap.kind == "limit":
@@ -225,7 +235,12 @@ class Caps:
             held -= self._freed(cap, victims)
         if self.rounds_up and cap.kind != "limit":
             return held < cap.most - SLACK
-        return held + amount <= cap.most + SLACK and self._earliest(cap, job, amount, now_ms, victims) == now_ms
+        if held + amount > cap.most + SLACK:
+            return False
+        kept = sum(
+            part for other, (start, _, part) in self.reserved[cap].items() if start <= now_ms and other != job.id
+        )
+        return held + kept + amount <= cap.most + SLACK and self._earliest(cap, job, amount, now_ms, victims) == now_ms
 
     def _earliest(self, cap: Cap, job: Job, amount: float, start_ms: int, victims: Sequence[str] = ()) -> int:
         spans = [span for other, span in self.reserved[cap].items() if other != job.id]
@@ -233,7 +248,7 @@ class Caps:
         if self.held(cap) - self._freed(cap, victims) + sum(part for _, _, part in spans) <= most:
             return start_ms
         leaving = set(victims) - self._evicted
-        spans += [(0, self._board.end_ms(each), part) for each, part in self.holders(cap) if each.id not in leaving]
+        spans += [(0, end_ms, part) for holder, end_ms, part in self._spans_held(cap) if holder not in leaving]
         held = 0.0
         # Of the changes at one time, those that free some come first.
         for time_ms, change in sorted(each for start, end, part in spans for each in ((start, part), (end, -part))):
@@ -253,13 +268,13 @@ class Caps:
         for cap, amount in charges.items():
             # Victims hold their part until they have left, so only the job that waits for them may count on it.
             self._held[cap] = self.held(cap) + max(0.0, amount - self._freed(cap, match.victims))
-            self._placed[cap].append((job, amount))
+            self._placed[cap].append((job.id, self._board.end_ms(job), amount))
         self._evicted.update(match.victims)
         if self.rounds_up and self.has_ceilings:
             domain = self._accountant.domain
-            if (user := user_of(job, domain)) != submitter_of(job, domain):
+            if (user := user_of(job, domain)) != submitter_of(job, domain) and user not in self._grouped:
                 self._grouped.add(user)
-                self._by_account.pop((user, user), None)
+                self.round_up(True)  # Which caps bind the user's other jobs is to be worked out again.
 
     def reserve(self, job: Job, reservation: Reservation, start_ms: int, end_ms: int) -> None:
         for cap, amount in self.demand(job, reservation.shares).items():
