@@ -197,7 +197,7 @@ class Plan:
 
         `where` filters the machines. A job that has a reservation gives it up first.
         The reservation also keeps the job's part of each quota, ceiling and concurrency limit.
-        Returns None if no wait would help, or if it lacks only one unit of one of those that is full.
+        Returns None if no wait would help.
         """
         board = self._board
         state = board.state
@@ -214,7 +214,7 @@ class Plan:
         if not (where or caps) and (own := calendar.unimprovable(job)) and takes_any_cores(state, job):
             return own
         calendar.lift(job)
-        if caps is not None and not caps.is_worth_reserving(job):
+        if caps is not None and caps.is_too_large(job):
             return None
         fits: Fit = fit
         if self._needs_matching(job):

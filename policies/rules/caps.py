@@ -214,11 +214,13 @@ class Caps:
     def allows(self, job: Job, victims: Sequence[str], shares: Sequence[Share], limits: Mapping[str, int]) -> bool:
         return not self.blocking(job, self.demand(job, shares, limits), victims)
 
-    def is_worth_reserving(self, job: Job) -> bool:
-        """No job can pass one that lacks a single unit of a full cap, and its turn comes again with the next exit."""
-        demand = self.demand(job)
-        is_next = any(amount <= 1 and self.held(cap) >= cap.most - SLACK for cap, amount in demand.items())
-        return not (is_next or is_too_large(demand))
+    def is_too_large(self, job: Job, shares: Sequence[Share] = ()) -> bool:
+        """Whether the job would pass some cap even if no other held any."""
+        return any(amount > cap.most + SLACK for cap, amount in self.demand(job, shares).items())
+
+    def lacks_one_unit(self, job: Job) -> bool:
+        """Whether it needs no more than one unit of a cap that is full, so that no smaller job can pass it."""
+        return any(amount <= 1 and self.held(cap) >= cap.most - SLACK for cap, amount in self.demand(job).items())
 
     def earliest(self, job: Job, demand: Demand, from_ms: int) -> int | None:
         """The first time, from then on, at which every cap has that much free until the job's estimate runs out."""
@@ -291,11 +293,6 @@ class Caps:
 
 
 _NO_CAPS = _Caps((), ())
-
-
-def is_too_large(demand: Demand) -> bool:
-    """Whether it would pass some cap even if no other job held any."""
-    return any(amount > cap.most + SLACK for cap, amount in demand.items())
 
 
 def _quotas(group: Group) -> tuple[Cap, ...]:

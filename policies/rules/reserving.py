@@ -2,7 +2,7 @@
 
 from matchlog.events.model import Job, Machine, Reservation
 from matchlog.policies.calendar import Calendar, Fit, Where
-from matchlog.policies.rules.caps import Caps, is_too_large
+from matchlog.policies.rules.caps import Caps
 
 
 def earliest_within(
@@ -16,12 +16,12 @@ def earliest_within(
     from_ms = caps.earliest(job, caps.demand(job), now_ms)
     while True:
         reservation = calendar.earliest(job, fit, is_allowed, from_ms or 0)
-        if reservation is None or is_too_large(demand := caps.demand(job, reservation.shares)):
+        if reservation is None or caps.is_too_large(job, reservation.shares):
             return None
         if from_ms is None:
             return Reservation(job.id, None)
         if reservation.start_ms is None:
             return reservation
-        from_ms = caps.earliest(job, demand, reservation.start_ms)
+        from_ms = caps.earliest(job, caps.demand(job, reservation.shares), reservation.start_ms)
         if from_ms == reservation.start_ms:
             return reservation

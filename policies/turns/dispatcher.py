@@ -101,7 +101,10 @@ class Dispatcher:
             self.reserve(job)
 
     def reserve(self, job: Job) -> bool:
-        """For a job that has been refused. False if the plan gives it no reservation."""
+        """For a job that has been refused. False if it gets no reservation."""
+        caps = self.plan._caps
+        if caps is not None and job.id not in self._reserved and caps.lacks_one_unit(job):
+            return False  # A group that is always at its quota would always hold one of the few reservations.
         if job.id not in self._reserved and (reservation := self.terms.reserve(self.plan, job)):
             if reservation.start_ms == self._now_ms:
                 self.plan.unreserve(job)

@@ -49,6 +49,9 @@ COUNTER_EXAMPLES = {
         [Arrival("1"), Arrival("2", runs=3, estimate=3), Arrival("3")],
         [Incident(0, "hold", "1"), Incident(1, "release", "1")],
     ),
+    "a small job waits for a full ceiling": Scenario(
+        [Host("m1", 2)], [Arrival("1", cpus=2, estimate=1), Arrival("2"), Arrival("3", cpus=2)], ceilings={"u1": 2}
+    ),
     "a machine leaves under a spread job": Scenario(
         [Host("m1"), Host("m2")], [Arrival("1", at=50, runs=61, cpus=2, spread=True)], [Incident(110, "leave", "m1")]
     ),
