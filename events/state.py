@@ -6,8 +6,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from matchlog.events.model import FOREVER, IDLE, Job, Machine, Match, Reservation, Share, tally
+from matchlog.events.profile import Timeline
 from matchlog.events.queue import Queue
-from matchlog.events.timeline import Timeline
 from matchlog.events.user_logs import UserLogs
 from matchlog.events.vocabulary import MachineBackedOff, PolicyChosen, UserAdjusted
 

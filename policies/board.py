@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from matchlog.events.model import Job, Machine, Match, Share
+from matchlog.events.profile import Timeline
 from matchlog.events.state import PoolState
-from matchlog.events.timeline import Timeline
 
 
 class Board(Struct, eq=False):

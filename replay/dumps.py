@@ -14,9 +14,7 @@ from matchlog.classad.adfiles import PlacedAd, read_userprio, stream_ads
 from matchlog.classad.config.defaults import DEFAULTS
 from matchlog.classad.values import literal
 from matchlog.errors import InputError
-from matchlog.events.model import Share
-from matchlog.events.vocabulary import Event, JobObserved, JobSubmitted, MachineAdvertised
-from matchlog.policies.ads import (
+from matchlog.events.ads.convert import (
     UNQUEUED,
     adjustments,
     is_site,
@@ -26,6 +24,8 @@ from matchlog.policies.ads import (
     schedd_of,
     why_no_slot,
 )
+from matchlog.events.model import Share
+from matchlog.events.vocabulary import Event, JobObserved, JobSubmitted, MachineAdvertised
 from matchlog.policies.matching.backfill_slots import is_backfill, limit_backfill
 from matchlog.policies.matching.limits import parse_limits
 from matchlog.policies.matching.slotads import PLENTY, is_claimed_in_ad

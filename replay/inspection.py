@@ -6,11 +6,11 @@ from typing import Any
 
 from matchlog.classad import read_submit
 from matchlog.classad.adfiles import read_userprio, stream_ads
+from matchlog.events.ads.convert import requests_from_ads
 from matchlog.events.batch import FORMAT_VERSION
 from matchlog.events.fold import facts
 from matchlog.events.logs import is_log, open_log
 from matchlog.events.vocabulary import PolicyChosen, tag_of
-from matchlog.policies.ads import requests_from_ads
 from matchlog.replay.traces import ReadOptions, formats, survey_trace
 from matchlog.replay.traces.pipes import rereadable
 from matchlog.replay.traces.settings import PoolConfig

@@ -3,8 +3,7 @@
 import os
 from contextlib import AbstractContextManager, nullcontext
 
-from matchlog.events.logs.base import Log, LogDamaged, LogError, LogRewound, LogUnavailable
-from matchlog.events.logs.location import is_address
+from matchlog.events.logs.base import Log, LogDamaged, LogError, LogRewound, LogUnavailable, is_address
 from matchlog.events.logs.memory import MemoryLog
 from matchlog.events.logs.sqlite import SqliteLog
 from matchlog.events.logs.sqlite_file import is_sqlite_file

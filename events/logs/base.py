@@ -1,6 +1,10 @@
-"""What every store promises. tests/events/test_log_contract.py holds each of them to it."""
+"""What every store promises. tests/events/test_log_contract.py holds each of them to it.
+
+Telling a server's address from a file's path.
+"""
 
 import os
+import re
 import time
 from abc import ABC, abstractmethod
 from bisect import bisect_left
@@ -25,7 +29,7 @@ from matchlog.events.batch import (
     inline_private,
     unpack,
 )
-from matchlog.events.logs.bell import Bell
+from matchlog.events.logs.notify import Bell
 from matchlog.events.model import PrivateRef
 from matchlog.events.private import PrivatePart
 from matchlog.events.vocabulary import Event
@@ -244,3 +248,11 @@ class Log(ABC):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+_ADDRESS = re.compile(r"^[^/]+://|^\W*postgres[\w+]*:|^[^/]*:[^/]*@|password\s*=", re.IGNORECASE)
+
+
+def is_address(location: str | os.PathLike[str]) -> bool:
+    """True for mistyped addresses too: taken for a path, one would be quoted in a message, password and all."""
+    return _ADDRESS.search(os.fspath(location)) is not None and not os.path.lexists(location)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from matchlog.events.batch import Batch, Draft, Head, stamp
 from matchlog.events.logs.base import SNAPSHOTS_KEPT, Log, check_limits
-from matchlog.events.logs.bell import Bell
+from matchlog.events.logs.notify import Bell
 from matchlog.events.model import PrivateRef
 
 

@@ -14,10 +14,10 @@ import msgspec
 
 from matchlog.diagnostics import logger
 from matchlog.events.batch import Batch, Draft, Head, stamp
-from matchlog.events.logs import filesystem
+from matchlog.events.logs import sqlite_file
 from matchlog.events.logs.base import SNAPSHOTS_KEPT, Log, LogDamaged, LogError, LogUnavailable, check_limits
-from matchlog.events.logs.doorbell import Doorbell
 from matchlog.events.logs.memory import wall_clock_ms
+from matchlog.events.logs.notify import Doorbell
 from matchlog.events.logs.sqlite_file import create_private, has_wal_race, in_the_way, is_archived, refuse_address
 from matchlog.events.logs.sqlite_schema import APPLICATION_ID, set_up
 from matchlog.events.logs.upgrade import check_version
@@ -124,9 +124,9 @@ class SqliteLog(Log):
             return int(self._value("PRAGMA user_version"))
 
     def _choose_journal(self, path: Path) -> None:
-        kind = filesystem.filesystem_kind(path)
+        kind = sqlite_file.filesystem_kind(path)
         mode = "WAL"
-        if filesystem.is_network(kind):
+        if sqlite_file.is_network(kind):
             mode = "DELETE"
             logger().warning(
                 "the log is on a network file system, so it uses a slower journal and only one host may open it; "

@@ -1,12 +1,16 @@
-"""What can be said of a SQLite log's file, and done to it, before it is opened."""
+"""What can be said of a SQLite log's file, and done to it, before it is opened.
+
+What kind of file system holds a path. SQLite's write-ahead log needs memory shared on one host.
+"""
 
 import os
+import re
 import sqlite3
+import sys
 from contextlib import closing
 from pathlib import Path
 
-from matchlog.events.logs.base import LogError
-from matchlog.events.logs.location import is_address
+from matchlog.events.logs.base import LogError, is_address
 
 
 def is_sqlite_file(path: str | os.PathLike[str]) -> bool:
@@ -51,3 +55,34 @@ def has_wal_race(version: tuple[int, int, int]) -> bool:
     """Whether in this SQLite a write that races another connection's checkpoint can, rarely, corrupt the file."""
     backports = {(3, 44): (3, 44, 6), (3, 50): (3, 50, 7)}
     return version < backports.get(version[:2], (3, 51, 3))
+
+
+_NETWORK_KINDS = re.compile(
+    r"nfs|cifs|smb|afs|afp|9p|lustre|gpfs|mmfs|ceph|beegfs|panfs|gfs|ocfs|pvfs|wekafs|webdav|"
+    r"fuse\.(sshfs|glusterfs|ceph|s3fs|rclone|gcsfuse|juicefs|eos)"
+)
+
+
+def filesystem_kind(path: Path) -> str:
+    """Such as `ext4` or `nfs`; empty where the system does not say."""
+    target = path.resolve()
+    mounts = [(Path(point), kind) for point, kind in _mounts() if target.is_relative_to(point)]
+    # Of two mounts on one point, the later hides the earlier.
+    return max(reversed(mounts), key=lambda mount: len(mount[0].parts), default=("", ""))[1]
+
+
+def is_network(kind: str) -> bool:
+    return _NETWORK_KINDS.match(kind) is not None
+
+
+def _mounts() -> list[tuple[str, str]]:
+    try:
+        if sys.platform == "linux":
+            table = Path("/proc/self/mounts").read_text(errors="replace")
+            return [(point.replace("\\040", " "), kind) for point, kind in re.findall(r"^\S+ (\S+) (\S+)", table, re.M)]
+        import subprocess
+
+        table = subprocess.run(["/sbin/mount"], capture_output=True, text=True, check=False).stdout
+        return re.findall(r" on (.+) \((\w+)", table)
+    except OSError:
+        return []

@@ -6,9 +6,9 @@ from collections import defaultdict
 from msgspec.structs import replace
 
 from matchlog.classad.columns import Table
+from matchlog.events.ads.gpus import with_all_gpus
 from matchlog.events.model import Job, Machine
 from matchlog.events.state import PoolState
-from matchlog.policies.matching.gpus import with_all_gpus
 from matchlog.policies.matching.jobads import Texts
 from matchlog.policies.matching.slotads import slot_ad
 

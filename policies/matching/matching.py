@@ -8,9 +8,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from matchlog.classad.analysis import References
+from matchlog.events.ads.convert import has_consumption_policy
 from matchlog.events.model import Job, Machine, Match, Share, tally
 from matchlog.policies import fitting
-from matchlog.policies.ads import has_consumption_policy
 from matchlog.policies.board import Board
 from matchlog.policies.calendar import Calendar
 from matchlog.policies.fitting import Choice, Fill

@@ -6,8 +6,8 @@ from functools import lru_cache
 from matchlog.classad import ParseError
 from matchlog.classad.config.defaults import DEFAULTS
 from matchlog.classad.values import is_true
+from matchlog.events.ads.convert import has_consumption_policy
 from matchlog.events.model import FOREVER, Machine
-from matchlog.policies.ads import has_consumption_policy
 from matchlog.policies.matching.layout import safe_references
 from matchlog.policies.matching.terms import Amounts, Pair
 

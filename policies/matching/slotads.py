@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from matchlog.classad import Ad, evaluate
 from matchlog.classad.values import literal
+from matchlog.events.ads.convert import is_site
 from matchlog.events.model import FOREVER, UNMETERED, Job, Machine, MachineOffer, Share
-from matchlog.policies.ads import is_site
 from matchlog.policies.matching.gpus import without_held_gpus
 from matchlog.policies.matching.jobads import Texts, job_ad
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from matchlog.classad import ERROR, UNDEFINED, ParseError, evaluate
 from matchlog.classad.values import Value, is_true, literal
+from matchlog.events.ads.convert import has_consumption_policy
 from matchlog.events.model import FOREVER, Command, Job, Machine
 from matchlog.events.substitutions import SUBSTITUTION
-from matchlog.policies.ads import has_consumption_policy
 from matchlog.policies.matching.jobads import Texts, job_ad
 from matchlog.policies.matching.limits import parse_limits
 from matchlog.policies.matching.shapes import Shape

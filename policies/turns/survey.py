@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from matchlog.classad import evaluate
 from matchlog.classad.values import is_true
 from matchlog.events import Fact, LeaseEnded, Machine, MachineAdvertised, MachineLeft, PoolConfigured
+from matchlog.events.ads.convert import is_site
 from matchlog.events.model import FOREVER
 from matchlog.policies import Fold, History
-from matchlog.policies.ads import is_site
 from matchlog.policies.matching.slotads import slot_ad
 from matchlog.policies.sharing import Accountant, GroupTree, Knobs
 

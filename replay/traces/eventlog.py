@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from matchlog.classad import ParseError, parse_ad
 from matchlog.classad.adfiles import stream_ads
 from matchlog.errors import InputError
-from matchlog.policies.ads import GRID_UNIVERSE, is_site, why_no_slot
+from matchlog.events.ads.convert import GRID_UNIVERSE, is_site, why_no_slot
 from matchlog.replay.traces.eventlog_dates import LogClock, needs_year
 from matchlog.replay.traces.record import NO_SLOT, NO_SUBMIT_TIME, Act, Reading, Record, Step
 from matchlog.replay.traces.schedds import host_of

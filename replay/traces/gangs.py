@@ -6,9 +6,9 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from matchlog.errors import InputError
+from matchlog.events.ads.convert import gang_of
 from matchlog.events.model import FOREVER, MAX_GANG_MEMBERS, UNMETERED, Member
 from matchlog.events.vocabulary import JobSubmitted, MachineAdvertised
-from matchlog.policies.ads import gang_of
 
 _Amounts = tuple[tuple[str, int], ...]
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from matchlog.classad import Ad
 from matchlog.classad.adfiles import stream_ads
 from matchlog.errors import InputError
-from matchlog.policies.ads import GLOBAL_JOB_ID, PARALLEL_UNIVERSE, is_site, why_no_slot
+from matchlog.events.ads.convert import GLOBAL_JOB_ID, PARALLEL_UNIVERSE, is_site, why_no_slot
 from matchlog.replay.traces import cells
 from matchlog.replay.traces.columns import parse_columns
 from matchlog.replay.traces.dates import Dates

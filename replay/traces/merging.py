@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from matchlog.errors import MatchlogError
-from matchlog.policies.ads import job_id
+from matchlog.events.ads.convert import job_id
 from matchlog.replay.traces.record import NO_SLOT, UNFINISHED, Act, Note, Record, Step
 from matchlog.replay.traces.schedds import Schedds
 from matchlog.replay.traces.steps import follow, join_epochs

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import asdict, replace
 
+from matchlog.events.ads.convert import PARALLEL_UNIVERSE
 from matchlog.events.fold import Fact, facts
 from matchlog.events.logs import open_log
 from matchlog.events.model import COMPLETED, HELD, IDLE, MATCHED, REMOVED, RUNNING, Job, JobRequest
@@ -18,7 +19,6 @@ from matchlog.events.vocabulary import (
     PoolConfigured,
     UserAdjusted,
 )
-from matchlog.policies.ads import PARALLEL_UNIVERSE
 from matchlog.replay.traces.record import Act, Reading, Record, Step
 from matchlog.replay.traces.steps import follow
 from matchlog.runtime.condor.settings import SET_ASIDE

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from msgspec.structs import replace
 
-from matchlog.policies.ads import gang_of
+from matchlog.events.ads.convert import gang_of
 from matchlog.replay.traces.merging import Merged
 
 

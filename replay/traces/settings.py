@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from matchlog.classad import Ad, Config, evaluate, read_config
 from matchlog.classad.adfiles import read_userprio
 from matchlog.errors import InputError
+from matchlog.events.ads.convert import adjustments, configured
 from matchlog.events.model import FOREVER
 from matchlog.events.vocabulary import MachineAdvertised, PoolConfigured
-from matchlog.policies.ads import adjustments, configured
 from matchlog.policies.sharing.doubts import idle_knobs, unapplied_slot_knobs, unmodelled_daemon_knobs
 from matchlog.replay.traces.cells import LARGEST
 from matchlog.replay.traces.pipes import rereadable

@@ -7,10 +7,10 @@ from itertools import filterfalse
 from matchlog.classad import Ad, ParseError
 from matchlog.classad.analysis import clauses, references
 from matchlog.errors import InputError
+from matchlog.events.ads.convert import request_from_ad
+from matchlog.events.ads.hidden import AT_SUBMISSION, is_hidden, is_kept
 from matchlog.events.model import FOREVER
 from matchlog.events.vocabulary import JobSubmitted, PoolConfigured
-from matchlog.policies.ads import request_from_ad
-from matchlog.policies.attributes import AT_SUBMISSION, is_hidden, is_kept
 from matchlog.policies.matching.neighbours import is_feed
 from matchlog.replay.traces.record import Note, Reading
 

@@ -8,10 +8,10 @@ from matchlog.classad import Ad
 from matchlog.classad.adfiles import stream_ads
 from matchlog.classad.values import literal
 from matchlog.errors import InputError
+from matchlog.events.ads.convert import is_site, offer_from_ad
+from matchlog.events.ads.slots import amounts, emptied, is_a, parent_name
 from matchlog.events.vocabulary import MachineAdvertised
-from matchlog.policies.ads import is_site, offer_from_ad
 from matchlog.policies.matching.backfill_slots import merge_backfill
-from matchlog.policies.slots import amounts, emptied, is_a, parent_name
 from matchlog.replay.traces import cells
 from matchlog.replay.traces.machines import Kind, machines_of
 from matchlog.replay.traces.numerals import Numerals

@@ -9,14 +9,14 @@ from msgspec.structs import replace
 from matchlog.classad import Ad, ParseError, evaluate
 from matchlog.classad.analysis import clauses
 from matchlog.classad.values import is_true, literal
+from matchlog.events.ads.convert import offer_from_ad
+from matchlog.events.ads.slots import amounts, emptied, parent_name
 from matchlog.events.model import Job, MachineOffer, tally
 from matchlog.events.state import PoolState
 from matchlog.events.vocabulary import Event, MachineAdvertised, MachineDrained, MachineLeft
-from matchlog.policies.ads import offer_from_ad
 from matchlog.policies.matching.backfill_slots import limit_backfill
 from matchlog.policies.matching.jobads import job_ad
 from matchlog.policies.matching.layout import safe_references
-from matchlog.policies.slots import amounts, emptied, parent_name
 from matchlog.runtime.condor.bindings import Texts
 from matchlog.runtime.condor.collector import Survey
 from matchlog.runtime.condor.privacy import public

@@ -8,10 +8,10 @@ from typing import Any
 from msgspec.structs import astuple, replace
 
 from matchlog.events import vocabulary as events
+from matchlog.events.ads.slots import parent_name
 from matchlog.events.model import HELD, REQUEST_FIELDS, RUNNING, STOPPING, Job, JobRequest, Share, tally
 from matchlog.events.state import PoolState
 from matchlog.policies.fitting import share_of
-from matchlog.policies.slots import parent_name
 from matchlog.runtime.condor.settings import SET_ASIDE
 from matchlog.runtime.condor.sightings import Phase, Run, Sighting
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Set
 from functools import lru_cache
 
-from matchlog.policies.attributes import is_private
+from matchlog.events.ads.hidden import is_private
 from matchlog.policies.matching.layout import safe_references
 from matchlog.runtime.condor.bindings import Texts
 from matchlog.runtime.secrets import redacted

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from matchlog.policies.ads import SLOTLESS_UNIVERSES, why_no_slot
+from matchlog.events.ads.convert import SLOTLESS_UNIVERSES, why_no_slot
 from matchlog.runtime.condor.bindings import Refusal, Schedd, Texts, among, key_of
 from matchlog.runtime.condor.edits import EditWatch, in_turn
 from matchlog.runtime.condor.sightings import Phase, phase_of

@@ -6,7 +6,7 @@ from contextlib import suppress
 from msgspec import Struct
 
 from matchlog.errors import InputError
-from matchlog.policies.ads import PARALLEL_UNIVERSE, job_id
+from matchlog.events.ads.convert import PARALLEL_UNIVERSE, job_id
 from matchlog.runtime.condor.bindings import Refusal, Schedd, Texts, among, key_of
 from matchlog.runtime.condor.gate import IS_GATED, LEASE, PIN
 from matchlog.runtime.condor.queues import Changes, QueueWatch

@@ -16,7 +16,7 @@ from matchlog.events.batch import Entry
 from matchlog.events.fold import Fact, facts
 from matchlog.events.logs import Log, LogSource, LogUnavailable, using
 from matchlog.events.model import Job, Status
-from matchlog.events.restoring import catch_up, saved_state
+from matchlog.events.reader import catch_up, saved_state
 from matchlog.events.revealing import revealed_jobs
 from matchlog.events.state import PoolState
 from matchlog.runtime.live import views

@@ -9,7 +9,7 @@ import trio
 from matchlog.events.batch import Entry
 from matchlog.events.fold import Fact, apply
 from matchlog.events.logs import Log
-from matchlog.events.restoring import saved_state
+from matchlog.events.reader import saved_state
 from matchlog.events.revealing import reveal_state, revealed_page
 from matchlog.events.state import PoolState
 from matchlog.runtime.live.hosting import Host

@@ -15,7 +15,7 @@ from matchlog.errors import MatchlogError
 from matchlog.events.authority import ADMIN
 from matchlog.events.logs import LogError, MemoryLog, SqliteLog
 from matchlog.events.model import FOREVER
-from matchlog.events.restoring import current_state
+from matchlog.events.reader import current_state
 from matchlog.events.revealing import reveal_state
 from matchlog.events.rules.leases import NEGOTIATOR
 from matchlog.events.vocabulary import PoolConfigured
@@ -239,7 +239,7 @@ def _first_problem(group: BaseExceptionGroup[BaseException]) -> BaseException | 
 
 def _knobs(path: FilePath) -> PoolConfigured:
     from matchlog.classad import read_config
-    from matchlog.policies.ads import configured
+    from matchlog.events.ads.convert import configured
     from matchlog.policies.sharing import unmodelled_knobs
     from matchlog.policies.sharing.doubts import unmodelled_daemon_knobs
 

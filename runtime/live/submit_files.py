@@ -14,9 +14,9 @@ from matchlog.classad.errors import ParseError
 from matchlog.classad.submit.draft import PARALLEL, VANILLA, Draft
 from matchlog.classad.submit.reader import SubmitReader
 from matchlog.errors import InputError, MatchlogError
+from matchlog.events.ads.convert import gang_of, request_from_ad
 from matchlog.events.model import MAX_GANG_MEMBERS, Command
 from matchlog.events.vocabulary import JobSubmitted
-from matchlog.policies.ads import gang_of, request_from_ad
 from matchlog.runtime.executors.launch import RANK_MARK
 from matchlog.runtime.live.amounts import MAX_AMOUNT
 from matchlog.runtime.live.job_policy_attributes import AttributeRefused, with_job_policy

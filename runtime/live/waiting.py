@@ -11,7 +11,7 @@ from matchlog.errors import MatchlogError
 from matchlog.events.fold import Fact
 from matchlog.events.logs import Log
 from matchlog.events.model import Job
-from matchlog.events.restoring import new_facts
+from matchlog.events.reader import new_facts
 from matchlog.events.revealing import revealed_jobs
 from matchlog.events.snapshot import read_snapshots
 from matchlog.events.state import PoolState

@@ -77,7 +77,7 @@ def test_a_subscriber_that_loses_its_listener_misses_nothing_and_listens_again(d
 
 
 def test_polling_finds_an_append_that_no_notification_announced(database, log, monkeypatch):
-    monkeypatch.setattr("matchlog.events.logs.postgres.listener.Listener._run", lambda _: None)
+    monkeypatch.setattr("matchlog.events.logs.postgres.notify.Listener._run", lambda _: None)
     with ThreadPoolExecutor() as pool, open_log(database.url) as writer:
         waiter = pool.submit(log.wait, 0, 20)
         time.sleep(0.05)

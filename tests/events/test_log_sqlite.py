@@ -12,7 +12,7 @@ from contextlib import closing
 import pytest
 
 from matchlog.events import JobHeld
-from matchlog.events.logs import LogDamaged, LogError, LogUnavailable, SqliteLog, filesystem, open_log, sqlite
+from matchlog.events.logs import LogDamaged, LogError, LogUnavailable, SqliteLog, open_log, sqlite, sqlite_file
 from matchlog.events.logs.sqlite_file import has_wal_race
 
 
@@ -50,7 +50,7 @@ def test_racing_first_opens_share_one_log(tmp_path):
 
 @pytest.mark.parametrize(("kind", "journal"), [("nfs", "delete"), ("nfs4", "delete"), ("ext4", "wal")])
 def test_wal_is_never_used_on_a_network_file_system(path, monkeypatch, caplog, kind, journal):
-    monkeypatch.setattr(filesystem, "_mounts", lambda: [("/", "xfs"), (str(path.parent.resolve()), kind)])
+    monkeypatch.setattr(sqlite_file, "_mounts", lambda: [("/", "xfs"), (str(path.parent.resolve()), kind)])
     open_log(path, create=True).close()
     assert sql(path, "PRAGMA journal_mode") == [(journal,)]
     assert (str(path) in caplog.text and "local disk" in caplog.text) == (journal == "delete")

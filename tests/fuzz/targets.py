@@ -18,11 +18,11 @@ from matchlog.classad.adfiles import read_userprio
 from matchlog.classad.analysis import clauses, references, trace
 from matchlog.classad.values import literal
 from matchlog.errors import MatchlogError
+from matchlog.events.ads.convert import adjustments, configured, requests_from_ads
 from matchlog.events.authority import REPLAY
 from matchlog.events.batch import Draft
 from matchlog.events.logs import MemoryLog, SqliteLog
 from matchlog.events.snapshot import encode_snapshot, read_snapshots
-from matchlog.policies.ads import adjustments, configured, requests_from_ads
 from matchlog.replay import inspect, replay, verify
 from matchlog.replay.traces.machines import describe_machines
 from matchlog.runtime.follower import Follower

@@ -7,7 +7,7 @@ import pytest
 from matchlog import Plan
 from matchlog.classad import parse_ad
 from matchlog.events import Member, PoolConfigured
-from matchlog.policies.ads import offer_from_ad
+from matchlog.events.ads.convert import offer_from_ad
 from support.pools import gang, history_of, job, machine, placements, running, simulate
 
 APART = 'Tag = "MyTag"; Requirements = !member("MyTag", ChildTag)'

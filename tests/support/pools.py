@@ -13,8 +13,8 @@ from matchlog.events import (
     Share,
     Status,
 )
+from matchlog.events.ads.convert import gang_of
 from matchlog.events.model import FOREVER
-from matchlog.policies.ads import gang_of
 from matchlog.replay.driver import VirtualPool
 from matchlog.replay.journal import Journal
 from matchlog.replay.traces import TraceJob

@@ -13,15 +13,14 @@ from matchlog.events.authority import ADMIN, RIGHTS
 from matchlog.events.batch import FORMAT_VERSION, Batch, Draft, Head
 from matchlog.events.identity import check_group_is_known
 from matchlog.events.logs.base import Log, LogDamaged, LogError, LogRewound, check_limits
-from matchlog.events.logs.bell import Bell
+from matchlog.events.logs.notify import Bell
 from matchlog.events.logs.postgres import schema
 from matchlog.events.logs.postgres.address import Address
 from matchlog.events.logs.postgres.connection import Connection, connect, translate
-from matchlog.events.logs.postgres.listener import Listener
-from matchlog.events.logs.postgres.lookout import Lookout
+from matchlog.events.logs.postgres.notify import Listener, Lookout
 from matchlog.events.logs.upgrade import check_version
 from matchlog.events.model import PrivateRef
-from matchlog.events.restoring import current_state
+from matchlog.events.reader import current_state
 from matchlog.events.rules import Refused
 from matchlog.events.vocabulary import GroupGranted
 

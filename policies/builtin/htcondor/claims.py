@@ -8,10 +8,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from matchlog.errors import InputError
+from matchlog.events.ads.convert import has_consumption_policy, is_site
 from matchlog.events.fold import Fact
 from matchlog.events.model import IDLE, MATCHED, Job, Machine, Match
 from matchlog.events.vocabulary import CycleCompleted, JobExited, JobVacated, MachineLeft, PoolConfigured
-from matchlog.policies.ads import has_consumption_policy, is_site
 from matchlog.policies.builtin.htcondor.requests import Requests
 from matchlog.policies.history import Fold, History
 from matchlog.policies.matching.limits import parse_limits

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from matchlog.classad import evaluate
 from matchlog.classad.values import is_true
+from matchlog.events.ads.convert import UNQUEUED
 from matchlog.events.model import Job
-from matchlog.policies.ads import UNQUEUED
 from matchlog.policies.builtin.htcondor.ledger import Ledger
 from matchlog.policies.builtin.htcondor.market import Market
 from matchlog.policies.builtin.htcondor.pace import Pace

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from matchlog.classad import evaluate
 from matchlog.classad.values import literal
-from matchlog.policies.ads import UNQUEUED
+from matchlog.events.ads.convert import UNQUEUED
 from matchlog.policies.builtin.htcondor.cycle import Cycle
 from matchlog.policies.builtin.htcondor.spins import serve
 from matchlog.policies.sharing import Group, idle_demand

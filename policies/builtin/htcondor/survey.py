@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from matchlog.classad import evaluate
 from matchlog.classad.values import is_true
+from matchlog.events.ads.convert import has_consumption_policy, is_site
 from matchlog.events.model import Machine
-from matchlog.policies.ads import has_consumption_policy, is_site
 from matchlog.policies.builtin.htcondor.ledger import Ledger
 from matchlog.policies.builtin.htcondor.settings import Settings
 from matchlog.policies.matching.candidates import Candidates

@@ -1,6 +1,8 @@
 """How an append to a file wakes other processes: it touches the file, and Linux tells those that wait.
 
 Neither opens the file, which would drop SQLite's locks. Elsewhere this is a plain bell, and waiters poll more often.
+
+How an append wakes the threads that wait for one.
 """
 
 import os
@@ -11,7 +13,23 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from matchlog.events.logs.bell import Bell
+
+class Bell:
+    """Note `rings`, look at the log, then `wait`: an append that lands in between is not slept through."""
+
+    def __init__(self) -> None:
+        self._condition = threading.Condition()
+        self.rings = 0
+
+    def ring(self) -> None:
+        with self._condition:
+            self.rings += 1
+            self._condition.notify_all()
+
+    def wait(self, rings: int, seconds: float) -> None:
+        with self._condition:
+            self._condition.wait_for(lambda: self.rings != rings, seconds)
+
 
 _IN_ATTRIB = 4
 

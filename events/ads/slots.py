@@ -3,9 +3,9 @@
 import re
 
 from matchlog.classad import Ad
+from matchlog.events.ads.convert import offer_from_ad
+from matchlog.events.ads.gpus import with_all_gpus
 from matchlog.events.model import FOREVER
-from matchlog.policies.ads import offer_from_ad
-from matchlog.policies.matching.gpus import with_all_gpus
 
 __all__ = ["amounts", "emptied", "is_a", "parent_name"]
 
