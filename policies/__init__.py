@@ -7,6 +7,7 @@ from matchlog.policies.history import Fold, History
 from matchlog.policies.plan import Plan, Policy
 
 if TYPE_CHECKING:
+    from matchlog.policies.accounting.hooks import User
     from matchlog.policies.affinity import apart, near
     from matchlog.policies.builtin.conservative import conservative
     from matchlog.policies.builtin.drf import drf
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
     from matchlog.policies.builtin.sjf import sjf
     from matchlog.policies.builtin.speculative import speculative
     from matchlog.policies.reasons import Reason
-    from matchlog.policies.sharing.hooks import User
 
 __all__ = [
     "Fold",
@@ -43,6 +43,6 @@ BUILT_IN = ("fcfs", "sjf", "easy", "conservative", "htcondor", "fairshare", "drf
 
 __getattr__ = exports(
     __name__,
-    {".reasons": "Reason", ".sharing.hooks": "User", ".affinity": "apart near"}
+    {".reasons": "Reason", ".accounting.hooks": "User", ".affinity": "apart near"}
     | {f".builtin.{name}": name for name in BUILT_IN},
 )

@@ -12,16 +12,16 @@ from matchlog.events.model import FOREVER, IDLE, Job, Machine, Match, Reservatio
 from matchlog.events.queue import Queue
 from matchlog.events.state import PoolState
 from matchlog.events.vocabulary import CycleCompleted
-from matchlog.policies.board import Board
-from matchlog.policies.calendar import Calendar, Fit
-from matchlog.policies.fitting import Choice, Fill, fit
 from matchlog.policies.history import History
-from matchlog.policies.shadow import Shadow, cast_shadow, takes_any_cores
+from matchlog.policies.placement.fit import Choice, Fill, fit
+from matchlog.policies.placement.overlay import Board
+from matchlog.policies.placement.reservations import Calendar, Fit
+from matchlog.policies.placement.shadow_time import Shadow, cast_shadow, takes_any_cores
 
 if TYPE_CHECKING:
     from matchlog.classad.values import Value
     from matchlog.policies.matching.candidates import Candidates
-    from matchlog.policies.matching.matching import Matching
+    from matchlog.policies.matching.matcher import Matching
     from matchlog.policies.reasons import Notes, Reason
     from matchlog.policies.rules.caps import Caps
 
@@ -218,7 +218,7 @@ class Plan:
             return None
         fits: Fit = fit
         if self._needs_matching(job):
-            from matchlog.policies.matching.foresight import Foresight
+            from matchlog.policies.matching.future_fit import Foresight
 
             foresight = Foresight(self._matcher())
             if foresight.is_hopeless(job):
@@ -398,7 +398,7 @@ class Plan:
 
     def _matcher(self) -> Matching:
         if self._matching is None:
-            from matchlog.policies.matching.matching import Matching
+            from matchlog.policies.matching.matcher import Matching
 
             self._matching = Matching(self._history, self._board)
         return self._matching

@@ -155,7 +155,7 @@ def _knobs(trace: Trace) -> dict[str, str]:
 
 def _unmodelled(trace: Trace) -> Iterator[str]:
     if knobs := _knobs(trace):
-        from matchlog.policies.sharing import unmodelled_knobs  # It loads ClassAds, which SWF never needs.
+        from matchlog.policies.accounting import unmodelled_knobs  # It loads ClassAds, which SWF never needs.
 
         if names := unmodelled_knobs(knobs):
             yield f"These knobs are set but not modelled: {listed(names, 20)}."

@@ -26,11 +26,11 @@ from matchlog.events.ads.convert import (
 )
 from matchlog.events.model import Share
 from matchlog.events.vocabulary import Event, JobObserved, JobSubmitted, MachineAdvertised
+from matchlog.policies.accounting import submitter_of, unmodelled_knobs
+from matchlog.policies.accounting.submitters import qualified
+from matchlog.policies.matching.ads import PLENTY, is_claimed_in_ad
 from matchlog.policies.matching.backfill_slots import is_backfill, limit_backfill
-from matchlog.policies.matching.limits import parse_limits
-from matchlog.policies.matching.slotads import PLENTY, is_claimed_in_ad
-from matchlog.policies.sharing import submitter_of, unmodelled_knobs
-from matchlog.policies.sharing.submitters import qualified
+from matchlog.policies.rules.limits import parse_limits
 from matchlog.replay.traces import ReadOptions, formats, slots
 from matchlog.replay.traces.machines import describe_machines
 from matchlog.replay.traces.pipes import rereadable

@@ -18,7 +18,7 @@ from matchlog.events.state import PoolState
 from matchlog.events.substitutions import SUBSTITUTION, reference
 from matchlog.events.vocabulary import Event, JobSubmitted, MachineAdvertised
 from matchlog.policies import History, Plan
-from matchlog.policies.fitting import Choice
+from matchlog.policies.placement.fit import Choice
 from matchlog.policies.reasons import Reason, why_waiting
 from matchlog.policies.reasons.obstacles import obstacles
 from matchlog.replay.dumps import Dumps

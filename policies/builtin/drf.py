@@ -6,13 +6,12 @@ from operator import attrgetter
 from matchlog.errors import InputError
 from matchlog.events import Fact, Job, MachineAdvertised, Match, Share
 from matchlog.policies import Fold, History, Plan, Reason
-from matchlog.policies.fitting import Fill
-from matchlog.policies.sharing import Accountant, job_order_key
-from matchlog.policies.turns.dispatcher import Dispatcher, Terms
-from matchlog.policies.turns.line import Line
-from matchlog.policies.turns.overdue import patient_rounds
-from matchlog.policies.turns.rota import take_turns
-from matchlog.policies.turns.survey import survey_of
+from matchlog.policies.accounting import Accountant, job_order_key
+from matchlog.policies.dispatch.dispatcher import Dispatcher, Terms
+from matchlog.policies.dispatch.pool_summary import survey_of
+from matchlog.policies.dispatch.starvation import patient_rounds
+from matchlog.policies.dispatch.user_queue import Line, take_turns
+from matchlog.policies.placement.fit import Fill
 from matchlog.words import listed
 
 RESOURCES = ("cpus", "memory", "gpus")

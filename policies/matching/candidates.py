@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 
 from matchlog.classad.analysis import References
 from matchlog.events.model import Job, Machine
+from matchlog.policies.matching.ads import Texts
+from matchlog.policies.matching.autoclusters import COMMON
 from matchlog.policies.matching.claims import ClaimView
-from matchlog.policies.matching.jobads import Texts
+from matchlog.policies.matching.columns import Rows, Side, View
 from matchlog.policies.matching.layout import safe_references
-from matchlog.policies.matching.shapes import COMMON
-from matchlog.policies.matching.view import Rows, Side, View
 
 if TYPE_CHECKING:
-    from matchlog.policies.matching.matching import Matching
+    from matchlog.policies.matching.matcher import Matching
 
 _NEAREST = 16
 

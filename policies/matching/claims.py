@@ -8,10 +8,9 @@ from numpy.typing import NDArray
 
 from matchlog.classad.columns import Table
 from matchlog.events.model import FOREVER, RUNNING, Job, Machine, Share
-from matchlog.policies.matching.jobads import Texts
-from matchlog.policies.matching.shapes import COMMON
-from matchlog.policies.matching.slotads import claim_ad
-from matchlog.policies.matching.view import Rows, View
+from matchlog.policies.matching.ads import Texts, claim_ad
+from matchlog.policies.matching.autoclusters import COMMON
+from matchlog.policies.matching.columns import Rows, View
 
 
 class _Claim(NamedTuple):

@@ -1,9 +1,197 @@
-"""A gang is placed one member at a time, and its members' shares are then joined by machine."""
+"""Fits a gang: each member in turn on its best machine or, if that fails, by a search.
 
-from collections.abc import Iterable
+That is bin packing, so the search has a limit. It says whether it reached that, and only otherwise is there no way.
 
-from matchlog.events.model import Job, Share, tally
-from matchlog.policies.matching.jobads import member_of
+A gang is placed one member at a time, and its members' shares are then joined by machine.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby, takewhile
+from typing import NamedTuple, Protocol
+
+from matchlog.events.model import Job, Machine, Share, tally
+from matchlog.policies.matching.ads import member_of
+
+#: The most ways of filling one machine, and the most members placed on trial, in one search.
+MOST_FILLINGS = 50_000
+MOST_TRIALS = 5_000
+#: The most pairs of a machine and a size of member.
+_MOST_PAIRS = 1_000_000
+
+#: How many members of each size.
+Counts = tuple[int, ...]
+
+
+class SearchLimit(Exception):
+    """The search ended with neither a way nor proof that there is none."""
+
+
+class Trial(Protocol):
+    """A pool on which members are placed one at a time, with every expression checked."""
+
+    def machines(self, member: Job) -> Sequence[Machine]:
+        """Those that may suit the member, best first, with the room that it could use."""
+
+    def take(self, member: Job, machine: str | None = None) -> bool:
+        """Place a member on that machine, or on its best."""
+
+    def put_back(self) -> None:
+        """Undo the latest `take`."""
+
+
+class _Size(NamedTuple):
+    member: Job
+    number: int
+    machines: list[str]
+
+
+def place_members(members: Sequence[Job], trial: Trial, is_fussy: Callable[[], bool]) -> bool:
+    """Place them all on `trial`, in order, or leave it as it was. Like members must be one object, and adjacent.
+
+    `is_fussy` says whether a member's machine may matter to others that are just like it, in more than room.
+    """
+    placed = len(list(takewhile(trial.take, members)))
+    if placed == len(members):
+        return True
+    for _ in range(placed):
+        trial.put_back()
+    return placed > 0 and (members[0] is not members[-1] or is_fussy()) and _search(members, trial)
+
+
+def _search(members: Sequence[Job], trial: Trial) -> bool:
+    sizes, rooms = [], dict[str, Machine]()
+    for _, run in groupby(members, id):
+        member, *rest = run
+        machines = trial.machines(member)
+        rooms |= {machine.name: machine for machine in machines}
+        sizes.append(_Size(member, 1 + len(rest), [machine.name for machine in machines]))
+        if len(sizes) * len(rooms) > _MOST_PAIRS:
+            raise SearchLimit
+    packing = _Packer(sizes, list(rooms.values())).pack()
+    if packing is None:
+        return False
+    names = [name for at in range(len(sizes)) for name, counts in packing.items() for _ in range(counts[at])]
+    if _try_each(members, lambda at, _: [names[at]], trial, len(members)):
+        return True
+    # The amounts fit, but an expression minds what the members before it have done to the pool.
+    options = {id(size.member): size.machines for size in sizes}
+
+    def not_yet_tried(at: int, previous: str) -> list[str]:
+        names = options[id(members[at])]
+        return names[names.index(previous) :] if at and members[at] is members[at - 1] else names
+
+    return _try_each(members, not_yet_tried, trial, MOST_TRIALS + len(members))
+
+
+def _try_each(members: Sequence[Job], options: Callable[[int, str], list[str]], trial: Trial, most: int) -> bool:
+    """Backtrack through each member's machines, given its index and the last one's. Failure leaves none placed."""
+    untried = [iter(options(0, ""))]
+    while untried:
+        if (name := next(untried[-1], None)) is None:
+            untried.pop()
+            if untried:
+                trial.put_back()
+        elif (most := most - 1) < 0:
+            for _ in untried[1:]:
+                trial.put_back()
+            raise SearchLimit
+        elif trial.take(members[len(untried) - 1], name):
+            if len(untried) == len(members):
+                return True
+            untried.append(iter(options(len(untried), name)))
+    return False
+
+
+class _Packer:
+    """By amounts alone, one machine at a time. Like members are only counted, so their order is never searched."""
+
+    def __init__(self, sizes: list[_Size], machines: list[Machine]) -> None:
+        self._machines = machines
+        self._wanted = tuple(size.number for size in sizes)
+        resources = ["cpus", *sorted({name for size in sizes for name in size.member.resources})]
+        self._needs = [
+            [size.member.cpus, *(size.member.resources.get(name, 0) for name in resources[1:])] for size in sizes
+        ]
+        is_apart = sizes[0].member.attrs.get("apart", "undefined") != "undefined"
+        # The last amount is of places: a static slot has one, and so has any machine if members are kept apart.
+        for need in self._needs:
+            need.append(1)
+        self._free = [
+            [*(max(0, each.free(name)) for name in resources), 1 if is_apart or each.static else each.free_cpus]
+            for each in machines
+        ]
+        suited = [set(size.machines) for size in sizes]
+        #: For each machine, how many of each size it would hold with no other.
+        self._most = [
+            [_how_many(need, free) * (machine.name in names) for need, names in zip(self._needs, suited, strict=True)]
+            for machine, free in zip(machines, self._free, strict=True)
+        ]
+        self._most_from = _sums_from(self._most, len(sizes))
+        self._free_from = _sums_from(self._free, len(resources) + 1)
+        self._fillings_left = MOST_FILLINGS + len(machines)
+
+    def pack(self) -> dict[str, Counts] | None:
+        """How many of each size go on each machine."""
+        failed: set[tuple[int, Counts]] = set()
+        path = [(self._wanted, self._fillings(0, self._wanted))] if self._may_fit(0, self._wanted) else []
+        chosen: list[Counts] = []
+        while path:
+            at, (wanted, fillings) = len(path) - 1, path[-1]
+            if (counts := next(fillings, None)) is None:
+                failed.add((at, wanted))
+                path.pop()
+                continue
+            chosen[at:] = [counts]
+            left = tuple(number - taken for number, taken in zip(wanted, counts, strict=True))
+            if not any(left):
+                return {machine.name: counts for machine, counts in zip(self._machines, chosen, strict=False)}
+            if (at + 1, left) not in failed and self._may_fit(at + 1, left):
+                path.append((left, self._fillings(at + 1, left)))
+        return None
+
+    def _may_fit(self, at: int, wanted: Counts) -> bool:
+        """False if the machines from that one on are too small for some size, or for all of them together."""
+        if any(number > most for number, most in zip(wanted, self._most_from[at], strict=True)):
+            return False
+        return min(self._left_of(self._free_from[at], wanted)) >= 0
+
+    def _left_of(self, free: list[int], counts: Sequence[int]) -> list[int]:
+        for number, need in zip(counts, self._needs, strict=False):
+            if number:
+                free = [have - number * each for have, each in zip(free, need, strict=True)]
+        return free
+
+    def _fillings(self, at: int, wanted: Counts) -> Iterator[Counts]:
+        """Each way to fill a machine that leaves no room for another member, with the most of the largest first."""
+        most = list(map(min, wanted, self._most[at]))
+        counts: list[int] = []
+        lowered = None
+        while True:
+            self._fillings_left -= 1 + len(most) // 16
+            if self._fillings_left < 0:
+                raise SearchLimit
+            free = self._left_of(self._free[at], counts)
+            for need, number in zip(self._needs[len(counts) :], most[len(counts) :], strict=True):
+                counts.append(min(number, _how_many(need, free)))
+                free = [have - counts[-1] * each for have, each in zip(free, need, strict=True)]
+            if lowered is None or not _how_many(self._needs[lowered], free):
+                yield tuple(counts)
+            lowered = next((size for size in reversed(range(len(counts) - 1)) if counts[size]), None)
+            if lowered is None:
+                return
+            counts[lowered:] = [counts[lowered] - 1]
+
+
+def _how_many(need: list[int], free: list[int]) -> int:
+    return min(have // each for have, each in zip(free, need, strict=True) if each)
+
+
+def _sums_from(rows: list[list[int]], width: int) -> list[list[int]]:
+    """For each row and the end, the sums of the columns from there on."""
+    sums = [[0] * width]
+    for row in reversed(rows):
+        sums.append([total + each for total, each in zip(sums[-1], row, strict=True)])
+    return sums[::-1]
 
 
 def largest_first(job: Job) -> list[tuple[int, Job]]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from matchlog.classad import evaluate
 from matchlog.events.ads.gpus import available_gpus, gpu_listing
 from matchlog.events.model import Job, Share
-from matchlog.policies.matching.jobads import Texts, job_ad
+from matchlog.policies.matching.ads import Texts, job_ad
 
 
 def without_held_gpus(slot: Texts, holders: Iterable[tuple[Job, Share]]) -> Texts:

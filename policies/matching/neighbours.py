@@ -13,8 +13,16 @@ from matchlog.classad import UNDEFINED, Ad
 from matchlog.classad.compiler import simple_literal
 from matchlog.classad.values import literal
 from matchlog.events.model import Job, Machine, Share
-from matchlog.policies.matching.jobads import Texts, job_ad
-from matchlog.policies.matching.slotads import Holders, claim_ad, host_of, is_claimed_in_ad, slot_ad, slot_number
+from matchlog.policies.matching.ads import (
+    Holders,
+    Texts,
+    claim_ad,
+    host_of,
+    is_claimed_in_ad,
+    job_ad,
+    slot_ad,
+    slot_number,
+)
 
 #: Gives a machine and its holders, by name.
 Look = Callable[[str], tuple[Machine, Holders]]

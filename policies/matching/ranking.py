@@ -8,11 +8,11 @@ from itertools import islice
 
 import numpy as np
 
-from matchlog.policies.fitting import Fill
+from matchlog.policies.matching.autoclusters import Shape
 from matchlog.policies.matching.candidates import Candidates, Rank
+from matchlog.policies.matching.columns import Rows, View
 from matchlog.policies.matching.neighbours import HOST_LOAD
-from matchlog.policies.matching.shapes import Shape
-from matchlog.policies.matching.view import Rows, View
+from matchlog.policies.placement.fit import Fill
 
 
 def ranks_for(shape: Shape, knobs: Mapping[str, str], fill: Fill | None) -> list[Rank]:

@@ -9,7 +9,7 @@ from matchlog.classad.values import is_true
 from matchlog.events.ads.convert import has_consumption_policy
 from matchlog.events.model import FOREVER, Machine
 from matchlog.policies.matching.layout import safe_references
-from matchlog.policies.matching.terms import Amounts, Pair
+from matchlog.policies.matching.pair import Amounts, Pair
 
 _KNOBS = {name: f"MODIFY_REQUEST_EXPR_REQUEST{name.upper()}" for name in ("cpus", "memory", "disk")}
 _REQUESTS = frozenset(f"request{name}" for name in _KNOBS)

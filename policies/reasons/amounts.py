@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from matchlog.events.model import Job, Machine, Share
-from matchlog.policies.board import Board
+from matchlog.policies.placement.overlay import Board
 from matchlog.policies.reasons.reason import Reason
 from matchlog.words import count, listed
 

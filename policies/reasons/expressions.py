@@ -9,18 +9,18 @@ from matchlog.classad import ERROR, UNDEFINED, ParseError, evaluate
 from matchlog.classad.analysis import Read, clauses, trace
 from matchlog.classad.values import is_true, literal
 from matchlog.events.model import FOREVER, Job, Machine
-from matchlog.policies.fitting import Choice
+from matchlog.policies.matching.ads import Texts, member_of
 from matchlog.policies.matching.candidates import Candidates
-from matchlog.policies.matching.foresight import Foresight
+from matchlog.policies.matching.columns import View
+from matchlog.policies.matching.future_fit import Foresight
 from matchlog.policies.matching.gangs import largest_first
-from matchlog.policies.matching.jobads import Texts, member_of
 from matchlog.policies.matching.layout import safe_references
-from matchlog.policies.matching.limits import exceeded, limit_of
-from matchlog.policies.matching.matching import Matching
+from matchlog.policies.matching.matcher import Matching
 from matchlog.policies.matching.neighbours import Feed
-from matchlog.policies.matching.view import View
+from matchlog.policies.placement.fit import Choice
 from matchlog.policies.reasons.amounts import lacks, shortage, too_large
 from matchlog.policies.reasons.reason import Reason
+from matchlog.policies.rules.limits import exceeded, limit_of
 from matchlog.words import count, listed
 
 _MOST_SLOT_EXAMPLES = 3

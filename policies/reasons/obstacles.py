@@ -1,19 +1,23 @@
-"""What would make `place` refuse a job, taken in the order that matters to its owner: the permanent first."""
+"""What would make `place` refuse a job, taken in the order that matters to its owner: the permanent first.
+
+What a plan notes about one job while its cycle is re-run for `why`. Ordinary cycles note nothing.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from matchlog.events.model import Job, Machine
-from matchlog.policies.fitting import Choice, fit
+from matchlog.events.model import IDLE, Job, Machine, Match
+from matchlog.policies.placement.fit import Choice, fit
 from matchlog.policies.reasons.amounts import shortage, too_large
 from matchlog.policies.reasons.reason import Reason
-from matchlog.policies.reasons.reservations import reservations_in_the_way
+from matchlog.policies.reasons.reservations import describe_reservation, reservations_in_the_way, spared_reservations
 from matchlog.words import listed
 
 if TYPE_CHECKING:
     from matchlog.policies.plan import Plan
+
 
 _CAPS = ("quota", "ceiling")
 
@@ -125,3 +129,49 @@ def _obstacles_on(plan: "Plan", job: Job, choice: Choice, usable: Sequence[Machi
     finally:
         if calendar and own:
             calendar.add(job, own)
+
+
+class Notes:
+    def __init__(self, job_id: str) -> None:
+        self.job_id = job_id
+        #: Why it was refused, or what its placement took care not to harm, at the moment that it was tried.
+        self.reasons: list[Reason] = []
+        #: The first other job that the plan refused, which is what a job that was never tried waits behind.
+        self.blocker: tuple[Job, list[Reason]] | None = None
+        #: Whether the policy tried yet other jobs after that one.
+        self.went_on = False
+        #: What stood in its way when it was passed over untried, before later jobs took the room.
+        self.when_passed: list[Reason] = []
+
+    def tried(self, plan: "Plan", job: Job, choice: Choice, match: Match | None) -> None:
+        if job.id == self.job_id:
+            self.reasons = spared_reservations(plan, job) if match else obstacles(plan, job, choice)
+        elif match is None and self.blocker is None:
+            self.blocker = (job, obstacles(plan, job, choice))
+        elif self.blocker is not None and job.id != self.blocker[0].id:
+            self.went_on = True
+            own = plan._board.state.jobs.get(self.job_id)
+            if own and own.status is IDLE and own.position < job.position and not (self.reasons or self.when_passed):
+                self.when_passed = [] if own.id in plan.matches else obstacles(plan, own, Choice())
+
+    def conclude(self, plan: "Plan") -> list[Reason]:
+        """The whole account, once the policy has returned."""
+        job = plan._board.state.jobs.get(self.job_id)
+        if job is None or job.status is not IDLE:
+            return [Reason("status", "It was not waiting when the cycle read the log.")]
+        if job.id in plan._board.matches:
+            return self.reasons or [Reason("fit", "It fitted, and no reservation stood in its way.")]
+        reasons = why_waiting(plan, job, self.reasons or self.when_passed or None)
+        has_stopped = not self.went_on and job.id not in plan.reservations
+        if not self.reasons and self.blocker is not None and has_stopped and plan._explainer is None:
+            blocker, its_reasons = self.blocker
+            text = f"The policy did not try it, having stopped at job {blocker.id}, which had to wait."
+            reasons = [Reason("order", text, (blocker.id,)), *(reasons or _about(blocker, its_reasons))]
+        reasons = reasons or [Reason("policy", "It fitted, but the policy did not place it.")]
+        if (reservation := plan.reservations.get(job.id)) is not None:
+            reasons = [*reasons, Reason("reserved", f"It had a {describe_reservation(job, reservation)}.")]
+        return reasons
+
+
+def _about(job: Job, reasons: list[Reason]) -> list[Reason]:
+    return [Reason("order", f"Job {job.id}: {reason.text}", reason.jobs) for reason in reasons]

@@ -9,13 +9,13 @@ from typing import Literal, NamedTuple
 
 from matchlog.events.fold import Fact
 from matchlog.events.model import FOREVER, Job, Machine, Match, Reservation, Share
-from matchlog.policies.board import Board
-from matchlog.policies.fitting import share_of
+from matchlog.policies.accounting import Accountant, Group
+from matchlog.policies.accounting.submitters import qualified, submitter_of, user_of
+from matchlog.policies.dispatch.pool_summary import survey_of
 from matchlog.policies.history import Fold, History
-from matchlog.policies.matching.limits import limit_of
-from matchlog.policies.sharing import Accountant, Group
-from matchlog.policies.sharing.submitters import qualified, submitter_of, user_of
-from matchlog.policies.turns.survey import survey_of
+from matchlog.policies.placement.fit import share_of
+from matchlog.policies.placement.overlay import Board
+from matchlog.policies.rules.limits import limit_of
 
 #: Weights are doubles, and a tenth of 30 cores must come to 3.
 SLACK = 1e-9

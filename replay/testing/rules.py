@@ -2,10 +2,10 @@
 
 from matchlog.events import Job
 from matchlog.policies import History
+from matchlog.policies.accounting import Accountant, submitter_of
+from matchlog.policies.accounting.submitters import user_of
+from matchlog.policies.dispatch.pool_summary import survey_of
 from matchlog.policies.rules.retirement import retirement_end_ms
-from matchlog.policies.sharing import Accountant, submitter_of
-from matchlog.policies.sharing.submitters import user_of
-from matchlog.policies.turns.survey import survey_of
 from matchlog.replay.testing.run import Cycle, Run, Violation
 from matchlog.words import instant
 

@@ -12,7 +12,7 @@ from matchlog.errors import InputError
 from matchlog.events.ads.convert import adjustments, configured
 from matchlog.events.model import FOREVER
 from matchlog.events.vocabulary import MachineAdvertised, PoolConfigured
-from matchlog.policies.sharing.doubts import idle_knobs, unapplied_slot_knobs, unmodelled_daemon_knobs
+from matchlog.policies.accounting.unmodelled import idle_knobs, unapplied_slot_knobs, unmodelled_daemon_knobs
 from matchlog.replay.traces.cells import LARGEST
 from matchlog.replay.traces.pipes import rereadable
 from matchlog.replay.traces.trace import Trace

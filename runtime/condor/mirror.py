@@ -11,7 +11,7 @@ from matchlog.events import vocabulary as events
 from matchlog.events.ads.slots import parent_name
 from matchlog.events.model import HELD, REQUEST_FIELDS, RUNNING, STOPPING, Job, JobRequest, Share, tally
 from matchlog.events.state import PoolState
-from matchlog.policies.fitting import share_of
+from matchlog.policies.placement.fit import share_of
 from matchlog.runtime.condor.settings import SET_ASIDE
 from matchlog.runtime.condor.sightings import Phase, Run, Sighting
 

@@ -31,7 +31,7 @@ from matchlog.textfile import FilePath
 from matchlog.words import listed
 
 if TYPE_CHECKING:
-    from matchlog.policies.sharing import Standing
+    from matchlog.policies.accounting import Standing
 
 T = TypeVar("T")
 

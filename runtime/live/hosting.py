@@ -240,8 +240,8 @@ def _first_problem(group: BaseExceptionGroup[BaseException]) -> BaseException | 
 def _knobs(path: FilePath) -> PoolConfigured:
     from matchlog.classad import read_config
     from matchlog.events.ads.convert import configured
-    from matchlog.policies.sharing import unmodelled_knobs
-    from matchlog.policies.sharing.doubts import unmodelled_daemon_knobs
+    from matchlog.policies.accounting import unmodelled_knobs
+    from matchlog.policies.accounting.unmodelled import unmodelled_daemon_knobs
 
     event = configured(config := read_config(path, "NEGOTIATOR"))
     if names := sorted({*unmodelled_knobs(event.knobs), *unmodelled_daemon_knobs(config)}):

@@ -113,5 +113,5 @@ class Negotiation:
 
 
 def _restore(log: Log) -> Follower:
-    import_module("matchlog.policies.matching.matching")  # Else the first job would wait for NumPy to load.
+    import_module("matchlog.policies.matching.matcher")  # Else the first job would wait for NumPy to load.
     return Follower(log, next(read_snapshots(log), None))

@@ -2,7 +2,7 @@
 
 from matchlog.events.logs import Log
 from matchlog.events.snapshot import read_snapshots
-from matchlog.policies.sharing import Accountant, GroupTree, Knobs, Standing
+from matchlog.policies.accounting import Accountant, GroupTree, Knobs, Standing
 from matchlog.runtime.follower import Follower
 from matchlog.runtime.live.views import present_ms
 

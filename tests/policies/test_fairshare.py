@@ -7,7 +7,7 @@ import pytest
 from matchlog.errors import InputError
 from matchlog.events import CycleCompleted, JobExited, JobReprioritised, PoolConfigured, Reservation, UserAdjusted
 from matchlog.policies import Plan, drf, fairshare
-from matchlog.policies.turns.overdue import Waits
+from matchlog.policies.dispatch.starvation import Waits
 from matchlog.replay import verify
 from support.pools import gang, history_of, job, machine, placements, running, simulate
 

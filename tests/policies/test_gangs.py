@@ -6,7 +6,7 @@ from random import Random
 
 from matchlog import Plan
 from matchlog.events import Member, PoolConfigured
-from matchlog.policies.matching import packing
+from matchlog.policies.matching import gangs
 from support.pools import gang, history_of, job, machine, running
 
 RULES = ["", 'Apart = "g"', 'Apart = "g"; ApartBy = "Rack"', "Requirements = RequestCpus < 3 || TARGET.Rack == 0"]
@@ -82,7 +82,7 @@ def test_a_gang_takes_the_slots_that_its_quota_can_pay_for():
 
 
 def test_a_search_that_is_cut_short_claims_nothing(monkeypatch):
-    monkeypatch.setattr(packing, "MOST_FILLINGS", -2)
+    monkeypatch.setattr(gangs, "MOST_FILLINGS", -2)
     history = history_of(*mixed(1))
     plan = Plan(history)
     assert not plan.place(history.job("g"))

@@ -3,8 +3,8 @@
 import pytest
 
 from matchlog.events import JobExited, PoolConfigured, UserAdjusted
-from matchlog.policies.sharing import Accountant, GroupTree, Knobs, job_order_key, unmodelled_knobs
-from matchlog.policies.sharing.decay import halved
+from matchlog.policies.accounting import Accountant, GroupTree, Knobs, job_order_key, unmodelled_knobs
+from matchlog.policies.accounting.accountant import halved
 from support.pools import history_of, job, machine, running
 
 DAY_MS = 86_400_000

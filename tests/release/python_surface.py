@@ -11,8 +11,8 @@ import msgspec
 from matchlog.events import Event
 from matchlog.events.queue import Queue
 from matchlog.events.vocabulary import tag_of
+from matchlog.policies.accounting import Standing
 from matchlog.policies.matching.candidates import Candidates
-from matchlog.policies.sharing import Standing
 from matchlog.replay.testing.strategies import FEATURES
 
 PACKAGES = ["", ".classad", ".events", ".policies", ".replay", ".testing", ".runtime.live", ".runtime.condor"]

@@ -7,18 +7,18 @@ from matchlog.classad import evaluate
 from matchlog.classad.values import is_true
 from matchlog.events.ads.convert import UNQUEUED
 from matchlog.events.model import Job
-from matchlog.policies.builtin.htcondor.ledger import Ledger
-from matchlog.policies.builtin.htcondor.market import Market
-from matchlog.policies.builtin.htcondor.pace import Pace
+from matchlog.policies.accounting import Group, Knobs, submitter_queues
+from matchlog.policies.accounting.hooks import JobOrder, MachineFilter, MachineRank, UserPriority, Victim
+from matchlog.policies.accounting.usage import Ledger
+from matchlog.policies.builtin.htcondor.interval import Pace
 from matchlog.policies.builtin.htcondor.requests import Requests
 from matchlog.policies.builtin.htcondor.settings import Settings
-from matchlog.policies.builtin.htcondor.survey import Survey
+from matchlog.policies.builtin.htcondor.slot_list import Market
+from matchlog.policies.builtin.htcondor.slot_weights import Survey
 from matchlog.policies.history import History
-from matchlog.policies.matching.jobads import job_ad
+from matchlog.policies.matching.ads import job_ad
 from matchlog.policies.plan import Plan
 from matchlog.policies.reasons import Reason
-from matchlog.policies.sharing import Group, Knobs, submitter_queues
-from matchlog.policies.sharing.hooks import JobOrder, MachineFilter, MachineRank, UserPriority, Victim
 
 
 class Hooks(NamedTuple):

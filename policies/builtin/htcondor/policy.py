@@ -1,11 +1,11 @@
-from matchlog.policies.builtin.htcondor.claims import Claims, has_leftovers, hide_releases, use_claims
+from matchlog.policies.accounting.hooks import JobOrder, MachineFilter, MachineRank, UserPriority, Victim
+from matchlog.policies.builtin.htcondor.claim_reuse import Claims, has_leftovers, hide_releases, use_claims
 from matchlog.policies.builtin.htcondor.cycle import Cycle, Hooks
-from matchlog.policies.builtin.htcondor.explaining import between_negotiations, explain
-from matchlog.policies.builtin.htcondor.pace import Pace
+from matchlog.policies.builtin.htcondor.interval import Pace
+from matchlog.policies.builtin.htcondor.reasons import between_negotiations, explain
 from matchlog.policies.builtin.htcondor.rounds import negotiate
 from matchlog.policies.history import History
 from matchlog.policies.plan import Plan
-from matchlog.policies.sharing.hooks import JobOrder, MachineFilter, MachineRank, UserPriority, Victim
 
 
 def htcondor(

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from matchlog.classad.analysis import References
 from matchlog.events.model import Job
-from matchlog.policies.builtin.htcondor.ledger import Ledger
+from matchlog.policies.accounting.usage import Ledger
 from matchlog.policies.builtin.htcondor.matchlist import (
     BY_PRIORITY,
     BY_RANK,
@@ -17,12 +17,13 @@ from matchlog.policies.builtin.htcondor.matchlist import (
     SLOT,
     Offers,
     in_order,
+    knob_rank,
+    offers_for,
 )
-from matchlog.policies.builtin.htcondor.ranks import knob_rank, offers_for
 from matchlog.policies.builtin.htcondor.settings import Settings
+from matchlog.policies.matching.ads import Texts
+from matchlog.policies.matching.autoclusters import COMMON
 from matchlog.policies.matching.candidates import Claims
-from matchlog.policies.matching.jobads import Texts
-from matchlog.policies.matching.shapes import COMMON
 
 #: What the negotiator adds to a held slot's ad starts with one of these.
 _REMOTE = ("remoteuserprio", "remoteuserfloor", "remoteuserresources", "remotegroup")

@@ -7,9 +7,9 @@ from typing import Any
 
 from matchlog.events.model import Job
 from matchlog.events.queue import Queue
+from matchlog.policies.accounting import job_order_key
+from matchlog.policies.accounting.hooks import JobOrder
 from matchlog.policies.plan import Plan
-from matchlog.policies.sharing import job_order_key
-from matchlog.policies.sharing.hooks import JobOrder
 
 
 class Requests:

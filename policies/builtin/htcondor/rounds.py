@@ -6,9 +6,9 @@ from collections import defaultdict
 from matchlog.classad import evaluate
 from matchlog.classad.values import literal
 from matchlog.events.ads.convert import UNQUEUED
+from matchlog.policies.accounting import Group, idle_demand
 from matchlog.policies.builtin.htcondor.cycle import Cycle
-from matchlog.policies.builtin.htcondor.spins import serve
-from matchlog.policies.sharing import Group, idle_demand
+from matchlog.policies.builtin.htcondor.pie import serve
 
 
 def negotiate(cycle: Cycle) -> None:

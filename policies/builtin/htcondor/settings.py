@@ -3,9 +3,9 @@
 from matchlog.classad import evaluate
 from matchlog.classad.analysis import references
 from matchlog.classad.values import is_true
-from matchlog.policies.builtin.htcondor.claims import read_claim_terms
-from matchlog.policies.builtin.htcondor.pace import read_pace
-from matchlog.policies.sharing import Knobs
+from matchlog.policies.accounting import Knobs
+from matchlog.policies.builtin.htcondor.claim_reuse import read_claim_terms
+from matchlog.policies.builtin.htcondor.interval import read_pace
 
 
 class Settings:

@@ -1,0 +1,20 @@
+"""What the fair-share policies have in common: HTCondor's knobs, its accountant and its group quotas."""
+
+from matchlog.policies.accounting.accountant import Accountant, Standing
+from matchlog.policies.accounting.groups import ROOT, Group, GroupTree
+from matchlog.policies.accounting.knobs import Knobs, unmodelled_knobs
+from matchlog.policies.accounting.submitters import idle_demand, job_order_key, submitter_of, submitter_queues
+
+__all__ = [
+    "ROOT",
+    "Accountant",
+    "Group",
+    "GroupTree",
+    "Knobs",
+    "Standing",
+    "idle_demand",
+    "job_order_key",
+    "submitter_of",
+    "submitter_queues",
+    "unmodelled_knobs",
+]

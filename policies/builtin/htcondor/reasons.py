@@ -1,0 +1,108 @@
+"""The negotiator's own reasons for leaving a job. Plan adds those that would hold under any policy."""
+
+from matchlog.events.model import Job
+from matchlog.policies.builtin.htcondor.cycle import Cycle
+from matchlog.policies.builtin.htcondor.interval import Pace
+from matchlog.policies.matching.candidates import Candidates
+from matchlog.policies.reasons import Reason
+from matchlog.policies.reasons.rules import retiring
+from matchlog.policies.rules.retirement import retirement_end_ms
+from matchlog.words import instant
+
+
+def between_negotiations(pace: Pace) -> Reason:
+    text = f"Its submitter had no claim that suited it, and the negotiator rests until {instant(pace.due_ms)}."
+    return Reason("interval", text)
+
+
+def explain(cycle: Cycle, job: Job) -> Reason | None:
+    submitter = cycle.ledger.submitter_of(job)
+    key = (cycle.plan.shape(job), submitter, cycle.hooks.machine_filter and job.id)
+    if key not in cycle.reasons:
+        cycle.reasons[key] = _reason(cycle, job, submitter)
+    return cycle.reasons[key]
+
+
+def _reason(cycle: Cycle, job: Job, submitter: str) -> Reason | None:
+    if not cycle.is_offered(job):
+        text = f"NEGOTIATOR_JOB_CONSTRAINT is not true of it: {cycle.settings.job_constraint}."
+        return Reason("constraint", text, waiting_helps=False)
+    if cycle.plan.blocking_limits(job):
+        return None
+    if job.members or job.spread:
+        return _ceiling(cycle, submitter) or _quota(cycle, submitter, job.cpus) or _share(cycle, submitter)
+    roomy = cycle.plan.candidates(job, ranked=False).roomy()
+    if refusal := _out_of_reach(cycle, job, roomy):
+        return refusal
+    roomy = roomy[cycle.survey.counts[roomy.rows]]
+    on_offer = roomy[cycle.market.is_on_offer(roomy.rows)]
+    weights = cycle.survey.weights[on_offer.rows[~cycle.survey.is_lasting[on_offer.rows]]]
+    cost = weights.min() if len(weights) == len(on_offer) > 0 else max(1.0, cycle.survey.least_weight)
+    if bound := _ceiling(cycle, submitter) or _quota(cycle, submitter, cost):
+        return bound
+    if on_offer:
+        return _share(cycle, submitter, f" That leaves too little for {_some(on_offer)}, at a cost of {cost:g}.")
+    if roomy and cycle.survey.is_idle[roomy.rows].any():
+        return Reason(
+            "once", f"There is room on {_some(roomy)}, but HTCondor matches a partitionable slot once a cycle."
+        )
+    if roomy:
+        return Reason("interval", f"There is room on {_some(roomy)}, but it is too new for the slot's ad to show it.")
+    had_room = cycle.plan.candidates(job, opening=True, ranked=False).roomy()
+    if cycle.market.went_to_others(had_room.rows, submitter):
+        return _share(cycle, submitter, " A slot that suits it went to another user in this cycle.")
+    if victims := cycle.market.retiring_victims(job, submitter):
+        return retiring({victim.id: retirement_end_ms(cycle.history._state, victim) for victim in victims})
+    return None
+
+
+def _out_of_reach(cycle: Cycle, job: Job, roomy: Candidates) -> Reason | None:
+    constraint, allows = cycle.settings.slot_constraint, cycle.hooks.machine_filter
+    if not (constraint or allows):
+        return None
+    suited = cycle.plan.candidates(job, occupied=True, ranked=False)
+    for slots, which in ((suited, "that suits it"), (roomy, "that has room for it")):
+        counted = slots[cycle.survey.counts[slots.rows]]
+        if slots and not counted:
+            text = f"Every slot {which}, such as {slots[0].name}, fails NEGOTIATOR_SLOT_CONSTRAINT: {constraint}."
+            return Reason("constraint", text, waiting_helps=slots is roomy)
+        if allows and counted and not any(allows(job, machine) for machine in counted):
+            return Reason("policy", f"The machine_filter hook refused every machine {which}.")
+    return None
+
+
+def _ceiling(cycle: Cycle, submitter: str) -> Reason | None:
+    ceiling, usage = cycle.ledger.standing(submitter).ceiling, cycle.ledger.usage[submitter]
+    if ceiling is None or ceiling - int(usage) >= max(1, cycle.survey.least_weight):
+        return None
+    return Reason("ceiling", f"{submitter} holds {usage:g} against a ceiling of {ceiling}.", waiting_helps=ceiling > 0)
+
+
+def _quota(cycle: Cycle, submitter: str, cost: float) -> Reason | None:
+    ledger = cycle.ledger
+    group = ledger.group_of(submitter)
+    usage, allowed = ledger.group_usage[group], cycle.allowed.get(group, 0)
+    if not ledger.has_groups or group.autoregroups or usage + cost <= allowed:
+        return None
+    for each in group.lineage():
+        if not each.accepts_surplus and (held := ledger.subtree_usage(each)) + cost > each.subtree_quota:
+            text = f"Group {each.name} holds {held:g} of its quota of {each.subtree_quota:g}, and accepts no surplus."
+            return Reason("quota", text, waiting_helps=each.subtree_quota >= 1)
+    text = f"Group {group.name} holds {usage:g}, and its quota of {group.quota:g} with any surplus came to {allowed:g}."
+    return Reason("quota", text)
+
+
+def _share(cycle: Cycle, submitter: str, outcome: str = "") -> Reason:
+    ledger = cycle.ledger
+    priority, usage = ledger.standing(submitter).priority, ledger.usage[submitter]
+    if cycle.hooks.user_priority is not None:
+        standing = "takes its turn by the user_priority hook"
+    else:
+        better = sum(ledger.standing(name).priority < priority for name in cycle.queues)
+        standing = f"has priority {priority:g}, number {better + 1} of the {len(cycle.queues)} who wait"
+    share = f" against a fair share of {cycle.slices[submitter]:.4g}" if submitter in cycle.slices else ""
+    return Reason("priority", f"{submitter} {standing}, and holds {usage:g}{share}.{outcome}")
+
+
+def _some(slots: Candidates) -> str:
+    return slots[0].name + (f" and {len(slots) - 1:,} more" if len(slots) > 1 else "")

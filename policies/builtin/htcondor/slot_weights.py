@@ -1,0 +1,109 @@
+"""What a negotiation first makes of the pool: which slots count, what they weigh, and which are on offer."""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from matchlog.classad import evaluate
+from matchlog.classad.values import is_true
+from matchlog.events.ads.convert import has_consumption_policy, is_site
+from matchlog.events.model import Machine
+from matchlog.policies.accounting.usage import Ledger
+from matchlog.policies.builtin.htcondor.settings import Settings
+from matchlog.policies.matching.ads import Texts, claim_ad
+from matchlog.policies.matching.candidates import Candidates
+from matchlog.policies.matching.layout import safe_references
+from matchlog.policies.plan import Plan
+
+#: Without preemption, the collector sends only these of a claimed slot, and the attributes that they read.
+_ASKED_OF_A_CLAIM = (
+    "name mytype state activity startdipaddr accountinggroup owner remoteuser requirements slotweight "  # noqa: SIM905
+    "concurrencylimits".split()
+)
+
+
+class Survey:
+    """The arrays have an item for each machine. The ledger loses what is held on slots that do not count."""
+
+    def __init__(self, plan: Plan, ledger: Ledger, settings: Settings, hidden: set[str], now: float) -> None:
+        slots = self.slots = plan.slots(opening=True)
+        self.counts = self._meeting(settings.slot_constraint)
+        sizes_pool = self.counts & self._meeting(settings.size_constraint)
+        # A static slot that is held is weighed with its job, which spares the columns from following its ad.
+        is_whole = slots.having(_is_static) & (slots.free("cpus") < 0)
+        is_weighed = self.counts & ~is_whole
+        self.has_sites = bool(slots.having(_is_site).any())
+        self.weights = np.ones(len(slots))
+        if ledger.accountant.weighs_cores and not self.has_sites:
+            self.weights[:] = np.maximum(slots.free("cpus"), 0)
+        elif settings.uses_weights:
+            weights = slots[is_weighed].numbers(f"MY.SlotWeight ?: ({settings.slot_weight})")
+            self.weights[is_weighed] = np.where((weights >= 0) & (weights < np.inf), weights, 1.0)
+        self.is_idle = is_weighed & (slots.free("cpus") > 0)
+        for name in hidden:  # Its ad does not show yet that it has room.
+            self.is_idle[bisect_left(range(len(slots)), name, key=slots.name_at)] = False
+        #: The slots that stay in the pool after a match, and the resources that any of them may meter out.
+        self.is_lasting = slots.having(has_consumption_policy) | slots.having(_is_site)
+        metered = {name for machine in slots[self.is_lasting] for name in machine.resources if "*" not in name}
+        self.consumed = ["cpus", *sorted(metered)]
+
+        holdings = ledger.accountant.holdings
+        left_out = {job.id for machine in slots[~self.counts] for job in plan.jobs_on(machine)} & holdings.keys()
+        for job_id in sorted(left_out):
+            ledger.charge(holdings[job_id].submitter, -holdings[job_id].weight)
+        if settings.size_constraint and not settings.preempts:
+            unsized = (
+                left_out | {*_failing_once_trimmed(plan, slots, settings.size_constraint, now)}
+            ) & holdings.keys()
+        else:
+            unsized = {job.id for machine in slots[~sizes_pool] for job in plan.jobs_on(machine)} & holdings.keys()
+        held = sum(ledger.accountant.usage().values()) - sum(holdings[job_id].weight for job_id in sorted(unsized))
+        self.total = float(self.weights[sizes_pool & ~is_whole].sum()) + held
+        #: What group quotas divide. With slot weights off, a partitionable slot counts there for each free core.
+        cores = slots[sizes_pool & ~slots.having(_is_static) & ~slots.having(_is_site)].free("cpus")
+        self.quota_total = self.total if settings.uses_weights else self.total + float((cores.clip(0) - 1).sum())
+        counted = Counter(ledger.accountant.weights) - Counter(holdings[job_id].weight for job_id in left_out)
+        least_held = min(counted, default=np.inf)
+        self.least_weight = float(self.weights[is_weighed].min(initial=least_held))
+
+    def _meeting(self, constraint: str) -> NDArray[np.bool_]:
+        return self.slots.truth(constraint) if constraint else np.ones(len(self.slots), bool)
+
+    def preemptible(self, settings: Settings) -> Candidates:
+        """The machines on which some job might be preempted."""
+        if not settings.preempts:
+            return self.slots[:0]
+        return self.slots[self.counts if settings.preempts_by_priority else self.counts & self.slots.having(_has_rank)]
+
+
+def _failing_once_trimmed(plan: Plan, slots: Candidates, constraint: str, now: float) -> Iterator[str]:
+    """The jobs whose slots fail the constraint, as the negotiator sees them when it does not consider preemption."""
+    for machine in slots:
+        for job in plan.jobs_on(machine):
+            share = next((share for share in job.shares if share.machine == machine.name), None)
+            if share and not is_true(evaluate(constraint, _trimmed(claim_ad(machine, job, share)), now=now)):
+                yield job.id
+
+
+def _trimmed(ad: Texts) -> Texts:
+    kept, pending = {}, list(_ASKED_OF_A_CLAIM)
+    while pending:
+        if (name := pending.pop()) in ad and name not in kept:
+            kept[name] = ad[name]
+            pending += safe_references(ad[name]).names
+    return kept
+
+
+def _is_static(machine: Machine) -> bool:
+    return machine.static
+
+
+def _is_site(machine: Machine) -> bool:
+    return is_site(machine.attrs)
+
+
+def _has_rank(machine: Machine) -> bool:
+    return not {machine.attrs.get("rank", "0"), machine.attrs.get("currentrank", "0")} <= {"0", "0.0"}

@@ -1,0 +1,154 @@
+"""Jobs that agree on every attribute that any expression can read share a shape, and are matched as one."""
+
+import re
+from collections.abc import Hashable, Iterable
+from operator import attrgetter
+
+import numpy as np
+
+from matchlog.classad.analysis import References
+from matchlog.events.model import FOREVER, Command, Job
+from matchlog.events.substitutions import SUBSTITUTION
+from matchlog.policies.accounting.submitters import submitter_of, user_of
+from matchlog.policies.matching.ads import AFFINITY, Texts, job_ad
+from matchlog.policies.matching.layout import Layout, safe_references
+
+_ALWAYS_READ = ("requirements", "rank", "nearrank", "concurrencylimits", "concurrencylimitsexpr")
+#: Nearly every job asks for these, so they have columns. Other resources are checked slot by slot.
+COMMON = ("cpus", "memory", "disk", "gpus")
+#: What `job_ad` makes of a job's place in the log, and what else it reads to make other attributes.
+_FROM_THE_LOG = frozenset({"clusterid", "procid", "qdate"})
+_typed = attrgetter("owner", "group", "priority", "cpus", "resources", "task")
+_MOST_SHAPES = 20_000
+
+
+class Shape:
+    """Equal only to itself."""
+
+    __slots__ = ("ad", "cpus", "elastic", "findings", "has_limits", "is_random", "least", "resources", "substitutes")
+
+    def __init__(self, job: Job, ad: Texts, is_random: bool, substitutes: bool) -> None:
+        self.cpus = job.cpus
+        self.resources = job.resources
+        #: Only the attributes that can be read.
+        self.ad = ad
+        self.is_random = is_random
+        #: Whether it has a `$$()` to be filled in from the slot.
+        self.substitutes = substitutes
+        self.has_limits = "concurrencylimits" in ad or "concurrencylimitsexpr" in ad
+        #: What `Layout.may_read` has said of it.
+        self.findings: dict[Hashable, bool] = {}
+        #: The resources whose request depends on the slot, as a whole-machine job's does.
+        self.elastic = [
+            name.removeprefix("request")
+            for name in ("requestcpus", "requestmemory", "requestdisk", "requestgpus")
+            if name in ad and not (safe_references(ad[name]).target <= safe_references(ad[name]).my)
+        ]
+        least = [0 if name in self.elastic else job.resources.get(name, 0) for name in COMMON[1:]]
+        #: What a slot must have free of each common resource, as a column.
+        self.least = np.array([1 if "cpus" in self.elastic else job.cpus, *(n or -FOREVER for n in least)])[:, None]
+
+
+class _Step:
+    """Which names to read next, given the texts read so far. It branches on their texts, and ends in a shape."""
+
+    __slots__ = ("branches", "computes_names", "is_random", "names", "seen")
+
+    def __init__(self, found: Iterable[tuple[str, References]], before: "_Step | None" = None) -> None:
+        self.seen: frozenset[str] = before.seen if before else frozenset()
+        self.is_random: bool = before.is_random if before else False
+        self.computes_names: bool = before.computes_names if before else False
+        names = (
+            set()
+            if before
+            else {*_ALWAYS_READ, *AFFINITY, "requestcpus", "requestmemory", "requestdisk", "requestgpus"}
+        )
+        for text, each in found:
+            # What eval() reads is known only as it runs, but it is often spelled out in a string.
+            names |= {*re.findall(r"[a-z_]\w*", text.lower())} if each.computes_names else each.names
+            self.is_random |= each.is_random
+            self.computes_names |= each.computes_names
+        self.names = tuple(sorted(names - self.seen))
+        self.seen |= names
+        self.branches: dict[Hashable, _Step | Shape] = {}
+
+
+class Shapes:
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._root = _Step(layout.expressions.items())
+        layout.notice(self._root.names)
+        self._count = 0
+        #: The last job that was looked up in full, its shape, and the attributes that decided it.
+        self._latest: tuple[Job, Shape, frozenset[str]] | None = None
+        self._of_job: dict[int, tuple[Job, Shape]] = {}
+
+    def tidied(self, jobs_in_pool: int) -> "Shapes":
+        """Forget what has piled up. Only between cycles, since a policy may be comparing shapes."""
+        if self._count > _MOST_SHAPES + jobs_in_pool:
+            return Shapes(self._layout)  # A new object, so that no queue's index by `kind_of` mixes old and new.
+        if len(self._of_job) > 2 * jobs_in_pool + 1000:
+            self._of_job = {}
+        return self
+
+    def kind_of(self, job: Job) -> Hashable:
+        """Equal for jobs that fare alike. No two gangs do, since a shape says nothing of members."""
+        shape = self.of(job)
+        return (shape, job.spread, job.members and job.position) if job.spread or job.members else shape
+
+    def kind_by_account(self, job: Job) -> Hashable:
+        """The same, where a quota or a ceiling may bind one user's or group's jobs and not another's."""
+        return self.kind_of(job), submitter_of(job), user_of(job)
+
+    def of(self, job: Job) -> Shape:
+        known = self._of_job.get(job.position)
+        if known is None or known[0] is not job:
+            known = self._of_job[job.position] = (job, self._like_latest(job) or self._find(job, job_ad(job)))
+        return known[1]
+
+    def _like_latest(self, job: Job) -> Shape | None:
+        """A cluster's jobs come one after another, and differ in little but their number."""
+        if self._latest is None:
+            return None
+        other, shape, names = self._latest
+        if _typed(job) != _typed(other) or any(
+            n in names or "$$(" in t for n, t in job.attrs.items() ^ other.attrs.items()
+        ):
+            return None
+        return shape
+
+    def _find(self, job: Job, ad: Texts) -> Shape:
+        step = self._root
+        while step.names:
+            texts = tuple(map(ad.get, step.names))
+            following = step.branches.get(texts)
+            if not isinstance(following, _Step):
+                following = step.branches[texts] = _Step(((t, safe_references(t)) for t in texts if t), step)
+                self._layout.notice(following.names)
+            step = following
+        substitutions = _substitutions(job)
+        key = (
+            substitutions,
+            job.cpus,
+            *job.resources.items(),
+            step.is_random and job.position,
+            step.computes_names and (*ad.items(),),
+        )
+        shape = step.branches.get(key)
+        if not isinstance(shape, Shape):
+            read = ad if step.computes_names else {name: text for name, text in ad.items() if name in step.seen}
+            shape = step.branches[key] = Shape(job, read, step.is_random, bool(substitutions))
+            self._count += 1
+        is_own = (
+            step.is_random or step.computes_names or substitutions or (step.seen & _FROM_THE_LOG) - job.attrs.keys()
+        )
+        self._latest = None if is_own else (job, shape, step.seen)
+        return shape
+
+
+def _substitutions(job: Job) -> Hashable:
+    """What decides whether a slot can fill in the job's `$$()`. An expression there may read any attribute."""
+    text = "\n".join([*job.attrs.values(), *(job.task.argv if isinstance(job.task, Command) else ())])
+    if "$$(" not in text:
+        return ()
+    return text if "$$([" in text else ("$$", *SUBSTITUTION.findall(text))

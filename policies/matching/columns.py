@@ -1,0 +1,154 @@
+"""Every slot of one picture of the pool, in columns. A row is redone only if it changes and is then asked about."""
+
+from collections.abc import Iterable
+from itertools import chain
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from matchlog.classad.columns import Table
+from matchlog.events.model import Machine
+from matchlog.policies.matching.ads import Texts
+from matchlog.policies.matching.autoclusters import COMMON, Shape
+from matchlog.policies.matching.layout import Layout
+from matchlog.policies.matching.neighbours import Feed, Items, Look
+from matchlog.policies.placement.fit import is_available
+
+Rows = NDArray[np.intp]
+Side = Literal["slot", "job"]
+
+
+def _free(machine: Machine) -> tuple[int, ...]:
+    if not is_available(machine):
+        return (-1,) * len(COMMON)
+    return machine.free_cpus, machine.free("memory"), machine.free("disk"), machine.free("gpus")
+
+
+class View:
+    def __init__(self, layout: Layout, look: Look, twin: "View | None" = None, *, skips_full: bool = False) -> None:
+        """If every ad turns out to be the same as in `twin`, its table serves, until either view is touched.
+
+        With `skips_full`, the row of a slot without a free core is not written until it is asked about.
+        """
+        self._skips_full = skips_full
+        self._twin = twin
+        self._is_borrowing = False
+        self.layout = layout
+        self.look = look
+        #: Each row that has changed, in order. Whoever caches rows remembers how far they have read.
+        self.journal: list[int] = []
+        self._touched: set[str] = set()
+        self._free: NDArray[np.int64] | None = None
+        self._table: Table | None = None
+        self._is_unwritten = np.zeros(len(layout.names), bool)
+        self._edition = layout.edition
+        self._items: dict[tuple[Feed, str], Items] = {}
+        self._fed: dict[tuple[Feed, str], str | None] = {}
+
+    def touch(self, names: Iterable[str]) -> None:
+        self._touched.update(names)
+        if self._is_borrowing:
+            self._table, self._twin, self._is_borrowing = None, None, False
+
+    def settle(self) -> None:
+        """Work out which rows the touched machines have changed."""
+        layout = self.layout
+        if self._edition != layout.edition:
+            self._edition, self._table = layout.edition, None
+        if not self._touched:
+            return
+        changed = set(self._touched)
+        for name in self._touched:
+            if self._free is not None:
+                self._free[:, layout.rows[name]] = _free(self.look(name)[0])
+            for feed in layout.feeds.values():
+                before = self._items.pop((feed, name), None)
+                if before is not None and before != self._items_of(feed, name):
+                    members = layout.scope(feed, name)
+                    if self._fed.pop((feed, members[0]), None) != self._text_of(feed, name):
+                        changed.update(members)
+        self._touched = set()
+        rows = [layout.rows[name] for name in changed]
+        self.journal += rows
+        self._is_unwritten[rows] = True
+
+    def _items_of(self, feed: Feed, name: str) -> Items:
+        items = self._items.get((feed, name))
+        if items is None:
+            items = self._items[feed, name] = feed.items(*self.look(name))
+        return items
+
+    def _text_of(self, feed: Feed, name: str) -> str | None:
+        members = self.layout.scope(feed, name)
+        key = (feed, members[0])
+        if key not in self._fed:
+            self._fed[key] = feed.combine(tuple(chain.from_iterable(self._items_of(feed, each) for each in members)))
+        return self._fed[key]
+
+    def fed(self, name: str) -> Texts:
+        """What a machine's ad says of its neighbours."""
+        self.settle()
+        texts = {}
+        for feed in self.layout.feeds.values():
+            if (text := self._text_of(feed, name)) is not None:
+                texts[feed.name] = text
+        return texts
+
+    def fed_if(self, name: str, look: Look) -> Texts:
+        """The same, if this one machine were as `look` shows it."""
+        self.settle()
+        texts = {}
+        for feed in self.layout.feeds.values():
+            members = self.layout.scope(feed, name)
+            items = (feed.items(*look(name)) if each == name else self._items_of(feed, each) for each in members)
+            if (text := feed.combine(tuple(chain.from_iterable(items)))) is not None:
+                texts[feed.name] = text
+        return texts
+
+    def machine_at(self, row: int) -> Machine:
+        return self.look(self.layout.names[row])[0]
+
+    def ad(self, name: str) -> Texts:
+        return self.layout.ad(name, self.look, self.fed(name) if self.layout.feeds else {})
+
+    @property
+    def free(self) -> NDArray[np.int64]:
+        """For each common resource and each row, how much a new job could have; -1 where it could have nothing."""
+        self.settle()
+        if self._free is None:
+            amounts = [_free(self.look(name)[0]) for name in self.layout.names]
+            self._free = np.array(amounts, np.int64).reshape(-1, len(COMMON)).T.copy()
+        return self._free
+
+    def with_room(self, shape: Shape, rows: Rows | None = None) -> Rows:
+        """Of those rows, or of all, the ones that have enough of the common resources."""
+        free = self.free if rows is None else self.free[:, rows]
+        enough = np.logical_and.reduce(free >= shape.least)
+        return enough.nonzero()[0] if rows is None else rows[enough]
+
+    def _new_table(self) -> Table:
+        self._is_unwritten[:] = self.free[0] <= 0 if self._skips_full else False
+        if self._is_unwritten.any():
+            skipped = self._is_unwritten.tolist()
+            filler = self.ad(self.layout.names[self._is_unwritten.argmin()])  # A real ad adds nothing to any column.
+            return Table([filler if skipped[row] else self.ad(name) for row, name in enumerate(self.layout.names)])
+        ads = list(map(self.ad, self.layout.names))
+        if self._twin is not None and self._twin._table is not None:
+            table = self._twin.table_for(np.arange(len(ads)))
+            if all(ad is table[row] or ad == table[row] for row, ad in enumerate(ads)):
+                self._is_borrowing = True
+                return table
+        return Table(ads)
+
+    def table_for(self, rows: Rows) -> Table:
+        """The table, with at least those rows up to date."""
+        self.settle()
+        names = self.layout.names
+        if self._table is None:
+            self._table = self._new_table()
+        for row in rows[self._is_unwritten[rows]].tolist():
+            if (ad := self.ad(names[row])) is not self._table[row]:
+                self._table.replace(row, ad)
+            self._is_unwritten[row] = False
+        return self._table

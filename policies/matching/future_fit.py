@@ -1,0 +1,93 @@
+"""Where a job with expressions would fit at a later time, for its reservation."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+
+from matchlog.events.model import Job, Machine, Share
+from matchlog.policies.matching.ads import Holders, member_of
+from matchlog.policies.matching.autoclusters import Shape
+from matchlog.policies.matching.gangs import SearchLimit, largest_first, merge_shares, place_members
+from matchlog.policies.matching.matcher import Matching, Offer
+from matchlog.policies.placement import fit as fitting
+
+
+class Foresight:
+    def __init__(self, matching: Matching) -> None:
+        self._matching = matching
+        self._accepted: dict[Shape, set[str]] = {}
+        #: Whether a search for a gang has reached its limit.
+        self.is_unsettled = False
+
+    def is_hopeless(self, job: Job) -> bool:
+        """Whether some part of the job suits no machine, even an empty one."""
+        parts = [member_of(job, 1, {})] if job.spread else {id(m): m for _, m in largest_first(job)}.values()
+        return not all(map(self._would_accept, parts))
+
+    def fit(self, job: Job, machines: Iterable[Machine], time_ms: int) -> tuple[Share, ...] | None:
+        rooms = {machine.name: machine for machine in machines}
+        if sum(max(0, room.free_cpus) for room in rooms.values()) < job.cpus:
+            return None
+        matching = self._matching
+        trial = _FutureTrial(matching, rooms, time_ms, self._would_accept)
+        if job.spread:
+            part = member_of(job, 1, {})
+            return fitting.fit(job, [each for each in trial.machines(part) if trial.offer(part, each)])
+        members = largest_first(job)
+        try:
+            if not place_members([member for _, member in members], trial, partial(matching.is_fussy, job)):
+                return None
+        except SearchLimit:
+            self.is_unsettled = True
+            return None
+        shares = [(index, share) for (index, _), share in zip(members, trial.taken, strict=True)]
+        return merge_shares(shares) if job.members else (shares[0][1],)
+
+    def _would_accept(self, job: Job) -> set[str]:
+        """The machines that would take the job if they were empty."""
+        matching = self._matching
+        shape, names = matching.shape(job), matching.views.layout.names
+        if shape not in self._accepted:
+            self._accepted[shape] = {names[row] for row in matching.accepting(job, matching.views.empty).rows.tolist()}
+        return self._accepted[shape]
+
+
+class _FutureTrial:
+    """Members on the machines as they are expected to be at some time."""
+
+    def __init__(
+        self, matching: Matching, rooms: dict[str, Machine], time_ms: int, accepting: Callable[[Job], set[str]]
+    ) -> None:
+        self._matching = matching
+        self._rooms = rooms
+        self._accepting = accepting
+        self._left = matching.without(lambda holder: matching.board.end_ms(holder) <= time_ms)
+        self._added: dict[str, list[tuple[Job, Share]]] = {}
+        self.taken: list[Share] = []
+
+    def _look(self, name: str) -> tuple[Machine, Holders]:
+        machine, holders = self._left(name)
+        return self._rooms.get(name, machine), [*holders, *self._added.get(name, ())]
+
+    def offer(self, member: Job, machine: Machine) -> Offer | None:
+        return self._matching.offer(member, machine, look=self._look, counts_limits=False)
+
+    def machines(self, member: Job) -> list[Machine]:
+        accepted = self._accepting(member)
+        possible = (each for each in self._rooms.values() if each.name in accepted and each.free_cpus > 0)
+        return sorted(possible, key=fitting.tightness)
+
+    def take(self, member: Job, machine: str | None = None) -> bool:
+        machines = [self._rooms[machine]] if machine else self.machines(member)
+        offer = next(filter(None, (self.offer(member, each) for each in machines)), None)
+        if offer is None:
+            return False
+        share = offer.share
+        self._rooms[share.machine] = self._rooms[share.machine].taking(share)
+        self._added.setdefault(share.machine, []).append((member, share))
+        self.taken.append(share)
+        return True
+
+    def put_back(self) -> None:
+        share = self.taken.pop()
+        self._rooms[share.machine] = self._rooms[share.machine].taking(share, -1)
+        self._added[share.machine].pop()

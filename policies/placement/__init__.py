@@ -1,0 +1,1 @@
+"""Placement by amounts: the parts of `Plan` that need no ClassAds."""
