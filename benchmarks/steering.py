@@ -26,7 +26,7 @@ from matchlog.runtime.condor import gate_config
 from matchlog.runtime.condor.bindings import ChildBindings, Schedd
 from matchlog.runtime.condor.bridge import Bridge
 from matchlog.runtime.condor.collector import CollectorWatch
-from matchlog.runtime.condor.visits import Orders, Visitor
+from matchlog.runtime.condor.schedd_poll import Orders, Visitor
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.append(str(ROOT / "tests"))

@@ -17,7 +17,7 @@ from matchlog.runtime.condor.settings import DEFAULT_INTERVAL, DEFAULT_LEASE, DE
 from matchlog.words import count, listed
 
 if TYPE_CHECKING:
-    from matchlog.runtime.condor.following import Options
+    from matchlog.runtime.condor.modes import Options
 
 app = typer.Typer()
 commands = typer.Typer(

@@ -14,7 +14,7 @@ from matchlog.words import count
 
 if TYPE_CHECKING:
     from matchlog.runtime.live import Pool
-    from matchlog.runtime.live.offers import MachineOptions
+    from matchlog.runtime.live.specs.machine import MachineOptions
 
 app = typer.Typer()
 

@@ -13,7 +13,7 @@ from matchlog.runtime import live
 from matchlog.words import listed
 
 if TYPE_CHECKING:
-    from matchlog.runtime.live.requests import CommandOptions
+    from matchlog.runtime.live.specs.job import CommandOptions
 
 app = typer.Typer()
 

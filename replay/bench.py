@@ -18,7 +18,7 @@ from matchlog.replay.scratch import Scratch
 from matchlog.replay.traces import Trace, TraceJob
 from matchlog.replay.unstarted import Unstarted, UnstartedTally
 from matchlog.runtime.follower import SNAPSHOT_EVENTS
-from matchlog.runtime.loading import NamedPolicy
+from matchlog.runtime.loader.policy import NamedPolicy
 from matchlog.words import listed, seconds
 
 #: Told the policy's name, how many jobs have been submitted, and how many there are.

@@ -14,7 +14,7 @@ from matchlog.replay.metrics import BREAKDOWNS
 from matchlog.replay.results import Comparison
 from matchlog.replay.scratch import Scratch
 from matchlog.replay.traces import ReadOptions, read_trace
-from matchlog.runtime.loading import PolicySource, load_policy
+from matchlog.runtime.loader.policy import PolicySource, load_policy
 from matchlog.textfile import FilePath
 from matchlog.words import suggestion
 

@@ -11,7 +11,7 @@ from matchlog.errors import InputError
 from matchlog.events.logs import is_log
 from matchlog.events.logs.sqlite import refuse_to_overwrite
 from matchlog.replay.export import HEADINGS
-from matchlog.runtime.loading import NamedPolicy
+from matchlog.runtime.loader.policy import NamedPolicy
 from matchlog.textfile import FilePath
 
 

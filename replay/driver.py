@@ -19,8 +19,8 @@ from matchlog.replay.journal import Journal
 from matchlog.replay.outcomes import Outcome, Stint, length_ms
 from matchlog.replay.traces import TraceJob
 from matchlog.runtime.actors import negotiator, schedd, startd
-from matchlog.runtime.failures import PolicyFailed
-from matchlog.runtime.loading import NamedPolicy
+from matchlog.runtime.loader.errors import PolicyFailed
+from matchlog.runtime.loader.policy import NamedPolicy
 from matchlog.words import instant
 
 #: A run in which one job is matched this often will never end.

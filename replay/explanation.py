@@ -16,9 +16,9 @@ from matchlog.policies.reasons import Notes, Reason
 from matchlog.replay.rerun import Cast, outcome, source_change
 from matchlog.replay.story import Origin, Story
 from matchlog.runtime.actors import negotiator
-from matchlog.runtime.failures import PolicyFailed
 from matchlog.runtime.follower import Follower
-from matchlog.runtime.loading import PolicySource
+from matchlog.runtime.loader.errors import PolicyFailed
+from matchlog.runtime.loader.policy import PolicySource
 from matchlog.words import instant, seconds
 
 _ORIGIN_NOTES = {

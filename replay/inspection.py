@@ -15,7 +15,7 @@ from matchlog.replay.traces import ReadOptions, formats, survey_trace
 from matchlog.replay.traces.pipes import rereadable
 from matchlog.replay.traces.settings import PoolConfig
 from matchlog.replay.traces.slots import Pool
-from matchlog.runtime.loading import spelled
+from matchlog.runtime.loader.policy import spelled
 from matchlog.textfile import FilePath
 from matchlog.words import seconds
 

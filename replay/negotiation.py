@@ -25,8 +25,8 @@ from matchlog.replay.dumps import Dumps
 from matchlog.replay.journal import Journal
 from matchlog.runtime.actors import negotiator
 from matchlog.runtime.condor.privacy import public
-from matchlog.runtime.failures import PolicyFailed
-from matchlog.runtime.loading import NamedPolicy, PolicySource, load_policy
+from matchlog.runtime.loader.errors import PolicyFailed
+from matchlog.runtime.loader.policy import NamedPolicy, PolicySource, load_policy
 from matchlog.textfile import FilePath
 
 #: The year 9999.

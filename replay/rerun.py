@@ -5,7 +5,7 @@ from functools import cached_property
 
 from matchlog.events.logs import Log, LogDamaged
 from matchlog.events.vocabulary import CycleCompleted, PolicyChosen
-from matchlog.runtime.loading import NamedPolicy, PolicySource, load_policy, reload_policy, spelled
+from matchlog.runtime.loader.policy import NamedPolicy, PolicySource, load_policy, reload_policy, spelled
 from matchlog.version import __version__
 
 

@@ -15,7 +15,7 @@ from matchlog.replay.destinations import log_paths
 from matchlog.replay.driver import VirtualPool
 from matchlog.replay.journal import Journal
 from matchlog.replay.traces import TraceJob
-from matchlog.runtime.loading import NamedPolicy, PolicySource, load_policy
+from matchlog.runtime.loader.policy import NamedPolicy, PolicySource, load_policy
 from matchlog.textfile import FilePath
 
 __all__ = ["Speculation", "SpeculationRun", "Style", "speculate"]

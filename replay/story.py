@@ -10,7 +10,7 @@ from matchlog.events.state import PoolState
 from matchlog.events.vocabulary import CycleCompleted, JobExited, JobObserved
 from matchlog.replay.describe import describe_shares
 from matchlog.replay.listing import is_called, schedd_in
-from matchlog.runtime.condor.pen import is_bridged
+from matchlog.runtime.condor.log_writer import is_bridged
 from matchlog.words import count, instant, seconds
 
 #: What made a log: a live pool, a replay or a check, `negotiate`, or one of the `condor` commands.

@@ -20,8 +20,8 @@ from matchlog.replay.comparison import delay_ms
 from matchlog.replay.estimates import parse_estimates
 from matchlog.replay.metrics import with_starved_wait
 from matchlog.replay.sweep_run import Point, Trial, attempt
-from matchlog.runtime.loading import PolicySource, load_policy
-from matchlog.runtime.policy_options import literal, plain
+from matchlog.runtime.loader.options import literal, plain
+from matchlog.runtime.loader.policy import PolicySource, load_policy
 from matchlog.textfile import FilePath
 
 MAX_RUNS = 100_000

@@ -16,9 +16,9 @@ from matchlog.events.vocabulary import CycleCompleted, PolicyChosen
 from matchlog.replay.describe import describe_decisions
 from matchlog.replay.rerun import Cast, outcome, source_change, version_change
 from matchlog.runtime.actors import negotiator
-from matchlog.runtime.failures import PolicyFailed
 from matchlog.runtime.follower import Follower
-from matchlog.runtime.loading import NamedPolicy, PolicyNeeded, PolicySource
+from matchlog.runtime.loader.errors import PolicyFailed
+from matchlog.runtime.loader.policy import NamedPolicy, PolicyNeeded, PolicySource
 
 _PROGRESS_EVENTS = 4096
 

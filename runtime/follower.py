@@ -9,7 +9,7 @@ from matchlog.events.snapshot import Snapshot, encode_snapshot
 from matchlog.events.state import PoolState
 from matchlog.events.vocabulary import PolicyChosen
 from matchlog.policies import History
-from matchlog.runtime.saved_folds import SavedFolds, with_code_record
+from matchlog.runtime.loader.saved_folds import SavedFolds, with_code_record
 
 #: Events between snapshots, at the least. A large pool waits longer, so that snapshots stay a small part of the work.
 SNAPSHOT_EVENTS = 50_000

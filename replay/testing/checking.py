@@ -19,8 +19,8 @@ from matchlog.replay.testing.scenario import Scenario
 from matchlog.replay.testing.shrinking import shrink
 from matchlog.replay.testing.simulation import Breach
 from matchlog.replay.testing.strategies import scenarios
-from matchlog.runtime.failures import PolicyFailed
-from matchlog.runtime.loading import NamedPolicy, PolicySource, load_policy, spelled
+from matchlog.runtime.loader.errors import PolicyFailed
+from matchlog.runtime.loader.policy import NamedPolicy, PolicySource, load_policy, spelled
 from matchlog.words import suggestion
 
 #: A function of a run, or its name, with options as for a policy.

@@ -19,7 +19,7 @@ from matchlog.replay.testing.scenario import Scenario
 from matchlog.replay.testing.simulation import Breach, Simulation
 from matchlog.replay.testing.surroundings import SURROUNDINGS
 from matchlog.runtime.actors import negotiator
-from matchlog.runtime.loading import NamedPolicy
+from matchlog.runtime.loader.policy import NamedPolicy
 from matchlog.words import listed
 
 ESSENTIALS = ("no_exceptions", "settles", "deterministic", "pure", "machine_order")

@@ -16,7 +16,7 @@ from matchlog.events.batch import virtual_draft
 from matchlog.replay.testing.run import Run, Violation
 from matchlog.replay.testing.scenario import Scenario
 from matchlog.replay.testing.timeline import timeline
-from matchlog.runtime.loading import NamedPolicy, spelled
+from matchlog.runtime.loader.policy import NamedPolicy, spelled
 from matchlog.words import count, instant
 
 LogPath = str | os.PathLike[str]

@@ -13,7 +13,7 @@ from matchlog.events.vocabulary import tag_of
 from matchlog.policies import History, Plan
 from matchlog.replay.testing.scenario import Scenario
 from matchlog.runtime.follower import Follower
-from matchlog.runtime.loading import NamedPolicy
+from matchlog.runtime.loader.policy import NamedPolicy
 
 
 class Violation(AssertionError):

@@ -16,8 +16,8 @@ from matchlog.replay.journal import Journal
 from matchlog.replay.testing.run import Cycle, Run, Violation
 from matchlog.replay.testing.scenario import Arrival, Incident, Scenario, milliseconds
 from matchlog.replay.traces import TraceJob
-from matchlog.runtime.failures import PolicyFailed
-from matchlog.runtime.loading import NamedPolicy
+from matchlog.runtime.loader.errors import PolicyFailed
+from matchlog.runtime.loader.policy import NamedPolicy
 
 #: Past this many cycles, and a few for each job, a run is cut short. It is no fault: a policy may poll.
 _SPARE_CYCLES = 400

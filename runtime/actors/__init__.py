@@ -1,8 +1,7 @@
-"""The schedd, the negotiator and the startd: synchronous, with no clock, no randomness and no I/O.
+"""The schedd, the negotiator and the startd. They are synchronous, with no clock, no randomness and no I/O.
 
-Each looks at the pool's state and at a job that the last event changed, and says what to append. None remembers
-anything, so recovery is the same step taken over every job in the state. Drivers append first and act second.
-
-That is all that virtual time needs, since nothing there is late or lost. `daemons` takes the same steps for a pool in
-which things are.
+Each actor's file has its decisions at the top, as plain functions of the pool's state, and every driver calls those.
+Below them is the class that adds leases and timeouts, which the trio driver and the fault simulation both run.
+Nothing that an actor remembers has to outlive it: recovery is a new object over the same state.
+`step.py` has the contract between the actors and their drivers.
 """

@@ -55,7 +55,7 @@ class _Policy:
 
     def __init__(self, job: Job, now_ms: int) -> None:
         # Work without expressions never loads the language.
-        from matchlog.runtime.actors.job_status import status_ad
+        from matchlog.runtime.actors.job_ad import status_ad
 
         self._job = job
         self._now_ms = now_ms

@@ -1,8 +1,15 @@
-"""The negotiator calls the policy, and turns its plan into a cycle."""
+"""The negotiator calls the policy, and turns its plan into a cycle.
 
+A live negotiator: it decides when to run a cycle, and stands by while another has the lease.
+"""
+
+from matchlog.events.model import FOREVER
+from matchlog.events.rules.leases import NEGOTIATOR
 from matchlog.events.state import PoolState
-from matchlog.events.vocabulary import CycleCompleted
+from matchlog.events.vocabulary import ClockTicked, CycleCompleted
 from matchlog.policies import History, Plan, Policy
+from matchlog.runtime.actors.step import Step
+from matchlog.runtime.loader.policy import NamedPolicy
 
 
 def cycle_due_ms(state: PoolState) -> int | None:
@@ -33,3 +40,63 @@ def run_cycle(history: History, policy: Policy) -> tuple[CycleCompleted, Excepti
     except Exception as error:
         message = f"{type(error).__name__}: {error}".encode(errors="replace").decode()
         return CycleCompleted(history.position, error=message[:500]), error
+
+
+_FIRST_RETRY_MS, _LONGEST_RETRY_MS = 1_000, 60_000
+
+
+class Negotiator:
+    """Runs cycles while the log says that `holder` has the negotiator's lease. A `Tenure` keeps that lease.
+
+    It needs no clock to be safe. A change of holder counts as a decision, so the fold refuses any cycle that was
+    planned before it, and a negotiator that has read past it knows to stand by.
+    """
+
+    def __init__(self, history: History, holder: str, policy: NamedPolicy, seed: int = 0, interval_ms: int = 0) -> None:
+        #: Replace it to swap the policy.
+        self.policy = policy
+        #: Run a cycle at the next step, even if none is due.
+        self.wants_cycle = False
+        #: What the policy raised in the last step, if it did.
+        self.error: Exception | None = None
+        self._history = history
+        self._state = history._state
+        self._holder = holder
+        self._seed = seed
+        self._interval_ms = interval_ms
+        self._earliest_ms = 0
+        self._retry_ms = FOREVER
+        self._retry_wait_ms = _FIRST_RETRY_MS
+        #: The newest log time, and when it was first seen. Between events, log time is reckoned from these.
+        self._clock = (-1, 0)
+        #: Doubles with each tick that leaves log time where it was, as all do after the store's clock steps back.
+        self._tick_gap_ms = 0
+
+    def step(self, now_ms: int) -> Step:
+        state, policy, self.error = self._state, self.policy, None
+        lease = state.leases.get(NEGOTIATOR)
+        if lease is None or lease.holder != self._holder:
+            return Step()
+        if state.policy != (chosen := policy.chosen(self._seed)):
+            return Step([chosen])
+        if state.now_ms != self._clock[0]:
+            self._clock, self._tick_gap_ms = (state.now_ms, now_ms), 0
+        due_ms = cycle_due_ms(state)
+        if self.wants_cycle or now_ms >= self._retry_ms or (due_ms is not None and due_ms <= state.now_ms):
+            return self._cycle(policy, now_ms) if now_ms >= self._earliest_ms else Step(wake_ms=self._earliest_ms)
+        tick_ms = FOREVER if due_ms is None else self._clock[1] + due_ms - state.now_ms + self._tick_gap_ms
+        if now_ms < tick_ms:
+            return Step(wake_ms=min(tick_ms, self._retry_ms))
+        self._clock, self._tick_gap_ms = (state.now_ms, now_ms), 2 * self._tick_gap_ms + 1
+        return Step([ClockTicked()])
+
+    def _cycle(self, policy: NamedPolicy, now_ms: int) -> Step:
+        cycle, self.error = run_cycle(self._history, policy.function)
+        self.wants_cycle = False
+        self._earliest_ms = now_ms + self._interval_ms
+        if self.error is None:
+            self._retry_ms, self._retry_wait_ms = FOREVER, _FIRST_RETRY_MS
+        else:
+            self._retry_ms = now_ms + self._retry_wait_ms
+            self._retry_wait_ms = min(2 * self._retry_wait_ms, _LONGEST_RETRY_MS)
+        return Step([cycle])

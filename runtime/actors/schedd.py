@@ -1,9 +1,19 @@
-"""The schedd owns jobs. It turns each match into a claim, once the way is clear."""
+"""The schedd owns jobs. It turns each match into a claim, once the way is clear.
 
-from matchlog.events.model import MATCHED, Job
+A live schedd: it claims matches, applies periodic job policy, and takes jobs back from dead or failing machines.
+"""
+
+from matchlog.events.authority import may_serve
+from matchlog.events.fold import Fact
+from matchlog.events.model import CLAIMING, MATCHED, Job
 from matchlog.events.rules.claims import victims_in_the_way
 from matchlog.events.state import PoolState
-from matchlog.events.vocabulary import ClaimRequested
+from matchlog.events.vocabulary import ClaimRequested, ClaimWithdrawn, Event
+from matchlog.runtime.actors.backoff import Health
+from matchlog.runtime.actors.job_policy import on_period
+from matchlog.runtime.actors.leases import Expiries, Identity, Tenure, patience_ms
+from matchlog.runtime.actors.periodic import PeriodicTimer
+from matchlog.runtime.actors.step import Step
 
 
 def on_matched(state: PoolState, job: Job) -> ClaimRequested | None:
@@ -18,3 +28,84 @@ def on_way_made(state: PoolState, machine: str) -> list[ClaimRequested]:
     holders = (state.jobs[job_id] for job_id in state.holders.get(machine, ()))
     matched = sorted((job for job in holders if job.status is MATCHED), key=lambda job: job.position)
     return [claim for job in matched if (claim := on_matched(state, job))]
+
+
+class Schedd:
+    """Several may run at once. Their leases only share out the work: the fold lets each step happen once."""
+
+    def __init__(self, state: PoolState, name: str, identity: Identity) -> None:
+        self.tenure = Tenure(state, f"schedd:{name}", identity)
+        self._state = state
+        self._name = name
+        self._identity = identity
+        self._expiries = Expiries(identity)
+        self._health = Health(state)
+        self._periodic = PeriodicTimer(state)
+        self._look_ms = 0
+        self._schedds: list[str] = []
+        #: The jobs between a match and a start, and when each was first seen at its present stage.
+        self._pending: dict[str, int | None] = {job.id: None for job in state.jobs.values() if _is_pending(job)}
+
+    def observe(self, fact: Fact) -> None:
+        if fact.refusal:
+            return
+        self._health.observe(fact)
+        self._periodic.observe(fact)
+        for job in fact.jobs:
+            if _is_pending(job):
+                self._pending[job.id] = None
+            else:
+                self._pending.pop(job.id, None)
+
+    def step(self, now_ms: int) -> Step:
+        own = self.tenure.step(now_ms)
+        if self.tenure.is_retiring:
+            return own
+        if 0 < self.tenure.until_ms <= now_ms:
+            # The log may have been down for everyone. Those whose jobs ended meanwhile get time to say so.
+            self._expiries.start_again()
+            self._pending = dict.fromkeys(self._pending)
+        events = [*own.events, *self._health.step(now_ms)]
+        if now_ms >= self._look_ms or own.events or self._identity.gone:
+            events += self._look_at_leases(now_ms)
+        events += self._apply_job_policy(now_ms)
+        for job_id, since_ms in self._pending.items():
+            if since_ms is None:
+                since_ms = self._pending[job_id] = now_ms
+            if event := self._advance(self._state.jobs[job_id], now_ms - since_ms):
+                events.append(event)
+        return Step(events, min(own.wake_ms, self._look_ms, self._periodic.wake_ms, *self._health.wakes_ms))
+
+    def _look_at_leases(self, now_ms: int) -> list[Event]:
+        leases = self._state.leases
+        self._look_ms = now_ms + self._identity.look_ms
+        self._schedds = sorted({self.tenure.actor, *(actor for actor in leases if actor.startswith("schedd:"))})
+        self._expiries.forget_ended(self._state)
+        others = (actor for actor in leases if actor != self.tenure.actor)
+        return [event for actor in others for event in self._expiries.end_if_over(actor, leases[actor], now_ms)]
+
+    def _apply_job_policy(self, now_ms: int) -> list[Event]:
+        log_time_ms = self._periodic.log_time_ms(now_ms)
+        jobs = (job for job in self._periodic.take_due(now_ms) if may_serve(self._state, self._name, job))
+        return [event for job in jobs if (event := on_period(job, log_time_ms))]
+
+    def _advance(self, job: Job, waited_ms: int) -> Event | None:
+        if not may_serve(self._state, self._name, job):
+            return None
+        if job.status is MATCHED:
+            is_late = waited_ms >= self._identity.look_ms
+            return on_matched(self._state, job) if is_late or self._is_first_in_line(job) else None
+        if waited_ms < patience_ms(self._identity.lease_ms):
+            return None
+        for machine in job.awaited:
+            self._health.strike(machine, job.id, "it keeps ignoring claims")
+        return ClaimWithdrawn(job.id, job.attempt, f"{job.awaited[0]} did not answer the claim")
+
+    def _is_first_in_line(self, job: Job) -> bool:
+        if not self.tenure.is_held:
+            return False
+        return job.schedd == self._name or self._schedds[job.position % len(self._schedds)] == self.tenure.actor
+
+
+def _is_pending(job: Job) -> bool:
+    return job.status is MATCHED or job.status is CLAIMING

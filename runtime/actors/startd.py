@@ -1,8 +1,22 @@
-"""The startd owns a machine, and has the last word on what runs there."""
+"""The startd owns a machine, and has the last word on what runs there.
 
-from matchlog.events.model import STOPPING, Job, Verdict
+From a job's share of a machine to the runs that use it.
+
+A live startd: it answers claims, has an executor start and stop the work, and reports how that ended.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+
+from msgspec import Struct
+
+from matchlog.events.fold import Fact
+from matchlog.events.model import CLAIMING, FOREVER, HELD, IDLE, RUNNING, STOPPING, Exit, HoldCode, Job, Member, Verdict
 from matchlog.events.state import PoolState
-from matchlog.events.vocabulary import ClaimGranted, ClaimRefused, JobExited, JobVacated
+from matchlog.events.vocabulary import ClaimGranted, ClaimRefused, Event, JobExited, JobVacated, MachineAdvertised
+from matchlog.runtime.actors.job_policy import exit_verdict, has_policy
+from matchlog.runtime.actors.leases import Identity, Tenure
+from matchlog.runtime.actors.step import Cause, Ending, KeepAlive, Order, Run, Start, Step, Stop
 
 
 def on_claim(state: PoolState, job: Job, machine: str, objection: str = "") -> ClaimGranted | ClaimRefused:
@@ -24,3 +38,211 @@ def on_exit(
 def on_stopped(job: Job, machine: str, reason: str = "") -> JobVacated:
     """The job's work on this machine was cut short: because the log asked for it, or for the startd's own reason."""
     return JobVacated(job.id, job.attempt, machine, "" if job.status is STOPPING else reason)
+
+
+def runs_of(job: Job, machine: str, devices: Mapping[str, Sequence[str]], others: Iterable[Run]) -> list[Run]:
+    """A run for each of the job's members on this machine, with devices that none of `others` has."""
+    taken = {(name, device) for run in others for name, ids in run.devices.items() for device in ids}
+    free = {name: iter([device for device in ids if (name, device) not in taken]) for name, ids in devices.items()}
+    assert job.match is not None, "only a matched job runs"
+    size = len(job.members or job.match.shares)
+    return [
+        Run(job, machine, rank, size, member.cpus, _take(free, member.resources))
+        for rank, member in _members_on(job, machine)
+    ]
+
+
+def _members_on(job: Job, machine: str) -> list[tuple[int, Member]]:
+    shares = job.match.shares if job.match else ()
+    index, share = next((index, share) for index, share in enumerate(shares) if share.machine == machine)
+    if job.members:
+        return [(rank, job.members[rank]) for rank in share.members or range(len(job.members))]
+    return [(index, Member(share.cpus, share.resources))]
+
+
+def _take(free: dict[str, Iterator[str]], amounts: dict[str, int]) -> dict[str, tuple[str, ...]]:
+    return {name: tuple(islice(ids, amounts.get(name, 0))) for name, ids in free.items()}
+
+
+CANNOT_START = "it could not be started"
+_HOLD_REASONS: dict[int, str] = {
+    HoldCode.TRANSFER_INPUT: "Transfer input files failure",
+    HoldCode.TRANSFER_OUTPUT: "Transfer output files failure",
+}
+#: A job that a machine cannot start is tried elsewhere, until that has happened this many times.
+MOST_LAUNCHES = 12
+#: The exit codes that `timeout` and the shell use for the same things.
+TIMED_OUT, NOT_STARTED = 124, 127
+
+
+def machines_concerned(fact: Fact) -> set[str]:
+    """The machines whose startds must step after a fact. In a large pool, most need not."""
+    if fact.refusal:
+        return set()
+    names = {share.machine for job in fact.jobs for share in job.shares}
+    names.add(getattr(fact.event, "machine", None) or getattr(fact.event, "actor", "").partition(":")[2])
+    return names
+
+
+def on_job_fault(job: Job, machine: str, ending: Ending) -> JobExited | JobVacated:
+    """Fail or hold a job that cannot run as it is. One with a policy is held, as in HTCondor, and so never retried."""
+    reason = ending.reason if ending.hold_code else f"{CANNOT_START}: {ending.reason}"
+    if not (ending.hold_code or has_policy(job)):
+        return JobExited(job.id, job.attempt, machine, NOT_STARTED, reason=reason, started=False)
+    code = ending.hold_code or HoldCode.FAILED_TO_CREATE_PROCESS.value
+    verdict = Verdict(HELD, _HOLD_REASONS.get(code, CANNOT_START), code, ending.hold_subcode)
+    return JobVacated(job.id, job.attempt, machine, reason, verdict=verdict, started=code == HoldCode.TRANSFER_OUTPUT)
+
+
+def on_machine_fault(state: PoolState, job: Job, machine: str, ending: Ending) -> JobExited | JobVacated:
+    """Put back a job that the machine could not start, unless there is nowhere left to try."""
+    if state.failed_launches.get(job.id, 0) + 1 < MOST_LAUNCHES and _has_elsewhere(state, job, machine):
+        return JobVacated(job.id, job.attempt, machine, f"{CANNOT_START}: {ending.reason}", failed=True)
+    return on_job_fault(job, machine, ending)
+
+
+def _has_elsewhere(state: PoolState, job: Job, machine: str) -> bool:
+    share = state.holders[machine][job.id]
+    others = [other for other in state.machines.values() if other.name != machine and not other.draining]
+    return sum(other.cpus for other in others) >= job.cpus and any(
+        (job.spread or job.members or other.cpus >= share.cpus)
+        and all(other.capacity(name) >= amount for name, amount in share.resources.items())
+        for other in others
+    )
+
+
+class _Attempt(Struct):
+    """One attempt's work on this machine, from its start until the log has its end."""
+
+    job: Job
+    live: dict[str, Run]
+    started_ms: int
+    is_stopping: bool = False
+    is_overtime: bool = False
+    #: The first of its runs to end badly, which speaks for them all.
+    fault: Ending | None = None
+
+    @property
+    def deadline_ms(self) -> int:
+        return self.started_ms + self.job.time_limit_ms
+
+
+class Startd:
+    """Makes what runs on a machine agree with what the log says should, for as long as its lease lasts."""
+
+    def __init__(
+        self,
+        state: PoolState,
+        offer: MachineAdvertised,
+        identity: Identity,
+        devices: Mapping[str, Sequence[str]],
+        objection: Callable[[Job], str],
+    ) -> None:
+        self.name = offer.name
+        #: Replace it to advertise again.
+        self.offer = offer
+        self.tenure = Tenure(state, f"startd:{offer.name}", identity)
+        self._state = state
+        self._devices = devices
+        self._objection = objection
+        self._advertised: MachineAdvertised | None = None
+        self._attempts: dict[tuple[int, int], _Attempt] = {}
+        self._attempt_of: dict[str, _Attempt] = {}
+        self._promised_ms = 0
+        self._is_retiring = False
+
+    @property
+    def is_advertised(self) -> bool:
+        return self.tenure.is_held and self.name in self._state.machines and self._advertised is self.offer
+
+    def retire(self) -> None:
+        """Stop every job, and leave the pool when they have gone."""
+        self._is_retiring = True
+
+    def on_ending(self, ending: Ending) -> None:
+        attempt = self._attempt_of.pop(ending.key)
+        del attempt.live[ending.key]
+        if attempt.fault is None and (ending.cause is not Cause.EXITED or ending.exit_code or ending.signal):
+            attempt.fault = ending
+
+    def step(self, now_ms: int) -> Step:
+        if self._is_retiring and not self._attempt_of:
+            self.tenure.retire()
+        lease = self._keep_lease(now_ms)
+        holders = self._state.holders.get(self.name, {}) if self.tenure.is_held else {}
+        jobs = {(job.position, job.attempt): job for job in map(self._state.jobs.__getitem__, holders)}
+        orders: list[Order] = []
+        if self.tenure.until_ms > self._promised_ms:
+            self._promised_ms = self.tenure.until_ms
+            orders.append(KeepAlive(self._promised_ms))
+        orders += self._stop_unwanted(jobs, now_ms)
+        events: list[Event] = []
+        if not self._is_retiring:
+            orders += self._start_granted(jobs, now_ms)
+        if not self._is_retiring or self.tenure.is_retiring:  # Else its jobs would be matched straight back to it.
+            events += filter(None, (self._answer(job, now_ms) for job in jobs.values()))
+        deadlines = (attempt.deadline_ms for attempt in self._attempt_of.values() if not attempt.is_stopping)
+        return Step([*events, *lease.events], min(lease.wake_ms, min(deadlines, default=FOREVER)), orders)
+
+    def _keep_lease(self, now_ms: int) -> Step:
+        """An offer counts only in the batch of a renewal that counted, which fences out any earlier holder's."""
+        must_advertise = not self.is_advertised and not self._is_retiring
+        step = self.tenure.step(now_ms, renew=must_advertise)
+        if not (must_advertise and step.events):
+            return step
+        self._advertised = self.offer
+        return Step([*step.events, self.offer])
+
+    def _stop_unwanted(self, jobs: dict[tuple[int, int], Job], now_ms: int) -> list[Order]:
+        orders: list[Order] = []
+        for key, attempt in list(self._attempts.items()):
+            job = jobs.get(key)
+            if not attempt.live and job is None:
+                del self._attempts[key]
+            elif attempt.live and not attempt.is_stopping:
+                is_wanted = job is not None and job.status is RUNNING and not (attempt.fault or self._is_retiring)
+                attempt.is_overtime = is_wanted and now_ms >= attempt.deadline_ms
+                if attempt.is_overtime or not is_wanted:
+                    attempt.is_stopping = True
+                    fate = job.fate if job and (job.status is STOPPING or is_wanted or attempt.fault) else IDLE
+                    orders += (Stop(run, fate) for run in attempt.live)
+        return orders
+
+    def _start_granted(self, jobs: dict[tuple[int, int], Job], now_ms: int) -> list[Order]:
+        # An attempt that the log has dropped holds nothing there, but its runs hold their cores until they end.
+        if now_ms >= self.tenure.until_ms or not self._attempts.keys() <= jobs.keys():
+            return []
+        orders: list[Order] = []
+        for key, job in jobs.items():
+            if job.status is RUNNING and key not in self._attempts:
+                others = (run for attempt in self._attempts.values() for run in attempt.live.values())
+                runs = {run.key: run for run in runs_of(job, self.name, self._devices, others if self._devices else ())}
+                attempt = self._attempts[key] = _Attempt(job, runs, now_ms)
+                self._attempt_of |= dict.fromkeys(runs, attempt)
+                orders += map(Start, runs.values())
+        return orders
+
+    def _answer(self, job: Job, now_ms: int) -> Event | None:
+        if job.status is CLAIMING:
+            is_asked = self.name in job.awaited and not self._is_retiring
+            return on_claim(self._state, job, self.name, self._objection(job)) if is_asked else None
+        attempt = self._attempts.get((job.position, job.attempt))
+        if attempt is None:
+            return on_stopped(job, self.name) if job.status is STOPPING else None
+        return None if attempt.live else self._report(job, attempt, now_ms)
+
+    def _report(self, job: Job, attempt: _Attempt, now_ms: int) -> Event:
+        ending = attempt.fault or Ending("", Cause.EXITED)
+        if ending.cause is Cause.JOB_FAULT:
+            return on_job_fault(job, self.name, ending)
+        if ending.cause is Cause.MACHINE_FAULT:
+            return on_machine_fault(self._state, job, self.name, ending)
+        if ending.cause is Cause.EXITED:
+            result, reason = Exit(ending.exit_code, ending.signal), ending.reason
+        elif attempt.is_overtime and ending.cause is Cause.STOPPED:
+            result = Exit(0 if ending.signal else TIMED_OUT, ending.signal)
+            reason = f"it passed its time limit of {job.time_limit_ms / 1000:g} s"
+        else:
+            return on_stopped(job, self.name, ending.reason or f"{self.name} shut down")
+        verdict = exit_verdict(job, result, job.started_ms + now_ms - attempt.started_ms)
+        return on_exit(job, self.name, result.code, result.signal, reason, verdict)

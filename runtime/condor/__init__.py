@@ -6,8 +6,8 @@ from matchlog.lazy import exports
 
 if TYPE_CHECKING:
     from matchlog.runtime.condor.admin import Finding, Readiness, Release, setup, undo
-    from matchlog.runtime.condor.following import record, shadow, steer
     from matchlog.runtime.condor.gate import gate_config
+    from matchlog.runtime.condor.modes import record, shadow, steer
     from matchlog.runtime.condor.summary import Difference, Summary
 
 __all__ = [
@@ -28,7 +28,7 @@ __getattr__ = exports(
     __name__,
     {
         ".admin": "Finding Readiness Release setup undo",
-        ".following": "record shadow steer",
+        ".modes": "record shadow steer",
         ".gate": "gate_config",
         ".summary": "Difference Summary",
     },

@@ -13,7 +13,7 @@ from matchlog.errors import MatchlogError
 from matchlog.runtime.condor import bindings, settings
 from matchlog.runtime.condor.bindings import Bindings, CondorError, Refusal, Schedd, Texts
 from matchlog.runtime.condor.gate import GATE, IS_GATED, LEASE, NEGOTIATOR_TIMEOUT, PATIENCE, PIN, TRANSFORM, Scope
-from matchlog.runtime.condor.visits import set_on_all
+from matchlog.runtime.condor.schedd_poll import set_on_all
 from matchlog.words import count, listed
 
 T = TypeVar("T")

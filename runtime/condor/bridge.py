@@ -8,20 +8,20 @@ from matchlog.events.fold import Fact
 from matchlog.events.logs import Log
 from matchlog.events.model import CLAIMING, MATCHED, Job
 from matchlog.events.vocabulary import ClaimWithdrawn, CycleCompleted, Event, JobObserved, JobSubmitted, UserAdjusted
-from matchlog.runtime.actors.daemons.negotiator import Negotiator
-from matchlog.runtime.condor import mirror
+from matchlog.runtime.actors.negotiator import Negotiator
+from matchlog.runtime.condor import reconcile
 from matchlog.runtime.condor.collector import Survey
 from matchlog.runtime.condor.gate import GANG
+from matchlog.runtime.condor.job_status import Phase, Sighting
+from matchlog.runtime.condor.log_writer import Pen
 from matchlog.runtime.condor.machines import Machines
-from matchlog.runtime.condor.pen import Pen
 from matchlog.runtime.condor.pins import Pins
 from matchlog.runtime.condor.privacy import scrubbed
+from matchlog.runtime.condor.schedd_poll import Orders, Report
 from matchlog.runtime.condor.settings import Steering
-from matchlog.runtime.condor.sightings import Phase, Sighting
 from matchlog.runtime.condor.summary import Tally, Tell
-from matchlog.runtime.condor.visits import Orders, Report
-from matchlog.runtime.failures import PolicyFailed
-from matchlog.runtime.loading import NamedPolicy
+from matchlog.runtime.loader.errors import PolicyFailed
+from matchlog.runtime.loader.policy import NamedPolicy
 
 #: How long a new claim may take to show in the collector.
 _CLAIM_NEWS_SECONDS = 30
@@ -159,14 +159,14 @@ class Bridge:
         if pins is not None and self._is_silent(seen) and not (job and self._has_claim(job, now)):
             seen = replace(seen, phase=Phase.IDLE, run=None)
         began_ms = seen.run.started_ms if seen.run else None
-        events = mirror.next_events(
+        events = reconcile.next_events(
             self._state,
             seen if pins is None else pins.steered(seen, now),
             is_same_run=began_ms is None or self._runs.get(job_id, began_ms) == began_ms,
             aside="" if pins is None else self._aside(job_id) or pins.hindrance(job, seen),
             may_start=may_start or job_id in self._found,
         )
-        if job is None or not mirror.is_running(job):
+        if job is None or not reconcile.is_running(job):
             self._runs.pop(job_id, None)
         elif began_ms is not None:
             self._runs.setdefault(job_id, began_ms)
@@ -220,7 +220,7 @@ class Bridge:
 
     def _has_claim(self, job: Job, now: float) -> bool:
         """A silent schedd's job keeps its room for as long as the collector shows that schedd on the machine."""
-        if not mirror.is_running(job):
+        if not reconcile.is_running(job):
             return False
         is_fresh = now < self._silent[job.schedd] + _CLAIM_NEWS_SECONDS
         return is_fresh or any(self.machines.has_claim(job.schedd, machine) for machine in job.machines)
@@ -230,5 +230,5 @@ class Bridge:
 
 
 def _as_logged(job: Job) -> Sighting:
-    phase = Phase.RUNNING if mirror.is_running(job) else Phase.IDLE
-    return Sighting(phase, JobSubmitted(**asdict(mirror.request_of(job))))
+    phase = Phase.RUNNING if reconcile.is_running(job) else Phase.IDLE
+    return Sighting(phase, JobSubmitted(**asdict(reconcile.request_of(job))))

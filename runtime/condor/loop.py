@@ -12,9 +12,9 @@ from matchlog.runtime.condor.bindings import Bindings, CondorError, Schedd
 from matchlog.runtime.condor.bridge import Bridge
 from matchlog.runtime.condor.collector import CollectorWatch, Survey
 from matchlog.runtime.condor.privacy import scrubbed
+from matchlog.runtime.condor.schedd_poll import Orders, Report, Visitor
 from matchlog.runtime.condor.settings import Polling, Steering
 from matchlog.runtime.condor.summary import Tell
-from matchlog.runtime.condor.visits import Orders, Report, Visitor
 from matchlog.words import count
 
 T = TypeVar("T")

@@ -14,9 +14,9 @@ from matchlog.events.rules.claims import victims_in_the_way
 from matchlog.events.state import PoolState
 from matchlog.events.vocabulary import ClaimRequested, ClaimWithdrawn, Event
 from matchlog.runtime.condor.gate import pin_text
-from matchlog.runtime.condor.mirror import vacated
-from matchlog.runtime.condor.sightings import Phase, Sighting
-from matchlog.runtime.condor.visits import Orders
+from matchlog.runtime.condor.job_status import Phase, Sighting
+from matchlog.runtime.condor.reconcile import vacated
+from matchlog.runtime.condor.schedd_poll import Orders
 
 #: HTCondor's default for MachineMaxVacateTime.
 _VACATE_SECONDS = 600

@@ -7,15 +7,14 @@ from matchlog.lazy import exports
 if TYPE_CHECKING:
     from matchlog.runtime.executors.coroutines import current_run
     from matchlog.runtime.live.client import Change, Client, connect, wait_for_pool
-    from matchlog.runtime.live.handles import JobHandle
-    from matchlog.runtime.live.home import default_log
-    from matchlog.runtime.live.node import PoolClosed
-    from matchlog.runtime.live.outcomes import Outcome
+    from matchlog.runtime.live.host.node import PoolClosed
+    from matchlog.runtime.live.host.submissions import JobHandle
+    from matchlog.runtime.live.log_location import default_log
     from matchlog.runtime.live.pool import Pool, open_pool
-    from matchlog.runtime.live.recognising import is_submit_file as is_submit_file
-    from matchlog.runtime.live.serving import serve as serve
+    from matchlog.runtime.live.pool import serve as serve
+    from matchlog.runtime.live.specs.program_or_file import is_submit_file as is_submit_file
     from matchlog.runtime.live.views import JobView, MachineView, PoolView
-    from matchlog.runtime.live.waiting import StillRunning
+    from matchlog.runtime.live.wait import Outcome, StillRunning
 
 __all__ = [
     "Change",
@@ -42,14 +41,12 @@ __getattr__ = exports(
     {
         "..executors.coroutines": "current_run",
         ".client": "Change Client connect wait_for_pool",
-        ".handles": "JobHandle",
-        ".home": "default_log",
-        ".node": "PoolClosed",
-        ".outcomes": "Outcome",
-        ".pool": "Pool open_pool",
-        ".recognising": "is_submit_file",
-        ".serving": "serve",
+        ".host.submissions": "JobHandle",
+        ".log_location": "default_log",
+        ".host.node": "PoolClosed",
+        ".pool": "Pool open_pool serve",
+        ".specs.program_or_file": "is_submit_file",
         ".views": "JobView MachineView PoolView",
-        ".waiting": "StillRunning",
+        ".wait": "Outcome StillRunning",
     },
 )

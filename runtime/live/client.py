@@ -20,12 +20,11 @@ from matchlog.events.reader import catch_up, saved_state
 from matchlog.events.revealing import revealed_jobs
 from matchlog.events.state import PoolState
 from matchlog.runtime.live import views
-from matchlog.runtime.live.amounts import MAX_AMOUNT, Duration, milliseconds, whole
-from matchlog.runtime.live.home import default_log
-from matchlog.runtime.live.outcomes import Outcome
-from matchlog.runtime.live.requests import Argv, CommandOptions, check_requests, command_request, user_of
+from matchlog.runtime.live.log_location import default_log
 from matchlog.runtime.live.selection import cluster_of, names_of, satisfying, selected, slots_to_drain
-from matchlog.runtime.live.waiting import Vigil
+from matchlog.runtime.live.specs.job import Argv, CommandOptions, check_requests, command_request, user_of
+from matchlog.runtime.live.specs.units import MAX_AMOUNT, Duration, milliseconds, whole
+from matchlog.runtime.live.wait import Outcome, Vigil
 from matchlog.runtime.secrets import redacted
 from matchlog.textfile import FilePath
 from matchlog.words import listed
@@ -97,7 +96,7 @@ class Client:
 
     def submit_file(self, path: FilePath, *, warn: Callable[[str], object] | None = None) -> list[str]:
         """Queue the jobs of an HTCondor submit file, all or none. `warn` hears of macros that no line uses."""
-        from matchlog.runtime.live.submit_files import read_requests
+        from matchlog.runtime.live.specs.submit_file import read_requests
 
         owner, expected = self._user()[1], self._current().cluster[1] + 1
         requests = read_requests(path, owner, expected, warn)
@@ -117,7 +116,7 @@ class Client:
 
     def users(self) -> "list[Standing]":
         """Each submitter's fair-share standing, best first."""
-        from matchlog.runtime.live.standings import standings
+        from matchlog.runtime.live.userprio import standings
 
         return self._patiently(partial(standings, self.log))
 

@@ -1,30 +1,86 @@
-"""`open_pool`: a live pool inside a trio program."""
+"""`open_pool`: a live pool inside a trio program.
 
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
-from contextlib import asynccontextmanager
+A live pool's events, for its host program.
+
+A pool, or part of one, as a program of its own.
+"""
+
+import signal
+from collections import deque
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import partial
-from typing import TypeVar, Unpack, overload
+from typing import Self, TypeVar, Unpack, overload
 
 import trio
 
 from matchlog.errors import MatchlogError
-from matchlog.events.fold import Fact
+from matchlog.events.batch import Entry
+from matchlog.events.fold import Fact, apply
 from matchlog.events.logs import Log, LogSource, MemoryLog, open_log
+from matchlog.events.reader import saved_state
+from matchlog.events.revealing import reveal_state, revealed_page
+from matchlog.events.state import PoolState
 from matchlog.events.vocabulary import JobSubmitted, MachineDrained
 from matchlog.runtime.executors.coroutines import Coroutine
 from matchlog.runtime.live import DEFAULT_POLICY, views
-from matchlog.runtime.live.amounts import Duration
-from matchlog.runtime.live.feed import Feed
-from matchlog.runtime.live.handles import JobHandle
-from matchlog.runtime.live.hosting import Host, Settings
-from matchlog.runtime.live.link import Link, in_thread
-from matchlog.runtime.live.machines import AddedMachine
-from matchlog.runtime.live.offers import MachineOptions, host_name
-from matchlog.runtime.live.requests import Argv, CommandOptions, JobOptions, call_request, command_request, resource_for
+from matchlog.runtime.live.host.host import Host, Settings
+from matchlog.runtime.live.host.log_io import Link, in_thread, read_page
+from matchlog.runtime.live.host.startd import AddedMachine
+from matchlog.runtime.live.host.submissions import JobHandle
 from matchlog.runtime.live.selection import slots_to_drain
-from matchlog.runtime.loading import PolicySource, load_policy
+from matchlog.runtime.live.specs.job import (
+    Argv,
+    CommandOptions,
+    JobOptions,
+    call_request,
+    command_request,
+    resource_for,
+)
+from matchlog.runtime.live.specs.machine import MachineOptions, host_name
+from matchlog.runtime.live.specs.units import Duration
+from matchlog.runtime.loader.policy import PolicySource, load_policy
 from matchlog.textfile import FilePath
 from matchlog.words import suggestion
+
+
+class Feed:
+    """It folds the log for itself. A buffer fed by the pool would have to grow, drop facts or make the pool wait."""
+
+    def __init__(self, host: Host, after: int) -> None:
+        self._host = host
+        self._after = after
+        self._state: PoolState | None = None
+        self._entries: deque[Entry] = deque()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Fact:
+        while True:
+            await trio.lowlevel.checkpoint()
+            if not self._entries:
+                await self._refill()
+            assert self._state is not None
+            if (fact := apply(self._state, self._entries.popleft())).position > self._after:
+                return fact
+
+    async def _refill(self) -> None:
+        host, node, log = self._host, self._host.node, self._host.node.link.log
+        while not self._entries:
+            if host.is_closed:
+                raise StopAsyncIteration
+            if self._state is None:
+                self._state = await node.link.call(lambda: reveal_state(log, saved_state(log, self._after)))
+            elif node.state.position > self._state.position:
+                self._entries.extend(await node.link.call(partial(_read_page, log, self._state.position)))
+            else:
+                await node.next_change()
+
+
+def _read_page(log: Log, after: int) -> list[Entry]:
+    return revealed_page(log, read_page(log, after))
+
 
 C = TypeVar("C", bound=Coroutine)
 
@@ -185,3 +241,31 @@ class Pool:
 def _raise_refusal(facts: Iterable[Fact]) -> None:
     if refusal := next((fact.refusal for fact in facts if fact.refusal), None):
         raise MatchlogError(refusal)
+
+
+def serve(opening: AbstractAsyncContextManager[Pool], start: Callable[[Pool], Awaitable[object]]) -> None:
+    """Enter `open_pool(...)`, call `start`, and run until a signal to stop. Jobs that are cut short are requeued."""
+    try:
+        trio.run(_serve, opening, start)
+    except BaseExceptionGroup as group:
+        if len(group.exceptions) > 1:
+            raise
+        raise group.exceptions[0] from None
+
+
+async def _serve(opening: AbstractAsyncContextManager[Pool], start: Callable[[Pool], Awaitable[object]]) -> None:
+    async def run() -> None:
+        async with opening as pool:
+            await start(pool)
+            await trio.sleep_forever()
+
+    hangup = [] if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN else [signal.SIGHUP]  # As under nohup.
+    with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, *hangup) as signals:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(run)
+            await anext(signals)
+            nursery.cancel_scope.cancel()
+        # Those that came while it was closing would otherwise be delivered now, and spoil a clean exit.
+        with trio.move_on_after(0.001):
+            async for _ in signals:
+                pass

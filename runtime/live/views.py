@@ -11,7 +11,7 @@ from matchlog.events.model import FOREVER, RUNNING, STOPPING, Call, Job, Machine
 from matchlog.events.private import is_whole
 from matchlog.events.rules.leases import NEGOTIATOR
 from matchlog.events.state import PoolState
-from matchlog.runtime.live import presence
+from matchlog.runtime.live import lockfile
 
 
 class JobView(Struct, frozen=True):
@@ -113,7 +113,7 @@ def _command(job: Job) -> str:
 
 
 def pool(state: PoolState) -> PoolView:
-    gone = set(filter(presence.is_gone, {lease.holder for lease in state.leases.values()}))
+    gone = set(filter(lockfile.is_gone, {lease.holder for lease in state.leases.values()}))
     dead = {actor for actor, lease in state.leases.items() if lease.holder in gone}
     actors = sorted(state.leases.keys() - dead)
     return PoolView(

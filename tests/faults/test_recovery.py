@@ -27,8 +27,8 @@ from matchlog.events.model import HELD, IDLE, JobRequest
 from matchlog.events.snapshot import encode_snapshot, read_snapshots
 from matchlog.events.state import PoolState
 from matchlog.policies import Plan, conservative
-from matchlog.runtime.actors.daemons.health import FIRST_REST_MS, LONGEST_DOUBTFUL_REST_MS
-from matchlog.runtime.actors.daemons.startd import MOST_LAUNCHES, NOT_STARTED
+from matchlog.runtime.actors.backoff import FIRST_REST_MS, LONGEST_DOUBTFUL_REST_MS
+from matchlog.runtime.actors.startd import MOST_LAUNCHES, NOT_STARTED
 from matchlog.runtime.follower import Follower
 from support.faults.executor import Machine
 from support.faults.pool import Pool

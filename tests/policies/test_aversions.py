@@ -2,7 +2,7 @@
 
 import pytest
 
-from matchlog.runtime.loading import load_policy
+from matchlog.runtime.loader.policy import load_policy
 from support.pools import gang, history_of, job, machine, placements, running, simulate
 
 RESERVING = pytest.mark.parametrize("policy", ["easy", "conservative", "fairshare", "drf", "speculative"])

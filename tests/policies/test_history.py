@@ -9,7 +9,7 @@ from matchlog.events import JobExited, JobHeld, JobReleased, JobReprioritised, J
 from matchlog.events.model import Job
 from matchlog.policies import fcfs
 from matchlog.replay import verify
-from matchlog.runtime.failures import PolicyFailed
+from matchlog.runtime.loader.errors import PolicyFailed
 from support.pools import job, machine, simulate
 
 owner, priority = attrgetter("owner"), attrgetter("priority")

@@ -9,7 +9,7 @@ from matchlog.replay.driver import VirtualPool
 from matchlog.replay.journal import Journal
 from matchlog.replay.traces import TraceJob
 from matchlog.replay.traces.spool import EarlierRun
-from matchlog.runtime.loading import load_policy
+from matchlog.runtime.loader.policy import load_policy
 from support.pools import job, machine
 
 

@@ -15,7 +15,7 @@ from matchlog.events import LogError, PolicyChosen, open_log
 from matchlog.events.snapshot import read_snapshots
 from matchlog.policies import Fold, fcfs
 from matchlog.replay import journal, read_events, verify
-from matchlog.runtime.loading import load_policy
+from matchlog.runtime.loader.policy import load_policy
 from support import ROOT
 from support.commands import MATCHLOG, matchlog, matchlog_process
 from support.pools import job, machine, simulate

@@ -9,7 +9,7 @@ from matchlog import MatchlogError
 from matchlog import replay as api
 from matchlog.cli.options import parse_time
 from matchlog.events import JobExited, JobObserved, MemoryLog, Share
-from matchlog.runtime.condor.pen import Pen
+from matchlog.runtime.condor.log_writer import Pen
 from support.commands import matchlog
 from support.pools import job, machine, running, simulate
 from support.traces import write_swf

@@ -5,8 +5,8 @@ import os
 import pytest
 
 from matchlog import MatchlogError
-from matchlog.runtime.live import offers
-from matchlog.runtime.live.allocation import own_cpus, own_memory
+from matchlog.runtime.live.specs import machine
+from matchlog.runtime.live.specs.host_resources import own_cpus, own_memory
 
 _V2 = "30 1 0:26 {root} {point} rw - cgroup2 cgroup2 rw"
 _V1 = "30 1 0:26 {root} {point} rw shared:9 - cgroup cgroup rw,cpu,cpuacct,memory"
@@ -37,9 +37,9 @@ def test_the_tightest_limit_counts(tmp_path, monkeypatch, mount, root, group, fi
 @pytest.fixture
 def gpus_offered(monkeypatch):
     def offered(visible, **options):
-        monkeypatch.setattr(offers, "installed_gpus", lambda: 8)
+        monkeypatch.setattr(machine, "installed_gpus", lambda: 8)
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-        return [offer.devices["gpus"] for offer in offers.make_offers("box", None, cpus=2, **options)]
+        return [offer.devices["gpus"] for offer in machine.make_offers("box", None, cpus=2, **options)]
 
     return offered
 

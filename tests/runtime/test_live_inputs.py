@@ -7,9 +7,9 @@ import pytest
 from matchlog import MatchlogError, connect
 from matchlog.events import JobRemoved, MemoryLog
 from matchlog.runtime.live import Change, is_submit_file
-from matchlog.runtime.live.amounts import MIB, milliseconds, size
-from matchlog.runtime.live.offers import make_offers
-from matchlog.runtime.live.requests import command_request
+from matchlog.runtime.live.specs.job import command_request
+from matchlog.runtime.live.specs.machine import make_offers
+from matchlog.runtime.live.specs.units import MIB, milliseconds, size
 
 
 @pytest.mark.parametrize(("text", "mib"), [("16GB", 16384), (" 1.5 gib ", 1536), (512, 512), ("1k", 1), ("2T", 2**21)])

@@ -10,8 +10,8 @@ import trio
 import matchlog
 from matchlog import MatchlogError
 from matchlog.runtime.executors import accounts
-from matchlog.runtime.live.requests import command_request
-from matchlog.runtime.live.submit_files import read_requests
+from matchlog.runtime.live.specs.job import command_request
+from matchlog.runtime.live.specs.submit_file import read_requests
 from matchlog.runtime.public_attributes import check_public
 from support import postgres
 from support.commands import matchlog as command

@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 from matchlog import MatchlogError
-from matchlog.runtime.loading import load_policy
+from matchlog.runtime.loader.policy import load_policy
 
 
 @pytest.mark.parametrize(

@@ -12,9 +12,9 @@ from matchlog.runtime.condor.bindings import Refusal, Schedd, Silence
 from matchlog.runtime.condor.bridge import Bridge
 from matchlog.runtime.condor.collector import CollectorWatch
 from matchlog.runtime.condor.gate import Scope, gate_config
+from matchlog.runtime.condor.schedd_poll import Report, Visitor
 from matchlog.runtime.condor.settings import Steering
-from matchlog.runtime.condor.visits import Report, Visitor
-from matchlog.runtime.loading import load_policy
+from matchlog.runtime.loader.policy import load_policy
 
 WRITES = {"edit", "vacate", "reschedule"}
 LEASE, PIN_TIMEOUT = 30, 20

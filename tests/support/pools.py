@@ -18,7 +18,7 @@ from matchlog.events.model import FOREVER
 from matchlog.replay.driver import VirtualPool
 from matchlog.replay.journal import Journal
 from matchlog.replay.traces import TraceJob
-from matchlog.runtime.loading import load_policy
+from matchlog.runtime.loader.policy import load_policy
 
 
 def machine(name, cpus=1, ad="", static=False, **resources):

@@ -6,8 +6,8 @@ import pytest
 
 from matchlog import MatchlogError
 from matchlog.events.model import FOREVER, Exit, Member, Transfer
-from matchlog.runtime.live.submit_commands import RULES
-from matchlog.runtime.live.submit_files import read_requests
+from matchlog.runtime.live.specs.submit_commands import RULES
+from matchlog.runtime.live.specs.submit_file import read_requests
 
 
 @pytest.fixture(autouse=True)

@@ -8,12 +8,11 @@ from typing import NamedTuple
 from matchlog.events import MemoryLog
 from matchlog.events.rules import claims, cycles, leases, pool
 from matchlog.events.snapshot import Snapshot
-from matchlog.runtime.actors import job_policy
-from matchlog.runtime.actors.daemons import runs
-from matchlog.runtime.actors.daemons.health import Health
-from matchlog.runtime.actors.daemons.leases import Tenure, patience_ms
-from matchlog.runtime.actors.daemons.schedd import Schedd
-from matchlog.runtime.actors.daemons.startd import Startd
+from matchlog.runtime.actors import job_policy, startd
+from matchlog.runtime.actors.backoff import Health
+from matchlog.runtime.actors.leases import Tenure, patience_ms
+from matchlog.runtime.actors.schedd import Schedd
+from matchlog.runtime.actors.startd import Startd
 from matchlog.runtime.executors.watchdog import user_log
 from support.faults.witness import (
     DISAGREEMENT,
@@ -52,7 +51,7 @@ BUGS = {
     "a preempting job does not wait for its victims": Bug(
         OVERCOMMITTED, claims.victims_in_the_way, "is STOPPING", "is RUNNING"
     ),
-    "a GPU is handed out twice": Bug(OVERCOMMITTED, runs.runs_of, "not in taken", "not in ()"),
+    "a GPU is handed out twice": Bug(OVERCOMMITTED, startd.runs_of, "not in taken", "not in ()"),
     "a killed job is reported as finished": Bug(LOST, Startd.on_ending, "attempt.fault = ending", "pass"),
     "a lost machine's jobs are dropped": Bug(
         LOST, pool.lose_machine, "attempts.interrupt(state, job, reason)", "attempts.stop(state, job, job.fate, reason)"

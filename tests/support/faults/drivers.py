@@ -9,11 +9,11 @@ from matchlog.events.rules.leases import NEGOTIATOR
 from matchlog.events.snapshot import read_snapshots
 from matchlog.events.state import PoolState
 from matchlog.events.vocabulary import UserLogWritten
-from matchlog.runtime.actors.daemons.leases import Tenure
-from matchlog.runtime.actors.daemons.negotiator import Negotiator
-from matchlog.runtime.actors.daemons.schedd import Schedd
-from matchlog.runtime.actors.daemons.startd import Startd
-from matchlog.runtime.actors.daemons.stepping import Step
+from matchlog.runtime.actors.leases import Tenure
+from matchlog.runtime.actors.negotiator import Negotiator
+from matchlog.runtime.actors.schedd import Schedd
+from matchlog.runtime.actors.startd import Startd
+from matchlog.runtime.actors.step import Step
 from matchlog.runtime.actors.user_log import appendices
 from matchlog.runtime.executors.watchdog.user_log import unwritten
 from matchlog.runtime.follower import Follower

@@ -2,7 +2,7 @@
 
 from itertools import count
 
-from matchlog.runtime.actors.daemons.leases import Identity
+from matchlog.runtime.actors.leases import Identity
 from support.faults.drivers import NegotiatorDriver, NegotiatorLeaseDriver, ScheddDriver, StartdDriver, UserLogDriver
 from support.faults.network import Line
 from support.faults.witness import Witness

@@ -6,7 +6,7 @@ from functools import cache
 from matchlog.events import ClaimGranted, CycleCompleted, JobExited, LeaseEnded, MachineDrained, PoolConfigured
 from matchlog.events.batch import draft
 from matchlog.policies import BUILT_IN
-from matchlog.runtime.loading import load_policy
+from matchlog.runtime.loader.policy import load_policy
 from support.faults.executor import Machine
 from support.faults.network import Line
 from support.faults.pool import Pool

@@ -10,7 +10,7 @@ from matchlog.events.batch import unpack
 from matchlog.events.fold import apply
 from matchlog.events.revealing import revealed_page
 from matchlog.events.state import PoolState
-from matchlog.runtime.actors.daemons.startd import machines_concerned
+from matchlog.runtime.actors.startd import machines_concerned
 
 LEASE_MS = 10_000
 

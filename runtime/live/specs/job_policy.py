@@ -35,7 +35,7 @@ def with_job_policy(request: JobSubmitted) -> JobSubmitted:
     """Raises AttributeRefused for an expression that could not do in a matchlog pool what it says."""
     if request.attrs.keys().isdisjoint((*_EXPRESSIONS, "userlog")):
         return request
-    from matchlog.runtime.actors.job_status import status_ad, status_attributes
+    from matchlog.runtime.actors.job_ad import status_ad, status_attributes
 
     job = Job(request.id, request.owner, request.cpus, resources=request.resources, group=request.group)
     ad = status_ad(replace(job, attrs=request.attrs), 0)

@@ -14,7 +14,8 @@ from matchlog.events.rules import Refused
 from matchlog.events.state import PoolState
 from matchlog.events.vocabulary import JobSubmitted
 from matchlog.runtime.executors.accounts import own_account
-from matchlog.runtime.live.amounts import (
+from matchlog.runtime.live.specs.job_policy import with_job_policy
+from matchlog.runtime.live.specs.units import (
     MAX_AMOUNT,
     Duration,
     Size,
@@ -24,7 +25,6 @@ from matchlog.runtime.live.amounts import (
     milliseconds,
     whole,
 )
-from matchlog.runtime.live.job_policy_attributes import with_job_policy
 from matchlog.runtime.public_attributes import check_public
 from matchlog.runtime.secrets import shareable
 from matchlog.textfile import FilePath

@@ -12,8 +12,8 @@ from matchlog.events.ads.slots import parent_name
 from matchlog.events.model import HELD, REQUEST_FIELDS, RUNNING, STOPPING, Job, JobRequest, Share, tally
 from matchlog.events.state import PoolState
 from matchlog.policies.placement.fit import share_of
+from matchlog.runtime.condor.job_status import Phase, Run, Sighting
 from matchlog.runtime.condor.settings import SET_ASIDE
-from matchlog.runtime.condor.sightings import Phase, Run, Sighting
 
 _NO_RECORD = "it left the queue, and the schedd's history does not say how"
 

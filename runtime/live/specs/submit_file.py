@@ -18,12 +18,12 @@ from matchlog.events.ads.convert import gang_of, request_from_ad
 from matchlog.events.model import MAX_GANG_MEMBERS, Command
 from matchlog.events.vocabulary import JobSubmitted
 from matchlog.runtime.executors.launch import RANK_MARK
-from matchlog.runtime.live.amounts import MAX_AMOUNT
-from matchlog.runtime.live.job_policy_attributes import AttributeRefused, with_job_policy
-from matchlog.runtime.live.offers import platform_knobs
-from matchlog.runtime.live.requests import checked
-from matchlog.runtime.live.submit_commands import RULES, Rule, rule_for
-from matchlog.runtime.live.submit_task import error_at, task_of
+from matchlog.runtime.live.specs.job import checked
+from matchlog.runtime.live.specs.job_policy import AttributeRefused, with_job_policy
+from matchlog.runtime.live.specs.machine import platform_knobs
+from matchlog.runtime.live.specs.submit_commands import RULES, Rule, rule_for
+from matchlog.runtime.live.specs.submit_task import error_at, task_of
+from matchlog.runtime.live.specs.units import MAX_AMOUNT
 from matchlog.runtime.secrets import shareable
 from matchlog.textfile import FilePath
 

@@ -9,9 +9,9 @@ from matchlog.errors import InputError
 from matchlog.events.ads.convert import PARALLEL_UNIVERSE, job_id
 from matchlog.runtime.condor.bindings import Refusal, Schedd, Texts, among, key_of
 from matchlog.runtime.condor.gate import IS_GATED, LEASE, PIN
+from matchlog.runtime.condor.job_status import Sighting, as_one_gang, sight
 from matchlog.runtime.condor.queues import Changes, QueueWatch
 from matchlog.runtime.condor.settings import Steering
-from matchlog.runtime.condor.sightings import Sighting, as_one_gang, sight
 
 REFUSES_EDITS = "it refuses this login's edits; `matchlog condor setup` says why"
 

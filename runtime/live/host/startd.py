@@ -11,14 +11,14 @@ from matchlog.errors import MatchlogError
 from matchlog.events.model import Call, Command, Job
 from matchlog.events.private import is_whole
 from matchlog.events.state import Lease
-from matchlog.runtime.actors.daemons.orders import Cause, Ending, KeepAlive, Order, Start, Stop
-from matchlog.runtime.actors.daemons.startd import Startd
+from matchlog.runtime.actors.startd import Startd
+from matchlog.runtime.actors.step import Cause, Ending, KeepAlive, Order, Start, Stop
 from matchlog.runtime.executors.accounts import Accounts
 from matchlog.runtime.executors.coroutines import Coroutine, CoroutineExecutor, Keeper
 from matchlog.runtime.executors.processes import ProcessExecutor
-from matchlog.runtime.live.node import Alarm, Node
-from matchlog.runtime.live.offers import Offer
-from matchlog.runtime.live.requests import resource_for
+from matchlog.runtime.live.host.node import Alarm, Node
+from matchlog.runtime.live.specs.job import resource_for
+from matchlog.runtime.live.specs.machine import Offer
 
 
 class AddedMachine(Struct, frozen=True):

@@ -18,7 +18,7 @@ from matchlog.runtime.condor.gate import Scope
 from matchlog.runtime.condor.loop import Loop
 from matchlog.runtime.condor.settings import Polling, Steering
 from matchlog.runtime.condor.summary import Summary, Tell
-from matchlog.runtime.loading import NamedPolicy, PolicySource, load_policy
+from matchlog.runtime.loader.policy import NamedPolicy, PolicySource, load_policy
 
 
 class Options(TypedDict, total=False):

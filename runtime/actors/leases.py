@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from matchlog.events.state import Lease, PoolState
 from matchlog.events.vocabulary import Event, LeaseEnded, LeaseRenewed, MachineLeft
-from matchlog.runtime.actors.daemons.stepping import Step
+from matchlog.runtime.actors.step import Step
 
 _RENEWALS_PER_LEASE = 3
 _LOOKS_PER_LEASE = 10

@@ -1,8 +1,22 @@
-"""What a startd tells its executor, and what it hears back."""
+"""What a driver and an actor promise each other.
 
+The driver folds the log into the actor's state, and calls `step` when the state has changed or the actor asked to be
+woken. It carries out the orders, appends the events as one batch, and does not call `step` again until it has folded
+that batch. So an actor always reads its own writes, and needs no record of what it has already said.
+
+`now_ms` is on a monotonic clock, which means nothing to any other host.
+
+What a startd tells its executor, and what it hears back.
+"""
+
+from collections.abc import Sequence
 from enum import Enum
+from typing import Protocol
 
-from matchlog.events.model import IDLE, Job, Status, Value
+from msgspec import Struct
+
+from matchlog.events.model import FOREVER, IDLE, Job, Status, Value
+from matchlog.events.vocabulary import Event
 
 
 class Run(Value, frozen=True):
@@ -65,3 +79,15 @@ class Ending(Value, frozen=True):
     #: With `JOB_FAULT`, hold the job with this `HoldReasonCode` and subcode, which is an errno, rather than fail it.
     hold_code: int = 0
     hold_subcode: int = 0
+
+
+class Step(Struct, frozen=True):
+    events: Sequence[Event] = ()
+    #: When to step again even if nothing changes.
+    wake_ms: int = FOREVER
+    #: For a startd's executor.
+    orders: Sequence[Order] = ()
+
+
+class Actor(Protocol):
+    def step(self, now_ms: int) -> Step: ...

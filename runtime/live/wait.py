@@ -1,23 +1,83 @@
-"""Waiting for jobs from outside the pool. A job that has ended is no longer in the state, but the log has its end."""
+"""Waiting for jobs from outside the pool. A job that has ended is no longer in the state, but the log has its end.
+
+How a job ended.
+"""
 
 import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from matchlog.errors import MatchlogError
 from matchlog.events.fold import Fact
 from matchlog.events.logs import Log
-from matchlog.events.model import Job
+from matchlog.events.model import COMPLETED, REMOVED, Job, Status
 from matchlog.events.reader import new_facts
 from matchlog.events.revealing import revealed_jobs
 from matchlog.events.snapshot import read_snapshots
 from matchlog.events.state import PoolState
-from matchlog.runtime.live.outcomes import Outcome, has_ended
+from matchlog.runtime.actors.job_policy import is_success
 from matchlog.runtime.live.selection import cluster_of, names_of, selected
 from matchlog.words import listed
+
+
+def has_ended(job: Job) -> bool:
+    return job.status is COMPLETED or job.status is REMOVED
+
+
+class Outcome(Struct, frozen=True):
+    """Times are log times, in seconds."""
+
+    job: str
+    #: COMPLETED or REMOVED.
+    status: Status
+    #: Whether it ran to its end and exited with 0, or with its `success_exit_code`.
+    ok: bool
+    #: None if it was removed, or ended by a signal.
+    exit_code: int | None
+    signal: int | None
+    #: Why it failed or was removed, where there is more to say than the exit code.
+    reason: str
+    machines: tuple[str, ...]
+    attempts: int
+    submitted: float
+    #: When its last attempt began. None if it never ran.
+    started: float | None
+    ended: float
+    #: What a coroutine returned or raised, if it ran in this process. For a gang, its first member's.
+    result: object = None
+    error: Exception | None = None
+
+    @property
+    def summary(self) -> str:
+        """Such as "exited with 0"."""
+        if self.status is REMOVED:
+            how = "was removed"
+        else:
+            how = f"was ended by signal {self.signal}" if self.signal else f"exited with {self.exit_code}"
+        return f"{how}: {self.reason}" if self.reason else how
+
+    @classmethod
+    def of(cls, job: Job, time_ms: int) -> Self:
+        is_completed = job.status is COMPLETED
+        ok = is_completed and is_success(job, job.exit_code, job.signal)
+        return cls(
+            job.id,
+            job.status,
+            ok,
+            job.exit_code if is_completed and not job.signal else None,
+            job.signal or None,
+            "" if ok else job.reason,
+            tuple(share.machine for share in job.match.shares) if job.match else (),
+            job.attempt,
+            job.submitted,
+            None if job.first_started_ms is None else job.started,
+            time_ms / 1000,
+        )
+
 
 _WAIT_SECONDS, _USER_LOG_SECONDS = 1.0, 5.0
 

@@ -1,12 +1,53 @@
-"""The end of a log, as one process's threads reach it. What the process itself appends, it need not read back."""
+"""A log as trio tasks see it. Every call runs in a thread, and one that may pass is tried until it does.
+
+The end of a log, as one process's threads reach it. What the process itself appends, it need not read back.
+"""
 
 import threading
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
+import trio
+
+from matchlog.diagnostics import logger
 from matchlog.events.batch import Batch, Draft, Entry, decode_private, unpack
-from matchlog.events.logs import Log
+from matchlog.events.logs import Log, LogUnavailable
 from matchlog.events.private import PrivatePart
+
+T = TypeVar("T")
+
+_FIRST_RETRY, _LONGEST_RETRY = 0.05, 1.0
+
+
+class Link:
+    def __init__(self, log: Log) -> None:
+        self.log = log
+        self._is_down = False
+
+    async def call(self, function: Callable[[], T]) -> T:
+        delay = _FIRST_RETRY
+        while True:
+            try:
+                result = await in_thread(function)
+            except LogUnavailable as error:
+                if not self._is_down:
+                    logger().warning("the log is unavailable; trying again until it is back", cause=str(error))
+                self._is_down = True
+                await trio.sleep(delay)
+                delay = min(2 * delay, _LONGEST_RETRY)
+            else:
+                if self._is_down and delay > _FIRST_RETRY:
+                    self._is_down = False
+                    logger().warning("the log is back", log=self.log.name)
+                return result
+
+
+async def in_thread(function: Callable[[], T]) -> T:
+    """Cancelling this does not wait for the thread, so a dead server or an endless policy cannot hold up the host."""
+    # With limiters of its own, the pool and its host never use up each other's threads.
+    return await trio.to_thread.run_sync(function, abandon_on_cancel=True, limiter=trio.CapacityLimiter(1))
+
 
 _WAIT_SECONDS = 0.5
 _PAGE_EVENTS = 5_000

@@ -14,7 +14,7 @@ from matchlog.classad.submit.launch import url_scheme
 from matchlog.classad.values import Value
 from matchlog.events.model import FOREVER, Command, Transfer
 from matchlog.runtime.executors.watchdog.sandbox import remapped
-from matchlog.runtime.live.submit_commands import lines_that_set
+from matchlog.runtime.live.specs.submit_commands import lines_that_set
 
 _REMAP = re.compile(r"((?:\\.|[^\\=;])*+)(?:=((?:\\.|[^\\;])*+))?(?:;|$)")
 

@@ -19,24 +19,23 @@ from matchlog.events.reader import current_state
 from matchlog.events.revealing import reveal_state
 from matchlog.events.rules.leases import NEGOTIATOR
 from matchlog.events.vocabulary import PoolConfigured
-from matchlog.runtime.actors.daemons.leases import Identity, Tenure
-from matchlog.runtime.actors.daemons.schedd import Schedd
-from matchlog.runtime.actors.daemons.stepping import Actor
+from matchlog.runtime.actors.leases import Identity, Tenure
+from matchlog.runtime.actors.schedd import Schedd
+from matchlog.runtime.actors.step import Actor
 from matchlog.runtime.executors.accounts import Accounts
 from matchlog.runtime.executors.coroutines import Coroutine
-from matchlog.runtime.live.amounts import Duration, milliseconds, whole
-from matchlog.runtime.live.desk import Desk
-from matchlog.runtime.live.link import Link, in_thread
-from matchlog.runtime.live.machines import AddedMachine, LocalMachine
-from matchlog.runtime.live.negotiating import Negotiation
-from matchlog.runtime.live.node import Alarm, Node, PoolClosed
-from matchlog.runtime.live.offers import MachineOptions, host_name, make_offers
-from matchlog.runtime.live.presence import Presence
-from matchlog.runtime.live.requests import resource_for
+from matchlog.runtime.live.host.log_io import Link, in_thread
+from matchlog.runtime.live.host.negotiator import LocalSchedd, Negotiation, answers
+from matchlog.runtime.live.host.node import Alarm, Node, PoolClosed
+from matchlog.runtime.live.host.startd import AddedMachine, LocalMachine
+from matchlog.runtime.live.host.submissions import Desk
+from matchlog.runtime.live.host.user_log_writer import UserLogWriter
+from matchlog.runtime.live.lockfile import Presence
 from matchlog.runtime.live.selection import slots_of
-from matchlog.runtime.live.shortcut import LocalSchedd, answers
-from matchlog.runtime.live.user_log_writer import UserLogWriter
-from matchlog.runtime.loading import NamedPolicy
+from matchlog.runtime.live.specs.job import resource_for
+from matchlog.runtime.live.specs.machine import MachineOptions, host_name, make_offers
+from matchlog.runtime.live.specs.units import Duration, milliseconds, whole
+from matchlog.runtime.loader.policy import NamedPolicy
 from matchlog.textfile import FilePath
 
 _LEASE_MS = range(100, 86_400_001)

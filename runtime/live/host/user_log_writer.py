@@ -14,7 +14,7 @@ from matchlog.events.vocabulary import UserLogWritten
 from matchlog.runtime.actors.user_log import Appendix, appendices
 from matchlog.runtime.executors.accounts import Accounts
 from matchlog.runtime.executors.standalone import standalone_command, standalone_environment
-from matchlog.runtime.live.node import Node
+from matchlog.runtime.live.host.node import Node
 
 #: These may pass, so the entries are kept and tried again.
 _PASSING_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ESTALE, errno.ENOLCK, errno.ENOMEM, errno.ENFILE)

@@ -1,26 +1,35 @@
-"""Runs the negotiator in a thread, over a fold of its own, so that a slow policy delays nothing but its own cycle."""
+"""Runs the negotiator in a thread, over a fold of its own, so that a slow policy delays nothing but its own cycle.
 
-from collections.abc import Callable, Sequence
+A schedd and startds that share the negotiator's process answer its cycle in the same commit.
+
+That saves a start two of its three flushes. Each answer is still its own actor's batch, and the fold checks it as
+usual: where the log has overtaken a match, it refuses the claim and the grant too.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from itertools import islice
 
 import trio
+from msgspec import Struct
 
 from matchlog.diagnostics import logger
+from matchlog.events.authority import may_serve
 from matchlog.events.batch import Entry
 from matchlog.events.logs import Log, LogUnavailable
 from matchlog.events.snapshot import read_snapshots
-from matchlog.events.vocabulary import Event
-from matchlog.runtime.actors.daemons.leases import Tenure
-from matchlog.runtime.actors.daemons.negotiator import Negotiator
-from matchlog.runtime.actors.daemons.stepping import Step
-from matchlog.runtime.actors.negotiator import cycle_due_ms
-from matchlog.runtime.failures import PolicyFailed
+from matchlog.events.state import PoolState
+from matchlog.events.vocabulary import ClaimGranted, ClaimRequested, CycleCompleted, Event
+from matchlog.runtime.actors.leases import Tenure
+from matchlog.runtime.actors.negotiator import Negotiator, cycle_due_ms
+from matchlog.runtime.actors.step import Step
 from matchlog.runtime.follower import Follower
-from matchlog.runtime.live.node import Alarm, Node, Saying, now_ms
-from matchlog.runtime.loading import NamedPolicy
+from matchlog.runtime.live.host.node import Alarm, Node, Saying, now_ms
+from matchlog.runtime.live.host.startd import LocalMachine
+from matchlog.runtime.loader.errors import PolicyFailed
+from matchlog.runtime.loader.policy import NamedPolicy
 from matchlog.runtime.secrets import redacted
 
 #: Every restart and every command reads the log from the last snapshot, so a live pool saves them often.
@@ -115,3 +124,31 @@ class Negotiation:
 def _restore(log: Log) -> Follower:
     import_module("matchlog.policies.matching.matcher")  # Else the first job would wait for NumPy to load.
     return Follower(log, next(read_snapshots(log), None))
+
+
+class LocalSchedd(Struct, frozen=True):
+    tenure: Tenure
+    writer: str
+
+    @property
+    def name(self) -> str:
+        return self.tenure.actor.removeprefix("schedd:")
+
+
+def answers(
+    state: PoolState, schedd: LocalSchedd | None, machines: Mapping[str, LocalMachine], events: Sequence[Event]
+) -> list[Saying]:
+    """The claims and grants that would surely follow. Anything in doubt is left to the actors."""
+    if schedd is None or not schedd.tenure.is_held or schedd.tenure.is_retiring:
+        return []
+    claims: list[Event] = []
+    grants: dict[str, list[Event]] = {}
+    for match in (match for event in events if isinstance(event, CycleCompleted) for match in event.matches):
+        job = state.jobs.get(match.job)
+        if job is None or match.victims or not may_serve(state, schedd.name, job):
+            continue
+        claims.append(ClaimRequested(job.id, match.attempt))
+        for share in match.shares:
+            if (machine := machines.get(share.machine)) and machine.would_grant(job):
+                grants.setdefault(machine.writer, []).append(ClaimGranted(job.id, match.attempt, machine.name))
+    return [(claims, schedd.writer), *((batch, writer) for writer, batch in grants.items())] if claims else []

@@ -17,13 +17,11 @@ from matchlog.events.model import FOREVER
 from matchlog.events.revealing import revealed
 from matchlog.events.state import PoolState
 from matchlog.events.vocabulary import Event
-from matchlog.runtime.actors.daemons.leases import Identity, Tenure
-from matchlog.runtime.actors.daemons.orders import Order
-from matchlog.runtime.actors.daemons.startd import machines_concerned
-from matchlog.runtime.actors.daemons.stepping import Actor
-from matchlog.runtime.live import presence
-from matchlog.runtime.live.link import Link
-from matchlog.runtime.live.tail import Tail
+from matchlog.runtime.actors.leases import Identity, Tenure
+from matchlog.runtime.actors.startd import machines_concerned
+from matchlog.runtime.actors.step import Actor, Order
+from matchlog.runtime.live import lockfile
+from matchlog.runtime.live.host.log_io import Link, Tail
 
 #: A large batch is folded this many events at a time, with the host's tasks running in between.
 _EVENTS_PER_TURN = 200
@@ -195,8 +193,8 @@ class Node:
         holders = {lease.holder for lease in self.state.leases.values()} - {self.identity.holder}
         for holder in gone - holders:
             gone.remove(holder)
-            presence.forget(holder)
-        if found := set(filter(presence.is_gone, holders - gone)):
+            lockfile.forget(holder)
+        if found := set(filter(lockfile.is_gone, holders - gone)):
             gone |= found
             for alarm in (*self.alarms, *self.machine_alarms.values()):
                 alarm.ring()
