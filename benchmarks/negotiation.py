@@ -19,8 +19,8 @@ from msgspec.structs import replace
 
 from matchlog.events import CycleCompleted, Event, JobEdited, JobSubmitted, MachineAdvertised, PolicyChosen
 from matchlog.policies import Plan, htcondor
-from matchlog.replay.dumps import Dumps
-from matchlog.replay.negotiation import Standstill
+from matchlog.replay.dumps.negotiate import Standstill
+from matchlog.replay.dumps.read import Dumps
 
 TOOLS = Path(__file__).parents[1] / "tests/tools"
 KINDS = ("next", "anew", "affinity")

@@ -13,7 +13,7 @@ from matchlog.runtime.live import default_log
 from matchlog.words import count, instant
 
 if TYPE_CHECKING:
-    from matchlog.replay.verification import Verification
+    from matchlog.replay.audit.verify import Verification
 
 app = typer.Typer()
 
@@ -122,7 +122,7 @@ def events(
     """
     from msgspec.json import encode
 
-    from matchlog.replay.listing import as_data
+    from matchlog.replay.audit.events import as_data
 
     log = log or default_log()
     found = api.read_events(log, job=job, machine=machine, types=types or (), since=since, until=until, follow=follow)

@@ -11,7 +11,7 @@ from matchlog.cli.output import print_json, print_table, say
 from matchlog.words import count, listed
 
 if TYPE_CHECKING:
-    from matchlog.replay.negotiation import Negotiation
+    from matchlog.replay.dumps.negotiate import Negotiation
 
 app = typer.Typer()
 
@@ -41,7 +41,7 @@ def negotiate(
     Example:
       matchlog negotiate --machines status.long --jobs queue.long --config condor_config
     """
-    from matchlog.replay.negotiation import negotiate
+    from matchlog.replay.dumps.negotiate import negotiate
 
     result = negotiate(machines, jobs, config=config, userprio=userprio, policy=policy, now=now, seed=seed, log=log)
     if json:

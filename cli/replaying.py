@@ -14,7 +14,7 @@ from matchlog.cli.trace_options import Columns, Config, DateFormat, Format, Mach
 from matchlog.words import count
 
 if TYPE_CHECKING:
-    from matchlog.replay.results import Comparison
+    from matchlog.replay.results.tables import Comparison
 
 app = typer.Typer()
 
@@ -104,7 +104,7 @@ def replay(
 
 
 def _print_comparison(result: "Comparison") -> None:
-    from matchlog.replay.results import table_of, units
+    from matchlog.replay.results.tables import table_of, units
 
     trace = result.trace
     say(str(trace), *(f"Dropped {count(number, 'job')}: {reason}" for reason, number in trace.dropped.items()))
@@ -127,7 +127,7 @@ def _how_to_ask(result: "Comparison") -> list[str]:
 
 
 def _print_breakdown(result: "Comparison", key: str) -> None:
-    from matchlog.replay.results import table_of
+    from matchlog.replay.results.tables import table_of
 
     parts = [(part, name, each) for part in result.runs[0].by[key] for name, each in result.schedules()]
     rows = [(part or "(none)", name, each.by[key][part]) for part, name, each in parts if part in each.by[key]]

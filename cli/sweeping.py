@@ -13,7 +13,7 @@ from matchlog.errors import MatchlogError
 from matchlog.words import count
 
 if TYPE_CHECKING:
-    from matchlog.replay.sweeps import Sweep
+    from matchlog.replay.simulator.sweep import Sweep
 
 app = typer.Typer()
 
@@ -99,7 +99,7 @@ def _values(given: list[str]) -> dict[str, list[str]]:
 
 
 def _print_sweep(result: "Sweep") -> None:
-    from matchlog.replay.results import starved_note, table_of, units
+    from matchlog.replay.results.tables import starved_note, table_of, units
 
     trials = result.trials
     varied = [key for key in ("machines", "interval", "seed") if len({getattr(trial, key) for trial in trials}) > 1]

@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING
 from matchlog.lazy import exports
 
 if TYPE_CHECKING:
-    from matchlog.replay.comparison import replay
-    from matchlog.replay.explanation import Explanation, why
-    from matchlog.replay.inspection import inspect
-    from matchlog.replay.listing import read_events
-    from matchlog.replay.negotiation import Negotiation, negotiate
-    from matchlog.replay.results import Comparison, Run
-    from matchlog.replay.speculation import Speculation, speculate
-    from matchlog.replay.sweeps import Sweep, sweep
-    from matchlog.replay.verification import Verification, verify
+    from matchlog.replay.audit.events import read_events
+    from matchlog.replay.audit.verify import Verification, verify
+    from matchlog.replay.audit.why import Explanation, why
+    from matchlog.replay.dumps.negotiate import Negotiation, negotiate
+    from matchlog.replay.results.tables import Comparison, Run
+    from matchlog.replay.simulator.compare import replay
+    from matchlog.replay.simulator.speculate import Speculation, speculate
+    from matchlog.replay.simulator.sweep import Sweep, sweep
+    from matchlog.replay.traces.inspect import inspect
 
 __all__ = [
     "Comparison",
@@ -36,14 +36,14 @@ __all__ = [
 __getattr__ = exports(
     __name__,
     {
-        ".comparison": "replay",
-        ".explanation": "Explanation why",
-        ".inspection": "inspect",
-        ".listing": "read_events",
-        ".negotiation": "Negotiation negotiate",
-        ".results": "Comparison Run",
-        ".speculation": "Speculation speculate",
-        ".sweeps": "Sweep sweep",
-        ".verification": "Verification verify",
+        ".simulator.compare": "replay",
+        ".audit.why": "Explanation why",
+        ".traces.inspect": "inspect",
+        ".audit.events": "read_events",
+        ".dumps.negotiate": "Negotiation negotiate",
+        ".results.tables": "Comparison Run",
+        ".simulator.speculate": "Speculation speculate",
+        ".simulator.sweep": "Sweep sweep",
+        ".audit.verify": "Verification verify",
     },
 )

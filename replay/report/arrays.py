@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from matchlog.events.model import FOREVER, MachineOffer
-from matchlog.replay.outcomes import Outcomes
+from matchlog.replay.results.outcomes import Outcomes
 
 Integers = NDArray[np.int64]
 Floats = NDArray[np.float64]

@@ -18,7 +18,7 @@ from matplotlib.ticker import PercentFormatter, StrMethodFormatter
 
 from matchlog.events.model import MachineOffer
 from matchlog.replay.report.arrays import RunArrays
-from matchlog.replay.report.spelling import label, unit_for
+from matchlog.replay.report.labels import label, unit_for
 from matchlog.replay.report.timeline import Rows, paint
 
 RECORDED_COLOR = "#3b4252"

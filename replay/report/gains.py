@@ -3,8 +3,8 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from matchlog.replay.metrics import BREAKDOWNS, size_order
-from matchlog.replay.outcomes import Outcome, Outcomes
+from matchlog.replay.results.metrics import BREAKDOWNS, size_order
+from matchlog.replay.results.outcomes import Outcome, Outcomes
 
 #: Of more users, groups or sizes, those who gain most and those who lose most are shown.
 MAX_PARTS = 16

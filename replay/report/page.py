@@ -7,13 +7,13 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from matchlog.events.model import MachineOffer
-from matchlog.replay.outcomes import Outcomes
 from matchlog.replay.report import timeline
 from matchlog.replay.report.arrays import NONE, RunArrays
 from matchlog.replay.report.charts import OTHERS_COLOR, USER_COLORS, Charts, run_colors
 from matchlog.replay.report.gains import MAX_PARTS, Gains
-from matchlog.replay.report.spelling import duration, shown
-from matchlog.replay.results import Comparison, marked
+from matchlog.replay.report.labels import duration, shown
+from matchlog.replay.results.outcomes import Outcomes
+from matchlog.replay.results.tables import Comparison, marked
 from matchlog.textfile import FilePath
 from matchlog.version import __version__
 from matchlog.words import count, listed

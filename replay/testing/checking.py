@@ -11,7 +11,7 @@ from msgspec import Struct
 from matchlog.errors import MatchlogError
 from matchlog.replay.testing import properties as claims
 from matchlog.replay.testing import rules, starvation
-from matchlog.replay.testing.essentials import ESSENTIALS, sound_run
+from matchlog.replay.testing.determinism.rerun import ESSENTIALS, sound_run
 from matchlog.replay.testing.failure import CheckFailed, Failure, Finding, LogPath, expect_room_for, report
 from matchlog.replay.testing.given import is_last_word, unwatched
 from matchlog.replay.testing.run import Run, Violation

@@ -11,8 +11,8 @@ from matchlog.errors import InputError, MatchlogError
 from matchlog.events import CycleCompleted, Event, Fact, Job, MemoryLog
 from matchlog.events.snapshot import encode_snapshot
 from matchlog.policies import History, Plan
-from matchlog.replay.driver import VirtualPool
-from matchlog.replay.journal import Journal
+from matchlog.replay.simulator.driver import VirtualPool
+from matchlog.replay.simulator.log_writer import Journal
 from matchlog.replay.testing.run import Cycle, Run, Violation
 from matchlog.replay.testing.scenario import Arrival, Incident, Scenario, milliseconds
 from matchlog.replay.traces import TraceJob

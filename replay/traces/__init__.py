@@ -10,10 +10,10 @@ from os.path import exists
 
 from matchlog.errors import InputError, MatchlogError
 from matchlog.events.logs import is_log
-from matchlog.replay.traces import swf
-from matchlog.replay.traces.machines import describe_machines
+from matchlog.replay.traces.assembly.machine_sizes import describe_machines
+from matchlog.replay.traces.assembly.pipes import rereadable
+from matchlog.replay.traces.formats import swf
 from matchlog.replay.traces.options import ReadOptions
-from matchlog.replay.traces.pipes import rereadable
 from matchlog.replay.traces.trace import Trace, TraceJob
 from matchlog.textfile import FilePath, read_start
 from matchlog.words import count
@@ -44,13 +44,13 @@ def survey_trace(paths: Sequence[FilePath], options: ReadOptions) -> Trace:
             trace.format = "swf"
             swf.read(paths[0], trace)
         else:
-            from matchlog.replay.traces.assembly import assemble
+            from matchlog.replay.traces.assembly.read import assemble
 
             assemble(paths, options, trace)
         if not trace.records:
             raise InputError("the file has a header but no jobs", paths[0])
         if options.userprio is not None:
-            from matchlog.replay.traces.settings import add_userprio
+            from matchlog.replay.traces.assembly.settings import add_userprio
 
             add_userprio(options.userprio, trace)
         on_failure.pop_all()
@@ -67,7 +67,7 @@ def _add_pool(options: ReadOptions, trace: Trace, copies: ExitStack) -> None:
     if isinstance(options.machines, str) and not exists(options.machines):  # noqa: PTH110 (Path fails on a long name)
         trace.machines = describe_machines(options.machines)
     elif options.machines is not None:
-        from matchlog.replay.traces.formats import read_pool
+        from matchlog.replay.traces.formats.recognition import read_pool
 
         pool = read_pool(rereadable(options.machines, copies))
         if not pool.machines:
@@ -75,7 +75,7 @@ def _add_pool(options: ReadOptions, trace: Trace, copies: ExitStack) -> None:
         trace.machines = pool.machines
         trace.assumptions += pool.assumptions
     if options.config is not None:
-        from matchlog.replay.traces.settings import add_config
+        from matchlog.replay.traces.assembly.settings import add_config
 
         add_config(options.config, trace)
 

@@ -6,8 +6,8 @@ from enum import IntEnum, auto
 from msgspec import Struct
 
 from matchlog.events.vocabulary import JobSubmitted, MachineAdvertised, PoolConfigured, UserAdjusted
+from matchlog.replay.traces.assembly.spool import EarlierRun
 from matchlog.replay.traces.options import ReadOptions
-from matchlog.replay.traces.spool import EarlierRun
 
 NO_SUBMIT_TIME = "no submit time"
 NO_RUN_TIME = "no run time"

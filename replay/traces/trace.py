@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Self
 
 from matchlog.events.vocabulary import MachineAdvertised, PoolConfigured, UserAdjusted
-from matchlog.replay.traces.spool import Spool, TraceJob
+from matchlog.replay.traces.assembly.spool import Spool, TraceJob
 
 __all__ = ["Trace", "TraceJob"]
 

@@ -24,7 +24,7 @@ from matchlog.events.batch import Draft
 from matchlog.events.logs import MemoryLog, SqliteLog
 from matchlog.events.snapshot import encode_snapshot, read_snapshots
 from matchlog.replay import inspect, replay, verify
-from matchlog.replay.traces.machines import describe_machines
+from matchlog.replay.traces.assembly.machine_sizes import describe_machines
 from matchlog.runtime.follower import Follower
 from matchlog.version import __version__
 from support import ROOT
@@ -133,7 +133,7 @@ def _traces(folder):
 
 def options(data, folder):
     machines, columns, timezone, date_format, table = (text or None for text in _lines(data, 5))
-    with patch("matchlog.replay.traces.machines.MAX_MACHINES", _FEW):
+    with patch("matchlog.replay.traces.assembly.machine_sizes.MAX_MACHINES", _FEW):
         describe_machines(machines or "1")
     inspect(_saved((table or "").encode(), folder), columns=columns, timezone=timezone, date_format=date_format)
 

@@ -4,7 +4,7 @@ import pytest
 
 from matchlog.events import ClockTicked, CycleCompleted, MemoryLog, PolicyChosen, PoolConfigured, UserAdjusted
 from matchlog.policies import drf, fairshare
-from matchlog.replay.journal import Journal
+from matchlog.replay.simulator.log_writer import Journal
 from matchlog.runtime.actors.negotiator import run_cycle
 from support.pools import gang, history_of, job, machine, running, simulate
 

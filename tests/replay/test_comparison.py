@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from matchlog.replay import read_events, replay
-from matchlog.replay.scratch import Sample, Scratch
+from matchlog.replay.results.spill import Sample, Scratch
 from support import ROOT
 from support.commands import matchlog
 from support.traces import write_generated

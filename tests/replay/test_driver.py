@@ -5,10 +5,10 @@ from msgspec.structs import replace
 
 from matchlog import Plan
 from matchlog.events import JobHeld, JobReleased, JobRemoved, MemoryLog
-from matchlog.replay.driver import VirtualPool
-from matchlog.replay.journal import Journal
+from matchlog.replay.simulator.driver import VirtualPool
+from matchlog.replay.simulator.log_writer import Journal
 from matchlog.replay.traces import TraceJob
-from matchlog.replay.traces.spool import EarlierRun
+from matchlog.replay.traces.assembly.spool import EarlierRun
 from matchlog.runtime.loader.policy import load_policy
 from support.pools import job, machine
 

@@ -13,12 +13,12 @@ from msgspec.structs import replace
 from matchlog import Plan
 from matchlog.events import Share
 from matchlog.replay import replay
-from matchlog.replay.metrics import Meter
-from matchlog.replay.outcomes import Outcome, Outcomes, Stint
 from matchlog.replay.report.arrays import RunArrays
 from matchlog.replay.report.gains import Gains
 from matchlog.replay.report.timeline import IDLE, Rows, paint
-from matchlog.replay.scratch import Scratch
+from matchlog.replay.results.metrics import Meter
+from matchlog.replay.results.outcomes import Outcome, Outcomes, Stint
+from matchlog.replay.results.spill import Scratch
 from support.browser import chromium
 from support.pools import machine
 from support.traces import write_generated, write_swf

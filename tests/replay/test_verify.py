@@ -14,7 +14,8 @@ import pytest
 from matchlog.events import LogError, PolicyChosen, open_log
 from matchlog.events.snapshot import read_snapshots
 from matchlog.policies import Fold, fcfs
-from matchlog.replay import journal, read_events, verify
+from matchlog.replay import read_events, verify
+from matchlog.replay.simulator import log_writer
 from matchlog.runtime.loader.policy import load_policy
 from support import ROOT
 from support.commands import MATCHLOG, matchlog, matchlog_process
@@ -32,7 +33,7 @@ def trace(tmp_path, monkeypatch):
 
 @pytest.fixture
 def log(trace, monkeypatch):
-    monkeypatch.setattr(journal, "BATCH_EVENTS", 500)
+    monkeypatch.setattr(log_writer, "BATCH_EVENTS", 500)
     assert matchlog("replay", trace, "--policy", "easy", "--log", "run.db").status == 0
     return "run.db"
 
@@ -88,7 +89,7 @@ def test_a_missing_policy_is_asked_for_in_words_that_can_be_pasted(trace, comman
 
 
 def test_damage_is_found_without_the_policy(trace, monkeypatch):
-    monkeypatch.setattr(journal, "BATCH_EVENTS", 500)
+    monkeypatch.setattr(log_writer, "BATCH_EVENTS", 500)
     replay_mine(trace, MINE)
     assert matchlog("verify", "run.db").is_refusal("every hash is right")
     sql("run.db", "DELETE FROM batches WHERE position = 501")
@@ -119,7 +120,7 @@ def test_folds_of_one_name_are_not_mixed_up_by_a_snapshot(monkeypatch):
         assert 2 * history.fold(ones).total == history.fold(twos).total
         return fcfs(history)
 
-    monkeypatch.setattr(journal, "BATCH_EVENTS", 50)
+    monkeypatch.setattr(log_writer, "BATCH_EVENTS", 50)
     run = simulate(policy, [machine("m")], [(n, 1, job(n)) for n in range(60)], snapshot_every=50)
     result = verify(run.log, policy, snapshots=True)
     assert (result.ok, result.snapshots_used > 0) == (True, True)
@@ -177,7 +178,7 @@ def test_a_missing_batch_is_named_by_position(log, position):
 
 
 def test_a_policy_that_remembers_verifies_alike_with_and_without_snapshots(tmp_path, monkeypatch):
-    monkeypatch.setattr(journal, "BATCH_EVENTS", 50)
+    monkeypatch.setattr(log_writer, "BATCH_EVENTS", 50)
     policy = load_policy(f"{ROOT}/examples/learned.py:shortest_predicted_first")
     arrivals = [(n, 9 if n % 2 else 1, job(n, owner="slow" if n % 2 else "quick", estimate=10)) for n in range(60)]
     run = simulate(policy, [machine("m")], arrivals, snapshot_every=50)

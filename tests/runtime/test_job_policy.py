@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from matchlog import MatchlogError, connect
 from matchlog.events import Job, Verdict
 from matchlog.events.model import HELD, IDLE, REMOVED, RUNNING, Exit, HoldCode, JobCounters
-from matchlog.replay.verification import verify
+from matchlog.replay.audit.verify import verify
 from matchlog.runtime.actors.job_policy import exit_verdict, on_period
 from matchlog.runtime.executors.watchdog.user_log import unwritten
 from support.job_policies import STORIES, story_in

@@ -15,8 +15,8 @@ from matchlog.events import (
 )
 from matchlog.events.ads.convert import gang_of
 from matchlog.events.model import FOREVER
-from matchlog.replay.driver import VirtualPool
-from matchlog.replay.journal import Journal
+from matchlog.replay.simulator.driver import VirtualPool
+from matchlog.replay.simulator.log_writer import Journal
 from matchlog.replay.traces import TraceJob
 from matchlog.runtime.loader.policy import load_policy
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from matchlog.replay.testing.essentials import ESSENTIALS
+from matchlog.replay.testing.determinism.rerun import ESSENTIALS
 from matchlog.testing import Arrival, CheckFailed, Host, Scenario, check, search
 from support.commands import matchlog
 

@@ -4,7 +4,7 @@ import pytest
 
 from matchlog.errors import MatchlogError
 from matchlog.replay import inspect, replay
-from matchlog.replay.traces.columns import field_headed
+from matchlog.replay.traces.tables.columns import field_headed
 from support.samples import ACCOUNTING, BEGINNING, SAMPLES, read
 
 HEADINGS = {

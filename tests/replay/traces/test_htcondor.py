@@ -5,7 +5,7 @@ import json
 import pytest
 
 from matchlog.errors import InputError
-from matchlog.replay.traces.spool import EarlierRun
+from matchlog.replay.traces.assembly.spool import EarlierRun
 from support.commands import matchlog
 from support.samples import BEGINNING, SAMPLES, event_log, job_ad, read, sample
 

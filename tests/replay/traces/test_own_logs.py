@@ -5,8 +5,8 @@ from matchlog.events.logs import SqliteLog
 from matchlog.events.model import Share
 from matchlog.events.vocabulary import JobExited, JobObserved, JobSubmitted, MachineAdvertised
 from matchlog.replay import replay
-from matchlog.replay.journal import Journal
-from matchlog.replay.traces.spool import EarlierRun
+from matchlog.replay.simulator.log_writer import Journal
+from matchlog.replay.traces.assembly.spool import EarlierRun
 from support.fake_condor import FakePool, Run
 from support.live import local_pool
 from support.samples import BEGINNING, SAMPLES, job_ad, read

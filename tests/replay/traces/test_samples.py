@@ -109,5 +109,5 @@ def test_swf_alone_imports_no_other_reader():
         "print(*sys.modules)"
     )
     modules = subprocess.check_output([sys.executable, "-c", program, SAMPLES / "jobs.swf"], text=True).split()
-    assert "matchlog.replay.traces.swf" in modules
-    assert {"numpy", "matchlog.classad", "matchlog.replay.traces.formats", "dateutil"}.isdisjoint(modules)
+    assert "matchlog.replay.traces.formats.swf" in modules
+    assert {"numpy", "matchlog.classad", "matchlog.replay.traces.formats.recognition", "dateutil"}.isdisjoint(modules)

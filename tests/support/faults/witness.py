@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from matchlog.events import CycleCompleted, JobPolicyFired, JobSubmitted, LeaseEnded, LeaseRenewed
 from matchlog.events.model import COMPLETED, FOREVER, HELD, IDLE, REMOVED, HoldCode
 from matchlog.events.state import PoolState
-from matchlog.replay.verification import verify
+from matchlog.replay.audit.verify import verify
 from matchlog.runtime.actors.startd import CANNOT_START
 from matchlog.runtime.actors.step import Cause
 from support.faults.workload import LICENCES, RETRIES, STUMBLE

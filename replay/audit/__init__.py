@@ -1,0 +1,1 @@
+"""Questions about a log: `verify`, `why` and `events`."""

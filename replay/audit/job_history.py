@@ -1,0 +1,126 @@
+"""What happened to one job, a sentence for each step, at the times that the log really knows."""
+
+from typing import Literal
+
+from matchlog.errors import MatchlogError
+from matchlog.events.authority import REPLAY
+from matchlog.events.fold import Fact
+from matchlog.events.model import COMPLETED, FOREVER, HELD, IDLE, MATCHED, RUNNING, Job
+from matchlog.events.state import PoolState
+from matchlog.events.vocabulary import CycleCompleted, JobExited, JobObserved
+from matchlog.replay.audit.events import is_called, schedd_in
+from matchlog.replay.audit.rerun import describe_shares
+from matchlog.runtime.condor.log_writer import is_bridged
+from matchlog.words import count, instant, seconds
+
+#: What made a log: a live pool, a replay or a check, `negotiate`, or one of the `condor` commands.
+Origin = Literal["live", "simulation", "dumps", "htcondor"]
+
+
+def origin_of(state: PoolState, writer: str) -> Origin:
+    """`state` is the pool's at a job's submission. Only `negotiate` adds its jobs before it chooses a policy."""
+    if writer == REPLAY:
+        return "dumps" if state.policy is None else "simulation"
+    return "htcondor" if is_bridged(state) else "live"
+
+
+class Story:
+    def __init__(self, job_id: str) -> None:
+        self._id = job_id
+        self.job: Job | None = None
+        self.origin: Origin = "live"
+        self.lines: list[str] = []
+        #: The last cycle that left it waiting, and the one that then placed it.
+        self.cycles: list[Fact] = []
+
+    @property
+    def is_observed(self) -> bool:
+        """Whether the job is a real HTCondor pool's, so that the log's times are only when it was looked at."""
+        return self.origin in ("dumps", "htcondor")
+
+    def take(self, fact: Fact, state: PoolState, writer: str) -> None:
+        event, before = fact.event, self.job
+        if type(event) is CycleCompleted and not fact.refusal and before and before.status is IDLE:
+            is_placed = any(match.job == before.id for match in event.matches)
+            if event.read >= before.position:
+                self.cycles = [*self.cycles[-1:], fact] if is_placed else [fact]
+        for job in fact.jobs:
+            if self._is_about(job):
+                self.job = job
+                if before is None or before.position != job.position:
+                    self.origin, self.cycles = origin_of(state, writer), []
+                    self._tell_arrival(job, fact.time_ms)
+                else:
+                    self._tell_step(before, job, fact)
+
+    def _is_about(self, job: Job) -> bool:
+        if job.id == self._id:
+            return True
+        if not is_called(job, self._id):
+            return False
+        if self.job is None or self.job.id == job.id:
+            return True
+        if schedd_in(self.job.id) != schedd_in(job.id):
+            raise MatchlogError(f"{self._id} could mean job {self.job.id} or job {job.id}: give the whole id")
+        return False
+
+    def _tell(self, time_ms: int, words: str) -> None:
+        self.lines.append(f"{instant(time_ms)}: {words}")
+
+    def _tell_arrival(self, job: Job, now_ms: int) -> None:
+        owner = f" by user {job.owner}" if job.owner else ""
+        estimate = "no estimate" if job.estimate_ms >= FOREVER else f"an estimate of {seconds(job.estimate_ms):,} s"
+        request = f"{owner}, for {count(job.cpus, 'core')}, with {estimate}"
+        held = ", on hold" if job.status is HELD else ""
+        if (submitted_ms := self._submitted_ms(job)) is None:
+            self._tell(now_ms, f"first seen{held}, submitted earlier{request}")
+        elif submitted_ms == now_ms:
+            self._tell(now_ms, f"submitted{request}{held}")
+        else:
+            self._tell(submitted_ms, f"submitted{request} (first seen at {instant(now_ms)}{held})")
+
+    def _tell_step(self, before: Job, job: Job, fact: Fact) -> None:
+        because = f": {job.reason}" if job.reason else ""
+        if job.status is before.status:
+            if job.reason and job.reason != before.reason:
+                self._tell(fact.time_ms, job.reason)
+        elif job.status is RUNNING:
+            self._tell_start(before, job, fact)
+        elif job.status is COMPLETED:
+            self._tell_end(job, fact)
+        elif job.status is MATCHED and job.match and job.match.victims:
+            self._tell(fact.time_ms, f"matched, evicting job {', '.join(job.match.victims)}")
+        elif not job.shares:
+            self._tell(fact.time_ms, f"{'back in the queue' if job.status is IDLE else job.status.value}{because}")
+
+    def _tell_start(self, before: Job, job: Job, fact: Fact) -> None:
+        where, started_ms = describe_shares(job.shares), job.started_ms
+        if type(fact.event) is JobObserved and self.is_observed:
+            stated_ms = _stated_ms(job, "jobcurrentstartdate") if self.origin == "dumps" else None
+            if not (stated_ms or fact.event.started_ms):
+                self._tell(fact.time_ms, f"seen already running on {where}")
+                return
+            started_ms = stated_ms or started_ms
+        submitted_ms, waited = self._submitted_ms(job), ""
+        if before.first_started_ms is None and submitted_ms is not None:
+            waited = f", after {seconds(max(started_ms - submitted_ms, 0)):,} s"
+        self._tell(started_ms, f"started on {where}{waited}")
+
+    def _tell_end(self, job: Job, fact: Fact) -> None:
+        stated_ms = fact.event.ended_ms if type(fact.event) is JobExited else None
+        if self.is_observed and stated_ms is None and job.reason:
+            self._tell(fact.time_ms, f"seen to have ended: {job.reason}")
+            return
+        ended_ms = fact.time_ms if stated_ms is None else min(max(stated_ms, job.started_ms), fact.time_ms)
+        how = f"was killed by signal {job.signal}" if job.signal else f"exited with code {job.exit_code}"
+        because = f": {job.reason}" if job.reason and (job.signal or job.exit_code) else ""
+        self._tell(ended_ms, f"{how}, after {seconds(ended_ms - job.started_ms):,} s{because}")
+
+    def _submitted_ms(self, job: Job) -> int | None:
+        return _stated_ms(job, "qdate") if self.is_observed else job.submitted_ms
+
+
+def _stated_ms(job: Job, attribute: str) -> int | None:
+    """A time in the job's ad."""
+    stated = job.ad.get(attribute)
+    return stated * 1000 if isinstance(stated, int) and 0 < stated < 10**10 else None

@@ -1,0 +1,180 @@
+"""Prove a log: check every hash, and run every cycle again on the history that it saw."""
+
+from collections.abc import Callable, Iterator
+from itertools import zip_longest
+
+from msgspec import Struct
+
+from matchlog.events.batch import Entry, unpack
+from matchlog.events.fold import Fact, apply
+from matchlog.events.logs import Log, LogDamaged, LogSource, using
+from matchlog.events.private import public_cycle
+from matchlog.events.revealing import pages
+from matchlog.events.snapshot import read_snapshots
+from matchlog.events.state import PoolState
+from matchlog.events.vocabulary import CycleCompleted, PolicyChosen
+from matchlog.replay.audit.rerun import Cast, describe_decisions, outcome, source_change, version_change
+from matchlog.runtime.actors import negotiator
+from matchlog.runtime.follower import Follower
+from matchlog.runtime.loader.errors import PolicyFailed
+from matchlog.runtime.loader.policy import NamedPolicy, PolicyNeeded, PolicySource
+
+_PROGRESS_EVENTS = 4096
+
+
+class Damage(Struct, frozen=True):
+    position: int
+    cause: str
+
+
+class Divergence(Struct, frozen=True):
+    """The first decision of a cycle that came out otherwise. Cycles count from 1."""
+
+    cycle: int
+    position: int
+    time: float
+    recorded: str
+    replayed: str
+
+
+class Verification(Struct):
+    """Integrity, divergence and a changed source or version are separate findings. Only the first two fail."""
+
+    ok: bool = True
+    #: How far the log is whole, and how many of those events the fold refused.
+    events: int = 0
+    refused: int = 0
+    #: Events that this login gets only as copies, since format 1 kept private fields in their batches.
+    unchecked_events: int = 0
+    #: Private parts that are other users', so that only their hashes were checked.
+    unchecked_private: int = 0
+    cycles: int = 0
+    diverged: int = 0
+    first_divergence: Divergence | None = None
+    damage: Damage | None = None
+    source_changes: list[str] = []
+    version_changes: list[str] = []
+    snapshots_used: int = 0
+    digest: str | None = None
+
+
+def verify(
+    log: LogSource,
+    *policies: PolicySource,
+    snapshots: bool = False,
+    progress: Callable[[str, int, int], None] | None = None,
+) -> Verification:
+    """Check a log's integrity and re-run its cycles. Policies that are not built in must be given.
+
+    With `snapshots`, the state and the policy's folds are restored from each snapshot as it is passed,
+    as they would be after a restart.
+    """
+    result = Verification()
+    with using(log) as opened:
+        try:
+            head = opened.head()
+            rerun = _Rerun(opened, Cast(opened, policies), result, snapshots)
+            # This fold runs ahead, to learn which cycles counted. The policy's own stops where each cycle read.
+            state = PoolState()
+            for entry in _checked_entries(opened, head.position, result):
+                fact = apply(state, entry)
+                try:
+                    rerun.take(fact, entry.format_version)
+                except PolicyNeeded as needed:
+                    _check_hashes(opened, head.position)  # That takes no code, and damage is the greater news.
+                    raise PolicyNeeded(f"every hash is right, but {needed}") from None
+                if progress and not fact.position % _PROGRESS_EVENTS:
+                    progress("verify", fact.position, head.position)
+            opened.check_storage()
+            result.digest = head.digest
+        except LogDamaged as damage:
+            result.damage = Damage(damage.position, damage.cause)
+    result.ok = result.damage is None and not result.diverged
+    return result
+
+
+def _checked_entries(log: Log, last: int, result: Verification) -> Iterator[Entry]:
+    """The entries up to position `last`, with every hash checked that this login can check, and the rest counted."""
+    sees_all = log.sees_all_private()
+    for page in pages(_unpacked(log, last, result)):
+        refs = [entry.private for entry in page if entry.private and entry.private.hash]
+        parts = log.private_parts(refs)
+        unread = [ref for ref in refs if ref not in parts]
+        if unread and sees_all:
+            raise LogDamaged(log.name, unread[0].position, "the event's private part is missing")
+        result.unchecked_private += len(unread)
+        yield from page
+
+
+def _unpacked(log: Log, last: int, result: Verification) -> Iterator[Entry]:
+    for batch in log.checked_batches():
+        result.unchecked_events += batch.count * batch.is_copy
+        yield from unpack(batch)
+        if batch.head.position >= last > 0:
+            return
+
+
+def _check_hashes(log: Log, last: int) -> None:
+    for _ in _checked_entries(log, last, Verification()):
+        pass
+    log.check_storage()
+
+
+class _Rerun:
+    def __init__(self, log: Log, cast: Cast, result: Verification, use_snapshots: bool) -> None:
+        self._log = log
+        self._cast = cast
+        self._result = result
+        self._follower = Follower(log)
+        self._entries = log.entries()
+        self._snapshots = list(read_snapshots(log)) if use_snapshots else []
+        self._policy: NamedPolicy | None = None
+
+    def take(self, fact: Fact, format_version: int) -> None:
+        self._result.events = fact.position
+        if fact.refusal:
+            self._result.refused += 1
+        elif type(fact.event) is CycleCompleted:
+            self._check(fact, fact.event, format_version)
+        elif type(fact.event) is PolicyChosen:
+            self._policy = self._cast.policy_for(fact.event)
+            _note(self._result.source_changes, source_change(fact.event, self._policy))
+            _note(self._result.version_changes, version_change(fact.event))
+
+    def _check(self, fact: Fact, recorded: CycleCompleted, format_version: int) -> None:
+        result, policy = self._result, self._policy
+        assert policy is not None, "the fold refuses a cycle that comes before any policy"
+        self._advance_to(recorded.read)
+        result.cycles += 1
+        # A policy that keeps state between calls would keep it again here, and pass. A second call shows it up.
+        for _ in range(1 if policy.built_in else 2):
+            replayed, error = negotiator.run_cycle(self._follower.history, policy.function)
+            if _compared(replayed, format_version) != _compared(recorded, format_version):
+                result.diverged += 1
+                if result.first_divergence is None:
+                    was, now = _first_difference(recorded, replayed)
+                    now = str(PolicyFailed.of(error, "the policy")) if error else now
+                    result.first_divergence = Divergence(result.cycles, fact.position, fact.time, was, now)
+                return
+
+    def _advance_to(self, position: int) -> None:
+        while self._follower.state.position < position:
+            self._follower.apply(next(self._entries))
+            if self._snapshots and self._snapshots[-1].fields.position == self._follower.state.position:
+                self._follower = Follower(self._log, self._snapshots.pop())
+                self._result.snapshots_used += 1
+
+
+def _compared(cycle: CycleCompleted, format_version: int) -> object:
+    """A cycle of format 1 is compared without the commands that it filled in, which no policy sees."""
+    return outcome(public_cycle(cycle) if format_version == 1 else cycle)
+
+
+def _first_difference(recorded: CycleCompleted, replayed: CycleCompleted) -> tuple[str, str]:
+    pairs = zip_longest(describe_decisions(recorded), describe_decisions(replayed), fillvalue="nothing more")
+    return next(((was, now) for was, now in pairs if was != now), (repr(recorded), repr(replayed)))
+
+
+def _note(notes: list[str], note: str | None) -> None:
+    if note is not None and note not in notes:
+        notes.append(note)

@@ -1,0 +1,136 @@
+"""Why a job waited, or ran where it did. The log holds only decisions, so their cycles are run again for reasons."""
+
+from itertools import islice
+
+from msgspec import Struct
+
+from matchlog.errors import MatchlogError
+from matchlog.events.fold import Fact, apply
+from matchlog.events.logs import LogSource, using
+from matchlog.events.model import FOREVER, IDLE
+from matchlog.events.revealing import revealed_texts
+from matchlog.events.state import PoolState
+from matchlog.events.vocabulary import CycleCompleted
+from matchlog.policies import Plan
+from matchlog.policies.reasons import Notes, Reason
+from matchlog.replay.audit.job_history import Origin, Story
+from matchlog.replay.audit.rerun import Cast, outcome, source_change
+from matchlog.runtime.actors import negotiator
+from matchlog.runtime.follower import Follower
+from matchlog.runtime.loader.errors import PolicyFailed
+from matchlog.runtime.loader.policy import PolicySource
+from matchlog.words import instant, seconds
+
+_ORIGIN_NOTES = {
+    "simulation": "This log is a simulation, not what a real pool did.",
+    "dumps": "This log is one simulated cycle over a pool's dumps. The real negotiator did not run it.",
+    "htcondor": "This log polls an HTCondor pool. Holds, releases, evictions and removals are dated when first seen.",
+}
+
+
+class CycleAccount(Struct, frozen=True):
+    """What one cycle did with the job, and why."""
+
+    cycle: int
+    time: float
+    policy: str
+    placed: bool
+    reasons: list[Reason]
+    #: A shadow cycle was only an opinion.
+    shadow: bool
+    #: How the policy that gave the reasons differs from the one that made the log, if it does.
+    source_change: str | None = None
+
+
+class Explanation(Struct, frozen=True):
+    job: str
+    #: The job's status at `time`, which is the time asked about, or the end of the log if that comes first.
+    status: str
+    time: float
+    #: What had happened to it by then, a sentence for each step.
+    story: list[str]
+    #: The last cycle that left it waiting, and the one that then placed it, as far as there were any.
+    cycles: list[CycleAccount]
+    expected_start: float | None
+    #: For a waiting job that no cycle has seen, as in the log of `condor record`: what any policy would run into.
+    obstacles: list[Reason]
+    origin: Origin
+    #: What the log cannot tell, in sentences.
+    notes: list[str]
+
+
+def why(job: str | int, log: LogSource, *policies: PolicySource, at: float | None = None) -> Explanation:
+    """Explain a job as of log time `at`, or the end of the log. Policies that are not built in must be given."""
+    if at is not None and not abs(at) * 1000 < FOREVER:
+        raise MatchlogError(f"{at} is not a time that a log can hold")
+    with using(log) as opened:
+        story, state = Story(str(job)), PoolState()
+        until_ms = FOREVER if at is None else round(at * 1000)
+        position, time_ms, start_ms = 0, 0, None
+        private_reasons = set()
+        for entry in opened.entries():
+            fact = apply(state, entry)
+            if fact.time_ms > until_ms and story.job is not None:
+                time_ms = until_ms
+                break
+            story.take(fact, state, entry.writer)
+            if story.job is not None:
+                if story.job.submitted_ms > until_ms:
+                    arrived = f"{'seen' if story.is_observed else 'submitted'} until {instant(story.job.submitted_ms)}"
+                    raise MatchlogError(f"job {job} was not {arrived}, after {instant(until_ms)}")
+                private_reasons.add(story.job.private_reason)
+                reservation = state.reservations.get(story.job.id)
+                position, time_ms, start_ms = fact.position, fact.time_ms, reservation.start_ms if reservation else None
+        if story.job is None:
+            raise MatchlogError(f"{opened.name} has no job {job}")
+        lines = revealed_texts(opened, story.lines, private_reasons)
+        cast, follower = Cast(opened, policies), Follower(opened)
+        cycles = [_account(follower, cast, story.job.id, fact) for fact in story.cycles]
+        obstacles = []
+        if story.job.status is IDLE and not cycles:
+            _advance(follower, position)
+            obstacles = Plan(follower.history).why_not(follower.state.jobs[story.job.id])
+    notes = [_ORIGIN_NOTES[story.origin]] if story.origin in _ORIGIN_NOTES else []
+    if at is not None and time_ms < until_ms:
+        notes.append(f"The log ends at {instant(time_ms)}, and says nothing of {instant(until_ms)}.")
+    expected = None if start_ms is None else seconds(start_ms)
+    return Explanation(
+        story.job.id,
+        story.job.status.value,
+        seconds(time_ms),
+        lines,
+        cycles,
+        expected,
+        obstacles,
+        story.origin,
+        notes,
+    )
+
+
+def _advance(follower: Follower, position: int) -> None:
+    reached = follower.state.position
+    for entry in islice(follower.log.entries(reached), position - reached):
+        follower.apply(entry)
+
+
+def _account(follower: Follower, cast: Cast, job_id: str, fact: Fact) -> CycleAccount:
+    recorded, state, history = fact.event, follower.state, follower.history
+    assert isinstance(recorded, CycleCompleted)
+    _advance(follower, recorded.read)
+    assert state.policy is not None, "the fold refuses a cycle that comes before any policy"
+    policy = cast.policy_for(state.policy)
+    placed = any(match.job == job_id for match in recorded.matches)
+    if recorded.error:
+        reasons = [Reason("error", f"The policy raised {recorded.error}, so nothing was placed.")]
+    else:
+        history._watched = job_id
+        try:
+            plan = negotiator.plan_cycle(history, policy.function)
+        except Exception as error:
+            raise PolicyFailed.of(error, f"in cycle {state.cycles + 1}, policy {policy}") from error
+        if outcome(plan._decisions()) == outcome(recorded):
+            reasons = (plan._notes or Notes(job_id)).conclude(plan)
+        else:  # Its reasons would be for decisions that were never taken.
+            reasons = [Reason("diverged", "The policy no longer decides this cycle as logged: run verify.")]
+    time, change = seconds(fact.time_ms), source_change(state.policy, policy)
+    return CycleAccount(state.cycles + 1, time, str(policy), placed, reasons, recorded.shadow, change)

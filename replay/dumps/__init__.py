@@ -1,0 +1,1 @@
+"""One cycle over the output of `condor_status` and `condor_q`."""

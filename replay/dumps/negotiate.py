@@ -1,0 +1,199 @@
+"""One cycle of any policy over a pool's dumps."""
+
+import time
+from collections.abc import Hashable, Iterable, Iterator
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from matchlog.classad import Ad
+from matchlog.classad.values import literal
+from matchlog.errors import InputError, MatchlogError
+from matchlog.events.authority import REPLAY
+from matchlog.events.batch import Entry
+from matchlog.events.fold import Fact, apply
+from matchlog.events.logs import SqliteLog
+from matchlog.events.model import HELD, Job, Match
+from matchlog.events.state import PoolState
+from matchlog.events.substitutions import SUBSTITUTION, reference
+from matchlog.events.vocabulary import Event, JobSubmitted, MachineAdvertised
+from matchlog.policies import History, Plan
+from matchlog.policies.placement.fit import Choice
+from matchlog.policies.reasons import Reason, why_waiting
+from matchlog.policies.reasons.obstacles import obstacles
+from matchlog.replay.dumps.read import Dumps
+from matchlog.replay.simulator.log_writer import Journal
+from matchlog.runtime.actors import negotiator
+from matchlog.runtime.condor.privacy import public
+from matchlog.runtime.loader.errors import PolicyFailed
+from matchlog.runtime.loader.policy import NamedPolicy, PolicySource, load_policy
+from matchlog.textfile import FilePath
+
+#: The year 9999.
+_LATEST = 253_402_300_799
+
+
+class Matched(Struct, frozen=True):
+    job: str
+    #: For a job on several slots, the first.
+    slot: str
+    slots: list[str]
+    #: The jobs that it preempts.
+    preempts: list[str]
+    #: What the match gives the job, such as attributes with `$$()` filled in, as expression text.
+    attrs: dict[str, str]
+
+
+class Unmatched(Struct, frozen=True):
+    job: str
+    reason: str
+    #: The reason's parts, each as a word such as `requirements`, `limit`, `quota` or `priority`.
+    kinds: list[str]
+    waiting_helps: bool
+
+
+class Negotiation(Struct, frozen=True):
+    policy: str
+    now: float
+    matches: list[Matched]
+    unmatched: list[Unmatched]
+    #: The jobs that are on hold, and so are in neither list.
+    held: list[str]
+    #: The CPU time that the policy took.
+    cycle_seconds: float
+    #: The scheduling knobs that the configuration sets and that no built-in policy reads.
+    unmodelled: list[str]
+    notes: list[str]
+
+
+def negotiate(
+    machines: FilePath,
+    jobs: FilePath,
+    *,
+    config: FilePath | None = None,
+    userprio: FilePath | None = None,
+    policy: PolicySource = "htcondor",
+    now: float | None = None,
+    seed: int = 0,
+    log: FilePath | None = None,
+) -> Negotiation:
+    """Run one cycle over what `condor_status` and `condor_q` print, and say why each other job is left.
+
+    `now` is the time that expressions see: by default, when the dumps were taken. `log` keeps the cycle for `why`.
+    """
+    if now is not None and not 0 <= now <= _LATEST:
+        raise MatchlogError(f"--now must lie between 1970 and the year 9999, not at {now:g} s")
+    named = load_policy(policy)
+    dumps = Dumps(machines, jobs, config, userprio, now)
+    pool = Standstill(dumps.now)
+    pool.extend([*dumps.events(), named.chosen(seed)])
+    started = time.process_time()
+    plan = _plan(pool, named, dumps)
+    cycle_seconds = time.process_time() - started
+    unmatched = list(_unmatched(plan, pool.history.idle))
+    if log is not None:
+        _keep(_public_cycle(pool, plan, named, dumps), pool.state.now_ms, log)
+    return Negotiation(
+        str(named),
+        dumps.now,
+        list(map(_matched, plan.matches.values())),
+        unmatched,
+        [job.id for job in pool.state.jobs.values() if job.status is HELD],
+        cycle_seconds,
+        dumps.unmodelled,
+        dumps.notes,
+    )
+
+
+def _plan(pool: "Standstill", policy: NamedPolicy, dumps: Dumps) -> Plan:
+    try:
+        return negotiator.plan_cycle(pool.history, policy.function)
+    except InputError as error:  # A knob's value, which only the policy that reads it can judge.
+        raise dumps.placed(error) from None
+    except Exception as error:
+        raise PolicyFailed.of(error, f"policy {policy}") from error
+
+
+def _public_cycle(pool: "Standstill", plan: Plan, policy: NamedPolicy, dumps: Dumps) -> list[Event]:
+    """The events for a log. If the ads held secrets, the cycle is run again without them, so that the log verifies."""
+    whole = [fact.event for fact in pool.facts]
+    if (events := list(map(_without_secrets, whole))) == whole:
+        return [*events, plan._decisions()]
+    public_pool = Standstill(dumps.now)
+    public_pool.extend(events)
+    cycle = _plan(public_pool, policy, dumps)._decisions()
+    if {match.job: match.shares for match in cycle.matches} != {job: each.shares for job, each in plan.matches.items()}:
+        dumps.notes.append("The log leaves out arguments and secrets, and without them its cycle has other matches.")
+    return [*events, cycle]
+
+
+def _without_secrets(event: Event) -> Event:
+    if not isinstance(event, JobSubmitted | MachineAdvertised):
+        return event
+    shown, _ = public(event.attrs, lambda name: True, ())
+    for name in event.attrs.keys() - shown.keys():
+        # A slot that lacks what `$$()` names does not match, so the references stay.
+        if "$$(" in event.attrs[name] and isinstance(text := Ad(event.attrs)[name], str):
+            shown[name] = literal(" ".join(map(reference, SUBSTITUTION.finditer(text))))
+    return replace(event, attrs={name: shown[name] for name in event.attrs if name in shown})
+
+
+class Standstill:
+    """A pool at one instant. Its events are folded but not hashed, which would cost more than the cycle does."""
+
+    def __init__(self, now: float) -> None:
+        self.facts: list[Fact] = []
+        self.state = PoolState()
+        self.history = _Remembered(self.state, self.facts)
+        self.now_ms = round(now * 1000)
+
+    def extend(self, events: Iterable[Event]) -> None:
+        for event in events:
+            fact = apply(self.state, Entry(len(self.facts) + 1, self.now_ms, REPLAY, event, 1))
+            if fact.refusal:
+                raise MatchlogError(f"the dumps do not describe a pool: {fact.refusal}")
+            self.facts.append(fact)
+            self.history._advance(fact)
+
+
+class _Remembered(History):
+    """With the facts at hand, a policy's folds need not work them out again from a log."""
+
+    def __init__(self, state: PoolState, facts: list[Fact]) -> None:
+        super().__init__(state, tuple)
+        self._facts = facts
+
+    @property
+    def events(self) -> Iterator[Fact]:
+        return iter(self._facts)
+
+
+def _keep(events: list[Event], now_ms: int, path: FilePath) -> None:
+    with SqliteLog.create(path) as log:
+        journal = Journal(log)
+        for event in events:
+            journal.append(event, now_ms)
+        journal.flush()
+
+
+def _matched(match: Match) -> Matched:
+    return Matched(match.job, match.machine, [share.machine for share in match.shares], [*match.victims], match.attrs)
+
+
+def _unmatched(plan: Plan, idle: Iterable[Job]) -> Iterator[Unmatched]:
+    """The plan is final, so jobs that are alike meet the same obstacles."""
+    found: dict[Hashable, list[Reason]] = {}
+    matches, reservations = plan.matches, plan.reservations
+    for job in idle:
+        if job.id not in matches:
+            kind = (plan.shape(job), bool(reservations) and (job.estimate_ms, job.id in reservations and job.id))
+            if kind not in found:
+                found[kind] = obstacles(plan, job, Choice())
+            yield _account(job, why_waiting(plan, job, found[kind]))
+
+
+def _account(job: Job, reasons: list[Reason]) -> Unmatched:
+    helps = all(reason.waiting_helps for reason in reasons)
+    texts = [reason.text for reason in reasons] or ["It fitted, but the policy did not place it."]
+    text = " ".join([*texts, "Waiting can help." if helps else "Waiting will not help."])
+    return Unmatched(job.id, text, [reason.kind for reason in reasons] or ["policy"], helps)

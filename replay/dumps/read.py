@@ -1,0 +1,268 @@
+"""A pool as `condor_status` and `condor_q` show it at one moment, as events. Each claimed slot gets a running job."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack
+from itertools import count as count_from
+from os.path import exists
+
+from msgspec.structs import replace
+
+from matchlog.classad import Ad, read_submit
+from matchlog.classad.adfiles import PlacedAd, read_userprio, stream_ads
+from matchlog.classad.config.defaults import DEFAULTS
+from matchlog.classad.values import literal
+from matchlog.errors import InputError
+from matchlog.events.ads.convert import (
+    UNQUEUED,
+    adjustments,
+    is_site,
+    offer_from_ad,
+    request_from_ad,
+    requests_from_ads,
+    schedd_of,
+    why_no_slot,
+)
+from matchlog.events.model import Share
+from matchlog.events.vocabulary import Event, JobObserved, JobSubmitted, MachineAdvertised
+from matchlog.policies.accounting import submitter_of, unmodelled_knobs
+from matchlog.policies.accounting.submitters import qualified
+from matchlog.policies.matching.ads import PLENTY, is_claimed_in_ad
+from matchlog.policies.matching.backfill_slots import is_backfill, limit_backfill
+from matchlog.policies.rules.limits import parse_limits
+from matchlog.replay.traces import ReadOptions
+from matchlog.replay.traces.assembly import machine_files
+from matchlog.replay.traces.assembly.machine_sizes import describe_machines
+from matchlog.replay.traces.assembly.pipes import rereadable
+from matchlog.replay.traces.assembly.settings import PoolConfig
+from matchlog.replay.traces.formats import recognition
+from matchlog.textfile import FilePath
+from matchlog.words import count, listed
+
+_IDLE, _RUNNING, _HELD = 1, 2, 5
+_STATUSES = {2: "running", 3: "removed", 4: "completed", 6: "transferring output", 7: "suspended"}
+_MACHINES_HINT = "--machines takes what condor_status -long prints"
+_JOBS_HINT = "--jobs takes condor_q -long, or a submit file with a queue statement"
+_JOB_MARKS = ("clusterid", "jobstatus", "owner", "user", "requestcpus", "requirements")
+_ASSUMED = {
+    "Arch": literal(DEFAULTS["ARCH"]),
+    "OpSys": literal(DEFAULTS["OPSYS"]),
+    "HasFileTransfer": "true",
+    "FileSystemDomain": "TARGET.FileSystemDomain",
+    "Memory": PLENTY,
+    "Disk": PLENTY,
+}
+#: What HTCondor's daemons stamp on an ad as they send it.
+_STAMPS = ("mycurrenttime", "lastheardfrom", "servertime")
+
+
+class Dumps:
+    """`machines` may also be a description such as `4x8`, and `jobs` a submit file."""
+
+    def __init__(
+        self,
+        machines: FilePath,
+        jobs: FilePath,
+        config: FilePath | None = None,
+        userprio: FilePath | None = None,
+        now: float | None = None,
+    ) -> None:
+        #: What had to be assumed or left out, in sentences.
+        self.notes: list[str] = []
+        self.knobs: dict[str, str] = {}
+        self._settings: list[Event] = []
+        self._stamp = 0
+        self._slots: dict[str, MachineAdvertised] = {}
+        self._waiting: list[JobSubmitted] = []
+        self._running: dict[str, JobSubmitted] = {}
+        self._config = None if config is None else PoolConfig(config)
+        #: The knobs that are set, would change a real pool's schedule, and do not change this one.
+        self.unmodelled: list[str] = []
+        self._read_machines(machines)
+        if self._config is not None:
+            self._settings.append(self._config.event)
+            self.knobs = self._config.event.knobs
+            self.notes += self._config.notes(list(self._slots.values()))
+            self.unmodelled = sorted([*unmodelled_knobs(self.knobs), *self._config.unmodelled])
+        with ExitStack() as copies:
+            try:
+                self._read_jobs(rereadable(jobs, copies), now)
+            except InputError as error:
+                raise (error if error.path else InputError(error.cause, jobs)) from None
+            if userprio is not None:
+                self._read_userprio(rereadable(userprio, copies))
+        #: By default the latest time that the ads state, else the present.
+        self.now = (self._stamp or int(time.time())) if now is None else now
+
+    def events(self) -> Iterator[Event]:
+        yield from self._settings
+        yield from self._slots.values()
+        numbers = count_from(1)
+        for slot in self._slots.values():
+            if slot.static and is_claimed_in_ad(slot):
+                job = self._holder_of(slot) or _stand_in(slot, f"{UNQUEUED}{next(numbers)}")
+                yield job
+                yield _start_of(job, slot, self.now)
+        yield from self._waiting
+
+    def placed(self, error: InputError) -> InputError:
+        """A complaint that starts with a knob's name, with the place where that knob is set."""
+        return error if self._config is None else self._config.placed(error)
+
+    def _holder_of(self, slot: MachineAdvertised) -> JobSubmitted | None:
+        """The slot has the last word on whose it is, since the two dumps are never of quite the same moment."""
+        job, stand_in = self._running.get(slot.name), _stand_in(slot, "")
+        domain = self.knobs.get("UID_DOMAIN", "")
+        if job is not None and stand_in.owner and submitter_of(job, domain) != submitter_of(stand_in, domain):
+            return replace(stand_in, id=job.id)
+        return job
+
+    def _read_machines(self, source: FilePath) -> None:
+        if isinstance(source, str) and not exists(source):  # noqa: PTH110 (Path fails on a long name)
+            offers = describe_machines(source)
+        else:
+            offers = list(self._offers_in(source))
+        offers = offers if self._config is None else self._config.with_declared_resources(offers)
+        latest = list({offer.name: offer for offer in offers}.values())
+        self._slots = {offer.name: offer for offer in limit_backfill(latest)}
+        if any(map(is_backfill, latest)):
+            self.notes.append("A backfill slot has only what its primary slots leave, and loses it to their next jobs.")
+        if not offers:
+            raise InputError(f"no ad here is a slot's: {_MACHINES_HINT}", source)
+        if repeated := len(offers) - len(self._slots):
+            self.notes.append(f"{count(repeated, 'slot')} came twice in the dump: the last ad counts.")
+
+    def _offers_in(self, path: FilePath) -> Iterator[MachineAdvertised]:
+        others = 0
+        for ad, line, _ in _ads_of(path, _MACHINES_HINT):
+            if not (machine_files.is_slot(ad) or ("name" in ad.texts and "mytype" not in ad.texts)):
+                others += 1
+                continue
+            try:
+                yield offer_from_ad(ad)
+            except InputError as error:
+                raise InputError(error.cause, path, line) from None
+            self._note_time(ad)
+        if others:
+            self.notes.append(f"Left out: {count(others, 'ad')} that the status dump has of other things than slots.")
+
+    def _read_jobs(self, path: FilePath, now: float | None) -> None:
+        waiting, left_out = list[Ad](), Counter[str]()
+        ads = list(self._job_ads(path, now))
+        if has_schedds := len({schedd_of(ad.texts) for ad in ads}) > 1:
+            ads.sort(key=_place_in_queue)
+        for ad in ads:
+            text = ad.texts.get("jobstatus", "1")
+            status = int(text) if text.isdecimal() else ad["jobstatus"]
+            self._note_time(ad)
+            # A grid job asks for a match if that is to say where it goes, as with `grid_resource = $$(Name)`.
+            if why := why_no_slot(ad.texts, has_site="$$" in ad.texts.get("gridresource", "$$")):
+                left_out[why] += 1
+            elif status in (_IDLE, _HELD):
+                waiting.append(ad)
+            elif slot := self._first_slot_of(ad):
+                self._running[slot] = replace(request_from_ad(ad, with_schedd=has_schedds), members=())
+            else:
+                kind = _STATUSES.get(status, "of no known status") if isinstance(status, int) else "of no known status"
+                left_out["running on no slot of the dump" if status == _RUNNING else kind] += 1
+        self._waiting = list(requests_from_ads(waiting, with_schedd=has_schedds))
+        self.notes += [f"Left out as {why}: {count(number, 'job')}." for why, number in sorted(left_out.items())]
+
+    def _first_slot_of(self, job: Ad) -> str | None:
+        """A parallel job's other slots each get a stand-in."""
+        names = str(job.get("remotehosts", job.get("remotehost", ""))).replace(",", " ").split()
+        return next((name for name in names if name in self._slots), None)
+
+    def _job_ads(self, path: FilePath, now: float | None) -> Iterator[Ad]:
+        if _is_submit_file(path):
+            self._complete_slots()
+            yield from read_submit(path, now=now, warn=self.notes.append)
+            return
+        ads: dict[tuple[str, str], Ad] = {}
+        repeated = 0
+        for number, (ad, line, _) in enumerate(_ads_of(path, _JOBS_HINT), 1):
+            texts = ad.texts
+            if texts.get("mytype", '"Job"').lower() != '"job"' or texts.keys().isdisjoint(_JOB_MARKS):
+                raise InputError(f"this is no job's ad: {_JOBS_HINT}", path, line)
+            name = f"{texts.setdefault('clusterid', str(number))}.{texts.get('procid', '0')}"
+            if (key := (schedd_of(texts), name)) in ads:
+                if not key[0]:
+                    raise InputError(f"job {name} comes twice, and has no GlobalJobId to name its schedd", path, line)
+                repeated += 1
+            ads[key] = ad
+        if repeated:
+            self.notes.append(f"{count(repeated, 'job')} came twice in the dump: the last ad counts.")
+        yield from ads.values()
+
+    def _read_userprio(self, path: FilePath) -> None:
+        adjusted = adjustments(read_userprio(path))
+        self._settings += adjusted
+        domain = self.knobs.get("UID_DOMAIN", "")
+        known = {qualified(each.user, domain) for each in adjusted}
+        if unknown := sorted({submitter_of(job, domain) for job in self._waiting} - known):
+            self.notes.append(f"{path} has no priority for {listed(unknown)}: they start as new users do.")
+
+    def _complete_slots(self) -> None:
+        """A submit file adds clauses of its own to Requirements, which a machine described by hand would fail."""
+        lacking: set[str] = set()
+        for name, slot in self._slots.items():
+            if "condorversion" not in slot.attrs and not is_site(slot.attrs):
+                stated = slot.attrs.keys() | slot.resources.keys()
+                added = {key: text for key, text in _ASSUMED.items() if key.lower() not in stated}
+                self._slots[name] = replace(slot, attrs={key.lower(): text for key, text in added.items()} | slot.attrs)
+                lacking.update(added)
+        if lacking:
+            names = listed(sorted(lacking), len(lacking))
+            self.notes.append(f"Where a machine does not state {names}, it has what a submit file asks for by default.")
+
+    def _note_time(self, ad: Ad) -> None:
+        for name in _STAMPS:
+            if (text := ad.texts.get(name, "")).isdecimal() and len(text) <= 10:
+                self._stamp = max(self._stamp, int(text))
+
+
+def _place_in_queue(ad: Ad) -> tuple[float, ...]:
+    """Each schedd counts its own clusters, so between schedds only the time of submission gives an order."""
+    values = map(ad.get, ("qdate", "clusterid", "procid"))
+    return tuple(value if isinstance(value, int | float) else 0 for value in values)
+
+
+def _ads_of(path: FilePath, hint: str) -> Iterator[PlacedAd]:
+    """A file that fails at its very first character is likely to be some other output of the right tool."""
+    is_first = True
+    try:
+        for placed in stream_ads(path):
+            is_first = False
+            yield placed
+    except InputError as error:
+        if is_first and error.column == 1 and error.cause.startswith("expected"):
+            raise InputError(f"{error.cause}: {hint}", error.path, error.line, error.column) from None
+        raise
+
+
+def _is_submit_file(path: FilePath) -> bool:
+    try:
+        return recognition.recognise(path, ReadOptions()).name == recognition.SUBMIT
+    except InputError:
+        return False  # An empty queue is no format's. For anything else, the reader of ads names the line.
+
+
+def _stand_in(slot: MachineAdvertised, job_id: str) -> JobSubmitted:
+    """A slot's job, as far as the slot tells of it."""
+    attrs = {"user": text} if (text := slot.attrs.get("remoteuser") or slot.attrs.get("remoteowner")) else {}
+    if "accountinggroup" in slot.attrs:
+        attrs["accountinggroup"] = slot.attrs["accountinggroup"]
+    user = Ad(attrs).get("user")
+    return JobSubmitted(job_id, user.partition("@")[0] if isinstance(user, str) else "", max(1, slot.cpus), attrs=attrs)
+
+
+def _start_of(job: JobSubmitted, slot: MachineAdvertised, now: float) -> JobObserved:
+    ad = Ad(slot.attrs)
+    limits, ran = ad.get("concurrencylimits"), ad.get("totaljobruntime")
+    return JobObserved(
+        job.id,
+        (Share(slot.name, slot.cpus, {name: n for name, n in slot.resources.items() if "*" not in name}),),
+        parse_limits(limits) if isinstance(limits, str) else {},
+        round(1000 * (now - ran)) if isinstance(ran, int) and 0 <= ran <= now else None,
+    )

@@ -1,0 +1,51 @@
+"""Each job's outcome in each run, as CSV."""
+
+import csv
+from collections.abc import Iterable
+from pathlib import Path
+
+from matchlog.replay.results.outcomes import Outcome, Outcomes
+from matchlog.textfile import FilePath
+from matchlog.words import seconds
+
+HEADINGS = (
+    "policy", "job", "user", "group", "cpus", "submit", "start", "end", "wait", "run",
+    "bounded_slowdown", "preemptions", "lost_work", "fate", "machines",
+)  # fmt: skip
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def write_csv(path: FilePath, runs: Iterable[tuple[str, Outcomes]]) -> None:
+    """One row for each job of each run, with jobs in the trace's order. Times are in seconds."""
+    with Path(path).open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(HEADINGS)
+        for name, outcomes in runs:
+            policy = _inert(name)
+            writer.writerows(_row(policy, outcome) for outcome in outcomes.in_trace_order())
+
+
+def _row(policy: str, outcome: Outcome) -> tuple[object, ...]:
+    start_ms, slowdown = outcome.start_ms, outcome.bounded_slowdown
+    return (
+        policy,
+        _inert(outcome.job),
+        _inert(outcome.owner),
+        _inert(outcome.group),
+        outcome.cpus,
+        seconds(outcome.submit_ms),
+        None if start_ms is None else seconds(start_ms),
+        None if start_ms is None else seconds(outcome.end_ms),
+        None if start_ms is None else seconds(start_ms - outcome.submit_ms),
+        seconds(outcome.run_ms),
+        None if slowdown is None else round(slowdown, 4),
+        outcome.preemptions,
+        seconds(outcome.lost_ms * outcome.cpus),
+        outcome.fate,
+        _inert(" ".join([share.machine for share in outcome.shares])),
+    )
+
+
+def _inert(text: str) -> str:
+    """A leading apostrophe keeps a spreadsheet from running the cell as a formula."""
+    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) or text.startswith(("\t", "\r")) else text

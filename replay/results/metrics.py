@@ -1,0 +1,199 @@
+"""How well a schedule served its jobs, overall and for each user, group and size of job."""
+
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Sequence
+from functools import cache
+from typing import TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from matchlog.events.model import FOREVER
+from matchlog.replay.results.outcomes import SLOWDOWN_BOUND_MS, Outcome
+from matchlog.replay.results.spill import Sample, Scratch
+from matchlog.words import seconds
+
+
+class Metrics(Struct, frozen=True):
+    """Times are in seconds. Waits and slowdown cover the jobs that started or starved, and are None if none did."""
+
+    jobs: int
+    unstarted: int
+    #: The unstarted jobs that could have started. Each counts as the longest wait, so the figures are lower bounds.
+    starved: int
+    mean_wait: float | None
+    wait_p50: float | None
+    wait_p90: float | None
+    wait_p99: float | None
+    max_wait: float | None
+    mean_bounded_slowdown: float | None
+    #: From the first submission to the last end.
+    makespan: float
+    #: The part of the pool's core time, over the whole run's makespan, that these jobs used. Lost work counts.
+    utilization: float | None
+    #: Evictions, and the core-seconds of runs that had to start again. None for a recording that does not say.
+    preemptions: int | None
+    lost_work: float | None
+
+    @property
+    def started(self) -> int:
+        return self.jobs - self.unstarted
+
+
+M = TypeVar("M", bound=Metrics)
+
+
+def with_starved_wait(metrics: M, wait: float, also_starved: int = 0) -> M:
+    """The figures if each starved job waited that long, which must be no less than any other job's wait."""
+    starved, was = metrics.starved + also_starved, metrics.max_wait
+    if not starved or not wait or (wait == was and not also_starved):
+        return metrics
+
+    def mean(old_mean: float | None, old: float, new: float) -> float:
+        of_started = (old_mean or 0) * (metrics.started + metrics.starved) - old * metrics.starved
+        return ((of_started if metrics.started else 0) + new * starved) / (metrics.started + starved)
+
+    def percentile(percent: int, old: float | None) -> float | None:
+        return wait if percent * (metrics.started + starved) > 100 * metrics.started else old
+
+    return replace(
+        metrics,
+        starved=starved,
+        mean_wait=mean(metrics.mean_wait, was or 0, wait),
+        wait_p50=percentile(50, metrics.wait_p50),
+        wait_p90=percentile(90, metrics.wait_p90),
+        wait_p99=percentile(99, metrics.wait_p99),
+        max_wait=wait,
+        mean_bounded_slowdown=mean(metrics.mean_bounded_slowdown, _worst_slowdown(was or 0), _worst_slowdown(wait)),
+    )
+
+
+def _worst_slowdown(wait: float) -> float:
+    return 1 + wait * 1000 / SLOWDOWN_BOUND_MS
+
+
+#: For `user`, `group` or `size`, the figures of each user, group or size.
+Breakdowns = dict[str, dict[str, Metrics]]
+
+
+@cache
+def size_class(cpus: int) -> str:
+    """Cores, in classes that end at powers of two: `1`, `2`, `3-4`, `5-8` and so on."""
+    top = 1 << (cpus - 1).bit_length()
+    return str(top) if top <= 2 else f"{top // 2 + 1}-{top}"
+
+
+def size_order(size: str) -> int:
+    return int(size.partition("-")[0])
+
+
+BREAKDOWNS: dict[str, Callable[[Outcome], str]] = {
+    "user": lambda outcome: outcome.owner,
+    "group": lambda outcome: outcome.group,
+    "size": lambda outcome: size_class(outcome.cpus),
+}
+
+
+class Meter:
+    """Measures one run, a block of outcomes at a time. A job whose number is `exempt` is never counted as starved."""
+
+    def __init__(self, scratch: Scratch, by: Iterable[str] = (), exempt: Container[int] = ()) -> None:
+        self._overall = _Tally(scratch, exempt)
+        self._parts = {name: defaultdict[str, _Tally](lambda: _Tally(scratch, exempt)) for name in by}
+
+    def extend(self, outcomes: Sequence[Outcome]) -> None:
+        self._overall.extend(outcomes)
+        for name, tallies in self._parts.items():
+            part_of, parts = BREAKDOWNS[name], defaultdict[str, list[Outcome]](list)
+            for outcome in outcomes:
+                parts[part_of(outcome)].append(outcome)
+            for part, members in parts.items():
+                tallies[part].extend(members)
+
+    def metrics(self, cpus: int) -> Metrics:
+        """The figures so far, on a pool of that many cores."""
+        return self._overall.metrics(cpus, self._overall.makespan_ms)
+
+    def breakdowns(self, cpus: int) -> Breakdowns:
+        """Sizes go from small to large, and users and groups from most jobs to fewest."""
+        makespan_ms = self._overall.makespan_ms
+        return {
+            name: {part: tallies[part].metrics(cpus, makespan_ms) for part in _in_order(name, tallies)}
+            for name, tallies in self._parts.items()
+        }
+
+
+def _in_order(breakdown: str, tallies: dict[str, "_Tally"]) -> list[str]:
+    if breakdown == "size":
+        return sorted(tallies, key=size_order)
+    return sorted(tallies, key=lambda name: (-tallies[name].jobs, name))
+
+
+class _Tally:
+    def __init__(self, scratch: Scratch, exempt: Container[int]) -> None:
+        self.jobs = self._starved = 0
+        self._exempt = exempt
+        self.waits_ms = Sample(scratch)
+        self._wait_ms = self._busy_ms = self._lost_ms = self._preemptions = self._last_end_ms = self._untold = 0
+        self._slowdown = 0.0
+        self._first_submit_ms = FOREVER
+
+    @property
+    def makespan_ms(self) -> int:
+        return max(self._last_end_ms - self._first_submit_ms, 0)
+
+    def extend(self, outcomes: Sequence[Outcome]) -> None:
+        """This runs for every job of every replay, so it is one loop over locals."""
+        first_submit_ms, last_end_ms, slowdown = self._first_submit_ms, self._last_end_ms, self._slowdown
+        waits_ms, busy_ms, untold = [], 0, 0
+        for outcome in outcomes:
+            submit_ms, start_ms, end_ms, run_ms = outcome.submit_ms, outcome.start_ms, outcome.end_ms, outcome.run_ms
+            if submit_ms < first_submit_ms:
+                first_submit_ms = submit_ms
+            if start_ms is None:
+                self._starved += outcome.number not in self._exempt
+                continue
+            if end_ms > last_end_ms:
+                last_end_ms = end_ms
+            waits_ms.append(start_ms - submit_ms)
+            busy_ms += run_ms * outcome.cpus
+            if outcome.lost_ms:
+                self._lost_ms += outcome.lost_ms * outcome.cpus
+                run_ms = run_ms or outcome.lost_ms
+            if outcome.preemptions is None:
+                untold += 1
+            elif outcome.preemptions:
+                self._preemptions += outcome.preemptions
+            stretch = (end_ms - submit_ms) / (run_ms if run_ms > SLOWDOWN_BOUND_MS else SLOWDOWN_BOUND_MS)
+            slowdown += stretch if stretch > 1.0 else 1.0
+        self._first_submit_ms, self._last_end_ms, self._slowdown = first_submit_ms, last_end_ms, slowdown
+        self.jobs += len(outcomes)
+        self.waits_ms.extend(waits_ms)
+        self._wait_ms += sum(waits_ms)
+        self._busy_ms += busy_ms
+        self._untold += untold
+
+    def metrics(self, cpus: int, run_makespan_ms: int) -> Metrics:
+        started, starved, capacity_ms = len(self.waits_ms), self._starved, cpus * run_makespan_ms
+        if not started:
+            nothing = Metrics(self.jobs, self.jobs, starved, None, None, None, None, None, None, 0, 0.0, 0, 0)
+            return with_starved_wait(nothing, seconds(run_makespan_ms))
+        ranks = [min(-(-percent * (started + starved) // 100), started) for percent in (50, 90, 99, 100)]
+        p50, p90, p99, longest = map(seconds, self.waits_ms.at_ranks(ranks))
+        is_told = self._untold < started
+        of_started = Metrics(
+            jobs=self.jobs,
+            unstarted=self.jobs - started,
+            starved=0,
+            mean_wait=self._wait_ms / started / 1000,
+            wait_p50=p50,
+            wait_p90=p90,
+            wait_p99=p99,
+            max_wait=longest,
+            mean_bounded_slowdown=self._slowdown / started,
+            makespan=seconds(self.makespan_ms),
+            utilization=(self._busy_ms + self._lost_ms) / capacity_ms if capacity_ms else 0.0,
+            preemptions=self._preemptions if is_told else None,
+            lost_work=seconds(self._lost_ms) if is_told or self._lost_ms else None,
+        )
+        return with_starved_wait(of_started, seconds(max(run_makespan_ms, 1)), starved)

@@ -1,0 +1,125 @@
+"""What became of each job. A policy's run and the recorded one both come down to these rows, and are measured alike."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from heapq import heappop, heappush, merge
+from itertools import pairwise
+from typing import Final
+
+import msgspec
+
+from matchlog.events.model import Share
+from matchlog.replay.results.spill import Place, Scratch
+from matchlog.replay.traces import TraceJob
+
+#: Bounded slowdown treats shorter jobs as this long, so that they do not swamp the mean.
+SLOWDOWN_BOUND_MS: Final = 10_000
+
+
+class Stint(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """One unbroken run of a job."""
+
+    start_ms: int
+    end_ms: int
+    shares: tuple[Share, ...]
+
+
+def length_ms(stints: Iterable[Stint]) -> int:
+    return sum(stint.end_ms - stint.start_ms for stint in stints)
+
+
+class Outcome(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    #: Its place in the trace, which is the same in every run.
+    number: int
+    job: str
+    owner: str
+    group: str
+    cpus: int
+    submit_ms: int
+    #: Its first start, if it had one.
+    start_ms: int | None
+    #: When it last stopped running. For a job that never started, when it was removed, or the run ended.
+    end_ms: int
+    #: The time in runs that went on to their end, and the place of the one that ended the job, if one did.
+    run_ms: int
+    shares: tuple[Share, ...]
+    #: `completed`, `removed` or `timed out`; `idle` or `held` if it was still in the queue when the run ended.
+    fate: str
+    #: How often it was evicted. None in a recording that does not say.
+    preemptions: int | None = 0
+    #: The time in runs that an eviction or a hold cut short, and those runs as far as they are known.
+    lost_ms: int = 0
+    lost_stints: tuple[Stint, ...] = ()
+    #: The runs that exited and were retried, which are part of `run_ms`.
+    retried_stints: tuple[Stint, ...] = ()
+
+    @property
+    def wait_ms(self) -> int | None:
+        return None if self.start_ms is None else self.start_ms - self.submit_ms
+
+    @property
+    def bounded_slowdown(self) -> float | None:
+        if self.start_ms is None:
+            return None
+        return max(1.0, (self.end_ms - self.submit_ms) / max(self.run_ms or self.lost_ms, SLOWDOWN_BOUND_MS))
+
+    @property
+    def stints(self) -> tuple[Stint, ...]:
+        earlier = self.lost_stints + self.retried_stints
+        last_ms = self.run_ms - length_ms(self.retried_stints)
+        return (*earlier, Stint(self.end_ms - last_ms, self.end_ms, self.shares)) if last_ms else earlier
+
+
+def as_recorded(jobs: Iterable[TraceJob], first_number: int) -> list[Outcome]:
+    """The trace's own account of those jobs. A job of which it gives none is left out."""
+    outcomes = []
+    for number, job in enumerate(jobs, first_number):
+        request, submit_ms, wait_ms, lost_ms = job.request, job.submit_ms, job.recorded_wait_ms, job.recorded_lost_ms
+        if wait_ms is None:
+            continue
+        start_ms, run_ms = submit_ms + wait_ms, job.recorded_run_ms - lost_ms
+        end_ms = job.recorded_end_ms or start_ms + job.recorded_run_ms
+        shares = (Share(job.recorded_machine, request.cpus),) if job.recorded_machine else ()
+        fate = "removed" if job.is_removed else "completed"
+        outcomes.append(
+            Outcome(
+                number, request.id, request.owner, request.group, request.cpus, submit_ms,
+                start_ms, end_ms, run_ms, shares, fate, job.recorded_evictions, lost_ms,
+            )
+        )  # fmt: skip
+    return outcomes
+
+
+class Outcomes:
+    """One run's outcomes, on disk."""
+
+    def __init__(self, scratch: Scratch) -> None:
+        self._scratch = scratch
+        #: The lowest job number in each block, and where the block is.
+        self._blocks: list[tuple[int, Place]] = []
+
+    def extend(self, outcomes: Sequence[Outcome]) -> None:
+        if outcomes:
+            place = self._scratch.write(msgspec.msgpack.encode(outcomes))
+            self._blocks.append((min(outcome.number for outcome in outcomes), place))
+
+    def blocks(self) -> Iterator[list[Outcome]]:
+        """In the order in which the jobs ended."""
+        return (self._read(place) for _, place in self._blocks)
+
+    def in_trace_order(self) -> Iterator[Outcome]:
+        """A block is read only once its first job is due, so memory follows the queue, not the trace."""
+        due: list[tuple[int, Outcome]] = []
+        for first_number, place in sorted(self._blocks):
+            while due and due[0][0] < first_number:
+                yield heappop(due)[1]
+            for outcome in self._read(place):
+                heappush(due, (outcome.number, outcome))
+        yield from (outcome for _, outcome in sorted(due))
+
+    def paired_with(self, other: "Outcomes") -> Iterator[tuple[Outcome, Outcome]]:
+        """This run's outcome and the other's, for each job that both have. A recording may have only some."""
+        both = merge(self.in_trace_order(), other.in_trace_order(), key=lambda outcome: outcome.number)
+        return ((ours, theirs) for ours, theirs in pairwise(both) if ours.number == theirs.number)
+
+    def _read(self, place: Place) -> list[Outcome]:
+        return msgspec.msgpack.decode(self._scratch.read(place), type=list[Outcome])

@@ -1,0 +1,53 @@
+"""What became of the jobs that a run never started."""
+
+from collections.abc import Hashable, Iterable
+
+from msgspec import Struct
+
+from matchlog.policies.history import History
+from matchlog.policies.plan import Plan
+from matchlog.replay.results.outcomes import Outcome
+
+_CAUSES = {
+    "unmatchable": "no machine would take it, even in an empty pool",
+    "passed_over": "the policy left it waiting, even in an empty pool",
+}
+
+
+class Unstarted(Struct):
+    """The jobs that never started for one cause: `unmatchable` or `passed_over`."""
+
+    cause: str
+    jobs: int
+    #: The id of the first.
+    example: str
+
+    def __str__(self) -> str:
+        which = f"job {self.example}" if self.jobs == 1 else f"job {self.example} and {self.jobs - 1:,} more like it"
+        return f"{which} never started: {_CAUSES[self.cause]}"
+
+
+class UnstartedTally:
+    def __init__(self, history: History) -> None:
+        self.causes: dict[str, Unstarted] = {}
+        #: The numbers of the jobs that no machine would take.
+        self.unmatchable: set[int] = set()
+        self._history = history
+        self._plan: Plan | None = None
+        self._fits: dict[Hashable, bool] = {}
+
+    def extend(self, outcomes: Iterable[Outcome]) -> None:
+        for outcome in outcomes:
+            if outcome.start_ms is None:
+                cause = self._why_idle(outcome.job)
+                self.causes.setdefault(cause, Unstarted(cause, 0, outcome.job)).jobs += 1
+                if cause == "unmatchable":
+                    self.unmatchable.add(outcome.number)
+
+    def _why_idle(self, job_id: str) -> str:
+        """A job is retired as idle only when the run is over, so the pool is empty."""
+        job, plan = self._history._state.jobs[job_id], self._plan or Plan(self._history)
+        if (shape := plan.shape(job)) not in self._fits:
+            self._fits[shape] = plan.place(job) is not None
+        self._plan = None if plan.matches else plan
+        return "passed_over" if self._fits[shape] else "unmatchable"

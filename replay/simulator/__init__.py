@@ -1,0 +1,1 @@
+"""Runs policies over a trace in virtual time: `replay`, `sweep` and `speculate`."""

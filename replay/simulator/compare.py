@@ -1,0 +1,95 @@
+"""Replay one trace under each of several policies, and measure them beside the run that it records."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from os import PathLike
+
+from matchlog.errors import InputError, MatchlogError
+from matchlog.replay.results.csv import write_csv
+from matchlog.replay.results.measure import compare
+from matchlog.replay.results.metrics import BREAKDOWNS
+from matchlog.replay.results.spill import Scratch
+from matchlog.replay.results.tables import Comparison
+from matchlog.replay.simulator.estimates import parse_estimates
+from matchlog.replay.simulator.output_paths import OUTCOMES_CSV, REPORT, check_outputs, log_paths
+from matchlog.replay.simulator.runner import Bench, Progress
+from matchlog.replay.traces import ReadOptions, read_trace
+from matchlog.runtime.loader.policy import PolicySource, load_policy
+from matchlog.textfile import FilePath
+from matchlog.words import suggestion
+
+MAX_DELAY_SECONDS = 10**9
+
+
+def replay(
+    trace: FilePath | Sequence[FilePath],
+    *policies: PolicySource,
+    machines: FilePath | None = None,
+    config: FilePath | None = None,
+    userprio: FilePath | None = None,
+    columns: str | None = None,
+    timezone: str | None = None,
+    date_format: str | None = None,
+    format: str | None = None,
+    separator: str | None = None,
+    interval: float = 0,
+    startup: float | None = None,
+    estimates: str = "declared",
+    seed: int = 0,
+    by: str | Sequence[str] = (),
+    log: FilePath | None = None,
+    csv: FilePath | None = None,
+    report: FilePath | None = None,
+    progress: Progress | None = None,
+) -> Comparison:
+    """Run a trace, or several files merged into one, under each policy, through the actors and a log.
+
+    `interval` is the least time between cycles and `startup` the time from a match to its start, both in seconds.
+    `estimates` gives policies true run times: `filled` where a job declares none, and `exact` for every job.
+    `by` asks for the figures of each `user`, `group` or `size`.
+    `log` keeps the log, and never overwrites a file. With several policies, `run.db` becomes `run-easy.db` and so on.
+    """
+    if not policies:
+        raise MatchlogError("name at least one policy to replay, such as --policy easy")
+    interval_ms = delay_ms("--interval", interval)
+    startup_ms = None if startup is None else delay_ms("--startup", startup)
+    breakdowns, told = _breakdowns(by), parse_estimates(estimates)
+    named = [load_policy(policy) for policy in policies]
+    logs = log_paths(log, named)
+    files = [trace] if isinstance(trace, str | PathLike) else list(trace)
+    policy_files = [policy.name.rpartition(":")[0] or None for policy in named]
+    check_outputs([(csv, OUTCOMES_CSV), (report, REPORT)], [*files, machines, config, userprio, *policy_files, *logs])
+    if report is not None:
+        from matchlog.replay.report import write_report  # A missing extra shows now, and not after the run.
+    options = ReadOptions(
+        machines=machines, config=config, userprio=userprio, columns=columns, timezone=timezone,
+        date_format=date_format, format=format, separator=separator,
+    )  # fmt: skip
+    with read_trace(files, options) as workload, closing(Scratch()) as scratch:
+        if not workload.machines:
+            cause = f"the trace does not say what it ran on: give a size, {workload.machines_hint}"
+            raise InputError(cause, files[0])
+        bench = Bench(workload, scratch, seed, interval_ms, startup_ms, told, progress)
+        replays = [bench.run(policy, path) for policy, path in zip(named, logs, strict=True)]
+        measured = breakdowns if report is None else list(BREAKDOWNS)
+        comparison = compare(bench.summary(), bench.recording, replays, measured, scratch)
+        outcomes = [*([bench.recording] if comparison.recorded else []), *(each.outcomes for each in replays)]
+        if csv is not None:
+            write_csv(csv, zip([name for name, _ in comparison.schedules()], outcomes, strict=True))
+        if report is not None:
+            write_report(report, files, comparison, outcomes, workload.machines)
+    return comparison.only_by(breakdowns)
+
+
+def delay_ms(option: str, delay: float) -> int:
+    if not 0 <= delay <= MAX_DELAY_SECONDS:
+        raise MatchlogError(f"{option} must be a number of seconds from 0 to {MAX_DELAY_SECONDS:,}, not {delay}")
+    return round(delay * 1000)
+
+
+def _breakdowns(by: str | Sequence[str]) -> list[str]:
+    names = [name.strip().lower() for given in ([by] if isinstance(by, str) else by) for name in given.split(",")]
+    for name in names:
+        if name not in BREAKDOWNS:
+            raise MatchlogError(f"--by takes user, group or size, not {name!r}{suggestion(name, BREAKDOWNS)}")
+    return list(dict.fromkeys(names))

@@ -1,0 +1,1 @@
+"""Checks that a policy's decisions depend on the log alone."""

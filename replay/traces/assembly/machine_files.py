@@ -1,0 +1,151 @@
+"""Machines from a file: a `condor_status` dump, made empty and unclaimed, or a table of sizes as LAPIS has."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from matchlog.classad import Ad
+from matchlog.classad.adfiles import stream_ads
+from matchlog.classad.values import literal
+from matchlog.errors import InputError
+from matchlog.events.ads.convert import is_site, offer_from_ad
+from matchlog.events.ads.slots import amounts, emptied, is_a, parent_name
+from matchlog.events.vocabulary import MachineAdvertised
+from matchlog.policies.matching.backfill_slots import merge_backfill
+from matchlog.replay.traces.assembly.machine_sizes import Kind, machines_of
+from matchlog.replay.traces.tables import cells
+from matchlog.replay.traces.tables.layout import Table
+from matchlog.replay.traces.tables.numerals import Numerals
+from matchlog.textfile import FilePath
+from matchlog.words import count
+
+_WEEK, _ZONE_STEP = 7 * 86_400, 900
+_TABLE_COLUMNS = {name: f"totalslot{name}" for name in ("cpus", "memory", "disk", "gpus")}
+
+
+@dataclass
+class Pool:
+    machines: list[MachineAdvertised] = field(default_factory=list)
+    #: The ads or rows in the file, those that are slots, and the cores that those state.
+    records: int = 0
+    slots: int = 0
+    advertised_cpus: int = 0
+    assumptions: list[str] = field(default_factory=list)
+
+
+def is_slot(ad: Ad) -> bool:
+    if is_site(ad.texts):
+        return True
+    if "mytype" in ad.texts:
+        return str(ad["mytype"]).lower() in ("machine", "slot")
+    return not ad.texts.keys().isdisjoint(("name", "machine")) and "cpus" in ad.texts
+
+
+def read_dump(path: FilePath) -> Pool:
+    return _pool_of(((ad, line) for ad, line, _ in stream_ads(path)), path)
+
+
+def read_table(table: Table) -> Pool:
+    """What `condor_status -af:h Name SlotType Cpus Memory` prints."""
+    return _pool_of(((Ad(texts), line) for line, texts in table.ads()), table.path)
+
+
+def _pool_of(ads: Iterable[tuple[Ad, int]], path: FilePath) -> Pool:
+    pool, slots = Pool(), dict[str, Ad]()
+    for ad, line in ads:
+        pool.records += 1
+        if is_slot(ad):
+            try:
+                offer = offer_from_ad(ad)
+            except InputError as error:
+                raise InputError(error.cause, path, line) from None
+            pool.slots += 1
+            pool.advertised_cpus += offer.cpus
+            slots[offer.name] = ad
+    if not slots:
+        raise InputError("no ad here is a slot's: --machines takes what condor_status -long prints", path)
+    if len(slots) < pool.slots:
+        pool.assumptions.append(f"{count(pool.slots - len(slots), 'slot')} came twice in the dump: the last ad counts.")
+    _fold(slots, pool)
+    return pool
+
+
+def _fold(slots: dict[str, Ad], pool: Pool) -> None:
+    children = defaultdict[str, list[Ad]](list)
+    parents = {name: ad for name, ad in slots.items() if not is_a(ad, "dynamic")}
+    for name in sorted(slots.keys() - parents.keys()):
+        children[parent_name(name)].append(slots[name])
+    orphaned = sorted(children.keys() - parents.keys())
+    orphans = count(sum(len(children[name]) for name in orphaned), "dynamic slot")
+    if any(is_a(ad, "partitionable") and "totalslotcpus" in ad.texts for ad in parents.values()):
+        fate = "their machines' sizes are unknown, so they are left out"
+    else:
+        parents |= {name: _stand_in(name, children[name][0]) for name in orphaned}
+        fate = "each parent is taken to be the sum of its children"
+    if orphaned:
+        pool.assumptions.append(f"The dump lacks the parent of {orphans}: {fate}.")
+    offers = (offer_from_ad(_with_clock(emptied(ad, children.get(name, [])))) for name, ad in sorted(parents.items()))
+    pool.machines = without_backfill([offer for offer in offers if offer.cpus > 0], pool.assumptions)
+    if any("usermap(" in ad.texts.get(name, "").lower() for ad in parents.values() for name in ("start", "rank")):
+        pool.assumptions.append("A slot's START or RANK calls userMap, which has no maps here and gives its default.")
+    if busy := sum(str(ad.get("state", "unclaimed")).lower() != "unclaimed" for ad in slots.values()):
+        pool.assumptions.append(
+            f"The dump shows {count(busy, 'slot')} in use. Here all start empty, with the load and idle times shown."
+        )
+
+
+def _with_clock(ad: Ad) -> Ad:
+    """ClockMin and ClockDay follow the replay's time, in the zone that the dump shows."""
+    minute, day, stamp = ad.get("clockmin"), ad.get("clockday"), ad.get("mycurrenttime", ad.get("lastheardfrom"))
+    if not (isinstance(minute, int) and isinstance(day, int) and isinstance(stamp, int)):
+        return ad
+    offset = ((day * 1440 + minute) * 60 - stamp) % _WEEK
+    local = f"(time() + {round(offset / _ZONE_STEP) * _ZONE_STEP})"
+    return Ad(ad.texts | {"clockmin": f"{local} / 60 % 1440", "clockday": f"{local} / 86400 % 7"})
+
+
+def without_backfill(offers: list[MachineAdvertised], assumptions: list[str]) -> list[MachineAdvertised]:
+    """The machines for a replay, in which each core counts once."""
+    merged = merge_backfill(offers)
+    if number := len(offers) - len(merged):
+        assumptions.append(
+            f"The cores of {count(number, 'backfill slot')} count once: the primary slots take the jobs of both kinds, "
+            "and neither kind evicts the other."
+        )
+    return merged
+
+
+def _stand_in(name: str, child: Ad) -> Ad:
+    """A parent with nothing left over."""
+    texts = {name: text for name, text in child.texts.items() if not name.startswith("totalslot")}
+    texts |= dict.fromkeys(amounts(child), "0")
+    return Ad(texts | {"name": literal(name), "slottype": '"Partitionable"', "partitionableslot": "true"})
+
+
+def read_sizes(table: Table) -> Pool:
+    """LAPIS's pool file: a row for each size of machine, with a Count."""
+    pool, kinds, numerals = Pool(), list[Kind](), Numerals(table, None)
+    for line, row in table.rows():
+        named = dict(zip(table.names, row, strict=False))
+        given = {name: named[column] for name, column in _TABLE_COLUMNS.items() if column in named}
+        if cells.is_missing(named.get("count", "1")):
+            raise InputError("a pool without a Count has no limit, which cannot be replayed", table.path, line)
+        try:
+            number = cells.whole(numerals.plain(named.get("count", "1")))
+            sizes = {
+                name: int(cells.number(numerals.plain(text)))
+                for name, text in given.items()
+                if not cells.is_missing(text)
+            }
+        except ValueError as error:
+            raise InputError(f"a count or a size {error}", table.path, line) from None
+        if sizes.get("cpus", 0) < 1 or min(number, *sizes.values()) < 0:
+            raise InputError("a machine needs a core, and no count or size can be below zero", table.path, line)
+        cpus = sizes.pop("cpus")
+        if sizes.pop("disk", None) is not None and not pool.assumptions:
+            pool.assumptions.append("The pool's disk sizes are ignored, as they are in LAPIS.")
+        kinds.append((number, cpus, sizes))
+    pool.machines = machines_of(kinds)
+    pool.records, pool.slots = len(kinds), len(pool.machines)
+    pool.advertised_cpus = sum(machine.cpus for machine in pool.machines)
+    return pool

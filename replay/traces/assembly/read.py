@@ -1,0 +1,166 @@
+"""From files of any format to a trace: read, merge, fit the jobs to the machines, and say what was assumed."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from itertools import count as counter
+from unicodedata import normalize
+
+from msgspec.structs import replace
+
+from matchlog.errors import InputError, MatchlogError
+from matchlog.events.model import UNMETERED
+from matchlog.events.vocabulary import JobHeld, JobReleased, JobSubmitted
+from matchlog.replay.traces.assembly.inferred_pool import infer_interval_ms, infer_machines
+from matchlog.replay.traces.assembly.machine_files import without_backfill
+from matchlog.replay.traces.assembly.merge import Ledger, Merged
+from matchlog.replay.traces.formats import recognition
+from matchlog.replay.traces.formats.htcondor import eventlog
+from matchlog.replay.traces.formats.htcondor.parallel import join_procs
+from matchlog.replay.traces.gangs import Divider
+from matchlog.replay.traces.options import ReadOptions
+from matchlog.replay.traces.record import NO_RUN_TIME, NO_SUBMIT_TIME, SENTENCES, Act, Note, Reading, Record
+from matchlog.replay.traces.tables.dates import READ_AS_UTC
+from matchlog.replay.traces.trace import Trace, TraceJob
+from matchlog.textfile import FilePath, read_start
+from matchlog.words import count, listed
+
+_ACTIONS: dict[Act, type[JobHeld | JobReleased]] = {Act.HOLD: JobHeld, Act.RELEASE: JobReleased}
+_OPTIONS = {
+    recognition.STATUS: "--machines",
+    recognition.LAPIS_POOL: "--machines",
+    recognition.CONFIG: "--config",
+    recognition.USERPRIO: "--userprio",
+}
+
+
+def assemble(paths: Sequence[FilePath], options: ReadOptions, trace: Trace) -> None:
+    reading = Reading(options, trace.machines, trace.settings)
+    files = [(path, recognition.recognise(path, options)) for path in paths]
+    files.sort(key=lambda file: _place(*file))
+    trace.format = "+".join(dict.fromkeys(found.name for _, found in files))
+    if options.columns and all(found.name in recognition.WITHOUT_COLUMNS for _, found in files):
+        raise MatchlogError(f"--columns does not apply to {trace.format}: drop it, or give --format table")
+    with closing(Ledger()) as ledger:
+        for path, found in files:
+            if found.jobs is None:
+                use = f"give it as {_OPTIONS[found.name]}" if found.name in _OPTIONS else "it has no times to replay"
+                raise InputError(f"this is not a trace but a file of the kind {found.name}: {use}", path)
+            if found.name == recognition.EVENT_LOG and reading.around_ms is None:
+                reading.around_ms = ledger.earliest_ms()
+            ledger.add(found.jobs(reading))
+        offset_ms = ledger.log_offset_ms() if recognition.EVENT_LOG in trace.format else None
+        if offset_ms is not None:
+            reading.assumptions.pop(READ_AS_UTC, None)
+        if offset_ms:
+            reading.assume(f"The event log's clock is moved by {offset_ms / 3_600_000:+g} h, to agree with the ads.")
+        trace.machines = trace.machines or without_backfill([*reading.stated_machines.values()], trace.assumptions)
+        trace.by_cluster = any(found.name == recognition.OWN_LOG for _, found in files)
+        trace.settings[:0] = reading.stated_settings
+        _Intake(trace, reading).take(join_procs(ledger.jobs(offset_ms or 0)))
+    if trace.interval_ms is None:
+        trace.interval_ms = infer_interval_ms(reading.cycles)
+    if len(trace) and not trace.machines:
+        trace.machines, how = infer_machines(trace)
+        trace.assumptions.append(how)
+
+
+def _place(path: FilePath, found: recognition.Format) -> tuple[bool, bool, str, str, str]:
+    """An order that comes from the content. Event logs are last, since the files before can tell them the year."""
+    start = "" if found.name == recognition.OWN_LOG else read_start(path)
+    return found.name == recognition.EVENT_LOG, eventlog.lacks_year(start), found.name, start, str(path)
+
+
+def _without(resources: dict[str, int], names: set[str]) -> dict[str, int]:
+    return {name: amount for name, amount in resources.items() if name not in names}
+
+
+class _Intake:
+    """Keeps each merged job that can be replayed, and counts the rest."""
+
+    def __init__(self, trace: Trace, reading: Reading) -> None:
+        self._trace = trace
+        self._reading = reading
+        self._notes = Counter[Note]()
+        self._numbers = counter(1)
+        self._startups = self._startups_ms = self._unowned = 0
+        machines = trace.machines
+        self._divider = Divider(machines)
+        self._cpus = sum(machine.cpus for machine in machines)
+        #: A short description that never mentions a resource says nothing of it. A slot's ad would have.
+        self._is_described = bool(reading.machines) and not any(machine.attrs for machine in machines)
+        self._stated = UNMETERED.union(*(machine.resources for machine in machines))
+        self._wildcards = tuple(name[:-1] for name in self._stated if name.endswith("*"))
+        self._unstated: set[str] = set()
+
+    def take(self, jobs: Iterable[Merged]) -> None:
+        trace = self._trace
+        for job in jobs:
+            record, surplus = job.record, job.surplus
+            trace.records += 1 + surplus
+            if surplus:
+                trace.dropped[f"another {'ad' if record.number else 'record'} of the same job"] += surplus
+            if reason := self._keep(record):
+                trace.drop(reason, record.request.owner)
+        trace.dropped = Counter(dict(sorted(trace.dropped.items())))
+        trace.remedies = {reason: text for reason, text in self._reading.remedies.items() if reason in trace.dropped}
+        if self._startups:
+            trace.startup_ms = round(self._startups_ms / self._startups)
+        trace.assumptions += self._sentences()
+
+    def _keep(self, record: Record) -> str | None:
+        """Add the job to the trace, or say why not."""
+        submit_ms = record.submit_ms
+        if submit_ms is None:
+            return record.flaw if record.flaw and not record.is_logged else NO_SUBMIT_TIME
+        if record.flaw or record.run_ms + sum(run.run_ms for run in record.earlier_runs) <= 0:
+            return record.flaw or NO_RUN_TIME
+        request = self._fitted(record)
+        if request.spread and request.cpus > self._cpus > 0:
+            return "wider than the machine"
+        wait_ms = None if record.start_ms is None else record.start_ms - submit_ms
+        if wait_ms is not None and wait_ms < 0:
+            wait_ms = 0
+            record.notes += (Note.EARLY_START,)
+        actions = tuple((max(time_ms, submit_ms), _ACTIONS[act](request.id)) for time_ms, act, _ in record.steps)
+        recorded = record.wall_ms, record.machine, actions, record.end_ms, record.evictions, record.lost_ms
+        runs = record.earlier_runs, record.is_removed
+        self._trace.jobs.add(TraceJob(submit_ms, record.run_ms, request, wait_ms, *recorded, *runs))
+        if record.is_removed:
+            record.notes += (Note.REMOVED_WHILE_RUNNING,)
+        if earlier := record.earlier_runs:
+            record.notes += tuple({Note.RETRIED if run.held_ms is None else Note.HELD_WHILE_RUNNING for run in earlier})
+        for note in record.notes:
+            self._notes[note] += 1
+        self._unowned += not request.owner
+        self._trace.by_cluster |= record.number is not None
+        if record.startup_ms is not None:
+            self._startups += 1
+            self._startups_ms += record.startup_ms
+        return None
+
+    def _fitted(self, record: Record) -> JobSubmitted:
+        request = record.request
+        if not request.id:
+            request = replace(request, id=str(next(self._numbers)))
+        if not (request.owner + request.group).isascii():  # macOS stores an accent as a character of its own.
+            request = replace(request, owner=normalize("NFC", request.owner), group=normalize("NFC", request.group))
+        if self._is_described and (unlisted := request.resources.keys() - self._stated):
+            unstated = {name for name in unlisted if not name.startswith(self._wildcards)}
+            self._unstated |= unstated
+            members = tuple(replace(each, resources=_without(each.resources, unstated)) for each in request.members)
+            request = replace(request, resources=_without(request.resources, unstated), members=members)
+        if record.is_divisible and (divided := self._divider.divided(request, record.nodes)) is not request:
+            record.notes += () if request.spread else (Note.SPREAD,)
+            request = divided
+        return request
+
+    def _sentences(self) -> Iterable[str]:
+        yield from self._reading.assumptions
+        yield from (SENTENCES[note].format(jobs=count(number, "job")) for note, number in sorted(self._notes.items()))
+        if self._unowned:
+            yield f"No owner for {count(self._unowned, 'job')}: they count as one user."
+        if names := sorted(self._unstated):
+            yield f"Requests for {listed(names)} are ignored, as --machines states none: :{names[0]}=N adds some."
+        for reason, remedy in self._trace.remedies.items():
+            yield f'To keep the jobs dropped as "{reason}": {remedy}.'

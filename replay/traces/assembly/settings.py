@@ -1,0 +1,115 @@
+"""What the pool starts with, from `--config` and `--userprio`."""
+
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack
+
+from msgspec.structs import replace
+
+from matchlog.classad import Ad, Config, evaluate, read_config
+from matchlog.classad.adfiles import read_userprio
+from matchlog.errors import InputError
+from matchlog.events.ads.convert import adjustments, configured
+from matchlog.events.model import FOREVER
+from matchlog.events.vocabulary import MachineAdvertised, PoolConfigured
+from matchlog.policies.accounting.unmodelled import idle_knobs, unapplied_slot_knobs, unmodelled_daemon_knobs
+from matchlog.replay.traces.assembly.pipes import rereadable
+from matchlog.replay.traces.tables.cells import LARGEST
+from matchlog.replay.traces.trace import Trace
+from matchlog.textfile import FilePath
+from matchlog.words import listed
+
+_RESOURCE_KNOB = "MACHINE_RESOURCE_"
+_NOT_RESOURCES = ("names", "inventory_")
+#: The modelled knobs that another daemon than the negotiator acts on.
+_OF_THE_STARTD = re.compile(r"CLAIM_WORKLIFE|SLOT_WEIGHT|\w*MODIFY_REQUEST_EXPR\w+")
+_OF_THE_SCHEDD = re.compile(r"CLAIM_PARTITIONABLE_LEFTOVERS")
+
+
+class PoolConfig:
+    """One configuration as each daemon reads it, since `STARTD.NAME` and `if $(IsStartd)` hold for one alone."""
+
+    def __init__(self, path: FilePath) -> None:
+        with ExitStack() as copies:
+            path = rereadable(path, copies)
+            # The environment is this machine's, not the pool's, and a replay must not depend on it.
+            self.negotiator, self._startd, schedd = (
+                read_config(path, daemon, environ={}) for daemon in ("NEGOTIATOR", "STARTD", "SCHEDD")
+            )
+        knobs = configured(self.negotiator).knobs
+        for config, pattern in ((self._startd, _OF_THE_STARTD), (schedd, _OF_THE_SCHEDD)):
+            knobs = knobs | {name: text for name, text in configured(config).knobs.items() if pattern.fullmatch(name)}
+        self.event = PoolConfigured(dict(sorted(knobs.items())))
+        self.warnings = dict.fromkeys((*self.negotiator.warnings, *self._startd.warnings, *schedd.warnings))
+        #: The other daemons' knobs that would change a real pool's schedule, and do not change this one.
+        self.unmodelled = sorted(unmodelled_daemon_knobs(self._startd) | unmodelled_daemon_knobs(schedd))
+
+    def notes(self, machines: list[MachineAdvertised]) -> Iterator[str]:
+        """What was skipped or can have no effect on those machines, in sentences."""
+        yield from self.warnings
+        yield from (f"{self.placed(InputError(f'{name} {why}'))}." for name, why in idle_knobs(self.event.knobs))
+        if names := sorted(unapplied_slot_knobs(self._startd, machines)):
+            yield f"The configuration makes no slots here, so these knobs change none: {listed(names, len(names))}."
+
+    def placed(self, error: InputError) -> InputError:
+        """A complaint that starts with a knob's name, with the place where that knob is set."""
+        name = error.cause.partition(" ")[0].upper()
+        origin = self.negotiator.origins().get(name) or self._startd.origins().get(name)
+        return error if origin is None or error.path else InputError(error.cause, origin.path, origin.line)
+
+    def with_declared_resources(self, offers: list[MachineAdvertised]) -> list[MachineAdvertised]:
+        """No ad can state a wildcard, but it does state everything else."""
+        if not (declared := _declared_resources(self._startd)):
+            return offers
+        wildcards = {name: amount for name, amount in declared.items() if name.endswith("*")}
+        return [replace(each, resources=(wildcards if each.attrs else declared) | each.resources) for each in offers]
+
+
+def add_config(path: FilePath, trace: Trace) -> None:
+    config = PoolConfig(path)
+    trace.settings.append(config.event)
+    trace.assumptions += config.notes(trace.machines)
+    if names := config.unmodelled:
+        trace.assumptions.append(f"These knobs of other daemons are set but not modelled: {listed(names, len(names))}.")
+    trace.machines = config.with_declared_resources(trace.machines)
+    if origin := config.negotiator.origin("NEGOTIATOR_INTERVAL"):
+        seconds = evaluate(config.negotiator.expression("NEGOTIATOR_INTERVAL") or "60")
+        if not isinstance(seconds, int | float) or not 0 <= seconds < LARGEST:
+            raise InputError("NEGOTIATOR_INTERVAL must be a number of seconds", origin.path, origin.line)
+        trace.interval_ms = round(seconds * 1000)
+
+
+def _declared_resources(config: Config) -> dict[str, int]:
+    """What `MACHINE_RESOURCE_name = amount` gives each machine. A list of devices counts as its length."""
+    declared = {}
+    for knob, origin in sorted(config.origins().items()):
+        name, text = knob.removeprefix(_RESOURCE_KNOB).lower(), config.get(knob, "")
+        if knob.startswith(_RESOURCE_KNOB) and text and not name.startswith(_NOT_RESOURCES):
+            try:
+                amount = evaluate(text)
+            except InputError:
+                amount = None
+            amount = amount if isinstance(amount, int | float) else len(text.replace(",", " ").split())
+            if not 0 <= amount < FOREVER:
+                raise InputError(f"{knob} must be an amount from 0 up, not {text!r}", origin.path, origin.line)
+            declared[name] = int(amount)
+    return declared
+
+
+def add_userprio(path: FilePath, trace: Trace) -> None:
+    ads = read_userprio(path)
+    first = next(iter(trace), None)
+    taken = next((value for ad in ads if isinstance(value := ad.get("LastUpdate"), int)), None)
+    if taken is not None and first is not None and taken * 1000 <= first.submit_ms:
+        terms = adjustments(ads)
+    else:
+        terms = [replace(user, real_priority=None) for user in adjustments(map(_without_usage, ads))]
+        when = "does not say in which year it was taken" if taken is None else "was taken after the trace begins"
+        trace.assumptions.append(
+            f"The userprio dump {when}, so it gives only factors, floors and ceilings: usage starts at zero."
+        )
+    trace.settings += sorted(terms, key=lambda user: user.user)
+
+
+def _without_usage(ad: Ad) -> Ad:
+    return Ad({name: text for name, text in ad.texts.items() if name != "priority"})

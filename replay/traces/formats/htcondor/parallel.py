@@ -1,0 +1,33 @@
+"""A parallel job has an ad for each `queue` statement, and is one gang. Only the first ad tells how it ran."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+
+from msgspec.structs import replace
+
+from matchlog.events.ads.convert import gang_of
+from matchlog.replay.traces.assembly.merge import Merged
+
+
+def join_procs(jobs: Iterable[Merged]) -> Iterator[Merged]:
+    """`jobs` come in order of cluster and proc."""
+    for _, cluster in groupby(jobs, lambda job: job.record.number and job.record.number[0]):
+        gangs = defaultdict[object, list[Merged]](list)
+        for job in cluster:
+            if job.record.nodes and job.record.number:
+                gangs[job.record.schedd, job.record.submit_ms].append(job)
+            else:
+                yield job
+        yield from map(_joined, gangs.values())
+
+
+def _joined(procs: list[Merged]) -> Merged:
+    """A history may have the first ad alone. The nodes that it names beyond its own are taken to be like its own."""
+    record, requests = procs[0].record, [proc.record.request for proc in procs]
+    first = record.request
+    one_node = replace(first, members=first.members[:1])
+    requests += [one_node] * (record.nodes - sum(len(request.members) or 1 for request in requests))
+    if len(requests) > 1:
+        record = replace(record, request=gang_of(requests))
+    return Merged(record, sum(1 + proc.surplus for proc in procs) - 1)

@@ -1,0 +1,110 @@
+"""A matchlog log as a trace: what a live pool or an earlier replay ran, to be run again under another policy."""
+
+import re
+from collections.abc import Iterator
+
+from msgspec.structs import asdict, replace
+
+from matchlog.events.ads.convert import PARALLEL_UNIVERSE
+from matchlog.events.fold import Fact, facts
+from matchlog.events.logs import open_log
+from matchlog.events.model import COMPLETED, HELD, IDLE, MATCHED, REMOVED, RUNNING, Job, JobRequest
+from matchlog.events.private import COMMAND_ATTRIBUTES
+from matchlog.events.vocabulary import (
+    JobExited,
+    JobSubmitted,
+    MachineAdvertised,
+    MachineDrained,
+    MachineLeft,
+    PoolConfigured,
+    UserAdjusted,
+)
+from matchlog.replay.traces.formats.runs import follow
+from matchlog.replay.traces.record import Act, Reading, Record, Step
+from matchlog.runtime.condor.settings import SET_ASIDE
+from matchlog.textfile import FilePath
+
+_RECORDED_ID = re.compile(r"(.+)#(\d{1,10})\.(\d{1,10})")
+
+
+def read(path: FilePath, reading: Reading) -> Iterator[Record]:
+    open_jobs: dict[int, Record] = {}
+    with open_log(path) as log:
+        for fact in facts(log.entries()):
+            if not fact.refusal:
+                _note_pool(fact, reading, bool(open_jobs))
+            for job in fact.jobs:
+                if job.position not in open_jobs:
+                    open_jobs[job.position] = _record(job)
+                record = open_jobs[job.position]
+                record.steps += tuple(_steps(fact, job, record.steps))
+                if job.status in (COMPLETED, REMOVED):
+                    yield _finished(open_jobs.pop(job.position))
+    yield from map(_finished, open_jobs.values())
+
+
+def _note_pool(fact: Fact, reading: Reading, has_jobs: bool) -> None:
+    event = fact.event
+    if isinstance(event, MachineAdvertised):
+        reading.state_machines([event])
+    elif isinstance(event, PoolConfigured | UserAdjusted):
+        reading.stated_settings.append(event)
+        if has_jobs:
+            reading.assume("Knobs or users' terms changed during the log. Here the last values hold throughout.")
+    elif isinstance(event, MachineLeft | MachineDrained):
+        reading.assume("Machines left or were drained in the log. Here each is in the pool throughout.")
+
+
+def _record(job: Job) -> Record:
+    """A real pool's job keeps its number, by which that pool's history and event log know it too."""
+    record = Record(_request(job), _submitted_ms(job), position=job.position)
+    if parts := _RECORDED_ID.fullmatch(job.id):
+        record.schedd, record.number = parts[1], (int(parts[2]), int(parts[3]))
+        record.nodes = int(job.attrs.get("jobuniverse") == PARALLEL_UNIVERSE)
+    return record
+
+
+def _request(job: Job) -> JobSubmitted:
+    fields = {name: value for name, value in asdict(job).items() if name in JobRequest.__struct_fields__}
+    # The logs that `negotiate` wrote in format 1 have arguments among their attributes.
+    attrs = {name: text for name, text in job.attrs.items() if name not in COMMAND_ATTRIBUTES}
+    return replace(JobSubmitted(**fields), task=None, schedd="", attrs=attrs)
+
+
+def _submitted_ms(job: Job) -> int:
+    """A real pool's job may have been in its queue long before the recording saw it."""
+    queued = job.attrs.get("qdate", "") if job.schedd else ""
+    return min(int(queued) * 1000, job.submitted_ms) if queued.isdecimal() and len(queued) < 12 else job.submitted_ms
+
+
+def _steps(fact: Fact, job: Job, before: tuple[Step, ...]) -> Iterator[Step]:
+    holding = (Act.HOLD, Act.RELEASE)
+    last = next((act for _, act, _ in reversed(before) if act not in holding), None)
+    if last is Act.REMOVE:
+        return
+    was_held = next((act for _, act, _ in reversed(before) if act in holding), None) is Act.HOLD
+    # To set a job aside is steering's doing, which a replay must not repeat.
+    is_held = HELD in (job.status, job.fate) and not job.reason.startswith(SET_ASIDE)
+    if REMOVED in (job.status, job.fate):
+        yield fact.time_ms, Act.REMOVE, ""
+        return
+    if is_held != was_held:
+        yield fact.time_ms, Act.HOLD if is_held else Act.RELEASE, ""
+    if job.status is MATCHED:
+        yield fact.time_ms, Act.TRANSFER, ""
+    elif job.status is RUNNING and last is not Act.EXECUTE:
+        yield job.started_ms, Act.EXECUTE, job.machines[0] if len(job.shares) == 1 else ""
+    elif job.status in (IDLE, HELD) and last is Act.EXECUTE:
+        yield _ended_ms(fact), Act.RETRY if job.has_exited else Act.EVICT, ""
+    elif job.status is COMPLETED:
+        yield _ended_ms(fact), Act.TERMINATE, ""
+
+
+def _ended_ms(fact: Fact) -> int:
+    ended_ms = fact.event.ended_ms if isinstance(fact.event, JobExited) else None
+    return fact.time_ms if ended_ms is None else min(max(ended_ms, 0), fact.time_ms)
+
+
+def _finished(record: Record) -> Record:
+    follow(record)
+    return record

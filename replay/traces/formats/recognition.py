@@ -1,0 +1,215 @@
+"""Tell what a file is, from `--format` or from a sure sign in its content, and hand it to its reader."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from functools import partial
+from typing import NamedTuple
+
+from matchlog.classad import Ad, ParseError, adfiles
+from matchlog.errors import InputError, MatchlogError
+from matchlog.events.logs import is_log
+from matchlog.replay.traces import (
+    batsim,
+    eventlog,
+    gridengine,
+    history,
+    json_rows,
+    ownlog,
+    pbs,
+    rows,
+    sacct,
+    sacct_json,
+    slots,
+    swf,
+    swf_parts,
+)
+from matchlog.replay.traces.formats.json_members import LEADING_COMMENTS
+from matchlog.replay.traces.options import ReadOptions
+from matchlog.replay.traces.record import Reading, Record
+from matchlog.replay.traces.tables.columns import FIELDS, field_headed, parse_columns, plain
+from matchlog.replay.traces.tables.layout import MAX_COLUMNS, SEPARATOR_HINT, Table, find_table
+from matchlog.textfile import FilePath, read_lines, read_start
+from matchlog.words import suggestion
+
+OWN_LOG, EVENT_LOG, QUEUE = "matchlog", "htcondor-event-log", "htcondor-queue"
+STATUS, LAPIS_POOL = "htcondor-status", "lapis-pool"
+USERPRIO, CONFIG, SUBMIT = "htcondor-userprio", "htcondor-config", "htcondor-submit"
+SACCT, HTCONDOR_TABLE, TABLE = "sacct", "htcondor-table", "table"
+
+_BATSIM = re.compile(LEADING_COMMENTS + r'\{(?s:.*?)"(?:nb_res"\s*:|subtime"\s*:|profiles"\s*:\s*\{)', re.IGNORECASE)
+#: The formats that one pattern shows: whether a file starts so, and its reader.
+_READERS: dict[str, tuple[Callable[[str], object], Callable[[FilePath, Reading], Iterator[Record]]]] = {
+    "swf": (swf.recognise, swf_parts.read),
+    "pbs": (pbs.recognise, pbs.read),
+    "grid-engine": (gridengine.recognise, gridengine.read),
+    "sacct-json": (sacct_json.recognise, sacct_json.read),
+    "batsim": (_BATSIM.match, batsim.read),
+    EVENT_LOG: (eventlog.HEADING.search, eventlog.read),
+}
+WITHOUT_COLUMNS = frozenset(_READERS)
+_OF_JOB_ADS = ("htcondor-history", "htcondor-epochs", "lapis")
+_NAMES = sorted([*_READERS, *_OF_JOB_ADS, SACCT, HTCONDOR_TABLE, TABLE, CONFIG, SUBMIT, OWN_LOG])
+_FENCE = re.compile(r"\s*+```.*+\n")
+_QUEUE_STATEMENT = re.compile(r"\s*queue\b(?!\s*=)", re.IGNORECASE)
+_STATEMENT = re.compile(r"^[ \t]*+(?:[\w.+]++\s*@?=|(?:use\s+\w+|include[\w ]*+)\s*:)", re.IGNORECASE | re.MULTILINE)
+_COMMENTS = re.compile(r"(?:\s*+#.*+)*+\s*+")
+_CONDITION = re.compile(r"if\s", re.IGNORECASE)
+#: The headings of what each tool prints by default.
+_SUMMARIES = {
+    "condor_history -long": re.compile(r"^ *ID\s+OWNER\s+SUBMITTED\s+RUN_TIME\s+ST\s+COMPLETED", re.MULTILINE),
+    "condor_q -long": re.compile(r"^ *(OWNER\s+BATCH_NAME|ID\s+OWNER)\s+SUBMITTED\s", re.MULTILINE),
+    "condor_status -long": re.compile(r"^ *(Name\s+OpSys\s+Arch|Machine\s+Platform\s+Slots)\s", re.MULTILINE),
+}
+_DAEMON_MARKS = frozenset({"mytype", "myaddress"})
+_TIMES = frozenset({"submit", "start", "end", "wait", "run"})
+_SLOT_COLUMNS = frozenset({"memory", "slottype", "totalslotcpus", "totalslotmemory"})
+_KNOWN_COLUMNS = history.MARKS | sacct.NAMES | _SLOT_COLUMNS | {*FIELDS.values(), "count", "name"}
+
+
+class Format(NamedTuple):
+    """What a file is. One that holds jobs has `jobs`, and one that holds machines has `pool`."""
+
+    name: str
+    jobs: Callable[[Reading], Iterator[Record]] | None = None
+    pool: Callable[[], slots.Pool] | None = None
+
+
+def recognise(path: FilePath, options: ReadOptions) -> Format:
+    if is_log(path):
+        return Format(OWN_LOG, partial(ownlog.read, path))
+    start = read_start(path)
+    if not start.strip():
+        raise InputError("the file is empty", path)
+    if options.format:
+        found = _as_named(options.format.lower(), path, start, options)
+    elif options.separator or (SEPARATOR_HINT.match(start) and not pbs.recognise(start)):
+        found = _of_table(path, start, options)
+    else:
+        found = _by_content(path, start, options)
+    if found is None:
+        advice = "check" if options.format or options.separator else "give"
+        raise InputError(f"this is not in a known format: {advice} --format, or for a table --separator", path, 1)
+    return found
+
+
+def _as_named(name: str, path: FilePath, start: str, options: ReadOptions) -> Format | None:
+    if name not in _NAMES:
+        raise MatchlogError(f"--format takes {', '.join(_NAMES)}, not {name!r}{suggestion(name, _NAMES)}")
+    if name == OWN_LOG:
+        return None
+    if name in (CONFIG, SUBMIT):
+        return Format(name)
+    if name == EVENT_LOG and adfiles.recognise(start):
+        return Format(name, partial(eventlog.read_ads, path))
+    if name in _OF_JOB_ADS and adfiles.recognise(start):
+        return Format(name, partial(history.read, path))
+    if name in _READERS:
+        return Format(name, partial(_READERS[name][1], path))
+    if (table := _table_in(path, start, options)) is None:
+        return None
+    if name == SACCT and table.header:
+        return Format(name, partial(sacct.read, table))
+    return Format(name, partial(rows.read if name in (TABLE, SACCT) else history.read_table, table))
+
+
+def _by_content(path: FilePath, start: str, options: ReadOptions) -> Format | None:
+    for name, (is_start, read) in _READERS.items():
+        if is_start(start) and not (name == "swf" and options.columns):
+            return Format(name, partial(read, path))
+    if (fence := _FENCE.match(start)) and any(
+        form(start[fence.end() :]) for form in (adfiles.recognise, swf.recognise)
+    ):
+        raise InputError("this is inside a Markdown code fence: delete the lines of ```", path, fence[0].count("\n"))
+    if adfiles.is_userprio_table(start):
+        return Format(USERPRIO)
+    form = adfiles.recognise(start)
+    if form and (found := _of_ads(path, form, options)):
+        return found
+    for command, heading in _SUMMARIES.items():
+        if heading.search(start):
+            raise InputError(f"this summary leaves out what is needed: save the output of {command}", path)
+    body = _COMMENTS.sub("", start, count=1)
+    if body and not (form == "long" or _STATEMENT.match(body) or _CONDITION.match(body)):
+        return _of_table(path, start, options)
+    return Format(SUBMIT if any(map(_QUEUE_STATEMENT.match, read_lines(path))) else CONFIG)
+
+
+def _of_ads(path: FilePath, form: adfiles.Form, options: ReadOptions) -> Format | None:
+    """None for lines of `NAME = value` that are no ad: a configuration or a submit file."""
+    try:
+        with closing(ad.ad for ad in adfiles.stream_ads(path)) as ads:
+            first = next(ads, None)
+    except ParseError:
+        if form != "long" or re.search(r'(?im)^(MyType = "|(QDate|ClusterId|Cpus) = \d+$)', read_start(path)):
+            raise
+        return None
+    if first is None:
+        raise InputError("the file holds no ads", path)
+    names = first.texts.keys()
+    if "eventtypenumber" in names:
+        return Format(EVENT_LOG, partial(eventlog.read_ads, path))
+    if _is_userprio(first):
+        return Format(USERPRIO)
+    if slots.is_slot(first) or (names & _DAEMON_MARKS and not _is_job(first)):
+        return Format(STATUS, pool=partial(slots.read_dump, path))
+    if not _is_job(first) and form not in ("long", "history"):
+        return Format(_name_of_jobs(first), partial(json_rows.read, path, list(names)))
+    if _is_job(first) or (options.columns and form != "long"):
+        return Format(_name_of_jobs(first), partial(history.read, path))
+    return None
+
+
+def _is_job(ad: Ad) -> bool:
+    if {"qdate", "clusterid"} <= ad.texts.keys():
+        return True
+    return str(ad.get("mytype", "job")).lower() == "job" and not history.MARKS.isdisjoint(ad.texts)
+
+
+def _is_userprio(ad: Ad) -> bool:
+    names = ad.texts.keys()
+    is_accounting = str(ad.get("mytype", "accounting")).lower() == "accounting"
+    return is_accounting and bool(names & {"numsubmittors", "priority1", "priorityfactor", "isaccountinggroup"})
+
+
+def _name_of_jobs(first: Ad) -> str:
+    if "epochwritedate" in first:
+        return "htcondor-epochs"
+    if "servertime" in first or first.get("jobstatus") in (1, 2, 5):
+        return QUEUE
+    return "lapis" if _is_lapis(set(first.texts)) else "htcondor-history"
+
+
+def _is_lapis(names: set[str]) -> bool:
+    return "requestwalltime" in names and names.isdisjoint(("clusterid", "globaljobid"))
+
+
+def _table_in(path: FilePath, start: str, options: ReadOptions) -> Table | None:
+    known = _KNOWN_COLUMNS | {plain(name) for name in parse_columns(options.columns).names.values() if plain(name)}
+    table = find_table(path, start, lambda name: plain(name) in known or bool(field_headed(name)), options.separator)
+    if table is not None and table.width > MAX_COLUMNS:
+        raise InputError(f"the table has {table.width:,} columns: the limit is {MAX_COLUMNS:,}", path, table.first_line)
+    return table
+
+
+def _of_table(path: FilePath, start: str, options: ReadOptions) -> Format | None:
+    if (table := sacct.xdmod_table(path, start) or _table_in(path, start, options)) is None:
+        return None
+    names = set(table.names)
+    if not options.columns and names.isdisjoint(history.MARKS) and _TIMES.isdisjoint(map(field_headed, table.header)):
+        if "cpus" in names and names & {"name", "machine"} and names & _SLOT_COLUMNS:
+            return Format(STATUS, pool=partial(slots.read_table, table))
+        if "totalslotcpus" in names:
+            return Format(LAPIS_POOL, pool=partial(slots.read_sizes, table))
+    if names & {"qdate", "globaljobid"}:
+        return Format("lapis" if _is_lapis(names) else HTCONDOR_TABLE, partial(history.read_table, table))
+    if sacct.recognise(table, start):
+        return Format(SACCT, partial(sacct.read, table))
+    return Format(TABLE, partial(rows.read, table))
+
+
+def read_pool(path: FilePath) -> slots.Pool:
+    found = recognise(path, ReadOptions())
+    if found.pool is None:
+        raise InputError(f"--machines takes a condor_status dump or a LAPIS pool, but this is {found.name}", path)
+    return found.pool()

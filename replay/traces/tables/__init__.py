@@ -1,0 +1,1 @@
+"""Reads text in rows and columns: its layout, headings, numbers and dates."""
