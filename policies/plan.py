@@ -13,7 +13,7 @@ from matchlog.events.queue import Queue
 from matchlog.events.state import PoolState
 from matchlog.events.vocabulary import CycleCompleted
 from matchlog.policies.history import History
-from matchlog.policies.placement.fit import Choice, Fill, fit
+from matchlog.policies.placement.fit import Choice, Fill, best_fit
 from matchlog.policies.placement.overlay import Board
 from matchlog.policies.placement.reservations import Calendar, Fit
 from matchlog.policies.placement.shadow_time import Shadow, cast_shadow, takes_any_cores
@@ -101,7 +101,7 @@ class Plan:
         outlasts = shadow is not None and job.estimate_ms > shadow.window_ms
         if shadow is not None and outlasts and job.cpus > shadow.spare_cpus:
             return None
-        shares = fit(job, board.vacant())
+        shares = best_fit(job, board.vacant())
         if shares is None:
             return None
         if shadow is not None and outlasts:
@@ -151,7 +151,7 @@ class Plan:
             return match if match and affords(match.shares, match.limits) else None
         if choice is not _ANYWHERE or self._needs_matching(job):
             return self._matcher().match(job, choice, calendar)
-        shares = fit(job, calendar.rooms_now(job) if calendar else self._board.vacant())
+        shares = best_fit(job, calendar.rooms_now(job) if calendar else self._board.vacant())
         return Match(job.id, job.attempt + 1, shares) if shares else None
 
     def _look_again(self, job: Job) -> None:
@@ -216,7 +216,7 @@ class Plan:
         calendar.lift(job)
         if caps is not None and caps.is_too_large(job):
             return None
-        fits: Fit = fit
+        fits: Fit = best_fit
         if self._needs_matching(job):
             from matchlog.policies.matching.future_fit import Foresight
 

@@ -9,7 +9,7 @@ from matchlog.classad.values import literal
 from matchlog.events.model import Job
 from matchlog.policies.accounting import Accountant, Group, GroupTree, Knobs, Standing, submitter_of
 from matchlog.policies.history import History
-from matchlog.policies.matching.ads import Texts
+from matchlog.policies.matching.job_ad import Texts
 
 
 class Ledger:

@@ -14,7 +14,7 @@ from matchlog.events.ads.convert import is_site
 from matchlog.events.model import FOREVER
 from matchlog.policies import Fold, History
 from matchlog.policies.accounting import Accountant, GroupTree, Knobs
-from matchlog.policies.matching.ads import slot_ad
+from matchlog.policies.matching.slot_ad import slot_ad
 
 
 class LastChange(Fold):

@@ -7,8 +7,8 @@ from matchlog.classad import ParseError, evaluate
 from matchlog.classad.analysis import References, clauses
 from matchlog.classad.compiler import simple_strings
 from matchlog.classad.values import fold, is_true
-from matchlog.policies.matching.ads import Texts
 from matchlog.policies.matching.autoclusters import Shape
+from matchlog.policies.matching.job_ad import Texts
 from matchlog.policies.matching.layout import Layout, safe_references
 
 _MEMBER = re.compile(r'(!?)member\(("[^"\\]*"|(?:my\.)?\w+), (?:target\.)?(\w+)\)', re.IGNORECASE | re.ASCII)

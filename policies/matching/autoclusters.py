@@ -10,7 +10,7 @@ from matchlog.classad.analysis import References
 from matchlog.events.model import FOREVER, Command, Job
 from matchlog.events.substitutions import SUBSTITUTION
 from matchlog.policies.accounting.submitters import submitter_of, user_of
-from matchlog.policies.matching.ads import AFFINITY, Texts, job_ad
+from matchlog.policies.matching.job_ad import AFFINITY, Texts, job_ad
 from matchlog.policies.matching.layout import Layout, safe_references
 
 _ALWAYS_READ = ("requirements", "rank", "nearrank", "concurrencylimits", "concurrencylimitsexpr")

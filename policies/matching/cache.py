@@ -4,11 +4,11 @@ from msgspec.structs import replace
 
 from matchlog.events.model import Machine
 from matchlog.events.state import PoolState
-from matchlog.policies.matching.ads import Holders
 from matchlog.policies.matching.autoclusters import Shapes
 from matchlog.policies.matching.claims import ClaimView
 from matchlog.policies.matching.columns import View
 from matchlog.policies.matching.layout import Layout
+from matchlog.policies.matching.slot_ad import Holders
 from matchlog.policies.placement.overlay import Board
 
 

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from matchlog.classad.analysis import References
 from matchlog.events.model import Job, Machine
-from matchlog.policies.matching.ads import Texts
 from matchlog.policies.matching.autoclusters import COMMON
 from matchlog.policies.matching.claims import ClaimView
 from matchlog.policies.matching.columns import Rows, Side, View
+from matchlog.policies.matching.job_ad import Texts
 from matchlog.policies.matching.layout import safe_references
 
 if TYPE_CHECKING:

@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from matchlog.classad.columns import Table
 from matchlog.events.model import FOREVER, RUNNING, Job, Machine, Share
-from matchlog.policies.matching.ads import Texts, claim_ad
 from matchlog.policies.matching.autoclusters import COMMON
 from matchlog.policies.matching.columns import Rows, View
+from matchlog.policies.matching.job_ad import Texts
+from matchlog.policies.matching.slot_ad import claim_ad
 
 
 class _Claim(NamedTuple):

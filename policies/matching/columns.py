@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from matchlog.classad.columns import Table
 from matchlog.events.model import Machine
-from matchlog.policies.matching.ads import Texts
 from matchlog.policies.matching.autoclusters import COMMON, Shape
+from matchlog.policies.matching.job_ad import Texts
 from matchlog.policies.matching.layout import Layout
 from matchlog.policies.matching.neighbours import Feed, Items, Look
 from matchlog.policies.placement.fit import is_available

@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from matchlog.events.model import Job, Machine, Share
-from matchlog.policies.matching.ads import Holders, member_of
 from matchlog.policies.matching.autoclusters import Shape
 from matchlog.policies.matching.gangs import SearchLimit, largest_first, merge_shares, place_members
+from matchlog.policies.matching.job_ad import member_of
 from matchlog.policies.matching.matcher import Matching, Offer
-from matchlog.policies.placement import fit as fitting
+from matchlog.policies.matching.slot_ad import Holders
+from matchlog.policies.placement.fit import best_fit, tightness
 
 
 class Foresight:
@@ -31,7 +32,7 @@ class Foresight:
         trial = _FutureTrial(matching, rooms, time_ms, self._would_accept)
         if job.spread:
             part = member_of(job, 1, {})
-            return fitting.fit(job, [each for each in trial.machines(part) if trial.offer(part, each)])
+            return best_fit(job, [each for each in trial.machines(part) if trial.offer(part, each)])
         members = largest_first(job)
         try:
             if not place_members([member for _, member in members], trial, partial(matching.is_fussy, job)):
@@ -74,7 +75,7 @@ class _FutureTrial:
     def machines(self, member: Job) -> list[Machine]:
         accepted = self._accepting(member)
         possible = (each for each in self._rooms.values() if each.name in accepted and each.free_cpus > 0)
-        return sorted(possible, key=fitting.tightness)
+        return sorted(possible, key=tightness)
 
     def take(self, member: Job, machine: str | None = None) -> bool:
         machines = [self._rooms[machine]] if machine else self.machines(member)

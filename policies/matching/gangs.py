@@ -10,7 +10,7 @@ from itertools import groupby, takewhile
 from typing import NamedTuple, Protocol
 
 from matchlog.events.model import Job, Machine, Share, tally
-from matchlog.policies.matching.ads import member_of
+from matchlog.policies.matching.job_ad import member_of
 
 #: The most ways of filling one machine, and the most members placed on trial, in one search.
 MOST_FILLINGS = 50_000

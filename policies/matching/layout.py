@@ -11,8 +11,9 @@ from matchlog.classad import ParseError
 from matchlog.classad.analysis import NO_REFERENCES, References, references
 from matchlog.events.model import Machine
 from matchlog.events.state import PoolState
-from matchlog.policies.matching.ads import Texts, host_of, slot_ad
+from matchlog.policies.matching.job_ad import Texts
 from matchlog.policies.matching.neighbours import Feed, Look, feed_named
+from matchlog.policies.matching.slot_ad import host_of, slot_ad
 
 _ROUNDING_KNOBS = ("_REQUESTCPUS", "_REQUESTMEMORY", "_REQUESTDISK")
 _EXPRESSION_KNOBS = ("_RANK", "_REQUIREMENTS", "_CONSTRAINT", "SLOT_WEIGHT", *_ROUNDING_KNOBS)

@@ -11,13 +11,13 @@ from matchlog.classad.analysis import References
 from matchlog.events.ads.convert import has_consumption_policy
 from matchlog.events.model import Job, Machine, Match, Share, tally
 from matchlog.policies.history import History
-from matchlog.policies.matching.ads import Holders, Texts, claim_ad, job_ad, member_of
 from matchlog.policies.matching.affinity import Affinity
 from matchlog.policies.matching.autoclusters import Shape
 from matchlog.policies.matching.cache import PoolViews
 from matchlog.policies.matching.candidates import Candidates
 from matchlog.policies.matching.columns import Rows, View
 from matchlog.policies.matching.gangs import SearchLimit, largest_first, merge_shares, place_members
+from matchlog.policies.matching.job_ad import Texts, job_ad, member_of
 from matchlog.policies.matching.layout import safe_references
 from matchlog.policies.matching.neighbours import Look
 from matchlog.policies.matching.pair import Amounts, Pair
@@ -25,6 +25,7 @@ from matchlog.policies.matching.partitionable import Divided
 from matchlog.policies.matching.ranking import Ranking, ranks_for
 from matchlog.policies.matching.reserved_affinity import Aversions
 from matchlog.policies.matching.rounding import Rounding
+from matchlog.policies.matching.slot_ad import Holders, claim_ad
 from matchlog.policies.placement import fit
 from matchlog.policies.placement.fit import Choice, Fill
 from matchlog.policies.placement.overlay import Board

@@ -13,13 +13,12 @@ from matchlog.classad import UNDEFINED, Ad
 from matchlog.classad.compiler import simple_literal
 from matchlog.classad.values import literal
 from matchlog.events.model import Job, Machine, Share
-from matchlog.policies.matching.ads import (
+from matchlog.policies.matching.job_ad import Texts, job_ad
+from matchlog.policies.matching.slot_ad import (
     Holders,
-    Texts,
     claim_ad,
     host_of,
     is_claimed_in_ad,
-    job_ad,
     slot_ad,
     slot_number,
 )

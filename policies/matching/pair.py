@@ -9,8 +9,8 @@ from matchlog.classad.values import Value, is_true, literal
 from matchlog.events.ads.convert import has_consumption_policy
 from matchlog.events.model import FOREVER, Command, Job, Machine
 from matchlog.events.substitutions import SUBSTITUTION
-from matchlog.policies.matching.ads import Texts, job_ad
 from matchlog.policies.matching.autoclusters import Shape
+from matchlog.policies.matching.job_ad import Texts, job_ad
 from matchlog.policies.rules.limits import parse_limits
 
 

@@ -9,7 +9,8 @@ from matchlog.classad.columns import Table
 from matchlog.events.ads.gpus import with_all_gpus
 from matchlog.events.model import Job, Machine
 from matchlog.events.state import PoolState
-from matchlog.policies.matching.ads import Texts, slot_ad
+from matchlog.policies.matching.job_ad import Texts
+from matchlog.policies.matching.slot_ad import slot_ad
 
 _CHILD_SUFFIX = re.compile(r"_[0-9]+(?=@|$)")
 

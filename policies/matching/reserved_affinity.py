@@ -3,9 +3,10 @@
 from typing import TYPE_CHECKING
 
 from matchlog.events.model import Job, Machine, Reservation, Share
-from matchlog.policies.matching.ads import Holders, member_of
 from matchlog.policies.matching.autoclusters import Shape
 from matchlog.policies.matching.gangs import largest_first
+from matchlog.policies.matching.job_ad import member_of
+from matchlog.policies.matching.slot_ad import Holders
 from matchlog.policies.placement.reservations import Calendar
 
 if TYPE_CHECKING:

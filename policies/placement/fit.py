@@ -24,7 +24,7 @@ class Choice(NamedTuple):
     affords: Callable[[Sequence[Share], Mapping[str, int]], bool] | None = None
 
 
-def fit(job: Job, machines: Iterable[Machine], time_ms: int = 0) -> tuple[Share, ...] | None:
+def best_fit(job: Job, machines: Iterable[Machine], time_ms: int = 0) -> tuple[Share, ...] | None:
     """The tightest machine that holds the job, which keeps large ones whole. Failing that, several, if it may."""
     cpus, resources = job.cpus, job.resources
     best = None

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from matchlog.events.model import FOREVER, Job, Machine, Match, Reservation, Share
-from matchlog.policies.placement import fit as fitting
+from matchlog.policies.placement.fit import best_fit, tightness
 from matchlog.policies.placement.overlay import Board
 from matchlog.policies.placement.shadow_time import takes_any_cores
 
@@ -238,9 +238,9 @@ class Calendar:
             shares = None
             if floating.start_ms is not None:
                 start_ms = max(floating.start_ms, self._now_ms)
-                shares = fitting.fit(job, [self.room(machine, start_ms, job.estimate_ms) for machine in machines])
+                shares = best_fit(job, [self.room(machine, start_ms, job.estimate_ms) for machine in machines])
             nearest = (each for each in self._nearest_first(job, vacant) if not each.draining)
-            named = replace(floating, shares=shares) if shares else self._keep_machines(job, fitting.fit, nearest)
+            named = replace(floating, shares=shares) if shares else self._keep_machines(job, best_fit, nearest)
             self.add(job, named or floating)
 
     def _ends(self) -> Iterator[End]:
@@ -286,7 +286,7 @@ class Calendar:
         """The machines with the most of the job's cores free, then the full ones, and last those already promised."""
         board = self._board
         promised = {name for name, bookings in self.booked.items() if bookings}
-        nearest = sorted(vacant, key=lambda each: (max(0, job.cpus - each.free_cpus), *fitting.tightness(each)))
+        nearest = sorted(vacant, key=lambda each: (max(0, job.cpus - each.free_cpus), *tightness(each)))
         yield from (machine for machine in nearest if machine.name not in promised)
         machines = (board.machine(name) for name in sorted(board.state.machines) if name not in promised)
         yield from (machine for machine in machines if machine.free_cpus <= 0)

@@ -9,11 +9,11 @@ from matchlog.classad import ERROR, UNDEFINED, ParseError, evaluate
 from matchlog.classad.analysis import Read, clauses, trace
 from matchlog.classad.values import is_true, literal
 from matchlog.events.model import FOREVER, Job, Machine
-from matchlog.policies.matching.ads import Texts, member_of
 from matchlog.policies.matching.candidates import Candidates
 from matchlog.policies.matching.columns import View
 from matchlog.policies.matching.future_fit import Foresight
 from matchlog.policies.matching.gangs import largest_first
+from matchlog.policies.matching.job_ad import Texts, member_of
 from matchlog.policies.matching.layout import safe_references
 from matchlog.policies.matching.matcher import Matching
 from matchlog.policies.matching.neighbours import Feed

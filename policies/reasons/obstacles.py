@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from matchlog.events.model import IDLE, Job, Machine, Match
-from matchlog.policies.placement.fit import Choice, fit
+from matchlog.policies.placement.fit import Choice, best_fit
 from matchlog.policies.reasons.amounts import shortage, too_large
 from matchlog.policies.reasons.reason import Reason
 from matchlog.policies.reasons.reservations import describe_reservation, reservations_in_the_way, spared_reservations
@@ -86,7 +86,7 @@ def _lack_of_room(plan: "Plan", job: Job, choice: Choice) -> list[Reason]:
 
 
 def _would_suit(plan: "Plan", job: Job, machine: Machine) -> bool:
-    if not (job.spread or job.members or fit(job, [replace(_emptied(machine), draining=False)])):
+    if not (job.spread or job.members or best_fit(job, [replace(_emptied(machine), draining=False)])):
         return False
     return not plan._needs_matching(job) or plan._matcher().pair(job, machine.name).agree()
 
@@ -117,12 +117,14 @@ def _obstacles_on(plan: "Plan", job: Job, choice: Choice, usable: Sequence[Machi
             is_free = calendar is None or bool(plan._matcher().match(job, choice, calendar))
         else:
             emptied = [_emptied(machine) for machine in usable]
-            if fit(job, emptied) is None:
+            if best_fit(job, emptied) is None:
                 return [too_large(job, emptied)]
-            if fit(job, usable) is None:
-                large = [now for now, empty in zip(usable, emptied, strict=True) if job.spread or fit(job, [empty])]
+            if best_fit(job, usable) is None:
+                large = [
+                    now for now, empty in zip(usable, emptied, strict=True) if job.spread or best_fit(job, [empty])
+                ]
                 return shortage(plan._board, job, large)
-            is_free = calendar is None or bool(fit(job, calendar.rooms_now(job)))
+            is_free = calendar is None or bool(best_fit(job, calendar.rooms_now(job)))
         if calendar is None or (is_free and calendar.has_cores(job)):
             return []
         return reservations_in_the_way(plan, job, usable)

@@ -1,8 +1,8 @@
 """A reservation for a job under caps, which must have both room and its part of each cap at one time."""
 
 from matchlog.events.model import Job, Machine, Reservation
-from matchlog.policies.rules.caps import Caps
 from matchlog.policies.placement.reservations import Calendar, Fit, Where
+from matchlog.policies.rules.caps import Caps
 
 
 def earliest_within(

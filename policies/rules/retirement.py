@@ -3,7 +3,7 @@
 from matchlog.classad import evaluate
 from matchlog.events.model import FOREVER, STOPPING, Job, Share
 from matchlog.events.state import PoolState
-from matchlog.policies.matching.ads import claim_ad, is_claimed_in_ad, retirement_time
+from matchlog.policies.matching.slot_ad import claim_ad, is_claimed_in_ad, retirement_time
 
 
 def retirement_end_ms(state: PoolState, job: Job) -> int:

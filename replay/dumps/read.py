@@ -28,8 +28,8 @@ from matchlog.events.model import Share
 from matchlog.events.vocabulary import Event, JobObserved, JobSubmitted, MachineAdvertised
 from matchlog.policies.accounting import submitter_of, unmodelled_knobs
 from matchlog.policies.accounting.submitters import qualified
-from matchlog.policies.matching.ads import PLENTY, is_claimed_in_ad
 from matchlog.policies.matching.backfill_slots import is_backfill, limit_backfill
+from matchlog.policies.matching.slot_ad import PLENTY, is_claimed_in_ad
 from matchlog.policies.rules.limits import parse_limits
 from matchlog.replay.traces import ReadOptions
 from matchlog.replay.traces.assembly import machine_files

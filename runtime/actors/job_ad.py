@@ -2,7 +2,7 @@
 
 from matchlog.classad.values import literal
 from matchlog.events.model import HELD, RUNNING, STOPPING, Job, Status
-from matchlog.policies.matching.ads import job_ad
+from matchlog.policies.matching.job_ad import job_ad
 
 #: HTCondor's `JobStatus`. A job that is only matched or claiming is idle.
 _STATUS_NUMBERS = {RUNNING: 2, STOPPING: 2, HELD: 5}

@@ -14,8 +14,8 @@ from matchlog.events.ads.slots import amounts, emptied, parent_name
 from matchlog.events.model import Job, MachineOffer, tally
 from matchlog.events.state import PoolState
 from matchlog.events.vocabulary import Event, MachineAdvertised, MachineDrained, MachineLeft
-from matchlog.policies.matching.ads import job_ad
 from matchlog.policies.matching.backfill_slots import limit_backfill
+from matchlog.policies.matching.job_ad import job_ad
 from matchlog.policies.matching.layout import safe_references
 from matchlog.runtime.condor.bindings import Texts
 from matchlog.runtime.condor.collector import Survey

@@ -37,7 +37,7 @@ def satisfying(jobs: Iterable[Job], constraint: str | None) -> list[Job]:
     if constraint is None or constraint == "true":
         return list(jobs)
     from matchlog.classad import Ad, ParseError, evaluate
-    from matchlog.policies.matching.ads import job_ad
+    from matchlog.policies.matching.job_ad import job_ad
 
     def holds(job: Job) -> bool:
         status = 1 if job.status is IDLE else 5 if job.status is HELD else 2  # HTCondor's numbers.

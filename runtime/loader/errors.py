@@ -6,7 +6,7 @@ from typing import Self
 
 from matchlog.errors import MatchlogError
 
-_OWN_FOLDER = f"{Path(__file__).parents[1]}{os.sep}"
+_OWN_FOLDER = f"{Path(__file__).parents[2]}{os.sep}"
 
 
 class PolicyFailed(MatchlogError):

@@ -12,7 +12,7 @@ from matchlog.policies.builtin.fairshare.order import Shares
 from matchlog.policies.builtin.fairshare.preemption import Preemption
 from matchlog.policies.dispatch.dispatcher import Terms
 from matchlog.policies.dispatch.pool_summary import survey_of
-from matchlog.policies.matching.ads import job_ad
+from matchlog.policies.matching.job_ad import job_ad
 from matchlog.policies.placement.fit import Fill
 
 

@@ -16,7 +16,7 @@ from matchlog.policies.builtin.htcondor.settings import Settings
 from matchlog.policies.builtin.htcondor.slot_list import Market
 from matchlog.policies.builtin.htcondor.slot_weights import Survey
 from matchlog.policies.history import History
-from matchlog.policies.matching.ads import job_ad
+from matchlog.policies.matching.job_ad import job_ad
 from matchlog.policies.plan import Plan
 from matchlog.policies.reasons import Reason
 

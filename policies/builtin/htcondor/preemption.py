@@ -21,9 +21,9 @@ from matchlog.policies.builtin.htcondor.matchlist import (
     offers_for,
 )
 from matchlog.policies.builtin.htcondor.settings import Settings
-from matchlog.policies.matching.ads import Texts
 from matchlog.policies.matching.autoclusters import COMMON
 from matchlog.policies.matching.candidates import Claims
+from matchlog.policies.matching.job_ad import Texts
 
 #: What the negotiator adds to a held slot's ad starts with one of these.
 _REMOTE = ("remoteuserprio", "remoteuserfloor", "remoteuserresources", "remotegroup")

@@ -27,9 +27,9 @@ from matchlog.policies.builtin.htcondor.matchlist import (
 from matchlog.policies.builtin.htcondor.preemption import HeldSlots
 from matchlog.policies.builtin.htcondor.settings import Settings
 from matchlog.policies.builtin.htcondor.slot_weights import Survey
-from matchlog.policies.matching.ads import Texts
 from matchlog.policies.matching.autoclusters import COMMON
 from matchlog.policies.matching.candidates import Candidates
+from matchlog.policies.matching.job_ad import Texts
 from matchlog.policies.plan import Plan
 
 

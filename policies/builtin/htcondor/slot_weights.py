@@ -13,9 +13,10 @@ from matchlog.events.ads.convert import has_consumption_policy, is_site
 from matchlog.events.model import Machine
 from matchlog.policies.accounting.usage import Ledger
 from matchlog.policies.builtin.htcondor.settings import Settings
-from matchlog.policies.matching.ads import Texts, claim_ad
 from matchlog.policies.matching.candidates import Candidates
+from matchlog.policies.matching.job_ad import Texts
 from matchlog.policies.matching.layout import safe_references
+from matchlog.policies.matching.slot_ad import claim_ad
 from matchlog.policies.plan import Plan
 
 #: Without preemption, the collector sends only these of a claimed slot, and the attributes that they read.

@@ -18,7 +18,7 @@ from random import Random
 from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
-_LIBRARIES = (str(Path(__file__).parents[2]), *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")))
+_LIBRARIES = (str(Path(__file__).parents[3]), *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")))
 _MOST_OBJECTS = 2000
 _ATOMS = (int, float, str, bytes, type(None))
 

@@ -9,24 +9,14 @@ from typing import NamedTuple
 from matchlog.classad import Ad, ParseError, adfiles
 from matchlog.errors import InputError, MatchlogError
 from matchlog.events.logs import is_log
-from matchlog.replay.traces import (
-    batsim,
-    eventlog,
-    gridengine,
-    history,
-    json_rows,
-    ownlog,
-    pbs,
-    rows,
-    sacct,
-    sacct_json,
-    slots,
-    swf,
-    swf_parts,
-)
+from matchlog.replay.traces.assembly import machine_files
+from matchlog.replay.traces.formats import batsim, gridengine, json_rows, matchlog_log, pbs, swf, swf_records
+from matchlog.replay.traces.formats.htcondor import eventlog, history
 from matchlog.replay.traces.formats.json_members import LEADING_COMMENTS
+from matchlog.replay.traces.formats.slurm import sacct, sacct_json
 from matchlog.replay.traces.options import ReadOptions
 from matchlog.replay.traces.record import Reading, Record
+from matchlog.replay.traces.tables import rows
 from matchlog.replay.traces.tables.columns import FIELDS, field_headed, parse_columns, plain
 from matchlog.replay.traces.tables.layout import MAX_COLUMNS, SEPARATOR_HINT, Table, find_table
 from matchlog.textfile import FilePath, read_lines, read_start
@@ -40,7 +30,7 @@ SACCT, HTCONDOR_TABLE, TABLE = "sacct", "htcondor-table", "table"
 _BATSIM = re.compile(LEADING_COMMENTS + r'\{(?s:.*?)"(?:nb_res"\s*:|subtime"\s*:|profiles"\s*:\s*\{)', re.IGNORECASE)
 #: The formats that one pattern shows: whether a file starts so, and its reader.
 _READERS: dict[str, tuple[Callable[[str], object], Callable[[FilePath, Reading], Iterator[Record]]]] = {
-    "swf": (swf.recognise, swf_parts.read),
+    "swf": (swf.recognise, swf_records.read),
     "pbs": (pbs.recognise, pbs.read),
     "grid-engine": (gridengine.recognise, gridengine.read),
     "sacct-json": (sacct_json.recognise, sacct_json.read),
@@ -72,12 +62,12 @@ class Format(NamedTuple):
 
     name: str
     jobs: Callable[[Reading], Iterator[Record]] | None = None
-    pool: Callable[[], slots.Pool] | None = None
+    pool: Callable[[], machine_files.Pool] | None = None
 
 
 def recognise(path: FilePath, options: ReadOptions) -> Format:
     if is_log(path):
-        return Format(OWN_LOG, partial(ownlog.read, path))
+        return Format(OWN_LOG, partial(matchlog_log.read, path))
     start = read_start(path)
     if not start.strip():
         raise InputError("the file is empty", path)
@@ -151,8 +141,8 @@ def _of_ads(path: FilePath, form: adfiles.Form, options: ReadOptions) -> Format 
         return Format(EVENT_LOG, partial(eventlog.read_ads, path))
     if _is_userprio(first):
         return Format(USERPRIO)
-    if slots.is_slot(first) or (names & _DAEMON_MARKS and not _is_job(first)):
-        return Format(STATUS, pool=partial(slots.read_dump, path))
+    if machine_files.is_slot(first) or (names & _DAEMON_MARKS and not _is_job(first)):
+        return Format(STATUS, pool=partial(machine_files.read_dump, path))
     if not _is_job(first) and form not in ("long", "history"):
         return Format(_name_of_jobs(first), partial(json_rows.read, path, list(names)))
     if _is_job(first) or (options.columns and form != "long"):
@@ -198,9 +188,9 @@ def _of_table(path: FilePath, start: str, options: ReadOptions) -> Format | None
     names = set(table.names)
     if not options.columns and names.isdisjoint(history.MARKS) and _TIMES.isdisjoint(map(field_headed, table.header)):
         if "cpus" in names and names & {"name", "machine"} and names & _SLOT_COLUMNS:
-            return Format(STATUS, pool=partial(slots.read_table, table))
+            return Format(STATUS, pool=partial(machine_files.read_table, table))
         if "totalslotcpus" in names:
-            return Format(LAPIS_POOL, pool=partial(slots.read_sizes, table))
+            return Format(LAPIS_POOL, pool=partial(machine_files.read_sizes, table))
     if names & {"qdate", "globaljobid"}:
         return Format("lapis" if _is_lapis(names) else HTCONDOR_TABLE, partial(history.read_table, table))
     if sacct.recognise(table, start):
@@ -208,7 +198,7 @@ def _of_table(path: FilePath, start: str, options: ReadOptions) -> Format | None
     return Format(TABLE, partial(rows.read, table))
 
 
-def read_pool(path: FilePath) -> slots.Pool:
+def read_pool(path: FilePath) -> machine_files.Pool:
     found = recognise(path, ReadOptions())
     if found.pool is None:
         raise InputError(f"--machines takes a condor_status dump or a LAPIS pool, but this is {found.name}", path)

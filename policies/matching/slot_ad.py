@@ -1,92 +1,36 @@
-"""A job as expressions see it: its attributes, over those that follow from its typed fields.
+"""A machine as expressions see it: what it advertised, under what its jobs have changed since.
 
-A machine as expressions see it: what it advertised, under what its jobs have changed since.
+Which GPUs a partitionable slot has left. `require_gpus` tests each one in the slot's `AvailableGPUs`.
 """
 
 import re
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Iterable, Sequence
 
-from msgspec.structs import replace
-
-from matchlog.classad import Ad, ParseError, evaluate
-from matchlog.classad.analysis import clauses
+from matchlog.classad import Ad, evaluate
 from matchlog.classad.values import literal
 from matchlog.events.ads.convert import is_site
+from matchlog.events.ads.gpus import available_gpus, gpu_listing
 from matchlog.events.model import FOREVER, UNMETERED, Job, Machine, MachineOffer, Share
-from matchlog.policies.matching.gpus import without_held_gpus
-
-Texts = dict[str, str]
-
-_RESOURCE_CLAUSE = re.compile(r"target\.(\w+) >= (?:my\.)?request(\1)")
-AFFINITY = ("apart", "apartby", "near", "nearby")
-_BARE_WORD = re.compile(r"(?!(?:true|false|undefined|error)$|(?:my|target)\.)[a-z_][\w.-]*", re.ASCII | re.IGNORECASE)
-_ALWAYS_IN_ADS = frozenset({"cpus", "memory", "disk", "gpus"})
+from matchlog.policies.matching.job_ad import Texts, job_ad
 
 
-_quoted = lru_cache(maxsize=4096)(literal)
+def without_held_gpus(slot: Texts, holders: Iterable[tuple[Job, Share]]) -> Texts:
+    """The slot's ad once each job has taken the first GPUs that suit it."""
+    left = available_gpus(slot)
+    for job, share in holders:
+        if number := share.resources.get("gpus"):
+            if "requiregpus" in job.attrs:
+                ad = job_ad(job)
+                unsuitable = {gpu for gpu in left if not _suits(gpu, ad, slot, job.started)}
+                taken = sorted(left, key=unsuitable.__contains__)[:number]
+            else:
+                taken = left[:number]
+            left = [gpu for gpu in left if gpu not in taken]
+    return slot | gpu_listing(left)
 
 
-def job_ad(job: Job) -> Texts:
-    cluster, _, proc = job.id.partition(".")
-    ad = {
-        "owner": (owner := _quoted(job.owner)),
-        "user": owner,
-        "clusterid": cluster if _is_integer(cluster) else "undefined",
-        "procid": proc if _is_integer(proc) else "0",
-        "qdate": str(job.submitted_ms // 1000),
-        "jobuniverse": "5",
-        "requestcpus": str(job.cpus),
-        "requestmemory": "0",
-        "requestdisk": "0",
-        "requirements": "true",
-    }
-    for name, amount in job.resources.items():
-        ad[f"request{name}"] = str(amount)
-    if job.group:
-        ad["acctgroup"], ad["accountinggroup"] = literal(job.group), literal(f"{job.group}.{job.owner}")
-    ad |= job.attrs
-    ad["jobprio"] = str(job.priority)
-    if not job.resources.keys() <= _ALWAYS_IN_ADS:
-        ad["requirements"] = _without_resource_clauses(ad["requirements"], frozenset(job.resources) - _ALWAYS_IN_ADS)
-    if "apart" in ad or "near" in ad:
-        ad |= {name: _as_meant(ad[name], ad) for name in AFFINITY if name in ad}
-    if ad.get("apart", "undefined") != "undefined":
-        ad["requirements"] = f"({ad['requirements']}) && !member(MY.Apart, TARGET.ChildApart{_scope(ad, 'apart')})"
-    if "near" in ad:
-        ad["nearrank"] = f"member(MY.Near, TARGET.ChildNear{_scope(ad, 'near')})"
-    return ad
-
-
-def member_of(job: Job, cpus: int, resources: dict[str, int]) -> Job:
-    """One part of a gang or a spread job, as a job that asks for that part alone."""
-    amounts = {f"request{name}": str(resources.get(name, 0)) for name in job.resources} | {"requestcpus": str(cpus)}
-    return replace(job, cpus=cpus, resources=resources, members=(), spread=False, attrs=job.attrs | amounts)
-
-
-def _as_meant(text: str, ad: Texts) -> str:
-    """As an expression, `+ApartBy = Rack` would be UNDEFINED, and the rule would silently not hold."""
-    return _quoted(text) if _BARE_WORD.fullmatch(text) and text.lower() not in ad else text
-
-
-def _is_integer(text: str) -> bool:
-    return text.isascii() and text.isdigit() and len(text) < 19 and (text == "0" or text[0] != "0")
-
-
-def _scope(ad: Texts, kind: str) -> str:
-    by = Ad(ad).get(f"{kind}by")
-    return f"_by_{by}" if isinstance(by, str) and re.fullmatch(r"\w+", by, re.ASCII) else ""
-
-
-@lru_cache(maxsize=4096)
-def _without_resource_clauses(requirements: str, resources: frozenset[str]) -> str:
-    """The plan checks amounts itself. Were these clauses kept, each new name would need a column of its own."""
-    try:
-        parts = clauses(requirements)
-    except ParseError:
-        return requirements
-    kept = [part for part in parts if not ((hit := _RESOURCE_CLAUSE.fullmatch(part.lower())) and hit[1] in resources)]
-    return requirements if kept == parts else " && ".join(f"({part})" for part in kept or ["true"])
+def _suits(gpu: str, job: Texts, slot: Texts, now: float) -> bool:
+    return evaluate("countMatches(MY.RequireGPUs, TARGET.AvailableGPUs)", job, slot | gpu_listing([gpu]), now=now) == 1
 
 
 Holders = Sequence[tuple[Job, Share]]
