@@ -162,6 +162,6 @@ def _stored(path, kind):
         default = "" if field.default is msgspec.NODEFAULT else f" defaults to {field.default!r}"
         yield f"event {path}.{field.encode_name}{default}"
         for part in typing.get_args(field.type) or [field.type]:
-            if inspect.isclass(part) and issubclass(part, msgspec.Struct):
+            if part is not kind and inspect.isclass(part) and issubclass(part, msgspec.Struct):
                 tag = part.__struct_config__.tag
                 yield from _stored(f"{path}.{field.encode_name}{f'[{tag}]' if tag else ''}", part)
