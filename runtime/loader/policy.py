@@ -9,7 +9,7 @@ import re
 import shlex
 import sys
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from hashlib import sha256
 from importlib import import_module
 from importlib.machinery import ModuleSpec, SourceFileLoader
@@ -21,7 +21,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from matchlog import policies
+from matchlog import plugins, policies
 from matchlog.errors import InputError, MatchlogError
 from matchlog.events.vocabulary import PolicyChosen
 from matchlog.policies import Policy
@@ -38,7 +38,7 @@ def find_function(reference: str) -> tuple[Any, bytes]:
     """The function, and the source of the file that it was looked up in."""
     place, _, name = reference.rpartition(":")
     module = _run_file(Path(place)) if place.lower().endswith(".py") or os.sep in place else _import(place)
-    function = getattr(module, name, None)
+    function = reduce(lambda owner, part: getattr(owner, part, None), name.split("."), module)
     if not callable(function):
         own = [key for key, value in vars(module).items() if getattr(value, "__module__", None) == module.__name__]
         raise MatchlogError(f"{place} has no function {name!r}{suggestion(name, own)}")
@@ -157,7 +157,7 @@ def load_policy(source: PolicySource) -> NamedPolicy:
     texts = {key.strip(): text.strip() for key, _, text in (part.partition("=") for part in parts)}
     if len(texts) < len(parts):
         raise MatchlogError(f"policy {name}: an option is given twice in {source!r}")
-    function, named_in = find_function(name) if ":" in name else (_built_in(name), b"")
+    function, named_in = find_function(name) if ":" in name else _find_by_name(name)
     options = Options(function, name).read(texts, lambda hook: find_function(hook)[0])
     return _bind(function, name if ":" in name else name.lower(), options, texts, named_in)
 
@@ -188,19 +188,23 @@ def reload_policy(chosen: PolicyChosen) -> NamedPolicy:
             f"the log was made by {name}, whose code is needed to run its cycles again. A log never runs code by "
             f"itself: add --policy {wanted}, or in Python pass the policy after the log"
         )
-    function = _built_in(chosen.name)
+    function = getattr(policies, chosen.name)
     return _bind(function, chosen.name, Options(function, chosen.name).read(chosen.options), chosen.options)
 
 
-def _built_in(name: str) -> Any:
+def _find_by_name(name: str) -> tuple[Any, bytes]:
+    """As `find_function`, for a built-in policy or else one that an installed package registers."""
+    if name.lower() in policies.BUILT_IN:
+        return getattr(policies, name.lower()), b""
     if name.lower().endswith(".py"):
         raise MatchlogError(f"say which function of {name} is the policy, as in {name}:function")
-    if name.lower() not in policies.BUILT_IN:
-        raise MatchlogError(
-            f"unknown policy {name!r}{suggestion(name, policies.BUILT_IN)}: use {', '.join(policies.BUILT_IN)}, "
-            "file.py:function or package.module:function"
-        )
-    return getattr(policies, name.lower())
+    if entry := plugins.registered(plugins.POLICIES, name):
+        return find_function(f"{entry.module}:{entry.attr or ''}")
+    known = dict.fromkeys([*policies.BUILT_IN, *plugins.registered_names(plugins.POLICIES)])
+    raise MatchlogError(
+        f"unknown policy {name!r}{suggestion(name, known)}: use {', '.join(known)}, "
+        "file.py:function or package.module:function"
+    )
 
 
 def _bind(
