@@ -45,7 +45,7 @@ _OF_DAEMONS = re.compile(
 )
 
 
-def idle_knobs(config: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+def ineffective_knobs(config: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     """Each such knob, with the reason."""
     knobs = Knobs(config)
     groups = knobs.text("GROUP_NAMES").upper().replace(",", " ").split()

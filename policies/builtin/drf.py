@@ -8,7 +8,7 @@ from matchlog.events import Fact, Job, MachineAdvertised, Match, Share
 from matchlog.policies import Fold, History, Plan, Reason
 from matchlog.policies.accounting import Accountant, job_order_key
 from matchlog.policies.dispatch.dispatcher import Dispatcher, Terms
-from matchlog.policies.dispatch.pool_summary import survey_of
+from matchlog.policies.dispatch.pool_summary import summary_of
 from matchlog.policies.dispatch.starvation import patient_rounds
 from matchlog.policies.dispatch.user_queue import Line, take_turns
 from matchlog.policies.placement.fit import Fill
@@ -72,7 +72,7 @@ class DominantShares(Terms):
     def __init__(self, history: History, weights: Mapping[str, float], fill: Fill | None) -> None:
         super().__init__(fill)
         self._history = history
-        self._survey = survey_of(history)
+        self._survey = summary_of(history)
         self._weights = dict(weights)
         self._holdings = history.fold(Holdings)
         self._given: dict[str, Counter[str]] = {}

@@ -7,7 +7,7 @@ from matchlog.errors import InputError
 from matchlog.events import Job, Match, Reservation
 from matchlog.events.queue import Queue
 from matchlog.policies import History, Plan, Reason
-from matchlog.policies.dispatch.pool_summary import survey_of
+from matchlog.policies.dispatch.pool_summary import summary_of
 from matchlog.policies.placement.fit import Fill
 
 
@@ -38,7 +38,7 @@ class Dispatcher:
             raise InputError(f"option reservations must be 0 or more, not {reservations!r}")
         self.plan = plan
         self.terms = terms
-        self.survey = survey_of(history)
+        self.survey = summary_of(history)
         self.reservations = reservations
         #: The one job that may have a reservation beyond that number.
         self.senior: Job | None = None

@@ -105,7 +105,7 @@ class _Latest:
     survey: Survey
 
 
-def survey_of(history: History) -> Survey:
+def summary_of(history: History) -> Survey:
     change, latest = history.fold(LastChange), history.cache(_Latest)
     if latest.position != change.position:
         latest.position, latest.survey = change.position, Survey(history, change.time_ms / 1000)

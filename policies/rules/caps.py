@@ -11,7 +11,7 @@ from matchlog.events.fold import Fact
 from matchlog.events.model import FOREVER, Job, Machine, Match, Reservation, Share
 from matchlog.policies.accounting import Accountant, Group
 from matchlog.policies.accounting.submitters import qualified, submitter_of, user_of
-from matchlog.policies.dispatch.pool_summary import survey_of
+from matchlog.policies.dispatch.pool_summary import summary_of
 from matchlog.policies.history import Fold, History
 from matchlog.policies.placement.fit import share_of
 from matchlog.policies.placement.overlay import Board
@@ -121,7 +121,7 @@ class Caps:
         return caps
 
     def _find_caps(self, submitter: str, user: str) -> _Caps:
-        tree = survey_of(self._history).groups
+        tree = summary_of(self._history).groups
         standings = (self._accountant.standing(name, 0, tree) for name in dict.fromkeys((submitter, user)))
         ceilings = tuple(Cap("ceiling", each.name, each.ceiling) for each in standings if each.ceiling is not None)
         group = tree.group_of(submitter)
@@ -143,7 +143,7 @@ class Caps:
         return sum(self._least_of_part(part.cpus, part.resources) for part in job.members or (job,))
 
     def _least_of_part(self, cpus: int, resources: dict[str, int]) -> float:
-        survey, accountant = survey_of(self._history), self._accountant
+        survey, accountant = summary_of(self._history), self._accountant
         key = cpus if accountant.weighs_cores else (cpus, *resources.items())
         if key not in survey.least_weights:
             shares = (share_of(each, cpus, resources) for each in survey.one_of_each_size if each.cpus >= cpus)
@@ -164,14 +164,14 @@ class Caps:
             elif cap.kind == "quota":
                 held = self._usage_of_groups[cap.name]
             else:
-                own = self._accountant.standing(cap.name, 0, survey_of(self._history).groups).usage
+                own = self._accountant.standing(cap.name, 0, summary_of(self._history).groups).usage
                 held = own + self._in_other_accounts(cap.name)
             self._held[cap] = held
         return self._held[cap]
 
     @cached_property
     def _usage_of_groups(self) -> dict[str, float]:
-        own = survey_of(self._history).groups.totals(self._accountant.usage())
+        own = summary_of(self._history).groups.totals(self._accountant.usage())
         return {group.name: sum(own[each] for each in group.subtree()) for group in own}
 
     def _in_other_accounts(self, user: str) -> float:
@@ -192,7 +192,7 @@ class Caps:
     def _parts_held(self, cap: Cap) -> Iterable[tuple[str, float]]:
         if cap.kind != "quota":
             return ((job.id, part) for job in self._history.running if (part := self._holding(job, cap)))
-        accountant, tree = self._accountant, survey_of(self._history).groups
+        accountant, tree = self._accountant, summary_of(self._history).groups
         members = {name for name in accountant.usage() if cap in _quotas(tree.group_of(name))}
         return ((job_id, each.weight) for job_id, each in accountant.holdings.items() if each.submitter in members)
 

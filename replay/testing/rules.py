@@ -4,7 +4,7 @@ from matchlog.events import Job
 from matchlog.policies import History
 from matchlog.policies.accounting import Accountant, submitter_of
 from matchlog.policies.accounting.submitters import user_of
-from matchlog.policies.dispatch.pool_summary import survey_of
+from matchlog.policies.dispatch.pool_summary import summary_of
 from matchlog.policies.rules.retirement import retirement_end_ms
 from matchlog.replay.testing.run import Cycle, Run, Violation
 from matchlog.words import instant
@@ -28,7 +28,7 @@ def _expect_kept(cycle: Cycle) -> None:
                 raise Violation(message, job.id, cycle.time)
             weights.pop(victim, None)
         weights[job] = accountant.cost(match.shares)
-        is_regrouped = survey_of(history).groups.group_of(submitter_of(job, accountant.domain)).autoregroups
+        is_regrouped = summary_of(history).groups.group_of(submitter_of(job, accountant.domain)).autoregroups
         for (kind, name), most in _caps(history, job).items():
             held = sum(weight for other, weight in weights.items() if (kind, name) in _caps(history, other))
             if round(held - most, 6) > 0 and not (kind == "quota" and is_regrouped):
@@ -36,7 +36,7 @@ def _expect_kept(cycle: Cycle) -> None:
 
 
 def _caps(history: History, job: Job) -> dict[tuple[str, str], float]:
-    accountant, tree = history.fold(Accountant), survey_of(history).groups
+    accountant, tree = history.fold(Accountant), summary_of(history).groups
     submitter = submitter_of(job, accountant.domain)
     groups = tree.group_of(submitter).lineage()
     caps = {("quota", group.name): group.subtree_quota for group in groups if not group.accepts_surplus}

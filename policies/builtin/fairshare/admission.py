@@ -11,7 +11,7 @@ from matchlog.policies.accounting.hooks import MachineFilter, MachineRank, Victi
 from matchlog.policies.builtin.fairshare.order import Shares
 from matchlog.policies.builtin.fairshare.preemption import Preemption
 from matchlog.policies.dispatch.dispatcher import Terms
-from matchlog.policies.dispatch.pool_summary import survey_of
+from matchlog.policies.dispatch.pool_summary import summary_of
 from matchlog.policies.matching.job_ad import job_ad
 from matchlog.policies.placement.fit import Fill
 
@@ -27,7 +27,7 @@ class FairTerms(Terms):
         victim: Victim | None,
     ) -> None:
         super().__init__(fill)
-        survey = survey_of(history)
+        survey = summary_of(history)
         self._history = history
         self._shares = shares
         self.excluded = survey.excluded

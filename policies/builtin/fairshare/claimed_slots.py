@@ -9,7 +9,7 @@ import numpy as np
 from matchlog.events import Job, Status
 from matchlog.policies import History, Plan
 from matchlog.policies.builtin.fairshare.order import Party, Shares
-from matchlog.policies.dispatch.pool_summary import number_or, survey_of
+from matchlog.policies.dispatch.pool_summary import number_or, summary_of
 
 
 class Claim(NamedTuple):
@@ -22,7 +22,7 @@ class Claims:
 
     def __init__(self, history: History, plan: Plan, shares: Shares, *, everywhere: bool) -> None:
         self._plan = plan
-        self._survey = survey = survey_of(history)
+        self._survey = survey = summary_of(history)
         if everywhere:
             claims = (Claim(job, machine) for job in history.running for machine in job.machines)
         else:

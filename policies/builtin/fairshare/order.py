@@ -12,7 +12,7 @@ from matchlog.events import Job
 from matchlog.policies import History
 from matchlog.policies.accounting import Accountant, Group, Standing, submitter_of
 from matchlog.policies.accounting.hooks import User, UserPriority
-from matchlog.policies.dispatch.pool_summary import number_or, survey_of
+from matchlog.policies.dispatch.pool_summary import number_or, summary_of
 from matchlog.policies.dispatch.user_queue import Line
 from matchlog.policies.rules.caps import SLACK
 
@@ -37,7 +37,7 @@ class _Waiter:
 
 class Shares:
     def __init__(self, history: History, user_priority: UserPriority | None) -> None:
-        survey = survey_of(history)
+        survey = summary_of(history)
         self.accountant = history.fold(Accountant)
         self.user_priority = user_priority
         self.tree = tree = survey.groups

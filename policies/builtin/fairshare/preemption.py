@@ -10,7 +10,7 @@ from matchlog.events import Job, Match, Status
 from matchlog.policies import History, Plan
 from matchlog.policies.accounting.hooks import Victim
 from matchlog.policies.builtin.fairshare.order import Party, Shares, fullness_of
-from matchlog.policies.dispatch.pool_summary import number_or, survey_of
+from matchlog.policies.dispatch.pool_summary import number_or, summary_of
 from matchlog.policies.dispatch.victims import sufficient
 from matchlog.policies.rules.caps import SLACK
 
@@ -32,7 +32,7 @@ class Preemption:
         self._history = history
         self._shares = shares
         self._victim = victim
-        self._survey = survey = survey_of(history)
+        self._survey = survey = summary_of(history)
         requirements = survey.knobs.expression("PREEMPTION_REQUIREMENTS")
         self._requirements = "" if requirements.lower() == "false" else requirements
         self._rank = history.config.get("PREEMPTION_RANK") and survey.knobs.expression("PREEMPTION_RANK")

@@ -12,7 +12,7 @@ from matchlog.errors import InputError
 from matchlog.events.ads.convert import adjustments, configured
 from matchlog.events.model import FOREVER
 from matchlog.events.vocabulary import MachineAdvertised, PoolConfigured
-from matchlog.policies.accounting.unmodelled import idle_knobs, unapplied_slot_knobs, unmodelled_daemon_knobs
+from matchlog.policies.accounting.unmodelled import ineffective_knobs, unapplied_slot_knobs, unmodelled_daemon_knobs
 from matchlog.replay.traces.assembly.pipes import rereadable
 from matchlog.replay.traces.tables.cells import LARGEST
 from matchlog.replay.traces.trace import Trace
@@ -47,7 +47,7 @@ class PoolConfig:
     def notes(self, machines: list[MachineAdvertised]) -> Iterator[str]:
         """What was skipped or can have no effect on those machines, in sentences."""
         yield from self.warnings
-        yield from (f"{self.placed(InputError(f'{name} {why}'))}." for name, why in idle_knobs(self.event.knobs))
+        yield from (f"{self.placed(InputError(f'{name} {why}'))}." for name, why in ineffective_knobs(self.event.knobs))
         if names := sorted(unapplied_slot_knobs(self._startd, machines)):
             yield f"The configuration makes no slots here, so these knobs change none: {listed(names, len(names))}."
 
