@@ -15,7 +15,7 @@ from matchlog.policies.matching.layout import Layout, safe_references
 
 _ALWAYS_READ = ("requirements", "rank", "nearrank", "concurrencylimits", "concurrencylimitsexpr")
 #: Nearly every job asks for these, so they have columns. Other resources are checked slot by slot.
-COMMON = ("cpus", "memory", "disk", "gpus")
+COMMON_RESOURCES = ("cpus", "memory", "disk", "gpus")
 #: What `job_ad` makes of a job's place in the log, and what else it reads to make other attributes.
 _FROM_THE_LOG = frozenset({"clusterid", "procid", "qdate"})
 _typed = attrgetter("owner", "group", "priority", "cpus", "resources", "task")
@@ -44,7 +44,7 @@ class Shape:
             for name in ("requestcpus", "requestmemory", "requestdisk", "requestgpus")
             if name in ad and not (safe_references(ad[name]).target <= safe_references(ad[name]).my)
         ]
-        least = [0 if name in self.elastic else job.resources.get(name, 0) for name in COMMON[1:]]
+        least = [0 if name in self.elastic else job.resources.get(name, 0) for name in COMMON_RESOURCES[1:]]
         #: What a slot must have free of each common resource, as a column.
         self.least = np.array([1 if "cpus" in self.elastic else job.cpus, *(n or -FOREVER for n in least)])[:, None]
 

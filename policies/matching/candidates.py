@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from matchlog.classad.analysis import References
 from matchlog.events.model import Job, Machine
-from matchlog.policies.matching.autoclusters import COMMON
+from matchlog.policies.matching.autoclusters import COMMON_RESOURCES
 from matchlog.policies.matching.claims import ClaimView
 from matchlog.policies.matching.columns import Rows, Side, View
 from matchlog.policies.matching.job_ad import Texts
@@ -95,14 +95,14 @@ class Candidates(Sequence[Machine]):
 
     def free(self, resource: str) -> NDArray[np.int64]:
         """How much of `cpus`, `memory`, `disk` or `gpus` a new job could have; -1 where it could have nothing."""
-        return np.take(self._view.free[COMMON.index(resource)], self.rows)
+        return np.take(self._view.free[COMMON_RESOURCES.index(resource)], self.rows)
 
     def roomy(self) -> Self:
         """Those that have enough of everything that the job asks for."""
         job, fits = self._subject, np.equal(self._lacks(), 0)
         assert job is not None
-        if not job.resources.keys() <= set(COMMON):
-            uncommon = {name: amount for name, amount in job.resources.items() if name not in COMMON}
+        if not job.resources.keys() <= set(COMMON_RESOURCES):
+            uncommon = {name: amount for name, amount in job.resources.items() if name not in COMMON_RESOURCES}
             fits[fits] = [machine.has_room(0, uncommon) for machine in self[fits]]
         return self[fits]
 

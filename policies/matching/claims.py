@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from matchlog.classad.columns import Table
 from matchlog.events.model import FOREVER, RUNNING, Job, Machine, Share
-from matchlog.policies.matching.autoclusters import COMMON
+from matchlog.policies.matching.autoclusters import COMMON_RESOURCES
 from matchlog.policies.matching.columns import Rows, View
 from matchlog.policies.matching.job_ad import Texts
 from matchlog.policies.matching.slot_ad import claim_ad
@@ -102,8 +102,8 @@ class ClaimView:
     @property
     def free(self) -> NDArray[np.int64]:
         if self._free is None:
-            amounts = [[_held(claim, resource) for resource in COMMON] for claim in self._claims]
-            self._free = np.array(amounts, np.int64).reshape(-1, len(COMMON)).T
+            amounts = [[_held(claim, resource) for resource in COMMON_RESOURCES] for claim in self._claims]
+            self._free = np.array(amounts, np.int64).reshape(-1, len(COMMON_RESOURCES)).T
         return self._free
 
     def copy(self, rows: Rows, attrs: Sequence[Mapping[str, str]]) -> "ClaimView":

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from matchlog.classad.columns import Table
 from matchlog.events.model import Machine
-from matchlog.policies.matching.autoclusters import COMMON, Shape
+from matchlog.policies.matching.autoclusters import COMMON_RESOURCES, Shape
 from matchlog.policies.matching.job_ad import Texts
 from matchlog.policies.matching.layout import Layout
 from matchlog.policies.matching.neighbours import Feed, Items, Look
@@ -21,7 +21,7 @@ Side = Literal["slot", "job"]
 
 def _free(machine: Machine) -> tuple[int, ...]:
     if not is_available(machine):
-        return (-1,) * len(COMMON)
+        return (-1,) * len(COMMON_RESOURCES)
     return machine.free_cpus, machine.free("memory"), machine.free("disk"), machine.free("gpus")
 
 
@@ -118,7 +118,7 @@ class View:
         self.settle()
         if self._free is None:
             amounts = [_free(self.look(name)[0]) for name in self.layout.names]
-            self._free = np.array(amounts, np.int64).reshape(-1, len(COMMON)).T.copy()
+            self._free = np.array(amounts, np.int64).reshape(-1, len(COMMON_RESOURCES)).T.copy()
         return self._free
 
     def with_room(self, shape: Shape, rows: Rows | None = None) -> Rows:

@@ -16,6 +16,7 @@ from matchlog.policies.matching.autoclusters import Shape
 from matchlog.policies.matching.cache import PoolViews
 from matchlog.policies.matching.candidates import Candidates
 from matchlog.policies.matching.columns import Rows, View
+from matchlog.policies.matching.concurrency_limits import exceeded
 from matchlog.policies.matching.gangs import SearchLimit, largest_first, merge_shares, place_members
 from matchlog.policies.matching.job_ad import Texts, job_ad, member_of
 from matchlog.policies.matching.layout import safe_references
@@ -30,7 +31,6 @@ from matchlog.policies.placement import fit
 from matchlog.policies.placement.fit import Choice, Fill
 from matchlog.policies.placement.overlay import Board
 from matchlog.policies.placement.reservations import Calendar
-from matchlog.policies.rules.limits import exceeded
 
 
 class Offer(NamedTuple):

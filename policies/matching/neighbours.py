@@ -66,7 +66,7 @@ class Feed:
         return self.combine(tuple(chain.from_iterable(self.items(*look(name)) for name in members)))
 
 
-def is_feed(name: str) -> bool:
+def is_neighbour_attribute(name: str) -> bool:
     return name == HOST_LOAD or bool(_CHILD.fullmatch(name) or _SIBLING.fullmatch(name))
 
 

@@ -10,8 +10,8 @@ from matchlog.events.ads.convert import has_consumption_policy
 from matchlog.events.model import FOREVER, Command, Job, Machine
 from matchlog.events.substitutions import SUBSTITUTION
 from matchlog.policies.matching.autoclusters import Shape
+from matchlog.policies.matching.concurrency_limits import parse_limits
 from matchlog.policies.matching.job_ad import Texts, job_ad
-from matchlog.policies.rules.limits import parse_limits
 
 
 class Amounts(NamedTuple):

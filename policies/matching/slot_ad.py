@@ -36,7 +36,7 @@ def _suits(gpu: str, job: Texts, slot: Texts, now: float) -> bool:
 Holders = Sequence[tuple[Job, Share]]
 
 #: What an ad says of memory or disk that the machine does not meter.
-PLENTY = str(2**40)
+UNMETERED_AMOUNT = str(2**40)
 _SLOT_NUMBER = re.compile(r"slot([1-9][0-9]{0,8})(?:_[0-9]+)?@")
 
 
@@ -95,7 +95,7 @@ def slot_number(machine: MachineOffer) -> str:
 
 def _typed(machine: Machine) -> Texts:
     sizes = {name: str(amount) for name, amount in machine.resources.items() if "*" not in name and amount < FOREVER}
-    sizes = dict.fromkeys(sorted(UNMETERED), PLENTY) | {"gpus": "0"} | sizes | {"cpus": str(machine.cpus)}
+    sizes = dict.fromkeys(sorted(UNMETERED), UNMETERED_AMOUNT) | {"gpus": "0"} | sizes | {"cpus": str(machine.cpus)}
     return {
         **sizes,
         **{f"total{name}": size for name, size in sizes.items()},

@@ -11,6 +11,7 @@ from matchlog.classad.values import is_true, literal
 from matchlog.events.model import FOREVER, Job, Machine
 from matchlog.policies.matching.candidates import Candidates
 from matchlog.policies.matching.columns import View
+from matchlog.policies.matching.concurrency_limits import exceeded, limit_of
 from matchlog.policies.matching.future_fit import Foresight
 from matchlog.policies.matching.gangs import largest_first
 from matchlog.policies.matching.job_ad import Texts, member_of
@@ -20,7 +21,6 @@ from matchlog.policies.matching.neighbours import Feed
 from matchlog.policies.placement.fit import Choice
 from matchlog.policies.reasons.amounts import lacks, shortage, too_large
 from matchlog.policies.reasons.reason import Reason
-from matchlog.policies.rules.limits import exceeded, limit_of
 from matchlog.words import count, listed
 
 _MOST_SLOT_EXAMPLES = 3

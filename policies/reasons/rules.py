@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from matchlog.events.model import FOREVER, Job
 from matchlog.policies.reasons.reason import Reason
-from matchlog.policies.rules.caps import SLACK, Cap, Caps, Demand
+from matchlog.policies.rules.caps import TOLERANCE, Cap, Caps, Demand
 from matchlog.words import instant, listed
 
 _MOST_JOBS = 3
@@ -18,7 +18,7 @@ def over_caps(caps: Caps, job: Job, demand: Demand, victims: Sequence[str]) -> l
 
 def _over_cap(caps: Caps, job: Job, cap: Cap, amount: float) -> Reason | None:
     held = caps.held(cap)
-    is_over = held + amount > cap.most + SLACK
+    is_over = held + amount > cap.most + TOLERANCE
     if cap.kind == "limit":
         if is_over:
             return None
@@ -27,7 +27,7 @@ def _over_cap(caps: Caps, job: Job, cap: Cap, amount: float) -> Reason | None:
         who = f"User {cap.name}" if cap.kind == "ceiling" else f"Group {cap.name}, which accepts no surplus,"
         text = f"{who} held {held:g} of a {cap.kind} of {cap.most:g}, and the job would add {amount:g}."
     if is_over:
-        return Reason(cap.kind, text, waiting_helps=amount <= cap.most + SLACK)
+        return Reason(cap.kind, text, waiting_helps=amount <= cap.most + TOLERANCE)
     others = {other: span[2] for other, span in caps.reserved[cap].items() if other != job.id}
     kept = listed([f"{part:g} for job {other}" for other, part in others.items()], _MOST_JOBS)
     return Reason(cap.kind, f"{text} Reservations kept {kept}.", tuple(others))

@@ -13,12 +13,12 @@ from matchlog.policies.accounting import Accountant, Group
 from matchlog.policies.accounting.submitters import qualified, submitter_of, user_of
 from matchlog.policies.dispatch.pool_summary import summary_of
 from matchlog.policies.history import Fold, History
+from matchlog.policies.matching.concurrency_limits import limit_of
 from matchlog.policies.placement.fit import share_of
 from matchlog.policies.placement.overlay import Board
-from matchlog.policies.rules.limits import limit_of
 
 #: Weights are doubles, and a tenth of 30 cores must come to 3.
-SLACK = 1e-9
+TOLERANCE = 1e-9
 
 
 class Cap(NamedTuple):
@@ -98,7 +98,7 @@ class Caps:
     def could_afford(self, job: Job, machine: Machine) -> bool:
         """False if the job's share of that machine alone would pass a cap, as a large static slot may."""
         caps = self._caps(job).binding
-        return not caps or self._weight_on(job, machine) <= min(cap.most for cap in caps) + SLACK
+        return not caps or self._weight_on(job, machine) <= min(cap.most for cap in caps) + TOLERANCE
 
     def _limit_demand(self, limits: Mapping[str, int]) -> Demand:
         knobs = self._board.state.knobs
@@ -216,11 +216,11 @@ class Caps:
 
     def is_too_large(self, job: Job, shares: Sequence[Share] = ()) -> bool:
         """Whether the job would pass some cap even if no other held any."""
-        return any(amount > cap.most + SLACK for cap, amount in self.demand(job, shares).items())
+        return any(amount > cap.most + TOLERANCE for cap, amount in self.demand(job, shares).items())
 
     def lacks_one_unit(self, job: Job) -> bool:
         """Whether it needs no more than one unit of a cap that is full, so that no smaller job can pass it."""
-        return any(amount <= 1 and self.held(cap) >= cap.most - SLACK for cap, amount in self.demand(job).items())
+        return any(amount <= 1 and self.held(cap) >= cap.most - TOLERANCE for cap, amount in self.demand(job).items())
 
     def earliest(self, job: Job, demand: Demand, from_ms: int) -> int | None:
         """The first time, from then on, at which every cap has that much free until the job's estimate runs out."""
@@ -236,17 +236,19 @@ class Caps:
         if victims:
             held -= self._freed(cap, victims)
         if self.rounds_up and cap.kind != "limit":
-            return held < cap.most - SLACK
-        if held + amount > cap.most + SLACK:
+            return held < cap.most - TOLERANCE
+        if held + amount > cap.most + TOLERANCE:
             return False
         kept = sum(
             part for other, (start, _, part) in self.reserved[cap].items() if start <= now_ms and other != job.id
         )
-        return held + kept + amount <= cap.most + SLACK and self._earliest(cap, job, amount, now_ms, victims) == now_ms
+        return (
+            held + kept + amount <= cap.most + TOLERANCE and self._earliest(cap, job, amount, now_ms, victims) == now_ms
+        )
 
     def _earliest(self, cap: Cap, job: Job, amount: float, start_ms: int, victims: Sequence[str] = ()) -> int:
         spans = [span for other, span in self.reserved[cap].items() if other != job.id]
-        most = cap.most + SLACK - amount
+        most = cap.most + TOLERANCE - amount
         if self.held(cap) - self._freed(cap, victims) + sum(part for _, _, part in spans) <= most:
             return start_ms
         leaving = set(victims) - self._evicted

@@ -29,8 +29,8 @@ from matchlog.events.vocabulary import Event, JobObserved, JobSubmitted, Machine
 from matchlog.policies.accounting import submitter_of, unmodelled_knobs
 from matchlog.policies.accounting.submitters import qualified
 from matchlog.policies.matching.backfill_slots import is_backfill, limit_backfill
-from matchlog.policies.matching.slot_ad import PLENTY, is_claimed_in_ad
-from matchlog.policies.rules.limits import parse_limits
+from matchlog.policies.matching.concurrency_limits import parse_limits
+from matchlog.policies.matching.slot_ad import UNMETERED_AMOUNT, is_claimed_in_ad
 from matchlog.replay.traces import ReadOptions
 from matchlog.replay.traces.assembly import machine_files
 from matchlog.replay.traces.assembly.machine_sizes import describe_machines
@@ -50,8 +50,8 @@ _ASSUMED = {
     "OpSys": literal(DEFAULTS["OPSYS"]),
     "HasFileTransfer": "true",
     "FileSystemDomain": "TARGET.FileSystemDomain",
-    "Memory": PLENTY,
-    "Disk": PLENTY,
+    "Memory": UNMETERED_AMOUNT,
+    "Disk": UNMETERED_AMOUNT,
 }
 #: What HTCondor's daemons stamp on an ad as they send it.
 _STAMPS = ("mycurrenttime", "lastheardfrom", "servertime")

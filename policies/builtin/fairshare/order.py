@@ -14,7 +14,7 @@ from matchlog.policies.accounting import Accountant, Group, Standing, submitter_
 from matchlog.policies.accounting.hooks import User, UserPriority
 from matchlog.policies.dispatch.pool_summary import number_or, summary_of
 from matchlog.policies.dispatch.user_queue import Line
-from matchlog.policies.rules.caps import SLACK
+from matchlog.policies.rules.caps import TOLERANCE
 
 
 @dataclass(eq=False)
@@ -83,7 +83,7 @@ class Shares:
 
     def is_guaranteed(self, group: Group, weight: float) -> bool:
         """Whether the group could take that much more without any surplus."""
-        return all(usage + weight <= quota + SLACK for usage, quota in self.levels(group).values())
+        return all(usage + weight <= quota + TOLERANCE for usage, quota in self.levels(group).values())
 
     def levels(self, group: Group) -> dict[str, tuple[float, float]]:
         """Usage and quota from the top of the tree down: of each ancestor, of the group, and of its own submitters."""

@@ -12,7 +12,7 @@ from matchlog.policies.accounting.hooks import Victim
 from matchlog.policies.builtin.fairshare.order import Party, Shares, fullness_of
 from matchlog.policies.dispatch.pool_summary import number_or, summary_of
 from matchlog.policies.dispatch.victims import sufficient
-from matchlog.policies.rules.caps import SLACK
+from matchlog.policies.rules.caps import TOLERANCE
 
 if TYPE_CHECKING:
     from matchlog.policies.builtin.fairshare.claimed_slots import Claims
@@ -127,7 +127,7 @@ class Preemption:
             usage, quota = next(level for name, level in mine.items() if name not in theirs)
             branch, (held, due) = next(item for item in theirs.items() if item[0] not in mine)
             held -= sum(weight for loser, weight in taken if branch in shares.levels(loser.group))
-            return held > due + SLACK and fullness_of(usage + asked, quota) < fullness_of(held, due)
+            return held > due + TOLERANCE and fullness_of(usage + asked, quota) < fullness_of(held, due)
         held = owner.usage - sum(weight for loser, weight in taken if loser is owner)
         if party is owner or held <= owner.standing.floor:
             return False

@@ -16,8 +16,8 @@ from matchlog.policies.accounting import Knobs, submitter_of, submitter_queues
 from matchlog.policies.accounting.hooks import JobOrder, MachineFilter
 from matchlog.policies.builtin.htcondor.requests import Requests
 from matchlog.policies.history import Fold, History
+from matchlog.policies.matching.concurrency_limits import parse_limits
 from matchlog.policies.plan import Plan
-from matchlog.policies.rules.limits import parse_limits
 
 #: A startd waits this long before it tells the collector of a change.
 AD_DELAY_MS = 1000

@@ -21,7 +21,7 @@ from matchlog.policies.builtin.htcondor.matchlist import (
     offers_for,
 )
 from matchlog.policies.builtin.htcondor.settings import Settings
-from matchlog.policies.matching.autoclusters import COMMON
+from matchlog.policies.matching.autoclusters import COMMON_RESOURCES
 from matchlog.policies.matching.candidates import Claims
 from matchlog.policies.matching.job_ad import Texts
 
@@ -74,7 +74,7 @@ class HeldSlots:
             allowed |= is_level & (self._submitters != self._numbers.get(submitter, -1))
         if allowed.any():
             allowed &= self.claims.free("cpus") >= job.cpus
-            for name in job.resources.keys() - COMMON:  # Requirements have lost their clauses about these.
+            for name in job.resources.keys() - COMMON_RESOURCES:  # Requirements have lost their clauses about these.
                 allowed[allowed] = [slot.capacity(name) >= job.resources[name] for slot in self.claims[allowed]]
             allowed[allowed] = self._seen_by("MY.Requirements", job, attrs, which[allowed]).agree()
         which = which[allowed]

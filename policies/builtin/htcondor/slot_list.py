@@ -27,7 +27,7 @@ from matchlog.policies.builtin.htcondor.matchlist import (
 from matchlog.policies.builtin.htcondor.preemption import HeldSlots
 from matchlog.policies.builtin.htcondor.settings import Settings
 from matchlog.policies.builtin.htcondor.slot_weights import Survey
-from matchlog.policies.matching.autoclusters import COMMON
+from matchlog.policies.matching.autoclusters import COMMON_RESOURCES
 from matchlog.policies.matching.candidates import Candidates
 from matchlog.policies.matching.job_ad import Texts
 from matchlog.policies.plan import Plan
@@ -41,7 +41,9 @@ def consuming(
     for alike, amounts in _by_amounts(slots, job, resources):
         fits = np.ones(len(alike), bool)
         for name, amount in amounts.items():
-            free = slots[alike].free(name) if name in COMMON else np.array([m.free(name) for m in slots[alike]])
+            free = (
+                slots[alike].free(name) if name in COMMON_RESOURCES else np.array([m.free(name) for m in slots[alike]])
+            )
             fits &= free >= amount
         alike = alike[fits]
         alike = alike[slots[alike].with_job_attrs({f"request{n}": str(a) for n, a in amounts.items()}).agree()]

@@ -11,7 +11,7 @@ from matchlog.events.ads.convert import request_from_ad
 from matchlog.events.ads.hidden import AT_SUBMISSION, is_hidden, is_kept
 from matchlog.events.model import FOREVER
 from matchlog.events.vocabulary import JobSubmitted, PoolConfigured
-from matchlog.policies.matching.neighbours import is_feed
+from matchlog.policies.matching.neighbours import is_neighbour_attribute
 from matchlog.replay.traces.record import Note, Reading
 
 #: A gang costs a few bytes in a file, but each of its members costs more in a trace.
@@ -91,7 +91,7 @@ class Shapes:
 
     def _can_judge(self, names: frozenset[str], texts: Texts) -> bool:
         """Every machine tells of its jobs, as in `ChildTag`, even one that has no ad."""
-        of_neighbours = set(filter(is_feed, names))
+        of_neighbours = set(filter(is_neighbour_attribute, names))
         known = self._machine_names | texts.keys() | of_neighbours
         return bool(self._machine_names or of_neighbours) and names <= known
 
