@@ -15,7 +15,7 @@ from matchlog.events.model import (
     Status,
     Verdict,
 )
-from matchlog.events.vocabulary import (
+from matchlog.events.types import (
     ClaimGranted,
     ClaimRefused,
     ClaimRequested,

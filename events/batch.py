@@ -16,10 +16,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from matchlog.errors import MatchlogError
-from matchlog.events.authority import REPLAY
 from matchlog.events.model import Job, PrivateRef
+from matchlog.events.permissions import REPLAY
 from matchlog.events.private import PrivatePart, owner_of, split, split_format_1, with_placeholder
-from matchlog.events.vocabulary import Event, Undecodable
+from matchlog.events.types import Event, Undecodable
 
 FORMAT_VERSION: Final = 2
 MAX_BATCH_EVENTS: Final = 1_000_000

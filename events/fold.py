@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from matchlog.events.authority import REPLAY, check_writer
 from matchlog.events.batch import Entry
 from matchlog.events.identity import check_identity
 from matchlog.events.model import Job, PrivateRef
+from matchlog.events.permissions import REPLAY, check_writer
 from matchlog.events.private import placeholder
 from matchlog.events.rules import RULES, Refused
 from matchlog.events.state import PoolState
-from matchlog.events.vocabulary import Event, JobEdited, JobSubmitted
+from matchlog.events.types import Event, JobEdited, JobSubmitted
 
 
 class Fact(Struct, frozen=True, gc=False):

@@ -3,7 +3,7 @@
 from matchlog.events.model import JobRequest
 from matchlog.events.rules import Refused
 from matchlog.events.state import PoolState
-from matchlog.events.vocabulary import Event, JobEdited, JobSubmitted
+from matchlog.events.types import Event, JobEdited, JobSubmitted
 
 #: It only lowers a job's priority, so it takes no grant.
 NICE_USER = "nice-user"

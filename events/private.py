@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from matchlog.events.model import Call, Command, Job, JobRequest, Match, PrivateRef, Value
 from matchlog.events.substitutions import references
-from matchlog.events.vocabulary import (
+from matchlog.events.types import (
     CycleCompleted,
     Event,
     JobEdited,

@@ -12,8 +12,8 @@ from msgspec import Struct
 from matchlog.events.logs import Log
 from matchlog.events.model import Job, Machine, Reservation
 from matchlog.events.state import Lease, PoolState
+from matchlog.events.types import MachineBackedOff, PolicyChosen, UserAdjusted
 from matchlog.events.user_logs import UserLogs
-from matchlog.events.vocabulary import MachineBackedOff, PolicyChosen, UserAdjusted
 from matchlog.version import __version__
 
 

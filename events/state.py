@@ -5,11 +5,11 @@ from bisect import bisect_left, insort
 from msgspec import Struct
 from msgspec.structs import replace
 
+from matchlog.events.availability import AvailabilityProfile
 from matchlog.events.model import FOREVER, IDLE, Job, Machine, Match, Reservation, Share, tally
-from matchlog.events.profile import Timeline
 from matchlog.events.queue import Queue
+from matchlog.events.types import MachineBackedOff, PolicyChosen, UserAdjusted
 from matchlog.events.user_logs import UserLogs
-from matchlog.events.vocabulary import MachineBackedOff, PolicyChosen, UserAdjusted
 
 
 class Lease(Struct, frozen=True):
@@ -58,14 +58,14 @@ class PoolState:
         #: The machines that have a free core and are not draining.
         self.vacant: dict[str, Machine] = {}
         #: The cores of those machines, now and as estimates run out.
-        self.cores = Timeline(0, 0, [], [])
+        self.cores = AvailabilityProfile(0, 0, [], [])
         self.limits_used: dict[str, int] = {}
         #: The machines that offer more than plain cores, so that it matters which of them a job gets.
-        self.particular: set[str] = set()
+        self.non_plain_machines: set[str] = set()
         #: Those of them that have ClassAd attributes.
-        self.described: set[str] = set()
+        self.machines_with_attrs: set[str] = set()
         #: The machines that have changed since the matcher last emptied this, once there is a matcher.
-        self.touched: set[str] | None = None
+        self.changed_machines: set[str] | None = None
         self._ends: list[tuple[int, str, int]] | None = None
 
     def ends(self) -> list[tuple[int, str, int]]:
@@ -107,8 +107,8 @@ class PoolState:
         else:
             del self.holders[name][job.id]
         machine = self.machines[name] = self.machines[name].taking(share, sign)
-        if self.touched is not None:
-            self.touched.add(name)
+        if self.changed_machines is not None:
+            self.changed_machines.add(name)
         if machine.draining:
             return
         cores, cpus = self.cores, sign * share.cpus
@@ -134,12 +134,12 @@ class PoolState:
         held = self.drop_machine(machine.name) if machine.name in self.machines else []
         self.machines[machine.name] = machine = replace(machine, free_cpus=machine.cpus, used={})
         self.holders[machine.name] = {}
-        if self.touched is not None:
-            self.touched.add(machine.name)
+        if self.changed_machines is not None:
+            self.changed_machines.add(machine.name)
         if machine.resources or machine.attrs or machine.static:
-            self.particular.add(machine.name)
+            self.non_plain_machines.add(machine.name)
         if machine.attrs:
-            self.described.add(machine.name)
+            self.machines_with_attrs.add(machine.name)
         if not machine.draining:
             self.cores.free += machine.cpus
             if machine.cpus:
@@ -154,11 +154,11 @@ class PoolState:
             self.hold(job, share, -1)
         machine = self.machines.pop(name)
         del self.holders[name]
-        if self.touched is not None:
-            self.touched.add(name)
+        if self.changed_machines is not None:
+            self.changed_machines.add(name)
         self.vacant.pop(name, None)
-        self.particular.discard(name)
-        self.described.discard(name)
+        self.non_plain_machines.discard(name)
+        self.machines_with_attrs.discard(name)
         if not machine.draining:
             self.cores.free -= machine.cpus
         return held

@@ -14,7 +14,7 @@ from matchlog.events.fold import Fact, facts
 from matchlog.events.model import Job, Machine, Reservation
 from matchlog.events.queue import Queue
 from matchlog.events.state import PoolState
-from matchlog.events.vocabulary import UserAdjusted
+from matchlog.events.types import UserAdjusted
 
 F = TypeVar("F", bound="Fold")
 T = TypeVar("T")

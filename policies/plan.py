@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from matchlog.events.model import FOREVER, IDLE, Job, Machine, Match, Reservation, Share
 from matchlog.events.queue import Queue
 from matchlog.events.state import PoolState
-from matchlog.events.vocabulary import CycleCompleted
+from matchlog.events.types import CycleCompleted
 from matchlog.policies.history import History
 from matchlog.policies.placement.fit import Choice, Fill, best_fit
 from matchlog.policies.placement.overlay import Board
@@ -88,7 +88,7 @@ class Plan:
         if job.id in board.matches:
             return None
         if (
-            (job.attrs or job.members or state.described or state.knobs or self._notes or self._caps)
+            (job.attrs or job.members or state.machines_with_attrs or state.knobs or self._notes or self._caps)
             or (on is not None or evict or fill or where or rank or accept)
         ):  # fmt: skip
             return self._place_with_care(job, self._choice(on, evict, fill, where, rank, accept))
@@ -174,7 +174,7 @@ class Plan:
     def may_evict(self, job: Job, victim: Job) -> bool:
         """Whether the victim's MaxJobRetirementTime is up. If not, the plan asks for a cycle when it will be."""
         state = self._board.state
-        if not (state.described or state.knobs):
+        if not (state.machines_with_attrs or state.knobs):
             return True
         from matchlog.policies.rules.retirement import retirement_end_ms
 
@@ -394,7 +394,7 @@ class Plan:
 
     def _needs_matching(self, job: Job) -> bool:
         state = self._board.state
-        return bool(job.attrs or job.members or state.described or state.knobs)
+        return bool(job.attrs or job.members or state.machines_with_attrs or state.knobs)
 
     def _matcher(self) -> Matching:
         if self._matching is None:

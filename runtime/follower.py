@@ -7,7 +7,7 @@ from matchlog.events.fold import Fact, apply
 from matchlog.events.logs import Log
 from matchlog.events.snapshot import Snapshot, encode_snapshot
 from matchlog.events.state import PoolState
-from matchlog.events.vocabulary import PolicyChosen
+from matchlog.events.types import PolicyChosen
 from matchlog.policies import History
 from matchlog.runtime.loader.saved_folds import SavedFolds, with_code_record
 

@@ -13,7 +13,7 @@ from matchlog.classad.adfiles.attributes import is_plain
 from matchlog.classad.config import Config
 from matchlog.errors import InputError
 from matchlog.events.model import FOREVER, MAX_GANG_MEMBERS, MachineOffer, Member, tally
-from matchlog.events.vocabulary import JobSubmitted, MachineAdvertised, PoolConfigured, UserAdjusted
+from matchlog.events.types import JobSubmitted, MachineAdvertised, PoolConfigured, UserAdjusted
 
 #: A grid site takes any number of matches, until its own Requirements say no.
 SITE_CPUS = 1_000_000

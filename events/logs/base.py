@@ -14,7 +14,6 @@ from itertools import islice
 from typing import Self
 
 from matchlog.errors import MatchlogError
-from matchlog.events.authority import ADMIN
 from matchlog.events.batch import (
     FORMAT_VERSION,
     MAX_BATCH_BYTES,
@@ -31,8 +30,9 @@ from matchlog.events.batch import (
 )
 from matchlog.events.logs.notify import Bell
 from matchlog.events.model import PrivateRef
+from matchlog.events.permissions import ADMIN
 from matchlog.events.private import PrivatePart
-from matchlog.events.vocabulary import Event
+from matchlog.events.types import Event
 
 #: A snapshot is only a cache, so a store keeps just the newest few.
 SNAPSHOTS_KEPT = 3

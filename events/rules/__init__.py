@@ -7,7 +7,7 @@ and returns the new record of every job that it touched. Actors, folds and metri
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from matchlog.events import vocabulary as event
+from matchlog.events import types as event
 from matchlog.events.model import Job
 from matchlog.events.rules import claims, cycles, jobs, leases, pool
 from matchlog.events.rules.refusal import Refused

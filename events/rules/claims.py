@@ -18,8 +18,7 @@ from matchlog.events.model import (
 from matchlog.events.rules import attempts
 from matchlog.events.rules.refusal import Refused, check_amounts, check_verdict, known_job, known_machine
 from matchlog.events.state import PoolState
-from matchlog.events.user_logs import UserLogEvent
-from matchlog.events.vocabulary import (
+from matchlog.events.types import (
     ClaimGranted,
     ClaimRefused,
     ClaimRequested,
@@ -28,6 +27,7 @@ from matchlog.events.vocabulary import (
     JobObserved,
     JobVacated,
 )
+from matchlog.events.user_logs import UserLogEvent
 
 AboutAttempt = ClaimRequested | ClaimGranted | ClaimRefused | ClaimWithdrawn | JobExited | JobVacated
 

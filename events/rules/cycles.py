@@ -4,7 +4,7 @@ from matchlog.events.model import IDLE, MATCHED, Job, Match
 from matchlog.events.rules import attempts
 from matchlog.events.rules.refusal import Refused, check_amounts, known_machine
 from matchlog.events.state import PoolState
-from matchlog.events.vocabulary import CycleCompleted, PolicyChosen
+from matchlog.events.types import CycleCompleted, PolicyChosen
 
 
 def choose_policy(state: PoolState, event: PolicyChosen) -> tuple[()]:

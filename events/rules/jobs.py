@@ -22,8 +22,7 @@ from matchlog.events.model import (
 from matchlog.events.rules import attempts
 from matchlog.events.rules.refusal import Refused, check_amounts, check_verdict, known_job
 from matchlog.events.state import PoolState
-from matchlog.events.user_logs import UserLogEvent
-from matchlog.events.vocabulary import (
+from matchlog.events.types import (
     ClusterReserved,
     JobEdited,
     JobHeld,
@@ -35,6 +34,7 @@ from matchlog.events.vocabulary import (
     JobSubmitted,
     UserLogWritten,
 )
+from matchlog.events.user_logs import UserLogEvent
 
 _SUBMITTED_ON_HOLD = Verdict(HELD, "submitted on hold at user's request", HoldCode.SUBMITTED_ON_HOLD.value)
 _ON_HOLD = JobCounters(holds=1, hold=_SUBMITTED_ON_HOLD)

@@ -4,7 +4,7 @@ from typing import Final
 
 from matchlog.events.rules.refusal import Refused
 from matchlog.events.state import Lease, PoolState
-from matchlog.events.vocabulary import LeaseEnded, LeaseRenewed
+from matchlog.events.types import LeaseEnded, LeaseRenewed
 
 NEGOTIATOR: Final = "negotiator"
 

@@ -9,7 +9,7 @@ from matchlog.events.model import Job, Machine
 from matchlog.events.rules import attempts
 from matchlog.events.rules.refusal import Refused, check_amounts, known_machine
 from matchlog.events.state import PoolState
-from matchlog.events.vocabulary import (
+from matchlog.events.types import (
     ClockTicked,
     GroupGranted,
     MachineAdvertised,

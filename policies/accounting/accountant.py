@@ -13,7 +13,7 @@ from msgspec import Struct
 from matchlog.errors import InputError
 from matchlog.events.fold import Fact
 from matchlog.events.model import Job, Share
-from matchlog.events.vocabulary import MachineAdvertised, MachineLeft, PoolConfigured, UserAdjusted
+from matchlog.events.types import MachineAdvertised, MachineLeft, PoolConfigured, UserAdjusted
 from matchlog.policies.accounting.groups import GroupTree
 from matchlog.policies.accounting.knobs import Knobs
 from matchlog.policies.accounting.submitters import qualified, submitter_of

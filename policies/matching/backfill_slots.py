@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from matchlog.events.vocabulary import MachineAdvertised
+from matchlog.events.types import MachineAdvertised
 from matchlog.policies.matching.slot_ad import is_claimed_in_ad, slot_number
 
 _READS_BACKFILL = re.compile(r'(?<![\w."])(?:MY\.)?BackfillSlot\b', re.IGNORECASE)

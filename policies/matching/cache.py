@@ -16,7 +16,7 @@ class PoolViews:
     """Three pictures of the pool: as a plan has left it, as the cycle found it, and with no jobs at all."""
 
     def __init__(self, state: PoolState) -> None:
-        state.touched = set()
+        state.changed_machines = set()
         self._state = state
         self._board = self._untouched = Board(state, state.cores.free)
         self._steps_read = 0
@@ -36,7 +36,7 @@ class PoolViews:
 
     def begin_cycle(self) -> None:
         """Take in what the fold has changed since the last plan."""
-        touched, self._state.touched = self._state.touched or set(), set()
+        touched, self._state.changed_machines = self._state.changed_machines or set(), set()
         self.shapes = self.shapes.tidied(len(self._state.jobs))
         if not self.layout.still_holds(self._state, touched):
             self._board, self._steps_read = self._untouched, 0

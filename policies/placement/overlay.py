@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
+from matchlog.events.availability import AvailabilityProfile
 from matchlog.events.model import Job, Machine, Match, Share
-from matchlog.events.profile import Timeline
 from matchlog.events.state import PoolState
 
 
@@ -56,7 +56,7 @@ class Board(Struct, eq=False):
         now_ms = self.state.now_ms
         return now_ms + job.estimate_ms if not job.shares else max(job.started_ms + job.estimate_ms, now_ms + 1)
 
-    def cores(self) -> Timeline:
+    def cores(self) -> AvailabilityProfile:
         """A copy of the pool's timeline, with this plan's placements on it."""
         now_ms = self.state.now_ms
         cores = self.state.cores.seen_from(now_ms)

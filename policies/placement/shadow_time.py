@@ -15,7 +15,7 @@ def takes_any_cores(state: PoolState, job: Job) -> bool:
     """Whether it makes no difference to the job which cores it gets."""
     return (
         job.spread
-        and not state.particular
+        and not state.non_plain_machines
         and not job.attrs
         and (not job.resources or job.resources.keys() <= UNMETERED)
     )

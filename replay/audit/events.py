@@ -10,9 +10,9 @@ from matchlog.errors import MatchlogError
 from matchlog.events.fold import Fact, facts
 from matchlog.events.logs import LogSource, using
 from matchlog.events.model import Job
-from matchlog.events.revealing import revealed_entries
+from matchlog.events.read_private import revealed_entries
 from matchlog.events.state import PoolState
-from matchlog.events.vocabulary import CycleCompleted, Event, MachineAdvertised, tag_of
+from matchlog.events.types import CycleCompleted, Event, MachineAdvertised, tag_of
 from matchlog.words import seconds, suggestion
 
 _POLL_SECONDS = 0.1

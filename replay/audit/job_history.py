@@ -3,11 +3,11 @@
 from typing import Literal
 
 from matchlog.errors import MatchlogError
-from matchlog.events.authority import REPLAY
 from matchlog.events.fold import Fact
 from matchlog.events.model import COMPLETED, FOREVER, HELD, IDLE, MATCHED, RUNNING, Job
+from matchlog.events.permissions import REPLAY
 from matchlog.events.state import PoolState
-from matchlog.events.vocabulary import CycleCompleted, JobExited, JobObserved
+from matchlog.events.types import CycleCompleted, JobExited, JobObserved
 from matchlog.replay.audit.events import is_called, schedd_in
 from matchlog.replay.audit.rerun import describe_shares
 from matchlog.runtime.condor.log_writer import is_bridged

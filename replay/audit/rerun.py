@@ -8,7 +8,7 @@ from functools import cached_property
 
 from matchlog.events.logs import Log, LogDamaged
 from matchlog.events.model import Share
-from matchlog.events.vocabulary import CycleCompleted, PolicyChosen
+from matchlog.events.types import CycleCompleted, PolicyChosen
 from matchlog.runtime.loader.policy import NamedPolicy, PolicySource, load_policy, reload_policy, spelled
 from matchlog.version import __version__
 from matchlog.words import count, instant, listed

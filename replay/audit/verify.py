@@ -9,10 +9,10 @@ from matchlog.events.batch import Entry, unpack
 from matchlog.events.fold import Fact, apply
 from matchlog.events.logs import Log, LogDamaged, LogSource, using
 from matchlog.events.private import public_cycle
-from matchlog.events.revealing import pages
+from matchlog.events.read_private import pages
 from matchlog.events.snapshot import read_snapshots
 from matchlog.events.state import PoolState
-from matchlog.events.vocabulary import CycleCompleted, PolicyChosen
+from matchlog.events.types import CycleCompleted, PolicyChosen
 from matchlog.replay.audit.rerun import Cast, describe_decisions, outcome, source_change, version_change
 from matchlog.runtime.actors import negotiator
 from matchlog.runtime.follower import Follower

@@ -8,9 +8,9 @@ from matchlog.errors import MatchlogError
 from matchlog.events.fold import Fact, apply
 from matchlog.events.logs import LogSource, using
 from matchlog.events.model import FOREVER, IDLE
-from matchlog.events.revealing import revealed_texts
+from matchlog.events.read_private import revealed_texts
 from matchlog.events.state import PoolState
-from matchlog.events.vocabulary import CycleCompleted
+from matchlog.events.types import CycleCompleted
 from matchlog.policies import Plan
 from matchlog.policies.reasons import Notes, Reason
 from matchlog.replay.audit.job_history import Origin, Story

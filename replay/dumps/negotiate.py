@@ -9,14 +9,14 @@ from msgspec.structs import replace
 from matchlog.classad import Ad
 from matchlog.classad.values import literal
 from matchlog.errors import InputError, MatchlogError
-from matchlog.events.authority import REPLAY
 from matchlog.events.batch import Entry
 from matchlog.events.fold import Fact, apply
 from matchlog.events.logs import SqliteLog
 from matchlog.events.model import HELD, Job, Match
+from matchlog.events.permissions import REPLAY
 from matchlog.events.state import PoolState
 from matchlog.events.substitutions import SUBSTITUTION, reference
-from matchlog.events.vocabulary import Event, JobSubmitted, MachineAdvertised
+from matchlog.events.types import Event, JobSubmitted, MachineAdvertised
 from matchlog.policies import History, Plan
 from matchlog.policies.placement.fit import Choice
 from matchlog.policies.reasons import Reason, why_waiting

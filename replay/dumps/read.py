@@ -25,7 +25,7 @@ from matchlog.events.ads.convert import (
     why_no_slot,
 )
 from matchlog.events.model import Share
-from matchlog.events.vocabulary import Event, JobObserved, JobSubmitted, MachineAdvertised
+from matchlog.events.types import Event, JobObserved, JobSubmitted, MachineAdvertised
 from matchlog.policies.accounting import submitter_of, unmodelled_knobs
 from matchlog.policies.accounting.submitters import qualified
 from matchlog.policies.matching.backfill_slots import is_backfill, limit_backfill

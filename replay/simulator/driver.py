@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from matchlog.errors import MatchlogError
 from matchlog.events.model import CLAIMING, COMPLETED, FOREVER, IDLE, MATCHED, REMOVED, RUNNING, STOPPING, Job, Verdict
-from matchlog.events.vocabulary import ClockTicked, Event, JobHeld, JobReleased, JobRemoved
+from matchlog.events.types import ClockTicked, Event, JobHeld, JobReleased, JobRemoved
 from matchlog.replay.results.outcomes import Outcome, Stint, length_ms
 from matchlog.replay.simulator.log_writer import Journal
 from matchlog.replay.traces import TraceJob

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from matchlog.events.authority import REPLAY
 from matchlog.events.batch import Entry, virtual_draft
 from matchlog.events.fold import Fact
 from matchlog.events.logs import Log
 from matchlog.events.model import Job
+from matchlog.events.permissions import REPLAY
 from matchlog.events.rules import RULES, Refused
-from matchlog.events.vocabulary import Event
+from matchlog.events.types import Event
 from matchlog.runtime.follower import Follower
 
 #: Batches are cut by count, never by the clock, so the same run always gives the same digest.

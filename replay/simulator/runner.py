@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from matchlog import policies
 from matchlog.events.logs import SqliteLog
-from matchlog.events.vocabulary import Event, PoolConfigured
+from matchlog.events.types import Event, PoolConfigured
 from matchlog.replay.results.outcomes import Outcomes, as_recorded
 from matchlog.replay.results.spill import Scratch
 from matchlog.replay.results.tables import TraceSummary

@@ -9,7 +9,7 @@ from msgspec.structs import astuple, replace
 from matchlog.events import CycleCompleted, Fact, Job, JobSubmitted, Log, MemoryLog, Reservation, Status
 from matchlog.events.batch import Entry
 from matchlog.events.model import JobRequest
-from matchlog.events.vocabulary import tag_of
+from matchlog.events.types import tag_of
 from matchlog.policies import History, Plan
 from matchlog.replay.testing.scenario import Scenario
 from matchlog.runtime.follower import Follower

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from matchlog.errors import MatchlogError
 from matchlog.events.ads.convert import gang_of
 from matchlog.events.model import FOREVER
-from matchlog.events.vocabulary import JobSubmitted, MachineAdvertised
+from matchlog.events.types import JobSubmitted, MachineAdvertised
 from matchlog.words import count
 
 JobAction = Literal["hold", "release", "remove", "vacate", "fail", "boost", "need"]

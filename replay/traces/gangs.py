@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from matchlog.errors import InputError
 from matchlog.events.ads.convert import gang_of
 from matchlog.events.model import FOREVER, MAX_GANG_MEMBERS, UNMETERED, Member
-from matchlog.events.vocabulary import JobSubmitted, MachineAdvertised
+from matchlog.events.types import JobSubmitted, MachineAdvertised
 
 _Amounts = tuple[tuple[str, int], ...]
 

@@ -10,7 +10,7 @@ from matchlog.events.ads.convert import requests_from_ads
 from matchlog.events.batch import FORMAT_VERSION
 from matchlog.events.fold import facts
 from matchlog.events.logs import is_log, open_log
-from matchlog.events.vocabulary import PolicyChosen, tag_of
+from matchlog.events.types import PolicyChosen, tag_of
 from matchlog.replay.traces import ReadOptions, survey_trace
 from matchlog.replay.traces.assembly.machine_files import Pool
 from matchlog.replay.traces.assembly.pipes import rereadable

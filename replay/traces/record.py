@@ -5,7 +5,7 @@ from enum import IntEnum, auto
 
 from msgspec import Struct
 
-from matchlog.events.vocabulary import JobSubmitted, MachineAdvertised, PoolConfigured, UserAdjusted
+from matchlog.events.types import JobSubmitted, MachineAdvertised, PoolConfigured, UserAdjusted
 from matchlog.replay.traces.assembly.spool import EarlierRun
 from matchlog.replay.traces.options import ReadOptions
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Self
 
-from matchlog.events.vocabulary import MachineAdvertised, PoolConfigured, UserAdjusted
+from matchlog.events.types import MachineAdvertised, PoolConfigured, UserAdjusted
 from matchlog.replay.traces.assembly.spool import Spool, TraceJob
 
 __all__ = ["Trace", "TraceJob"]

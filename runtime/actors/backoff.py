@@ -10,7 +10,7 @@ from matchlog.events.fold import Fact
 from matchlog.events.model import RUNNING, Command, Job, Verdict
 from matchlog.events.private import is_whole
 from matchlog.events.state import PoolState
-from matchlog.events.vocabulary import (
+from matchlog.events.types import (
     ClaimRefused,
     Event,
     JobExited,

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from matchlog.events.model import HELD, IDLE, REMOVED, RUNNING, STOPPING, Exit, HoldCode, Job, JobRequest, Verdict
-from matchlog.events.vocabulary import JobPolicyFired
+from matchlog.events.types import JobPolicyFired
 
 #: The attributes that make up a job's policy, each with the text that asks for nothing.
 PERIODIC = {

@@ -8,7 +8,7 @@ holder has always stopped first, however late appends and reads are.
 from msgspec import Struct
 
 from matchlog.events.state import Lease, PoolState
-from matchlog.events.vocabulary import Event, LeaseEnded, LeaseRenewed, MachineLeft
+from matchlog.events.types import Event, LeaseEnded, LeaseRenewed, MachineLeft
 from matchlog.runtime.actors.step import Step
 
 _RENEWALS_PER_LEASE = 3

@@ -6,7 +6,7 @@ A live negotiator: it decides when to run a cycle, and stands by while another h
 from matchlog.events.model import FOREVER
 from matchlog.events.rules.leases import NEGOTIATOR
 from matchlog.events.state import PoolState
-from matchlog.events.vocabulary import ClockTicked, CycleCompleted
+from matchlog.events.types import ClockTicked, CycleCompleted
 from matchlog.policies import History, Plan, Policy
 from matchlog.runtime.actors.step import Step
 from matchlog.runtime.loader.policy import NamedPolicy

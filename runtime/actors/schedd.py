@@ -3,12 +3,12 @@
 A live schedd: it claims matches, applies periodic job policy, and takes jobs back from dead or failing machines.
 """
 
-from matchlog.events.authority import may_serve
 from matchlog.events.fold import Fact
 from matchlog.events.model import CLAIMING, MATCHED, Job
+from matchlog.events.permissions import may_serve
 from matchlog.events.rules.claims import victims_in_the_way
 from matchlog.events.state import PoolState
-from matchlog.events.vocabulary import ClaimRequested, ClaimWithdrawn, Event
+from matchlog.events.types import ClaimRequested, ClaimWithdrawn, Event
 from matchlog.runtime.actors.backoff import Health
 from matchlog.runtime.actors.job_policy import on_period
 from matchlog.runtime.actors.leases import Expiries, Identity, Tenure, patience_ms

@@ -13,7 +13,7 @@ from msgspec import Struct
 from matchlog.events.fold import Fact
 from matchlog.events.model import CLAIMING, FOREVER, HELD, IDLE, RUNNING, STOPPING, Exit, HoldCode, Job, Member, Verdict
 from matchlog.events.state import PoolState
-from matchlog.events.vocabulary import ClaimGranted, ClaimRefused, Event, JobExited, JobVacated, MachineAdvertised
+from matchlog.events.types import ClaimGranted, ClaimRefused, Event, JobExited, JobVacated, MachineAdvertised
 from matchlog.runtime.actors.job_policy import exit_verdict, has_policy
 from matchlog.runtime.actors.leases import Identity, Tenure
 from matchlog.runtime.actors.step import Cause, Ending, KeepAlive, Order, Run, Start, Step, Stop

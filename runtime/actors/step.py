@@ -16,7 +16,7 @@ from typing import Protocol
 from msgspec import Struct
 
 from matchlog.events.model import FOREVER, IDLE, Job, Status, Value
-from matchlog.events.vocabulary import Event
+from matchlog.events.types import Event
 
 
 class Run(Value, frozen=True):

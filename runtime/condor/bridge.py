@@ -7,7 +7,7 @@ from msgspec.structs import asdict, replace
 from matchlog.events.fold import Fact
 from matchlog.events.logs import Log
 from matchlog.events.model import CLAIMING, MATCHED, Job
-from matchlog.events.vocabulary import ClaimWithdrawn, CycleCompleted, Event, JobObserved, JobSubmitted, UserAdjusted
+from matchlog.events.types import ClaimWithdrawn, CycleCompleted, Event, JobObserved, JobSubmitted, UserAdjusted
 from matchlog.runtime.actors.negotiator import Negotiator
 from matchlog.runtime.condor import reconcile
 from matchlog.runtime.condor.collector import Survey

@@ -8,7 +8,7 @@ from matchlog.classad import Ad
 from matchlog.classad.config.knobs import default_config, environment_config
 from matchlog.errors import InputError
 from matchlog.events.ads.convert import SCHEDULING_KNOB, adjustments, configured
-from matchlog.events.vocabulary import PoolConfigured, UserAdjusted
+from matchlog.events.types import PoolConfigured, UserAdjusted
 from matchlog.runtime.condor.bindings import Bindings, CondorError, Texts, locate
 
 _IS_PARENT = "DynamicSlot =!= true"

@@ -10,7 +10,7 @@ from matchlog.classad import Ad
 from matchlog.events.ads.convert import gang_of, job_id, request_from_ad
 from matchlog.events.ads.hidden import is_kept
 from matchlog.events.model import JobRequest, Share
-from matchlog.events.vocabulary import JobSubmitted
+from matchlog.events.types import JobSubmitted
 from matchlog.policies.matching.concurrency_limits import parse_limits
 from matchlog.runtime.condor.bindings import Texts, key_of
 from matchlog.runtime.condor.gate import GATE, LEASE, PIN, Scope, pinned_slot

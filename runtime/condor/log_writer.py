@@ -11,7 +11,7 @@ from matchlog.events.model import FOREVER
 from matchlog.events.rules.leases import NEGOTIATOR
 from matchlog.events.snapshot import read_snapshots
 from matchlog.events.state import PoolState
-from matchlog.events.vocabulary import Event, LeaseEnded, LeaseRenewed
+from matchlog.events.types import Event, LeaseEnded, LeaseRenewed
 from matchlog.runtime.follower import Follower
 
 _MARK = "condor:"

@@ -13,7 +13,7 @@ from matchlog.events.ads.convert import offer_from_ad
 from matchlog.events.ads.slots import amounts, emptied, parent_name
 from matchlog.events.model import Job, MachineOffer, tally
 from matchlog.events.state import PoolState
-from matchlog.events.vocabulary import Event, MachineAdvertised, MachineDrained, MachineLeft
+from matchlog.events.types import Event, MachineAdvertised, MachineDrained, MachineLeft
 from matchlog.policies.matching.backfill_slots import limit_backfill
 from matchlog.policies.matching.job_ad import job_ad
 from matchlog.policies.matching.layout import safe_references

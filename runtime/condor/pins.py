@@ -12,7 +12,7 @@ from matchlog.classad.values import literal
 from matchlog.events.model import CLAIMING, MATCHED, STOPPING, Job
 from matchlog.events.rules.claims import victims_in_the_way
 from matchlog.events.state import PoolState
-from matchlog.events.vocabulary import ClaimRequested, ClaimWithdrawn, Event
+from matchlog.events.types import ClaimRequested, ClaimWithdrawn, Event
 from matchlog.runtime.condor.gate import pin_text
 from matchlog.runtime.condor.job_status import Phase, Sighting
 from matchlog.runtime.condor.reconcile import vacated

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import astuple, replace
 
-from matchlog.events import vocabulary as events
+from matchlog.events import types as events
 from matchlog.events.ads.slots import parent_name
 from matchlog.events.model import HELD, REQUEST_FIELDS, RUNNING, STOPPING, Job, JobRequest, Share, tally
 from matchlog.events.state import PoolState

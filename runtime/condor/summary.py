@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from matchlog.events.fold import Fact
 from matchlog.events.model import CLAIMING, COMPLETED, MATCHED, REMOVED
 from matchlog.events.state import PoolState
-from matchlog.events.vocabulary import ClaimWithdrawn, CycleCompleted, JobObserved, JobSubmitted
+from matchlog.events.types import ClaimWithdrawn, CycleCompleted, JobObserved, JobSubmitted
 
 Tell = Callable[[str], None]
 

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, TypeVar, Unpack
 from msgspec import Struct
 
 from matchlog.errors import MatchlogError
-from matchlog.events import vocabulary as events
-from matchlog.events.authority import ADMIN
+from matchlog.events import types as events
 from matchlog.events.batch import Entry
 from matchlog.events.fold import Fact, facts
 from matchlog.events.logs import Log, LogSource, LogUnavailable, using
 from matchlog.events.model import Job, Status
+from matchlog.events.permissions import ADMIN
+from matchlog.events.read_private import revealed_jobs
 from matchlog.events.reader import catch_up, saved_state
-from matchlog.events.revealing import revealed_jobs
 from matchlog.events.state import PoolState
 from matchlog.runtime.live import views
 from matchlog.runtime.live.log_location import default_log

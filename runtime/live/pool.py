@@ -18,10 +18,10 @@ from matchlog.errors import MatchlogError
 from matchlog.events.batch import Entry
 from matchlog.events.fold import Fact, apply
 from matchlog.events.logs import Log, LogSource, MemoryLog, open_log
+from matchlog.events.read_private import reveal_state, revealed_page
 from matchlog.events.reader import saved_state
-from matchlog.events.revealing import reveal_state, revealed_page
 from matchlog.events.state import PoolState
-from matchlog.events.vocabulary import JobSubmitted, MachineDrained
+from matchlog.events.types import JobSubmitted, MachineDrained
 from matchlog.runtime.executors.coroutines import Coroutine
 from matchlog.runtime.live import DEFAULT_POLICY, views
 from matchlog.runtime.live.host.host import Host, Settings

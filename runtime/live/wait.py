@@ -15,8 +15,8 @@ from matchlog.errors import MatchlogError
 from matchlog.events.fold import Fact
 from matchlog.events.logs import Log
 from matchlog.events.model import COMPLETED, REMOVED, Job, Status
+from matchlog.events.read_private import revealed_jobs
 from matchlog.events.reader import new_facts
-from matchlog.events.revealing import revealed_jobs
 from matchlog.events.snapshot import read_snapshots
 from matchlog.events.state import PoolState
 from matchlog.runtime.actors.job_policy import is_success

@@ -23,7 +23,7 @@ from msgspec import Struct
 
 from matchlog import plugins, policies
 from matchlog.errors import InputError, MatchlogError
-from matchlog.events.vocabulary import PolicyChosen
+from matchlog.events.types import PolicyChosen
 from matchlog.policies import Policy
 from matchlog.runtime.loader.errors import PolicyFailed
 from matchlog.runtime.loader.options import Options, fingerprint, literal, parse_value, plain

@@ -15,8 +15,8 @@ from matchlog.events import ClockTicked, JobHeld, JobRemoved
 from matchlog.events.batch import MAX_BATCH_EVENTS, Draft, Head, chain, draft, virtual_draft
 from matchlog.events.logs import LogError, LogRewound, MemoryLog, open_log
 from matchlog.events.logs.base import MAX_LABEL_BYTES, SNAPSHOTS_KEPT
-from matchlog.events.revealing import revealed_entries
-from matchlog.events.vocabulary import Undecodable
+from matchlog.events.read_private import revealed_entries
+from matchlog.events.types import Undecodable
 from support.postgres import server
 
 SHARED_STORES = ["sqlite", "postgres"]

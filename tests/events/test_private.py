@@ -17,7 +17,7 @@ from matchlog.events.fold import facts
 from matchlog.events.logs import LogError
 from matchlog.events.model import Command
 from matchlog.events.private import PrivatePart
-from matchlog.events.revealing import revealed_entries
+from matchlog.events.read_private import revealed_entries
 from matchlog.replay import negotiate, replay, verify
 from matchlog.runtime.follower import Follower
 from support.commands import matchlog

@@ -19,9 +19,9 @@ from matchlog.classad.analysis import clauses, references, trace
 from matchlog.classad.values import literal
 from matchlog.errors import MatchlogError
 from matchlog.events.ads.convert import adjustments, configured, requests_from_ads
-from matchlog.events.authority import REPLAY
 from matchlog.events.batch import Draft
 from matchlog.events.logs import MemoryLog, SqliteLog
+from matchlog.events.permissions import REPLAY
 from matchlog.events.snapshot import encode_snapshot, read_snapshots
 from matchlog.replay import inspect, replay, verify
 from matchlog.replay.traces.assembly.machine_sizes import describe_machines

@@ -6,7 +6,7 @@ import pytest
 
 from matchlog.errors import InputError
 from matchlog.events import JobHeld, MachineLeft, PoolConfigured, UserAdjusted
-from matchlog.events.vocabulary import CycleCompleted, LeaseRenewed
+from matchlog.events.types import CycleCompleted, LeaseRenewed
 from matchlog.policies import htcondor
 from matchlog.replay import verify
 from support.negotiation import SCENARIOS, negotiate_in, pairs

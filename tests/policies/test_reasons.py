@@ -4,7 +4,7 @@ import pytest
 
 from matchlog import Plan
 from matchlog.events import MachineDrained, PoolConfigured
-from matchlog.events.vocabulary import MachineBackedOff
+from matchlog.events.types import MachineBackedOff
 from matchlog.replay import why
 from support.pools import gang, history_of, job, machine, running, simulate
 

@@ -10,7 +10,7 @@ import msgspec
 
 from matchlog.events import Event
 from matchlog.events.queue import Queue
-from matchlog.events.vocabulary import tag_of
+from matchlog.events.types import tag_of
 from matchlog.policies.accounting import Standing
 from matchlog.policies.matching.candidates import Candidates
 from matchlog.replay.testing.strategies import FEATURES

@@ -14,7 +14,7 @@ from matchlog.events import ClockTicked, Event, Undecodable, open_log
 from matchlog.events.batch import FORMAT_VERSION, Draft
 from matchlog.events.logs import LogError
 from matchlog.events.private import placeholder
-from matchlog.events.revealing import revealed_entries
+from matchlog.events.read_private import revealed_entries
 from matchlog.replay import read_events, verify, why
 from support import postgres
 from support.live import ME, PATIENCE

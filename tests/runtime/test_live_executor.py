@@ -9,7 +9,7 @@ import pytest
 import trio
 
 from matchlog.events import Status
-from matchlog.events.vocabulary import MachineBackedOff
+from matchlog.events.types import MachineBackedOff
 from support.live import ME, eventually, history, is_alive, lines, local_pool, run
 
 

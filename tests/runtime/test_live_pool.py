@@ -12,7 +12,7 @@ import matchlog
 from matchlog import MatchlogError, Plan
 from matchlog.events import CycleCompleted, JobExited, JobSubmitted, MemoryLog, Status
 from matchlog.events.logs import LogUnavailable
-from matchlog.events.vocabulary import ClaimGranted, JobHeld, JobRemoved, MachineDrained
+from matchlog.events.types import ClaimGranted, JobHeld, JobRemoved, MachineDrained
 from matchlog.replay import verify
 from matchlog.runtime.live import PoolClosed, current_run
 from matchlog.runtime.live.host import negotiator

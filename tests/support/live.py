@@ -12,7 +12,7 @@ import trio
 from matchlog import open_pool
 from matchlog.events.fold import facts
 from matchlog.events.logs import using
-from matchlog.events.revealing import revealed_entries
+from matchlog.events.read_private import revealed_entries
 from matchlog.runtime.executors.accounts import own_account
 from support.commands import MATCHLOG
 

@@ -9,7 +9,6 @@ import psycopg
 from msgspec import Struct
 from msgspec.structs import replace
 
-from matchlog.events.authority import ADMIN, RIGHTS
 from matchlog.events.batch import FORMAT_VERSION, Batch, Draft, Head
 from matchlog.events.identity import check_group_is_known
 from matchlog.events.logs.base import Log, LogDamaged, LogError, LogRewound, check_limits
@@ -20,9 +19,10 @@ from matchlog.events.logs.postgres.connection import Connection, connect, transl
 from matchlog.events.logs.postgres.notify import Listener, Lookout
 from matchlog.events.logs.upgrade import check_version
 from matchlog.events.model import PrivateRef
+from matchlog.events.permissions import ADMIN, RIGHTS
 from matchlog.events.reader import current_state
 from matchlog.events.rules import Refused
-from matchlog.events.vocabulary import GroupGranted
+from matchlog.events.types import GroupGranted
 
 _GROUP = "group"
 _PAGE_BATCHES = 1000

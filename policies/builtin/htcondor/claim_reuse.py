@@ -11,7 +11,7 @@ from matchlog.errors import InputError
 from matchlog.events.ads.convert import has_consumption_policy, is_site
 from matchlog.events.fold import Fact
 from matchlog.events.model import IDLE, MATCHED, Job, Machine, Match
-from matchlog.events.vocabulary import CycleCompleted, JobExited, JobVacated, MachineLeft, PoolConfigured
+from matchlog.events.types import CycleCompleted, JobExited, JobVacated, MachineLeft, PoolConfigured
 from matchlog.policies.accounting import Knobs, submitter_of, submitter_queues
 from matchlog.policies.accounting.hooks import JobOrder, MachineFilter
 from matchlog.policies.builtin.htcondor.requests import Requests

@@ -5,7 +5,7 @@ import math
 from matchlog.errors import InputError
 from matchlog.events.fold import Fact
 from matchlog.events.model import FOREVER
-from matchlog.events.vocabulary import (
+from matchlog.events.types import (
     ClockTicked,
     CycleCompleted,
     JobReleased,

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from heapq import heappop, heappush
 from itertools import pairwise
 
-from matchlog.events.vocabulary import MachineAdvertised
+from matchlog.events.types import MachineAdvertised
 from matchlog.replay.traces.assembly.spool import TraceJob
 from matchlog.words import count
 

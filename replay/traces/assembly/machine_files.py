@@ -10,7 +10,7 @@ from matchlog.classad.values import literal
 from matchlog.errors import InputError
 from matchlog.events.ads.convert import is_site, offer_from_ad
 from matchlog.events.ads.slots import amounts, emptied, is_a, parent_name
-from matchlog.events.vocabulary import MachineAdvertised
+from matchlog.events.types import MachineAdvertised
 from matchlog.policies.matching.backfill_slots import merge_backfill
 from matchlog.replay.traces.assembly.machine_sizes import Kind, machines_of
 from matchlog.replay.traces.tables import cells

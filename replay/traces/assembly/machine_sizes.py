@@ -4,7 +4,7 @@ import math
 import re
 
 from matchlog.errors import MatchlogError
-from matchlog.events.vocabulary import MachineAdvertised
+from matchlog.events.types import MachineAdvertised
 from matchlog.replay.traces.tables import cells
 
 MAX_MACHINES = 1_000_000

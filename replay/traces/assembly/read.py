@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from matchlog.errors import InputError, MatchlogError
 from matchlog.events.model import UNMETERED
-from matchlog.events.vocabulary import JobHeld, JobReleased, JobSubmitted
+from matchlog.events.types import JobHeld, JobReleased, JobSubmitted
 from matchlog.replay.traces.assembly.inferred_pool import infer_interval_ms, infer_machines
 from matchlog.replay.traces.assembly.machine_files import without_backfill
 from matchlog.replay.traces.assembly.merge import Ledger, Merged

@@ -11,7 +11,7 @@ from matchlog.classad.adfiles import read_userprio
 from matchlog.errors import InputError
 from matchlog.events.ads.convert import adjustments, configured
 from matchlog.events.model import FOREVER
-from matchlog.events.vocabulary import MachineAdvertised, PoolConfigured
+from matchlog.events.types import MachineAdvertised, PoolConfigured
 from matchlog.policies.accounting.unmodelled import ineffective_knobs, unapplied_slot_knobs, unmodelled_daemon_knobs
 from matchlog.replay.traces.assembly.pipes import rereadable
 from matchlog.replay.traces.tables.cells import LARGEST

@@ -9,7 +9,7 @@ from operator import attrgetter
 
 import msgspec
 
-from matchlog.events.vocabulary import JobHeld, JobReleased, JobSubmitted
+from matchlog.events.types import JobHeld, JobReleased, JobSubmitted
 
 _RUN_JOBS = 8192
 _BLOCK_JOBS = 128

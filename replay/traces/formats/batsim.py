@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from matchlog.errors import InputError
 from matchlog.events.model import FOREVER
-from matchlog.events.vocabulary import JobSubmitted
+from matchlog.events.types import JobSubmitted
 from matchlog.replay.traces.assembly.machine_sizes import identical_machines
 from matchlog.replay.traces.formats.json_members import converted, members
 from matchlog.replay.traces.record import Note, Reading, Record

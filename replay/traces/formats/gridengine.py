@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from matchlog.errors import InputError
 from matchlog.events.model import FOREVER
-from matchlog.events.vocabulary import JobSubmitted
+from matchlog.events.types import JobSubmitted
 from matchlog.replay.traces.formats.accounting import allocate, name_unused
 from matchlog.replay.traces.record import UNFINISHED, Reading, Record
 from matchlog.replay.traces.tables import cells

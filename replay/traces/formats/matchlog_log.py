@@ -10,7 +10,7 @@ from matchlog.events.fold import Fact, facts
 from matchlog.events.logs import open_log
 from matchlog.events.model import COMPLETED, HELD, IDLE, MATCHED, REMOVED, RUNNING, Job, JobRequest
 from matchlog.events.private import COMMAND_ATTRIBUTES
-from matchlog.events.vocabulary import (
+from matchlog.events.types import (
     JobExited,
     JobSubmitted,
     MachineAdvertised,

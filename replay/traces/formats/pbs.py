@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from matchlog.errors import InputError
 from matchlog.events.model import FOREVER
-from matchlog.events.vocabulary import JobSubmitted
+from matchlog.events.types import JobSubmitted
 from matchlog.replay.traces.formats.accounting import allocate, hold_until_eligible, name_unused
 from matchlog.replay.traces.record import NEVER_STARTED, UNFINISHED, Reading, Record
 from matchlog.replay.traces.tables import cells

@@ -12,7 +12,7 @@ import msgspec
 
 from matchlog.errors import InputError
 from matchlog.events.model import FOREVER
-from matchlog.events.vocabulary import JobSubmitted
+from matchlog.events.types import JobSubmitted
 from matchlog.replay.traces.assembly.machine_sizes import identical_machines
 from matchlog.replay.traces.tables.cells import LARGEST
 from matchlog.replay.traces.trace import Trace, TraceJob

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from matchlog.errors import InputError
 from matchlog.events.model import FOREVER
-from matchlog.events.vocabulary import JobSubmitted
+from matchlog.events.types import JobSubmitted
 from matchlog.replay.traces.record import NO_RUN_TIME, NO_SUBMIT_TIME, Note, Reading, Record
 from matchlog.replay.traces.tables import cells
 from matchlog.replay.traces.tables.columns import UNITS, Columns, field_headed, field_named, parse_columns, words_of

@@ -12,13 +12,13 @@ from msgspec import Struct
 
 from matchlog.diagnostics import logger
 from matchlog.errors import MatchlogError
-from matchlog.events.authority import ADMIN
 from matchlog.events.logs import LogError, MemoryLog, SqliteLog
 from matchlog.events.model import FOREVER
+from matchlog.events.permissions import ADMIN
+from matchlog.events.read_private import reveal_state
 from matchlog.events.reader import current_state
-from matchlog.events.revealing import reveal_state
 from matchlog.events.rules.leases import NEGOTIATOR
-from matchlog.events.vocabulary import PoolConfigured
+from matchlog.events.types import PoolConfigured
 from matchlog.runtime.actors.leases import Identity, Tenure
 from matchlog.runtime.actors.schedd import Schedd
 from matchlog.runtime.actors.step import Actor

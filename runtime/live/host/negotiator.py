@@ -16,12 +16,12 @@ import trio
 from msgspec import Struct
 
 from matchlog.diagnostics import logger
-from matchlog.events.authority import may_serve
 from matchlog.events.batch import Entry
 from matchlog.events.logs import Log, LogUnavailable
+from matchlog.events.permissions import may_serve
 from matchlog.events.snapshot import read_snapshots
 from matchlog.events.state import PoolState
-from matchlog.events.vocabulary import ClaimGranted, ClaimRequested, CycleCompleted, Event
+from matchlog.events.types import ClaimGranted, ClaimRequested, CycleCompleted, Event
 from matchlog.runtime.actors.leases import Tenure
 from matchlog.runtime.actors.negotiator import Negotiator, cycle_due_ms
 from matchlog.runtime.actors.step import Step

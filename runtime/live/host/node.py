@@ -14,9 +14,9 @@ from matchlog.errors import MatchlogError
 from matchlog.events.batch import Batch, Draft, Entry, draft
 from matchlog.events.fold import Fact, apply
 from matchlog.events.model import FOREVER
-from matchlog.events.revealing import revealed
+from matchlog.events.read_private import revealed
 from matchlog.events.state import PoolState
-from matchlog.events.vocabulary import Event
+from matchlog.events.types import Event
 from matchlog.runtime.actors.leases import Identity, Tenure
 from matchlog.runtime.actors.startd import machines_concerned
 from matchlog.runtime.actors.step import Actor, Order

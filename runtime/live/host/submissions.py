@@ -15,7 +15,7 @@ from matchlog.errors import MatchlogError
 from matchlog.events.batch import draft
 from matchlog.events.fold import Fact
 from matchlog.events.model import Job, Status
-from matchlog.events.vocabulary import (
+from matchlog.events.types import (
     ClusterReserved,
     Event,
     JobHeld,

@@ -10,7 +10,7 @@ import trio
 
 from matchlog.diagnostics import logger
 from matchlog.errors import MatchlogError
-from matchlog.events.vocabulary import UserLogWritten
+from matchlog.events.types import UserLogWritten
 from matchlog.runtime.actors.user_log import Appendix, appendices
 from matchlog.runtime.executors.accounts import Accounts
 from matchlog.runtime.executors.standalone import standalone_command, standalone_environment

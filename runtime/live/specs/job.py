@@ -12,7 +12,7 @@ from matchlog.events.logs import Log
 from matchlog.events.model import MAX_GANG_MEMBERS, Call, Command, Member, tally
 from matchlog.events.rules import Refused
 from matchlog.events.state import PoolState
-from matchlog.events.vocabulary import JobSubmitted
+from matchlog.events.types import JobSubmitted
 from matchlog.runtime.executors.accounts import own_account
 from matchlog.runtime.live.specs.job_policy import with_job_policy
 from matchlog.runtime.live.specs.units import (

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from matchlog.errors import MatchlogError
 from matchlog.events.model import Command, Exit, Job
 from matchlog.events.private import COMMAND_ATTRIBUTES
-from matchlog.events.vocabulary import JobSubmitted
+from matchlog.events.types import JobSubmitted
 from matchlog.runtime.actors.job_policy import ON_EXIT, PERIODIC, has_policy
 
 _HOLD_DETAILS = [f"{hold}{detail}" for hold in ("periodichold", "onexithold") for detail in ("reason", "subcode")]

@@ -17,7 +17,7 @@ from msgspec import Struct
 
 from matchlog.diagnostics import logger
 from matchlog.errors import InputError, MatchlogError
-from matchlog.events.vocabulary import MachineAdvertised
+from matchlog.events.types import MachineAdvertised
 from matchlog.runtime.live.specs.host_resources import installed_gpus, own_cpus, own_memory, visible_gpus
 from matchlog.runtime.live.specs.units import KIB, MAX_AMOUNT, MIB, Size, amounts, attributes, expressions, whole
 from matchlog.runtime.public_attributes import check_reads_public

@@ -16,7 +16,7 @@ from matchlog.classad.submit.reader import SubmitReader
 from matchlog.errors import InputError, MatchlogError
 from matchlog.events.ads.convert import gang_of, request_from_ad
 from matchlog.events.model import MAX_GANG_MEMBERS, Command
-from matchlog.events.vocabulary import JobSubmitted
+from matchlog.events.types import JobSubmitted
 from matchlog.runtime.executors.launch import RANK_MARK
 from matchlog.runtime.live.specs.job import checked
 from matchlog.runtime.live.specs.job_policy import AttributeRefused, with_job_policy

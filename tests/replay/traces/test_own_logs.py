@@ -3,7 +3,7 @@
 from matchlog.events.batch import Draft
 from matchlog.events.logs import SqliteLog
 from matchlog.events.model import Share
-from matchlog.events.vocabulary import JobExited, JobObserved, JobSubmitted, MachineAdvertised
+from matchlog.events.types import JobExited, JobObserved, JobSubmitted, MachineAdvertised
 from matchlog.replay import replay
 from matchlog.replay.simulator.log_writer import Journal
 from matchlog.replay.traces.assembly.spool import EarlierRun

@@ -4,7 +4,7 @@ from itertools import permutations
 
 import pytest
 
-from matchlog.events.vocabulary import JobHeld, JobReleased, UserAdjusted
+from matchlog.events.types import JobHeld, JobReleased, UserAdjusted
 from matchlog.replay.traces.assembly.spool import EarlierRun
 from support import ROOT, shared
 from support.samples import job_ad, read

@@ -4,11 +4,11 @@ from functools import partial
 
 from matchlog.events.fold import apply
 from matchlog.events.model import FOREVER
-from matchlog.events.revealing import reveal_state
+from matchlog.events.read_private import reveal_state
 from matchlog.events.rules.leases import NEGOTIATOR
 from matchlog.events.snapshot import read_snapshots
 from matchlog.events.state import PoolState
-from matchlog.events.vocabulary import UserLogWritten
+from matchlog.events.types import UserLogWritten
 from matchlog.runtime.actors.leases import Tenure
 from matchlog.runtime.actors.negotiator import Negotiator
 from matchlog.runtime.actors.schedd import Schedd

@@ -8,7 +8,7 @@ from random import Random
 from matchlog.events import MemoryLog
 from matchlog.events.batch import unpack
 from matchlog.events.fold import apply
-from matchlog.events.revealing import revealed_page
+from matchlog.events.read_private import revealed_page
 from matchlog.events.state import PoolState
 from matchlog.runtime.actors.startd import machines_concerned
 

@@ -10,7 +10,7 @@ from matchlog.errors import InputError
 from matchlog.events.ads.convert import request_from_ad
 from matchlog.events.ads.hidden import AT_SUBMISSION, is_hidden, is_kept
 from matchlog.events.model import FOREVER
-from matchlog.events.vocabulary import JobSubmitted, PoolConfigured
+from matchlog.events.types import JobSubmitted, PoolConfigured
 from matchlog.policies.matching.neighbours import is_neighbour_attribute
 from matchlog.replay.traces.record import Note, Reading
 

@@ -7,7 +7,7 @@ from msgspec import Struct, field
 
 from matchlog.errors import InputError
 from matchlog.events.model import FOREVER
-from matchlog.events.vocabulary import JobSubmitted
+from matchlog.events.types import JobSubmitted
 from matchlog.replay.traces.formats.accounting import allocate, hold_until_eligible
 from matchlog.replay.traces.formats.json_members import LEADING_COMMENTS, converted, members
 from matchlog.replay.traces.formats.slurm import fields

@@ -1,6 +1,6 @@
 """Who may append what. The store stamps each batch with its writer, `kind:name`, and the fold checks it here."""
 
-from matchlog.events import vocabulary as events
+from matchlog.events import types as events
 from matchlog.events.model import Job
 from matchlog.events.rules import Refused
 from matchlog.events.rules.leases import NEGOTIATOR

@@ -8,7 +8,7 @@ from itertools import accumulate
 from matchlog.events.model import FOREVER
 
 
-class Timeline:
+class AvailabilityProfile:
     __slots__ = ("_changes", "_times_ms", "free", "now_ms")
 
     def __init__(self, now_ms: int, free: int, times_ms: list[int], changes: list[int]) -> None:
@@ -20,13 +20,15 @@ class Timeline:
     def is_overdue(self, now_ms: int) -> bool:
         return bool(self._times_ms) and self._times_ms[0] <= now_ms
 
-    def seen_from(self, now_ms: int) -> "Timeline":
+    def seen_from(self, now_ms: int) -> "AvailabilityProfile":
         """A copy that starts at `now_ms`. What should have been free by then is expected at any moment."""
         if not self.is_overdue(now_ms):
-            return Timeline(now_ms, self.free, self._times_ms[:], self._changes[:])
+            return AvailabilityProfile(now_ms, self.free, self._times_ms[:], self._changes[:])
         overdue = bisect_right(self._times_ms, now_ms + 1)
         times_ms = [now_ms + 1, *self._times_ms[overdue:]]
-        return Timeline(now_ms, self.free, times_ms, [sum(self._changes[:overdue]), *self._changes[overdue:]])
+        return AvailabilityProfile(
+            now_ms, self.free, times_ms, [sum(self._changes[:overdue]), *self._changes[overdue:]]
+        )
 
     def book(self, start_ms: int, end_ms: int, cpus: int) -> None:
         """Take cores for a span of time. A negative number gives them back."""
