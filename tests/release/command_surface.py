@@ -131,13 +131,17 @@ def _outputs():
 
 
 class _Granting(MemoryLog):
+    def check_upgraded(self):
+        pass
+
     def grant(self, role, kind, name):
         return Grant(role, kind, "")
 
     def grants(self, role="ann"):
         return [self.grant(role, "user", None)]
 
-    revoke = grants
+    def revoke(self, role, group):
+        return self.grants(role)
 
 
 def _run(line):
