@@ -15,7 +15,7 @@ from support import ROOT
 BLOCK = re.compile(r"^```(python|console|ini(?= ))(?: (\S+))?\n(.*?)^```", re.MULTILINE | re.DOTALL)
 #: The tests already run in the environment that the README's first command makes.
 SET_UP = re.compile(r"^python3 -m venv .*? && .*?pip install .*? && +\.venv/bin/")
-PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if BLOCK.search(page.read_text())]
+PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))] if BLOCK.search(page.read_text())]
 
 
 def run_console(block):

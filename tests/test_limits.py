@@ -1,4 +1,4 @@
-"""Input past a limit of docs/limits.md is refused by the real command, within a cap on memory and CPU time."""
+"""The real command refuses input past a limit of docs/reference/limits.md, within a cap on memory and CPU time."""
 
 import gzip
 import json

@@ -1,4 +1,4 @@
-"""What docs/placement.md shows with `negotiate` also holds when a history is replayed."""
+"""What docs/how-to/place-jobs.md shows with `negotiate` also holds when a history is replayed."""
 
 import pytest
 

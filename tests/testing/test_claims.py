@@ -1,4 +1,4 @@
-"""The built-in policies have the properties that docs/testing.md claims for them."""
+"""The built-in policies have the properties that docs/reference/testing.md claims for them."""
 
 import re
 from collections import defaultdict
@@ -14,7 +14,9 @@ CELL = re.compile(r"(?:yes|`(?P<options>\S+)`)? ?(?:without (?P<features>.+))?")
 
 def read_claims():
     """For each policy and set of features left out, the properties claimed."""
-    table = re.search(r"^\| Policy \|.*?\n\n", (ROOT / "docs/testing.md").read_text(), re.MULTILINE | re.DOTALL)[0]
+    table = re.search(
+        r"^\| Policy \|.*?\n\n", (ROOT / "docs/reference/testing.md").read_text(), re.MULTILINE | re.DOTALL
+    )[0]
     heading, _, *rows = ([cell.strip() for cell in line.strip("|").split("|")] for line in table.strip().splitlines())
     claims = defaultdict(list)
     for policy, *cells in rows:

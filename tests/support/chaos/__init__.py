@@ -1,4 +1,4 @@
-"""Real pools, run by the public commands and put through real faults. docs/recovery.md describes each ordeal."""
+"""Real pools, run by the public commands and put through real faults. docs/design/recovery.md describes each ordeal."""
 
 from support.chaos.ordeals import ORDEALS
 
