@@ -4,6 +4,7 @@ Every granted login can read it, so it must come from a fold of `Log.entries`, w
 """
 
 from collections.abc import Iterator
+from copy import deepcopy
 from hashlib import sha256
 
 import msgspec
@@ -63,9 +64,20 @@ class Snapshot(Struct):
         return state
 
 
-def encode_snapshot(state: PoolState, folds: dict[str, bytes]) -> bytes:
+def _snapshot_of(state: PoolState, folds: dict[str, bytes]) -> Snapshot:
     fields = _Fields(*(getattr(state, name) for name in _Fields.__struct_fields__))
-    body = msgspec.msgpack.encode(Snapshot(fields, list(state.machines.values()), list(state.jobs.values()), folds))
+    return Snapshot(fields, list(state.machines.values()), list(state.jobs.values()), folds)
+
+
+def copy_state(state: PoolState) -> PoolState:
+    """An independent state. It shares the records of jobs with the original, since those never change."""
+    snapshot = _snapshot_of(state, {})
+    snapshot.fields = deepcopy(snapshot.fields)
+    return snapshot.restore()
+
+
+def encode_snapshot(state: PoolState, folds: dict[str, bytes]) -> bytes:
+    body = msgspec.msgpack.encode(_snapshot_of(state, folds))
     return _seal(body) + body
 
 

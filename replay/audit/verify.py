@@ -6,16 +6,15 @@ from itertools import zip_longest
 from msgspec import Struct
 
 from matchlog.events.batch import Entry, unpack
-from matchlog.events.fold import Fact, apply
+from matchlog.events.fold import Fact
 from matchlog.events.logs import Log, LogDamaged, LogSource, using
 from matchlog.events.private import public_cycle
 from matchlog.events.read_private import pages
+from matchlog.events.reader import StateReader
 from matchlog.events.snapshot import read_snapshots
-from matchlog.events.state import PoolState
 from matchlog.events.types import CycleCompleted, PolicyChosen
+from matchlog.policies.runner import PolicyRunner
 from matchlog.replay.audit.rerun import Cast, describe_decisions, outcome, source_change, version_change
-from matchlog.runtime.actors import negotiator
-from matchlog.runtime.follower import Follower
 from matchlog.runtime.loader.errors import PolicyFailed
 from matchlog.runtime.loader.policy import NamedPolicy, PolicyNeeded, PolicySource
 
@@ -75,9 +74,9 @@ def verify(
             head = opened.head()
             rerun = _Rerun(opened, Cast(opened, policies), result, snapshots)
             # This fold runs ahead, to learn which cycles counted. The policy's own stops where each cycle read.
-            state = PoolState()
+            ahead = StateReader(opened)
             for entry in _checked_entries(opened, head.position, result):
-                fact = apply(state, entry)
+                fact = ahead.apply(entry)
                 try:
                     rerun.take(fact, entry.format_version)
                 except PolicyNeeded as needed:
@@ -125,7 +124,8 @@ class _Rerun:
         self._log = log
         self._cast = cast
         self._result = result
-        self._follower = Follower(log)
+        self._runner = PolicyRunner(StateReader(log))
+        # One pass over the log serves every cycle, since `advance` would read a whole batch again for each.
         self._entries = log.entries()
         self._snapshots = list(read_snapshots(log)) if use_snapshots else []
         self._policy: NamedPolicy | None = None
@@ -148,7 +148,8 @@ class _Rerun:
         result.cycles += 1
         # A policy that keeps state between calls would keep it again here, and pass. A second call shows it up.
         for _ in range(1 if policy.built_in else 2):
-            replayed, error = negotiator.run_cycle(self._follower.history, policy.function)
+            cycle = self._runner.run(policy.function)
+            replayed, error = cycle.event, cycle.error
             if _compared(replayed, format_version) != _compared(recorded, format_version):
                 result.diverged += 1
                 if result.first_divergence is None:
@@ -158,10 +159,10 @@ class _Rerun:
                 return
 
     def _advance_to(self, position: int) -> None:
-        while self._follower.state.position < position:
-            self._follower.apply(next(self._entries))
-            if self._snapshots and self._snapshots[-1].fields.position == self._follower.state.position:
-                self._follower = Follower(self._log, self._snapshots.pop())
+        while self._runner.state.position < position:
+            self._runner.reader.apply(next(self._entries))
+            if self._snapshots and self._snapshots[-1].fields.position == self._runner.state.position:
+                self._runner = PolicyRunner(StateReader(self._log, self._snapshots.pop()))
                 self._result.snapshots_used += 1
 
 

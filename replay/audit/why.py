@@ -1,22 +1,19 @@
 """Why a job waited, or ran where it did. The log holds only decisions, so their cycles are run again for reasons."""
 
-from itertools import islice
-
 from msgspec import Struct
 
 from matchlog.errors import MatchlogError
-from matchlog.events.fold import Fact, apply
+from matchlog.events.fold import Fact
 from matchlog.events.logs import LogSource, using
 from matchlog.events.model import FOREVER, IDLE
 from matchlog.events.read_private import revealed_texts
-from matchlog.events.state import PoolState
+from matchlog.events.reader import StateReader
 from matchlog.events.types import CycleCompleted
 from matchlog.policies import Plan
-from matchlog.policies.reasons import Notes, Reason
+from matchlog.policies.reasons import Reason
+from matchlog.policies.runner import PolicyRunner
 from matchlog.replay.audit.job_history import Origin, Story
 from matchlog.replay.audit.rerun import Cast, outcome, source_change
-from matchlog.runtime.actors import negotiator
-from matchlog.runtime.follower import Follower
 from matchlog.runtime.loader.errors import PolicyFailed
 from matchlog.runtime.loader.policy import PolicySource
 from matchlog.words import instant, seconds
@@ -64,12 +61,13 @@ def why(job: str | int, log: LogSource, *policies: PolicySource, at: float | Non
     if at is not None and not abs(at) * 1000 < FOREVER:
         raise MatchlogError(f"{at} is not a time that a log can hold")
     with using(log) as opened:
-        story, state = Story(str(job)), PoolState()
+        story, reader = Story(str(job)), StateReader(opened)
+        state = reader.state
         until_ms = FOREVER if at is None else round(at * 1000)
         position, time_ms, start_ms = 0, 0, None
         private_reasons = set()
         for entry in opened.entries():
-            fact = apply(state, entry)
+            fact = reader.apply(entry)
             if fact.time_ms > until_ms and story.job is not None:
                 time_ms = until_ms
                 break
@@ -84,12 +82,12 @@ def why(job: str | int, log: LogSource, *policies: PolicySource, at: float | Non
         if story.job is None:
             raise MatchlogError(f"{opened.name} has no job {job}")
         lines = revealed_texts(opened, story.lines, private_reasons)
-        cast, follower = Cast(opened, policies), Follower(opened)
-        cycles = [_account(follower, cast, story.job.id, fact) for fact in story.cycles]
+        cast, runner = Cast(opened, policies), PolicyRunner(StateReader(opened))
+        cycles = [_account(runner, cast, story.job.id, fact) for fact in story.cycles]
         obstacles = []
         if story.job.status is IDLE and not cycles:
-            _advance(follower, position)
-            obstacles = Plan(follower.history).why_not(follower.state.jobs[story.job.id])
+            runner.reader.catch_up(position)
+            obstacles = Plan(runner.history).why_not(runner.state.jobs[story.job.id])
     notes = [_ORIGIN_NOTES[story.origin]] if story.origin in _ORIGIN_NOTES else []
     if at is not None and time_ms < until_ms:
         notes.append(f"The log ends at {instant(time_ms)}, and says nothing of {instant(until_ms)}.")
@@ -107,29 +105,21 @@ def why(job: str | int, log: LogSource, *policies: PolicySource, at: float | Non
     )
 
 
-def _advance(follower: Follower, position: int) -> None:
-    reached = follower.state.position
-    for entry in islice(follower.log.entries(reached), position - reached):
-        follower.apply(entry)
-
-
-def _account(follower: Follower, cast: Cast, job_id: str, fact: Fact) -> CycleAccount:
-    recorded, state, history = fact.event, follower.state, follower.history
+def _account(runner: PolicyRunner, cast: Cast, job_id: str, fact: Fact) -> CycleAccount:
+    recorded = fact.event
     assert isinstance(recorded, CycleCompleted)
-    _advance(follower, recorded.read)
+    state = runner.reader.catch_up(recorded.read)
     assert state.policy is not None, "the fold refuses a cycle that comes before any policy"
     policy = cast.policy_for(state.policy)
     placed = any(match.job == job_id for match in recorded.matches)
     if recorded.error:
         reasons = [Reason("error", f"The policy raised {recorded.error}, so nothing was placed.")]
     else:
-        history._watched = job_id
-        try:
-            plan = negotiator.plan_cycle(history, policy.function)
-        except Exception as error:
-            raise PolicyFailed.of(error, f"in cycle {state.cycles + 1}, policy {policy}") from error
-        if outcome(plan._decisions()) == outcome(recorded):
-            reasons = (plan._notes or Notes(job_id)).conclude(plan)
+        result = runner.run(policy.function, explain=job_id)
+        if result.error is not None:
+            raise PolicyFailed.of(result.error, f"in cycle {state.cycles + 1}, policy {policy}") from result.error
+        if outcome(result.event) == outcome(recorded):
+            reasons = result.reasons()
         else:  # Its reasons would be for decisions that were never taken.
             reasons = [Reason("diverged", "The policy no longer decides this cycle as logged: run verify.")]
     time, change = seconds(fact.time_ms), source_change(state.policy, policy)

@@ -10,20 +10,19 @@ from matchlog.classad import Ad
 from matchlog.classad.values import literal
 from matchlog.errors import InputError, MatchlogError
 from matchlog.events.batch import Entry
-from matchlog.events.fold import Fact, apply
 from matchlog.events.logs import SqliteLog
 from matchlog.events.model import HELD, Job, Match
 from matchlog.events.permissions import REPLAY
-from matchlog.events.state import PoolState
+from matchlog.events.reader import ListReader
 from matchlog.events.substitutions import SUBSTITUTION, reference
-from matchlog.events.types import Event, JobSubmitted, MachineAdvertised
-from matchlog.policies import History, Plan
+from matchlog.events.types import CycleCompleted, Event, JobSubmitted, MachineAdvertised
+from matchlog.policies import Plan
 from matchlog.policies.placement.fit import Choice
 from matchlog.policies.reasons import Reason, why_waiting
 from matchlog.policies.reasons.obstacles import obstacles
+from matchlog.policies.runner import PolicyRunner
 from matchlog.replay.dumps.read import Dumps
 from matchlog.replay.simulator.log_writer import Journal
-from matchlog.runtime.actors import negotiator
 from matchlog.runtime.condor.privacy import public
 from matchlog.runtime.loader.errors import PolicyFailed
 from matchlog.runtime.loader.policy import NamedPolicy, PolicySource, load_policy
@@ -85,46 +84,54 @@ def negotiate(
         raise MatchlogError(f"--now must lie between 1970 and the year 9999, not at {now:g} s")
     named = load_policy(policy)
     dumps = Dumps(machines, jobs, config, userprio, now)
-    pool = Standstill(dumps.now)
-    pool.extend([*dumps.events(), named.chosen(seed)])
+    events = [*dumps.events(), named.chosen(seed)]
+    runner = _runner_after(events, dumps.now)
     started = time.process_time()
-    plan = _plan(pool, named, dumps)
+    plan, cycle = _run(runner, named, dumps)
     cycle_seconds = time.process_time() - started
-    unmatched = list(_unmatched(plan, pool.history.idle))
+    unmatched = list(_unmatched(plan, runner.history.idle))
     if log is not None:
-        _keep(_public_cycle(pool, plan, named, dumps), pool.state.now_ms, log)
+        _keep(_public_events(events, cycle, named, dumps), runner.state.now_ms, log)
     return Negotiation(
         str(named),
         dumps.now,
         list(map(_matched, plan.matches.values())),
         unmatched,
-        [job.id for job in pool.state.jobs.values() if job.status is HELD],
+        [job.id for job in runner.state.jobs.values() if job.status is HELD],
         cycle_seconds,
         dumps.unmodelled,
         dumps.notes,
     )
 
 
-def _plan(pool: "Standstill", policy: NamedPolicy, dumps: Dumps) -> Plan:
-    try:
-        return negotiator.plan_cycle(pool.history, policy.function)
-    except InputError as error:  # A knob's value, which only the policy that reads it can judge.
-        raise dumps.placed(error) from None
-    except Exception as error:
-        raise PolicyFailed.of(error, f"policy {policy}") from error
+def _runner_after(events: Iterable[Event], now: float) -> PolicyRunner:
+    """The events are folded but written to no log, since hashing them would cost more than the cycle does."""
+    now_ms = round(now * 1000)
+    reader = ListReader(Entry(position, now_ms, REPLAY, event, 1) for position, event in enumerate(events, 1))
+    for fact in reader.past():
+        if fact.refusal:
+            raise MatchlogError(f"the dumps do not describe a pool: {fact.refusal}")
+    return PolicyRunner(reader)
 
 
-def _public_cycle(pool: "Standstill", plan: Plan, policy: NamedPolicy, dumps: Dumps) -> list[Event]:
+def _run(runner: PolicyRunner, policy: NamedPolicy, dumps: Dumps) -> tuple[Plan, CycleCompleted]:
+    result = runner.run(policy.function)
+    if isinstance(result.error, InputError):  # A bad value of a knob, which is found only when a policy reads it.
+        raise dumps.placed(result.error) from None
+    if result.error is not None:
+        raise PolicyFailed.of(result.error, f"policy {policy}") from result.error
+    assert result.plan is not None
+    return result.plan, result.event
+
+
+def _public_events(events: list[Event], cycle: CycleCompleted, policy: NamedPolicy, dumps: Dumps) -> list[Event]:
     """The events for a log. If the ads held secrets, the cycle is run again without them, so that the log verifies."""
-    whole = [fact.event for fact in pool.facts]
-    if (events := list(map(_without_secrets, whole))) == whole:
-        return [*events, plan._decisions()]
-    public_pool = Standstill(dumps.now)
-    public_pool.extend(events)
-    cycle = _plan(public_pool, policy, dumps)._decisions()
-    if {match.job: match.shares for match in cycle.matches} != {job: each.shares for job, each in plan.matches.items()}:
+    if (public_events := list(map(_without_secrets, events))) == events:
+        return [*events, cycle]
+    _, public_cycle = _run(_runner_after(public_events, dumps.now), policy, dumps)
+    if {each.job: each.shares for each in public_cycle.matches} != {each.job: each.shares for each in cycle.matches}:
         dumps.notes.append("The log leaves out arguments and secrets, and without them its cycle has other matches.")
-    return [*events, cycle]
+    return [*public_events, public_cycle]
 
 
 def _without_secrets(event: Event) -> Event:
@@ -136,36 +143,6 @@ def _without_secrets(event: Event) -> Event:
         if "$$(" in event.attrs[name] and isinstance(text := Ad(event.attrs)[name], str):
             shown[name] = literal(" ".join(map(reference, SUBSTITUTION.finditer(text))))
     return replace(event, attrs={name: shown[name] for name in event.attrs if name in shown})
-
-
-class Standstill:
-    """A pool at one instant. Its events are folded but not hashed, which would cost more than the cycle does."""
-
-    def __init__(self, now: float) -> None:
-        self.facts: list[Fact] = []
-        self.state = PoolState()
-        self.history = _Remembered(self.state, self.facts)
-        self.now_ms = round(now * 1000)
-
-    def extend(self, events: Iterable[Event]) -> None:
-        for event in events:
-            fact = apply(self.state, Entry(len(self.facts) + 1, self.now_ms, REPLAY, event, 1))
-            if fact.refusal:
-                raise MatchlogError(f"the dumps do not describe a pool: {fact.refusal}")
-            self.facts.append(fact)
-            self.history._advance(fact)
-
-
-class _Remembered(History):
-    """With the facts at hand, a policy's folds need not work them out again from a log."""
-
-    def __init__(self, state: PoolState, facts: list[Fact]) -> None:
-        super().__init__(state, tuple)
-        self._facts = facts
-
-    @property
-    def events(self) -> Iterator[Fact]:
-        return iter(self._facts)
 
 
 def _keep(events: list[Event], now_ms: int, path: FilePath) -> None:

@@ -46,7 +46,8 @@ class UnstartedTally:
 
     def _why_idle(self, job_id: str) -> str:
         """A job is retired as idle only when the run is over, so the pool is empty."""
-        job, plan = self._history._state.jobs[job_id], self._plan or Plan(self._history)
+        job, plan = self._history.job(job_id), self._plan or Plan(self._history)
+        assert job is not None
         if (shape := plan.shape(job)) not in self._fits:
             self._fits[shape] = plan.place(job) is not None
         self._plan = None if plan.matches else plan

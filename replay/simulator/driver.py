@@ -274,10 +274,10 @@ class VirtualPool:
             return max(due_ms, self._earliest_cycle_ms)
         if state.now_ms < now_ms:
             journal.append(_TICK, now_ms)
-        cycle, error = negotiator.run_cycle(journal.history, self._policy.function)
-        if jobs := journal.append(cycle, now_ms):
+        result = journal.runner.run(self._policy.function)
+        if jobs := journal.append(result.event, now_ms):
             self._react(jobs)
-        if error is not None:
+        if (error := result.error) is not None:
             journal.flush()
             where = f"in cycle {state.cycles} ({instant(now_ms)}), policy {self._policy}"
             raise PolicyFailed.of(error, where) from error

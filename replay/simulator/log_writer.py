@@ -7,20 +7,22 @@ from matchlog.events.fold import Fact
 from matchlog.events.logs import Log
 from matchlog.events.model import Job
 from matchlog.events.permissions import REPLAY
+from matchlog.events.reader import StateReader
 from matchlog.events.rules import RULES, Refused
 from matchlog.events.types import Event
-from matchlog.runtime.follower import Follower
+from matchlog.policies.runner import PolicyRunner
 
 #: Batches are cut by count, never by the clock, so the same run always gives the same digest.
 BATCH_EVENTS = 4096
 
 
 class Journal:
-    __slots__ = ("_events", "_snapshot_every", "_times_ms", "follower", "history", "state", "watchers")
+    __slots__ = ("_events", "_snapshot_every", "_times_ms", "history", "reader", "runner", "state", "watchers")
 
     def __init__(self, log: Log, snapshot_every: int | None = None) -> None:
-        self.follower = Follower(log, read_entries=self._entries)
-        self.state, self.history = self.follower.state, self.follower.history
+        self.reader = StateReader(log, read_entries=self._entries)
+        self.runner = PolicyRunner(self.reader)
+        self.state, self.history = self.reader.state, self.runner.history
         #: Called with each fact, refused ones included.
         self.watchers: list[Callable[[Fact], None]] = []
         self._snapshot_every = snapshot_every
@@ -43,27 +45,26 @@ class Journal:
         except Refused as refusal:
             self._tell(Fact(state.position, time_ms, event, (), str(refusal)))
             return ()
-        if self.history._folds or self.watchers:
+        if self.runner.folds or self.watchers:
             self._tell(Fact(state.position, time_ms, event, jobs))
         return jobs
 
     def _tell(self, fact: Fact) -> None:
-        if not fact.refusal:
-            self.history._advance(fact)
+        self.runner.observe(fact)
         for watcher in self.watchers:
             watcher(fact)
 
     def flush(self) -> None:
         if not self._events:
             return
-        self.follower.log.commit(virtual_draft(self._events, self._times_ms, self.state.batch_position))
+        self.reader.log.commit(virtual_draft(self._events, self._times_ms, self.state.batch_position))
         self._events, self._times_ms = [], []
         self.state.batch_position = self.state.position + 1
-        if self._snapshot_every and self.follower.is_snapshot_due(self._snapshot_every):
-            self.follower.save_snapshot()
+        if self._snapshot_every and self.reader.is_snapshot_due(self._snapshot_every):
+            self.reader.save_snapshot(self.runner.saved_folds())
 
     def _entries(self) -> Iterator[Entry]:
-        yield from self.follower.log.entries()
+        yield from self.reader.log.entries()
         first = self.state.batch_position
         for offset, (event, time_ms) in enumerate(zip(self._events, self._times_ms, strict=True)):
             yield Entry(first + offset, time_ms, REPLAY, event, first)

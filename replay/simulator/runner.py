@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from matchlog import policies
 from matchlog.events.logs import SqliteLog
+from matchlog.events.reader import SNAPSHOT_EVENTS
 from matchlog.events.types import Event, PoolConfigured
 from matchlog.replay.results.outcomes import Outcomes, as_recorded
 from matchlog.replay.results.spill import Scratch
@@ -17,7 +18,6 @@ from matchlog.replay.simulator.driver import VirtualPool
 from matchlog.replay.simulator.estimates import Estimates, describe_estimates, lacks_estimate, with_estimates
 from matchlog.replay.simulator.log_writer import Journal
 from matchlog.replay.traces import Trace, TraceJob
-from matchlog.runtime.follower import SNAPSHOT_EVENTS
 from matchlog.runtime.loader.policy import NamedPolicy
 from matchlog.words import listed, seconds
 

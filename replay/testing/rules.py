@@ -23,7 +23,7 @@ def _expect_kept(cycle: Cycle) -> None:
     weights = {job: accountant.cost(job.shares) for job in history.running}
     for job, match in zip(cycle.started, cycle.decisions.matches, strict=True):
         for victim in filter(None, map(history.job, match.victims)):
-            if (end_ms := retirement_end_ms(history._state, victim)) > history.now_ms:
+            if (end_ms := retirement_end_ms(cycle.runner.state, victim)) > history.now_ms:
                 message = f"job {job.id} preempts job {victim.id}, whose retirement time lasts until {instant(end_ms)}"
                 raise Violation(message, job.id, cycle.time)
             weights.pop(victim, None)

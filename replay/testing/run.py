@@ -6,13 +6,14 @@ from functools import cached_property
 
 from msgspec.structs import astuple, replace
 
-from matchlog.events import CycleCompleted, Fact, Job, JobSubmitted, Log, MemoryLog, Reservation, Status
+from matchlog.events import CycleCompleted, Fact, Job, JobSubmitted, Log, Reservation, Status
 from matchlog.events.batch import Entry
 from matchlog.events.model import JobRequest
+from matchlog.events.reader import ListReader
 from matchlog.events.types import tag_of
 from matchlog.policies import History, Plan
+from matchlog.policies.runner import PolicyRunner
 from matchlog.replay.testing.scenario import Scenario
-from matchlog.runtime.follower import Follower
 from matchlog.runtime.loader.policy import NamedPolicy
 
 
@@ -27,14 +28,6 @@ class Violation(AssertionError):
         self.run: Run | None = None
 
 
-def history_after(entries: Sequence[Entry]) -> History:
-    """A history built from nothing but those entries, as after a restart."""
-    follower = Follower(MemoryLog(), read_entries=lambda: entries)
-    for entry in entries:
-        follower.apply(entry)
-    return follower.history
-
-
 @dataclass(eq=False, repr=False)
 class Cycle:
     """One call of the policy."""
@@ -46,9 +39,14 @@ class Cycle:
     reservations: Mapping[str, Reservation]
 
     @cached_property
+    def runner(self) -> PolicyRunner:
+        """A runner at the position that the cycle read, built from the log alone, as after a restart."""
+        return PolicyRunner(ListReader(self.run.entries[: self.decisions.read]))
+
+    @property
     def history(self) -> History:
         """What the policy saw."""
-        return history_after(self.run.entries[: self.decisions.read])
+        return self.runner.history
 
     @cached_property
     def started(self) -> Sequence[Job]:
@@ -63,14 +61,12 @@ class Cycle:
 
     def plan(self, keep: Callable[[Job], bool] = lambda job: True) -> Plan:
         """A new plan with the cycle's placements and reservations, or those for some jobs, to try others against."""
-        plan = Plan(self.history)
-        for job, match in zip(self.started, self.decisions.matches, strict=True):
-            if keep(job):
-                plan._record(job, match)
-        for job in self.waiting:
-            if job.id in self.reservations and keep(job):
-                plan._full_calendar().add(job, self.reservations[job.id])
-        return plan
+        matches = zip(self.started, self.decisions.matches, strict=True)
+        reserved = [job for job in self.waiting if job.id in self.reservations]
+        return self.runner.plan_with(
+            [(job, match) for job, match in matches if keep(job)],
+            [(job, self.reservations[job.id]) for job in reserved if keep(job)],
+        )
 
 
 @dataclass(eq=False, repr=False)
@@ -93,7 +89,7 @@ class Run:
     @cached_property
     def history(self) -> History:
         """The pool at the end."""
-        return history_after(self.entries)
+        return PolicyRunner(ListReader(self.entries)).history
 
     @cached_property
     def starts(self) -> Mapping[str, float]:
@@ -108,5 +104,6 @@ class Run:
         ]
         events.append(JobSubmitted(*astuple(job)[: len(JobRequest.__struct_fields__)]))
         template = self.entries[0]
-        alone = history_after([replace(template, position=n, event=event) for n, event in enumerate(events, 1)])
+        entries = (replace(template, position=n, event=event) for n, event in enumerate(events, 1))
+        alone = PolicyRunner(ListReader(entries)).history
         return Plan(alone).place(alone.idle[0]) is not None

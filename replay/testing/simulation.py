@@ -10,6 +10,7 @@ from matchlog import events
 from matchlog.errors import InputError, MatchlogError
 from matchlog.events import CycleCompleted, Event, Fact, Job, MemoryLog
 from matchlog.events.snapshot import encode_snapshot
+from matchlog.events.state import PoolState
 from matchlog.policies import History, Plan
 from matchlog.replay.simulator.driver import VirtualPool
 from matchlog.replay.simulator.log_writer import Journal
@@ -101,9 +102,9 @@ class Simulation:
         return scripted.get(incident.action)
 
     def _call(self, history: History) -> Plan:
-        before = _contents(history)
+        before = _contents(history, self._journal.state)
         plan = self.run.policy.function(history)
-        if _contents(history) != before:
+        if _contents(history, self._journal.state) != before:
             self._note("pure", "the policy changed a job, a machine or the queue in its history")
         return plan
 
@@ -140,7 +141,7 @@ class Simulation:
         self._breach = self._breach or Breach(name, message, self.run, job, self._journal.state.now_ms / 1000)
 
 
-def _contents(history: History) -> object:
+def _contents(history: History, state: PoolState) -> object:
     with suppress(TypeError, AttributeError, msgspec.MsgspecError):  # Only a policy can have put such a thing there.
-        return encode_snapshot(history._state, {}), history.idle is history._state.idle, list(map(id, history.idle))
+        return encode_snapshot(state, {}), history.idle is state.idle, list(map(id, history.idle))
     return None

@@ -6,8 +6,8 @@ A live negotiator: it decides when to run a cycle, and stands by while another h
 from matchlog.events.model import FOREVER
 from matchlog.events.rules.leases import NEGOTIATOR
 from matchlog.events.state import PoolState
-from matchlog.events.types import ClockTicked, CycleCompleted
-from matchlog.policies import History, Plan, Policy
+from matchlog.events.types import ClockTicked
+from matchlog.policies.runner import PolicyRunner
 from matchlog.runtime.actors.step import Step
 from matchlog.runtime.loader.policy import NamedPolicy
 
@@ -17,29 +17,6 @@ def cycle_due_ms(state: PoolState) -> int | None:
     if state.changed_position > state.read_position and state.idle._jobs:
         return state.now_ms
     return state.wake_ms
-
-
-def plan_cycle(history: History, policy: Policy) -> Plan:
-    """Run the policy once. Whatever it raises comes through."""
-    history._random = None
-    try:
-        plan = policy(history)
-    except SystemExit as stop:  # It would end a replay as if all were well.
-        error = RuntimeError(f"a policy must return its plan, not exit with {stop.code!r}")
-        raise error.with_traceback(stop.__traceback__) from None
-    history._saved = None
-    if type(plan) is not Plan or plan._history is not history:
-        raise TypeError(f"a policy must return the Plan(history) that it made, but this one returned {plan!r:.60}")
-    return plan
-
-
-def run_cycle(history: History, policy: Policy) -> tuple[CycleCompleted, Exception | None]:
-    """The event for one cycle. A policy that raises costs that cycle, not the pool, and its error comes back too."""
-    try:
-        return plan_cycle(history, policy)._decisions(), None
-    except Exception as error:
-        message = f"{type(error).__name__}: {error}".encode(errors="replace").decode()
-        return CycleCompleted(history.position, error=message[:500]), error
 
 
 _FIRST_RETRY_MS, _LONGEST_RETRY_MS = 1_000, 60_000
@@ -52,15 +29,17 @@ class Negotiator:
     planned before it, and a negotiator that has read past it knows to stand by.
     """
 
-    def __init__(self, history: History, holder: str, policy: NamedPolicy, seed: int = 0, interval_ms: int = 0) -> None:
+    def __init__(
+        self, runner: PolicyRunner, holder: str, policy: NamedPolicy, seed: int = 0, interval_ms: int = 0
+    ) -> None:
         #: Replace it to swap the policy.
         self.policy = policy
         #: Run a cycle at the next step, even if none is due.
         self.wants_cycle = False
         #: What the policy raised in the last step, if it did.
         self.error: Exception | None = None
-        self._history = history
-        self._state = history._state
+        self._runner = runner
+        self._state = runner.state
         self._holder = holder
         self._seed = seed
         self._interval_ms = interval_ms
@@ -91,7 +70,8 @@ class Negotiator:
         return Step([ClockTicked()])
 
     def _cycle(self, policy: NamedPolicy, now_ms: int) -> Step:
-        cycle, self.error = run_cycle(self._history, policy.function)
+        result = self._runner.run(policy.function)
+        self.error = result.error
         self.wants_cycle = False
         self._earliest_ms = now_ms + self._interval_ms
         if self.error is None:
@@ -99,4 +79,4 @@ class Negotiator:
         else:
             self._retry_ms = now_ms + self._retry_wait_ms
             self._retry_wait_ms = min(2 * self._retry_wait_ms, _LONGEST_RETRY_MS)
-        return Step([cycle])
+        return Step([result.event])

@@ -34,12 +34,12 @@ class Bridge:
 
     def __init__(self, log: Log, policy: NamedPolicy | None, steering: Steering | None, seed: int, tell: Tell) -> None:
         self._pen = pen = Pen(log)
-        self._state = state = pen.follower.state
+        self._state = state = pen.reader.state
         self._tell = tell
         self.since = pen.since
         self.tally = Tally(state, tell)
         self.machines = Machines()
-        self._negotiator = Negotiator(pen.follower.history, pen.holder, policy, seed) if policy else None
+        self._negotiator = Negotiator(pen.runner, pen.holder, policy, seed) if policy else None
         self._sightings: dict[str, Sighting] = {}
         self._pins: Pins | None = None
         if steering is not None:

@@ -8,11 +8,11 @@ from matchlog.errors import MatchlogError
 from matchlog.events.fold import Fact
 from matchlog.events.logs import Log, LogUnavailable
 from matchlog.events.model import FOREVER
+from matchlog.events.reader import StateReader
 from matchlog.events.rules.leases import NEGOTIATOR
-from matchlog.events.snapshot import read_snapshots
 from matchlog.events.state import PoolState
 from matchlog.events.types import Event, LeaseEnded, LeaseRenewed
-from matchlog.runtime.follower import Follower
+from matchlog.policies.runner import PolicyRunner
 
 _MARK = "condor:"
 _BATCH_EVENTS = 5_000
@@ -29,11 +29,10 @@ def is_bridged(state: PoolState) -> bool:
 class Pen:
     def __init__(self, log: Log) -> None:
         self.holder = f"{_MARK}{os.urandom(8).hex()}"
-        self.follower = Follower(log, next(read_snapshots(log), None))
+        self.reader = StateReader.restore(log)
+        self.runner = PolicyRunner(self.reader)
         self._log = log
-        for _ in self.follower.catch_up():
-            pass
-        state = self.follower.state
+        state = self.reader.catch_up()
         lease = state.leases.get(NEGOTIATOR)
         if state.position and not is_bridged(state):
             raise MatchlogError(f"{log.name} is not the log of an HTCondor pool: give --log a new one")
@@ -51,12 +50,12 @@ class Pen:
         return facts
 
     def catch_up(self) -> list[Fact]:
-        facts = list(self.follower.catch_up())
-        lease = self.follower.state.leases.get(NEGOTIATOR)
+        facts = list(self.reader.advance())
+        lease = self.reader.state.leases.get(NEGOTIATOR)
         if lease is None or lease.holder != self.holder:
             raise MatchlogError(f"another process has taken over {self._log.name}")
-        if self.follower.is_snapshot_due() and not self.follower.has_unclaimed_folds:
-            self.follower.save_snapshot()
+        if self.reader.is_snapshot_due() and not self.runner.has_undecoded_folds:
+            self.reader.save_snapshot(self.runner.saved_folds())
         return facts
 
     def _commit(self, events: Sequence[Event]) -> None:

@@ -12,12 +12,12 @@ from msgspec import Struct
 from matchlog.errors import MatchlogError
 from matchlog.events import types as events
 from matchlog.events.batch import Entry
-from matchlog.events.fold import Fact, facts
+from matchlog.events.fold import Fact
 from matchlog.events.logs import Log, LogSource, LogUnavailable, using
 from matchlog.events.model import Job, Status
 from matchlog.events.permissions import ADMIN
 from matchlog.events.read_private import revealed_jobs
-from matchlog.events.reader import catch_up, saved_state
+from matchlog.events.reader import StateReader
 from matchlog.events.state import PoolState
 from matchlog.runtime.live import views
 from matchlog.runtime.live.log_location import default_log
@@ -75,7 +75,7 @@ class Client:
     def __init__(self, log: Log, patience: float) -> None:
         self.log = log
         self._patience = patience
-        self._known: PoolState | None = None
+        self._reader: StateReader | None = None
 
     def submit(
         self,
@@ -237,18 +237,22 @@ class Client:
             entries = self._patiently(partial(_through, self.log, state.position, landed.head.position))
         except LogUnavailable as error:
             raise LogUnavailable(f"{error}; the request may have landed, so look at the queue first") from None
-        return (fact for fact in facts(entries, state) if fact.position >= landed.position)
+        return (fact for fact in map(self._restored().apply, entries) if fact.position >= landed.position)
 
     def _user(self) -> tuple[str, str]:
         return self._patiently(partial(user_of, self.log))
 
+    def _restored(self) -> StateReader:
+        if self._reader is None:
+            self._reader = self._patiently(partial(StateReader.restore, self.log))
+        return self._reader
+
     def _state(self) -> PoolState:
-        if self._known is None:
-            self._known = self._patiently(partial(saved_state, self.log))
-        return self._known
+        """The state as it was last read."""
+        return self._restored().state
 
     def _current(self) -> PoolState:
-        return self._patiently(partial(catch_up, self.log, self._state()))
+        return self._patiently(self._restored().catch_up)
 
     def _patiently(self, call: Callable[[], T]) -> T:
         deadline = time.monotonic() + self._patience

@@ -19,7 +19,7 @@ from matchlog.events.batch import Entry
 from matchlog.events.fold import Fact, apply
 from matchlog.events.logs import Log, LogSource, MemoryLog, open_log
 from matchlog.events.read_private import reveal_state, revealed_page
-from matchlog.events.reader import saved_state
+from matchlog.events.reader import StateReader
 from matchlog.events.state import PoolState
 from matchlog.events.types import JobSubmitted, MachineDrained
 from matchlog.runtime.executors.coroutines import Coroutine
@@ -71,11 +71,15 @@ class Feed:
             if host.is_closed:
                 raise StopAsyncIteration
             if self._state is None:
-                self._state = await node.link.call(lambda: reveal_state(log, saved_state(log, self._after)))
+                self._state = await node.link.call(partial(_restore, log, self._after))
             elif node.state.position > self._state.position:
                 self._entries.extend(await node.link.call(partial(_read_page, log, self._state.position)))
             else:
                 await node.next_change()
+
+
+def _restore(log: Log, latest: int) -> PoolState:
+    return reveal_state(log, StateReader.restore(log, lambda snapshot: snapshot.fields.position <= latest).state)
 
 
 def _read_page(log: Log, after: int) -> list[Entry]:

@@ -16,9 +16,8 @@ from matchlog.events.fold import Fact
 from matchlog.events.logs import Log
 from matchlog.events.model import COMPLETED, REMOVED, Job, Status
 from matchlog.events.read_private import revealed_jobs
-from matchlog.events.reader import new_facts
-from matchlog.events.snapshot import read_snapshots
-from matchlog.events.state import PoolState
+from matchlog.events.reader import StateReader
+from matchlog.events.snapshot import Snapshot
 from matchlog.runtime.actors.job_policy import is_success
 from matchlog.runtime.live.selection import cluster_of, names_of, selected
 from matchlog.words import listed
@@ -101,17 +100,15 @@ class Vigil:
         self._log = log
         self._selectors = set(selectors)
         self._patiently = patiently
-        self._state = self._state_before_any_ended()
+        self._reader = StateReader.restore(log, self._is_before_any_ended)
+        self._state = self._reader.state
         #: By position: the last record of each job that has ended, and when.
         self._ended: dict[int, tuple[Job, int]] = {}
         self._found: set[str] = set()
 
-    def _state_before_any_ended(self) -> PoolState:
-        for snapshot in read_snapshots(self._log):
-            ids = {job.id for job in snapshot.jobs}
-            if all(word in ids or (cluster_of(word) or 0) > snapshot.fields.cluster[1] for word in self._selectors):
-                return snapshot.restore()
-        return PoolState()
+    def _is_before_any_ended(self, snapshot: Snapshot) -> bool:
+        ids = {job.id for job in snapshot.jobs}
+        return all(word in ids or (cluster_of(word) or 0) > snapshot.fields.cluster[1] for word in self._selectors)
 
     def wait(self, timeout: float) -> list[Outcome]:
         deadline = time.monotonic() + timeout
@@ -144,7 +141,7 @@ class Vigil:
         self._patiently(lambda: self._log.wait(self._state.position, min(seconds, _WAIT_SECONDS)) and self._read())
 
     def _read(self) -> bool:
-        self._note(new_facts(self._log, self._state))
+        self._note(self._reader.advance())
         return True
 
     def _note(self, facts: Iterable[Fact]) -> None:

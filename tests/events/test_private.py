@@ -18,8 +18,8 @@ from matchlog.events.logs import LogError
 from matchlog.events.model import Command
 from matchlog.events.private import PrivatePart
 from matchlog.events.read_private import revealed_entries
+from matchlog.events.reader import StateReader
 from matchlog.replay import negotiate, replay, verify
-from matchlog.runtime.follower import Follower
 from support.commands import matchlog
 from support.live import local_pool, run
 from support.postgres import readable, server
@@ -40,9 +40,9 @@ def urls():
     found = {role: database.add_role(kind, role) for role, kind in (roles | {"boss": "admin"}).items()}
     with open_log(found["ann"]) as ann, open_log(database.url) as owner:
         ann.append([JOB])
-        follower = Follower(owner)
-        assert list(follower.catch_up())
-        follower.save_snapshot()
+        reader = StateReader(owner)
+        assert list(reader.advance())
+        reader.save_snapshot({})
     return found | {"owner": database.url}
 
 

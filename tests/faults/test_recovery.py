@@ -24,12 +24,13 @@ from matchlog.events import (
 from matchlog.events.batch import draft
 from matchlog.events.fold import facts
 from matchlog.events.model import HELD, IDLE, JobRequest
+from matchlog.events.reader import StateReader
 from matchlog.events.snapshot import encode_snapshot, read_snapshots
 from matchlog.events.state import PoolState
 from matchlog.policies import Plan, conservative
+from matchlog.policies.runner import PolicyRunner
 from matchlog.runtime.actors.backoff import FIRST_REST_MS, LONGEST_DOUBTFUL_REST_MS
 from matchlog.runtime.actors.startd import MOST_LAUNCHES, NOT_STARTED
-from matchlog.runtime.follower import Follower
 from support.faults.executor import Machine
 from support.faults.pool import Pool
 from support.faults.scenario import policy_named, settle
@@ -279,9 +280,9 @@ def test_promises_made_while_a_machine_was_away_do_not_stall_an_empty_pool():
     promise = Reservation("endless", 1_000, (Share("a", 2),))
     log.append([PolicyChosen("conservative"), machine("a", 2), job("wide", 3, estimate=16, spread=True)])
     log.append([job("endless", 2), CycleCompleted(4, reserved=(promise,)), machine("b", 2)])
-    follower = Follower(log)
-    list(follower.catch_up())
-    assert list(conservative(follower.history).matches) == ["wide"]
+    runner = PolicyRunner(StateReader(log))
+    runner.reader.catch_up()
+    assert list(conservative(runner.history).matches) == ["wide"]
 
 
 def test_a_restart_passes_over_snapshots_that_are_damaged_or_ahead_of_the_log():

@@ -22,10 +22,11 @@ from matchlog.events.ads.convert import adjustments, configured, requests_from_a
 from matchlog.events.batch import Draft
 from matchlog.events.logs import MemoryLog, SqliteLog
 from matchlog.events.permissions import REPLAY
+from matchlog.events.reader import StateReader
 from matchlog.events.snapshot import encode_snapshot, read_snapshots
+from matchlog.policies.runner import PolicyRunner
 from matchlog.replay import inspect, replay, verify
 from matchlog.replay.traces.assembly.machine_sizes import describe_machines
-from matchlog.runtime.follower import Follower
 from matchlog.version import __version__
 from support import ROOT
 from support.faults import simulate
@@ -154,17 +155,12 @@ def _log_of(body):
     return log
 
 
-def _followed(log):
-    follower = Follower(log)
-    list(follower.catch_up())
-    return follower
-
-
 def batch(data, _):
     log = _log_of(data)
-    follower = _followed(log)
-    log.save_snapshot(follower.state.position, encode_snapshot(follower.state, {}))
-    Follower(log, next(read_snapshots(log)))
+    reader = StateReader(log)
+    reader.catch_up()
+    reader.save_snapshot({})
+    PolicyRunner(StateReader(log, next(read_snapshots(log))))
     verify(log)
 
 
@@ -179,11 +175,11 @@ def snapshot(data, _):
     log = MemoryLog()
     log.save_snapshot(0, sha256(__version__.encode() + data).digest() + data)
     for found in read_snapshots(log):
-        Follower(log, found)
+        PolicyRunner(StateReader(log, found))
 
 
 def _snapshots(folder):
-    return (encode_snapshot(_followed(_log_of(body)).state, {})[32:] for body in _batches(folder))
+    return (encode_snapshot(StateReader(_log_of(body)).catch_up(), {})[32:] for body in _batches(folder))
 
 
 def sqlite(data, folder):
@@ -199,7 +195,7 @@ def _sqlite_files(folder):
     with SqliteLog.open(folder / "run.db") as log, SqliteLog.open(folder / "small-pages.db", create=True) as copy:
         for each in log.batches():
             copy.commit(Draft(each.id, each.writer, each.count, each.body, each.time_ms))
-        _followed(copy).save_snapshot()
+        StateReader(copy).save_snapshot().catch_up()
     yield (folder / "small-pages.db").read_bytes()
 
 

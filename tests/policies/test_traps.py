@@ -5,7 +5,6 @@ import pytest
 from matchlog.events import ClockTicked, CycleCompleted, MemoryLog, PolicyChosen, PoolConfigured, UserAdjusted
 from matchlog.policies import drf, fairshare
 from matchlog.replay.simulator.log_writer import Journal
-from matchlog.runtime.actors.negotiator import run_cycle
 from support.pools import gang, history_of, job, machine, running, simulate
 
 LONG = 10_000
@@ -27,10 +26,10 @@ def cycles(count, policy, *events):
             journal.append(event, 0)
     for second in range(count):
         journal.append(ClockTicked(), second * 1000)
-        cycle, error = run_cycle(journal.history, policy)
-        assert error is None
-        journal.append(cycle, second * 1000)
-        yield cycle
+        result = journal.runner.run(policy)
+        assert result.error is None
+        journal.append(result.event, second * 1000)
+        yield result.event
 
 
 @ADS

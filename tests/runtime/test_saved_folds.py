@@ -32,16 +32,16 @@ if "edit" in sys.argv:
     Path("weights.py").write_text("WEIGHT = 100\\n")
 
 from matchlog.events import ClockTicked, open_log
-from matchlog.events.snapshot import read_snapshots
-from matchlog.runtime.follower import Follower
+from matchlog.events.reader import StateReader
+from matchlog.policies.runner import PolicyRunner
 
 with open_log("pool.db", create=True) as log:
-    if not (snapshot := next(read_snapshots(log), None)):
+    if not log.head().position:
         log.append([ClockTicked()] * 5)
-    follower = Follower(log, snapshot)
-    list(follower.catch_up())
-    print(follower.history.fold(tally.Tally).total, len(tally.updates))
-    follower.save_snapshot()
+    runner = PolicyRunner(StateReader.restore(log))
+    runner.reader.catch_up()
+    print(runner.history.fold(tally.Tally).total, len(tally.updates))
+    runner.reader.save_snapshot(runner.saved_folds())
 """,
 }
 

@@ -9,14 +9,15 @@ from msgspec.structs import replace
 
 from matchlog.events import CycleCompleted, MachineAdvertised, Match, Reservation
 from matchlog.events.batch import Entry
+from matchlog.events.reader import ListReader
 from matchlog.policies import Fold, History, Plan
+from matchlog.policies.runner import PolicyRunner
 from matchlog.replay.audit.rerun import describe_decisions
 from matchlog.replay.testing.determinism.globals import Memory, Reach
 from matchlog.replay.testing.determinism.instrument import SURROUNDINGS, hooked
-from matchlog.replay.testing.run import Cycle, Run, history_after
+from matchlog.replay.testing.run import Cycle, Run
 from matchlog.replay.testing.scenario import Scenario
 from matchlog.replay.testing.simulation import Breach, Simulation
-from matchlog.runtime.actors import negotiator
 from matchlog.runtime.loader.policy import NamedPolicy
 from matchlog.words import listed
 
@@ -92,13 +93,14 @@ class _Trial:
 
     def _rerun(self, world: int = 0, *, is_reordered: bool = False) -> CycleCompleted:
         entries = self._cycle.run.entries[: self._cycle.decisions.read]
-        history = history_after(_machines_reversed(entries) if is_reordered else entries)
+        runner = PolicyRunner(ListReader(_machines_reversed(entries) if is_reordered else entries))
+        history = runner.history
         self._memory.forget()
         SURROUNDINGS.enter(history.position, world=world)
-        decisions, _ = negotiator.run_cycle(history, self._policy.function)
-        for kind, fold in history._folds.items():
+        decisions = runner.run(self._policy.function).event
+        for kind, fold in runner.folds.items():
             SURROUNDINGS.enter(history.position, world=world)
-            if _contents(fold) != _contents(history._catch_up(kind)):
+            if _contents(fold) != _contents(runner.build_fold(kind)):
                 message = f"the policy changed its {kind.__name__} fold, which only the fold's update may do"
                 raise Breach("pure", message, self._cycle.run, time=self._cycle.time)
         return decisions

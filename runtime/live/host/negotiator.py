@@ -19,13 +19,13 @@ from matchlog.diagnostics import logger
 from matchlog.events.batch import Entry
 from matchlog.events.logs import Log, LogUnavailable
 from matchlog.events.permissions import may_serve
-from matchlog.events.snapshot import read_snapshots
+from matchlog.events.reader import StateReader
 from matchlog.events.state import PoolState
 from matchlog.events.types import ClaimGranted, ClaimRequested, CycleCompleted, Event
+from matchlog.policies.runner import PolicyRunner
 from matchlog.runtime.actors.leases import Tenure
 from matchlog.runtime.actors.negotiator import Negotiator, cycle_due_ms
 from matchlog.runtime.actors.step import Step
-from matchlog.runtime.follower import Follower
 from matchlog.runtime.live.host.node import Alarm, Node, Saying, now_ms
 from matchlog.runtime.live.host.startd import LocalMachine
 from matchlog.runtime.loader.errors import PolicyFailed
@@ -72,43 +72,46 @@ class Negotiation:
 
     async def _lead(self, writer: str, answers: Answers) -> None:
         node = self._node
-        follower = await node.link.call(partial(_restore, node.link.log))
-        negotiator = Negotiator(follower.history, node.identity.holder, self._policy, self._seed, self._interval_ms)
+        runner = await node.link.call(partial(_restore, node.link.log))
+        reader = runner.reader
+        negotiator = Negotiator(runner, node.identity.holder, self._policy, self._seed, self._interval_ms)
         while self.tenure.is_held:
             negotiator.policy = self._policy
-            step = await node.link.call(partial(self._step, follower, negotiator, self._unread(follower)))
+            step = await node.link.call(partial(self._step, runner, negotiator, self._unread(reader)))
             if step.events:
                 await node.append_all([(step.events, writer), *answers(step.events)])
-                if negotiator.error is not None or not self._is_at_rest(follower):
+                if negotiator.error is not None or not self._is_at_rest(reader):
                     continue
             await self._alarm.wait(step.wake_ms)
-            while self._is_at_rest(follower) and now_ms() < step.wake_ms:
+            while self._is_at_rest(reader) and now_ms() < step.wake_ms:
                 await self._alarm.wait(step.wake_ms)
 
-    def _is_at_rest(self, follower: Follower) -> bool:
+    def _is_at_rest(self, reader: StateReader) -> bool:
         """Whether a step would surely do nothing. Most changes call for no cycle, and a step costs a thread's time."""
         state = self._node.state
-        is_near = state.position - follower.state.position < _LAG_EVENTS
+        is_near = state.position - reader.state.position < _LAG_EVENTS
         return is_near and self.tenure.is_held and self.is_settled and cycle_due_ms(state) is None
 
-    def _unread(self, follower: Follower) -> list[Entry] | None:
-        """What the follower lacks, unless it must go to the log for that."""
-        recent, lag = self._node.recent, self._node.state.position - follower.state.position
+    def _unread(self, reader: StateReader) -> list[Entry] | None:
+        """What the reader lacks, unless it must go to the log for that."""
+        recent, lag = self._node.recent, self._node.state.position - reader.state.position
         if not 0 <= lag <= len(recent) or not self._node.is_between_batches:
             return None
         return list(islice(reversed(recent), lag))[::-1]
 
-    def _step(self, follower: Follower, negotiator: Negotiator, unread: list[Entry] | None) -> Step:
-        position = follower.state.position  # A step that met an unavailable log is tried again.
-        for entry in follower.log.entries(position) if unread is None else unread:
-            if entry.position > position:
-                follower.apply(entry)
-        if follower.is_snapshot_due(SNAPSHOT_EVENTS):
+    def _step(self, runner: PolicyRunner, negotiator: Negotiator, unread: list[Entry] | None) -> Step:
+        reader = runner.reader
+        if unread is None:
+            reader.catch_up()
+        for entry in unread or ():
+            if entry.position > reader.state.position:  # A step that met an unavailable log is tried again.
+                reader.apply(entry)
+        if reader.is_snapshot_due(SNAPSHOT_EVENTS):
             # Saved folds are decoded when the policy asks for them. A snapshot taken before that would lose them.
-            negotiator.wants_cycle = follower.has_unclaimed_folds
+            negotiator.wants_cycle = runner.has_undecoded_folds
             if not negotiator.wants_cycle:
                 with suppress(LogUnavailable):  # It is only a cache.
-                    follower.save_snapshot()
+                    reader.save_snapshot(runner.saved_folds())
         step = negotiator.step(now_ms())
         if negotiator.error is not None:
             self._complain(negotiator.policy, negotiator.error)
@@ -121,9 +124,9 @@ class Negotiation:
         self._last_error = message
 
 
-def _restore(log: Log) -> Follower:
+def _restore(log: Log) -> PolicyRunner:
     import_module("matchlog.policies.matching.matcher")  # Else the first job would wait for NumPy to load.
-    return Follower(log, next(read_snapshots(log), None))
+    return PolicyRunner(StateReader.restore(log))
 
 
 class LocalSchedd(Struct, frozen=True):

@@ -5,10 +5,12 @@ from functools import partial
 from matchlog.events.fold import apply
 from matchlog.events.model import FOREVER
 from matchlog.events.read_private import reveal_state
+from matchlog.events.reader import StateReader
 from matchlog.events.rules.leases import NEGOTIATOR
 from matchlog.events.snapshot import read_snapshots
 from matchlog.events.state import PoolState
 from matchlog.events.types import UserLogWritten
+from matchlog.policies.runner import PolicyRunner
 from matchlog.runtime.actors.leases import Tenure
 from matchlog.runtime.actors.negotiator import Negotiator
 from matchlog.runtime.actors.schedd import Schedd
@@ -16,7 +18,6 @@ from matchlog.runtime.actors.startd import Startd
 from matchlog.runtime.actors.step import Step
 from matchlog.runtime.actors.user_log import appendices
 from matchlog.runtime.executors.watchdog.user_log import unwritten
-from matchlog.runtime.follower import Follower
 from support.faults.executor import Executor
 
 _SNAPSHOT_EVENTS = 60
@@ -131,15 +132,16 @@ class NegotiatorDriver(Driver):
 
     def __init__(self, process, policy, interval_ms):
         super().__init__(process)
-        self.actor = Negotiator(self._follower.history, process.identity.holder, policy, interval_ms=interval_ms)
+        self.actor = Negotiator(self._runner, process.identity.holder, policy, interval_ms=interval_ms)
 
     def _restore(self, snapshot):
-        self._follower = Follower(self._store.log, snapshot)
-        self.state, self._apply = self._follower.state, self._follower.apply
+        self._reader = StateReader(self._store.log, snapshot)
+        self._runner = PolicyRunner(self._reader)
+        self.state, self._apply = self._reader.state, self._reader.apply
 
     def _step(self, now_ms):
-        if self.state.position - self._follower._snapshot_position >= _SNAPSHOT_EVENTS:
-            self._follower.save_snapshot()
+        if self.state.position - self._reader.snapshot_position >= _SNAPSHOT_EVENTS:
+            self._reader.save_snapshot(self._runner.saved_folds())
         return self.actor.step(now_ms)
 
     def retire(self):

@@ -27,7 +27,7 @@ def with_code_record(folds: dict[str, bytes]) -> dict[str, bytes]:
 class SavedFolds(Mapping[str, bytes]):
     """The folds of a snapshot. One whose code has changed is missing when it is looked up."""
 
-    def __init__(self, folds: dict[str, bytes]) -> None:
+    def __init__(self, folds: Mapping[str, bytes]) -> None:
         self._folds = dict(folds)
         self._record = self._folds.pop(_MODULES, None)
 

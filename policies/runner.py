@@ -1,0 +1,160 @@
+"""The one runner of a policy: it keeps the policy's `History` and folds up to date, and turns its plan into a cycle.
+
+Outside `Plan`'s own parts, no other code uses private members of `History` or `Plan`.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from copy import deepcopy
+from typing import TYPE_CHECKING
+
+import msgspec
+from msgspec import Struct
+
+from matchlog.events.fold import Fact
+from matchlog.events.model import Job, Match, Reservation
+from matchlog.events.reader import StateReader
+from matchlog.events.types import CycleCompleted, PolicyChosen
+from matchlog.policies.history import F, Fold, History
+from matchlog.policies.plan import Plan, Policy
+from matchlog.policies.saved_folds import SavedFolds, with_code_record
+
+if TYPE_CHECKING:
+    from matchlog.policies.reasons import Reason
+
+_MAX_ERROR_CHARS = 500
+
+
+class CycleResult(Struct, gc=False):
+    """One call of a policy. It has either a plan or an error."""
+
+    event: CycleCompleted
+    plan: Plan | None = None
+    error: Exception | None = None
+    #: The job that the cycle was asked to explain.
+    explained: str | None = None
+
+    def reasons(self) -> "list[Reason]":
+        """Why the cycle placed that job or left it waiting. Ask before the state moves on."""
+        from matchlog.policies.reasons import Notes
+
+        assert self.plan is not None and self.explained is not None
+        return (self.plan._notes or Notes(self.explained)).conclude(self.plan)
+
+
+class PolicyRunner:
+    """Runs policies on a reader's state. It observes the reader, so make it before a restored reader moves on."""
+
+    def __init__(self, reader: StateReader) -> None:
+        self.reader = reader
+        self.state = reader.state
+        #: The folds that the policy has asked for, by class.
+        self.folds: dict[type[Fold], Fold] = {}
+        self.history = History(self.state, self._accepted_facts, self._fold)
+        #: The folds in the reader's snapshot, and the facts since. Both are dropped after the first cycle.
+        self._saved: Mapping[str, bytes] | None = None
+        self._missed: list[Fact] = []
+        if reader.saved_folds and self.state.position == reader.snapshot_position:
+            self._saved = SavedFolds(reader.saved_folds)
+        reader.observers.append(self.observe)
+
+    def observe(self, fact: Fact) -> None:
+        """Update the folds with the fact that the state has just reached."""
+        if fact.refusal:
+            return
+        if type(fact.event) is PolicyChosen:
+            self.folds.clear()  # The new policy's folds are built from the log when it asks for them.
+        if self._saved is not None:
+            self._missed.append(fact)
+        for kind, fold in tuple(self.folds.items()):
+            try:
+                fold.update(fact)
+            except (Exception, SystemExit):
+                # A user's fold must not stop the pool. It will raise again, inside the policy, on next use.
+                del self.folds[kind]
+
+    def run(self, policy: Policy, explain: str | None = None) -> CycleResult:
+        """Call the policy once. If it raises, the cycle decides nothing and records the error.
+
+        `explain` is the id of a job whose reasons the result should have.
+        """
+        history = self.history
+        history._random = None
+        history._watched = explain
+        try:
+            plan = policy(history)
+            if self._saved is not None:
+                self._saved, self._missed = None, []
+            if type(plan) is not Plan or plan._history is not history:
+                wanted = "a policy must return the Plan(history) that it made"
+                raise TypeError(f"{wanted}, but this one returned {plan!r:.60}")
+            return CycleResult(plan._decisions(), plan, None, explain)
+        except SystemExit as stop:  # It would end a replay as if all were well.
+            error = RuntimeError(f"a policy must return its plan, not exit with {stop.code!r}")
+            return self._failed(error.with_traceback(stop.__traceback__))
+        except Exception as error:
+            return self._failed(error)
+
+    def _failed(self, error: Exception) -> CycleResult:
+        message = f"{type(error).__name__}: {error}".encode(errors="replace").decode()
+        return CycleResult(CycleCompleted(self.state.position, error=message[:_MAX_ERROR_CHARS]), error=error)
+
+    def plan_with(self, matches: Iterable[tuple[Job, Match]], reservations: Iterable[tuple[Job, Reservation]]) -> Plan:
+        """A new plan that already holds decisions which a cycle made at this position. They are not checked again."""
+        plan = Plan(self.history)
+        for job, match in matches:
+            plan._record(job, match)
+        for job, reservation in reservations:
+            plan._full_calendar().add(job, reservation)
+        return plan
+
+    def copy(self, reader: StateReader) -> "PolicyRunner":
+        """An independent runner with the same folds, on a copy of this runner's reader. It reads nothing of the log."""
+        assert reader.state.position == self.state.position, "the reader must be a copy of this runner's"
+        copy = PolicyRunner(reader)
+        copy._saved, copy._missed = self._saved, self._missed[:]
+        for kind, fold in self.folds.items():
+            # Both states share the records of jobs, which never change, and a plan knows a job by its identity.
+            shared: dict[int, object] = {id(job): job for job in self.state.jobs.values()}
+            with suppress(Exception):  # A fold that cannot be copied is built from the log when it is asked for.
+                copy.folds[kind] = deepcopy(fold, shared)
+        return copy
+
+    # Folds
+
+    @property
+    def has_undecoded_folds(self) -> bool:
+        """Whether the snapshot had folds and no cycle has run since. A snapshot saved now would lose them."""
+        return self._saved is not None
+
+    def saved_folds(self) -> dict[str, bytes]:
+        """The folds, encoded for a snapshot. One that would not decode as it is, or shares its name, is left out."""
+        encoded = {}
+        keys = list(map(self._key, self.folds))
+        for key, (kind, fold) in zip(keys, self.folds.items(), strict=True):
+            with suppress(TypeError, OverflowError, NameError, msgspec.MsgspecError):
+                data = msgspec.msgpack.encode(fold)
+                if keys.count(key) == 1 and msgspec.msgpack.decode(data, type=kind) == fold:
+                    encoded[key] = data
+        return with_code_record(encoded)
+
+    def build_fold(self, kind: type[F]) -> F:
+        """A new fold that has seen every fact so far. It starts from the snapshot if it can, or else from the log."""
+        data = None if self._saved is None else self._saved.get(self._key(kind))
+        fold = kind() if data is None else msgspec.msgpack.decode(data, type=kind)
+        for fact in self._accepted_facts() if data is None else self._missed:
+            fold.update(fact)
+        return fold
+
+    def _fold(self, kind: type[Fold]) -> Fold:
+        fold = self.folds.get(kind)
+        if fold is None:
+            fold = self.folds[kind] = self.build_fold(kind)
+        return fold
+
+    def _accepted_facts(self) -> Iterator[Fact]:
+        return (fact for fact in self.reader.past() if not fact.refusal)
+
+    def _key(self, kind: type[Fold]) -> str:
+        source_hash = self.state.policy.source_hash if self.state.policy else ""
+        return f"{source_hash}:{kind.__module__}:{kind.__qualname__}"
