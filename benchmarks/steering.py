@@ -25,8 +25,8 @@ from matchlog.replay import verify
 from matchlog.runtime.condor import gate_config
 from matchlog.runtime.condor.bindings import ChildBindings, Schedd
 from matchlog.runtime.condor.bridge import Bridge
-from matchlog.runtime.condor.collector import CollectorWatch
-from matchlog.runtime.condor.schedd_poll import Orders, Visitor
+from matchlog.runtime.condor.collector_poll import CollectorPoller
+from matchlog.runtime.condor.schedd_poll import ScheddCommands, ScheddPoller
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.append(str(ROOT / "tests"))
@@ -146,13 +146,13 @@ def poll_here(options):
         clusters = [real.submit(description, count=100).cluster() for _ in range(options.jobs // 100)]
         untouched = [f"{cluster}.{proc}" for cluster in clusters for proc in range(100)]
         Random(0).shuffle(untouched)
-        survey, bridge = CollectorWatch(bindings, None).visit(), Bridge(log, None, None, 0, print)
-        visitor = Visitor(Schedd(bindings, survey.schedds[SCHEDDS[0]]), None, bridge.since, time.monotonic)
-        bridge.advance(survey, [], 0)
+        collected, bridge = CollectorPoller(bindings, None).poll(), Bridge(log, None, None, 0, print)
+        poller = ScheddPoller(Schedd(bindings, collected.schedds[SCHEDDS[0]]), None, bridge.since, time.monotonic)
+        bridge.advance(collected, [], 0)
 
         def poll_once():
             bindings.attributes, position = 0, log.head().position
-            bridge.advance(None, [visitor.visit(Orders(), bridge.machines.reads)], 0)
+            bridge.advance(None, [poller.poll(ScheddCommands(), bridge.machines.reads)], 0)
             return bindings.attributes, log.head().position - position
 
         cost = partial(cost_of, [os.getpid(), bindings._child.pid, options.schedd_pid])

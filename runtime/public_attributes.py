@@ -1,4 +1,4 @@
-"""Other users and the negotiator see a job's attributes, so those may neither hold a secret nor depend on one."""
+"""Checks that a job's public attributes neither hold a secret nor refer to a private attribute."""
 
 import re
 from collections.abc import Iterable, Mapping, Set
@@ -12,7 +12,7 @@ _PRIVATE_NAME = re.compile(rf"\b({'|'.join(sorted(COMMAND_ATTRIBUTES))})\b", re.
 
 
 def check_public(attrs: Iterable[Mapping[str, str]]) -> None:
-    """Refuse jobs whose public attributes hold a password, or read a private one, which no negotiator would find."""
+    """Refuse jobs whose public attributes hold a password, or read a private one, which the negotiator cannot see."""
     for name, text in dict.fromkeys(chain.from_iterable(each.items() for each in attrs)):
         if name in COMMAND_ATTRIBUTES:
             continue

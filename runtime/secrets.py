@@ -1,4 +1,4 @@
-"""Passwords stay out of messages, and the log's own stays out of jobs."""
+"""Keeps passwords out of messages, and the log's password out of jobs' environments."""
 
 import os
 import re
@@ -20,11 +20,11 @@ def has_password(text: str) -> bool:
 
 
 def shareable(env: Mapping[str, str]) -> dict[str, str]:
-    """What `getenv` copies wholesale: all but the log's own password, and what is not text."""
-    return {name: value for name, value in env.items() if not _opens_log(name, value) and _is_text(name + value)}
+    """The variables that `getenv` may copy: all but the log's password and those that are not valid UTF-8."""
+    return {name: value for name, value in env.items() if not _has_log_password(name, value) and _is_text(name + value)}
 
 
-def _opens_log(name: str, value: str) -> bool:
+def _has_log_password(name: str, value: str) -> bool:
     return name == "PGPASSWORD" or (name == "MATCHLOG_LOG" and has_password(value))
 
 

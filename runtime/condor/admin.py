@@ -1,4 +1,4 @@
-"""`setup` and `undo`: the way in, and the way back out."""
+"""`setup` checks that a pool can be recorded and steered. `undo` hands all gated jobs back to HTCondor."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from matchlog.errors import MatchlogError
 from matchlog.runtime.condor import bindings, settings
-from matchlog.runtime.condor.bindings import Bindings, CondorError, Refusal, Schedd, Texts
+from matchlog.runtime.condor.bindings import Bindings, CondorError, CondorRefused, Schedd, Texts
 from matchlog.runtime.condor.gate import GATE, IS_GATED, LEASE, NEGOTIATOR_TIMEOUT, PATIENCE, PIN, TRANSFORM, Scope
 from matchlog.runtime.condor.schedd_poll import set_on_all
 from matchlog.words import count, listed
@@ -28,13 +28,13 @@ _NEGOTIATOR_ADVICE = {
     "NEGOTIATOR_TIMEOUT": "each submitter of a frozen schedd would hold up every cycle for {} s: " + _PRINT_CONFIG,
 }
 _IF_REFUSED = "that takes a login in QUEUE_SUPER_USERS. With no steering, each gate also opens when its lease ends"
-_SKIPS = "NEGOTIATOR_SUBMITTER_CONSTRAINT"
-_MOST_AT_ONCE = 8
+_SUBMITTER_CONSTRAINT = "NEGOTIATOR_SUBMITTER_CONSTRAINT"
+_MAX_THREADS = 8
 
 
 class Finding(Struct, frozen=True):
     subject: str
-    #: Only `missing` stands in the way of steering.
+    #: Only `missing` prevents steering.
     status: Literal["ok", "advice", "missing"]
     text: str
 
@@ -70,7 +70,7 @@ def setup(
     """
     scope = Scope.of(users, constraint)
     with closing(bindings.ChildBindings(settings.check_seconds("the timeout", timeout))) as collector:
-        with bindings.first_contact(pool):
+        with bindings.initial_query(pool):
             locations = bindings.chosen(bindings.locate(collector, pool, "Schedd"), settings.names(schedds))
         findings = [
             Finding("collector", "ok" if locations else "missing", f"it lists {count(len(locations), 'schedd')}"),
@@ -85,9 +85,9 @@ def setup(
 def undo(
     *, pool: str | None = None, schedds: Iterable[str] = (), timeout: float = settings.DEFAULT_TIMEOUT
 ) -> list[Release]:
-    """Open the gate of every job that has one, for good, so that HTCondor schedules it as it would any other."""
+    """Permanently open every job's gate, so that HTCondor schedules those jobs as usual."""
     to_collector = bindings.ChildBindings(settings.check_seconds("the timeout", timeout))
-    with closing(to_collector), bindings.first_contact(pool):
+    with closing(to_collector), bindings.initial_query(pool):
         locations = bindings.locate(to_collector, pool, "Schedd")
     if not locations:
         raise MatchlogError("the collector lists no schedd, so no job was released: try again once they have reported")
@@ -95,18 +95,18 @@ def undo(
 
 
 def _on_each(locations: dict[str, Texts], timeout: float, may_write: bool, work: Callable[[Schedd], T]) -> list[T]:
-    def visit(location: Texts) -> T:
+    def run(location: Texts) -> T:
         with closing(bindings.ChildBindings(timeout, may_write)) as own:
             return work(Schedd(own, location))
 
-    with ThreadPoolExecutor(_MOST_AT_ONCE) as threads:
-        return list(threads.map(visit, locations.values()))
+    with ThreadPoolExecutor(_MAX_THREADS) as threads:
+        return list(threads.map(run, locations.values()))
 
 
 def _release(schedd: Schedd) -> Release:
     try:
         gated = int(schedd.call("totals", IS_GATED)["jobs"])
-        # The gate first: with no lease it could never open.
+        # Open the gate before removing the lease: without a lease it could never open.
         is_open = set_on_all(schedd, f'{IS_GATED} && unparse({GATE}) != "true"', GATE, "true")
         if not (is_open and set_on_all(schedd, f'{IS_GATED} && unparse({GATE}) == "true"', LEASE, "undefined")):
             left = int(schedd.call("totals", IS_GATED)["jobs"])
@@ -127,8 +127,10 @@ def _check_negotiator(collector: Bindings, pool: str | None) -> Iterator[Finding
         if not locations:
             yield Finding("negotiator", "missing", "the collector lists none, and pins need one to carry them out")
         for location in locations.values():
-            knobs: Texts = collector.call("knobs", location, f"({'|'.join([*_NEGOTIATOR_ADVICE, _SKIPS])})$")
-            if PATIENCE not in knobs.pop(_SKIPS, ""):
+            knobs: Texts = collector.call(
+                "knobs", location, f"({'|'.join([*_NEGOTIATOR_ADVICE, _SUBMITTER_CONSTRAINT])})$"
+            )
+            if PATIENCE not in knobs.pop(_SUBMITTER_CONSTRAINT, ""):
                 yield Finding("negotiator", "advice", f"it would keep calling a frozen schedd: {_PRINT_CONFIG}")
             slow = {name: text for name, text in knobs.items() if text.isdigit() and int(text) > NEGOTIATOR_TIMEOUT}
             for name, seconds in slow.items():
@@ -162,7 +164,7 @@ def _check_schedd(scope: Scope, schedd: Schedd) -> list[Finding]:
         check(not exposed, "owners cannot set pins", f"PROTECTED_JOB_ATTRS lacks {listed(exposed)}: {_PRINT_CONFIG}")
         try:
             user: str = schedd.call("identity")
-        except Refusal:
+        except CondorRefused:
             check(False, "", "this login lacks WRITE access, or cannot authenticate: see ALLOW_WRITE")
             return findings
         login = user.partition("@")[0]

@@ -1,4 +1,4 @@
-"""Calls to HTCondor, each with a deadline, through a child process that can be lost without harm."""
+"""Calls HTCondor's Python bindings in a child process, which is killed if a call passes its deadline."""
 
 import signal
 import subprocess
@@ -18,24 +18,24 @@ from matchlog.words import listed
 
 Texts = dict[str, str]
 
-_WORKER = Path(__file__).with_name("worker.py")
-_OF_A_LOCATION = ["Name", "MyType", "MyAddress", "CondorVersion"]
+_CHILD_SCRIPT = Path(__file__).with_name("bindings_process.py")
+_LOCATION_ATTRIBUTES = ["Name", "MyType", "MyAddress", "CondorVersion"]
 
 
 class CondorError(MatchlogError):
     """A call to HTCondor did not succeed."""
 
 
-class Refusal(CondorError):
-    """The bindings raised: the daemon said no, or is not there."""
+class CondorRefused(CondorError):
+    """The bindings raised an exception: the daemon refused, or could not be reached."""
 
 
-class Silence(CondorError):
-    """No answer came in time."""
+class CondorNoAnswer(CondorError):
+    """The call timed out, or the child process ended."""
 
 
 class Bindings(Protocol):
-    """The operations of `worker.py`, by name."""
+    """The operations of `bindings_process.py`, by name."""
 
     def call(self, operation: str, *arguments: object) -> Any: ...
 
@@ -43,13 +43,13 @@ class Bindings(Protocol):
 
 
 class ChildBindings:
-    """One call at a time. The child starts with the first, and again after one that it did not survive."""
+    """Makes one call at a time. The child starts at the first call, and restarts if it has died."""
 
     def __init__(self, timeout: float, may_write: bool = False) -> None:
         if find_spec("htcondor2") is None:
             raise MissingExtra("working with an HTCondor pool", "htcondor")
         self._timeout = timeout
-        self._command = [sys.executable, "-P", "-W", "ignore", str(_WORKER), *["--write"] * may_write]
+        self._command = [sys.executable, "-P", "-W", "ignore", str(_CHILD_SCRIPT), *["--write"] * may_write]
         self._child: subprocess.Popen[bytes] | None = None
         self._is_closed = False
         self._starting, self._calling = threading.Lock(), threading.Lock()
@@ -65,11 +65,11 @@ class ChildBindings:
             if not line.endswith(b"\n"):
                 status = self._reap()
                 if status == -signal.SIGALRM:
-                    raise Silence(f"no answer within {self._timeout:g} s")
-                raise Silence(f"HTCondor's bindings ended with status {status}")
+                    raise CondorNoAnswer(f"no answer within {self._timeout:g} s")
+                raise CondorNoAnswer(f"HTCondor's bindings ended with status {status}")
         value, error = msgspec.json.decode(line)
         if error is not None:
-            raise Refusal(error.rstrip("."))
+            raise CondorRefused(error.rstrip("."))
         return value
 
     def close(self) -> None:
@@ -84,7 +84,7 @@ class ChildBindings:
     def _started(self) -> "subprocess.Popen[bytes]":
         with self._starting:
             if self._is_closed:
-                raise Silence("the connection has been closed")
+                raise CondorNoAnswer("the connection has been closed")
             if self._child is None:  # In a session of its own, so that Ctrl-C reaches only the parent.
                 pipe = subprocess.PIPE
                 self._child = subprocess.Popen(
@@ -119,20 +119,20 @@ class Schedd:
 
     def edit(self, jobs: list[str] | str, name: str, text: str) -> None:
         """Try to set an attribute. Neither an error nor its absence says what happened, so read the value back."""
-        with suppress(Refusal):
+        with suppress(CondorRefused):
             self.call("edit", jobs, name, text)
 
 
 def locate(bindings: Bindings, pool: str | None, kind: str) -> dict[str, Texts]:
     """Where the collector says that each daemon of a kind is, by name."""
-    ads = map(Ad, bindings.call("collect", pool, kind, "true", _OF_A_LOCATION))
-    locations = ({name: str(ad.get(name, "")) for name in _OF_A_LOCATION} for ad in ads)
+    ads = map(Ad, bindings.call("collect", pool, kind, "true", _LOCATION_ATTRIBUTES))
+    locations = ({name: str(ad.get(name, "")) for name in _LOCATION_ATTRIBUTES} for ad in ads)
     return {location["Name"]: location for location in sorted(locations, key=lambda location: location["Name"])}
 
 
 @contextmanager
-def first_contact(pool: str | None) -> Iterator[None]:
-    """A collector that is away at the start is more likely misnamed than down, so that is an error."""
+def initial_query(pool: str | None) -> Iterator[None]:
+    """Make a failed first query fatal: the collector is more likely misnamed than down."""
     try:
         yield
     except CondorError as error:
@@ -141,7 +141,7 @@ def first_contact(pool: str | None) -> Iterator[None]:
 
 
 def chosen(schedds: dict[str, Texts], names: Sequence[str]) -> dict[str, Texts]:
-    """The schedds with those names, or with none given, all."""
+    """The schedds with those names, or all of them if no name is given."""
     for name in names:
         if name not in schedds:
             raise MatchlogError(f"the pool has no schedd named {name!r}: it has {listed(list(schedds)) or 'none'}")
@@ -161,7 +161,7 @@ def among(keys: Iterable[str]) -> str:
 
 
 def _search(clusters: list[tuple[int, list[int]]]) -> str:
-    """The schedd tries this on every job in its queue, so it is a binary search."""
+    """A binary search, since the schedd evaluates the constraint for every job in its queue."""
     if (half := len(clusters) // 2) > 0:
         return f"(ClusterId < {clusters[half][0]} ? {_search(clusters[:half])} : {_search(clusters[half:])})"
     [(cluster, procs)] = clusters

@@ -21,11 +21,11 @@ TRANSFORM: Final = "Matchlog"
 LEASE: Final = "MatchlogLease"
 PIN: Final = "MatchlogPin"
 GATE: Final = "MatchlogGate"
-#: In a schedd's submitter ads: for how many seconds the negotiator is to go on calling a schedd that has gone quiet.
+#: An attribute of submitter ads: the negotiator skips a schedd that has sent no update for this many seconds.
 PATIENCE: Final = "MatchlogPatience"
 NEGOTIATOR_TIMEOUT: Final = 5
 IS_GATED: Final = f"{LEASE} =!= undefined"
-_IS_HEARD: Final = f"(time() - LastHeardFrom > {PATIENCE}) =!= true"
+_IS_RESPONSIVE: Final = f"(time() - LastHeardFrom > {PATIENCE}) =!= true"
 
 GANG: Final = "it is a gang, and pins cannot start the members of one together"
 _NOT_VANILLA: Final = "only vanilla jobs can be steered"
@@ -48,18 +48,18 @@ class Scope:
             tests = (f"{'User' if '@' in name else 'Owner'} =?= {literal(name)}" for name in users)
             parts.append(f"({' || '.join(tests)})")
         if constraint is not None:
-            try:  # Parsed on its own, so that no bracket in it can reach past it.
+            try:  # Parsed on its own, so that an unbalanced bracket cannot change the other parts.
                 parts.append(f"({unparse(parse_expression(constraint))})")
             except ParseError as error:
                 raise MatchlogError(f"the constraint is not a ClassAd expression: {error}") from None
         return cls(" && ".join(parts))
 
     def exclusion(self, ad: Texts, now: float, withheld: Collection[str]) -> str:
-        """Why a job is left to HTCondor, or nothing if it is to be steered.
+        """Why a job is left to HTCondor, or "" if it is to be steered.
 
-        `withheld` are the attributes that its match depends on and that the log, and so the policy, cannot be shown.
+        `withheld` are the private attributes that its match depends on, which the policy cannot see.
         """
-        if ad.get("jobuniverse") == "11" or ad.get("maxhosts", "1") != "1":
+        if is_gang(ad):
             return GANG
         if ad.get("jobuniverse") != "5":
             return _NOT_VANILLA
@@ -69,6 +69,10 @@ class Scope:
         if not (is_read and ad.get(LEASE.lower(), "").isdigit()):
             return _UNGATED
         return f"its match depends on {min(withheld)}, which may hold a secret and is not logged" if withheld else ""
+
+
+def is_gang(ad: Texts) -> bool:
+    return ad.get("jobuniverse") == "11" or ad.get("maxhosts", "1") != "1"
 
 
 def pin_text(slot: str, starts: int) -> str:
@@ -95,11 +99,11 @@ def gate_config(
     if not _LOGIN.fullmatch(login):
         raise MatchlogError(f"{login!r} is not a login: use letters, digits and . _ - @")
     scope, seconds = Scope.of(users, constraint).constraint, check_lease(lease)
-    if found := re.search(r"[$\\]", scope):  # One starts a macro, and releases differ on what the other escapes.
+    if found := re.search(r"[$\\]", scope):  # $ starts a macro, and releases differ on what \ escapes.
         what = "a $" if found[0] == "$" else "a backslash, a quote or a control character in a string"
         raise MatchlogError(f"HTCondor's configuration cannot hold a user or a constraint with {what}")
     # Each distinct lease makes an autocluster, so new jobs' leases are rounded up.
-    # Older schedds let the negotiator's session last two intervals, and newer ones hold that 60 s is the least.
+    # Older schedds let the negotiator's session last two SCHEDD_INTERVALs, and newer ones require at least 60 s.
     return f"""\
 # For each schedd that matchlog steers.
 JOB_TRANSFORM_NAMES = $(JOB_TRANSFORM_NAMES) {TRANSFORM}
@@ -116,7 +120,7 @@ SCHEDD_INTERVAL = 30
 {PATIENCE} = $(SCHEDD_INTERVAL) + 15
 SCHEDD_ATTRS = $(SCHEDD_ATTRS) {PATIENCE}
 # For the negotiator, which would otherwise wait 30 s for each submitter of a frozen schedd, in every cycle.
-NEGOTIATOR_SUBMITTER_CONSTRAINT = ($(NEGOTIATOR_SUBMITTER_CONSTRAINT:true)) && {_IS_HEARD}
+NEGOTIATOR_SUBMITTER_CONSTRAINT = ($(NEGOTIATOR_SUBMITTER_CONSTRAINT:true)) && {_IS_RESPONSIVE}
 NEGOTIATOR_TIMEOUT = {NEGOTIATOR_TIMEOUT}
 NEGOTIATOR_PREFETCH_REQUESTS_MAX_TIME = {NEGOTIATOR_TIMEOUT}
 """

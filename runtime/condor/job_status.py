@@ -1,4 +1,4 @@
-"""What one of a schedd's job ads says, in the log's terms."""
+"""Reads a job's status, request and slots from its ad in a schedd's queue."""
 
 from enum import Enum
 from functools import lru_cache
@@ -13,7 +13,7 @@ from matchlog.events.model import JobRequest, Share
 from matchlog.events.types import JobSubmitted
 from matchlog.policies.matching.concurrency_limits import parse_limits
 from matchlog.runtime.condor.bindings import Texts, key_of
-from matchlog.runtime.condor.gate import GATE, LEASE, PIN, Scope, pinned_slot
+from matchlog.runtime.condor.gate import GATE, LEASE, PIN, Scope, is_gang, pinned_slot
 from matchlog.runtime.condor.privacy import public, scrubbed_reason, withheld
 
 
@@ -38,12 +38,12 @@ _PHASES = {"1": Phase.IDLE, "3": Phase.REMOVED, "4": Phase.COMPLETED, "5": Phase
 _REASONS = {Phase.IDLE: "lastrejmatchreason", Phase.HELD: "holdreason", Phase.REMOVED: "removereason"}
 _HOSTS = ("remotehosts", "remotehost", "lastremotehosts", "lastremotehost")
 _ALWAYS_KEPT = frozenset({"clusterid", "procid", "qdate"})
-#: The policy is to see the job's own Requirements, so in the log the gate stands open.
-_OF_THE_GATE = frozenset({LEASE.lower(), PIN.lower()})
+#: Left out of the log, where the gate is `true`, so that the policy sees the job's own Requirements.
+_GATE_ATTRIBUTES = frozenset({LEASE.lower(), PIN.lower()})
 
 
-class Run(Struct, frozen=True):
-    """One stay on a slot, or for a parallel job on several."""
+class ObservedRun(Struct, frozen=True):
+    """One run of a job on a slot, or of a parallel job on several."""
 
     #: What each slot gave it, under the slot's name.
     slots: tuple[Share, ...]
@@ -51,10 +51,12 @@ class Run(Struct, frozen=True):
     limits: dict[str, int]
 
 
-class Sighting(Struct, frozen=True):
+class JobStatusReport(Struct, frozen=True):
+    """What a schedd last reported about one job."""
+
     phase: Phase
     request: JobSubmitted
-    run: Run | None = None
+    run: ObservedRun | None = None
     #: Why it was held or removed, or last found no match.
     reason: str = ""
     #: Why it is not to be steered.
@@ -65,13 +67,14 @@ class Sighting(Struct, frozen=True):
     exit_code: int = 0
     signal: int = 0
     ended_ms: int | None = None
+    is_gang: bool = False
 
     @property
     def submitted(self) -> int:
-        return _whole(self.request.ad, "qdate")
+        return _count(self.request.ad, "qdate")
 
     def is_of(self, job: JobRequest) -> bool:
-        """A schedd whose spool has been wiped uses its ids again."""
+        """Whether this reports on that job. A schedd whose spool has been wiped reuses its ids."""
         return job.attrs.get("qdate") == self.request.attrs.get("qdate")
 
 
@@ -80,8 +83,10 @@ def phase_of(ad: Texts) -> Phase:
     return _PHASES.get(ad.get("jobstatus", "1"), Phase.RUNNING if is_placed else Phase.STARTING)
 
 
-def sight(schedd: str, texts: Texts, scope: Scope | None, wanted: frozenset[str], reads: set[str]) -> Sighting:
-    """`wanted` are the names that slots read, and `reads` is given those that this job does."""
+def report_from_ad(
+    schedd: str, texts: Texts, scope: Scope | None, wanted: frozenset[str], reads: set[str]
+) -> JobStatusReport:
+    """`wanted` are the attributes that slots refer to. Those that this job refers to are added to `reads`."""
     ad, phase = Ad(texts), phase_of(texts)
     opened = texts | {GATE.lower(): "true"} if GATE.lower() in texts else texts
     attrs, names = public(opened, _is_kept, wanted)
@@ -91,22 +96,23 @@ def sight(schedd: str, texts: Texts, scope: Scope | None, wanted: frozenset[str]
     request = replace(request_from_ad(ad), id=job_id(schedd, key_of(texts)), schedd=schedd, attrs=attrs, held=False)
     reason = ad.get(_REASONS.get(phase, ""))
     was_killed = ad.get("exitbysignal") is True
-    return Sighting(
+    return JobStatusReport(
         phase,
         request,
         _run(ad, request) if phase in (Phase.RUNNING, Phase.COMPLETED) else None,
         scrubbed_reason(reason) if isinstance(reason, str) else "",
-        scope.exclusion(texts, _whole(ad, "servertime"), withheld(opened, wanted | {"requirements"})) if scope else "",
+        scope.exclusion(texts, _count(ad, "servertime"), withheld(opened, wanted | {"requirements"})) if scope else "",
         pinned_slot(texts),
-        _whole(ad, "numjobstarts"),
-        0 if was_killed else _whole(ad, "exitcode"),
-        _whole(ad, "exitsignal") if was_killed else 0,
-        1000 * _whole(ad, "completiondate") or None,
+        _count(ad, "numjobstarts"),
+        0 if was_killed else _count(ad, "exitcode"),
+        _count(ad, "exitsignal") if was_killed else 0,
+        1000 * _count(ad, "completiondate") or None,
+        is_gang(texts),
     )
 
 
-def as_one_gang(procs: list[Sighting]) -> Sighting:
-    """A parallel job has a proc for each `queue` statement. The first says how it stands, and each where it runs."""
+def as_one_gang(procs: list[JobStatusReport]) -> JobStatusReport:
+    """Merge a parallel job's procs, one for each `queue` statement. The status is the first proc's."""
     first = procs[0]
     if len(procs) == 1:
         return first
@@ -121,26 +127,26 @@ def as_one_gang(procs: list[Sighting]) -> Sighting:
 
 @lru_cache(maxsize=4096)
 def _is_kept(name: str) -> bool:
-    is_bookkeeping = name in _OF_THE_GATE or name.startswith(("servertime", "jobmaterialize"))
+    is_bookkeeping = name in _GATE_ATTRIBUTES or name.startswith(("servertime", "jobmaterialize"))
     return name in _ALWAYS_KEPT or (is_kept(name) and not is_bookkeeping)
 
 
-def _run(ad: Ad, request: JobSubmitted) -> Run | None:
+def _run(ad: Ad, request: JobSubmitted) -> ObservedRun | None:
     hosts = next((ad[name] for name in _HOSTS if name in ad.texts), None)
     if not isinstance(hosts, str) or not (slots := tuple(hosts.replace(",", " ").split())):
         return None
     asked = request.members[0] if request.members else request
-    resources = {name: _whole(ad, f"{name}provisioned") or amount for name, amount in asked.resources.items()}
+    resources = {name: _count(ad, f"{name}provisioned") or amount for name, amount in asked.resources.items()}
     limits = ad.get("concurrencylimits")
-    cpus = _whole(ad, "cpusprovisioned") or asked.cpus
-    return Run(
+    cpus = _count(ad, "cpusprovisioned") or asked.cpus
+    return ObservedRun(
         tuple(Share(slot, cpus, resources) for slot in slots),
-        1000 * (_whole(ad, "jobcurrentstartdate") or _whole(ad, "enteredcurrentstatus")),
+        1000 * (_count(ad, "jobcurrentstartdate") or _count(ad, "enteredcurrentstatus")),
         parse_limits(limits) if isinstance(limits, str) else {},
     )
 
 
-def _whole(ad: Ad, name: str) -> int:
+def _count(ad: Ad, name: str) -> int:
     """Owners can write most attributes, so anything but a sane count is taken as missing."""
     value = ad[name] if name in ad.texts else 0
     return int(value) if isinstance(value, int | float) and 0 <= value < 2**40 else 0

@@ -1,4 +1,4 @@
-"""From the collector's slots to the log's machines. A machine is logged empty, since the log knows what runs on it."""
+"""Turns the collector's slot ads into machine events. A machine is logged as empty, since the log tracks its jobs."""
 
 import re
 from collections.abc import Iterator, Set
@@ -18,7 +18,7 @@ from matchlog.policies.matching.backfill_slots import limit_backfill
 from matchlog.policies.matching.job_ad import job_ad
 from matchlog.policies.matching.layout import safe_references
 from matchlog.runtime.condor.bindings import Texts
-from matchlog.runtime.condor.collector import Survey
+from matchlog.runtime.condor.collector_poll import CollectorReport
 from matchlog.runtime.condor.privacy import public
 
 #: Readings and counters, which change with nearly every update. They are logged only if an expression reads them.
@@ -29,29 +29,31 @@ _READING = re.compile(
     |(total|totalslot)?disk|totalslots|nextfetchworkdelay|collector_host_string""",
     re.VERBOSE,
 )
-#: The plan works these out from the jobs that it knows of.
-_OF_NEIGHBOURS = re.compile(r"slot\d+_.*")
+#: Attributes of a machine's other slots. The plan computes them from the jobs in the log.
+_OTHER_SLOT_ATTRIBUTE = re.compile(r"slot\d+_.*")
 #: A machine whose readings alone have changed is logged again at most this often.
 _READING_SECONDS = 60
 _DISK_TOLERANCE = 0.1
 
 
-class Machines:
+class MachineTracker:
     def __init__(self) -> None:
         #: The names that the slots' and the negotiator's expressions read.
         self.reads: frozenset[str] = frozenset()
-        self._survey = Survey({}, {}, [])
+        self._collected = CollectorReport({}, {}, [])
         self._claimants: set[tuple[str, str]] = set()
         self._offers: dict[str, tuple[object, MachineAdvertised]] = {}
         self._logged_at: dict[str, float] = {}
 
-    def events(self, state: PoolState, survey: Survey, covered: Set[str], wanted: Set[str], now: float) -> list[Event]:
-        """Bring the log up to a survey. Claims of schedds that are not `covered` come off their machines' sizes."""
-        self._survey, self._claimants = survey, set()
+    def events(
+        self, state: PoolState, collected: CollectorReport, covered: Set[str], wanted: Set[str], now: float
+    ) -> list[Event]:
+        """The events that bring machines up to date. Claims of schedds not in `covered` reduce a machine's size."""
+        self._collected, self._claimants = collected, set()
         taken: dict[str, dict[str, int]] = {}
-        for claim in map(Ad, survey.claims):
+        for claim in map(Ad, collected.claims):
             slot = str(claim["name"])
-            name = slot if slot in survey.slots else parent_name(slot)
+            name = slot if slot in collected.slots else parent_name(slot)
             schedd = claim.get("remotescheddname", claim.get("globaljobid"))
             if isinstance(schedd, str):
                 self._claimants.add((schedd := schedd.partition("#")[0], name))
@@ -60,25 +62,27 @@ class Machines:
         of_knobs = frozenset().union(*(safe_references(text).names for text in state.knobs.values() if text))
         self.reads |= of_knobs
         wanted = of_knobs | wanted
-        self._offers = {name: self._offer(name, ad, taken.get(name, {}), wanted) for name, ad in survey.slots.items()}
+        self._offers = {
+            name: self._offer(name, ad, taken.get(name, {}), wanted) for name, ad in collected.slots.items()
+        }
         events: list[Event] = []
         for offer in limit_backfill([offer for _, offer in self._offers.values()]):
             name = offer.name
             if (machine := state.machines.get(name)) is None or self._has_changed(machine, offer, now):
                 self._logged_at[name] = now
                 events.append(offer)
-            is_closed = _is_closed(survey.slots[name]) or (offer.static and name in taken)
+            is_closed = _is_closed(collected.slots[name]) or (offer.static and name in taken)
             if is_closed != (machine is not None and name in state.drained):
                 events.append(MachineDrained(name, is_closed))
-        return [*events, *self._departures(state, survey)]
+        return [*events, *self._departures(state, collected)]
 
     def has_claim(self, schedd: str, machine: str) -> bool:
         """Whether that schedd may still hold some of the machine."""
         return (schedd, machine) in self._claimants
 
-    def account(self, name: str, job: Job, now: float) -> str:
-        """What the slot's own ad, as the collector last had it, says against the job."""
-        if (slot := self._survey.slots.get(name)) is None:
+    def why_rejected(self, name: str, job: Job, now: float) -> str:
+        """Why the slot would reject the job, judged by its latest ad in the collector."""
+        if (slot := self._collected.slots.get(name)) is None:
             return "the collector no longer lists the slot"
         own, ad = job_ad(job), Ad(slot)
         for resource, amount in {"cpus": job.cpus, **job.resources}.items():
@@ -95,7 +99,7 @@ class Machines:
     ) -> tuple[object, MachineAdvertised]:
         if (known := self._offers.get(name)) is not None and known[0] == (ad, taken, wanted):
             return known
-        empty = emptied(Ad({key: text for key, text in ad.items() if not _OF_NEIGHBOURS.fullmatch(key)}), [])
+        empty = emptied(Ad({key: text for key, text in ad.items() if not _OTHER_SLOT_ATTRIBUTE.fullmatch(key)}), [])
         offer = offer_from_ad(empty)
         attrs, reads = public(offer.attrs, _is_steady, wanted)
         if not reads <= self.reads:
@@ -116,9 +120,9 @@ class Machines:
         readings = (name for name, text in offer.attrs.items() if text != logged.attrs[name])
         return abs(disk - was) > _DISK_TOLERANCE * was or any(not name.endswith("disk") for name in readings)
 
-    def _departures(self, state: PoolState, survey: Survey) -> Iterator[Event]:
+    def _departures(self, state: PoolState, collected: CollectorReport) -> Iterator[Event]:
         """A collector that restarts forgets slots whose jobs run on, so a machine leaves only after its last job."""
-        for name in sorted(state.machines.keys() - survey.slots.keys()):
+        for name in sorted(state.machines.keys() - collected.slots.keys()):
             if not state.holders[name]:
                 self._logged_at.pop(name, None)
                 yield MachineLeft(name, "the collector no longer lists it")

@@ -1,4 +1,4 @@
-"""`record`, `shadow` and `steer`: three ways to follow a pool, each doing what the last does and a little more."""
+"""`record`, `shadow` and `steer`: the three ways to run the bridge on an HTCondor pool."""
 
 import math
 import os
@@ -13,16 +13,16 @@ from matchlog.errors import MatchlogError
 from matchlog.events.logs import Log, LogSource, open_log
 from matchlog.runtime.condor import bindings, settings
 from matchlog.runtime.condor.bridge import Bridge
-from matchlog.runtime.condor.collector import CollectorWatch
+from matchlog.runtime.condor.collector_poll import CollectorPoller
 from matchlog.runtime.condor.gate import Scope
-from matchlog.runtime.condor.loop import Loop
+from matchlog.runtime.condor.poll_loop import PollLoop
 from matchlog.runtime.condor.settings import Polling, Steering
 from matchlog.runtime.condor.summary import Summary, Tell
 from matchlog.runtime.loader.policy import NamedPolicy, PolicySource, load_policy
 
 
 class Options(TypedDict, total=False):
-    """What all three take. Times are in seconds."""
+    """The options that all three modes take. Times are in seconds."""
 
     #: The collector's `host:port`, if not the one in HTCondor's configuration.
     pool: str | None
@@ -35,7 +35,7 @@ class Options(TypedDict, total=False):
     #: How long to run, if not until `stop` is set. Zero is one poll.
     duration: float | None
     stop: threading.Event
-    #: Given a line for each thing that an admin should know of. By default they are logged.
+    #: Called with each message for the admin. By default they are logged.
     tell: Tell
 
 
@@ -62,7 +62,7 @@ def steer(
 ) -> Summary:
     """Record, and carry out a policy's plans for the gated jobs of those `users` that meet the `constraint`.
 
-    However this ends, HTCondor schedules those jobs itself from `lease` seconds later.
+    If this stops for any reason, HTCondor schedules those jobs itself after `lease` seconds.
     """
     pin_timeout = settings.check_seconds("the pin timeout", pin_timeout)
     steering = Steering(Scope.of(users, constraint), settings.check_lease(lease), pin_timeout)
@@ -87,13 +87,13 @@ def _follow(
     )
     tell = options.get("tell") or logger().warning
     with closing(bindings.ChildBindings(polling.timeout)) as to_collector:
-        collector = CollectorWatch(to_collector, polling.pool)
-        with bindings.first_contact(polling.pool):
-            survey = collector.visit()
-        bindings.chosen(survey.schedds, polling.schedds)
+        collector = CollectorPoller(to_collector, polling.pool)
+        with bindings.initial_query(polling.pool):
+            collected = collector.poll()
+        bindings.chosen(collected.schedds, polling.schedds)
         with nullcontext(source) if isinstance(source, Log) else open_log(os.fspath(source), create=True) as log:
             bridge = Bridge(log, policy, steering, seed, tell)
             connect = partial(bindings.ChildBindings, polling.timeout, may_write=steering is not None)
-            loop = Loop(bridge, collector, connect, polling, steering, tell)
-            loop.run(survey, options.get("stop") or threading.Event(), to_collector.close)
-            return bridge.tally.summary()
+            loop = PollLoop(bridge, collector, connect, polling, steering, tell)
+            loop.run(collected, options.get("stop") or threading.Event(), to_collector.close)
+            return bridge.summary_builder.summary()

@@ -1,4 +1,4 @@
-"""What of a real pool's ads may enter a log that other users read."""
+"""Removes secrets from a real pool's ads before they enter a log that other users read."""
 
 import re
 from collections.abc import Callable, Iterable, Set
@@ -30,13 +30,13 @@ def scrubbed_reason(text: str) -> str:
 
 
 def withheld(ad: Texts, names: Set[str]) -> set[str]:
-    """Of those attributes and all that they read, the ones that `public` leaves out or changes."""
+    """The attributes that `public` drops or changes, among `names` and all that they refer to."""
     shown, reads = public(ad, lambda name: False, ad.keys() & names)
     return {name for name in ad.keys() & (names | reads) if shown.get(name) != ad[name]}
 
 
 def public(ad: Texts, is_kept: Callable[[str], bool], wanted: Iterable[str]) -> tuple[Texts, set[str]]:
-    """The attributes that are kept or `wanted` and all that those read, less the secrets. Also the names read."""
+    """The kept and `wanted` attributes and all that they refer to, without secrets; and the names referred to."""
     found: Texts = {}
     reads: set[str] = set()
     pending = [*filter(is_kept, ad), *wanted]

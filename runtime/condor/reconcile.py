@@ -1,6 +1,6 @@
-"""From a sighting to the events that make the log agree with it.
+"""Computes the events that make the log agree with a job's status in HTCondor.
 
-It compares states and remembers no steps, so it takes up any log where that stands, after any gap.
+It compares the two states and keeps no history, so it can resume any log after any gap.
 """
 
 from typing import Any
@@ -12,7 +12,7 @@ from matchlog.events.ads.slots import parent_name
 from matchlog.events.model import HELD, REQUEST_FIELDS, RUNNING, STOPPING, Job, JobRequest, Share, tally
 from matchlog.events.state import PoolState
 from matchlog.policies.placement.fit import share_of
-from matchlog.runtime.condor.job_status import Phase, Run, Sighting
+from matchlog.runtime.condor.job_status import JobStatusReport, ObservedRun, Phase
 from matchlog.runtime.condor.settings import SET_ASIDE
 
 _NO_RECORD = "it left the queue, and the schedd's history does not say how"
@@ -28,11 +28,11 @@ def request_of(job: JobRequest) -> JobRequest:
 
 
 def next_events(
-    state: PoolState, seen: Sighting, *, is_same_run: bool = True, aside: str = "", may_start: bool = True
+    state: PoolState, seen: JobStatusReport, *, is_same_run: bool = True, hold_reason: str = "", may_start: bool = True
 ) -> list[events.Event]:
-    """The next step towards what was seen. Fold it and ask again, until there is none.
+    """The next events that bring the log closer to `seen`. Fold them and call again until there are none.
 
-    `aside` is a reason to keep the job from the policy while it waits, which the log does by holding it.
+    With a `hold_reason`, a waiting job is held in the log only, which hides it from the policy.
     """
     job = state.jobs.get(seen.request.id)
     if job is None:
@@ -61,8 +61,8 @@ def next_events(
         return _removal(job, _NO_RECORD if seen.phase is Phase.VANISHED else f"it finished {where}")
     if seen.phase is Phase.HELD:
         return _from_waiting(job, seen, seen.reason or "held in HTCondor")
-    aside = f"it runs {where}" if seen.phase is Phase.RUNNING else aside
-    return _from_waiting(job, seen, aside and SET_ASIDE + aside)
+    hold_reason = f"it runs {where}" if seen.phase is Phase.RUNNING else hold_reason
+    return _from_waiting(job, seen, hold_reason and SET_ASIDE + hold_reason)
 
 
 def vacated(job: Job, reason: str = "") -> list[events.Event]:
@@ -73,7 +73,7 @@ def _removal(job: Job, reason: str) -> list[events.Event]:
     return [events.JobRemoved(job.id, reason), *(vacated(job) if is_running(job) else ())]
 
 
-def _from_running(job: Job, seen: Sighting, is_same_run: bool) -> list[events.Event]:
+def _from_running(job: Job, seen: JobStatusReport, is_same_run: bool) -> list[events.Event]:
     if seen.phase is Phase.RUNNING and is_same_run:
         return []
     if seen.phase is Phase.HELD:
@@ -88,16 +88,16 @@ def _from_running(job: Job, seen: Sighting, is_same_run: bool) -> list[events.Ev
     ]
 
 
-def _from_waiting(job: Job, seen: Sighting, aside: str) -> list[events.Event]:
-    if job.status is HELD and job.reason != aside:
-        return [events.JobReleased(job.id), *([events.JobHeld(job.id, aside)] if aside else ())]
-    if aside and job.status is not HELD:
-        return [events.JobHeld(job.id, aside)]
+def _from_waiting(job: Job, seen: JobStatusReport, hold_reason: str) -> list[events.Event]:
+    if job.status is HELD and job.reason != hold_reason:
+        return [events.JobReleased(job.id), *([events.JobHeld(job.id, hold_reason)] if hold_reason else ())]
+    if hold_reason and job.status is not HELD:
+        return [events.JobHeld(job.id, hold_reason)]
     if (request := replace(request_of(seen.request), owner=job.owner)) == request_of(job):
         return []
     if not job.shares:
         return [events.JobEdited(job.id, request)]
-    if _demands(request) == _demands(job):  # A schedd keeps notes of its own in an ad, and they must not cost a match.
+    if _demands(request) == _demands(job):  # The schedd's own edits to the ad must not cancel a match.
         return []
     return [events.ClaimWithdrawn(job.id, job.attempt, "the job was edited after its match")]
 
@@ -106,8 +106,8 @@ def _demands(job: JobRequest) -> object:
     return job.cpus, job.resources, job.attrs.get("requirements"), job.attrs.get("concurrencylimits")
 
 
-def _shares(state: PoolState, run: Run) -> tuple[Share, ...]:
-    """What a run holds of the machines that the log knows."""
+def _shares(state: PoolState, run: ObservedRun) -> tuple[Share, ...]:
+    """The run's shares, on those of its machines that are in the log."""
     held: dict[str, tuple[int, dict[str, int]]] = {}
     for slot in run.slots:
         name = slot.machine if slot.machine in state.machines else parent_name(slot.machine)

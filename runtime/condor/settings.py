@@ -1,4 +1,4 @@
-"""What a run is asked to do, checked before anything is touched."""
+"""The bridge's settings, their defaults and their limits."""
 
 import math
 from collections.abc import Iterable
@@ -34,7 +34,7 @@ class Steering:
 class Polling:
     #: The collector's address, or None for the one in HTCondor's configuration.
     pool: str | None = None
-    #: The schedds to cover. None of them means all.
+    #: The schedds to poll. Empty means all.
     schedds: tuple[str, ...] = ()
     interval: float = DEFAULT_INTERVAL
     timeout: float = DEFAULT_TIMEOUT
@@ -48,7 +48,7 @@ class Polling:
 
 
 def names(given: Iterable[str]) -> tuple[str, ...]:
-    """One name on its own is not a list of letters."""
+    """The names as a tuple. A single string counts as one name."""
     return (given,) if isinstance(given, str) else tuple(given)
 
 

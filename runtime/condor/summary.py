@@ -18,7 +18,7 @@ Tell = Callable[[str], None]
 #: A run can last for months, so a summary keeps only the latest differences and delays.
 _KEPT = 1000
 #: HTCondor needs a cycle of its own to start a job, so it has not disagreed until it has had time for two.
-_PATIENCE_SECONDS = 120
+_GRACE_SECONDS = 120
 
 
 class Difference(Struct, frozen=True):
@@ -62,42 +62,42 @@ class Summary(Struct):
     would_start: dict[str, str] = {}
 
 
-class Tally:
+class SummaryBuilder:
     def __init__(self, state: PoolState, tell: Tell) -> None:
         self._tell = tell
         self._summary = Summary()
         self._differences: deque[Difference] = deque(maxlen=_KEPT)
         self._delays_ms: deque[int] = deque(maxlen=_KEPT)
-        #: The slot of each match that stands, and its log time.
+        #: The slot and log time of each match that has not yet started.
         self._matched = {
             job.id: (job.machines[0], job.started_ms)
             for job in state.jobs.values()
             if job.status in (MATCHED, CLAIMING)
         }
-        #: The slots that the last shadow cycle chose, and since when each of those jobs has been wanted.
-        self._wished: dict[str, str] = {}
-        self._wished_since: dict[str, float] = {}
+        #: The slot that the last shadow cycle chose for each job, and when the job was first chosen.
+        self._planned: dict[str, str] = {}
+        self._planned_since: dict[str, float] = {}
         self._passed_over: set[str] = set()
         self._was_overtaken = False
 
-    def take(self, fact: Fact, is_judged: Callable[[str], bool]) -> None:
-        """`is_judged` says whether the policy had any say in a job's start."""
+    def observe(self, fact: Fact, is_compared: Callable[[str], bool]) -> None:
+        """Count one event. `is_compared` says whether a job's start is compared with the policy's plan."""
         event, summary = fact.event, self._summary
         if type(event) is JobSubmitted:
             summary.submitted += 1
         elif type(event) is JobObserved:
             summary.started += 1
-            if is_judged(event.job) or event.job in self._matched:
-                self._judge(event.job, event.shares[0].machine, fact)
+            if is_compared(event.job) or event.job in self._matched:
+                self._compare(event.job, event.shares[0].machine, fact)
         elif type(event) is ClaimWithdrawn:
             summary.withdrawn += 1
             self._tell(f"job {event.job}: its match is withdrawn, as {event.reason}")
         elif type(event) is CycleCompleted:
             summary.cycles += 1
             summary.failed_cycles += bool(event.error)
-            self._wished = {match.job: match.machine for match in event.matches} if event.shadow else {}
+            self._planned = {match.job: match.machine for match in event.matches} if event.shadow else {}
         for job in fact.jobs:
-            self._wished.pop(job.id, None)
+            self._planned.pop(job.id, None)
             if job.status in (MATCHED, CLAIMING):
                 self._matched[job.id] = (job.machines[0], job.started_ms)
             else:
@@ -107,32 +107,32 @@ class Tally:
                 self._passed_over.discard(job.id)
 
     def close_round(self, log_time_ms: int, now: float) -> None:
-        """Every start that followed the last shadow cycle is in, so whatever else it wished for was not started."""
-        self._wished_since = {job: self._wished_since.get(job, now) for job in self._wished}
-        for job, slot in self._wished.items():
-            is_late = now >= self._wished_since[job] + _PATIENCE_SECONDS
+        """After a round's starts are logged, count the planned jobs that HTCondor passed over."""
+        self._planned_since = {job: self._planned_since.get(job, now) for job in self._planned}
+        for job, slot in self._planned.items():
+            is_late = now >= self._planned_since[job] + _GRACE_SECONDS
             if job not in self._passed_over and (self._was_overtaken or is_late):
                 self._passed_over.add(job)
-                self._differ(Difference(log_time_ms / 1000, job, slot, None))
+                self._add_difference(Difference(log_time_ms / 1000, job, slot, None))
         self._was_overtaken = False
 
     def summary(self) -> Summary:
         delays = sorted(self._delays_ms)
         median, p95 = (delays[math.ceil(len(delays) * share) - 1] / 1000 if delays else None for share in (0.5, 0.95))
-        latest = replace(self._summary, differences=list(self._differences), would_start=dict(self._wished))
+        latest = replace(self._summary, differences=list(self._differences), would_start=dict(self._planned))
         return replace(latest, median_delay=median, p95_delay=p95)
 
-    def _judge(self, job: str, machine: str, fact: Fact) -> None:
-        slot, since_ms = self._matched.get(job) or (self._wished.get(job), 0)
+    def _compare(self, job: str, machine: str, fact: Fact) -> None:
+        slot, since_ms = self._matched.get(job) or (self._planned.get(job), 0)
         if slot != machine:
             self._was_overtaken |= slot is None
-            self._differ(Difference(fact.time, job, slot, machine))
+            self._add_difference(Difference(fact.time, job, slot, machine))
             return
         self._summary.as_planned += 1
         if job in self._matched:
             self._delays_ms.append(fact.time_ms - since_ms)
 
-    def _differ(self, difference: Difference) -> None:
+    def _add_difference(self, difference: Difference) -> None:
         setattr(self._summary, difference.kind, getattr(self._summary, difference.kind) + 1)
         self._differences.append(difference)
         self._tell(str(difference))

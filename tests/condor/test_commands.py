@@ -11,9 +11,9 @@ import pytest
 
 from matchlog.classad import Ad, evaluate, read_config
 from matchlog.runtime import condor
-from matchlog.runtime.condor import bindings, loop
-from matchlog.runtime.condor.bindings import ChildBindings, Refusal, Silence, among
-from matchlog.runtime.condor.worker import texts_of
+from matchlog.runtime.condor import bindings, poll_loop
+from matchlog.runtime.condor.bindings import ChildBindings, CondorNoAnswer, CondorRefused, among
+from matchlog.runtime.condor.bindings_process import texts_of
 from support import ROOT, unavailable
 from support.commands import matchlog
 from support.fake_condor import WRITES, FakePool
@@ -31,7 +31,7 @@ class Connection:
         assert self._may_write or operation not in WRITES
         if operation != "collect" and arguments[0]["Name"] in self._pool.hanging:
             self._closed.wait()
-            raise Silence("closed")
+            raise CondorNoAnswer("closed")
         with self._pool.lock:
             return self._pool.call(operation, *arguments)
 
@@ -65,7 +65,7 @@ def test_record_then_shadow_then_steer_on_one_log(pool, log):
 
 
 def test_a_schedd_that_hangs_holds_up_neither_the_others_nor_the_end(pool, log, monkeypatch):
-    monkeypatch.setattr(loop, "_FIRST_PATIENCE", 0.5)
+    monkeypatch.setattr(poll_loop, "_FIRST_SLOW_SECONDS", 0.5)
     pool.hanging.add("b")
     [job], stop, said = pool.submit("a"), threading.Event(), []
     pool._reschedule = lambda schedd: stop.set()
@@ -187,9 +187,9 @@ def mute_server(monkeypatch):
 def test_the_child_is_cut_off_at_its_deadline_and_a_reader_cannot_write(mute_server):
     at = {"MyAddress": f"<{mute_server}>", "CondorVersion": ""}
     with closing(ChildBindings(timeout=0.3)) as child:
-        with pytest.raises(Silence, match=r"no answer within 0\.3 s"):
+        with pytest.raises(CondorNoAnswer, match=r"no answer within 0\.3 s"):
             child.call("query", at, "true", [], -1)
-        with pytest.raises(Refusal, match="edit"):
+        with pytest.raises(CondorRefused, match="edit"):
             child.call("edit", at, ["1.0"], "A", "1")
 
 

@@ -17,7 +17,7 @@ from matchlog.events import (
     UserAdjusted,
 )
 from matchlog.replay import verify, why
-from matchlog.runtime.condor import queues
+from matchlog.runtime.condor import queue_poll
 from support.fake_condor import WRITES, FakePool, Run
 
 N1, N2 = "slot1@n1", "slot1@n2"
@@ -130,7 +130,7 @@ def test_edits_are_picked_up_as_the_queue_is_read_in_turn(pool):
 
 
 def test_in_a_long_queue_the_usual_edits_do_not_wait_for_the_whole_turn(pool, monkeypatch):
-    monkeypatch.setattr(queues, "_SLICE_JOBS", 1)  # So that 64 jobs are a long queue, with a turn of 128 polls.
+    monkeypatch.setattr(queue_poll, "_SLICE_JOBS", 1)  # So that 64 jobs are a long queue, with a turn of 128 polls.
     jobs = pool.submit(count=64, requirements="false")
     run = Run(pool)
     run.go(3)

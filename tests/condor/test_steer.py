@@ -5,7 +5,7 @@ import pytest
 from matchlog import Plan
 from matchlog.events import ClaimWithdrawn, CycleCompleted, JobObserved, Status
 from matchlog.replay import verify, why
-from matchlog.runtime.condor.bindings import Silence
+from matchlog.runtime.condor.bindings import CondorNoAnswer
 from support import ROOT
 from support.fake_condor import LEASE, PIN_TIMEOUT, FakePool, Run
 
@@ -81,7 +81,7 @@ def test_jobs_are_handed_back_while_the_policy_keeps_raising(pool):
 
 def test_jobs_are_handed_back_while_their_queue_takes_edits_but_cannot_be_read(pool):
     def too_long(*arguments):
-        raise Silence("no answer within 1 s")
+        raise CondorNoAnswer("no answer within 1 s")
 
     run = Run(pool, nothing, steer=True)
     [job] = pool.submit(seconds=1000)

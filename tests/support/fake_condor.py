@@ -8,11 +8,11 @@ from matchlog.classad.values import literal
 from matchlog.events import MemoryLog
 from matchlog.events.fold import facts
 from matchlog.events.state import PoolState
-from matchlog.runtime.condor.bindings import Refusal, Schedd, Silence
+from matchlog.runtime.condor.bindings import CondorNoAnswer, CondorRefused, Schedd
 from matchlog.runtime.condor.bridge import Bridge
-from matchlog.runtime.condor.collector import CollectorWatch
+from matchlog.runtime.condor.collector_poll import CollectorPoller
 from matchlog.runtime.condor.gate import Scope, gate_config
-from matchlog.runtime.condor.schedd_poll import Report, Visitor
+from matchlog.runtime.condor.schedd_poll import ScheddPoller, ScheddReport
 from matchlog.runtime.condor.settings import Steering
 from matchlog.runtime.loader.policy import load_policy
 
@@ -129,7 +129,7 @@ class FakePool:
         if operation != "collect":
             arguments = (arguments[0]["Name"], *arguments[1:])
             if arguments[0] in self.frozen:
-                raise Silence("no answer within 1 s")
+                raise CondorNoAnswer("no answer within 1 s")
         return getattr(self, f"_{operation}")(*arguments)
 
     def close(self):
@@ -177,7 +177,7 @@ class FakePool:
         queue = self.queues[schedd]
         keys = jobs if isinstance(jobs, list) else [key for key, ad in queue.items() if self._holds(jobs, ad)]
         if isinstance(jobs, str) and (schedd in self.deaf or not keys):
-            raise Refusal("Unable to edit jobs matching constraint")
+            raise CondorRefused("Unable to edit jobs matching constraint")
         if schedd not in self.deaf and all(key in queue for key in keys):  # By id, failure looks like success.
             for key in keys:
                 queue[key][name.lower()] = text
@@ -199,23 +199,23 @@ class Run:
         self.said = []
         steering = Steering(Scope.of(**scope), lease, PIN_TIMEOUT) if steer else None
         self.bridge = Bridge(self.log, policy and load_policy(policy), steering, 0, self.said.append)
-        self._collector = CollectorWatch(pool, None)
-        self._visitors = [
-            Visitor(Schedd(pool, {"Name": name}), steering, self.bridge.since, lambda: pool.now)
+        self._collector = CollectorPoller(pool, None)
+        self._pollers = [
+            ScheddPoller(Schedd(pool, {"Name": name}), steering, self.bridge.since, lambda: pool.now)
             for name in schedds or pool.queues
         ]
-        self.bridge.advance(self._collector.visit(), [], pool.now, may_decide=False)
+        self.bridge.advance(self._collector.poll(), [], pool.now, may_decide=False)
         self.poll()
 
     def poll(self):
         reports = []
-        for visitor in self._visitors:
-            name = visitor.schedd.name
+        for poller in self._pollers:
+            name = poller.schedd.name
             try:
-                reports.append(visitor.visit(self.bridge.orders(name, self.pool.now), self.bridge.machines.reads))
-            except Silence as error:
-                reports.append(Report(name, trouble=str(error), is_answer=False))
-        self.bridge.advance(self._collector.visit(), reports, self.pool.now)
+                reports.append(poller.poll(self.bridge.commands(name, self.pool.now), self.bridge.machines.reads))
+            except CondorNoAnswer as error:
+                reports.append(ScheddReport(name, problem=str(error), answered=False))
+        self.bridge.advance(self._collector.poll(), reports, self.pool.now)
         assert not [line for line in self.said if line.startswith("the log refused")]
 
     def go(self, rounds, seconds=1):
@@ -225,7 +225,7 @@ class Run:
 
     @property
     def summary(self):
-        return self.bridge.tally.summary()
+        return self.bridge.summary_builder.summary()
 
     @property
     def state(self):

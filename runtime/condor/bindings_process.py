@@ -85,7 +85,7 @@ def _operations(may_write: bool) -> dict[str, Callable[..., object]]:
 
 def main() -> None:
     answers = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)  # Whatever the library prints must not pass for an answer.
+    os.dup2(2, 1)  # Whatever the library prints must not be read as an answer.
     # The kernel enforces the deadline, so it holds while the GIL is taken and after the parent has been killed.
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
