@@ -36,8 +36,8 @@ def check(
         str | None, typer.Option(metavar="FILE", help="Where to write a failure's log, if not in a temporary folder.")
     ] = None,
     shrink_time: Annotated[
-        float, typer.Option(min=0, metavar="SECONDS", help="The most CPU time to spend on shrinking a failure.")
-    ] = 30,
+        str, typer.Option(metavar="TIME", help="The most CPU time to spend on shrinking a failure.")
+    ] = "30",
     json: Json = False,
 ) -> None:
     """Property-test a policy on generated pools and timelines.

@@ -30,6 +30,10 @@ commands = typer.Typer(
 )
 app.add_typer(commands, name="condor")
 
+_INTERVAL, _TIMEOUT, _LEASE, _PIN_TIMEOUT = (
+    f"{seconds:g}s" for seconds in (DEFAULT_INTERVAL, DEFAULT_TIMEOUT, DEFAULT_LEASE, DEFAULT_PIN_TIMEOUT)
+)
+
 Log = Annotated[
     str, typer.Option("--log", envvar="MATCHLOG_LOG", metavar="LOG", help="The log to start, or to carry on with.")
 ]
@@ -42,11 +46,11 @@ Pool = Annotated[
 Schedds = Annotated[list[str] | None, typer.Option("--schedd", metavar="NAME", help="Only this schedd. Repeatable.")]
 Users = Annotated[list[str] | None, typer.Option("--user", metavar="NAME", help="Only this user's jobs. Repeatable.")]
 Constraint = Annotated[str | None, typer.Option(metavar="EXPRESSION", help="Only the jobs for which this is true.")]
-Lease = Annotated[float, typer.Option(metavar="SECONDS", help="How long jobs wait for steering that has stopped.")]
-Interval = Annotated[float, typer.Option(metavar="SECONDS", help="The time between polls.")]
-Timeout = Annotated[float, typer.Option(metavar="SECONDS", help="The longest that a call to a daemon may take.")]
+Lease = Annotated[str, typer.Option(metavar="TIME", help="How long jobs wait for steering that has stopped.")]
+Interval = Annotated[str, typer.Option(metavar="TIME", help="The time between polls.")]
+Timeout = Annotated[str, typer.Option(metavar="TIME", help="The longest that a call to a daemon may take.")]
 Duration = Annotated[
-    float | None, typer.Option(metavar="SECONDS", help="Stop after this long, not at Ctrl-C. 0 is one poll.")
+    str | None, typer.Option(metavar="TIME", help="Stop after this long, not at Ctrl-C. 0 is one poll.")
 ]
 Seed = Annotated[int, typer.Option(min=0, max=2**63 - 1, metavar="N", help="The seed of the policy's random source.")]
 
@@ -56,8 +60,8 @@ def record(
     log: Log,
     pool: Pool = None,
     schedds: Schedds = None,
-    interval: Interval = DEFAULT_INTERVAL,
-    timeout: Timeout = DEFAULT_TIMEOUT,
+    interval: Interval = _INTERVAL,
+    timeout: Timeout = _TIMEOUT,
     duration: Duration = None,
     json: Json = False,
 ) -> None:
@@ -78,8 +82,8 @@ def shadow(
     policy: Policy = "fairshare",
     pool: Pool = None,
     schedds: Schedds = None,
-    interval: Interval = DEFAULT_INTERVAL,
-    timeout: Timeout = DEFAULT_TIMEOUT,
+    interval: Interval = _INTERVAL,
+    timeout: Timeout = _TIMEOUT,
     duration: Duration = None,
     seed: Seed = 0,
     json: Json = False,
@@ -106,14 +110,14 @@ def steer(
     policy: Policy = "fairshare",
     users: Users = None,
     constraint: Constraint = None,
-    lease: Lease = DEFAULT_LEASE,
+    lease: Lease = _LEASE,
     pin_timeout: Annotated[
-        float, typer.Option(metavar="SECONDS", help="Withdraw a pin that has not started after this long.")
-    ] = DEFAULT_PIN_TIMEOUT,
+        str, typer.Option(metavar="TIME", help="Withdraw a pin that has not started after this long.")
+    ] = _PIN_TIMEOUT,
     pool: Pool = None,
     schedds: Schedds = None,
-    interval: Interval = DEFAULT_INTERVAL,
-    timeout: Timeout = DEFAULT_TIMEOUT,
+    interval: Interval = _INTERVAL,
+    timeout: Timeout = _TIMEOUT,
     duration: Duration = None,
     seed: Seed = 0,
     json: Json = False,
@@ -151,10 +155,10 @@ def setup(
     login: Annotated[str | None, typer.Option(metavar="NAME", help="Who will steer, if not you.")] = None,
     users: Users = None,
     constraint: Constraint = None,
-    lease: Lease = DEFAULT_LEASE,
+    lease: Lease = _LEASE,
     pool: Pool = None,
     schedds: Schedds = None,
-    timeout: Timeout = DEFAULT_TIMEOUT,
+    timeout: Timeout = _TIMEOUT,
     json: Json = False,
 ) -> None:
     """Check the pool and your rights, and say what steering still needs. Only reads.
@@ -167,7 +171,7 @@ def setup(
     if print_config:
         config = condor.gate_config(login=login, users=users or (), constraint=constraint, lease=lease)
         return print_json({"config": config}) if json else print(config, end="")
-    if login or lease != DEFAULT_LEASE:
+    if login or lease != _LEASE:
         raise MatchlogError("--login and --lease only shape the configuration: add --print-config, or leave them out")
     readiness = condor.setup(
         users=users or (), constraint=constraint, pool=pool, schedds=schedds or (), timeout=timeout
@@ -184,7 +188,7 @@ def setup(
 
 
 @commands.command()
-def undo(pool: Pool = None, schedds: Schedds = None, timeout: Timeout = DEFAULT_TIMEOUT, json: Json = False) -> None:
+def undo(pool: Pool = None, schedds: Schedds = None, timeout: Timeout = _TIMEOUT, json: Json = False) -> None:
     """Release every gated job to HTCondor's own scheduling.
 
     \b
@@ -205,7 +209,7 @@ def undo(pool: Pool = None, schedds: Schedds = None, timeout: Timeout = DEFAULT_
 
 @contextmanager
 def _following(
-    pool: str | None, schedds: list[str] | None, interval: float, timeout: float, duration: float | None, json: bool
+    pool: str | None, schedds: list[str] | None, interval: str, timeout: str, duration: str | None, json: bool
 ) -> "Iterator[Options]":
     """The first Ctrl-C or SIGTERM ends the run with its summary. A second ends it at once."""
     stop = threading.Event()

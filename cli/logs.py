@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from matchlog import replay as api
-from matchlog.cli.options import CHECK_FAILED, LOG_HELP, Json, LogLocation, RerunPolicies, parse_time
+from matchlog.cli.options import CHECK_FAILED, LOG_HELP, Json, LogLocation, RerunPolicies
 from matchlog.cli.output import print_json, progress_bar, say
 from matchlog.runtime.live import default_log
 from matchlog.words import count, instant
@@ -69,9 +69,7 @@ def why(
     job: Annotated[str, typer.Argument(metavar="JOB", help="The job's id.")],
     log: LogLocation = None,
     policies: RerunPolicies = None,
-    at: Annotated[
-        float | None, typer.Option(parser=parse_time, metavar="TIME", help="As of this log time, not the end.")
-    ] = None,
+    at: Annotated[str | None, typer.Option(metavar="TIME", help="As of this log time, not the end.")] = None,
     json: Json = False,
 ) -> None:
     """Say why a job waited, or ran where it did.
@@ -109,8 +107,8 @@ def events(
     types: Annotated[
         list[str] | None, typer.Option("--type", metavar="TAG", help="Only job.exited, say, or all of job. Repeatable.")
     ] = None,
-    since: Annotated[float | None, typer.Option(parser=parse_time, metavar="TIME", help="From this log time.")] = None,
-    until: Annotated[float | None, typer.Option(parser=parse_time, metavar="TIME", help="Up to this log time.")] = None,
+    since: Annotated[str | None, typer.Option(metavar="TIME", help="From this log time.")] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="Up to this log time.")] = None,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Wait for more.")] = False,
     json: Json = False,
 ) -> None:

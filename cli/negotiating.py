@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from matchlog.cli.options import Json, parse_time
+from matchlog.cli.options import Json
 from matchlog.cli.output import print_json, print_table, say
 from matchlog.words import count, listed
 
@@ -28,8 +28,8 @@ def negotiate(
         str, typer.Option("--policy", "-p", metavar="POLICY", help="A name, file.py:function or module:function.")
     ] = "htcondor",
     now: Annotated[
-        float | None,
-        typer.Option(parser=parse_time, metavar="TIME", help="Seconds or a date. By default, the time of the dumps."),
+        str | None,
+        typer.Option(metavar="TIME", help="Seconds or a date. By default, the time of the dumps."),
     ] = None,
     seed: Annotated[int, typer.Option(help="Decides random() and history.random.")] = 0,
     log: Annotated[Path | None, typer.Option(metavar="FILE", help="Keep the cycle in a new log, for why.")] = None,

@@ -1,6 +1,5 @@
 """Options that several commands share."""
 
-import math
 from collections import Counter
 from typing import Annotated, Any
 
@@ -29,21 +28,3 @@ class Command(TyperCommand):
             if times > 1 and isinstance(option, TyperOption) and not (option.multiple or option.is_flag):
                 raise MatchlogError(f"{option.opts[0]} takes one value, but is given {times} times")
         return super().parse_args(ctx, args)
-
-
-def parse_time(text: str) -> float:
-    """A log time: seconds, `t=SECONDS` as the output spells it, or an ISO date, in UTC unless it has a zone."""
-    from datetime import UTC, datetime
-
-    try:
-        time = float(text.removeprefix("t="))
-    except ValueError:
-        try:
-            date = datetime.fromisoformat(text)
-        except ValueError:
-            time = math.nan
-        else:
-            time = (date if date.tzinfo else date.replace(tzinfo=UTC)).timestamp()
-    if not math.isfinite(time):
-        raise typer.BadParameter(f"{text!r} is neither seconds nor a date such as 2026-01-31T12:00:00")
-    return time

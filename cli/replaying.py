@@ -23,8 +23,8 @@ Policies = Annotated[
     typer.Option("--policy", "-p", metavar="POLICY", help="easy, file.py:function or name,key=value. Repeatable."),
 ]
 Startup = Annotated[
-    float | None,
-    typer.Option(metavar="SECONDS", help="The time from a match to its start. By default, what the trace shows."),
+    str | None,
+    typer.Option(metavar="TIME", help="The time from a match to its start. By default, what the trace shows."),
 ]
 Estimates = Annotated[
     str,
@@ -51,7 +51,7 @@ def replay(
     report: Annotated[str | None, typer.Option(metavar="FILE", help="Write a report, as one HTML file.")] = None,
     csv: Annotated[str | None, typer.Option(metavar="FILE", help="Write each job's outcome in each run.")] = None,
     log: Annotated[str | None, typer.Option(metavar="FILE", help="Keep the log, in a file that is new.")] = None,
-    interval: Annotated[float, typer.Option(metavar="SECONDS", help="The least time between cycles.")] = 0,
+    interval: Annotated[str, typer.Option(metavar="TIME", help="The least time between cycles.")] = "0",
     startup: Startup = None,
     estimates: Estimates = "declared",
     seed: Annotated[int, typer.Option(metavar="N", min=0, max=2**63 - 1, help="Seeds history.random.")] = 0,

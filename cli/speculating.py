@@ -23,8 +23,8 @@ def speculate(
     users: Annotated[int, typer.Option(metavar="N", help="How many users there are.")] = 8,
     cpus: Annotated[int, typer.Option(metavar="N", help="The pool's cores. Each job takes one.")] = 4,
     results: Annotated[int, typer.Option(metavar="N", help="How many results each user needs.")] = 50,
-    run: Annotated[float, typer.Option(metavar="SECONDS", help="The mean run time of a job.")] = 60,
-    think: Annotated[float, typer.Option(metavar="SECONDS", help="The mean time spent on a result.")] = 120,
+    run: Annotated[str, typer.Option(metavar="TIME", help="The mean run time of a job.")] = "60",
+    think: Annotated[str, typer.Option(metavar="TIME", help="The mean time spent on a result.")] = "120",
     batch: Annotated[int, typer.Option(metavar="N", help="The most jobs that a user plans at once.")] = 10,
     change: Annotated[
         float, typer.Option(metavar="CHANCE", help="The highest chance that a result ends a user's batch.")

@@ -30,7 +30,7 @@ def sweep(
         list[str] | None, typer.Option(metavar="POOL", help="A condor_status dump, or a size such as 64x8. Repeatable.")
     ] = None,
     interval: Annotated[
-        list[float] | None, typer.Option(metavar="SECONDS", help="The least time between cycles. Repeatable.")
+        list[str] | None, typer.Option(metavar="TIME", help="The least time between cycles. Repeatable.")
     ] = None,
     seed: Annotated[
         list[int] | None, typer.Option(metavar="N", min=0, max=2**63 - 1, help="Seeds history.random. Repeatable.")
@@ -41,7 +41,7 @@ def sweep(
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster. Its workers must see these files.")
     ] = None,
-    timeout: Annotated[float | None, typer.Option(metavar="SECONDS", help="Give up a run after this long.")] = None,
+    timeout: Annotated[str | None, typer.Option(metavar="TIME", help="Give up a run after this long.")] = None,
     config: Config = None,
     userprio: Userprio = None,
     startup: Startup = None,

@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Final
 from msgspec import Struct
 from msgspec.structs import replace
 
+from matchlog.units import FOREVER as FOREVER
+
 if TYPE_CHECKING:
     from matchlog.classad import Ad
 
-#: The duration of a job with no estimate. Any time or duration at or past it means "never".
-FOREVER: Final = 2**60
 MAX_GANG_MEMBERS = 100_000
 
 #: A machine that does not state these has enough of them. Of anything else that it does not state, it has none.

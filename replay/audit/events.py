@@ -13,6 +13,7 @@ from matchlog.events.model import Job
 from matchlog.events.read_private import revealed_entries
 from matchlog.events.state import PoolState
 from matchlog.events.types import CycleCompleted, Event, MachineAdvertised, tag_of
+from matchlog.units import Time, parse_time
 from matchlog.words import seconds, suggestion
 
 _POLL_SECONDS = 0.1
@@ -26,8 +27,8 @@ def read_events(
     job: str | int | None = None,
     machine: str | None = None,
     types: Collection[str] = (),
-    since: float | None = None,
-    until: float | None = None,
+    since: Time | None = None,
+    until: Time | None = None,
     follow: bool = False,
 ) -> Iterator[Fact]:
     """The events that pass every filter given, refused ones included. With `follow`, wait for more for ever.
@@ -35,6 +36,8 @@ def read_events(
     A type is a tag such as `job.submitted`, or the word before the dot for all of that family.
     Events have the private parts that this login may read.
     """
+    since = None if since is None else parse_time("--since", since)
+    until = None if until is None else parse_time("--until", until)
     kinds, ids = _kinds(types), {str(job)}
     with using(log) as opened:
         state = PoolState()

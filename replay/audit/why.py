@@ -16,6 +16,7 @@ from matchlog.replay.audit.job_history import Origin, Story
 from matchlog.replay.audit.rerun import Cast, outcome, source_change
 from matchlog.runtime.loader.errors import PolicyFailed
 from matchlog.runtime.loader.policy import PolicySource
+from matchlog.units import Time, parse_time
 from matchlog.words import instant, seconds
 
 _ORIGIN_NOTES = {
@@ -56,10 +57,9 @@ class Explanation(Struct, frozen=True):
     notes: list[str]
 
 
-def why(job: str | int, log: LogSource, *policies: PolicySource, at: float | None = None) -> Explanation:
+def why(job: str | int, log: LogSource, *policies: PolicySource, at: Time | None = None) -> Explanation:
     """Explain a job as of log time `at`, or the end of the log. Policies that are not built in must be given."""
-    if at is not None and not abs(at) * 1000 < FOREVER:
-        raise MatchlogError(f"{at} is not a time that a log can hold")
+    at = None if at is None else parse_time("--at", at)
     with using(log) as opened:
         story, reader = Story(str(job)), StateReader(opened)
         state = reader.state

@@ -27,6 +27,7 @@ from matchlog.runtime.condor.privacy import public
 from matchlog.runtime.loader.errors import PolicyFailed
 from matchlog.runtime.loader.policy import NamedPolicy, PolicySource, load_policy
 from matchlog.textfile import FilePath
+from matchlog.units import Time, parse_time
 
 #: The year 9999.
 _LATEST = 253_402_300_799
@@ -72,7 +73,7 @@ def negotiate(
     config: FilePath | None = None,
     userprio: FilePath | None = None,
     policy: PolicySource = "htcondor",
-    now: float | None = None,
+    now: Time | None = None,
     seed: int = 0,
     log: FilePath | None = None,
 ) -> Negotiation:
@@ -80,6 +81,7 @@ def negotiate(
 
     `now` is the time that expressions see: by default, when the dumps were taken. `log` keeps the cycle for `why`.
     """
+    now = None if now is None else parse_time("--now", now)
     if now is not None and not 0 <= now <= _LATEST:
         raise MatchlogError(f"--now must lie between 1970 and the year 9999, not at {now:g} s")
     named = load_policy(policy)

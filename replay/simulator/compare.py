@@ -16,6 +16,7 @@ from matchlog.replay.simulator.runner import Bench, Progress
 from matchlog.replay.traces import ReadOptions, read_trace
 from matchlog.runtime.loader.policy import PolicySource, load_policy
 from matchlog.textfile import FilePath
+from matchlog.units import Duration, parse_seconds
 from matchlog.words import suggestion
 
 MAX_DELAY_SECONDS = 10**9
@@ -32,8 +33,8 @@ def replay(
     date_format: str | None = None,
     format: str | None = None,
     separator: str | None = None,
-    interval: float = 0,
-    startup: float | None = None,
+    interval: Duration = 0,
+    startup: Duration | None = None,
     estimates: str = "declared",
     seed: int = 0,
     by: str | Sequence[str] = (),
@@ -44,15 +45,15 @@ def replay(
 ) -> Comparison:
     """Run a trace, or several files merged into one, under each policy, through the actors and a log.
 
-    `interval` is the least time between cycles and `startup` the time from a match to its start, both in seconds.
+    `interval` is the least time between cycles and `startup` the time from a match to its start, as 60 or "1m".
     `estimates` gives policies true run times: `filled` where a job declares none, and `exact` for every job.
     `by` asks for the figures of each `user`, `group` or `size`.
     `log` keeps the log, and never overwrites a file. With several policies, `run.db` becomes `run-easy.db` and so on.
     """
     if not policies:
         raise MatchlogError("name at least one policy to replay, such as --policy easy")
-    interval_ms = delay_ms("--interval", interval)
-    startup_ms = None if startup is None else delay_ms("--startup", startup)
+    interval_ms = round(parse_delay("--interval", interval) * 1000)
+    startup_ms = None if startup is None else round(parse_delay("--startup", startup) * 1000)
     breakdowns, told = _breakdowns(by), parse_estimates(estimates)
     named = [load_policy(policy) for policy in policies]
     logs = log_paths(log, named)
@@ -81,10 +82,8 @@ def replay(
     return comparison.only_by(breakdowns)
 
 
-def delay_ms(option: str, delay: float) -> int:
-    if not 0 <= delay <= MAX_DELAY_SECONDS:
-        raise MatchlogError(f"{option} must be a number of seconds from 0 to {MAX_DELAY_SECONDS:,}, not {delay}")
-    return round(delay * 1000)
+def parse_delay(option: str, delay: Duration) -> float:
+    return parse_seconds(option, delay, most=MAX_DELAY_SECONDS)
 
 
 def _breakdowns(by: str | Sequence[str]) -> list[str]:

@@ -17,6 +17,7 @@ from matchlog.replay.simulator.output_paths import log_paths
 from matchlog.replay.traces import TraceJob
 from matchlog.runtime.loader.policy import NamedPolicy, PolicySource, load_policy
 from matchlog.textfile import FilePath
+from matchlog.units import Duration, parse_seconds
 
 __all__ = ["Speculation", "SpeculationRun", "Style", "speculate"]
 
@@ -66,8 +67,8 @@ def speculate(
     users: int = 8,
     cpus: int = 4,
     results: int = 50,
-    run: float = 60,
-    think: float = 120,
+    run: Duration = 60,
+    think: Duration = 120,
     batch: int = 10,
     change: float = 0.3,
     seed: int = 0,
@@ -79,13 +80,12 @@ def speculate(
     After each result a user drops the rest of the batch with a chance of their own, between 0 and `change`.
     `log` keeps the logs of the runs with disclosure, named as `replay` names them.
     """
+    run, think = parse_seconds("run", run, 0.001, MAX_SECONDS), parse_seconds("think", think, 0, MAX_SECONDS)
     for name, value, least, most in [
         ("users", users, 1, MAX_PLANNED_JOBS),
         ("cpus", cpus, 1, MAX_PLANNED_JOBS),
         ("results", results, 1, MAX_PLANNED_JOBS),
         ("batch", batch, 1, MAX_PLANNED_JOBS),
-        ("run", run, 0.001, MAX_SECONDS),
-        ("think", think, 0, MAX_SECONDS),
         ("change", change, 0, 1),
         ("users x results x batch", users * results * batch, 1, MAX_PLANNED_JOBS),
     ]:

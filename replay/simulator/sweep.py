@@ -16,13 +16,14 @@ from msgspec.structs import replace
 
 from matchlog.errors import MatchlogError, MissingExtra
 from matchlog.replay.results.metrics import with_starved_wait
-from matchlog.replay.simulator.compare import delay_ms
+from matchlog.replay.simulator.compare import parse_delay
 from matchlog.replay.simulator.estimates import parse_estimates
 from matchlog.replay.simulator.runner import Progress
 from matchlog.replay.simulator.sweep_worker import Point, Trial, attempt
 from matchlog.runtime.loader.options import literal, plain
 from matchlog.runtime.loader.policy import PolicySource, load_policy
 from matchlog.textfile import FilePath
+from matchlog.units import Duration
 
 MAX_RUNS = 100_000
 _CONNECT_SECONDS = 10
@@ -39,7 +40,7 @@ def sweep(
     *policies: PolicySource,
     vary: Mapping[str, Sequence[object]] | None = None,
     machines: FilePath | Sequence[FilePath] | None = None,
-    interval: float | Sequence[float] = 0,
+    interval: Duration | Sequence[Duration] = 0,
     seed: int | Sequence[int] = 0,
     config: FilePath | None = None,
     userprio: FilePath | None = None,
@@ -48,11 +49,11 @@ def sweep(
     date_format: str | None = None,
     format: str | None = None,
     separator: str | None = None,
-    startup: float | None = None,
+    startup: Duration | None = None,
     estimates: str = "declared",
     workers: int | None = None,
     scheduler: str | None = None,
-    timeout: float | None = None,
+    timeout: Duration | None = None,
     progress: Progress | None = None,
 ) -> Sweep:
     """Replay each trace on its own, with each of `machines`, `interval` and `seed`, under each policy.
@@ -61,22 +62,19 @@ def sweep(
     `scheduler` is the address of a Dask scheduler, whose workers must see the same files at the same paths.
     A run that fails, or passes `timeout` seconds, has an `error` and costs the others nothing.
     """
-    if timeout is not None:
-        delay_ms("--timeout", timeout)
-    for each in _each(interval):
-        delay_ms("--interval", each)
-    if startup is not None:
-        delay_ms("--startup", startup)
+    timeout = None if timeout is None else parse_delay("--timeout", timeout)
+    startup = None if startup is None else parse_delay("--startup", startup)
+    intervals = [parse_delay("--interval", each) for each in _each(interval)]
     if workers is not None and (workers < 1 or scheduler is not None):
         raise MatchlogError("--workers is a number of local processes from 1 up, and does not go with --scheduler")
     names = _varied([_name(policy) for policy in policies], _as_texts(vary or {}))
-    axes = _each(traces), _each(machines), _each(interval), _each(seed), names
+    axes = _each(traces), _each(machines), intervals, _each(seed), names
     _check_size(math.prod(map(len, axes)))
     points = [
         Point(
             trace=os.fspath(trace), policy=name, machines=_text(pool), interval=gap, seed=number, config=_text(config),
             userprio=_text(userprio), columns=columns, timezone=timezone, date_format=date_format, format=format,
-            separator=separator, startup=plain(startup),
+            separator=separator, startup=startup,
             estimates=parse_estimates(estimates),
         )
         for trace, pool, gap, number, name in product(*axes)

@@ -21,6 +21,7 @@ from matchlog.replay.testing.simulation import Breach
 from matchlog.replay.testing.strategies import scenarios
 from matchlog.runtime.loader.errors import PolicyFailed
 from matchlog.runtime.loader.policy import NamedPolicy, PolicySource, load_policy, spelled
+from matchlog.units import Duration, parse_seconds
 from matchlog.words import suggestion
 
 #: A function of a run, or its name, with options as for a policy.
@@ -56,12 +57,13 @@ def check(
     scenario: Scenario,
     *properties: PropertySource,
     log: LogPath | None = None,
-    shrink_time: float = SHRINK_TIME,
+    shrink_time: Duration = SHRINK_TIME,
 ) -> Run:
     """Run a scenario, and raise `CheckFailed` unless the policy has the essential properties and those given."""
     __tracebackhide__ = True
     if not isinstance(scenario, Scenario):
         raise MatchlogError(f"check takes one Scenario, as @given(scenarios()) draws them, not {scenario!r:.40}")
+    shrink_time = parse_seconds("--shrink-time", shrink_time)
     with unwatched():
         judge = _Judge(policy, properties)
         outcome = judge.examine(scenario)
@@ -78,12 +80,13 @@ def search(
     seed: int = 0,
     among: SearchStrategy[Scenario] | None = None,
     log: LogPath | None = None,
-    shrink_time: float = SHRINK_TIME,
+    shrink_time: Duration = SHRINK_TIME,
     progress: Callable[[str, int, int], None] | None = None,
 ) -> Verdict:
     """Check scenarios until one fails, and shrink that one. The same seed tries the same scenarios."""
     if examples < 1:
         raise MatchlogError(f"a search needs at least one example, not {examples}")
+    shrink_time = parse_seconds("--shrink-time", shrink_time)
     expect_room_for(log)
     judge = _Judge(policy, properties)
     tried = 0

@@ -14,6 +14,7 @@ from matchlog.runtime.condor import bindings, settings
 from matchlog.runtime.condor.bindings import Bindings, CondorError, CondorRefused, Schedd, Texts
 from matchlog.runtime.condor.gate import GATE, IS_GATED, LEASE, NEGOTIATOR_TIMEOUT, PATIENCE, PIN, TRANSFORM, Scope
 from matchlog.runtime.condor.schedd_poll import set_on_all
+from matchlog.units import Duration
 from matchlog.words import count, listed
 
 T = TypeVar("T")
@@ -62,14 +63,15 @@ def setup(
     constraint: str | None = None,
     pool: str | None = None,
     schedds: Iterable[str] = (),
-    timeout: float = settings.DEFAULT_TIMEOUT,
+    timeout: Duration = settings.DEFAULT_TIMEOUT,
 ) -> Readiness:
     """Check the pool's configuration and the caller's rights, and say what is missing. This changes nothing.
 
     `users` and `constraint` are those that `steer` will be given.
     """
     scope = Scope.of(users, constraint)
-    with closing(bindings.ChildBindings(settings.check_seconds("the timeout", timeout))) as collector:
+    timeout = settings.check_seconds("the timeout", timeout)
+    with closing(bindings.ChildBindings(timeout)) as collector:
         with bindings.initial_query(pool):
             locations = bindings.chosen(bindings.locate(collector, pool, "Schedd"), settings.names(schedds))
         findings = [
@@ -83,10 +85,11 @@ def setup(
 
 
 def undo(
-    *, pool: str | None = None, schedds: Iterable[str] = (), timeout: float = settings.DEFAULT_TIMEOUT
+    *, pool: str | None = None, schedds: Iterable[str] = (), timeout: Duration = settings.DEFAULT_TIMEOUT
 ) -> list[Release]:
     """Permanently open every job's gate, so that HTCondor schedules those jobs as usual."""
-    to_collector = bindings.ChildBindings(settings.check_seconds("the timeout", timeout))
+    timeout = settings.check_seconds("the timeout", timeout)
+    to_collector = bindings.ChildBindings(timeout)
     with closing(to_collector), bindings.initial_query(pool):
         locations = bindings.locate(to_collector, pool, "Schedd")
     if not locations:

@@ -16,6 +16,7 @@ from matchlog.errors import MatchlogError
 from matchlog.policies.matching.layout import safe_references
 from matchlog.runtime.condor.bindings import Texts
 from matchlog.runtime.condor.settings import DEFAULT_LEASE, check_lease, names
+from matchlog.units import Duration
 
 TRANSFORM: Final = "Matchlog"
 LEASE: Final = "MatchlogLease"
@@ -92,7 +93,7 @@ def gate_config(
     login: str | None = None,
     users: Iterable[str] = (),
     constraint: str | None = None,
-    lease: float = DEFAULT_LEASE,
+    lease: Duration = DEFAULT_LEASE,
 ) -> str:
     """The configuration that a pool needs before `login`, by default the caller, can steer. It needs no pool."""
     login = getpass.getuser() if login is None else login

@@ -19,21 +19,22 @@ from matchlog.runtime.condor.poll_loop import PollLoop
 from matchlog.runtime.condor.settings import Polling, Steering
 from matchlog.runtime.condor.summary import Summary, Tell
 from matchlog.runtime.loader.policy import NamedPolicy, PolicySource, load_policy
+from matchlog.units import Duration, parse_seconds
 
 
 class Options(TypedDict, total=False):
-    """The options that all three modes take. Times are in seconds."""
+    """The options that all three modes take."""
 
     #: The collector's `host:port`, if not the one in HTCondor's configuration.
     pool: str | None
     #: The names of the schedds to follow, if not all of them.
     schedds: Iterable[str]
     #: Between polls.
-    interval: float
+    interval: Duration
     #: For each call to a daemon.
-    timeout: float
+    timeout: Duration
     #: How long to run, if not until `stop` is set. Zero is one poll.
-    duration: float | None
+    duration: Duration | None
     stop: threading.Event
     #: Called with each message for the admin. By default they are logged.
     tell: Tell
@@ -55,8 +56,8 @@ def steer(
     *,
     users: Iterable[str] = (),
     constraint: str | None = None,
-    lease: float = settings.DEFAULT_LEASE,
-    pin_timeout: float = settings.DEFAULT_PIN_TIMEOUT,
+    lease: Duration = settings.DEFAULT_LEASE,
+    pin_timeout: Duration = settings.DEFAULT_PIN_TIMEOUT,
     seed: int = 0,
     **options: Unpack[Options],
 ) -> Summary:
@@ -66,7 +67,8 @@ def steer(
     """
     pin_timeout = settings.check_seconds("the pin timeout", pin_timeout)
     steering = Steering(Scope.of(users, constraint), settings.check_lease(lease), pin_timeout)
-    if (interval := options.get("interval", settings.DEFAULT_INTERVAL)) > steering.lease / 3:
+    interval = settings.check_seconds("the interval", options.get("interval", settings.DEFAULT_INTERVAL))
+    if interval > steering.lease / 3:
         raise MatchlogError(
             f"a lease of {steering.lease} s is too short: it must last three intervals of {interval:g} s"
         )
@@ -81,9 +83,9 @@ def _follow(
     polling = Polling(
         options.get("pool"),
         settings.names(options.get("schedds", ())),
-        options.get("interval", settings.DEFAULT_INTERVAL),
-        options.get("timeout", settings.DEFAULT_TIMEOUT),
-        math.inf if (duration := options.get("duration")) is None else duration,
+        settings.check_seconds("the interval", options.get("interval", settings.DEFAULT_INTERVAL)),
+        settings.check_seconds("the timeout", options.get("timeout", settings.DEFAULT_TIMEOUT)),
+        math.inf if (duration := options.get("duration")) is None else parse_seconds("the duration", duration),
     )
     tell = options.get("tell") or logger().warning
     with closing(bindings.ChildBindings(polling.timeout)) as to_collector:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Final
 
-from matchlog.errors import MatchlogError
+from matchlog.units import Duration, parse_seconds
 
 if TYPE_CHECKING:
     from matchlog.runtime.condor.gate import Scope
@@ -20,7 +20,6 @@ DEFAULT_PIN_TIMEOUT: Final = 120.0
 SET_ASIDE: Final = "only in this log: "
 
 _LONGEST = 1e6
-_LEASES = range(3, 86_401)
 
 
 @dataclass(frozen=True)
@@ -40,25 +39,15 @@ class Polling:
     timeout: float = DEFAULT_TIMEOUT
     duration: float = math.inf
 
-    def __post_init__(self) -> None:
-        check_seconds("the interval", self.interval)
-        check_seconds("the timeout", self.timeout)
-        if not self.duration >= 0:
-            raise MatchlogError(f"the duration must be zero or more seconds, not {self.duration:g}")
-
 
 def names(given: Iterable[str]) -> tuple[str, ...]:
     """The names as a tuple. A single string counts as one name."""
     return (given,) if isinstance(given, str) else tuple(given)
 
 
-def check_lease(seconds: float) -> int:
-    if not _LEASES[0] <= seconds <= _LEASES[-1]:
-        raise MatchlogError(f"a lease lasts from {_LEASES[0]} to {_LEASES[-1]:,} seconds, not {seconds:g}")
-    return math.ceil(seconds)
+def check_lease(lease: Duration) -> int:
+    return math.ceil(parse_seconds("the lease", lease, 3, 86_400))
 
 
-def check_seconds(what: str, seconds: float) -> float:
-    if not 0.001 <= seconds <= _LONGEST:
-        raise MatchlogError(f"{what} must be from 0.001 to {_LONGEST:,.0f} seconds, not {seconds:g}")
-    return seconds
+def check_seconds(what: str, duration: Duration) -> float:
+    return parse_seconds(what, duration, 0.001, _LONGEST)

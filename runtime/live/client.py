@@ -23,10 +23,10 @@ from matchlog.runtime.live import views
 from matchlog.runtime.live.log_location import default_log
 from matchlog.runtime.live.selection import cluster_of, names_of, satisfying, selected, slots_to_drain
 from matchlog.runtime.live.specs.job import Argv, CommandOptions, check_requests, command_request, user_of
-from matchlog.runtime.live.specs.units import MAX_AMOUNT, Duration, milliseconds, whole
 from matchlog.runtime.live.wait import Outcome, Vigil
 from matchlog.runtime.secrets import redacted
 from matchlog.textfile import FilePath
+from matchlog.units import MAX_AMOUNT, Duration, parse_milliseconds, parse_whole
 from matchlog.words import listed
 
 if TYPE_CHECKING:
@@ -48,12 +48,12 @@ class Change(Struct, frozen=True):
 def connect(log: LogSource | None = None, *, patience: Duration = 30) -> Iterator["Client"]:
     """Open a pool's log, by default `matchlog up`'s. While it is unavailable, a call keeps trying for `patience`."""
     with using(log or default_log()) as opened:
-        yield Client(opened, milliseconds("patience", patience, may_be_zero=True) / 1000)
+        yield Client(opened, parse_milliseconds("patience", patience, may_be_zero=True) / 1000)
 
 
 def wait_for_pool(log: LogSource | None, timeout: Duration) -> views.PoolView:
     """A pool's status, as soon as it can run jobs or else at the time-out. Its log need not exist yet."""
-    deadline = time.monotonic() + milliseconds("the time to wait", timeout, may_be_zero=True) / 1000
+    deadline = time.monotonic() + parse_milliseconds("the time to wait", timeout, may_be_zero=True) / 1000
     while True:
         try:
             with connect(log, patience=0) as client:
@@ -86,7 +86,7 @@ class Client:
         **options: Unpack[CommandOptions],
     ) -> list[str]:
         """Queue a command, or a cluster of `count` of them, and return the ids. `warn` hears of a likely slip."""
-        if whole("count", count, 1) > MAX_COUNT:
+        if parse_whole("count", count, 1) > MAX_COUNT:
             raise MatchlogError(f"one submission has at most {MAX_COUNT:,} jobs, not {count:,}")
         ids = self._submit([command_request(command, self._user()[1], **options)] * count)
         by, machines = options.get("by"), self._state().machines.values()
@@ -122,7 +122,7 @@ class Client:
 
     def wait(self, *jobs: str, timeout: Duration | None = None) -> list[Outcome]:
         """Wait for those jobs, or all of your own that are in the pool. Raises `StillRunning` at the time-out."""
-        seconds = milliseconds("timeout", timeout, may_be_zero=True) / 1000
+        seconds = parse_milliseconds("timeout", timeout, may_be_zero=True) / 1000
         numbered = [word for word in jobs if cluster_of(word) is not None]
         if owners := set(jobs).difference(numbered):
             numbered += [job.id for job in self._select(sorted(owners))]
@@ -144,7 +144,7 @@ class Client:
     def set_priority(
         self, *jobs: str, constraint: str | None = None, priority: int, relative: bool = False
     ) -> list[Change]:
-        whole("priority", priority, -MAX_AMOUNT)
+        parse_whole("priority", priority, -MAX_AMOUNT)
 
         def event_for(job: Job) -> events.Event:
             return events.JobReprioritised(job.id, priority + job.priority * relative)

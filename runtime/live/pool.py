@@ -38,9 +38,9 @@ from matchlog.runtime.live.specs.job import (
     resource_for,
 )
 from matchlog.runtime.live.specs.machine import MachineOptions, host_name
-from matchlog.runtime.live.specs.units import Duration
 from matchlog.runtime.loader.policy import PolicySource, load_policy
 from matchlog.textfile import FilePath
+from matchlog.units import Duration
 from matchlog.words import suggestion
 
 

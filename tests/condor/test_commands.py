@@ -123,8 +123,8 @@ def test_print_config_needs_no_bindings_and_prints_only_configuration(monkeypatc
     ("arguments", "words"),
     [
         (["steer", "--constraint", "true) || (true"], "not a ClassAd expression"),
-        (["steer", "--lease", 0], "a lease lasts"),
-        (["steer", "--lease", "nan"], "a lease lasts"),
+        (["steer", "--lease", 0], "the lease must be a time from 3"),
+        (["steer", "--lease", "nan"], "the lease must be a time from 3"),
         (["steer", "--interval", 20], "three intervals"),
         (["steer", "--pin-timeout", -1], "the pin timeout"),
         (["shadow", "--policy", "fifo"], "unknown policy"),

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from matchlog import MatchlogError
 from matchlog import replay as api
-from matchlog.cli.options import parse_time
 from matchlog.events import JobExited, JobObserved, MemoryLog, Share
 from matchlog.runtime.condor.log_writer import Pen
+from matchlog.units import parse_time
 from support.commands import matchlog
 from support.pools import job, machine, running, simulate
 from support.traces import write_swf
@@ -62,7 +62,7 @@ def test_questions_with_no_answer(why):
     assert why(99).is_refusal("no job 99")
     assert why(5, "--at", 1).is_refusal("not submitted until t=3")
     assert why(5, "--at", "noon").is_refusal("noon")
-    assert why(5, "--at", "1e308").is_refusal("not a time")
+    assert why(5, "--at", "1e308").is_refusal("must be a time")
 
 
 def test_another_policy_gives_no_reasons_for_what_it_did_not_decide(why):
@@ -103,7 +103,7 @@ def test_a_time_that_is_a_date_is_shown_as_one_and_can_be_asked_about():
     log = simulate("fcfs", [machine("m")], [(1_700_000_000, 5.25, job(1))]).log
     story = api.why(1, log).story
     assert [line.partition(": ")[0] for line in story[1:]] == ["2023-11-14T22:13:20Z", "2023-11-14T22:13:25.250Z"]
-    assert parse_time("2023-11-14T22:13:25.250Z") == 1_700_000_005.25
+    assert parse_time("at", "2023-11-14T22:13:25.250Z") == 1_700_000_005.25
 
 
 def test_a_job_that_no_cycle_has_seen_is_told_what_it_would_run_into():

@@ -9,17 +9,17 @@ from matchlog.events import JobRemoved, MemoryLog
 from matchlog.runtime.live import Change, is_submit_file
 from matchlog.runtime.live.specs.job import command_request
 from matchlog.runtime.live.specs.machine import make_offers
-from matchlog.runtime.live.specs.units import MIB, milliseconds, size
+from matchlog.units import MIB, parse_milliseconds, parse_size
 
 
 @pytest.mark.parametrize(("text", "mib"), [("16GB", 16384), (" 1.5 gib ", 1536), (512, 512), ("1k", 1), ("2T", 2**21)])
 def test_sizes(text, mib):
-    assert size("memory", text, MIB) == mib
+    assert parse_size("memory", text, MIB) == mib
 
 
 @pytest.mark.parametrize("text", [5400, "5400", "90m", "1h30m", "1.5H", "01:30:00", "90:00", timedelta(minutes=90)])
 def test_times(text):
-    assert milliseconds("estimate", text) == 5_400_000
+    assert parse_milliseconds("estimate", text) == 5_400_000
 
 
 @pytest.mark.parametrize(

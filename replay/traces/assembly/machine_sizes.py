@@ -1,11 +1,10 @@
 """Machines from a short description: `64x8` is 64 machines of 8 cores, and `64x8,2x32:mem=1TB:gpus=4` adds two."""
 
-import math
 import re
 
 from matchlog.errors import MatchlogError
 from matchlog.events.types import MachineAdvertised
-from matchlog.replay.traces.tables import cells
+from matchlog.units import KIB, MIB, parse_size, parse_whole
 
 MAX_MACHINES = 1_000_000
 _KIND = re.compile(r"\s*(?:([0-9]{1,9})\s*x\s*)?([0-9]{1,9})\s*((?::\s*[a-z_]\w*\s*=[^:=]+)*)", re.IGNORECASE)
@@ -50,10 +49,7 @@ def _kind(text: str) -> Kind:
 
 def _resource(name: str, text: str) -> tuple[str, int]:
     name = _OTHER_NAMES.get(name, name)
-    if name == "memory":
-        amount = cells.mebibytes(text)
-    else:
-        amount = cells.mebibytes(text, bare_unit="k") * 1024 if name == "disk" else cells.whole(text)
-    if amount < 0 or name in ("cpus", "cores"):
+    if name in ("cpus", "cores"):
         raise ValueError(text)
-    return name, math.floor(amount)
+    what, unit_bytes = f"--machines: {name}", {"memory": MIB, "disk": KIB}.get(name)
+    return name, parse_size(what, text, unit_bytes) if unit_bytes else parse_whole(what, text)

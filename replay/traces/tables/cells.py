@@ -3,23 +3,15 @@
 import math
 import re
 
+from matchlog.units import MIB, read_duration, split_size
+
 #: Far above any real time or size, and low enough that sums of milliseconds stay within the log's integers.
 LARGEST = 10**12
 MISSING = frozenset({"", "none", "null", "nan", "n/a", "na", "#n/a", "unknown", "undefined", "-"})
 
 _NO_LIMIT = frozenset({"unlimited", "partition_limit", "invalid", "infinite"})
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}(?:([,. '\u00a0\u202f\u2019])\d{3})(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
-_CLOCK = re.compile(r"(?:(\d{1,6})(?:[-+]| days?,? ))?(?:(\d{1,6}):)?(\d{1,6}):(\d\d(?:[.,]\d+)?)")
-_SPELLED = re.compile(
-    "".join(
-        rf"(?:(\d{{1,12}}(?:\.\d+)?) ?(?:{unit}) ?)?"
-        for unit in ("d|days?", "h|hrs?|hours?", "m|mins?|minutes?", "s|secs?|seconds?")
-    ),
-    re.IGNORECASE,
-)
 _NUMBER = re.compile(r"[-+\u2212]?[\d.,'\u2019 \u00a0\u202f]+(?:[eE][-+]?\d+)?")
-_SIZE = re.compile(r"(.*?)(?:([kmgtp])(?:i?b)?)?", re.IGNORECASE)
-_MIB = {"k": 2**-10, "m": 1, "g": 2**10, "t": 2**20, "p": 2**30}
 
 
 def is_missing(text: str) -> bool:
@@ -79,21 +71,13 @@ def scaled(text: str, scale: float) -> str:
 
 def duration_ms(text: str, unit_seconds: int = 1) -> int | None:
     """Seconds, `1h 30m`, or a clock's `[days-][hours:]minutes:seconds`. None for a limit that is not set."""
-    if text[-1:].isalpha() and (parts := _SPELLED.fullmatch(text)) and any(parts.groups()):
-        days, hours, minutes, seconds = (number(part) if part else 0 for part in parts.groups())
-    elif ":" not in text:
-        return None if text.lower() in _NO_LIMIT else round(number(text) * unit_seconds * 1000)
-    elif clock := _CLOCK.fullmatch(text):
-        days, hours, minutes, seconds = (float(part.replace(",", ".")) if part else 0 for part in clock.groups())
-        if clock[1] and not clock[2]:  # Slurm's days-hours:minutes.
-            hours, minutes, seconds = minutes, seconds, 0
-    else:
+    if (":" in text or text[-1:].isalpha()) and (seconds := read_duration(text)) is not None:
+        return round(bounded(seconds) * 1000)
+    if ":" in text:
         raise ValueError("is neither seconds nor a duration such as 1-12:00:00")
-    return round(bounded(((days * 24 + hours) * 60 + minutes) * 60 + seconds) * 1000)
+    return None if text.lower() in _NO_LIMIT else round(number(text) * unit_seconds * 1000)
 
 
-def mebibytes(text: str, bare_unit: str = "m") -> float:
-    size = _SIZE.fullmatch(text)
-    if not size:
-        raise ValueError("is not a size")
-    return bounded(number(size[1].rstrip()) * _MIB[(size[2] or bare_unit).lower()])
+def mebibytes(text: str) -> float:
+    amount, unit_bytes = split_size(text, MIB)
+    return bounded(number(amount, math.inf) * (unit_bytes / MIB))

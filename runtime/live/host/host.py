@@ -34,9 +34,9 @@ from matchlog.runtime.live.lockfile import Presence
 from matchlog.runtime.live.selection import slots_of
 from matchlog.runtime.live.specs.job import resource_for
 from matchlog.runtime.live.specs.machine import MachineOptions, host_name, make_offers
-from matchlog.runtime.live.specs.units import Duration, milliseconds, whole
 from matchlog.runtime.loader.policy import NamedPolicy
 from matchlog.textfile import FilePath
+from matchlog.units import Duration, parse_milliseconds, parse_whole
 
 _LEASE_MS = range(100, 86_400_001)
 #: How long a pool that is closing tries to say so in the log. Failing that, its leases run out.
@@ -51,13 +51,13 @@ class Settings(Struct, frozen=True):
 
     @classmethod
     def of(cls, lease: Duration, grace: Duration, interval: Duration, seed: int) -> Self:
-        if (lease_ms := milliseconds("lease", lease)) not in _LEASE_MS:
+        if (lease_ms := parse_milliseconds("lease", lease)) not in _LEASE_MS:
             raise MatchlogError(f"lease must be from 0.1 s to a day, not {lease!r}")
-        grace_ms = milliseconds("grace", grace, may_be_zero=True)
-        interval_ms = milliseconds("interval", interval, may_be_zero=True)
+        grace_ms = parse_milliseconds("grace", grace, may_be_zero=True)
+        interval_ms = parse_milliseconds("interval", interval, may_be_zero=True)
         if FOREVER in (grace_ms, interval_ms):
             raise MatchlogError("grace and interval must be finite")
-        return cls(lease_ms, grace_ms, interval_ms, whole("seed", seed))
+        return cls(lease_ms, grace_ms, interval_ms, parse_whole("seed", seed))
 
 
 class Host:

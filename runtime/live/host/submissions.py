@@ -28,9 +28,9 @@ from matchlog.events.types import (
 from matchlog.runtime.actors.step import Run
 from matchlog.runtime.live.host.node import Alarm, Node, PoolClosed
 from matchlog.runtime.live.specs.job import check_requests, user_of
-from matchlog.runtime.live.specs.units import MAX_AMOUNT, whole
 from matchlog.runtime.live.wait import Outcome, has_ended
 from matchlog.runtime.secrets import redacted
+from matchlog.units import MAX_AMOUNT, parse_whole
 
 
 class JobHandle:
@@ -75,7 +75,7 @@ class JobHandle:
         await self._change(JobReleased(self.id))
 
     async def set_priority(self, priority: int) -> None:
-        await self._change(JobReprioritised(self.id, whole("priority", priority, -MAX_AMOUNT)))
+        await self._change(JobReprioritised(self.id, parse_whole("priority", priority, -MAX_AMOUNT)))
 
     async def need(self) -> None:
         """Say that a speculative job's result is now wanted."""

@@ -14,20 +14,12 @@ from matchlog.events.rules import Refused
 from matchlog.events.state import PoolState
 from matchlog.events.types import JobSubmitted
 from matchlog.runtime.executors.accounts import own_account
+from matchlog.runtime.live.specs.attributes import amounts, attributes, expressions
 from matchlog.runtime.live.specs.job_policy import with_job_policy
-from matchlog.runtime.live.specs.units import (
-    MAX_AMOUNT,
-    Duration,
-    Size,
-    amounts,
-    attributes,
-    expressions,
-    milliseconds,
-    whole,
-)
 from matchlog.runtime.public_attributes import check_public
 from matchlog.runtime.secrets import shareable
 from matchlog.textfile import FilePath
+from matchlog.units import MAX_AMOUNT, Duration, Size, parse_milliseconds, parse_whole
 from matchlog.words import suggestion
 
 _BUILT_IN = ("Owner", "ClusterId", "ProcId", "QDate", "JobPrio", "RequestCpus", "RequestMemory", "RequestDisk")
@@ -152,16 +144,16 @@ def _request(task: Command | Call, user: str, options: JobOptions, extra: dict[s
     request = JobSubmitted(
         owner=options.get("owner") or user,
         cpus=sum(member.cpus for member in members),
-        estimate_ms=milliseconds("estimate", options.get("estimate")),
+        estimate_ms=parse_milliseconds("estimate", options.get("estimate")),
         resources=totals,
         group=options.get("group", ""),
-        priority=whole("priority", options.get("priority", 0), -MAX_AMOUNT),
+        priority=parse_whole("priority", options.get("priority", 0), -MAX_AMOUNT),
         attrs=attrs,
         members=tuple(members) if len(members) > 1 else (),
         speculative=bool(options.get("speculative")),
         schedd=options.get("schedd", ""),
         task=task,
-        time_limit_ms=milliseconds("time_limit", options.get("time_limit")),
+        time_limit_ms=parse_milliseconds("time_limit", options.get("time_limit")),
         held=bool(options.get("hold")),
     )
     return with_job_policy(request)
@@ -180,7 +172,9 @@ def _affinity(options: JobOptions) -> dict[str, str]:
 
 def _members(options: JobOptions) -> list[Member]:
     members = options.get("members")
-    count = len(members) if isinstance(members, Sequence) else 1 if members is None else whole("members", members, 1)
+    count = (
+        len(members) if isinstance(members, Sequence) else 1 if members is None else parse_whole("members", members, 1)
+    )
     if not 1 <= count <= MAX_GANG_MEMBERS:
         raise MatchlogError(f"a gang has 1 to {MAX_GANG_MEMBERS:,} members, not {count:,}")
     if not isinstance(members, Sequence):
@@ -194,7 +188,7 @@ def _members(options: JobOptions) -> list[Member]:
 def _member(needs: Needs) -> Member:
     standard = {"memory": needs.get("memory"), "disk": needs.get("disk"), "gpus": needs.get("gpus")}
     resources = amounts(needs.get("resources", {})) | amounts(standard)
-    return Member(whole("cpus", needs.get("cpus", 1), 1), tally({}, resources))
+    return Member(parse_whole("cpus", needs.get("cpus", 1), 1), tally({}, resources))
 
 
 def _check_names(options: Mapping[str, object], kind: type) -> None:

@@ -18,10 +18,11 @@ from msgspec import Struct
 from matchlog.diagnostics import logger
 from matchlog.errors import InputError, MatchlogError
 from matchlog.events.types import MachineAdvertised
+from matchlog.runtime.live.specs.attributes import amounts, attributes, expressions
 from matchlog.runtime.live.specs.host_resources import installed_gpus, own_cpus, own_memory, visible_gpus
-from matchlog.runtime.live.specs.units import KIB, MAX_AMOUNT, MIB, Size, amounts, attributes, expressions, whole
 from matchlog.runtime.public_attributes import check_reads_public
 from matchlog.textfile import FilePath
+from matchlog.units import KIB, MAX_AMOUNT, MIB, Size, parse_whole
 from matchlog.words import count, listed, suggestion
 
 if TYPE_CHECKING:
@@ -148,11 +149,11 @@ def make_offers(name: str, only_owners: Sequence[str] | None, **options: Unpack[
     attrs = _platform()
     slots = [] if (config := options.get("config")) is None else _configure(config, wanted, attrs)
     if (number := options.get("slots")) is not None:
-        slots = equal_slots(whole("slots", number, 1))
+        slots = equal_slots(parse_whole("slots", number, 1))
     wanted |= {key.lower(): value for key, value in options.get("resources", {}).items()}
     standard = (options.get("cpus"), options.get("memory"), options.get("disk"), options.get("gpus"))
     wanted |= {key: value for key, value in zip(_STANDARD, standard, strict=True) if value is not None}
-    cpus = whole("cpus", wanted.pop("cpus"), 1)
+    cpus = parse_whole("cpus", wanted.pop("cpus"), 1)
     devices = {key: _ids(key, ids) for key, ids in wanted.items() if isinstance(ids, list | tuple)}
     sizes = {key: value for key, value in wanted.items() if isinstance(value, int | float | str)}
     resources = amounts(sizes | {key: len(ids) for key, ids in devices.items()}, wildcards=True)

@@ -23,9 +23,9 @@ from matchlog.runtime.live.specs.job_policy import AttributeRefused, with_job_po
 from matchlog.runtime.live.specs.machine import platform_knobs
 from matchlog.runtime.live.specs.submit_commands import RULES, Rule, rule_for
 from matchlog.runtime.live.specs.submit_task import error_at, task_of
-from matchlog.runtime.live.specs.units import MAX_AMOUNT
 from matchlog.runtime.secrets import shareable
 from matchlog.textfile import FilePath
+from matchlog.units import MAX_AMOUNT
 
 _STANDARD = ("cpus", "memory", "disk", "gpus")
 #: Stands for any machine, to see whether a request that is an expression can give a number.
