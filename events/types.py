@@ -229,6 +229,8 @@ class JobExited(Value, frozen=True, tag="job.exited"):
     verdict: Verdict | None = None
     #: False if its program could not be started.
     started: bool = True
+    #: Whether this exit is a gang's result even if it is a success, as node 0's is. The other members are stopped.
+    ends_gang: bool = False
 
 
 class JobVacated(Value, frozen=True, tag="job.vacated"):

@@ -113,8 +113,8 @@ def finish(state: PoolState, event: JobExited) -> tuple[Job]:
             return (attempts.leave(state, _stay_after_exit(state, job, event, event.verdict), event.machine),)
     if (event.exit_code or event.signal or event.reason) and not (job.exit_code or job.signal):
         job = replace(job, exit_code=event.exit_code, signal=event.signal, reason=event.reason)
-        if len(job.shares) > 1 and job.status is RUNNING and (event.exit_code or event.signal):
-            job = replace(job, status=STOPPING)  # The rest of a gang might wait for this member for ever.
+    if len(job.shares) > 1 and job.status is RUNNING and _ends_gang(event):
+        job = replace(job, status=STOPPING)  # The rest of a gang might wait for this member for ever.
     if job.fate is IDLE and job.match and len(job.match.shares) == 1:
         job = replace(job, fate=COMPLETED)  # It finished before its eviction took hold, so its work stands.
     return (attempts.leave(state, job, event.machine),)
@@ -124,7 +124,11 @@ def _is_result(job: Job, event: JobExited) -> bool:
     """Whether an exit is the job's result, and nobody has asked meanwhile to hold or remove the job."""
     if job.status is STOPPING:
         return job.fate is IDLE and job.match is not None and len(job.match.shares) == 1
-    return bool(event.exit_code or event.signal) or len(job.shares) == 1
+    return _ends_gang(event) or len(job.shares) == 1
+
+
+def _ends_gang(event: JobExited) -> bool:
+    return bool(event.exit_code or event.signal or event.ends_gang)
 
 
 def _stay_after_exit(state: PoolState, job: Job, event: JobExited, verdict: Verdict) -> Job:

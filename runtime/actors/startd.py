@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from matchlog.events.fold import Fact
 from matchlog.events.model import CLAIMING, FOREVER, HELD, IDLE, RUNNING, STOPPING, Exit, HoldCode, Job, Member, Verdict
@@ -73,6 +74,8 @@ _HOLD_REASONS: dict[int, str] = {
 MOST_LAUNCHES = 12
 #: The exit codes that `timeout` and the shell use for the same things.
 TIMED_OUT, NOT_STARTED = 124, 127
+#: How long the other nodes may outlast a node 0 that succeeded, so that those that are about to finish lose nothing.
+NODE_0_GRACE_MS = 5000
 
 
 def machines_concerned(fact: Fact) -> set[str]:
@@ -121,6 +124,13 @@ class _Attempt(Struct):
     is_overtime: bool = False
     #: The first of its runs to end badly, which speaks for them all.
     fault: Ending | None = None
+    #: In a gang that ends with node 0: whether that has succeeded here, and when the other nodes are to be stopped.
+    node_0_succeeded: bool = False
+    gang_ends_ms: int = FOREVER
+
+    @property
+    def ends_with_node_0(self) -> bool:
+        return self.job.attrs.get("parallelshutdownpolicy") == '"WAIT_FOR_NODE0"'
 
     @property
     def deadline_ms(self) -> int:
@@ -161,7 +171,13 @@ class Startd:
 
     def on_ending(self, ending: Ending) -> None:
         attempt = self._attempt_of.pop(ending.key)
-        del attempt.live[ending.key]
+        run = attempt.live.pop(ending.key)
+        if attempt.ends_with_node_0:
+            was_cut_off = ending.cause is Cause.STOPPED and attempt.node_0_succeeded
+            if run.rank and (ending.cause is Cause.EXITED or was_cut_off):
+                return  # As in HTCondor, node 0's exit alone is the job's result.
+            if ending.cause is Cause.EXITED and not (ending.exit_code or ending.signal):
+                attempt.node_0_succeeded = True
         if attempt.fault is None and (ending.cause is not Cause.EXITED or ending.exit_code or ending.signal):
             attempt.fault = ending
 
@@ -181,7 +197,8 @@ class Startd:
             orders += self._start_granted(jobs, now_ms)
         if not self._is_retiring or self.tenure.is_retiring:  # Else its jobs would be matched straight back to it.
             events += filter(None, (self._answer(job, now_ms) for job in jobs.values()))
-        deadlines = (attempt.deadline_ms for attempt in self._attempt_of.values() if not attempt.is_stopping)
+        deadlines = [attempt.deadline_ms for attempt in self._attempt_of.values() if not attempt.is_stopping]
+        deadlines += (each.gang_ends_ms for each in self._attempts.values() if each.gang_ends_ms > now_ms)
         return Step([*events, *lease.events], min(lease.wake_ms, min(deadlines, default=FOREVER)), orders)
 
     def _keep_lease(self, now_ms: int) -> Step:
@@ -197,12 +214,14 @@ class Startd:
         orders: list[Order] = []
         for key, attempt in list(self._attempts.items()):
             job = jobs.get(key)
+            if attempt.node_0_succeeded:
+                attempt.gang_ends_ms = min(attempt.gang_ends_ms, now_ms + NODE_0_GRACE_MS)
             if not attempt.live and job is None:
                 del self._attempts[key]
             elif attempt.live and not attempt.is_stopping:
                 is_wanted = job is not None and job.status is RUNNING and not (attempt.fault or self._is_retiring)
                 attempt.is_overtime = is_wanted and now_ms >= attempt.deadline_ms
-                if attempt.is_overtime or not is_wanted:
+                if attempt.is_overtime or not is_wanted or now_ms >= attempt.gang_ends_ms:
                     attempt.is_stopping = True
                     fate = job.fate if job and (job.status is STOPPING or is_wanted or attempt.fault) else IDLE
                     orders += (Stop(run, fate) for run in attempt.live)
@@ -229,7 +248,10 @@ class Startd:
         attempt = self._attempts.get((job.position, job.attempt))
         if attempt is None:
             return on_stopped(job, self.name) if job.status is STOPPING else None
-        return None if attempt.live else self._report(job, attempt, now_ms)
+        is_in_grace = attempt.node_0_succeeded and job.status is RUNNING and now_ms < attempt.gang_ends_ms
+        if attempt.live or (is_in_grace and len(job.shares) > 1 and not self._is_retiring):
+            return None
+        return self._report(job, attempt, now_ms)
 
     def _report(self, job: Job, attempt: _Attempt, now_ms: int) -> Event:
         ending = attempt.fault or Ending("", Cause.EXITED)
@@ -245,4 +267,5 @@ class Startd:
         else:
             return on_stopped(job, self.name, ending.reason or f"{self.name} shut down")
         verdict = exit_verdict(job, result, job.started_ms + now_ms - attempt.started_ms)
-        return on_exit(job, self.name, result.code, result.signal, reason, verdict)
+        exited = on_exit(job, self.name, result.code, result.signal, reason, verdict)
+        return replace(exited, ends_gang=True) if attempt.node_0_succeeded else exited

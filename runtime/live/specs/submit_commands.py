@@ -133,7 +133,7 @@ _TABLE: list[tuple[Rule, str]] = [
     (Rule("it sets no limits; call ulimit in the job"), "coresize:CoreSize core_size stack_size:StackSize"),
     (Rule("it does not cut a job off from the network", _ON), "want_job_networking:WantJobNetworking"),
     (Rule("a gang is a job with universe = parallel", _OFF), ":WantParallelScheduling"),
-    (Rule("a gang ends when all of its members have", ('"wait_for_all"',)), ":ParallelShutdownPolicy"),
+    (BUILT, ":ParallelShutdownPolicy"),
     (
         Rule("it runs nothing but the job's own program", _OFF),
         "tool_daemon_* :ToolDaemonCmd :PreCmd :PostCmd :HookKeyword suspend_job_at_exec:SuspendJobAtExec"

@@ -76,6 +76,8 @@ class _LiveReader(SubmitReader):
         is_gang = _is_gang(job)
         job.assumed = _unrequired(job, is_gang)
         super().complete(job)
+        if is_gang:
+            job.set(ParallelShutdownPolicy=_shutdown_policy(job))
         request = _request(job, is_gang)
         if is_gang:
             self._check_member(job, request)
@@ -132,6 +134,13 @@ def _is_gang(job: Draft) -> bool:
     if (count := job.command("machine_count")) and count.integer() != 1:
         raise count.source.error("machine_count needs universe = parallel")
     return False
+
+
+def _shutdown_policy(job: Draft) -> str:
+    policy = str(job.constant("ParallelShutdownPolicy") if job.has("ParallelShutdownPolicy") else "WAIT_FOR_NODE0")
+    if policy.upper() not in ("WAIT_FOR_NODE0", "WAIT_FOR_ALL"):
+        raise error_at(job, "ParallelShutdownPolicy", 'it must be "WAIT_FOR_NODE0" or "WAIT_FOR_ALL"')
+    return policy.upper()
 
 
 def _is_request(name: str) -> bool:

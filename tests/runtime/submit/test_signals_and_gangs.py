@@ -99,3 +99,43 @@ def test_each_member_has_a_scratch_folder_of_its_own(pool):
     commands = 'universe = parallel\nmachine_count = 2\ntransfer_output_remaps = "r = r.$(Node)"'
     pool.wait(submit(pool, "echo $_CONDOR_PROCNO >> r", commands), timeout=PATIENCE)
     assert (lines("r.0"), lines("r.1")) == (["0"], ["1"])
+
+
+@pytest.fixture(scope="module")
+def two_slots(tmp_path_factory):
+    log = tmp_path_factory.mktemp("slots") / "pool.db"
+    with daemon("up", "--log", log, "--cpus", 2, "--slots", 2, "--run-as", ME), matchlog.connect(log) as client:
+        yield client
+
+
+@pytest.fixture(params=["pool", "two_slots"])
+def either_pool(request):
+    """The members of a gang share a machine in one pool, and have one each in the other."""
+    return request.getfixturevalue(request.param)
+
+
+def run_pair(pool, node_0, node_1, commands=""):
+    script = f"if [ $_CONDOR_PROCNO = 0 ]; then {node_0}; else {node_1}; fi"
+    job = submit(pool, script, f"universe = parallel\nmachine_count = 2\n{commands}")
+    return pool.wait(job, timeout=PATIENCE)[0]
+
+
+@pytest.mark.slow
+def test_a_parallel_job_ends_when_node_0_does(either_pool):
+    outcome = run_pair(either_pool, "echo once >> runs", "trap 'exit 9' TERM; " + WAIT)
+    assert outcome.ok and lines("runs") == ["once"]
+
+
+@pytest.mark.parametrize("code", [0, 3])
+def test_node_0_outlasts_a_failed_node_and_gives_the_result(either_pool, code):
+    outcome = run_pair(either_pool, f"sleep 0.3; echo done > result; exit {code}", "exit 7")
+    assert (outcome.exit_code, lines("result")) == (code, ["done"])
+
+
+def test_a_node_that_ends_just_after_node_0_loses_nothing(either_pool):
+    assert run_pair(either_pool, "true", "sleep 0.3; echo done > result", "should_transfer_files = YES").ok
+    assert lines("result") == ["done"]
+
+
+def test_wait_for_all_counts_every_node(either_pool):
+    assert run_pair(either_pool, "true", "exit 7", '+ParallelShutdownPolicy = "wait_for_all"').exit_code == 7

@@ -68,6 +68,7 @@ GANG = "universe = parallel\nmachine_count = 2\n"
         ('+JobPrio = "high"', 2, "a number"),
         ("transfer_files = ALWAYS", 2, "obsolete"),
         ("+WantParallelScheduling = true\nmachine_count = 2", 2, "universe = parallel"),
+        (GANG + '+ParallelShutdownPolicy = "WAIT_FOR_AL"', 4, "WAIT_FOR_ALL"),
         (GANG + "log = log.$(Node)", 4, "one log"),
         (GANG + "request_memory = TARGET.Memory / 2", 4, "the same on every machine"),
         (GANG + 'queue\nrequirements = Rack == "b"\nqueue', 5, "may differ only"),
