@@ -1,1 +1,6 @@
-"""Runs policies over a trace in virtual time: `replay`, `sweep` and `speculate`."""
+"""A pool in virtual time, and the commands that are built on it: `replay`, `sweep` and `speculate`.
+
+`driver.py` is the event loop. It takes jobs from `arrivals.py`, and gives them and each cycle's decisions to the schedd
+and startds of `daemons.py`. Those ask `execution.py` how each run goes, keep a `job_record.py` for each job, and put
+whatever must happen later in `timers.py`.
+"""

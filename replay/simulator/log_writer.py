@@ -30,6 +30,16 @@ class Journal:
         self._times_ms: list[int] = []
         self.state.batch_position = 1
 
+    def copy(self, log: Log) -> "Journal":
+        """An independent writer with no watchers. `log` must hold what this one has committed so far."""
+        other = Journal(log)
+        other.reader = self.reader.copy(log, other._entries)
+        other.runner = self.runner.copy(other.reader)
+        other.state, other.history = other.reader.state, other.runner.history
+        # The open batch is copied, not committed, since where batches end is part of the digest.
+        other._events, other._times_ms = self._events.copy(), self._times_ms.copy()
+        return other
+
     def append(self, event: Event, time_ms: int) -> Sequence[Job]:
         """Record an event, and return the jobs that it changed. This is `fold.apply`, less what nobody will read."""
         if len(self._events) == BATCH_EVENTS:

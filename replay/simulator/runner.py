@@ -14,8 +14,10 @@ from matchlog.replay.results.outcomes import Outcomes, as_recorded
 from matchlog.replay.results.spill import Scratch
 from matchlog.replay.results.tables import TraceSummary
 from matchlog.replay.results.unstarted import Unstarted, UnstartedTally
+from matchlog.replay.simulator.arrivals import TraceArrivals
 from matchlog.replay.simulator.driver import VirtualPool
 from matchlog.replay.simulator.estimates import Estimates, describe_estimates, lacks_estimate, with_estimates
+from matchlog.replay.simulator.execution import Execution
 from matchlog.replay.simulator.log_writer import Journal
 from matchlog.replay.traces import Trace, TraceJob
 from matchlog.runtime.loader.policy import NamedPolicy
@@ -95,13 +97,15 @@ class Bench:
         outcomes = Outcomes(self._scratch)
         with SqliteLog.create(path) if path else SqliteLog.temporary() as log:
             journal = Journal(log, SNAPSHOT_EVENTS if path else None)
+            arrivals = TraceArrivals(chain.from_iterable(self._blocks(str(policy))), by_cluster=self._trace.by_cluster)
             pool = VirtualPool(
                 journal,
                 policy,
+                _setup(self._trace),
+                arrivals,
                 seed=self._seed,
                 interval_ms=self._interval_ms,
-                startup_ms=self._startup_ms,
-                by_cluster=self._trace.by_cluster,
+                execution=Execution(self._startup_ms),
             )
             unstarted = UnstartedTally(journal.history)
 
@@ -110,15 +114,20 @@ class Bench:
                 unstarted.extend(pool.outcomes)
                 pool.outcomes.clear()
 
-            pool.run(_setup(self._trace), chain.from_iterable(self._blocks(str(policy), take_outcomes)))
+            finished = pool.outcomes
+            while pool.next_cycle() is not None:
+                pool.negotiate()
+                if len(finished) >= _BLOCK_JOBS:  # So that memory stays flat.
+                    take_outcomes()
+            pool.finish()
             take_outcomes()
             digest = log.head().digest
         self._were_models.append(is_model := _is_model(policy))
         kept, causes = str(path) if path else None, list(unstarted.causes.values())
         return Replayed(str(policy), is_model, digest, kept, outcomes, causes, unstarted.unmatchable)
 
-    def _blocks(self, name: str, take_outcomes: Callable[[], None]) -> Iterator[Sequence[TraceJob]]:
-        """Feed the pool, and between blocks take the outcomes off its hands, so that memory stays flat."""
+    def _blocks(self, name: str) -> Iterator[Sequence[TraceJob]]:
+        """The trace's jobs in blocks, with the estimates that policies see. It reports progress between blocks."""
         jobs, done = iter(self._trace), 0
         while True:
             if self._progress:
@@ -130,7 +139,6 @@ class Bench:
                 self._unestimated += sum(map(lacks_estimate, block))
             yield with_estimates(block, self._estimates)
             done += len(block)
-            take_outcomes()
 
 
 def _is_model(policy: NamedPolicy) -> bool:

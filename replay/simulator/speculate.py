@@ -119,7 +119,7 @@ def _run(
 ) -> SpeculationRun:
     with SqliteLog.create(path) if path else SqliteLog.temporary() as log:
         journal = Journal(log)
-        pool = VirtualPool(journal, policy, seed=seed)
+        pool = VirtualPool(journal, policy, [MachineAdvertised("pool", int(cpus))], seed=seed)
         users = {name: _User(pool, name, style, batches) for name, batches in plans.items()}
 
         def deliver(fact: Fact) -> None:
@@ -128,7 +128,7 @@ def _run(
                     users[job.owner].receive(job.id, fact.time_ms)
 
         journal.watchers.append(deliver)
-        pool.run([MachineAdvertised("pool", int(cpus))], [])
+        pool.run()
         digest = log.head().digest
     if stuck := next((user.awaited for user in users.values() if user.awaited), None):
         raise MatchlogError(f"policy {policy} never started job {stuck}, which its owner needed")

@@ -47,7 +47,7 @@ class Simulation:
         self._journal = Journal(self.run.log)
         self._journal.watchers.append(self._watch)
         watched = replace(policy, function=self._call) if watch_history else policy
-        self._pool = VirtualPool(self._journal, watched, seed=scenario.seed)
+        self._pool = VirtualPool(self._journal, watched, setup_of(scenario), seed=scenario.seed)
         self._most_cycles = _SPARE_CYCLES
         self._breach: Breach | None = None
         self._starts: dict[tuple[str, int], int] = {}
@@ -66,12 +66,10 @@ class Simulation:
         for job in scenario.jobs:
             self.submit(job)
         for incident in scenario.incidents:
-            if event := self._event(incident):
+            if event := event_for(scenario, incident):
                 self._pool.schedule(milliseconds(incident.at), event)
-        setup: list[Event] = [events.PoolConfigured(dict(scenario.config))] if scenario.config else []
-        setup += [events.UserAdjusted(user, ceiling=ceiling) for user, ceiling in scenario.ceilings.items()]
         try:
-            self._pool.run(setup, ())
+            self._pool.run()
         except _Stop:
             self.run.finished = False
             self._journal.flush()
@@ -83,23 +81,6 @@ class Simulation:
         if self._breach is not None:
             raise self._breach
         return self.run
-
-    def _event(self, incident: Incident) -> Event | None:
-        """The event for an incident, unless it is one that must name a running attempt."""
-        name = incident.target
-        if incident.action == "return":
-            return next(host for host in self.run.scenario.machines if host.name == name).offer()
-        scripted: dict[str, Event] = {
-            "hold": events.JobHeld(name),
-            "release": events.JobReleased(name),
-            "remove": events.JobRemoved(name),
-            "boost": events.JobReprioritised(name, _BOOSTED_PRIORITY),
-            "need": events.JobNeeded(name),
-            "leave": events.MachineLeft(name),
-            "drain": events.MachineDrained(name),
-            "resume": events.MachineDrained(name, draining=False),
-        }
-        return scripted.get(incident.action)
 
     def _call(self, history: History) -> Plan:
         before = _contents(history, self._journal.state)
@@ -139,6 +120,30 @@ class Simulation:
 
     def _note(self, name: str, message: str, job: str | None = None) -> None:
         self._breach = self._breach or Breach(name, message, self.run, job, self._journal.state.now_ms / 1000)
+
+
+def setup_of(scenario: Scenario) -> list[Event]:
+    """The events that give a pool the scenario's knobs and ceilings."""
+    setup: list[Event] = [events.PoolConfigured(dict(scenario.config))] if scenario.config else []
+    return setup + [events.UserAdjusted(user, ceiling=ceiling) for user, ceiling in scenario.ceilings.items()]
+
+
+def event_for(scenario: Scenario, incident: Incident) -> Event | None:
+    """The event for an incident, or None if that event must name a running attempt."""
+    name = incident.target
+    if incident.action == "return":
+        return next(host for host in scenario.machines if host.name == name).offer()
+    scripted: dict[str, Event] = {
+        "hold": events.JobHeld(name),
+        "release": events.JobReleased(name),
+        "remove": events.JobRemoved(name),
+        "boost": events.JobReprioritised(name, _BOOSTED_PRIORITY),
+        "need": events.JobNeeded(name),
+        "leave": events.MachineLeft(name),
+        "drain": events.MachineDrained(name),
+        "resume": events.MachineDrained(name, draining=False),
+    }
+    return scripted.get(incident.action)
 
 
 def _contents(history: History, state: PoolState) -> object:

@@ -1,10 +1,10 @@
-"""The schedd owns jobs. It turns each match into a claim, once the way is clear.
+"""The schedd: it claims the machines of each match.
 
-A live schedd: it claims matches, applies periodic job policy, and takes jobs back from dead or failing machines.
+A live schedd also applies periodic job policy, and takes jobs back from machines that are dead or keep failing.
 """
 
 from matchlog.events.fold import Fact
-from matchlog.events.model import CLAIMING, MATCHED, Job
+from matchlog.events.model import CLAIMING, MATCHED, Job, Match
 from matchlog.events.permissions import may_serve
 from matchlog.events.rules.claims import victims_in_the_way
 from matchlog.events.state import PoolState
@@ -16,22 +16,27 @@ from matchlog.runtime.actors.periodic import PeriodicTimer
 from matchlog.runtime.actors.step import Step
 
 
-def on_matched(state: PoolState, job: Job) -> ClaimRequested | None:
-    """Claim a job's machines, unless a job that it preempts is still on them."""
+def claim_for(state: PoolState, job: Job, match: Match | None = None) -> ClaimRequested | None:
+    """Claim a matched job's machines, unless a job that it preempts is still on them.
+
+    Give `match` if its cycle is not in the state yet.
+    """
+    if match is not None:
+        return None if match.victims else ClaimRequested(job.id, match.attempt)
     if job.match is not None and job.match.victims and victims_in_the_way(state, job):
         return None
     return ClaimRequested(job.id, job.attempt)
 
 
-def on_way_made(state: PoolState, machine: str) -> list[ClaimRequested]:
-    """A job that was stopped has left a machine. Claim it for whoever was waiting on that."""
+def claims_waiting_for(state: PoolState, machine: str) -> list[ClaimRequested]:
+    """The claims that can go ahead now that a stopped job has left this machine."""
     holders = (state.jobs[job_id] for job_id in state.holders.get(machine, ()))
     matched = sorted((job for job in holders if job.status is MATCHED), key=lambda job: job.position)
-    return [claim for job in matched if (claim := on_matched(state, job))]
+    return [claim for job in matched if (claim := claim_for(state, job))]
 
 
 class Schedd:
-    """Several may run at once. Their leases only share out the work: the fold lets each step happen once."""
+    """Several may run at once. Leases only divide the work between them, since the fold refuses a repeated event."""
 
     def __init__(self, state: PoolState, name: str, identity: Identity) -> None:
         self.tenure = Tenure(state, f"schedd:{name}", identity)
@@ -41,7 +46,7 @@ class Schedd:
         self._expiries = Expiries(identity)
         self._health = Health(state)
         self._periodic = PeriodicTimer(state)
-        self._look_ms = 0
+        self._next_check_ms = 0
         self._schedds: list[str] = []
         #: The jobs between a match and a start, and when each was first seen at its present stage.
         self._pending: dict[str, int | None] = {job.id: None for job in state.jobs.values() if _is_pending(job)}
@@ -62,23 +67,23 @@ class Schedd:
         if self.tenure.is_retiring:
             return own
         if 0 < self.tenure.until_ms <= now_ms:
-            # The log may have been down for everyone. Those whose jobs ended meanwhile get time to say so.
+            # The log may have been down for everyone. Give the startds time to report what ended meanwhile.
             self._expiries.start_again()
             self._pending = dict.fromkeys(self._pending)
         events = [*own.events, *self._health.step(now_ms)]
-        if now_ms >= self._look_ms or own.events or self._identity.gone:
-            events += self._look_at_leases(now_ms)
+        if now_ms >= self._next_check_ms or own.events or self._identity.gone:
+            events += self._check_leases(now_ms)
         events += self._apply_job_policy(now_ms)
         for job_id, since_ms in self._pending.items():
             if since_ms is None:
                 since_ms = self._pending[job_id] = now_ms
             if event := self._advance(self._state.jobs[job_id], now_ms - since_ms):
                 events.append(event)
-        return Step(events, min(own.wake_ms, self._look_ms, self._periodic.wake_ms, *self._health.wakes_ms))
+        return Step(events, min(own.wake_ms, self._next_check_ms, self._periodic.wake_ms, *self._health.wakes_ms))
 
-    def _look_at_leases(self, now_ms: int) -> list[Event]:
+    def _check_leases(self, now_ms: int) -> list[Event]:
         leases = self._state.leases
-        self._look_ms = now_ms + self._identity.look_ms
+        self._next_check_ms = now_ms + self._identity.look_ms
         self._schedds = sorted({self.tenure.actor, *(actor for actor in leases if actor.startswith("schedd:"))})
         self._expiries.forget_ended(self._state)
         others = (actor for actor in leases if actor != self.tenure.actor)
@@ -94,14 +99,14 @@ class Schedd:
             return None
         if job.status is MATCHED:
             is_late = waited_ms >= self._identity.look_ms
-            return on_matched(self._state, job) if is_late or self._is_first_in_line(job) else None
+            return claim_for(self._state, job) if is_late or self._is_responsible_for(job) else None
         if waited_ms < patience_ms(self._identity.lease_ms):
             return None
         for machine in job.awaited:
             self._health.strike(machine, job.id, "it keeps ignoring claims")
         return ClaimWithdrawn(job.id, job.attempt, f"{job.awaited[0]} did not answer the claim")
 
-    def _is_first_in_line(self, job: Job) -> bool:
+    def _is_responsible_for(self, job: Job) -> bool:
         if not self.tenure.is_held:
             return False
         return job.schedd == self._name or self._schedds[job.position % len(self._schedds)] == self.tenure.actor

@@ -1,8 +1,6 @@
-"""The startd owns a machine, and has the last word on what runs there.
+"""The startd: it answers the claims on one machine, and reports how each job's work there ended.
 
-From a job's share of a machine to the runs that use it.
-
-A live startd: it answers claims, has an executor start and stop the work, and reports how that ended.
+A live startd also holds the machine's lease, and has an executor start and stop the work.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -12,33 +10,102 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from matchlog.events.fold import Fact
-from matchlog.events.model import CLAIMING, FOREVER, HELD, IDLE, RUNNING, STOPPING, Exit, HoldCode, Job, Member, Verdict
+from matchlog.events.model import (
+    CLAIMING,
+    FOREVER,
+    HELD,
+    IDLE,
+    RUNNING,
+    STOPPING,
+    Exit,
+    HoldCode,
+    Job,
+    Match,
+    Member,
+    Verdict,
+)
 from matchlog.events.state import PoolState
 from matchlog.events.types import ClaimGranted, ClaimRefused, Event, JobExited, JobVacated, MachineAdvertised
 from matchlog.runtime.actors.job_policy import exit_verdict, has_policy
 from matchlog.runtime.actors.leases import Identity, Tenure
 from matchlog.runtime.actors.step import Cause, Ending, KeepAlive, Order, Run, Start, Step, Stop
 
+CANNOT_START = "it could not be started"
+#: A job that a machine cannot start is tried elsewhere, until that has happened this many times.
+MAX_LAUNCHES = 12
+#: The exit codes that `timeout` and the shell use for the same things.
+TIMED_OUT, NOT_STARTED = 124, 127
+#: How long the other nodes may outlast a node 0 that succeeded, so that those that are about to finish lose nothing.
+NODE_0_GRACE_MS = 5000
+_HOLD_REASONS: dict[int, str] = {
+    HoldCode.TRANSFER_INPUT: "Transfer input files failure",
+    HoldCode.TRANSFER_OUTPUT: "Transfer output files failure",
+}
 
-def on_claim(state: PoolState, job: Job, machine: str, objection: str = "") -> ClaimGranted | ClaimRefused:
-    """Answer a claim. The fold already holds the resources; `objection` is what only the executor can know."""
+
+def answer(
+    state: PoolState, job: Job, machine: str, objection: str = "", match: Match | None = None
+) -> ClaimGranted | ClaimRefused:
+    """Grant or refuse a claim. The fold has checked the resources, and `objection` is the executor's reason to refuse.
+
+    Give `match` if its cycle is not in the state yet.
+    """
+    attempt = job.attempt if match is None else match.attempt
     if state.machines[machine].draining:
         objection = "it is draining"
     if objection:
-        return ClaimRefused(job.id, job.attempt, machine, objection)
-    return ClaimGranted(job.id, job.attempt, machine)
+        return ClaimRefused(job.id, attempt, machine, objection)
+    return ClaimGranted(job.id, attempt, machine)
 
 
-def on_exit(
-    job: Job, machine: str, exit_code: int = 0, signal: int = 0, reason: str = "", verdict: Verdict | None = None
-) -> JobExited:
-    """The job's work on this machine ended without being told to."""
-    return JobExited(job.id, job.attempt, machine, exit_code, signal, reason, verdict=verdict)
+def deadline_ms(job: Job, started_ms: int) -> int:
+    """When a job that started then is stopped for passing its time limit."""
+    return started_ms + job.time_limit_ms
 
 
-def on_stopped(job: Job, machine: str, reason: str = "") -> JobVacated:
-    """The job's work on this machine was cut short: because the log asked for it, or for the startd's own reason."""
+def report(
+    state: PoolState, job: Job, machine: str, ending: Ending, is_overtime: bool = False
+) -> JobExited | JobVacated:
+    """The event for the end of a job's work on this machine. `is_overtime` says that it was stopped at its deadline."""
+    cause = ending.cause
+    if cause is Cause.EXITED:
+        return JobExited(job.id, job.attempt, machine, ending.exit_code, ending.signal, ending.reason)
+    if cause is Cause.STOPPED and is_overtime:
+        reason = f"it passed its time limit of {job.time_limit_ms / 1000:g} s"
+        return JobExited(job.id, job.attempt, machine, 0 if ending.signal else TIMED_OUT, ending.signal, reason)
+    if cause is Cause.MACHINE_FAULT and _may_try_elsewhere(state, job, machine):
+        return JobVacated(job.id, job.attempt, machine, f"{CANNOT_START}: {ending.reason}", failed=True)
+    if cause is Cause.MACHINE_FAULT or cause is Cause.JOB_FAULT:
+        return _fail_or_hold(job, machine, ending)
+    return vacated(job, machine, ending.reason or f"{machine} shut down")
+
+
+def vacated(job: Job, machine: str, reason: str = "") -> JobVacated:
+    """The job's work on this machine was cut short. `reason` is left out if the log asked for that, and so has one."""
     return JobVacated(job.id, job.attempt, machine, "" if job.status is STOPPING else reason)
+
+
+def _fail_or_hold(job: Job, machine: str, ending: Ending) -> JobExited | JobVacated:
+    """For a job that cannot run as it is. One with a policy is held, as in HTCondor, so that it is not retried."""
+    reason = ending.reason if ending.hold_code else f"{CANNOT_START}: {ending.reason}"
+    if not (ending.hold_code or has_policy(job)):
+        return JobExited(job.id, job.attempt, machine, NOT_STARTED, reason=reason, started=False)
+    code = ending.hold_code or HoldCode.FAILED_TO_CREATE_PROCESS.value
+    verdict = Verdict(HELD, _HOLD_REASONS.get(code, CANNOT_START), code, ending.hold_subcode)
+    return JobVacated(job.id, job.attempt, machine, reason, verdict=verdict, started=code == HoldCode.TRANSFER_OUTPUT)
+
+
+def _may_try_elsewhere(state: PoolState, job: Job, machine: str) -> bool:
+    """Whether a job that this machine could not start has tries left, and other machines are large enough for it."""
+    if state.failed_launches.get(job.id, 0) + 1 >= MAX_LAUNCHES:
+        return False
+    share = state.holders[machine][job.id]
+    others = [other for other in state.machines.values() if other.name != machine and not other.draining]
+    return sum(other.cpus for other in others) >= job.cpus and any(
+        (job.spread or job.members or other.cpus >= share.cpus)
+        and all(other.capacity(name) >= amount for name, amount in share.resources.items())
+        for other in others
+    )
 
 
 def runs_of(job: Job, machine: str, devices: Mapping[str, Sequence[str]], others: Iterable[Run]) -> list[Run]:
@@ -65,19 +132,6 @@ def _take(free: dict[str, Iterator[str]], amounts: dict[str, int]) -> dict[str, 
     return {name: tuple(islice(ids, amounts.get(name, 0))) for name, ids in free.items()}
 
 
-CANNOT_START = "it could not be started"
-_HOLD_REASONS: dict[int, str] = {
-    HoldCode.TRANSFER_INPUT: "Transfer input files failure",
-    HoldCode.TRANSFER_OUTPUT: "Transfer output files failure",
-}
-#: A job that a machine cannot start is tried elsewhere, until that has happened this many times.
-MOST_LAUNCHES = 12
-#: The exit codes that `timeout` and the shell use for the same things.
-TIMED_OUT, NOT_STARTED = 124, 127
-#: How long the other nodes may outlast a node 0 that succeeded, so that those that are about to finish lose nothing.
-NODE_0_GRACE_MS = 5000
-
-
 def machines_concerned(fact: Fact) -> set[str]:
     """The machines whose startds must step after a fact. In a large pool, most need not."""
     if fact.refusal:
@@ -85,33 +139,6 @@ def machines_concerned(fact: Fact) -> set[str]:
     names = {share.machine for job in fact.jobs for share in job.shares}
     names.add(getattr(fact.event, "machine", None) or getattr(fact.event, "actor", "").partition(":")[2])
     return names
-
-
-def on_job_fault(job: Job, machine: str, ending: Ending) -> JobExited | JobVacated:
-    """Fail or hold a job that cannot run as it is. One with a policy is held, as in HTCondor, and so never retried."""
-    reason = ending.reason if ending.hold_code else f"{CANNOT_START}: {ending.reason}"
-    if not (ending.hold_code or has_policy(job)):
-        return JobExited(job.id, job.attempt, machine, NOT_STARTED, reason=reason, started=False)
-    code = ending.hold_code or HoldCode.FAILED_TO_CREATE_PROCESS.value
-    verdict = Verdict(HELD, _HOLD_REASONS.get(code, CANNOT_START), code, ending.hold_subcode)
-    return JobVacated(job.id, job.attempt, machine, reason, verdict=verdict, started=code == HoldCode.TRANSFER_OUTPUT)
-
-
-def on_machine_fault(state: PoolState, job: Job, machine: str, ending: Ending) -> JobExited | JobVacated:
-    """Put back a job that the machine could not start, unless there is nowhere left to try."""
-    if state.failed_launches.get(job.id, 0) + 1 < MOST_LAUNCHES and _has_elsewhere(state, job, machine):
-        return JobVacated(job.id, job.attempt, machine, f"{CANNOT_START}: {ending.reason}", failed=True)
-    return on_job_fault(job, machine, ending)
-
-
-def _has_elsewhere(state: PoolState, job: Job, machine: str) -> bool:
-    share = state.holders[machine][job.id]
-    others = [other for other in state.machines.values() if other.name != machine and not other.draining]
-    return sum(other.cpus for other in others) >= job.cpus and any(
-        (job.spread or job.members or other.cpus >= share.cpus)
-        and all(other.capacity(name) >= amount for name, amount in share.resources.items())
-        for other in others
-    )
 
 
 class _Attempt(Struct):
@@ -122,7 +149,7 @@ class _Attempt(Struct):
     started_ms: int
     is_stopping: bool = False
     is_overtime: bool = False
-    #: The first of its runs to end badly, which speaks for them all.
+    #: The first of its runs to end badly. That is what the startd reports for the whole attempt.
     fault: Ending | None = None
     #: In a gang that ends with node 0: whether that has succeeded here, and when the other nodes are to be stopped.
     node_0_succeeded: bool = False
@@ -134,11 +161,11 @@ class _Attempt(Struct):
 
     @property
     def deadline_ms(self) -> int:
-        return self.started_ms + self.job.time_limit_ms
+        return deadline_ms(self.job, self.started_ms)
 
 
 class Startd:
-    """Makes what runs on a machine agree with what the log says should, for as long as its lease lasts."""
+    """Starts and stops work on one machine as the log asks, for as long as it holds the machine's lease."""
 
     def __init__(
         self,
@@ -158,12 +185,19 @@ class Startd:
         self._advertised: MachineAdvertised | None = None
         self._attempts: dict[tuple[int, int], _Attempt] = {}
         self._attempt_of: dict[str, _Attempt] = {}
-        self._promised_ms = 0
+        self._keep_alive_ms = 0
         self._is_retiring = False
 
     @property
     def is_advertised(self) -> bool:
         return self.tenure.is_held and self.name in self._state.machines and self._advertised is self.offer
+
+    def answer_early(self, job: Job, match: Match) -> ClaimGranted | None:
+        """The grant for a match whose cycle is not in the log yet, or None if the answer must wait for the log."""
+        if not self.is_advertised or self._is_retiring:
+            return None
+        event = answer(self._state, job, self.name, self._objection(job), match)
+        return event if isinstance(event, ClaimGranted) else None
 
     def retire(self) -> None:
         """Stop every job, and leave the pool when they have gone."""
@@ -188,9 +222,9 @@ class Startd:
         holders = self._state.holders.get(self.name, {}) if self.tenure.is_held else {}
         jobs = {(job.position, job.attempt): job for job in map(self._state.jobs.__getitem__, holders)}
         orders: list[Order] = []
-        if self.tenure.until_ms > self._promised_ms:
-            self._promised_ms = self.tenure.until_ms
-            orders.append(KeepAlive(self._promised_ms))
+        if self.tenure.until_ms > self._keep_alive_ms:
+            self._keep_alive_ms = self.tenure.until_ms
+            orders.append(KeepAlive(self._keep_alive_ms))
         orders += self._stop_unwanted(jobs, now_ms)
         events: list[Event] = []
         if not self._is_retiring:
@@ -202,7 +236,7 @@ class Startd:
         return Step([*events, *lease.events], min(lease.wake_ms, min(deadlines, default=FOREVER)), orders)
 
     def _keep_lease(self, now_ms: int) -> Step:
-        """An offer counts only in the batch of a renewal that counted, which fences out any earlier holder's."""
+        """Renew the lease. An ad goes in a renewal's batch, so the fold refuses it if the lease is another's."""
         must_advertise = not self.is_advertised and not self._is_retiring
         step = self.tenure.step(now_ms, renew=must_advertise)
         if not (must_advertise and step.events):
@@ -228,7 +262,7 @@ class Startd:
         return orders
 
     def _start_granted(self, jobs: dict[tuple[int, int], Job], now_ms: int) -> list[Order]:
-        # An attempt that the log has dropped holds nothing there, but its runs hold their cores until they end.
+        # Wait for any attempt that the log has dropped: its cores look free there, but its runs still use them.
         if now_ms >= self.tenure.until_ms or not self._attempts.keys() <= jobs.keys():
             return []
         orders: list[Order] = []
@@ -244,10 +278,10 @@ class Startd:
     def _answer(self, job: Job, now_ms: int) -> Event | None:
         if job.status is CLAIMING:
             is_asked = self.name in job.awaited and not self._is_retiring
-            return on_claim(self._state, job, self.name, self._objection(job)) if is_asked else None
+            return answer(self._state, job, self.name, self._objection(job)) if is_asked else None
         attempt = self._attempts.get((job.position, job.attempt))
         if attempt is None:
-            return on_stopped(job, self.name) if job.status is STOPPING else None
+            return vacated(job, self.name) if job.status is STOPPING else None
         is_in_grace = attempt.node_0_succeeded and job.status is RUNNING and now_ms < attempt.gang_ends_ms
         if attempt.live or (is_in_grace and len(job.shares) > 1 and not self._is_retiring):
             return None
@@ -255,17 +289,9 @@ class Startd:
 
     def _report(self, job: Job, attempt: _Attempt, now_ms: int) -> Event:
         ending = attempt.fault or Ending("", Cause.EXITED)
-        if ending.cause is Cause.JOB_FAULT:
-            return on_job_fault(job, self.name, ending)
-        if ending.cause is Cause.MACHINE_FAULT:
-            return on_machine_fault(self._state, job, self.name, ending)
-        if ending.cause is Cause.EXITED:
-            result, reason = Exit(ending.exit_code, ending.signal), ending.reason
-        elif attempt.is_overtime and ending.cause is Cause.STOPPED:
-            result = Exit(0 if ending.signal else TIMED_OUT, ending.signal)
-            reason = f"it passed its time limit of {job.time_limit_ms / 1000:g} s"
-        else:
-            return on_stopped(job, self.name, ending.reason or f"{self.name} shut down")
-        verdict = exit_verdict(job, result, job.started_ms + now_ms - attempt.started_ms)
-        exited = on_exit(job, self.name, result.code, result.signal, reason, verdict)
-        return replace(exited, ends_gang=True) if attempt.node_0_succeeded else exited
+        event = report(self._state, job, self.name, ending, attempt.is_overtime)
+        if isinstance(event, JobVacated) or not event.started:
+            return event
+        log_time_ms = job.started_ms + now_ms - attempt.started_ms
+        verdict = exit_verdict(job, Exit(event.exit_code, event.signal), log_time_ms)
+        return replace(event, verdict=verdict, ends_gang=attempt.node_0_succeeded)

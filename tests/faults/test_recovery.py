@@ -30,7 +30,7 @@ from matchlog.events.state import PoolState
 from matchlog.policies import Plan, conservative
 from matchlog.policies.runner import PolicyRunner
 from matchlog.runtime.actors.backoff import FIRST_REST_MS, LONGEST_DOUBTFUL_REST_MS
-from matchlog.runtime.actors.startd import MOST_LAUNCHES, NOT_STARTED
+from matchlog.runtime.actors.startd import MAX_LAUNCHES, NOT_STARTED
 from support.faults.executor import Machine
 from support.faults.pool import Pool
 from support.faults.scenario import policy_named, settle
@@ -190,7 +190,7 @@ def test_a_failing_cluster_rests_no_machine_while_another_succeeds_elsewhere():
 def test_a_job_that_no_machine_can_launch_ends_and_costs_them_little():
     pool = Bench(*(Machine(name, 2, defect="cannot launch") for name in "abc"))
     [ended] = pool.finish(pool.users.submit(1))
-    assert ended.exit_code == NOT_STARTED and 0 < len(pool.events(JobVacated)) < MOST_LAUNCHES
+    assert ended.exit_code == NOT_STARTED and 0 < len(pool.events(JobVacated)) < MAX_LAUNCHES
     assert all(event.rest_ms <= LONGEST_DOUBTFUL_REST_MS for event in pool.events(MachineBackedOff))
     pool.world.run(500)
     assert not pool.state.backoffs and not pool.state.failed_launches
@@ -199,13 +199,13 @@ def test_a_job_that_no_machine_can_launch_ends_and_costs_them_little():
 def test_earlier_evictions_do_not_count_as_failed_launches():
     pool = Bench(flaky := Machine("a", 1), Machine("b", 1))
     work = pool.users.submit(5_000)
-    for _ in range(MOST_LAUNCHES + 1):
+    for _ in range(MAX_LAUNCHES + 1):
         pool.world.run(500)
         [executor] = pool.startds["a"].process.executors
         executor.kill_all()
     flaky.defect = "cannot launch"
     [ended] = pool.finish(work)
-    assert ended.attempt > MOST_LAUNCHES + 1 and (ended.exit_code, ended.match.machine) == (0, "b")
+    assert ended.attempt > MAX_LAUNCHES + 1 and (ended.exit_code, ended.match.machine) == (0, "b")
 
 
 def test_a_run_that_was_lost_is_not_taken_for_one_past_its_time_limit():

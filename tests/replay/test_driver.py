@@ -5,7 +5,9 @@ from msgspec.structs import replace
 
 from matchlog import Plan
 from matchlog.events import JobHeld, JobReleased, JobRemoved, MemoryLog
+from matchlog.replay.simulator.arrivals import TraceArrivals
 from matchlog.replay.simulator.driver import VirtualPool
+from matchlog.replay.simulator.execution import Execution
 from matchlog.replay.simulator.log_writer import Journal
 from matchlog.replay.traces import TraceJob
 from matchlog.replay.traces.assembly.spool import EarlierRun
@@ -18,12 +20,15 @@ def arrival(name, submit, run, *actions, **request):
     return TraceJob(submit * 1000, run * 1000, job(name, **request), actions=steps)
 
 
-def outcomes(*arrivals, policy="fcfs", script=(), **delays):
+def outcomes(*arrivals, policy="fcfs", script=(), by_cluster=False, startup_ms=0, interval_ms=0):
     """On one core. For each job in order: start, end, fate, preemptions and lost seconds."""
-    pool = VirtualPool(Journal(MemoryLog()), load_policy(policy), **delays)
+    jobs, execution = TraceArrivals(arrivals, by_cluster=by_cluster), Execution(startup_ms)
+    pool = VirtualPool(
+        Journal(MemoryLog()), load_policy(policy), [machine("m")], jobs, interval_ms=interval_ms, execution=execution
+    )
     for time, event in script:
         pool.schedule(time * 1000, event)
-    pool.run([machine("m")], arrivals)
+    pool.run()
     return [
         (each.start_ms and each.start_ms / 1000, each.end_ms / 1000, each.fate, each.preemptions, each.lost_ms / 1000)
         for each in sorted(pool.outcomes, key=lambda each: each.number)

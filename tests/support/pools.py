@@ -15,6 +15,7 @@ from matchlog.events import (
 )
 from matchlog.events.ads.convert import gang_of
 from matchlog.events.model import FOREVER
+from matchlog.replay.simulator.arrivals import TraceArrivals
 from matchlog.replay.simulator.driver import VirtualPool
 from matchlog.replay.simulator.log_writer import Journal
 from matchlog.replay.traces import TraceJob
@@ -75,11 +76,11 @@ def simulate(policy, setup, arrivals, script=(), snapshot_every=None):
     run = Run(MemoryLog(), [], {}, {})
     journal = Journal(run.log, snapshot_every)
     journal.watchers.append(run.facts.append)
-    pool = VirtualPool(journal, load_policy(policy))
+    jobs = [TraceJob(round(submit * 1000), round(length * 1000), request) for submit, length, request in arrivals]
+    pool = VirtualPool(journal, load_policy(policy), setup, TraceArrivals(sorted(jobs, key=lambda job: job.submit_ms)))
     for time, event in script:
         pool.schedule(round(time * 1000), event)
-    jobs = [TraceJob(round(submit * 1000), round(length * 1000), request) for submit, length, request in arrivals]
-    pool.run(setup, sorted(jobs, key=lambda each: each.submit_ms))
+    pool.run()
     for changed in (each for fact in run.facts for each in fact.jobs if each.status is Status.RUNNING):
         if changed.shares == changed.match.shares:
             run.starts[changed.id], run.machines[changed.id] = changed.started, changed.machines

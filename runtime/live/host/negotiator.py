@@ -21,10 +21,11 @@ from matchlog.events.logs import Log, LogUnavailable
 from matchlog.events.permissions import may_serve
 from matchlog.events.reader import StateReader
 from matchlog.events.state import PoolState
-from matchlog.events.types import ClaimGranted, ClaimRequested, CycleCompleted, Event
+from matchlog.events.types import CycleCompleted, Event
 from matchlog.policies.runner import PolicyRunner
 from matchlog.runtime.actors.leases import Tenure
 from matchlog.runtime.actors.negotiator import Negotiator, cycle_due_ms
+from matchlog.runtime.actors.schedd import claim_for
 from matchlog.runtime.actors.step import Step
 from matchlog.runtime.live.host.node import Alarm, Node, Saying, now_ms
 from matchlog.runtime.live.host.startd import LocalMachine
@@ -148,10 +149,10 @@ def answers(
     grants: dict[str, list[Event]] = {}
     for match in (match for event in events if isinstance(event, CycleCompleted) for match in event.matches):
         job = state.jobs.get(match.job)
-        if job is None or match.victims or not may_serve(state, schedd.name, job):
+        if job is None or not may_serve(state, schedd.name, job) or not (claim := claim_for(state, job, match)):
             continue
-        claims.append(ClaimRequested(job.id, match.attempt))
+        claims.append(claim)
         for share in match.shares:
-            if (machine := machines.get(share.machine)) and machine.would_grant(job):
-                grants.setdefault(machine.writer, []).append(ClaimGranted(job.id, match.attempt, machine.name))
+            if (machine := machines.get(share.machine)) and (grant := machine.answer_early(job, match)):
+                grants.setdefault(machine.writer, []).append(grant)
     return [(claims, schedd.writer), *((batch, writer) for writer, batch in grants.items())] if claims else []

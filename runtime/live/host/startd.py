@@ -8,9 +8,10 @@ from msgspec.structs import replace
 
 from matchlog.diagnostics import logger
 from matchlog.errors import MatchlogError
-from matchlog.events.model import Call, Command, Job
+from matchlog.events.model import Call, Command, Job, Match
 from matchlog.events.private import is_whole
 from matchlog.events.state import Lease
+from matchlog.events.types import ClaimGranted
 from matchlog.runtime.actors.startd import Startd
 from matchlog.runtime.actors.step import Cause, Ending, KeepAlive, Order, Start, Stop
 from matchlog.runtime.executors.accounts import Accounts
@@ -35,7 +36,6 @@ class LocalMachine:
         self.name = offer.advert.name
         self.writer = writer
         self.has_left = False
-        self._is_retiring = False
         self._node = node
         self._advert = offer.advert
         self._accounts = accounts
@@ -52,7 +52,6 @@ class LocalMachine:
         self._alarm.ring()
 
     def retire(self) -> None:
-        self._is_retiring = True
         self._startd.retire()
         self._alarm.ring()
 
@@ -63,8 +62,8 @@ class LocalMachine:
         tasks = (state.jobs[job_id].task for job_id in state.holders.get(self.name, ()))
         return max((task.max_vacate_ms or 0 for task in tasks if isinstance(task, Command)), default=0)
 
-    def would_grant(self, job: Job) -> bool:
-        return self._startd.is_advertised and not self._is_retiring and not self._objection(job)
+    def answer_early(self, job: Job, match: Match) -> ClaimGranted | None:
+        return self._startd.answer_early(job, match)
 
     async def joined(self, earlier: Mapping[str, Lease]) -> None:
         """Wait until the pool has this machine, which takes until any earlier holder's lease has run out."""

@@ -192,4 +192,4 @@ def _differences(one, other):
         value = state.ends() if name == "_ends" else getattr(state, name)
         return list(value) if name == "idle" else (value.free, value._times_ms) if name == "cores" else value
 
-    return [name for name in vars(PoolState()) if name != "touched" and view(one, name) != view(other, name)]
+    return [name for name in vars(PoolState()) if name != "changed_machines" and view(one, name) != view(other, name)]

@@ -1,0 +1,160 @@
+"""A simulated pool's schedd and startds. They make the live actors' decisions at once, and hold no leases."""
+
+from collections.abc import Sequence
+from copy import copy
+from typing import Self
+
+from msgspec.structs import replace
+
+from matchlog.errors import MatchlogError
+from matchlog.events.model import CLAIMING, COMPLETED, IDLE, MATCHED, REMOVED, RUNNING, STOPPING, Job
+from matchlog.events.types import Event, JobHeld, JobReleased
+from matchlog.replay.results.outcomes import Outcome
+from matchlog.replay.simulator.arrivals import Arrivals
+from matchlog.replay.simulator.execution import Execution
+from matchlog.replay.simulator.job_record import JobRecord
+from matchlog.replay.simulator.log_writer import Journal
+from matchlog.replay.simulator.timers import AnswerClaim, EndHold, RecordedAction, Timer, TimerQueue
+from matchlog.replay.traces import TraceJob
+from matchlog.runtime.actors import schedd, startd
+
+#: A simulation in which one job starts this often will never end.
+MAX_ATTEMPTS = 10_000
+
+
+class NeverSettles(MatchlogError):
+    """A policy keeps evicting a job and starting it again."""
+
+
+class Daemons:
+    def __init__(self, writer: Journal, arrivals: Arrivals, execution: Execution) -> None:
+        self.writer = writer
+        self.arrivals = arrivals
+        #: Virtual time. Only the event loop moves it.
+        self.now_ms = 0
+        #: When each run ends, with the job as it was at the start of that run.
+        self.run_ends: TimerQueue[Job] = TimerQueue()
+        self.timers: TimerQueue[Timer] = TimerQueue()
+        self.outcomes: list[Outcome] = []
+        self._state = writer.state
+        self._execution = execution
+        self._records: dict[str, JobRecord] = {}
+        self._submitted = 0
+
+    def copy(self, writer: Journal) -> Self:
+        """An independent copy that appends through `writer`, which is a copy of this one's."""
+        other = copy(self)
+        other.writer, other._state, other.arrivals = writer, writer.state, self.arrivals.copy()
+        other.run_ends, other.timers, other.outcomes = self.run_ends.copy(), self.timers.copy(), self.outcomes.copy()
+        other._records = {job_id: copy(record) for job_id, record in self._records.items()}
+        return other
+
+    def append(self, event: Event) -> None:
+        """Append an event, and all that the schedd and the startds say in answer."""
+        if jobs := self.writer.append(event, self.now_ms):
+            self._react(jobs)
+
+    def schedule(self, time_ms: int, timer: Timer) -> None:
+        self.timers.add(max(time_ms, self.now_ms), timer)
+
+    def submit(self, arrival: TraceJob) -> None:
+        request = arrival.request
+        if request.id in self._records:  # Traces reuse numbers, and neither job may be lost.
+            request = replace(request, id=f"{request.id}#{self._state.position}")
+        for job in self.writer.append(request, self.now_ms):
+            self._records[job.id] = JobRecord(self._submitted, arrival)
+            for time_ms, action in arrival.actions:
+                self.schedule(time_ms, RecordedAction(replace(action, job=job.id), self._submitted))
+            self._submitted += 1
+
+    def end_run(self, job: Job) -> None:
+        record = self._records.get(job.id)
+        if record is None or record.running is not job:  # The run was cut short after its timer was set.
+            return
+        # React only to the last event, so that a job on several machines ends on all of them together.
+        for event in self._execution.end_run(self._state, job, record, self.now_ms, self.timers):
+            jobs = self.writer.append(event, self.now_ms)
+        self._react(jobs)
+
+    def fire(self, timer: Timer) -> None:
+        match timer:
+            case AnswerClaim(job):
+                self._answer_claim(job)
+            case RecordedAction(event, number):
+                if record := self._record(event.job, number):
+                    self._repeat_action(event, record)
+            case EndHold(job_id, number):
+                if self._record(job_id, number):
+                    self.append(JobReleased(job_id))
+            case TraceJob():
+                self.submit(timer)
+            case _:
+                self.append(timer)
+
+    def close_records(self) -> None:
+        """Give an outcome to each job that is still in the pool."""
+        self.outcomes += (record.outcome(self._state.jobs[id_], self.now_ms) for id_, record in self._records.items())
+        self._records.clear()
+
+    def _react(self, jobs: Sequence[Job]) -> None:
+        """Answer each change to a job, and each change that the answers make, until there is nothing to answer."""
+        state, append, now_ms = self._state, self.writer.append, self.now_ms
+        changed = list(jobs)
+        for job in changed:  # The list grows during the loop.
+            status = job.status
+            if state.jobs.get(job.id) is not job:  # It has left, or a later event has changed it again.
+                if status is COMPLETED or status is REMOVED:
+                    if record := self._records.pop(job.id, None):  # A job that an event submitted has none.
+                        self.outcomes.append(record.outcome(job, now_ms))
+                    self.arrivals.observe(job, now_ms)
+            elif status is MATCHED:
+                if claim := schedd.claim_for(state, job):
+                    changed += append(claim, now_ms)
+            elif status is CLAIMING and self._execution.startup_ms:
+                self.timers.add(now_ms + self._execution.startup_ms, AnswerClaim(job))
+            elif status is CLAIMING:
+                for machine in job.awaited:
+                    changed += append(startd.answer(state, job, machine), now_ms)
+            elif status is RUNNING:
+                self._start_run(job)
+                self.arrivals.observe(job, now_ms)
+            elif status is STOPPING:
+                for machine in job.machines:
+                    changed += append(startd.vacated(job, machine), now_ms)
+                    for claim in schedd.claims_waiting_for(state, machine):
+                        changed += append(claim, now_ms)
+            else:
+                if record := self._records.get(job.id):
+                    record.lose_run(job, now_ms)
+                self.arrivals.observe(job, now_ms)
+
+    def _start_run(self, job: Job) -> None:
+        record = self._records[job.id]
+        if job.attempt - record.runs_done > MAX_ATTEMPTS:
+            raise NeverSettles(f"it started job {job.id} {MAX_ATTEMPTS:,} times")
+        record.running = job
+        end_ms = job.started_ms + self._execution.run_ms(job, record)
+        deadline_ms = startd.deadline_ms(job, job.started_ms)
+        self.run_ends.add(end_ms if end_ms < deadline_ms else deadline_ms, job)
+
+    def _answer_claim(self, claimed: Job) -> None:
+        for machine in claimed.awaited:
+            job = self._state.jobs.get(claimed.id)
+            if job is None or (job.position, job.attempt) != (claimed.position, claimed.attempt):
+                return
+            if machine in job.awaited:
+                self.append(startd.answer(self._state, job, machine))
+
+    def _repeat_action(self, action: JobHeld | JobReleased, record: JobRecord) -> None:
+        """Hold a job only if it is waiting, since a hold that cost it no work in the trace must cost none here."""
+        if isinstance(action, JobReleased):
+            is_due, record.is_held_waiting = record.is_held_waiting, False
+        else:
+            is_due = record.is_held_waiting = self._state.jobs[action.job].status in (IDLE, MATCHED, CLAIMING)
+        if is_due:
+            self.append(action)
+
+    def _record(self, job_id: str, number: int) -> JobRecord | None:
+        """The job's record, unless that job has left the pool."""
+        record = self._records.get(job_id)
+        return record if record is not None and record.number == number else None

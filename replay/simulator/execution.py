@@ -1,0 +1,54 @@
+"""How long a simulated run lasts and how it ends. This takes the place of a live startd's executor."""
+
+from collections.abc import Sequence
+from signal import SIGTERM
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from matchlog.events.model import IDLE, Job, Verdict
+from matchlog.events.state import PoolState
+from matchlog.events.types import Event, JobHeld, JobRemoved
+from matchlog.replay.simulator.job_record import JobRecord
+from matchlog.replay.simulator.timers import EndHold, Timer, TimerQueue
+from matchlog.runtime.actors import startd
+from matchlog.runtime.actors.step import Cause, Ending
+
+_EXITED = Ending("", Cause.EXITED)
+_TERMINATED = Ending("", Cause.STOPPED, signal=int(SIGTERM))
+_RETRY = Verdict(IDLE, "it exited, and runs again as it did in the trace")
+
+
+class Execution(Struct, frozen=True):
+    """Each run lasts as long and ends as it did in the trace. A run that is cut short starts again from nothing.
+
+    Copies of a simulation share this object, so whatever changes during a simulation belongs in the `JobRecord`.
+    """
+
+    #: How long a startd takes to grant a claim.
+    startup_ms: int = 0
+
+    def run_ms(self, job: Job, record: JobRecord) -> int:
+        """How long the job's current run lasts if nothing stops it."""
+        earlier = record.arrival.earlier_runs
+        return earlier[record.runs_done].run_ms if record.runs_done < len(earlier) else record.arrival.run_ms
+
+    def end_run(
+        self, state: PoolState, job: Job, record: JobRecord, now_ms: int, timers: TimerQueue[Timer]
+    ) -> Sequence[Event]:
+        """The events for a run that has reached its end or its time limit."""
+        arrival = record.arrival
+        if now_ms - job.started_ms < self.run_ms(job, record):
+            record.is_timed_out = True
+            return [startd.report(state, job, machine, _TERMINATED, is_overtime=True) for machine in job.machines]
+        if record.runs_done == len(arrival.earlier_runs):
+            if arrival.is_removed:
+                return [JobRemoved(job.id)]
+            return [startd.report(state, job, share.machine, _EXITED) for share in job.shares]
+        held_ms = arrival.earlier_runs[record.runs_done].held_ms
+        record.runs_done += 1
+        if held_ms is not None:
+            timers.add(now_ms + held_ms, EndHold(job.id, record.number))
+            return [JobHeld(job.id)]
+        record.retry_run(job, now_ms)
+        return [replace(startd.report(state, job, machine, _EXITED), verdict=_RETRY) for machine in job.machines]

@@ -1,0 +1,52 @@
+"""What the simulator knows about a job that the log does not, and the outcome that this adds up to."""
+
+from msgspec import Struct
+
+from matchlog.events.model import IDLE, Job
+from matchlog.replay.results.outcomes import Outcome, Stint, length_ms
+from matchlog.replay.traces import TraceJob
+
+
+class JobRecord(Struct, gc=False):
+    """One job in the pool. Every field's value is immutable, so a shallow copy is independent."""
+
+    #: Its place in the order of arrival.
+    number: int
+    arrival: TraceJob
+    #: How many of the trace's `earlier_runs` it has been through.
+    runs_done: int = 0
+    #: The job as it was when its current run began, or None if it is not running.
+    running: Job | None = None
+    preemptions: int = 0
+    lost_stints: tuple[Stint, ...] = ()
+    retried_stints: tuple[Stint, ...] = ()
+    #: Whether one of its arrival's `actions` holds it.
+    is_held_waiting: bool = False
+    is_timed_out: bool = False
+
+    def lose_run(self, job: Job, now_ms: int) -> None:
+        """The job is now idle or held. If it was running, that work is lost."""
+        if self.running is not None:
+            self.lost_stints += (Stint(self.running.started_ms, now_ms, self.running.shares),)
+            self.preemptions += job.status is IDLE
+            self.running = None
+
+    def retry_run(self, job: Job, now_ms: int) -> None:
+        """The run went on to its end, and the job will run again."""
+        self.retried_stints += (Stint(job.started_ms, now_ms, job.shares),)
+        self.running = None
+
+    def outcome(self, job: Job, now_ms: int) -> Outcome:
+        """What became of a job that has just left the pool, or is still in it when the simulation ends."""
+        running, lost, retried = self.running, self.lost_stints, self.retried_stints
+        if running is not None:
+            end_ms, run_ms, shares = now_ms, now_ms - running.started_ms, running.shares
+        else:
+            end_ms, run_ms, shares = max((stint.end_ms for stint in lost + retried), default=now_ms), 0, ()
+        if retried:
+            run_ms += length_ms(retried)
+        fate = "timed out" if self.is_timed_out else job.status.value
+        return Outcome(
+            self.number, job.id, job.owner, job.group, job.cpus, job.submitted_ms, job.first_started_ms,
+            end_ms, run_ms, shares, fate, self.preemptions, length_ms(lost) if lost else 0, lost, retried,
+        )  # fmt: skip

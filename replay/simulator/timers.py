@@ -1,0 +1,67 @@
+"""What a simulation has scheduled for later. Timers are immutable data, so a copy of a simulation can share them."""
+
+from heapq import heappop, heappush
+from typing import Generic, TypeVar
+
+from msgspec import Struct
+
+from matchlog.events.model import FOREVER, Job
+from matchlog.events.types import Event, JobHeld, JobReleased
+from matchlog.replay.traces import TraceJob
+
+T = TypeVar("T")
+
+
+class AnswerClaim(Struct, frozen=True, gc=False):
+    """The start-up delay of a claim is over."""
+
+    #: The job as it was when the claim was made.
+    job: Job
+
+
+class RecordedAction(Struct, frozen=True, gc=False):
+    """A hold that found the job waiting in the trace, or the release from that hold."""
+
+    event: JobHeld | JobReleased
+    #: The number of the job's record, since a later job may reuse its id.
+    number: int
+
+
+class EndHold(Struct, frozen=True, gc=False):
+    """A job that was held while it ran has been on hold for as long as it was in the trace."""
+
+    job_id: str
+    number: int
+
+
+#: An event is appended as it is, and a `TraceJob` is submitted.
+Timer = AnswerClaim | RecordedAction | EndHold | Event | TraceJob
+
+
+class TimerQueue(Generic[T]):
+    """Timers in order of time. Those with the same time keep the order in which they were added."""
+
+    __slots__ = ("_added", "_heap", "next_ms")
+
+    def __init__(self) -> None:
+        #: When the first timer is due, or `FOREVER` if there is none.
+        self.next_ms = FOREVER
+        self._heap: list[tuple[int, int, T]] = []
+        self._added = 0
+
+    def add(self, time_ms: int, timer: T) -> None:
+        self._added += 1
+        heappush(self._heap, (time_ms, self._added, timer))
+        if time_ms < self.next_ms:
+            self.next_ms = time_ms
+
+    def pop(self) -> T:
+        heap = self._heap
+        timer = heappop(heap)[2]
+        self.next_ms = heap[0][0] if heap else FOREVER
+        return timer
+
+    def copy(self) -> "TimerQueue[T]":
+        other: TimerQueue[T] = TimerQueue()
+        other.next_ms, other._heap, other._added = self.next_ms, self._heap.copy(), self._added
+        return other
