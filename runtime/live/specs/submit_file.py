@@ -41,6 +41,17 @@ _OF_ONE_MEMBER = frozenset(
 )
 #: How like a command's name an unused name must be to be taken for a slip.
 _SLIP_RATIO = 0.85
+#: Names that people write for a command, often from another scheduler, and that are not spelt like it.
+_MISTAKEN_FOR = {
+    "request_cpus": ("cpu", "cpus", "ncpus", "cores", "cpus_per_task"),
+    "request_memory": ("mem", "memory", "ram"),
+    "request_disk": ("disk",),
+    "request_gpus": ("gpu", "gpus", "ngpus"),
+    "allowed_execute_duration": ("time", "walltime", "time_limit", "timeout", "max_runtime"),
+    "machine_count": ("nodes",),
+    "max_retries": ("retry", "retries"),
+    "initialdir": ("cwd", "workdir", "chdir"),
+}
 
 
 def read_requests(
@@ -117,6 +128,8 @@ class _LiveReader(SubmitReader):
 
 
 def _meant(name: str) -> str:
+    if meant := next((command for command, names in _MISTAKEN_FOR.items() if name in names), None):
+        return meant
     commands = [each for each in RULES if not each.startswith("my.") and "*" not in each]
     return "".join(get_close_matches(name, commands, 1, _SLIP_RATIO))
 

@@ -43,6 +43,8 @@ GANG = "universe = parallel\nmachine_count = 2\n"
         ("box_oauth_permissions = read", 2, "no credentials"),
         ("request_walltime = 3600", 2, "allowed_execute_duration"),
         ("requst_memory = 2GB", 2, "did you mean request_memory?"),
+        ("Memory = 4GB", 2, "did you mean request_memory?"),
+        ("walltime = 3600", 2, "did you mean allowed_execute_duration?"),
         ("request_gpu = 1", 2, "did you mean request_gpus?"),
         ("queue\noutput = out", 3, "no job follows"),
         ("request_cpus = 2\nRequestCpus = 4", 3, "another line overrides it"),
@@ -101,6 +103,10 @@ def test_a_macro_is_the_users_own_and_one_that_nothing_uses_gets_a_warning():
     (job,) = read("remote_host = far\ncolour = red\narguments = $(remote_host)", warnings.append)
     assert job.task.argv == ("/bin/true", "far")
     assert warnings == ["job.sub, line 3: colour is not a submit command, and no line uses it"]
+
+
+def test_a_macro_that_is_used_may_have_a_resources_name():
+    assert read("memory = 4GB\nrequest_memory = $(memory)")[0].resources["memory"] == 4096
 
 
 def test_job_policy_is_handed_to_the_pool():
