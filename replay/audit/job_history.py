@@ -24,7 +24,7 @@ def origin_of(state: PoolState, writer: str) -> Origin:
     return "htcondor" if is_bridged(state) else "live"
 
 
-class Story:
+class JobHistory:
     def __init__(self, job_id: str) -> None:
         self._id = job_id
         self.job: Job | None = None

@@ -14,7 +14,7 @@ from matchlog.version import __version__
 from matchlog.words import count, instant, listed
 
 
-class Cast:
+class PolicyResolver:
     """Built-in policies play themselves. Any other must be given, because a log never runs code."""
 
     def __init__(self, log: Log, given: Sequence[PolicySource]) -> None:

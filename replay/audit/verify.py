@@ -14,7 +14,7 @@ from matchlog.events.reader import StateReader
 from matchlog.events.snapshot import read_snapshots
 from matchlog.events.types import CycleCompleted, PolicyChosen
 from matchlog.policies.runner import PolicyRunner
-from matchlog.replay.audit.rerun import Cast, describe_decisions, outcome, source_change, version_change
+from matchlog.replay.audit.rerun import PolicyResolver, describe_decisions, outcome, source_change, version_change
 from matchlog.runtime.loader.errors import PolicyFailed
 from matchlog.runtime.loader.policy import NamedPolicy, PolicyNeeded, PolicySource
 
@@ -72,7 +72,7 @@ def verify(
     with using(log) as opened:
         try:
             head = opened.head()
-            rerun = _Rerun(opened, Cast(opened, policies), result, snapshots)
+            rerun = _Rerun(opened, PolicyResolver(opened, policies), result, snapshots)
             # This fold runs ahead, to learn which cycles counted. The policy's own stops where each cycle read.
             ahead = StateReader(opened)
             for entry in _checked_entries(opened, head.position, result):
@@ -120,9 +120,9 @@ def _check_hashes(log: Log, last: int) -> None:
 
 
 class _Rerun:
-    def __init__(self, log: Log, cast: Cast, result: Verification, use_snapshots: bool) -> None:
+    def __init__(self, log: Log, resolver: PolicyResolver, result: Verification, use_snapshots: bool) -> None:
         self._log = log
-        self._cast = cast
+        self._resolver = resolver
         self._result = result
         self._runner = PolicyRunner(StateReader(log))
         # One pass over the log serves every cycle, since `advance` would read a whole batch again for each.
@@ -137,7 +137,7 @@ class _Rerun:
         elif type(fact.event) is CycleCompleted:
             self._check(fact, fact.event, format_version)
         elif type(fact.event) is PolicyChosen:
-            self._policy = self._cast.policy_for(fact.event)
+            self._policy = self._resolver.policy_for(fact.event)
             _note(self._result.source_changes, source_change(fact.event, self._policy))
             _note(self._result.version_changes, version_change(fact.event))
 

@@ -12,8 +12,8 @@ from matchlog.events.types import CycleCompleted
 from matchlog.policies import Plan
 from matchlog.policies.reasons import Reason
 from matchlog.policies.runner import PolicyRunner
-from matchlog.replay.audit.job_history import Origin, Story
-from matchlog.replay.audit.rerun import Cast, outcome, source_change
+from matchlog.replay.audit.job_history import JobHistory, Origin
+from matchlog.replay.audit.rerun import PolicyResolver, outcome, source_change
 from matchlog.runtime.loader.errors import PolicyFailed
 from matchlog.runtime.loader.policy import PolicySource
 from matchlog.units import Time, parse_time
@@ -61,7 +61,7 @@ def why(job: str | int, log: LogSource, *policies: PolicySource, at: Time | None
     """Explain a job as of log time `at`, or the end of the log. Policies that are not built in must be given."""
     at = None if at is None else parse_time("--at", at)
     with using(log) as opened:
-        story, reader = Story(str(job)), StateReader(opened)
+        story, reader = JobHistory(str(job)), StateReader(opened)
         state = reader.state
         until_ms = FOREVER if at is None else round(at * 1000)
         position, time_ms, start_ms = 0, 0, None
@@ -82,8 +82,8 @@ def why(job: str | int, log: LogSource, *policies: PolicySource, at: Time | None
         if story.job is None:
             raise MatchlogError(f"{opened.name} has no job {job}")
         lines = revealed_texts(opened, story.lines, private_reasons)
-        cast, runner = Cast(opened, policies), PolicyRunner(StateReader(opened))
-        cycles = [_account(runner, cast, story.job.id, fact) for fact in story.cycles]
+        resolver, runner = PolicyResolver(opened, policies), PolicyRunner(StateReader(opened))
+        cycles = [_account(runner, resolver, story.job.id, fact) for fact in story.cycles]
         obstacles = []
         if story.job.status is IDLE and not cycles:
             runner.reader.catch_up(position)
@@ -105,12 +105,12 @@ def why(job: str | int, log: LogSource, *policies: PolicySource, at: Time | None
     )
 
 
-def _account(runner: PolicyRunner, cast: Cast, job_id: str, fact: Fact) -> CycleAccount:
+def _account(runner: PolicyRunner, resolver: PolicyResolver, job_id: str, fact: Fact) -> CycleAccount:
     recorded = fact.event
     assert isinstance(recorded, CycleCompleted)
     state = runner.reader.catch_up(recorded.read)
     assert state.policy is not None, "the fold refuses a cycle that comes before any policy"
-    policy = cast.policy_for(state.policy)
+    policy = resolver.policy_for(state.policy)
     placed = any(match.job == job_id for match in recorded.matches)
     if recorded.error:
         reasons = [Reason("error", f"The policy raised {recorded.error}, so nothing was placed.")]

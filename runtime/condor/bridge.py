@@ -13,7 +13,7 @@ from matchlog.runtime.condor import reconcile
 from matchlog.runtime.condor.collector_poll import CollectorReport
 from matchlog.runtime.condor.gate import GANG
 from matchlog.runtime.condor.job_status import JobStatusReport, Phase
-from matchlog.runtime.condor.log_writer import Pen
+from matchlog.runtime.condor.log_writer import LogWriter
 from matchlog.runtime.condor.machines import MachineTracker
 from matchlog.runtime.condor.pins import PinTracker
 from matchlog.runtime.condor.privacy import scrubbed
@@ -33,13 +33,13 @@ class Bridge:
     """With no policy it records, with one it shadows, and with `steering` as well it steers."""
 
     def __init__(self, log: Log, policy: NamedPolicy | None, steering: Steering | None, seed: int, tell: Tell) -> None:
-        self._pen = pen = Pen(log)
-        self._state = state = pen.reader.state
+        self._writer = writer = LogWriter(log)
+        self._state = state = writer.reader.state
         self._tell = tell
-        self.since = pen.since
+        self.since = writer.since
         self.summary_builder = SummaryBuilder(state, tell)
         self.machines = MachineTracker()
-        self._negotiator = Negotiator(pen.runner, pen.holder, policy, seed) if policy else None
+        self._negotiator = Negotiator(writer.runner, writer.holder, policy, seed) if policy else None
         self._statuses: dict[str, JobStatusReport] = {}
         self._pins: PinTracker | None = None
         if steering is not None:
@@ -70,7 +70,7 @@ class Bridge:
         self, collected: CollectorReport | None, reports: Sequence[ScheddReport], now: float, *, may_decide: bool = True
     ) -> None:
         """Apply the reports, and run a cycle if one is due. `now` is on a monotonic clock."""
-        self._observe(self._pen.catch_up())
+        self._observe(self._writer.catch_up())
         known = len(self._covered), len(self._reads)
         for report in reports:
             self._apply_report(report, now)
@@ -191,7 +191,7 @@ class Bridge:
             self._append(events)
 
     def _append(self, events: Sequence[Event]) -> list[Fact]:
-        return self._observe(self._pen.append(events))
+        return self._observe(self._writer.append(events))
 
     def _observe(self, facts: list[Fact]) -> list[Fact]:
         for fact in facts:

@@ -26,7 +26,7 @@ def is_bridged(state: PoolState) -> bool:
     return lease is not None and lease.holder.startswith(_MARK)
 
 
-class Pen:
+class LogWriter:
     def __init__(self, log: Log) -> None:
         self.holder = f"{_MARK}{os.urandom(8).hex()}"
         self.reader = StateReader.restore(log)

@@ -23,7 +23,7 @@ from matchlog.runtime.live import views
 from matchlog.runtime.live.log_location import default_log
 from matchlog.runtime.live.selection import cluster_of, names_of, satisfying, selected, slots_to_drain
 from matchlog.runtime.live.specs.job import Argv, CommandOptions, check_requests, command_request, user_of
-from matchlog.runtime.live.wait import Outcome, Vigil
+from matchlog.runtime.live.wait import JobWaiter, Outcome
 from matchlog.runtime.secrets import redacted
 from matchlog.textfile import FilePath
 from matchlog.units import MAX_AMOUNT, Duration, parse_milliseconds, parse_whole
@@ -118,7 +118,7 @@ class Client:
         """Each submitter's fair-share standing, best first."""
         from matchlog.runtime.live.userprio import standings
 
-        return self._patiently(partial(standings, self.log))
+        return self._retrying(partial(standings, self.log))
 
     def wait(self, *jobs: str, timeout: Duration | None = None) -> list[Outcome]:
         """Wait for those jobs, or all of your own that are in the pool. Raises `StillRunning` at the time-out."""
@@ -128,7 +128,7 @@ class Client:
             numbered += [job.id for job in self._select(sorted(owners))]
         elif not jobs:
             numbered += [job.id for job in self._own()]
-        return self._patiently(partial(Vigil, self.log, numbered, self._patiently)).wait(seconds)
+        return self._retrying(partial(JobWaiter, self.log, numbered, self._retrying)).wait(seconds)
 
     def remove(self, *jobs: str, constraint: str | None = None, reason: str | None = None) -> list[Change]:
         why = self._reason(reason)
@@ -217,7 +217,7 @@ class Client:
         return [job for job in self._current().jobs.values() if writer == ADMIN or job.owner == user]
 
     def _revealed(self, jobs: Iterable[Job]) -> list[Job]:
-        return self._patiently(partial(revealed_jobs, self.log, list(jobs)))
+        return self._retrying(partial(revealed_jobs, self.log, list(jobs)))
 
     def _reason(self, given: str | None) -> str:
         return redacted(given or f"at the request of {self._user()[1]}")
@@ -233,18 +233,18 @@ class Client:
         state = self._current()
         append = partial(self.log.append, batch, writer=self._user()[0], batch_id=self.log.new_batch_id())
         try:
-            landed = self._patiently(append)
-            entries = self._patiently(partial(_through, self.log, state.position, landed.head.position))
+            landed = self._retrying(append)
+            entries = self._retrying(partial(_through, self.log, state.position, landed.head.position))
         except LogUnavailable as error:
             raise LogUnavailable(f"{error}; the request may have landed, so look at the queue first") from None
         return (fact for fact in map(self._restored().apply, entries) if fact.position >= landed.position)
 
     def _user(self) -> tuple[str, str]:
-        return self._patiently(partial(user_of, self.log))
+        return self._retrying(partial(user_of, self.log))
 
     def _restored(self) -> StateReader:
         if self._reader is None:
-            self._reader = self._patiently(partial(StateReader.restore, self.log))
+            self._reader = self._retrying(partial(StateReader.restore, self.log))
         return self._reader
 
     def _state(self) -> PoolState:
@@ -252,9 +252,9 @@ class Client:
         return self._restored().state
 
     def _current(self) -> PoolState:
-        return self._patiently(self._restored().catch_up)
+        return self._retrying(self._restored().catch_up)
 
-    def _patiently(self, call: Callable[[], T]) -> T:
+    def _retrying(self, call: Callable[[], T]) -> T:
         deadline = time.monotonic() + self._patience
         while True:
             try:

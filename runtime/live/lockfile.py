@@ -18,7 +18,7 @@ def _path(holder: str) -> Path:
     return Path(tempfile.gettempdir(), f"matchlog-{holder}.lock")
 
 
-class Presence:
+class HolderLock:
     def __init__(self) -> None:
         self.holder = os.urandom(8).hex()
         self.descriptor = os.open(_path(self.holder), os.O_CREAT | os.O_EXCL | os.O_RDWR, 0o600)

@@ -24,8 +24,8 @@ from matchlog.events.state import PoolState
 from matchlog.events.types import JobSubmitted, MachineDrained
 from matchlog.runtime.executors.coroutines import Coroutine
 from matchlog.runtime.live import DEFAULT_POLICY, views
-from matchlog.runtime.live.host.host import Host, Settings
-from matchlog.runtime.live.host.log_io import Link, in_thread, read_page
+from matchlog.runtime.live.host.host import Host, HostSettings
+from matchlog.runtime.live.host.log_io import AsyncLog, in_thread, read_page
 from matchlog.runtime.live.host.startd import AddedMachine
 from matchlog.runtime.live.host.submissions import JobHandle
 from matchlog.runtime.live.selection import slots_to_drain
@@ -44,7 +44,7 @@ from matchlog.units import Duration
 from matchlog.words import suggestion
 
 
-class Feed:
+class EventStream:
     """It folds the log for itself. A buffer fed by the pool would have to grow, drop facts or make the pool wait."""
 
     def __init__(self, host: Host, after: int) -> None:
@@ -66,14 +66,14 @@ class Feed:
                 return fact
 
     async def _refill(self) -> None:
-        host, node, log = self._host, self._host.node, self._host.node.link.log
+        host, node, log = self._host, self._host.node, self._host.node.log
         while not self._entries:
             if host.is_closed:
                 raise StopAsyncIteration
             if self._state is None:
-                self._state = await node.link.call(partial(_restore, log, self._after))
+                self._state = await node.io.call(partial(_restore, log, self._after))
             elif node.state.position > self._state.position:
-                self._entries.extend(await node.link.call(partial(_read_page, log, self._state.position)))
+                self._entries.extend(await node.io.call(partial(_read_page, log, self._state.position)))
             else:
                 await node.next_change()
 
@@ -111,12 +111,12 @@ async def open_pool(
     configuration with the policy's knobs. A dead actor is replaced after `lease`, a job has `grace` between TERM and
     KILL, and `interval` is the least time between cycles.
     """
-    settings = Settings.of(lease, grace, interval, seed)
+    settings = HostSettings.of(lease, grace, interval, seed)
     named = await in_thread(partial(load_policy, policy)) if negotiator else None
     async with _opened(log) as opened:
         try:
             async with trio.open_nursery() as nursery:
-                host = await Host.start(nursery, Link(opened), settings)
+                host = await Host.start(nursery, AsyncLog(opened), settings)
                 try:
                     if schedd:
                         await host.add_schedd(host_name() if schedd is True else schedd)
@@ -159,7 +159,7 @@ class Pool:
     @property
     def log(self) -> Log:
         """For `verify` and `why`. Its own methods block."""
-        return self._host.node.link.log
+        return self._host.node.log
 
     async def add_machine(
         self, name: str | None = None, *, run_as: str | None = None, **options: Unpack[MachineOptions]
@@ -177,7 +177,7 @@ class Pool:
     async def drain(self, machine: str, *, cancel: bool = False) -> None:
         """Let a machine's jobs finish, and give it no more."""
         slots = slots_to_drain(self._state, machine, cancel=cancel)
-        _raise_refusal(await self._host.desk.send([MachineDrained(slot, not cancel) for slot in slots]))
+        _raise_refusal(await self._host.submit_queue.send([MachineDrained(slot, not cancel) for slot in slots]))
 
     @overload
     def register(self, coroutine: C, /) -> C: ...
@@ -200,7 +200,7 @@ class Pool:
 
     async def submit_all(self, commands: Iterable[Argv], **options: Unpack[CommandOptions]) -> list[JobHandle]:
         """Queue commands as one cluster, all or none."""
-        user = await self._host.desk.user()
+        user = await self._host.submit_queue.user()
         return await self._submit([command_request(command, user, **options) for command in commands])
 
     async def call(self, name: str, /, *arguments: object, **options: Unpack[JobOptions]) -> JobHandle:
@@ -208,13 +208,13 @@ class Pool:
         registry = self._host.registry
         if name not in registry and not any(resource_for(name) in m.resources for m in self._state.machines.values()):
             raise MatchlogError(f"no coroutine is registered as {name!r}{suggestion(name, registry)}")
-        return (await self._submit([call_request(name, arguments, await self._host.desk.user(), **options)]))[0]
+        return (await self._submit([call_request(name, arguments, await self._host.submit_queue.user(), **options)]))[0]
 
     def job(self, job_id: str) -> JobHandle:
         """A handle on any job that is still in the pool, such as one from before a restart."""
         if job_id not in self._state.jobs:
             raise MatchlogError(f"job {job_id} is not in the pool")
-        return self._host.desk.handle(self._state.jobs[job_id])
+        return self._host.submit_queue.handle(self._state.jobs[job_id])
 
     def queue(self) -> list[views.JobView]:
         """The jobs that are in the pool, in order of arrival."""
@@ -223,12 +223,12 @@ class Pool:
     def status(self) -> views.PoolView:
         return views.pool(self._state)
 
-    def events(self, after: int | None = None) -> Feed:
+    def events(self, after: int | None = None) -> EventStream:
         """An async iterator over the facts past that position: by default those from now on, and with 0, all.
 
         It reads the log at its own pace, so it misses nothing and holds nothing up. It ends when the pool closes.
         """
-        return Feed(self._host, self._state.position if after is None else after)
+        return EventStream(self._host, self._state.position if after is None else after)
 
     async def set_policy(self, policy: PolicySource) -> None:
         """Have later cycles come from another policy. Jobs that run go on running."""
@@ -237,7 +237,7 @@ class Pool:
     async def _submit(self, requests: Sequence[JobSubmitted]) -> list[JobHandle]:
         if not requests:
             return []
-        facts, handles = await self._host.desk.submit(requests)
+        facts, handles = await self._host.submit_queue.submit(requests)
         _raise_refusal(facts)
         return handles
 

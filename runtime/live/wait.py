@@ -93,13 +93,13 @@ class StillRunning(MatchlogError):
         return f"gave up waiting for job{'s' * (len(self.unfinished) > 1)} {listed(self.unfinished)}"
 
 
-class Vigil:
+class JobWaiter:
     """Collects the outcomes of the jobs that some ids or cluster numbers name."""
 
-    def __init__(self, log: Log, selectors: Sequence[str], patiently: Callable[[Callable[[], Any]], Any]) -> None:
+    def __init__(self, log: Log, selectors: Sequence[str], retrying: Callable[[Callable[[], Any]], Any]) -> None:
         self._log = log
         self._selectors = set(selectors)
-        self._patiently = patiently
+        self._retrying = retrying
         self._reader = StateReader.restore(log, self._is_before_any_ended)
         self._state = self._reader.state
         #: By position: the last record of each job that has ended, and when.
@@ -112,7 +112,7 @@ class Vigil:
 
     def wait(self, timeout: float) -> list[Outcome]:
         deadline = time.monotonic() + timeout
-        self._patiently(self._read)
+        self._retrying(self._read)
         waiting = selected(self._state.jobs.values(), self._selectors)
         if unknown := self._selectors.difference(self._found, *map(names_of, waiting)):
             raise MatchlogError(f"the log has no job {listed(sorted(unknown))}")
@@ -138,7 +138,7 @@ class Vigil:
         return bool(self._state.machines) and any(entry.job in ids for entries in files for entry in entries)
 
     def _read_next(self, seconds: float) -> None:
-        self._patiently(lambda: self._log.wait(self._state.position, min(seconds, _WAIT_SECONDS)) and self._read())
+        self._retrying(lambda: self._log.wait(self._state.position, min(seconds, _WAIT_SECONDS)) and self._read())
 
     def _read(self) -> bool:
         self._note(self._reader.advance())
@@ -153,5 +153,5 @@ class Vigil:
 
     def _sorted(self) -> list[Outcome]:
         jobs = [replace(job, private_request=None) for _, (job, _) in sorted(self._ended.items())]  # Only reasons.
-        whole = self._patiently(partial(revealed_jobs, self._log, jobs))
+        whole = self._retrying(partial(revealed_jobs, self._log, jobs))
         return [Outcome.of(job, self._ended[job.position][1]) for job in whole]

@@ -233,7 +233,7 @@ def test_a_backfill_slot_is_logged_with_what_its_primary_slot_takes_from_it(pool
     pool.add_slot("slot2@n1", 2, BackfillSlot=True)
     pool.start(*pool.submit(RequestCpus=2), N1)
     pool.submit()
-    history = Run(pool).bridge._pen.runner.history
+    history = Run(pool).bridge._writer.runner.history
     plan, [job] = Plan(history), history.idle
     assert plan.place(job, "slot2@n1") is None
     assert plan.place(job, "slot1@n2")

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from matchlog import MatchlogError
 from matchlog import replay as api
 from matchlog.events import JobExited, JobObserved, MemoryLog, Share
-from matchlog.runtime.condor.log_writer import Pen
+from matchlog.runtime.condor.log_writer import LogWriter
 from matchlog.units import parse_time
 from support.commands import matchlog
 from support.pools import job, machine, running, simulate
@@ -157,7 +157,7 @@ def test_a_recorded_pools_job_has_htcondors_own_times(exited, ending):
     log = MemoryLog()
     seen = [machine("m"), replace(job("1.0"), attrs={"qdate": "1000"})]
     seen += [JobObserved("1.0", (Share("m", 1),), started_ms=1_040_000), JobExited("1.0", 1, "m", **exited)]
-    Pen(log).append(seen)
+    LogWriter(log).append(seen)
     submitted, started, ended = api.why("1.0", log).story
     assert submitted.startswith("t=1000: submitted") and "first seen at" in submitted
     assert started == "t=1040: started on m (1 core), after 40 s"

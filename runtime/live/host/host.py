@@ -24,13 +24,13 @@ from matchlog.runtime.actors.schedd import Schedd
 from matchlog.runtime.actors.step import Actor
 from matchlog.runtime.executors.accounts import Accounts
 from matchlog.runtime.executors.coroutines import Coroutine
-from matchlog.runtime.live.host.log_io import Link, in_thread
-from matchlog.runtime.live.host.negotiator import LocalSchedd, Negotiation, answers
-from matchlog.runtime.live.host.node import Alarm, Node, PoolClosed
+from matchlog.runtime.live.host.log_io import AsyncLog, in_thread
+from matchlog.runtime.live.host.negotiator import LocalNegotiator, LocalSchedd, answers
+from matchlog.runtime.live.host.node import Node, PoolClosed, Wakeup
 from matchlog.runtime.live.host.startd import AddedMachine, LocalMachine
-from matchlog.runtime.live.host.submissions import Desk
+from matchlog.runtime.live.host.submissions import SubmitQueue
 from matchlog.runtime.live.host.user_log_writer import UserLogWriter
-from matchlog.runtime.live.lockfile import Presence
+from matchlog.runtime.live.lockfile import HolderLock
 from matchlog.runtime.live.selection import slots_of
 from matchlog.runtime.live.specs.job import resource_for
 from matchlog.runtime.live.specs.machine import MachineOptions, host_name, make_offers
@@ -40,10 +40,10 @@ from matchlog.units import Duration, parse_milliseconds, parse_whole
 
 _LEASE_MS = range(100, 86_400_001)
 #: How long a pool that is closing tries to say so in the log. Failing that, its leases run out.
-_FAREWELL_SECONDS = 3
+_LEAVE_SECONDS = 3
 
 
-class Settings(Struct, frozen=True):
+class HostSettings(Struct, frozen=True):
     lease_ms: int
     grace_ms: int
     interval_ms: int
@@ -61,27 +61,27 @@ class Settings(Struct, frozen=True):
 
 
 class Host:
-    def __init__(self, node: Node, presence: Presence, settings: Settings) -> None:
+    def __init__(self, node: Node, lock: HolderLock, settings: HostSettings) -> None:
         self.node = node
-        self.desk = Desk(node)
+        self.submit_queue = SubmitQueue(node)
         self.registry: dict[str, Coroutine] = {}
         self.is_closed = False
-        self._presence = presence
+        self._lock = lock
         self._settings = settings
         self._machines: dict[str, LocalMachine] = {}
         self._tenures: list[Tenure] = []
         self._log_writers: dict[str, UserLogWriter] = {}
-        self._negotiation: Negotiation | None = None
+        self._negotiator: LocalNegotiator | None = None
         self._schedd: LocalSchedd | None = None
         # Shielded, so that even a cancelled block stops its jobs in good order and gives up its leases.
         self._scope = trio.CancelScope(shield=True)
         self._nursery: trio.Nursery
 
     @classmethod
-    async def start(cls, nursery: trio.Nursery, link: Link, settings: Settings) -> Self:
-        state = await link.call(lambda: reveal_state(link.log, current_state(link.log)))
-        presence = Presence()
-        host = cls(Node(link, state, Identity(presence.holder, settings.lease_ms)), presence, settings)
+    async def start(cls, nursery: trio.Nursery, io: AsyncLog, settings: HostSettings) -> Self:
+        state = await io.call(lambda: reveal_state(io.log, current_state(io.log)))
+        lock = HolderLock()
+        host = cls(Node(io, state, Identity(lock.holder, settings.lease_ms)), lock, settings)
         with trio.CancelScope(shield=True):
             await nursery.start(host._run)
         return host
@@ -90,9 +90,9 @@ class Host:
         try:
             with self._scope:
                 async with trio.open_nursery() as self._nursery:
-                    self.node.look_for_the_dead()
+                    self.node.check_holder_locks()
                     node = self.node
-                    for task in (node.follow, node.fold, node.write, node.watch_for_the_dead, self.desk.run):
+                    for task in (node.follow, node.fold, node.write, node.watch_holder_locks, self.submit_queue.run):
                         self._nursery.start_soon(task)
                     task_status.started()
         except BaseExceptionGroup as group:
@@ -102,20 +102,20 @@ class Host:
         finally:
             self.is_closed = True
             self.node.stop()
-            self._presence.close()
+            self._lock.close()
 
     async def close(self) -> None:
         self.is_closed = True
         grace_ms = max([self._settings.grace_ms, *(machine.max_vacate_ms for machine in self._machines.values())])
-        with trio.move_on_after(grace_ms / 1000 + _FAREWELL_SECONDS, shield=True), suppress(PoolClosed):
-            if self._negotiation is not None:
-                self._negotiation.stop()
+        with trio.move_on_after(grace_ms / 1000 + _LEAVE_SECONDS, shield=True), suppress(PoolClosed):
+            if self._negotiator is not None:
+                self._negotiator.stop()
             for machine in self._machines.values():
                 machine.retire()
             for tenure in self._tenures:
                 tenure.retire()
-            for alarm in self.node.alarms:
-                alarm.ring()
+            for wakeup in self.node.wakeups:
+                wakeup.set()
             await self.node.until(lambda: all(machine.has_left for machine in self._machines.values()))
             await self.node.until(lambda: all(tenure.has_left for tenure in self._tenures))
             for log_writer in list(self._log_writers.values()):
@@ -137,33 +137,33 @@ class Host:
                 raise MatchlogError(f"{config} would change the pool's knobs, which only an admin's login may do")
             await node.append([knobs], ADMIN)
         tenure = Tenure(node.state, NEGOTIATOR, node.identity)
-        negotiation = self._negotiation = Negotiation(node, tenure, policy, settings.seed, settings.interval_ms)
-        self._spawn(partial(negotiation.run, writer, partial(answers, node.state, self._schedd, self._machines)))
+        negotiator = self._negotiator = LocalNegotiator(node, tenure, policy, settings.seed, settings.interval_ms)
+        self._spawn(partial(negotiator.run, writer, partial(answers, node.state, self._schedd, self._machines)))
         await self._join(tenure, tenure, writer)
-        await node.until(lambda: negotiation.is_settled)
+        await node.until(lambda: negotiator.is_settled)
         if not tenure.is_held:
             logger().warning("another negotiator has the lease, so this one stands by", policy=str(policy))
 
     async def _join(self, actor: Actor, tenure: Tenure, writer: str) -> None:
         """Drive an actor, and return once it or a holder that may be alive has its lease."""
-        node, alarm = self.node, Alarm()
-        node.alarms.append(alarm)
+        node, wakeup = self.node, Wakeup()
+        node.wakeups.append(wakeup)
         self._tenures.append(tenure)
-        self._spawn(partial(node.drive, actor, writer, alarm, tenure))
+        self._spawn(partial(node.drive, actor, writer, wakeup, tenure))
         await node.until(
             lambda: (lease := node.state.leases.get(tenure.actor)) and lease.holder not in node.identity.gone
         )
 
     async def swap_policy(self, policy: NamedPolicy) -> None:
-        if (negotiation := self._negotiation) is None:
+        if (negotiator := self._negotiator) is None:
             raise MatchlogError("this pool was opened without a negotiator, so it has no policy to swap")
-        negotiation.swap(policy)
-        await self.node.until(lambda: negotiation.is_settled)
+        negotiator.swap(policy)
+        await self.node.until(lambda: negotiator.is_settled)
 
     async def add_machine(self, name: str, run_as: str | None, options: MachineOptions) -> AddedMachine:
         self._check_open()
         writer = await self._writer("startd", name)
-        is_private = isinstance(self.node.link.log, MemoryLog | SqliteLog)
+        is_private = isinstance(self.node.log, MemoryLog | SqliteLog)
         accounts = await in_thread(partial(Accounts, run_as, is_private=is_private))
         offers = await in_thread(partial(make_offers, name, accounts.only_owners, **options))
         if slots_of(name, self._machines) or any(offer.advert.name in self._machines for offer in offers):
@@ -171,7 +171,7 @@ class Host:
         slots = [LocalMachine(self.node, offer, writer, accounts, self.registry) for offer in offers]
         earlier, grace = dict(self.node.state.leases), self._settings.grace_ms / 1000
         for slot in slots:
-            self._spawn(partial(slot.run, grace, self._presence.descriptor, self.desk.keep))
+            self._spawn(partial(slot.run, grace, self._lock.descriptor, self.submit_queue.keep))
             self._machines[slot.name] = slot
         try:
             for slot in slots:
@@ -213,7 +213,7 @@ class Host:
 
     async def _writer(self, kind: str, name: str) -> str:
         try:
-            return await self.node.link.call(partial(self.node.link.log.writer, kind, name))
+            return await self.node.io.call(partial(self.node.log.writer, kind, name))
         except LogError as error:
             if kind in ("startd", "schedd") and "may not append as" in str(error):
                 raise LogError(f"{error}. If its grant is for another name, give that with --name") from None

@@ -20,7 +20,7 @@ T = TypeVar("T")
 _FIRST_RETRY, _LONGEST_RETRY = 0.05, 1.0
 
 
-class Link:
+class AsyncLog:
     def __init__(self, log: Log) -> None:
         self.log = log
         self._is_down = False
@@ -53,7 +53,7 @@ _WAIT_SECONDS = 0.5
 _PAGE_EVENTS = 5_000
 
 
-class Tail:
+class LogTail:
     """Its methods block."""
 
     def __init__(self, log: Log, position: int) -> None:

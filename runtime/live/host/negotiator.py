@@ -27,7 +27,7 @@ from matchlog.runtime.actors.leases import Tenure
 from matchlog.runtime.actors.negotiator import Negotiator, cycle_due_ms
 from matchlog.runtime.actors.schedd import claim_for
 from matchlog.runtime.actors.step import Step
-from matchlog.runtime.live.host.node import Alarm, Node, Saying, now_ms
+from matchlog.runtime.live.host.node import Node, PendingBatch, Wakeup, now_ms
 from matchlog.runtime.live.host.startd import LocalMachine
 from matchlog.runtime.loader.errors import PolicyFailed
 from matchlog.runtime.loader.policy import NamedPolicy
@@ -37,24 +37,24 @@ from matchlog.runtime.secrets import redacted
 SNAPSHOT_EVENTS = 2_000
 _LAG_EVENTS = SNAPSHOT_EVENTS // 10
 
-Answers = Callable[[Sequence[Event]], list[Saying]]
+Answers = Callable[[Sequence[Event]], list[PendingBatch]]
 
 
-class Negotiation:
+class LocalNegotiator:
     def __init__(self, node: Node, tenure: Tenure, policy: NamedPolicy, seed: int, interval_ms: int) -> None:
         self.tenure = tenure
         self._node = node
         self._policy = policy
         self._seed = seed
         self._interval_ms = interval_ms
-        self._alarm = Alarm()
+        self._wakeup = Wakeup()
         self._last_error = ""
         self._scope = trio.CancelScope()
-        node.alarms.append(self._alarm)
+        node.wakeups.append(self._wakeup)
 
     def swap(self, policy: NamedPolicy) -> None:
         self._policy = policy
-        self._alarm.ring()
+        self._wakeup.set()
 
     @property
     def is_settled(self) -> bool:
@@ -73,19 +73,19 @@ class Negotiation:
 
     async def _lead(self, writer: str, answers: Answers) -> None:
         node = self._node
-        runner = await node.link.call(partial(_restore, node.link.log))
+        runner = await node.io.call(partial(_restore, node.log))
         reader = runner.reader
         negotiator = Negotiator(runner, node.identity.holder, self._policy, self._seed, self._interval_ms)
         while self.tenure.is_held:
             negotiator.policy = self._policy
-            step = await node.link.call(partial(self._step, runner, negotiator, self._unread(reader)))
+            step = await node.io.call(partial(self._step, runner, negotiator, self._unread(reader)))
             if step.events:
                 await node.append_all([(step.events, writer), *answers(step.events)])
                 if negotiator.error is not None or not self._is_at_rest(reader):
                     continue
-            await self._alarm.wait(step.wake_ms)
+            await self._wakeup.wait(step.wake_ms)
             while self._is_at_rest(reader) and now_ms() < step.wake_ms:
-                await self._alarm.wait(step.wake_ms)
+                await self._wakeup.wait(step.wake_ms)
 
     def _is_at_rest(self, reader: StateReader) -> bool:
         """Whether a step would surely do nothing. Most changes call for no cycle, and a step costs a thread's time."""
@@ -141,7 +141,7 @@ class LocalSchedd(Struct, frozen=True):
 
 def answers(
     state: PoolState, schedd: LocalSchedd | None, machines: Mapping[str, LocalMachine], events: Sequence[Event]
-) -> list[Saying]:
+) -> list[PendingBatch]:
     """The claims and grants that would surely follow. Anything in doubt is left to the actors."""
     if schedd is None or not schedd.tenure.is_held or schedd.tenure.is_retiring:
         return []

@@ -17,7 +17,7 @@ from matchlog.runtime.actors.step import Cause, Ending, KeepAlive, Order, Start,
 from matchlog.runtime.executors.accounts import Accounts
 from matchlog.runtime.executors.coroutines import Coroutine, CoroutineExecutor, Keeper
 from matchlog.runtime.executors.processes import ProcessExecutor
-from matchlog.runtime.live.host.node import Alarm, Node
+from matchlog.runtime.live.host.node import Node, Wakeup
 from matchlog.runtime.live.specs.job import resource_for
 from matchlog.runtime.live.specs.machine import Offer
 
@@ -40,7 +40,7 @@ class LocalMachine:
         self._advert = offer.advert
         self._accounts = accounts
         self._registry = registry
-        self._alarm = Alarm()
+        self._wakeup = Wakeup()
         self._startd = Startd(node.state, offer.advert, node.identity, offer.devices, self._objection)
         self._executor_of: dict[str, ProcessExecutor | CoroutineExecutor] = {}
         self.advertise()
@@ -49,11 +49,11 @@ class LocalMachine:
         """Offer every coroutine that is registered by now, as many at once as there are cores."""
         calls = dict.fromkeys(map(resource_for, self._registry), self._advert.cpus)
         self._startd.offer = replace(self._advert, resources=self._advert.resources | calls)
-        self._alarm.ring()
+        self._wakeup.set()
 
     def retire(self) -> None:
         self._startd.retire()
-        self._alarm.ring()
+        self._wakeup.set()
 
     @property
     def max_vacate_ms(self) -> int:
@@ -81,21 +81,21 @@ class LocalMachine:
         if not self._startd.is_advertised:
             raise MatchlogError(f"another startd is running as machine {self.name}: stop it, or choose another name")
 
-    async def run(self, grace: float, presence: int, keep: Keeper) -> None:
+    async def run(self, grace: float, lock: int, keep: Keeper) -> None:
         node, tenure = self._node, self._startd.tenure
-        node.machine_alarms[self.name] = self._alarm
+        node.machine_wakeups[self.name] = self._wakeup
         try:
             async with trio.open_nursery() as nursery:
-                self._processes = ProcessExecutor(self._accounts, grace, presence, self._on_ending)
+                self._processes = ProcessExecutor(self._accounts, grace, lock, self._on_ending)
                 self._coroutines = CoroutineExecutor(nursery, self._registry, keep, self._on_ending)
                 nursery.start_soon(self._processes.run)
-                await node.drive(self._startd, self.writer, self._alarm, tenure, self._obey)
+                await node.drive(self._startd, self.writer, self._wakeup, tenure, self._obey)
                 nursery.cancel_scope.cancel()
         finally:
-            if node.machine_alarms.get(self.name) is self._alarm:
-                del node.machine_alarms[self.name]
+            if node.machine_wakeups.get(self.name) is self._wakeup:
+                del node.machine_wakeups[self.name]
             self.has_left = True
-            node.announce()
+            node.notify_all()
 
     def _obey(self, order: Order) -> None:
         match order:
@@ -115,7 +115,7 @@ class LocalMachine:
     def _on_ending(self, ending: Ending) -> None:
         self._executor_of.pop(ending.key, None)
         self._startd.on_ending(ending)
-        self._alarm.ring()
+        self._wakeup.set()
 
     def _objection(self, job: Job) -> str:
         if isinstance(job.task, Call):

@@ -26,7 +26,7 @@ from matchlog.events.types import (
     JobSubmitted,
 )
 from matchlog.runtime.actors.step import Run
-from matchlog.runtime.live.host.node import Alarm, Node, PoolClosed
+from matchlog.runtime.live.host.node import Node, PoolClosed, Wakeup
 from matchlog.runtime.live.specs.job import check_requests, user_of
 from matchlog.runtime.live.wait import Outcome, has_ended
 from matchlog.runtime.secrets import redacted
@@ -124,13 +124,13 @@ class _Request(Struct):
     handles: list[JobHandle] = []
 
 
-class Desk:
+class SubmitQueue:
     """Requests that come during one commit share the next, so many tasks pay for few disk flushes."""
 
     def __init__(self, node: Node) -> None:
         self._node = node
         self._waiting: list[_Request] = []
-        self._alarm = Alarm()
+        self._wakeup = Wakeup()
         self._is_closed = False
         self._writer = self._user = ""
         #: By the job's position, which unlike its id is never used again.
@@ -144,7 +144,7 @@ class Desk:
         """Whose jobs this program submits. Asked only when needed, since an actor's login is no user's."""
         await trio.lowlevel.checkpoint_if_cancelled()
         if not (self._writer or self._is_closed):
-            self._writer, self._user = await self._node.link.call(partial(user_of, self._node.link.log))
+            self._writer, self._user = await self._node.io.call(partial(user_of, self._node.log))
         if self._is_closed:
             raise PoolClosed
         return self._user
@@ -174,7 +174,7 @@ class Desk:
         await self.user()
         request = _Request(events, draft(events, "", "").size)  # A bad one must fail alone, not with its batch.
         self._waiting.append(request)
-        self._alarm.ring()
+        self._wakeup.set()
         await request.done.wait()
         if request.facts is None:
             raise PoolClosed
@@ -183,7 +183,7 @@ class Desk:
     async def run(self) -> NoReturn:
         try:
             while True:
-                await self._alarm.wait()
+                await self._wakeup.wait()
                 while self._waiting:
                     await self._commit()
         finally:

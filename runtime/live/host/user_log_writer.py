@@ -67,7 +67,7 @@ class UserLogWriter:
                 await trio.sleep(_PAUSE_SECONDS)  # Each write costs a process, so let entries gather.
             else:
                 self._stuck.add(owner)
-                self._node.announce()
+                self._node.notify_all()
                 await trio.sleep(_RETRY_SECONDS)
         self._served.discard(owner)
         self._stuck.discard(owner)
