@@ -1,4 +1,4 @@
-"""What a policy sees (`History`), what it returns (`Plan`), and the built-in policies."""
+"""What a policy sees (`History`), what it returns (`Plan`), the built-in policies, and their parts."""
 
 from typing import TYPE_CHECKING
 
@@ -17,11 +17,18 @@ if TYPE_CHECKING:
     from matchlog.policies.builtin.htcondor import htcondor
     from matchlog.policies.builtin.sjf import sjf
     from matchlog.policies.builtin.speculative import speculative
+    from matchlog.policies.dispatch.dispatcher import Dispatcher
+    from matchlog.policies.dispatch.placer import Placer
+    from matchlog.policies.dispatch.pool_summary import pool_capacity, user_weight
+    from matchlog.policies.placement.fit import Fill
     from matchlog.policies.reasons import Reason
 
 __all__ = [
+    "Dispatcher",
+    "Fill",
     "Fold",
     "History",
+    "Placer",
     "Plan",
     "Policy",
     "Reason",
@@ -34,8 +41,10 @@ __all__ = [
     "fcfs",
     "htcondor",
     "near",
+    "pool_capacity",
     "sjf",
     "speculative",
+    "user_weight",
 ]
 
 #: The only policies that a log can name to have them run again.
@@ -43,6 +52,14 @@ BUILT_IN = ("fcfs", "sjf", "easy", "conservative", "htcondor", "fairshare", "drf
 
 __getattr__ = exports(
     __name__,
-    {".reasons": "Reason", ".accounting.hooks": "User", ".affinity": "apart near"}
+    {
+        ".reasons": "Reason",
+        ".dispatch.dispatcher": "Dispatcher",
+        ".dispatch.placer": "Placer",
+        ".dispatch.pool_summary": "pool_capacity user_weight",
+        ".placement.fit": "Fill",
+        ".accounting.hooks": "User",
+        ".affinity": "apart near",
+    }
     | {f".builtin.{name}": name for name in BUILT_IN},
 )

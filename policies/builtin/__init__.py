@@ -1,1 +1,2 @@
-"""The built-in policies, one to a file. The four classics use the public API alone, to be read and copied."""
+"""The built-in policies. Those that are a single file use only public names, so that users can copy them."""
+

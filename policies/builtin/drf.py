@@ -1,22 +1,15 @@
+"""Dominant resource fairness. It uses only public names, so you can copy this file and change it."""
+
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from operator import attrgetter
 
-from matchlog.errors import InputError
+from matchlog import MatchlogError
 from matchlog.events import Fact, Job, MachineAdvertised, Match, Share
-from matchlog.policies import Fold, History, Plan, Reason
-from matchlog.policies.accounting import Accountant, job_order_key
-from matchlog.policies.dispatch.dispatcher import Dispatcher, Terms
-from matchlog.policies.dispatch.pool_summary import summary_of
-from matchlog.policies.dispatch.starvation import patient_rounds
-from matchlog.policies.dispatch.user_queue import Line, take_turns
-from matchlog.policies.placement.fit import Fill
-from matchlog.words import listed
+from matchlog.policies import Dispatcher, Fill, Fold, History, Placer, Plan, Reason, pool_capacity, user_weight
 
 RESOURCES = ("cpus", "memory", "gpus")
-
-owner = attrgetter("owner")
+NOTHING = [0] * len(RESOURCES)
 
 
 def drf(
@@ -29,16 +22,14 @@ def drf(
     """
     plan = Plan(history)
     shares = DominantShares(history, parse_weights(weights), fill)
-    dispatcher = Dispatcher(history, plan, history.idle, shares, reservations)
-    queues = history.idle.grouped_by(owner)
-    for _ in patient_rounds(history, dispatcher, lambda job: Line(dispatcher, queues[job.owner], job_order_key)):
-        take_turns(dispatcher, (Line(dispatcher, queue, job_order_key) for queue in queues.values()), shares.weighted)
+    dispatcher = Dispatcher(history, plan, history.idle, shares, reservations=reservations)
+    dispatcher.run(shares.weighted, prevent_starvation=True)
     plan.explain_with(lambda job: dispatcher.why_held_back(job) or shares.why_behind(plan, job))
     return plan
 
 
 class Holdings(Fold):
-    """What each job holds, and each owner, of every one of RESOURCES."""
+    """How much of each of RESOURCES every job and every owner holds."""
 
     of_job: dict[str, list[int]] = {}
     of_owner: dict[str, list[int]] = {}
@@ -65,39 +56,37 @@ class Holdings(Fold):
                     self.of_job[job.id] = new
 
 
-NOTHING = [0] * len(RESOURCES)
+class DominantShares(Placer):
+    """Each user's dominant share, counting the jobs that this cycle has started so far."""
 
-
-class DominantShares(Terms):
     def __init__(self, history: History, weights: Mapping[str, float], fill: Fill | None) -> None:
         super().__init__(fill)
         self._history = history
-        self._survey = summary_of(history)
+        self._capacity = pool_capacity(history)
         self._weights = dict(weights)
         self._holdings = history.fold(Holdings)
-        self._given: dict[str, Counter[str]] = {}
+        self._started: dict[str, Counter[str]] = {}
 
     def start(self, plan: Plan, job: Job) -> Match | None:
         if match := super().start(plan, job):
-            self._given.setdefault(job.owner, Counter()).update(self._holdings.amounts_of(match.shares))
+            self._started.setdefault(job.owner, Counter()).update(self._holdings.amounts_of(match.shares))
         return match
 
     def dominant(self, user: str) -> tuple[float, str]:
         """The user's largest share of any resource, and which that is."""
-        totals, given = self._survey.totals, self._given.get(user, Counter[str]())
+        totals, started = self._capacity, self._started.get(user, Counter[str]())
         held = zip(RESOURCES, self._holdings.of_owner.get(user, NOTHING), strict=True)
-        parts = [((amount + given[name]) / totals[name], name) for name, amount in held if totals[name]]
+        parts = [((amount + started[name]) / totals[name], name) for name, amount in held if totals.get(name)]
         return max(parts, default=(0.0, "cpus"), key=lambda part: part[0])
 
     def weighted(self, job: Job) -> float:
+        """The key that orders users: the owner's dominant share over their weight."""
         return self.dominant(job.owner)[0] / self._weight(job)
 
     def _weight(self, job: Job) -> float:
-        """Without a weight of their own, a user with half the usual priority factor has a weight of 2."""
+        """The owner's weight from the option, or else from their priority factor."""
         if job.owner not in self._weights:
-            history, knobs = self._history, self._survey.knobs
-            standing = history.fold(Accountant).standing(job.owner, history.now_ms, self._survey.groups)
-            self._weights[job.owner] = knobs.number("DEFAULT_PRIO_FACTOR", least=1) / standing.factor
+            self._weights[job.owner] = user_weight(self._history, job.owner)
         return self._weights[job.owner]
 
     def why_behind(self, plan: Plan, job: Job) -> Reason | None:
@@ -105,14 +94,20 @@ class DominantShares(Terms):
         ahead = {each.owner: each for each in served if each.owner != job.owner}
         if not ahead or job.id in plan.reservations:
             return None
-        others = listed([self._standing(each) for each in ahead.values()], 3)
+        others = first_three([self._describe(each) for each in ahead.values()])
         verb = "gave room to" if any(each.id in plan.matches for each in ahead.values()) else "reserved room for"
-        text = f"Dominant shares {verb} {others} before this job of {self._standing(job)}."
+        text = f"Dominant shares {verb} {others} before this job of {self._describe(job)}."
         return Reason("priority", text, tuple(each.id for each in ahead.values())[:3])
 
-    def _standing(self, job: Job) -> str:
+    def _describe(self, job: Job) -> str:
         share, resource = self.dominant(job.owner)
         return f"{job.owner} (holding {share:.1%} of the {resource}, weight {self._weight(job):g})"
+
+
+def first_three(items: list[str]) -> str:
+    """As in "a, b and c", or "a, b, c and 2 more"."""
+    *others, last = [*items[:3], f"{len(items) - 3:,} more"] if len(items) > 3 else items
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def parse_weights(weights: Mapping[str, float] | str) -> dict[str, float]:
@@ -125,5 +120,5 @@ def parse_weights(weights: Mapping[str, float] | str) -> dict[str, float]:
     except (AttributeError, TypeError, ValueError):
         parsed = {"": math.nan}
     if not all(0 < weight < math.inf for weight in parsed.values()):
-        raise InputError(f"option weights must give users numbers above 0, as in 'ann:2 bob:1', not {weights!r}")
+        raise MatchlogError(f"option weights must give users numbers above 0, as in 'ann:2 bob:1', not {weights!r}")
     return parsed

@@ -1,1 +1,1 @@
-"""What `fairshare` and `drf` are made of: users take turns, and each turn offers that user's next job to the plan."""
+"""The loop that `fairshare`, `drf` and `speculative` share: users take turns to offer their next job to the plan."""

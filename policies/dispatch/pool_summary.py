@@ -1,9 +1,10 @@
-"""What is true of the machines as advertised. It is worked out again only when they or the knobs change."""
+"""Facts about the pool that change only when the machines' ads or the knobs do, cached from cycle to cycle."""
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
+from types import MappingProxyType
 
 from msgspec.structs import replace
 
@@ -17,7 +18,9 @@ from matchlog.policies.accounting import Accountant, GroupTree, Knobs
 from matchlog.policies.matching.slot_ad import slot_ad
 
 
-class LastChange(Fold):
+class LastPoolChange(Fold):
+    """The last event that changed a machine's ad or a knob."""
+
     position: int = 0
     time_ms: int = 0
 
@@ -29,7 +32,9 @@ class LastChange(Fold):
 _CHANGES = frozenset({MachineAdvertised, MachineLeft, LeaseEnded, PoolConfigured})
 
 
-class Survey:
+class PoolSummary:
+    """Get it from `summary_of`. Each fact is computed on first use."""
+
     def __init__(self, history: History, now: float) -> None:
         self._history = history
         self._now = now
@@ -37,9 +42,9 @@ class Survey:
         self.knobs = Knobs(history.config)
         #: Whether any machine has expressions, and so may tell apart jobs that ask for the same.
         self.is_described = any(machine.attrs for machine in self._machines)
-        #: How each machine ranks the jobs on it, as last worked out.
+        #: A cache of each machine's Rank of the jobs that run on it.
         self.claim_ranks: dict[Hashable, float] = {}
-        #: By size, the least slot weight that a job would be charged on any machine.
+        #: A cache, by size of request, of the least slot weight that a job would be charged on any machine.
         self.least_weights: dict[Hashable, float] = {}
 
     @cached_property
@@ -54,12 +59,13 @@ class Survey:
         return frozenset(machine.name for machine in self._machines) - {machine.name for machine in kept}
 
     @cached_property
-    def choosy(self) -> frozenset[str]:
+    def with_rank(self) -> frozenset[str]:
         """The machines that have a Rank of their own."""
         return frozenset(each.name for each in self._machines if each.attrs.get("rank", "0") not in ("0", "0.0"))
 
     @cached_property
     def one_of_each_size(self) -> list[Machine]:
+        """One machine for each combination of resources and slot weight."""
         formulas = self._history.fold(Accountant).formulas
         sizes = {
             (each.cpus, each.static, str(each.resources), str(formulas.get(each.name))): each for each in self._machines
@@ -100,17 +106,31 @@ class Survey:
         return [machine for machine, answer in zip(machines, answers, strict=True) if is_true(answer)]
 
 
-class _Latest:
+class _CachedSummary:
     position = -1
-    survey: Survey
+    summary: PoolSummary
 
 
-def summary_of(history: History) -> Survey:
-    change, latest = history.fold(LastChange), history.cache(_Latest)
-    if latest.position != change.position:
-        latest.position, latest.survey = change.position, Survey(history, change.time_ms / 1000)
-    return latest.survey
+def summary_of(history: History) -> PoolSummary:
+    """The summary of the pool as this cycle finds it."""
+    change, cached = history.fold(LastPoolChange), history.cache(_CachedSummary)
+    if cached.position != change.position:
+        cached.position, cached.summary = change.position, PoolSummary(history, change.time_ms / 1000)
+    return cached.summary
+
+
+def pool_capacity(history: History) -> Mapping[str, int]:
+    """How much the machines have in all of `cpus` and of each resource that they state. Grid sites add nothing."""
+    return MappingProxyType(summary_of(history).totals)
+
+
+def user_weight(history: History, user: str) -> float:
+    """DEFAULT_PRIO_FACTOR over the user's priority factor: 1 for most users, and 2 for one with half that factor."""
+    summary = summary_of(history)
+    factor = history.fold(Accountant).standing(user, history.now_ms, summary.groups).factor
+    return summary.knobs.number("DEFAULT_PRIO_FACTOR", least=1) / factor
 
 
 def number_or(value: object, otherwise: float) -> float:
+    """An expression's value if it is a number, else `otherwise`."""
     return float(value) if isinstance(value, int | float) and not math.isnan(value) else otherwise

@@ -1,4 +1,4 @@
-"""Which of the jobs that may be evicted from a machine have to go."""
+"""Choosing, from the jobs that may be evicted from a machine, those that have to go."""
 
 from collections.abc import Iterator
 
@@ -6,8 +6,12 @@ from matchlog.events import Job
 from matchlog.policies import Plan
 
 
-def sufficient(plan: Plan, job: Job, machine: str, victims: list[Job]) -> Iterator[list[Job]]:
-    """If those victims free enough: as few of them as do, and then all, as an expression may object to the rest."""
+def victim_sets(plan: Plan, job: Job, machine: str, victims: list[Job]) -> Iterator[list[Job]]:
+    """The sets of victims to try, or nothing if all of them together free too little.
+
+    The first set has only those whose room the job needs. The second has all of them, since an expression may object
+    to the ones that would stay.
+    """
 
     def frees_enough(leaving: list[Job]) -> bool:
         room = plan.machine(machine)

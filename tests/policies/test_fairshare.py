@@ -7,7 +7,7 @@ import pytest
 from matchlog.errors import InputError
 from matchlog.events import CycleCompleted, JobExited, JobReprioritised, PoolConfigured, Reservation, UserAdjusted
 from matchlog.policies import Plan, drf, fairshare
-from matchlog.policies.dispatch.starvation import Waits
+from matchlog.policies.dispatch.starvation import ReservationWaits
 from matchlog.replay import verify
 from support.pools import gang, history_of, job, machine, placements, running, simulate
 
@@ -372,7 +372,7 @@ def test_why_names_the_filter_or_constraint_that_keeps_a_job_from_a_free_machine
 
 
 def test_an_exit_that_a_cycle_did_not_see_still_makes_its_reservation_overdue():
-    waits, reservation = Waits(), Reservation("large", None)
+    waits, reservation = ReservationWaits(), Reservation("large", None)
     events = [JobExited("small", 1, "m"), CycleCompleted(5, (), (reservation,)), CycleCompleted(7)]
     for position, event in enumerate(events, 6):
         waits.update(SimpleNamespace(position=position, event=event, jobs=()))

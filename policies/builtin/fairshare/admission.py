@@ -8,38 +8,40 @@ from matchlog.classad.values import is_true
 from matchlog.events import Job, Machine, Match, Reservation
 from matchlog.policies import History, Plan
 from matchlog.policies.accounting.hooks import MachineFilter, MachineRank, Victim
-from matchlog.policies.builtin.fairshare.order import Shares
+from matchlog.policies.builtin.fairshare.order import FairShareOrder
 from matchlog.policies.builtin.fairshare.preemption import Preemption
-from matchlog.policies.dispatch.dispatcher import Terms
+from matchlog.policies.dispatch.placer import Placer
 from matchlog.policies.dispatch.pool_summary import summary_of
 from matchlog.policies.matching.job_ad import job_ad
 from matchlog.policies.placement.fit import Fill
 
 
-class FairTerms(Terms):
+class FairSharePlacer(Placer):
+    """Applies the pool's constraints and the machine hooks, and charges each start to its submitter."""
+
     def __init__(
         self,
         history: History,
-        shares: Shares,
+        order: FairShareOrder,
         fill: Fill | None,
         machine_filter: MachineFilter | None,
         machine_rank: MachineRank | None,
         victim: Victim | None,
     ) -> None:
         super().__init__(fill)
-        survey = summary_of(history)
+        summary = summary_of(history)
         self._history = history
-        self._shares = shares
-        self.excluded = survey.excluded
-        self._constraint = survey.knobs.expression("NEGOTIATOR_JOB_CONSTRAINT")
+        self._order = order
+        self.excluded = summary.excluded
+        self._constraint = summary.knobs.expression("NEGOTIATOR_JOB_CONSTRAINT")
         self.machine_filter = machine_filter
         self._machine_rank = machine_rank
-        self._preemption = Preemption(history, shares, victim)
+        self._preemption = Preemption(history, order, victim)
         self.preempts = self._preemption.is_possible
         self.tells_jobs_apart = bool(machine_filter or self._constraint or (victim and self.preempts))
 
     def start(self, plan: Plan, job: Job) -> Match | None:
-        party = self._shares.party_of(job)
+        submitter = self._order.submitter_of(job)
         if not self.meets_constraint(job):
             return None
         place = partial(
@@ -51,20 +53,20 @@ class FairTerms(Terms):
         )
         match = place() or (self._preempt(plan, job, place) if self.preempts else None)
         if match is not None:
-            self._shares.charge(party, self._shares.accountant.cost(match.shares))
-            self._shares.served.setdefault(party, job.id)
+            self._order.charge(submitter, self._order.usage.accountant.cost(match.shares))
+            self._order.first_started.setdefault(submitter, job.id)
         return match
 
     def reserve(self, plan: Plan, job: Job) -> Reservation | None:
         return plan.reserve(job, where=self._where(job)) if self.meets_constraint(job) else None
 
     def _preempt(self, plan: Plan, job: Job, place: Callable[..., Match | None]) -> Match | None:
-        """A machine that would evict one job for another does not keep room for it either."""
-        overruled = self._preemption.outranked_reservations(plan, job)
-        for each in overruled:
+        """Try again without the reservations of jobs that the machine ranks below this one, and then by evicting."""
+        outranked = self._preemption.outranked_reservations(plan, job)
+        for each in outranked:
             plan.unreserve(each)
-        match = (place() if overruled else None) or self._preemption.make_way(plan, job, place)
-        for each in overruled:
+        match = (place() if outranked else None) or self._preemption.preempt_for(plan, job, place)
+        for each in outranked:
             self.reserve(plan, each)
         return match
 

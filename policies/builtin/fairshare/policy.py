@@ -1,3 +1,5 @@
+"""The `fairshare` policy: its options, and the loop over submitters."""
+
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
@@ -6,12 +8,12 @@ from matchlog.events import Job
 from matchlog.policies import History, Plan
 from matchlog.policies.accounting import job_order_key, submitter_queues
 from matchlog.policies.accounting.hooks import JobOrder, MachineFilter, MachineRank, UserPriority, Victim
-from matchlog.policies.builtin.fairshare.admission import FairTerms
-from matchlog.policies.builtin.fairshare.order import Shares
-from matchlog.policies.builtin.fairshare.reasons import why_barred, why_behind
-from matchlog.policies.dispatch.dispatcher import Dispatcher
-from matchlog.policies.dispatch.starvation import patient_rounds
-from matchlog.policies.dispatch.user_queue import Line
+from matchlog.policies.builtin.fairshare.admission import FairSharePlacer
+from matchlog.policies.builtin.fairshare.order import FairShareOrder
+from matchlog.policies.builtin.fairshare.reasons import why_behind, why_excluded
+from matchlog.policies.dispatch.backfill import Backfiller
+from matchlog.policies.dispatch.starvation import rounds_without_starvation
+from matchlog.policies.dispatch.user_queue import UserQueue
 from matchlog.policies.placement.fit import Fill
 
 
@@ -32,30 +34,30 @@ def fairshare(
     Each of the other options is a function that replaces one step.
     """
     plan = Plan(history)
-    shares = Shares(history, user_priority)
-    terms = FairTerms(history, shares, fill, machine_filter, machine_rank, victim)
-    dispatcher = Dispatcher(history, plan, history.idle, terms, reservations)
-    order = job_order_key if job_order is None else ahead_of_the_usual_order(job_order)
+    order = FairShareOrder(history, user_priority)
+    placer = FairSharePlacer(history, order, fill, machine_filter, machine_rank, victim)
+    backfiller = Backfiller(history, plan, history.idle, placer, reservations)
+    job_key = job_order_key if job_order is None else _hook_then_usual_order(job_order)
     queues = submitter_queues(history)
 
-    def line_of(job: Job) -> Line:
-        return Line(dispatcher, queues[shares.submitter_of(job)], order)
+    def queue_of(job: Job) -> UserQueue:
+        return UserQueue(backfiller, queues[order.usage.submitter_of(job)], job_key)
 
-    for _ in dispatcher.rounds() if user_priority else patient_rounds(history, dispatcher, line_of):
-        for line in shares.turns([Line(dispatcher, queue, order) for queue in queues.values()]):
-            if dispatcher.is_done:
+    for _ in backfiller.rounds() if user_priority else rounds_without_starvation(history, backfiller, queue_of):
+        for queue in order.turns([UserQueue(backfiller, jobs, job_key) for jobs in queues.values()]):
+            if backfiller.is_done:
                 break
-            line.offer_head()
+            queue.offer_head()
     plan.explain_with(
         lambda job: (
-            why_barred(history, plan, terms, job)
-            or dispatcher.why_held_back(job)
-            or why_behind(history, plan, shares, job)
+            why_excluded(history, plan, placer, job)
+            or backfiller.why_held_back(job)
+            or why_behind(history, plan, order, job)
         )
     )
     return plan
 
 
 @lru_cache(maxsize=16)  # A queue finds its index again by the key's identity.
-def ahead_of_the_usual_order(job_order: JobOrder) -> Callable[[Job], Any]:
+def _hook_then_usual_order(job_order: JobOrder) -> Callable[[Job], Any]:
     return lambda job: (job_order(job), job_order_key(job))

@@ -7,9 +7,9 @@ from matchlog.classad import evaluate
 from matchlog.classad.values import is_true
 from matchlog.events.ads.convert import UNQUEUED
 from matchlog.events.model import Job
-from matchlog.policies.accounting import Group, Knobs, submitter_queues
+from matchlog.policies.accounting import Group, GroupTree, Knobs, submitter_queues
 from matchlog.policies.accounting.hooks import JobOrder, MachineFilter, MachineRank, UserPriority, Victim
-from matchlog.policies.accounting.usage import Ledger
+from matchlog.policies.accounting.usage import Usage
 from matchlog.policies.builtin.htcondor.interval import Pace
 from matchlog.policies.builtin.htcondor.requests import Requests
 from matchlog.policies.builtin.htcondor.settings import Settings
@@ -35,14 +35,15 @@ class Cycle:
         self.plan = plan
         self.hooks = hooks
         self.settings = Settings(Knobs(history.config))
-        self.ledger = ledger = Ledger(history, self.settings.knobs)
-        ledger.knows_remote_groups = history.fold(Pace).has_negotiated
-        self.survey = Survey(plan, ledger, self.settings, hidden, history.now)
-        self.market = Market(plan, self.survey, ledger, self.settings)
+        self.usage = usage = Usage(history, GroupTree(self.settings.knobs))
+        self.survey = Survey(plan, usage, self.settings, hidden, history.now)
+        self.market = Market(
+            plan, self.survey, usage, self.settings, is_first_cycle=not history.fold(Pace).has_negotiated
+        )
         self.queues = submitter_queues(history)
         for match in plan.matches.values():  # The schedd's own starts.
             if job := history.job(match.job):
-                ledger.charge(ledger.submitter_of(job), ledger.accountant.cost(match.shares))
+                usage.charge(usage.submitter_of(job), usage.accountant.cost(match.shares))
         self._requests: dict[str, Requests] = {}
         #: For explanations: each submitter's slice of their last spin, and the most that each group was allowed.
         self.slices: dict[str, float] = {}
@@ -51,11 +52,9 @@ class Cycle:
 
     def submitters(self) -> list[str]:
         """Everyone with a job in the queue, idle or running. A slot's holder whose queue is unknown takes no part."""
-        running = self.ledger.accountant.usage().keys() - self.queues.keys()
+        running = self.usage.accountant.usage().keys() - self.queues.keys()
         if self.history.job(UNQUEUED + "1") is not None:
-            running &= {
-                self.ledger.submitter_of(job) for job in self.history.running if not job.id.startswith(UNQUEUED)
-            }
+            running &= {self.usage.submitter_of(job) for job in self.history.running if not job.id.startswith(UNQUEUED)}
         return sorted(running | self.queues.keys())
 
     def requests(self, submitter: str) -> Requests:

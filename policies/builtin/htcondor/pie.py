@@ -61,7 +61,7 @@ def _match(cycle: Cycle, submitter: str, job: Job, offer: list[float], pie: Slic
     slot, cost = int(offer[SLOT]), offer[COST]
     if not cycle.market.take(job, submitter, slot, cost):
         return False
-    cycle.ledger.charge(submitter, cost)
+    cycle.usage.charge(submitter, cost)
     pie.spend(cost, is_idle=offer[KIND] == IDLE)
     if cycle.settings.caches_lists and len(again := cycle.market.offer_again(job, submitter, slot)):
         matchlist.put_back(again[0])
@@ -75,8 +75,8 @@ def _place_in_parts(cycle: Cycle, submitter: str, job: Job, pie: Slice) -> bool:
         return False
     match = cycle.plan.place(job, where=allows and partial(allows, job), rank=rank and partial(rank, job))
     if match is not None:
-        cost = cycle.ledger.accountant.cost(match.shares)
-        cycle.ledger.charge(submitter, cost)
+        cost = cycle.usage.accountant.cost(match.shares)
+        cycle.usage.charge(submitter, cost)
         pie.spend(cost, is_idle=True)
     return match is not None
 
@@ -100,29 +100,29 @@ def _as_hooks_say(cycle: Cycle, job: Job, offers: Offers) -> list[int]:
 
 def serve(cycle: Cycle, submitters: list[str], quota: float = math.inf, group: Group | None = None) -> None:
     """Negotiate for one group's submitters. Those who want no more are taken off the list."""
-    ledger = cycle.ledger
+    usage = cycle.usage
     size = min(cycle.survey.total, quota)
-    if below_floor := [name for name in submitters if ledger.usage[name] < ledger.standing(name).floor]:
+    if below_floor := [name for name in submitters if usage.by_submitter[name] < usage.standing(name).floor]:
         _Pie(cycle, below_floor, size, quota, group, is_for_floors=True).spin()
     tiers = _tiers(cycle, submitters)
     for tier in tiers:
         members = list(tier)
         _Pie(cycle, tier, size, quota, group).spin()
-        size -= sum(ledger.usage[name] for name in members)
+        size -= sum(usage.by_submitter[name] for name in members)
     submitters[:] = [name for tier in tiers for name in tier]
 
 
 def _tiers(cycle: Cycle, submitters: list[str]) -> list[list[str]]:
     """With a hook, those who tie share one pie, and those after them share what is left of it."""
-    hook, ledger = cycle.hooks.user_priority, cycle.ledger
+    hook, usage = cycle.hooks.user_priority, cycle.usage
     if hook is None:
         return [list(submitters)]
     keys = {}
     for name in submitters:
-        group = ledger.group_of(name).name
+        group = usage.group_of(name).name
         user = name.partition("@")[0] if group == ROOT else name.partition("@")[0].rpartition(".")[2]
         keys[name] = hook(
-            User(user, "" if group == ROOT else group, ledger.standing(name).priority, ledger.usage[name])
+            User(user, "" if group == ROOT else group, usage.standing(name).priority, usage.by_submitter[name])
         )
     return [list(tier) for _, tier in groupby(sorted(submitters, key=keys.__getitem__), key=keys.__getitem__)]
 
@@ -141,7 +141,7 @@ class _Pie:
         is_for_floors: bool = False,
     ) -> None:
         self._cycle = cycle
-        self._ledger = cycle.ledger
+        self._usage = cycle.usage
         self._submitters = submitters
         self._size = size
         self._quota = quota
@@ -176,9 +176,9 @@ class _Pie:
             if not is_generous and self._room_in_quota() <= 0:
                 break
             limit, idle_limit = self._limits(name)
-            standing = self._ledger.standing(name)
+            standing = self._usage.standing(name)
             pie = Slice(min(limit, left, standing.floor if self._is_for_floors else math.inf), idle_limit, left)
-            room = math.inf if standing.ceiling is None else standing.ceiling - int(self._ledger.usage[name])
+            room = math.inf if standing.ceiling is None else standing.ceiling - int(self._usage.by_submitter[name])
             least = cycle.survey.least_weight
             if name in cycle.queues and not is_first and pie.limit < least:
                 continue
@@ -189,10 +189,10 @@ class _Pie:
         return not self._is_for_floors and (left < whole or len(submitters) < count)
 
     def _room_in_quota(self) -> float:
-        return math.inf if self._group is None else self._quota - self._ledger.group_usage[self._group]
+        return math.inf if self._group is None else self._quota - self._usage.by_group[self._group]
 
     def _cut(self) -> None:
-        priorities = {name: self._ledger.standing(name).priority for name in self._submitters}
+        priorities = {name: self._usage.standing(name).priority for name in self._submitters}
         top, norm = max(priorities.values(), default=0.0), 0.0
         for priority in priorities.values():
             norm += top / priority  # Not `sum`, which rounds less from Python 3.12 on.
@@ -203,12 +203,12 @@ class _Pie:
 
     def _limits(self, name: str) -> tuple[float, float]:
         """What the submitter may take in all, and of idle slots."""
-        limit = max(0.0, self._shares[name] * self._size - self._ledger.usage[name])
+        limit = max(0.0, self._shares[name] * self._size - self._usage.by_submitter[name])
         limit = sys.float_info.max if self._is_unlimited else limit
         idle_limit = min(limit, self._group_room)
         return limit if self._cycle.settings.preempts else idle_limit, idle_limit
 
     def _order(self, name: str) -> tuple[float, float, str]:
-        usage = self._ledger.usage[name]
-        due = usage + self._limits(name)[0]
-        return self._ledger.standing(name).priority, usage / due if due > 0 else math.inf, name
+        held = self._usage.by_submitter[name]
+        due = held + self._limits(name)[0]
+        return self._usage.standing(name).priority, held / due if due > 0 else math.inf, name

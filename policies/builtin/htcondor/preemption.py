@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from matchlog.classad.analysis import References
+from matchlog.classad.values import literal
 from matchlog.events.model import Job
-from matchlog.policies.accounting.usage import Ledger
+from matchlog.policies.accounting.usage import Usage
 from matchlog.policies.builtin.htcondor.matchlist import (
     BY_PRIORITY,
     BY_RANK,
@@ -32,26 +33,50 @@ _REMOTE = ("remoteuserprio", "remoteuserfloor", "remoteuserresources", "remotegr
 class HeldSlots:
     """In the market they are numbered from `first`, after the machines."""
 
-    def __init__(self, claims: Claims, first: int, ledger: Ledger, settings: Settings) -> None:
+    def __init__(self, claims: Claims, first: int, usage: Usage, settings: Settings, is_first_cycle: bool) -> None:
         self.claims = claims
         self.holders = claims.holders
-        holdings = [ledger.accountant.holdings[job.id] for job in self.holders]
+        holdings = [usage.accountant.holdings[job.id] for job in self.holders]
         self.weights = np.array([holding.weight / holding.shares for holding in holdings])
         self._numbers = {name: index for index, name in enumerate(sorted({each.submitter for each in holdings}))}
         self._submitters = np.array([self._numbers[holding.submitter] for holding in holdings], np.intp)
         self._screened_ranks = np.zeros(len(claims))
         self._first = first
-        self._ledger = ledger
+        self._is_first_cycle = is_first_cycle
+        self._usage = usage
         self._settings = settings
 
     @cached_property
     def _annotated(self) -> Claims:
-        attrs = [self._ledger.remote_attrs(name, index) for name, index in self._numbers.items()]
+        attrs = [self._remote_attrs(name, index) for name, index in self._numbers.items()]
         return self.claims.with_slot_attrs([attrs[index] for index in self._submitters.tolist()])
+
+    def _remote_attrs(self, submitter: str, index: int) -> Texts:
+        """The `Remote*` attributes, with the negotiator's own departures from them."""
+        attrs = self._usage.remote_attrs(submitter)
+        # It keeps this priority in 32 bits.
+        attrs["remoteuserprio"] = repr(float(np.float32(min(self._usage.standing(submitter).priority, 3e38))))
+        attrs.pop("remotenegotiatinggroup", None)  # This comes from the startd's ad, which must not be overwritten.
+        if self._is_first_cycle:  # It adds a group's attributes only once an earlier cycle has computed the quotas.
+            attrs = {name: text for name, text in attrs.items() if not name.startswith("remotegroup")}
+        # Usage changes with every match. Slots read it from the job's ad, so that their own ads can be built once.
+        attrs["holderindex"] = str(index)
+        attrs["remoteuserresourcesinuse"] = "TARGET.UsageOfHolders[MY.HolderIndex]"
+        if "remotegroupresourcesinuse" in attrs:
+            attrs["remotegroupresourcesinuse"] = "TARGET.UsageOfGroups[MY.HolderIndex]"
+        return attrs
+
+    def _usage_lists(self) -> Texts:
+        """The lists in the job's ad that `_remote_attrs` refers to."""
+        usage = self._usage
+        return {
+            "usageofholders": literal([usage.by_submitter[name] for name in self._numbers]),
+            "usageofgroups": literal([usage.by_group[usage.group_of(name)] for name in self._numbers]),
+        }
 
     def preemptible_by(self, job: Job, submitter: str) -> list[Job]:
         """The holders that the job could preempt, by rank or by PREEMPTION_REQUIREMENTS."""
-        attrs = self._ledger.submitter_attrs(submitter)
+        attrs = self._usage.submitter_attrs(submitter)
         offers = self.offers(job, submitter, attrs)
         return [self.holders[at] for at in self._which(self.screen(offers, job, attrs))] if len(offers) else []
 
@@ -59,7 +84,7 @@ class HeldSlots:
         """Few expressions read what the negotiator adds, and the plain ads have columns that outlive the cycle."""
         claims = self.claims[which].against(job)
         if claims.may_read(expression or "0", _needs_annotation):
-            claims, attrs = self._annotated[which].against(job), attrs | self._ledger.usage_attrs(list(self._numbers))
+            claims, attrs = self._annotated[which].against(job), attrs | self._usage_lists()
         return claims.with_job_attrs(attrs) if attrs else claims
 
     def offers(self, job: Job, submitter: str, attrs: Texts) -> Offers:

@@ -16,7 +16,7 @@ def between_negotiations(pace: Pace) -> Reason:
 
 
 def explain(cycle: Cycle, job: Job) -> Reason | None:
-    submitter = cycle.ledger.submitter_of(job)
+    submitter = cycle.usage.submitter_of(job)
     key = (cycle.plan.shape(job), submitter, cycle.hooks.machine_filter and job.id)
     if key not in cycle.reasons:
         cycle.reasons[key] = _reason(cycle, job, submitter)
@@ -72,36 +72,36 @@ def _out_of_reach(cycle: Cycle, job: Job, roomy: Candidates) -> Reason | None:
 
 
 def _ceiling(cycle: Cycle, submitter: str) -> Reason | None:
-    ceiling, usage = cycle.ledger.standing(submitter).ceiling, cycle.ledger.usage[submitter]
-    if ceiling is None or ceiling - int(usage) >= max(1, cycle.survey.least_weight):
+    ceiling, held = cycle.usage.standing(submitter).ceiling, cycle.usage.by_submitter[submitter]
+    if ceiling is None or ceiling - int(held) >= max(1, cycle.survey.least_weight):
         return None
-    return Reason("ceiling", f"{submitter} holds {usage:g} against a ceiling of {ceiling}.", waiting_helps=ceiling > 0)
+    return Reason("ceiling", f"{submitter} holds {held:g} against a ceiling of {ceiling}.", waiting_helps=ceiling > 0)
 
 
 def _quota(cycle: Cycle, submitter: str, cost: float) -> Reason | None:
-    ledger = cycle.ledger
-    group = ledger.group_of(submitter)
-    usage, allowed = ledger.group_usage[group], cycle.allowed.get(group, 0)
-    if not ledger.has_groups or group.autoregroups or usage + cost <= allowed:
+    usage = cycle.usage
+    group = usage.group_of(submitter)
+    held, allowed = usage.by_group[group], cycle.allowed.get(group, 0)
+    if not usage.has_groups or group.autoregroups or held + cost <= allowed:
         return None
     for each in group.lineage():
-        if not each.accepts_surplus and (held := ledger.subtree_usage(each)) + cost > each.subtree_quota:
-            text = f"Group {each.name} holds {held:g} of its quota of {each.subtree_quota:g}, and accepts no surplus."
+        if not each.accepts_surplus and (total := usage.by_subtree[each]) + cost > each.subtree_quota:
+            text = f"Group {each.name} holds {total:g} of its quota of {each.subtree_quota:g}, and accepts no surplus."
             return Reason("quota", text, waiting_helps=each.subtree_quota >= 1)
-    text = f"Group {group.name} holds {usage:g}, and its quota of {group.quota:g} with any surplus came to {allowed:g}."
+    text = f"Group {group.name} holds {held:g}, and its quota of {group.quota:g} with any surplus came to {allowed:g}."
     return Reason("quota", text)
 
 
 def _share(cycle: Cycle, submitter: str, outcome: str = "") -> Reason:
-    ledger = cycle.ledger
-    priority, usage = ledger.standing(submitter).priority, ledger.usage[submitter]
+    usage = cycle.usage
+    priority, held = usage.standing(submitter).priority, usage.by_submitter[submitter]
     if cycle.hooks.user_priority is not None:
         standing = "takes its turn by the user_priority hook"
     else:
-        better = sum(ledger.standing(name).priority < priority for name in cycle.queues)
+        better = sum(usage.standing(name).priority < priority for name in cycle.queues)
         standing = f"has priority {priority:g}, number {better + 1} of the {len(cycle.queues)} who wait"
     share = f" against a fair share of {cycle.slices[submitter]:.4g}" if submitter in cycle.slices else ""
-    return Reason("priority", f"{submitter} {standing}, and holds {usage:g}{share}.{outcome}")
+    return Reason("priority", f"{submitter} {standing}, and holds {held:g}{share}.{outcome}")
 
 
 def _some(slots: Candidates) -> str:

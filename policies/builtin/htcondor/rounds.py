@@ -12,7 +12,7 @@ from matchlog.policies.builtin.htcondor.pie import serve
 
 
 def negotiate(cycle: Cycle) -> None:
-    if cycle.ledger.has_groups:
+    if cycle.usage.has_groups:
         _Rounds(cycle).run()
     else:
         serve(cycle, cycle.submitters())
@@ -21,14 +21,14 @@ def negotiate(cycle: Cycle) -> None:
 class _Rounds:
     def __init__(self, cycle: Cycle) -> None:
         self._cycle = cycle
-        self._ledger = ledger = cycle.ledger
-        self._tree = tree = ledger.tree
+        self._usage = usage = cycle.usage
+        self._tree = tree = usage.tree
         tree.assign_quotas(cycle.survey.quota_total)
         self._members: dict[Group, list[str]] = {group: [] for group in tree.groups}
         self._demand = dict.fromkeys(tree.groups, 0.0)
         running, knobs = self._running_demand(), cycle.settings.knobs
         for name in cycle.submitters():
-            group = ledger.group_of(name)
+            group = usage.group_of(name)
             self._members[group].append(name)
             idle = idle_demand(cycle.queues[name], knobs) if name in cycle.queues else 0
             self._demand[group] += running.get(name, 0.0) + idle
@@ -38,7 +38,7 @@ class _Rounds:
 
     def _running_demand(self) -> dict[str, float]:
         """It is the schedd that reports demand, so a claim without a job in the queue is usage but no demand."""
-        cycle, accountant = self._cycle, self._ledger.accountant
+        cycle, accountant = self._cycle, self._usage.accountant
         is_weighted = cycle.settings.knobs.flag("NEGOTIATOR_USE_WEIGHTED_DEMAND")
         if cycle.history.job(UNQUEUED + "1") is None:
             if not is_weighted:
@@ -49,24 +49,24 @@ class _Rounds:
         for job in cycle.history.running:
             if not job.id.startswith(UNQUEUED):
                 weights = (accountant.stated_weight(each.machine, each.cpus, each.resources) for each in job.shares)
-                demand[self._ledger.submitter_of(job)] += sum(weights) if is_weighted else 1
+                demand[self._usage.submitter_of(job)] += sum(weights) if is_weighted else 1
         return demand
 
     def run(self) -> None:
-        usage = self._ledger.group_usage
+        held = self._usage.by_group
         for _ in range(self._cycle.settings.rounds):
             allocated = self._tree.allocate(self._demand)
             if self._regroups:
                 self._tree.root.quota = allocated[self._tree.root] = self._cycle.survey.quota_total
             self._round(allocated)
-            short = {group: usage[group] for group in allocated if usage[group] < allocated[group]}
+            short = {group: held[group] for group in allocated if held[group] < allocated[group]}
             if not short:
                 return
             self._demand |= short
 
     def _round(self, allocated: dict[Group, float]) -> None:
         cycle, root = self._cycle, self._tree.root
-        start = dict(self._ledger.group_usage)
+        start = dict(self._usage.by_group)
         shares_surplus = any(group.accepts_surplus for group in self._tree.groups[1:])
         is_anyone_short = any(start[group] < (allocated[group] if shares_surplus else group.quota) for group in start)
         for group in sorted(allocated, key=lambda each: self._sort_key(each, allocated[each])):
@@ -82,8 +82,10 @@ class _Rounds:
         """What is left under the quota of each subtree that holds the group and refuses surplus."""
         if not self._cycle.settings.enforces_quotas:
             return math.inf
+        # The sum is taken afresh, not read from `by_subtree`: the caller truncates it, so its rounding matters.
         rooms = (
-            (each.configured if each.is_static else each.subtree_quota) - self._ledger.subtree_usage(each)
+            (each.configured if each.is_static else each.subtree_quota)
+            - sum(self._usage.by_group[member] for member in each.subtree())
             for each in group.lineage()
             if not each.accepts_surplus
         )
@@ -94,7 +96,7 @@ class _Rounds:
             "accountinggroup": literal(group.name),
             "groupquota": repr(group.quota),
             "groupresourcesallocated": repr(allocated),
-            "groupresourcesinuse": repr(self._ledger.group_usage[group]),
+            "groupresourcesinuse": repr(self._usage.by_group[group]),
         }
         key = evaluate(self._cycle.settings.group_sort or "0", ad, now=self._cycle.history.now)
         return self._regroups and group is self._tree.root, key if isinstance(key, int | float) else math.inf

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from matchlog.classad.analysis import References
 from matchlog.events.model import Job, Machine, Match, tally
 from matchlog.policies.accounting import Accountant
-from matchlog.policies.accounting.usage import Ledger
+from matchlog.policies.accounting.usage import Usage
 from matchlog.policies.builtin.htcondor.matchlist import (
     BY_RANK,
     IDLE,
@@ -92,16 +92,17 @@ class _Listing:
 class Market:
     """A slot's number is its machine's index, or for a slot that a job holds, follows all of those."""
 
-    def __init__(self, plan: Plan, survey: Survey, ledger: Ledger, settings: Settings) -> None:
+    def __init__(self, plan: Plan, survey: Survey, usage: Usage, settings: Settings, *, is_first_cycle: bool) -> None:
         self._plan = plan
+        self._is_first_cycle = is_first_cycle
         self._survey = survey
-        self._ledger = ledger
+        self._usage = usage
         self._settings = settings
         self._slots = survey.slots
         self._first_held = len(survey.slots)
         claims = survey.preemptible(settings).claims()
         is_retiring = claims.truth("MY.RetirementTimeRemaining > 0")
-        self._held = HeldSlots(claims[~is_retiring], self._first_held, ledger, settings)
+        self._held = HeldSlots(claims[~is_retiring], self._first_held, usage, settings, is_first_cycle)
         self._retiring = claims[is_retiring]
         self._is_open = np.concatenate([survey.is_idle & ~survey.is_lasting, np.ones(len(self._held.holders), bool)])
         self._lasting = np.flatnonzero(survey.is_idle & survey.is_lasting)
@@ -124,7 +125,8 @@ class Market:
 
     def retiring_victims(self, job: Job, submitter: str) -> list[Job]:
         """The jobs that this one could have preempted, but for their retirement time."""
-        return HeldSlots(self._retiring, 0, self._ledger, self._settings).preemptible_by(job, submitter)
+        retiring = HeldSlots(self._retiring, 0, self._usage, self._settings, self._is_first_cycle)
+        return retiring.preemptible_by(job, submitter)
 
     def is_on_offer(self, rows: NDArray[np.intp]) -> NDArray[np.bool_]:
         return np.asarray(self._is_open[rows] | self._survey.is_lasting[rows])
@@ -137,7 +139,7 @@ class Market:
 
     def may_change_with_time(self) -> bool:
         """Whether a later negotiation could match something, with nothing new but the time and the priorities."""
-        if any(self._ledger.usage.values()) and (self._has_held_back or self._retiring or len(self._lasting)):
+        if self._usage.is_anything_held() and (self._has_held_back or self._retiring or len(self._lasting)):
             return True
         return any(
             len(each.offers) > len(each.refused) or self._slots.against(each.job).may_read("Requirements", _reads_time)
@@ -164,7 +166,7 @@ class Market:
             is_open[listing.refused] = False
         offers = listing.offers.compress(is_open[listing.slots], axis=0)
         if listing.has_held and len(offers):
-            offers = self._held.screen(offers, job, self._ledger.submitter_attrs(submitter))
+            offers = self._held.screen(offers, job, self._usage.submitter_attrs(submitter))
         if len(self._lasting) and not by_rank_only:
             offers = in_order(np.concatenate([offers, self._lasting_offers(job, attrs, self._lasting)]))
         return offers
@@ -174,12 +176,12 @@ class Market:
         settings = self._settings
         if settings.has_stable_requirements and settings.has_stable_rank:
             return settings.caches_lists
-        return settings.caches_lists and not self._held.is_stale(offers, job, self._ledger.submitter_attrs(submitter))
+        return settings.caches_lists and not self._held.is_stale(offers, job, self._usage.submitter_attrs(submitter))
 
     def _submitter_attrs(self, job: Job, submitter: str) -> Texts:
         """Nearly always no rank reads them, and one listing serves the whole cycle."""
         is_read = self._slots.against(job).may_read(self._ranks, _reads_submitter)
-        return self._ledger.submitter_attrs(submitter) if is_read else {}
+        return self._usage.submitter_attrs(submitter) if is_read else {}
 
     def _idle(self, job: Job, attrs: Texts) -> Offers:
         idle = self._plan.candidates(job, opening=True, ranked=False)
@@ -189,7 +191,7 @@ class Market:
     def _lasting_offers(self, job: Job, attrs: Texts, rows: NDArray[np.intp]) -> Offers:
         """These are judged as the plan has left them."""
         slots = self._plan.slots()[rows].against(job).with_job_attrs(attrs)
-        slots, costs = consuming(slots, job, self._survey.consumed, self._ledger.accountant)
+        slots, costs = consuming(slots, job, self._survey.consumed, self._usage.accountant)
         return offers_for(job, self._settings, lambda _: slots, IDLE, costs, slots.rows)
 
     def offer_again(self, job: Job, submitter: str, slot: int) -> Offers:
@@ -213,7 +215,7 @@ class Market:
             if match := self._plan.place(job, name):
                 self.matched.append(name)
         elif match := self._plan.place(job, self.machine(slot), evict=[holder]):
-            self._ledger.charge(self._ledger.submitter_of(holder), -cost)
+            self._usage.charge(self._usage.submitter_of(holder), -cost)
         if match is None:
             self._refused.append(slot)
         else:

@@ -11,7 +11,7 @@ from matchlog.classad import evaluate
 from matchlog.classad.values import is_true
 from matchlog.events.ads.convert import has_consumption_policy, is_site
 from matchlog.events.model import Machine
-from matchlog.policies.accounting.usage import Ledger
+from matchlog.policies.accounting.usage import Usage
 from matchlog.policies.builtin.htcondor.settings import Settings
 from matchlog.policies.matching.candidates import Candidates
 from matchlog.policies.matching.job_ad import Texts
@@ -27,9 +27,9 @@ _ASKED_OF_A_CLAIM = (
 
 
 class Survey:
-    """The arrays have an item for each machine. The ledger loses what is held on slots that do not count."""
+    """The arrays have an item for each machine. The usage loses what is held on slots that do not count."""
 
-    def __init__(self, plan: Plan, ledger: Ledger, settings: Settings, hidden: set[str], now: float) -> None:
+    def __init__(self, plan: Plan, usage: Usage, settings: Settings, hidden: set[str], now: float) -> None:
         slots = self.slots = plan.slots(opening=True)
         self.counts = self._meeting(settings.slot_constraint)
         sizes_pool = self.counts & self._meeting(settings.size_constraint)
@@ -38,7 +38,7 @@ class Survey:
         is_weighed = self.counts & ~is_whole
         self.has_sites = bool(slots.having(_is_site).any())
         self.weights = np.ones(len(slots))
-        if ledger.accountant.weighs_cores and not self.has_sites:
+        if usage.accountant.weighs_cores and not self.has_sites:
             self.weights[:] = np.maximum(slots.free("cpus"), 0)
         elif settings.uses_weights:
             weights = slots[is_weighed].numbers(f"MY.SlotWeight ?: ({settings.slot_weight})")
@@ -51,22 +51,22 @@ class Survey:
         metered = {name for machine in slots[self.is_lasting] for name in machine.resources if "*" not in name}
         self.consumed = ["cpus", *sorted(metered)]
 
-        holdings = ledger.accountant.holdings
+        holdings = usage.accountant.holdings
         left_out = {job.id for machine in slots[~self.counts] for job in plan.jobs_on(machine)} & holdings.keys()
         for job_id in sorted(left_out):
-            ledger.charge(holdings[job_id].submitter, -holdings[job_id].weight)
+            usage.charge(holdings[job_id].submitter, -holdings[job_id].weight)
         if settings.size_constraint and not settings.preempts:
             unsized = (
                 left_out | {*_failing_once_trimmed(plan, slots, settings.size_constraint, now)}
             ) & holdings.keys()
         else:
             unsized = {job.id for machine in slots[~sizes_pool] for job in plan.jobs_on(machine)} & holdings.keys()
-        held = sum(ledger.accountant.usage().values()) - sum(holdings[job_id].weight for job_id in sorted(unsized))
+        held = sum(usage.accountant.usage().values()) - sum(holdings[job_id].weight for job_id in sorted(unsized))
         self.total = float(self.weights[sizes_pool & ~is_whole].sum()) + held
         #: What group quotas divide. With slot weights off, a partitionable slot counts there for each free core.
         cores = slots[sizes_pool & ~slots.having(_is_static) & ~slots.having(_is_site)].free("cpus")
         self.quota_total = self.total if settings.uses_weights else self.total + float((cores.clip(0) - 1).sum())
-        counted = Counter(ledger.accountant.weights) - Counter(holdings[job_id].weight for job_id in left_out)
+        counted = Counter(usage.accountant.weights) - Counter(holdings[job_id].weight for job_id in left_out)
         least_held = min(counted, default=np.inf)
         self.least_weight = float(self.weights[is_weighed].min(initial=least_held))
 

@@ -1,0 +1,142 @@
+"""What happens to a job that is offered: it starts, gets one of the few reservations, or waits."""
+
+from collections import deque
+from collections.abc import Iterator
+
+from matchlog.errors import InputError
+from matchlog.events import Job
+from matchlog.events.queue import Queue
+from matchlog.policies import History, Plan, Reason
+from matchlog.policies.dispatch.placer import Placer
+from matchlog.policies.dispatch.pool_summary import summary_of
+
+
+class Backfiller:
+    """Takes jobs in the order that a policy offers them.
+
+    Gangs are the exception. They start in order of arrival, whoever owns them, so offering one offers the older
+    ones first.
+    """
+
+    def __init__(self, history: History, plan: Plan, jobs: Queue, placer: Placer, reservations: int) -> None:
+        if not reservations >= 0:
+            raise InputError(f"option reservations must be 0 or more, not {reservations!r}")
+        self.plan = plan
+        self.placer = placer
+        self.summary = summary_of(history)
+        self.reservations = reservations
+        #: The one job that may have a reservation beyond that number. See `starvation`.
+        self.senior: Job | None = None
+        #: Whether jobs that are too large to start should still be offered, so that `overtaken` lists them.
+        self.tracks_overtaken = False
+        self._jobs = jobs
+        self._now_ms = history.now_ms
+        self._reserved: set[str] = set()
+        self._offered: set[str] = set()
+        self._refused: list[Job] = []
+        #: How many of the refused jobs were refused before the latest start, and how many before this round.
+        self._refused_before_start = self._refused_before_round = 0
+        self._gangs: deque[Job] | None = None
+        self._blocking_gang: Job | None = None
+
+    def rounds(self) -> Iterator[None]:
+        """Yields once, and again whenever a start may have made a machine suit a job that was refused before it."""
+        yield
+        while not self.is_done and any(
+            map(self._depends_on_other_jobs, self._refused[self._refused_before_round : self._refused_before_start])
+        ):
+            self._offered = set(self.plan.matches)
+            self._refused_before_round = len(self._refused)
+            self._gangs = self._blocking_gang = None
+            yield
+
+    def _depends_on_other_jobs(self, job: Job) -> bool:
+        return bool(job.attrs) or self.summary.is_described or self.placer.tells_jobs_apart
+
+    @property
+    def is_done(self) -> bool:
+        return self.plan.free_cpus <= 0 and not (self._can_reserve() or self.placer.preempts)
+
+    @property
+    def admits_gangs(self) -> bool:
+        return self._blocking_gang is None
+
+    @property
+    def overtaken(self) -> list[Job]:
+        """The jobs that still wait without a reservation, although a job that was offered later has started."""
+        return [job for job in self._refused[: self._refused_before_start] if not self.has_served(job)]
+
+    def is_worth_offering(self, job: Job) -> bool:
+        """False if the job could neither start nor get a reservation."""
+        return job.cpus <= self.plan.free_cpus or self.tracks_overtaken or self._can_reserve() or self.placer.preempts
+
+    def refusal_covers_shape(self, job: Job) -> bool:
+        """Whether jobs of the same shape would be refused too. Another job's anti-affinity can single one out."""
+        matching = self.plan._matching
+        return not (self.placer.tells_jobs_apart or (matching and job.id in matching.aversions.objections))
+
+    def has_offered(self, job: Job) -> bool:
+        return job.id in self._offered
+
+    def has_served(self, job: Job) -> bool:
+        return job.id in self._reserved or job.id in self.plan.matches
+
+    def offer(self, job: Job) -> None:
+        if job.members:
+            self._offer_gangs(job)
+        elif job.id not in self._offered and not self._start(job) and self._can_reserve(job):
+            self.reserve(job)
+
+    def reserve(self, job: Job) -> bool:
+        """Reserve for a job that has been refused. Returns whether it has a reservation."""
+        caps = self.plan._caps
+        if caps is not None and job.id not in self._reserved and caps.lacks_one_unit(job):
+            return False  # A group that is always at its quota would always hold one of the few reservations.
+        if job.id not in self._reserved and (reservation := self.placer.reserve(self.plan, job)):
+            if reservation.start_ms == self._now_ms:
+                self.plan.unreserve(job)
+            else:
+                self._reserved.add(job.id)
+        return job.id in self._reserved
+
+    def _can_reserve(self, job: Job | None = None) -> bool:
+        if self.senior is None:
+            return len(self._reserved) < self.reservations
+        return job is self.senior or len(self._reserved) - (self.senior.id in self._reserved) < self.reservations
+
+    def _start(self, job: Job) -> bool:
+        self._offered.add(job.id)
+        if self.placer.start(self.plan, job) is None:
+            self._refused.append(job)
+            return False
+        self._refused_before_start = len(self._refused)
+        self._reserved.discard(job.id)
+        return True
+
+    def _offer_gangs(self, last: Job) -> None:
+        if self._gangs is None:
+            self._gangs = deque(self._jobs.grouped_by(_is_gang)[True])
+        while self._blocking_gang is None and self._gangs and self._gangs[0].position <= last.position:
+            gang = self._gangs.popleft()
+            if gang.id in self._offered or self._start(gang):
+                continue
+            # A gang blocks later gangs only if all that it lacks is room. Trying to reserve is the way to find out.
+            may_keep = gang.id in self._reserved or self._can_reserve(gang)
+            if self.reserve(gang):
+                if not self.plan._is_capped(gang):
+                    self._blocking_gang = gang
+                if not may_keep:
+                    self._reserved.remove(gang.id)
+                    self.plan.unreserve(gang)
+
+    def why_held_back(self, job: Job) -> Reason | None:
+        first = self._blocking_gang
+        if job.members and first is not None and first.position < job.position:
+            return Reason(
+                "gang", f"Gangs start in order of arrival, and job {first.id} was still waiting.", (first.id,)
+            )
+        return None
+
+
+def _is_gang(job: Job) -> bool:
+    return bool(job.members)
