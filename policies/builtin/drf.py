@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
-from matchlog import MatchlogError
+from matchlog import InputError
 from matchlog.events import Fact, Job, MachineAdvertised, Match, Share
 from matchlog.policies import Dispatcher, Fill, Fold, History, Placer, Plan, Reason, pool_capacity, user_weight
 
@@ -120,5 +120,5 @@ def parse_weights(weights: Mapping[str, float] | str) -> dict[str, float]:
     except (AttributeError, TypeError, ValueError):
         parsed = {"": math.nan}
     if not all(0 < weight < math.inf for weight in parsed.values()):
-        raise MatchlogError(f"option weights must give users numbers above 0, as in 'ann:2 bob:1', not {weights!r}")
+        raise InputError(f"option weights must give users numbers above 0, as in 'ann:2 bob:1', not {weights!r}")
     return parsed

@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from matchlog import MatchlogError
+from matchlog import InputError
 from matchlog.events import UserAdjusted
 from matchlog.policies import drf
 from support.pools import history_of, job, machine, running, simulate
@@ -34,7 +34,7 @@ def test_weights(weights, setup):
 
 @pytest.mark.parametrize("weights", ["a", "a:0", "a:x", "a:inf", {"a": -1}, {"a": None}, 3])
 def test_bad_weights_are_refused(weights):
-    with pytest.raises(MatchlogError, match="weights"):
+    with pytest.raises(InputError, match="weights"):
         drf(history_of(), weights=weights)
 
 
