@@ -1,4 +1,4 @@
-"""What the fair-share policies have in common: HTCondor's knobs, its accountant and its group quotas."""
+"""What the fair-share policies share: HTCondor's knobs, its accountant, its group quotas and the count of usage."""
 
 from matchlog.policies.accounting.accountant import Accountant, Standing
 from matchlog.policies.accounting.groups import ROOT, Group, GroupTree

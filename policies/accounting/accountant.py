@@ -1,7 +1,4 @@
-"""HTCondor's accountant, as a fold: what each submitter holds, and the priority that their past usage earns.
-
-Exponential decay from additions and multiplications alone, which give the same bits on every machine.
-"""
+"""HTCondor's accountant, as a fold: what each submitter holds, and the priority that their past usage gives them."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -20,29 +17,14 @@ from matchlog.policies.accounting.submitters import qualified, submitter_of
 from matchlog.policies.accounting.weights import Formula, formula_of, knob_formula, weigh
 from matchlog.policies.history import Fold
 
-_LN_2 = 0.6931471805599453
-#: Past this many half-lives a double is zero.
-_GONE = 1100
-
-
-def halved(times: float) -> float:
-    """`0.5 ** times`, for `times` of at least zero."""
-    if times >= _GONE:
-        return 0.0
-    whole = int(times)
-    exponent = (whole - times) * _LN_2
-    total = 1.0
-    # Taylor's series, from its last term. Events come far closer together than a half-life, and need few terms.
-    for term in range(4 if exponent > -1e-3 else 18, 0, -1):
-        total = 1.0 + total * exponent / term
-    return math.ldexp(total, -whole)
-
-
 BEST_PRIORITY = 0.5
+_LN_2 = 0.6931471805599453
+#: After this many half-lives a double is zero.
+_MAX_HALF_LIVES = 1100
 
 
 class Standing(NamedTuple):
-    """One submitter's terms at one time."""
+    """One submitter's priority, usage and limits at one time, as `condor_userprio` shows them."""
 
     name: str
     #: Real priority times factor. Lower is better.
@@ -58,7 +40,7 @@ class Standing(NamedTuple):
 
 
 class Account(Struct):
-    #: As of `settled_ms`. It is worked out again only when usage changes, since between times it follows a curve.
+    #: As of `settled_ms`. It is updated only when usage changes, since any later value can be computed from it.
     real_priority: float = BEST_PRIORITY
     settled_ms: int = 0
     usage: float = 0.0
@@ -69,6 +51,8 @@ class Account(Struct):
 
 
 class Holding(Struct, array_like=True, gc=False):
+    """Who is charged for one job, how much slot weight, and for how many shares of machines."""
+
     submitter: str
     weight: float
     shares: int
@@ -82,7 +66,7 @@ class Accountant(Fold):
     holdings: dict[str, Holding] = {}
     #: How many of those have each weight.
     weights: dict[float, int] = {}
-    #: The machines that are not weighed by SLOT_WEIGHT over their amounts alone.
+    #: The machines whose weight needs more than SLOT_WEIGHT and their amounts: their own SlotWeight, or attributes.
     formulas: dict[str, Formula] = {}
     domain: str = ""
     halflife_ms: float = 86_400_000.0
@@ -92,7 +76,7 @@ class Accountant(Fold):
     def standing(self, submitter: str, now_ms: int, groups: GroupTree) -> Standing:
         """`groups` supplies the factor of a submitter to whom no admin has given one."""
         name = qualified(submitter, self.domain)
-        account = self.accounts.get(name) or self._opened(name)
+        account = self.accounts.get(name) or self._new_account(name)
         real = self._real_priority(account, now_ms)
         factor = account.factor or groups.default_factor(name)
         ceiling = None if account.ceiling < 0 else account.ceiling
@@ -113,7 +97,7 @@ class Accountant(Fold):
         return self.uses_weights and not self.formulas and not knob_formula(self.slot_weight)
 
     def weight(self, machine: str, cpus: int, resources: Mapping[str, int]) -> float:
-        """What that much of a machine counts for."""
+        """The slot weight of that much of a machine, or 1 if slot weights are off."""
         return self.stated_weight(machine, cpus, resources) if self.uses_weights else 1.0
 
     def stated_weight(self, machine: str, cpus: int, resources: Mapping[str, int]) -> float:
@@ -133,11 +117,11 @@ class Accountant(Fold):
         if not fact.jobs:
             match fact.event:
                 case MachineAdvertised() as machine:
-                    self._note_machine(machine)
+                    self._record_formula(machine)
                 case MachineLeft(machine=name):
                     self.formulas.pop(name, None)
-                case UserAdjusted() as terms:
-                    self._adjust(terms, fact.time_ms)
+                case UserAdjusted() as change:
+                    self._adjust(change, fact.time_ms)
                 case PoolConfigured(knobs=config):
                     self._configure(Knobs(config), fact.time_ms)
 
@@ -152,22 +136,22 @@ class Accountant(Fold):
             self._charge(new, 1, now_ms)
 
     def _charge(self, holding: Holding, sign: int, now_ms: int) -> None:
-        account = self._settled(holding.submitter, now_ms)
+        account = self._updated_account(holding.submitter, now_ms)
         self.weights[holding.weight] = self.weights.get(holding.weight, 0) + sign
         if not self.weights[holding.weight]:
             del self.weights[holding.weight]
         account.running += sign
         account.usage = account.usage + sign * holding.weight if account.running else 0.0
 
-    def _settled(self, name: str, now_ms: int) -> Account:
+    def _updated_account(self, name: str, now_ms: int) -> Account:
         account = self.accounts.get(name)
         if account is None:
-            account = self.accounts[name] = self._opened(name)
+            account = self.accounts[name] = self._new_account(name)
         account.real_priority, account.settled_ms = self._real_priority(account, now_ms), now_ms
         return account
 
-    def _opened(self, name: str) -> Account:
-        """With no UID_DOMAIN to go by, the terms set for `alice` hold for her in any domain."""
+    def _new_account(self, name: str) -> Account:
+        """A new account. If there is no UID_DOMAIN, `alice@anywhere` starts with what an admin has set for `alice`."""
         bare = None if self.domain else self.accounts.get(name.partition("@")[0])
         if bare is None:
             return Account()
@@ -179,25 +163,25 @@ class Accountant(Fold):
         kept = halved((now_ms - account.settled_ms) / self.halflife_ms)
         return max(BEST_PRIORITY, account.real_priority * kept + account.usage * (1 - kept))
 
-    def _note_machine(self, machine: MachineAdvertised) -> None:
+    def _record_formula(self, machine: MachineAdvertised) -> None:
         formula = formula_of(machine, self.slot_weight)
         if formula != knob_formula(self.slot_weight):
             self.formulas[machine.name] = formula
         else:
             self.formulas.pop(machine.name, None)
 
-    def _adjust(self, terms: UserAdjusted, now_ms: int) -> None:
-        name = qualified(terms.user, self.domain)
-        namesakes = [] if "@" in name else [each for each in self.accounts if each.startswith(f"{name}@")]
-        for account in [self._settled(each, now_ms) for each in (name, *namesakes)]:
-            account.real_priority = max(BEST_PRIORITY, terms.real_priority or account.real_priority)
-            account.factor = terms.factor or account.factor
-            account.floor = account.floor if terms.floor is None else terms.floor
-            account.ceiling = account.ceiling if terms.ceiling is None else terms.ceiling
+    def _adjust(self, change: UserAdjusted, now_ms: int) -> None:
+        name = qualified(change.user, self.domain)
+        in_domains = [] if "@" in name else [each for each in self.accounts if each.startswith(f"{name}@")]
+        for account in [self._updated_account(each, now_ms) for each in (name, *in_domains)]:
+            account.real_priority = max(BEST_PRIORITY, change.real_priority or account.real_priority)
+            account.factor = change.factor or account.factor
+            account.floor = account.floor if change.floor is None else change.floor
+            account.ceiling = account.ceiling if change.ceiling is None else change.ceiling
 
     def _configure(self, knobs: Knobs, now_ms: int) -> None:
         for name in self.accounts:
-            self._settled(name, now_ms)
+            self._updated_account(name, now_ms)
         self.domain = knobs.domain
         for name in [name for name in self.accounts if qualified(name, self.domain) not in self.accounts]:
             self.accounts[qualified(name, self.domain)] = self.accounts.pop(name)
@@ -209,3 +193,16 @@ class Accountant(Fold):
             self.halflife_ms = 1000 * knobs.number("PRIORITY_HALFLIFE", least=0.001)
             self.slot_weight = knobs.expression("SLOT_WEIGHT")
             self.uses_weights = knobs.flag("NEGOTIATOR_USE_SLOT_WEIGHTS")
+
+
+def halved(times: float) -> float:
+    """`0.5 ** times`, for `times` of at least zero. Unlike `pow`, it gives the same bits on every machine."""
+    if times >= _MAX_HALF_LIVES:
+        return 0.0
+    whole = int(times)
+    exponent = (whole - times) * _LN_2
+    total = 1.0
+    # Taylor's series, from its last term. Events come far closer together than a half-life, and need few change.
+    for term in range(4 if exponent > -1e-3 else 18, 0, -1):
+        total = 1.0 + total * exponent / term
+    return math.ldexp(total, -whole)

@@ -11,88 +11,8 @@ from dataclasses import dataclass, field
 
 from matchlog.policies.accounting.knobs import Knobs
 
-#: Takes an amount, and each taker's want and quota. Gives each taker's part, and what is left.
-_Split = Callable[[float, list[float], list[float]], tuple[list[float], float]]
-
-
-def allocate(root: Group, demand: Mapping[Group, float], *, in_whole_slots: bool) -> dict[Group, float]:
-    ledger = _Ledger(root, demand)
-    ledger.pool(root, lambda group: group.quota - ledger.allocated[group], _by_quota)
-    if in_whole_slots:
-        ledger.pool(root, ledger.take_back_fraction, _round_robin)
-    return ledger.allocated
-
-
-class _Ledger:
-    def __init__(self, root: Group, demand: Mapping[Group, float]) -> None:
-        self.allocated = {group: min(demand.get(group, 0.0), group.quota) for group in root.subtree()}
-        self._unmet = {group: demand.get(group, 0.0) - given for group, given in self.allocated.items()}
-
-    def pool(self, group: Group, spare: Callable[[Group], float], split: _Split) -> float:
-        """Share out what a subtree has to spare, bottom-up. Returns what nobody in it wants."""
-        surplus = spare(group)
-        for child in group.children:
-            surplus += self.pool(child, spare, split)
-        return self._offer(group, surplus, split) if group.children else surplus
-
-    def take_back_fraction(self, group: Group) -> float:
-        fraction = self.allocated[group] % 1
-        self.allocated[group] -= fraction
-        self._unmet[group] = round(self._unmet[group] + fraction)
-        return fraction
-
-    def _offer(self, group: Group, surplus: float, split: _Split) -> float:
-        takers = [child for child in group.children if child.accepts_surplus]
-        wants = [*map(self._wanted_below, takers), self._unmet[group]]
-        parts, left = split(surplus, wants, [*(child.subtree_quota for child in takers), group.quota])
-        for child, part in zip(takers, parts, strict=False):
-            if part > 0:
-                self._offer(child, part, split)
-        self.allocated[group] += parts[-1]
-        self._unmet[group] -= parts[-1]
-        return left
-
-    def _wanted_below(self, group: Group) -> float:
-        return self._unmet[group] + sum(self._wanted_below(child) for child in group.children if child.accepts_surplus)
-
-
-def _by_quota(surplus: float, wants: list[float], quotas: list[float]) -> tuple[list[float], float]:
-    """In proportion to quota, again as takers fill up, and then equally among those with no quota."""
-    if surplus >= sum(wants):
-        return wants, surplus - sum(wants)
-    parts, wants = [0.0] * len(wants), list(wants)
-    for weights in (quotas, [1.0] * len(wants)):
-        while surplus > 0 and (whole := sum(weight for weight, want in zip(weights, wants, strict=True) if want > 0)):
-            given, has_filled = 0.0, False
-            for index, want in enumerate(wants):
-                if want > 0:
-                    part = surplus * (weights[index] / whole)
-                    has_filled |= part > want
-                    part = min(part, want)
-                    parts[index] += part
-                    wants[index] -= part
-                    given += part
-            surplus = max(0.0, surplus - given) if has_filled else 0.0
-    return parts, surplus
-
-
-def _round_robin(surplus: float, wants: list[float], quotas: list[float]) -> tuple[list[float], float]:
-    """In whole slots, to each taker in turn: the largest quota first, and then the largest want."""
-    parts = [0.0] * len(wants)
-    order = sorted(range(len(wants)), key=lambda index: (-quotas[index], -wants[index]))
-    while surplus >= 1 and (takers := [index for index in order if wants[index] > parts[index]]):
-        each = max(1, math.floor(surplus / len(takers)))
-        for index in takers:
-            part = min(each, wants[index] - parts[index])
-            parts[index] += part
-            surplus -= part
-            if surplus < each:
-                break
-    return parts, surplus
-
-
 ROOT = "<none>"
-#: The accountant looks for this name whatever NICE_USER_ACCOUNTING_GROUP_NAME says.
+#: HTCondor's accountant looks for this name, whatever NICE_USER_ACCOUNTING_GROUP_NAME says.
 _NICE_USER = "nice-user"
 
 
@@ -106,7 +26,7 @@ class Group:
     accepts_surplus: bool = False
     autoregroups: bool = False
     children: list[Group] = field(default_factory=list, repr=False)
-    #: For the group with all its descendants, and for its own submitters. `GroupTree.assign_quotas` sets both.
+    #: The quota of the whole subtree, and of the group's own submitters. `GroupTree.assign_quotas` sets both.
     subtree_quota: float = 0.0
     quota: float = 0.0
 
@@ -135,7 +55,7 @@ class GroupTree:
         for name in sorted(knobs.text("GROUP_NAMES").replace(",", " ").split(), key=str.lower):
             parent = self._named.get(name.lower().rpartition(".")[0])
             if parent is not None and name.lower() not in (*self._named, ROOT):
-                group = self._named[name.lower()] = _configured(name, parent, knobs)
+                group = self._named[name.lower()] = _read_group(name, parent, knobs)
                 parent.children.append(group)
         #: Breadth first, with the root first.
         self.groups = self.root.subtree()
@@ -165,7 +85,7 @@ class GroupTree:
         return totals
 
     def assign_quotas(self, total: float) -> None:
-        """Divide a pool of that much slot weight."""
+        """Set every group's quota, for a pool of `total` slot weight."""
         oversubscribes = self._knobs.flag("NEGOTIATOR_ALLOW_QUOTA_OVERSUBSCRIPTION")
         self.root.subtree_quota = total
         for group in self.groups:
@@ -181,10 +101,10 @@ class GroupTree:
 
     def allocate(self, demand: Mapping[Group, float]) -> dict[Group, float]:
         """What each group's own submitters may hold: their demand up to its quota, and then a share of any surplus."""
-        return allocate(self.root, demand, in_whole_slots=not self._knobs.flag("NEGOTIATOR_USE_SLOT_WEIGHTS"))
+        return _allocate(self.root, demand, in_whole_slots=not self._knobs.flag("NEGOTIATOR_USE_SLOT_WEIGHTS"))
 
 
-def _configured(name: str, parent: Group, knobs: Knobs) -> Group:
+def _read_group(name: str, parent: Group, knobs: Knobs) -> Group:
     is_static = bool(knobs.text(f"GROUP_QUOTA_{name}"))
     return Group(
         name,
@@ -194,3 +114,89 @@ def _configured(name: str, parent: Group, knobs: Knobs) -> Group:
         accepts_surplus=knobs.flag(f"GROUP_ACCEPT_SURPLUS_{name}", knobs.flag("GROUP_ACCEPT_SURPLUS")),
         autoregroups=knobs.flag(f"GROUP_AUTOREGROUP_{name}", knobs.flag("GROUP_AUTOREGROUP")),
     )
+
+
+# Sharing surplus
+
+#: Divides a surplus, given each group's unmet demand and quota. Returns each group's part, and what is left.
+_Split = Callable[[float, list[float], list[float]], tuple[list[float], float]]
+
+
+def _allocate(root: Group, demand: Mapping[Group, float], *, in_whole_slots: bool) -> dict[Group, float]:
+    allocation = _Allocation(root, demand)
+    allocation.share_surplus(root, lambda group: group.quota - allocation.allocated[group], _by_quota)
+    if in_whole_slots:
+        allocation.share_surplus(root, allocation.take_back_fraction, _round_robin)
+    return allocation.allocated
+
+
+class _Allocation:
+    """What each group has been allocated so far, and the demand that it still has."""
+
+    def __init__(self, root: Group, demand: Mapping[Group, float]) -> None:
+        self.allocated = {group: min(demand.get(group, 0.0), group.quota) for group in root.subtree()}
+        self._unmet = {group: demand.get(group, 0.0) - given for group, given in self.allocated.items()}
+
+    def share_surplus(self, group: Group, spare: Callable[[Group], float], split: _Split) -> float:
+        """Share out what a subtree has to spare, bottom-up. Returns what nobody in it demands."""
+        surplus = spare(group)
+        for child in group.children:
+            surplus += self.share_surplus(child, spare, split)
+        return self._offer(group, surplus, split) if group.children else surplus
+
+    def take_back_fraction(self, group: Group) -> float:
+        fraction = self.allocated[group] % 1
+        self.allocated[group] -= fraction
+        self._unmet[group] = round(self._unmet[group] + fraction)
+        return fraction
+
+    def _offer(self, group: Group, surplus: float, split: _Split) -> float:
+        receivers = [child for child in group.children if child.accepts_surplus]
+        demands = [*map(self._unmet_in_subtree, receivers), self._unmet[group]]
+        parts, left = split(surplus, demands, [*(child.subtree_quota for child in receivers), group.quota])
+        for child, part in zip(receivers, parts, strict=False):
+            if part > 0:
+                self._offer(child, part, split)
+        self.allocated[group] += parts[-1]
+        self._unmet[group] -= parts[-1]
+        return left
+
+    def _unmet_in_subtree(self, group: Group) -> float:
+        return self._unmet[group] + sum(
+            self._unmet_in_subtree(child) for child in group.children if child.accepts_surplus
+        )
+
+
+def _by_quota(surplus: float, demands: list[float], quotas: list[float]) -> tuple[list[float], float]:
+    """In proportion to quota, repeated as demands are met, and then equally among the groups with no quota."""
+    if surplus >= sum(demands):
+        return demands, surplus - sum(demands)
+    parts, demands = [0.0] * len(demands), list(demands)
+    for weights in (quotas, [1.0] * len(demands)):
+        while surplus > 0 and (whole := sum(weight for weight, want in zip(weights, demands, strict=True) if want > 0)):
+            given, has_filled = 0.0, False
+            for index, want in enumerate(demands):
+                if want > 0:
+                    part = surplus * (weights[index] / whole)
+                    has_filled |= part > want
+                    part = min(part, want)
+                    parts[index] += part
+                    demands[index] -= part
+                    given += part
+            surplus = max(0.0, surplus - given) if has_filled else 0.0
+    return parts, surplus
+
+
+def _round_robin(surplus: float, demands: list[float], quotas: list[float]) -> tuple[list[float], float]:
+    """In whole slots, to each group in turn: the largest quota first, and then the largest demand."""
+    parts = [0.0] * len(demands)
+    order = sorted(range(len(demands)), key=lambda index: (-quotas[index], -demands[index]))
+    while surplus >= 1 and (receivers := [index for index in order if demands[index] > parts[index]]):
+        each = max(1, math.floor(surplus / len(receivers)))
+        for index in receivers:
+            part = min(each, demands[index] - parts[index])
+            parts[index] += part
+            surplus -= part
+            if surplus < each:
+                break
+    return parts, surplus

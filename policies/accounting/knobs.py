@@ -24,8 +24,8 @@ _MODELLED = re.compile(
     r"|CLAIM_(WORKLIFE|PARTITIONABLE_LEFTOVERS)|SLOT_WEIGHT|UID_DOMAIN|ACCOUNTANT_LOCAL_DOMAIN"
     r"|(SLOT_TYPE_\d+_)?MODIFY_REQUEST_EXPR_REQUEST(CPUS|MEMORY|DISK)|MUST_MODIFY_REQUEST_EXPRS"
 )
-#: These say how the daemon is run, or with a dot are for a second negotiator, and have no bearing on a match.
-_HOUSEKEEPING = re.compile(r"NEGOTIATOR_(\w*LOG\w*|DEBUG|HOST|NAME|ARGS|ENVIRONMENT|ADDRESS_FILE|ATTRS|EXPRS|\w+\..+)")
+#: These do not affect matches: they say how the daemon runs or, with a dot, are for a second negotiator.
+_IRRELEVANT = re.compile(r"NEGOTIATOR_(\w*LOG\w*|DEBUG|HOST|NAME|ARGS|ENVIRONMENT|ADDRESS_FILE|ATTRS|EXPRS|\w+\..+)")
 
 
 class Knobs:
@@ -36,7 +36,7 @@ class Knobs:
 
     @property
     def domain(self) -> str:
-        """`UID_DOMAIN`, or an empty text."""
+        """`UID_DOMAIN`, or an empty string."""
         return self.text("UID_DOMAIN")
 
     def text(self, name: str) -> str:
@@ -44,7 +44,7 @@ class Knobs:
         return self._config.get(name, _DEFAULTS.get(name, "")).strip()
 
     def expression(self, name: str) -> str:
-        """Text that is known to parse, or an empty text."""
+        """The knob's text, checked to parse, or an empty string."""
         if text := self.text(name):
             _value(name, text)
         return text
@@ -75,7 +75,7 @@ def unmodelled_knobs(config: Mapping[str, str]) -> list[str]:
     return [
         name
         for name, text in sorted(config.items())
-        if not (_MODELLED.fullmatch(name) or _HOUSEKEEPING.fullmatch(name))
+        if not (_MODELLED.fullmatch(name) or _IRRELEVANT.fullmatch(name))
         and text.strip().lower() not in ("", _DEFAULTS.get(name, "").lower())
     ]
 

@@ -1,4 +1,4 @@
-"""Whose job is whose, and in what order a submitter's jobs are offered."""
+"""Which submitter a job belongs to, and the order in which a submitter's jobs are offered."""
 
 from collections.abc import Callable, Mapping
 from functools import lru_cache
@@ -14,7 +14,7 @@ _OTHER_PRIORITIES = ("prejobprio1", "prejobprio2", "postjobprio1", "postjobprio2
 
 
 def submitter_of(job: JobRequest, domain: str = "") -> str:
-    """`AccountingGroup@domain`, else `User`. A job without those attributes has its `group` and `owner`."""
+    """`AccountingGroup@domain`, else `User`. Without those attributes, the job's `group` and `owner` are used."""
     user = user_of(job, domain)
     account = _string(job, "accountinggroup") or (job.group and f"{job.group}.{job.owner}")
     return qualified(account, domain or user.partition("@")[2]) if account else user
@@ -26,6 +26,7 @@ def user_of(job: JobRequest, domain: str = "") -> str:
 
 
 def qualified(name: str, domain: str) -> str:
+    """`name@domain`, unless the name has a domain already or none is given."""
     return name if "@" in name or not domain else f"{name}@{domain}"
 
 

@@ -1,4 +1,4 @@
-"""Knobs that are set but have no effect here: slips of the pen, and what other daemons than the negotiator do."""
+"""Knobs that are set but have no effect here: likely mistakes, and the knobs of daemons other than the negotiator."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -46,7 +46,7 @@ _OF_DAEMONS = re.compile(
 
 
 def ineffective_knobs(config: Mapping[str, str]) -> Iterator[tuple[str, str]]:
-    """Each such knob, with the reason."""
+    """Each knob that HTCondor too would ignore or misread, with the reason."""
     knobs = Knobs(config)
     groups = knobs.text("GROUP_NAMES").upper().replace(",", " ").split()
     for group in groups:
@@ -66,20 +66,22 @@ def ineffective_knobs(config: Mapping[str, str]) -> Iterator[tuple[str, str]]:
 
 
 def unmodelled_daemon_knobs(config: Config) -> set[str]:
-    """The knobs of the startd, the schedd and their like that are set and would change a real pool's schedule."""
-    return {name for name in _changed(config) if _OF_DAEMONS.fullmatch(name) or _OF_DAEMONS.fullmatch(_bare(name))}
+    """The knobs of other daemons that are set and would change a real pool's schedule."""
+    return {
+        name for name in _changed(config) if _OF_DAEMONS.fullmatch(name) or _OF_DAEMONS.fullmatch(_unprefixed(name))
+    }
 
 
 def unapplied_slot_knobs(config: Config, machines: Sequence[MachineOffer]) -> set[str]:
-    """The knobs that shape a startd's slots, which `machines` give instead. One that an ad agrees with is left out."""
+    """The knobs that define slots, which are ignored in favour of `machines`. Leaves out any that an ad agrees with."""
     names = set()
     for name in _changed(config):
-        if found := _IN_SLOT_ADS.fullmatch(_bare(name)):
+        if found := _IN_SLOT_ADS.fullmatch(_unprefixed(name)):
             stated = {machine.attrs.get(found[1].replace("_", "").lower(), "") for machine in machines}
-            if _spelling(config.get(name, "")) not in map(_spelling, stated):
-                names.add(_bare(name))
-        elif _OF_SLOTS.fullmatch(_bare(name)):
-            names.add(_bare(name))
+            if _normalised(config.get(name, "")) not in map(_normalised, stated):
+                names.add(_unprefixed(name))
+        elif _OF_SLOTS.fullmatch(_unprefixed(name)):
+            names.add(_unprefixed(name))
     return names
 
 
@@ -87,15 +89,15 @@ def _changed(config: Config) -> Iterator[str]:
     """The knobs that are set to other than nothing or their default. Their macros are not expanded."""
     defaults = default_config()
     for name, assignment in config.origins().items():
-        if _spelling(assignment.text) not in ("", _spelling(defaults.get(_bare(name), ""))):
+        if _normalised(assignment.text) not in ("", _normalised(defaults.get(_unprefixed(name), ""))):
             yield name
 
 
-def _bare(name: str) -> str:
-    """Without the name of a daemon before it."""
+def _unprefixed(name: str) -> str:
+    """The knob's name without a `DAEMON.` prefix."""
     return name.rpartition(".")[2]
 
 
-def _spelling(expression: str) -> str:
-    """A daemon prints an expression with its own spaces."""
+def _normalised(expression: str) -> str:
+    """Without spaces or capitals, since a daemon reformats the expressions that it prints."""
     return "".join(expression.lower().split())

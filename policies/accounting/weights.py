@@ -50,6 +50,6 @@ def _weigh(formula: tuple[tuple[str, str], ...], cpus: int, resources: tuple[tup
 
 @lru_cache(maxsize=16)
 def request_weigher(slot_weight: str) -> Callable[[Job], int]:
-    """What an idle job adds to its group's demand."""
+    """A function that gives what an idle job adds to its group's demand."""
     formula = knob_formula(slot_weight)
     return lambda job: int(weigh(formula, job.cpus, job.resources))

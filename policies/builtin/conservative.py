@@ -4,56 +4,56 @@ from matchlog import events
 from matchlog.policies import Fold, History, Plan
 
 FREES_ROOM = (events.JobExited, events.JobRemoved, events.JobHeld)
-UPSETS_PROMISES = (
+BREAKS_RESERVATIONS = (
     events.MachineAdvertised,
     events.MachineLeft,
     events.MachineDrained,
     events.MachineBackedOff,
     events.MachineRestored,
-    # An old job is back, ahead of those that were promised while it was away.
+    # An older job is idle again, and goes ahead of those that were given reservations meanwhile.
     events.JobReleased,
     events.JobVacated,
 )
 
 
-class Latest(Fold):
-    """Positions in the log. In a live pool, things happen between what a cycle reads and its own place there."""
+class LatestEvents(Fold):
+    """Log positions of the latest events of each kind. In a live pool, some come after what the last cycle read."""
 
     read: int = 0
     room_freed: int = 0
-    upset: int = 0
+    broken: int = 0
 
     def update(self, fact: events.Fact) -> None:
         if isinstance(fact.event, events.CycleCompleted):
             self.read = fact.event.read
         elif isinstance(fact.event, FREES_ROOM):
             self.room_freed = fact.position
-        elif isinstance(fact.event, UPSETS_PROMISES):
-            self.upset = fact.position
+        elif isinstance(fact.event, BREAKS_RESERVATIONS):
+            self.broken = fact.position
 
 
 def conservative(history: History) -> Plan:
-    """Conservative backfilling: each job is promised a start on arrival, and no other job may delay it.
+    """Conservative backfilling: each job gets a reservation on arrival, and no other job may delay it.
 
-    When room is freed, each waiting job in turn is lifted out and put back at its earliest slot.
+    When room is freed, each waiting job in turn moves its reservation to the earliest start that it can have.
     """
-    latest = history.fold(Latest)
-    if latest.upset > latest.read:
-        return promise_afresh(history)
+    latest = history.fold(LatestEvents)
+    if latest.broken > latest.read:
+        return reserve_all_again(history)
     plan = Plan(history, keep_reservations=True)
     compress = latest.room_freed > latest.read
-    now, promises = history.now, history.reservations
+    now, reservations = history.now, history.reservations
     for job in history.idle:
-        promised = promises[job.id].start if job.id in promises else math.inf
-        if (compress or not now < promised < math.inf) and not plan.place(job):
-            if promised <= now:
-                return promise_afresh(history)
+        reserved_start = reservations[job.id].start if job.id in reservations else math.inf
+        if (compress or not now < reserved_start < math.inf) and not plan.place(job):
+            if reserved_start <= now:
+                return reserve_all_again(history)
             plan.reserve(job)
     return plan
 
 
-def promise_afresh(history: History) -> Plan:
-    """An overrun or an upset has broken the promises. Make them all again, so that nobody loses their turn."""
+def reserve_all_again(history: History) -> Plan:
+    """An overrun or a change in the pool has broken the reservations. Make them all again, in order of arrival."""
     plan = Plan(history)
     for job in history.idle:
         if not plan.place(job):

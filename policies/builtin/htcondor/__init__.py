@@ -1,8 +1,8 @@
-"""HTCondor's own negotiator and schedd, accidents included.
+"""A model of HTCondor's negotiator and schedd that makes the same matches, quirks included.
 
-`pace` says when the negotiator runs, and `claims` what the schedd starts between times. A negotiation takes the groups
-in `rounds`, each group's submitters in `spins` of the pie, and a submitter's `requests` in a `turn`. A request gets
-the head of a `matchlist`, which the `market` draws up from the cycle's opening ads.
+`interval` says when the negotiator runs, and `claim_reuse` what the schedd starts in between. A negotiation cycle
+allocates to the groups in `rounds`, and to each group's submitters in spins of the `pie`. Each of a submitter's
+`requests` gets the first slot of a `matchlist`, which is drawn from the cycle's `slot_list`.
 """
 
 from matchlog.policies.builtin.htcondor.policy import htcondor

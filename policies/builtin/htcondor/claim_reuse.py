@@ -1,4 +1,4 @@
-"""What the schedd starts without the negotiator: in a slot that a job has left, and in partitionable leftovers."""
+"""The jobs that the schedd starts without the negotiator: on a claim whose job has left, or in p-slot leftovers."""
 
 import re
 from collections import Counter
@@ -14,7 +14,7 @@ from matchlog.events.model import IDLE, MATCHED, Job, Machine, Match
 from matchlog.events.types import CycleCompleted, JobExited, JobVacated, MachineLeft, PoolConfigured
 from matchlog.policies.accounting import Knobs, submitter_of, submitter_queues
 from matchlog.policies.accounting.hooks import JobOrder, MachineFilter
-from matchlog.policies.builtin.htcondor.requests import Requests
+from matchlog.policies.builtin.htcondor.requests import ResourceRequests
 from matchlog.policies.history import Fold, History
 from matchlog.policies.matching.concurrency_limits import parse_limits
 from matchlog.policies.plan import Plan
@@ -25,8 +25,8 @@ AD_DELAY_MS = 1000
 _REUSES_LIMITS_FROM = (24, 7)
 
 
-class Claim(Struct, gc=False):
-    """Room that one submitter may fill in the next cycle."""
+class ReusableClaim(Struct, gc=False):
+    """A claim on which one submitter may start a job in the next cycle."""
 
     #: The job that has left it, or if `is_leftover`, that was matched to its machine.
     job: Job
@@ -38,13 +38,15 @@ class Claim(Struct, gc=False):
     position: int
 
 
-class Claims(Fold):
-    open: list[Claim] = []
+class ScheddClaims(Fold):
+    """The claims that the schedd holds, and the slots that it has just released."""
+
+    open: list[ReusableClaim] = []
     #: For each job that holds a slot, when the negotiator first gave that slot to its submitter, and its match.
     claimed: dict[str, tuple[int, Match]] = {}
-    #: For each job that has lately left a slot that nothing reused, when it did, and what it held.
+    #: For each job that has just left a slot that was not reused: when it left, and its match.
     released: dict[str, tuple[int, Match]] = {}
-    #: Below zero for no limit.
+    #: CLAIM_WORKLIFE. Below zero for no limit.
     worklife_ms: float = 1_200_000.0
     uses_leftovers: bool = True
     domain: str = ""
@@ -55,7 +57,7 @@ class Claims(Fold):
             if self.released:
                 self.released = self.unadvertised(fact.time_ms)
             if fact.jobs or self.open:
-                self._take_cycle(fact, event)
+                self._apply_cycle(fact, event)
         elif type(event) is PoolConfigured:
             self._configure(Knobs(event.knobs))
         else:
@@ -69,7 +71,7 @@ class Claims(Fold):
     def _release(self, job: Job, claimed_ms: int, match: Match, fact: Fact) -> None:
         event = fact.event
         if type(event) is JobExited or type(event) is JobVacated:
-            # Any other machine of a gang's may have left the pool by now.
+            # Keep only this machine's share, since a gang's other machines may have left the pool by now.
             last = tuple(share for share in match.shares if share.machine == event.machine)
             self.released[job.id] = fact.time_ms, match if len(match.shares) == 1 else replace(match, shares=last)
             if job.status is not IDLE and not 0 <= self.worklife_ms <= fact.time_ms - claimed_ms:
@@ -79,10 +81,10 @@ class Claims(Fold):
         """The releases that no slot's ad shows yet."""
         return {job_id: each for job_id, each in self.released.items() if each[0] + AD_DELAY_MS > now_ms}
 
-    def _take_cycle(self, fact: Fact, cycle: CycleCompleted) -> None:
+    def _apply_cycle(self, fact: Fact, cycle: CycleCompleted) -> None:
         offered = {(claim.match.machine, claim.submitter): claim for claim in self.open if claim.position <= cycle.read}
         self.open = [claim for claim in self.open if claim.position > cycle.read]
-        # The policy asks for the next cycle at once if there are leftovers to fill. Later, the room would be others'.
+        # The policy asks for another cycle at once if there are leftovers to fill. After that, anyone may have them.
         fills = self.uses_leftovers and cycle.wake_ms is not None and cycle.wake_ms <= fact.time_ms + 1
         for job in fact.jobs:
             if job.status is MATCHED and (match := job.match) is not None:
@@ -96,15 +98,15 @@ class Claims(Fold):
     def _open(self, job: Job, match: Match, is_leftover: bool, claimed_ms: int, fact: Fact) -> None:
         if len(match.shares) == 1 and not job.members:
             submitter = submitter_of(job, self.domain)
-            self.open.append(Claim(job, match, is_leftover, submitter, claimed_ms, fact.time_ms, fact.position))
+            self.open.append(ReusableClaim(job, match, is_leftover, submitter, claimed_ms, fact.time_ms, fact.position))
 
     def _configure(self, knobs: Knobs) -> None:
         self.domain = knobs.domain
         with suppress(InputError):  # The next negotiation reports a bad value.
-            self.worklife_ms, self.uses_leftovers = read_claim_terms(knobs)
+            self.worklife_ms, self.uses_leftovers = read_claim_knobs(knobs)
 
 
-def read_claim_terms(knobs: Knobs) -> tuple[float, bool]:
+def read_claim_knobs(knobs: Knobs) -> tuple[float, bool]:
     uses_leftovers = knobs.flag("CLAIM_PARTITIONABLE_LEFTOVERS", knobs.flag("NEGOTIATOR_USE_SLOT_WEIGHTS"))
     return 1000 * knobs.number("CLAIM_WORKLIFE", least=-1), uses_leftovers
 
@@ -113,8 +115,8 @@ def has_leftovers(machine: Machine) -> bool:
     return machine.free_cpus > 0 and not (machine.static or has_consumption_policy(machine) or is_site(machine.attrs))
 
 
-def hide_releases(history: History, plan: Plan, claims: Claims) -> set[str]:
-    """Keep from the negotiator the limits that were freed too lately, and name the machines that still look full."""
+def hide_releases(history: History, plan: Plan, claims: ScheddClaims) -> set[str]:
+    """Hide the releases that no ad shows yet: withhold their limits, and return the machines that still look full."""
     reused = [match.shares for match in plan.matches.values()]
     freed = Counter[str]()
     for _, match in claims.unadvertised(history.now_ms).values():
@@ -127,31 +129,31 @@ def hide_releases(history: History, plan: Plan, claims: Claims) -> set[str]:
 
 
 def use_claims(
-    history: History, plan: Plan, claims: Claims, job_order: JobOrder | None, machine_filter: MachineFilter | None
+    history: History, plan: Plan, claims: ScheddClaims, job_order: JobOrder | None, machine_filter: MachineFilter | None
 ) -> None:
-    """Give each claim to its submitter's first job that suits it. Neither priorities nor quotas have a say."""
+    """Give each claim to its submitter's first job that suits it. Priorities and quotas are not consulted."""
     queues = submitter_queues(history)
-    requests: dict[str, Requests] = {}
+    requests: dict[str, ResourceRequests] = {}
     for claim in claims.open:
         if claim.submitter not in queues:
             continue
         if claim.is_leftover and not has_leftovers(plan.machine(claim.match.machine)):
             continue
         if claim.submitter not in requests:
-            requests[claim.submitter] = Requests(plan, queues[claim.submitter], job_order)
+            requests[claim.submitter] = ResourceRequests(plan, queues[claim.submitter], job_order)
         waiting = requests[claim.submitter]
         for job in waiting:
             machine = plan.machine(claim.match.machine)
             if machine_filter is not None and not machine_filter(job, machine):
                 continue
             if not _suits(plan, claim, job, machine) or not _start(plan, claim, job):
-                waiting.skip_like()
+                waiting.skip_autocluster()
             elif not (claim.is_leftover and has_leftovers(plan.machine(machine))):
                 break
 
 
-def _suits(plan: Plan, claim: Claim, job: Job, machine: Machine) -> bool:
-    # With no job waiting there is no cycle, but the schedd would have let go of the claim at once.
+def _suits(plan: Plan, claim: ReusableClaim, job: Job, machine: Machine) -> bool:
+    # The schedd releases a claim at once if no job is waiting, so a job that was submitted later cannot use it.
     if job.submitted_ms > claim.opened_ms or job.members:
         return False
     # Only the negotiator counts limits, so a claim passes only between jobs that have the same.
@@ -164,12 +166,12 @@ def _suits(plan: Plan, claim: Claim, job: Job, machine: Machine) -> bool:
 
 
 def _remembers_limits(machine: Machine) -> bool:
-    """The slot's version stands in for the schedd's."""
+    """Whether the schedd remembers a claim's limits. Its version is unknown, so this reads the slot's."""
     version = re.search(r"(\d+)\.(\d+)\.\d", machine.attrs.get("condorversion", ""))
     return version is None or (int(version[1]), int(version[2])) >= _REUSES_LIMITS_FROM
 
 
-def _start(plan: Plan, claim: Claim, job: Job) -> Match | None:
+def _start(plan: Plan, claim: ReusableClaim, job: Job) -> Match | None:
     return plan.place(job, claim.match.machine) if claim.is_leftover else plan.reuse(job, claim.match.shares[0])
 
 

@@ -1,7 +1,4 @@
-"""The slots that one request could have, best first, and the limits that they must fit.
-
-HTCondor's three ranks, as keys that sort least first.
-"""
+"""The match list: the slots that one request could have, in the order of HTCondor's three ranks."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -10,20 +7,21 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from matchlog.events.model import Job
-from matchlog.policies.builtin.htcondor.settings import Settings
+from matchlog.policies.builtin.htcondor.settings import NegotiatorKnobs
 from matchlog.policies.matching.candidates import Candidates
 
-#: A row for each slot, with these columns. The first four sort least first. SLOT is an index into the market.
+#: A row for each slot that matches a request. The columns are the three ranks, negated so that the best sorts first,
+#: then the kind of match, its slot weight, and the slot's number in the `SlotList`.
 Offers = NDArray[np.float64]
 PRE, RANK, POST, KIND, COST, SLOT = range(6)
-#: The kinds, in order of preference.
+#: The kinds of match, best first: an idle slot, preemption by rank, and preemption by priority.
 IDLE, BY_RANK, BY_PRIORITY = 0.0, 1.0, 2.0
 
 NO_OFFERS: Offers = np.empty((0, SLOT + 1))
 
 
 def in_order(offers: Offers, *tie_breaks: NDArray[Any]) -> Offers:
-    """Slots that tie keep their order."""
+    """The offers sorted best first. Slots that tie keep their order."""
     keys = [key for key in (*offers.T[: KIND + 1], *tie_breaks) if len(key) and (key != key[0]).any()]
     return offers.take(np.lexsort(keys[::-1]), axis=0) if keys else offers
 
@@ -35,7 +33,7 @@ class Slice:
 
     def __init__(self, limit: float, idle_limit: float, left: float) -> None:
         self.limit, self.idle_limit = limit, idle_limit
-        #: Of the whole pie.
+        #: What is left of the whole pie.
         self.left = left
         self.used = self.used_idle = 0.0
 
@@ -45,7 +43,7 @@ class Slice:
         self.left -= cost
 
     def fits(self, cost: Any) -> Any:
-        """For one cost, or for an array of them."""
+        """Whether the slice has room for a cost, or for each of an array of costs."""
         return (self.used + cost <= self.limit) | (self.used <= 0 < self.limit)
 
     def fits_idle(self, cost: Any) -> Any:
@@ -53,15 +51,15 @@ class Slice:
 
 
 class MatchList:
-    """HTCondor keeps this for the next job that is alike. A slot that is passed over is lost to the list."""
+    """HTCondor reuses the list for the next job of the autocluster. A slot that is skipped does not come back."""
 
-    def __init__(self, offers: Offers, pie: Slice) -> None:
+    def __init__(self, offers: Offers, pie_slice: Slice) -> None:
         kinds, costs = offers[:, KIND], offers[:, COST]
-        fits = np.where(kinds == IDLE, pie.fits_idle(costs), (kinds == BY_RANK) | pie.fits(costs))
-        #: Whether any slot has been turned down for want of a larger slice.
+        fits = np.where(kinds == IDLE, pie_slice.fits_idle(costs), (kinds == BY_RANK) | pie_slice.fits(costs))
+        #: Whether any slot was skipped because the slice was too small.
         self.is_limited = not fits.all()
         self.offers = offers[fits] if self.is_limited else offers
-        self._pie = pie
+        self._pie_slice = pie_slice
         self._is_fresh = True
 
     def draw(self, reorder: Callable[[Offers], list[int]] | None = None) -> Iterator[list[float]]:
@@ -89,10 +87,10 @@ class MatchList:
                 self.offers, self.is_limited = offers[fits.argmax() :] if fits.any() else NO_OFFERS, True
 
     def _fits(self, kind: Any, cost: Any) -> Any:
-        return self._pie.fits_idle(cost) | ((kind != IDLE) & self._pie.fits(cost))
+        return self._pie_slice.fits_idle(cost) | ((kind != IDLE) & self._pie_slice.fits(cost))
 
     def put_back(self, offer: Offers) -> None:
-        """HTCondor's comparison is the wrong way round: the slot moves back past each one that it outranks."""
+        """Reinsert a slot as HTCondor does. Its comparison is reversed, so the slot goes behind those it outranks."""
         outranks = np.zeros(len(self.offers), bool)
         for column in (KIND, POST, RANK, PRE):
             others = self.offers[:, column]
@@ -115,13 +113,13 @@ def knob_rank(slots: Candidates, expression: str) -> NDArray[np.float64]:
 
 def offers_for(
     job: Job,
-    settings: Settings,
+    settings: NegotiatorKnobs,
     slots_for: Callable[[str], Candidates],
     kinds: ArrayLike,
     costs: ArrayLike,
     ids: NDArray[np.intp],
 ) -> Offers:
-    """Some slots' offers, unsorted. `slots_for` gives the slots as a certain expression should see them."""
+    """The offers of the slots `ids`, unsorted. `slots_for(expression)` gives them with the attributes it reads."""
     offers = np.zeros((len(ids), SLOT + 1))
     offers[:, KIND], offers[:, COST], offers[:, SLOT] = kinds, costs, ids
     if len(ids):

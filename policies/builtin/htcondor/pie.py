@@ -1,107 +1,22 @@
-"""Spins of the pie: each submitter gets a slice by priority, and what they leave is cut up again.
-
-One submitter's turn: their jobs in order, each to the head of its match list, until their slice is used.
-"""
+"""Spins of the pie: each submitter gets a slice of the pool by priority, and what is left over is divided again."""
 
 import math
 import sys
-from functools import partial
 from itertools import groupby
 
-from matchlog.events.model import Job
 from matchlog.policies.accounting import ROOT, Group
 from matchlog.policies.accounting.hooks import User
-from matchlog.policies.builtin.htcondor.cycle import Cycle
-from matchlog.policies.builtin.htcondor.matchlist import COST, IDLE, KIND, NO_OFFERS, SLOT, MatchList, Offers, Slice
-from matchlog.policies.plan import Plan
+from matchlog.policies.builtin.htcondor.cycle import NegotiationCycle
+from matchlog.policies.builtin.htcondor.matchlist import Slice
+from matchlog.policies.builtin.htcondor.submitter_turn import take_turn
 
 
-def take_turn(cycle: Cycle, submitter: str, pie: Slice, room: float, *, is_generous: bool) -> bool:
-    """Says whether the submitter could use more. In a generous turn, preemption by rank goes on past the slice."""
-    plan, settings, hooks = cycle.plan, cycle.settings, cycle.hooks
-    requests = cycle.requests(submitter)
-    has_hooks = bool(hooks.machine_filter or hooks.machine_rank or hooks.victim)
-    cached: tuple[int, bool] | None = None
-    matchlist = MatchList(NO_OFFERS, pie)
-    is_limited = False
-    for job in requests:
-        by_rank_only = pie.used >= pie.limit
-        if (by_rank_only and not is_generous) or pie.used >= room:
-            return True
-        if not cycle.is_offered(job) or _is_over_cap(plan, job):
-            requests.skip_like()
-            continue
-        if job.members or job.spread:
-            if by_rank_only or not _place_in_parts(cycle, submitter, job, pie):
-                requests.skip_like()
-            continue
-        if cached != (requests.kind, by_rank_only) or not cycle.market.may_reuse(matchlist.offers, job, submitter):
-            cached = (requests.kind, by_rank_only)
-            matchlist = MatchList(cycle.market.offers(job, submitter, by_rank_only=by_rank_only), pie)
-        for offer in matchlist.draw(partial(_as_hooks_say, cycle, job) if has_hooks else None):
-            if _match(cycle, submitter, job, offer, pie, matchlist):
-                break
-        else:
-            is_limited |= matchlist.is_limited
-            if matchlist.is_limited and not (settings.preempts or settings.uses_weights):
-                return True
-            if not len(matchlist.offers):  # Else a hook has turned them down, perhaps for this job alone.
-                requests.skip_like()
-    # HTCondor tests the ceiling before it finds that no job is left.
-    return is_limited or pie.used >= min(pie.limit, room)
-
-
-def _is_over_cap(plan: Plan, job: Job) -> bool:
-    if "concurrencylimits" in job.attrs and plan.blocking_limits(job):
-        return True
-    return plan._tells_accounts_apart and plan._is_capped(job)
-
-
-def _match(cycle: Cycle, submitter: str, job: Job, offer: list[float], pie: Slice, matchlist: MatchList) -> bool:
-    slot, cost = int(offer[SLOT]), offer[COST]
-    if not cycle.market.take(job, submitter, slot, cost):
-        return False
-    cycle.usage.charge(submitter, cost)
-    pie.spend(cost, is_idle=offer[KIND] == IDLE)
-    if cycle.settings.caches_lists and len(again := cycle.market.offer_again(job, submitter, slot)):
-        matchlist.put_back(again[0])
-    return True
-
-
-def _place_in_parts(cycle: Cycle, submitter: str, job: Job, pie: Slice) -> bool:
-    """HTCondor leaves a parallel job to another scheduler. Here it waits its turn, and Plan finds its machines."""
-    allows, rank = cycle.hooks.machine_filter, cycle.hooks.machine_rank
-    if not pie.fits_idle(job.cpus):
-        return False
-    match = cycle.plan.place(job, where=allows and partial(allows, job), rank=rank and partial(rank, job))
-    if match is not None:
-        cost = cycle.usage.accountant.cost(match.shares)
-        cycle.usage.charge(submitter, cost)
-        pie.spend(cost, is_idle=True)
-    return match is not None
-
-
-def _as_hooks_say(cycle: Cycle, job: Job, offers: Offers) -> list[int]:
-    hooks, market = cycle.hooks, cycle.market
-    slots = offers[:, SLOT].astype(int).tolist()
-    order = list(range(len(slots)))
-    if (allows := hooks.machine_filter) is not None:
-        order = [index for index in order if allows(job, market.machine(slots[index]))]
-    if (victim := hooks.victim) is not None:
-        keys = {index: victim(job, holder) for index in order if (holder := market.holder(slots[index]))}
-        order = [index for index in order if keys.get(index, 0) is not None]
-        # The victims change places among themselves, so that the hook never puts one before an idle slot.
-        victims = iter(sorted((index for index in order if index in keys), key=keys.__getitem__, reverse=True))
-        order = [next(victims) if index in keys else index for index in order]
-    if (rank := hooks.machine_rank) is not None:
-        order.sort(key=lambda index: rank(job, market.machine(slots[index])), reverse=True)
-    return order
-
-
-def serve(cycle: Cycle, submitters: list[str], quota: float = math.inf, group: Group | None = None) -> None:
+def negotiate_with(
+    cycle: NegotiationCycle, submitters: list[str], quota: float = math.inf, group: Group | None = None
+) -> None:
     """Negotiate for one group's submitters. Those who want no more are taken off the list."""
     usage = cycle.usage
-    size = min(cycle.survey.total, quota)
+    size = min(cycle.slot_weights.total, quota)
     if below_floor := [name for name in submitters if usage.by_submitter[name] < usage.standing(name).floor]:
         _Pie(cycle, below_floor, size, quota, group, is_for_floors=True).spin()
     tiers = _tiers(cycle, submitters)
@@ -112,8 +27,8 @@ def serve(cycle: Cycle, submitters: list[str], quota: float = math.inf, group: G
     submitters[:] = [name for tier in tiers for name in tier]
 
 
-def _tiers(cycle: Cycle, submitters: list[str]) -> list[list[str]]:
-    """With a hook, those who tie share one pie, and those after them share what is left of it."""
+def _tiers(cycle: NegotiationCycle, submitters: list[str]) -> list[list[str]]:
+    """The submitters grouped by the `user_priority` hook's key. Each tier divides what the earlier ones have left."""
     hook, usage = cycle.hooks.user_priority, cycle.usage
     if hook is None:
         return [list(submitters)]
@@ -128,11 +43,11 @@ def _tiers(cycle: Cycle, submitters: list[str]) -> list[list[str]]:
 
 
 class _Pie:
-    """Nothing is rounded, and the arithmetic is in HTCondor's order, since a slice's last bit can decide a match."""
+    """One pie and its spins. The arithmetic follows HTCondor's step by step, since rounding can decide a match."""
 
     def __init__(
         self,
-        cycle: Cycle,
+        cycle: NegotiationCycle,
         submitters: list[str],
         size: float,
         quota: float,
@@ -147,25 +62,26 @@ class _Pie:
         self._quota = quota
         self._group = group
         self._is_for_floors = is_for_floors
-        # A site's weight says nothing of how many jobs it can take, so HTCondor's manual asks for this knob there.
-        self._is_unlimited = cycle.settings.ignores_priorities or cycle.survey.has_sites
+        # A site's weight says nothing of how many jobs it can take, so HTCondor's manual says to set
+        # NEGOTIATOR_IGNORE_USER_PRIORITIES where there are sites.
+        self._is_unlimited = cycle.settings.ignores_priorities or cycle.slot_weights.has_sites
         self._shares: dict[str, float] = {}
         self._group_room = math.inf
 
     def spin(self) -> None:
         is_first = True
-        while self._submitters and not self._cycle.market.is_empty() and self._spin_once(is_first):
+        while self._submitters and not self._cycle.slot_list.is_empty() and self._spin_once(is_first):
             is_first = False
 
     def _spin_once(self, is_first: bool) -> bool:
-        """Says whether another spin could do more."""
+        """Returns whether another spin could match more."""
         cycle, submitters, preempts = self._cycle, self._submitters, self._cycle.settings.preempts
-        is_generous = is_first and preempts
-        if not is_generous and self._room_in_quota() <= 0:
+        may_exceed = is_first and preempts
+        if not may_exceed and self._room_in_quota() <= 0:
             return False
         if not preempts:
             submitters[:] = [name for name in submitters if name in cycle.queues]
-        self._cut()
+        self._compute_shares()
         left = whole = sum(self._limits(name)[0] for name in submitters)
         if not preempts and left <= 0:
             return False
@@ -173,25 +89,25 @@ class _Pie:
             submitters.sort(key=self._order)
         count = len(submitters)
         for name in list(submitters):
-            if not is_generous and self._room_in_quota() <= 0:
+            if not may_exceed and self._room_in_quota() <= 0:
                 break
             limit, idle_limit = self._limits(name)
             standing = self._usage.standing(name)
-            pie = Slice(min(limit, left, standing.floor if self._is_for_floors else math.inf), idle_limit, left)
+            pie_slice = Slice(min(limit, left, standing.floor if self._is_for_floors else math.inf), idle_limit, left)
             room = math.inf if standing.ceiling is None else standing.ceiling - int(self._usage.by_submitter[name])
-            least = cycle.survey.least_weight
-            if name in cycle.queues and not is_first and pie.limit < least:
+            least = cycle.slot_weights.least_weight
+            if name in cycle.queues and not is_first and pie_slice.limit < least:
                 continue
-            may_play = name in cycle.queues and room > 0 and room >= least
-            if not (may_play and take_turn(cycle, name, pie, room, is_generous=is_generous)):
+            can_match = name in cycle.queues and room > 0 and room >= least
+            if not (can_match and take_turn(cycle, name, pie_slice, room, may_exceed=may_exceed)):
                 submitters.remove(name)
-            left = pie.left
+            left = pie_slice.left
         return not self._is_for_floors and (left < whole or len(submitters) < count)
 
     def _room_in_quota(self) -> float:
         return math.inf if self._group is None else self._quota - self._usage.by_group[self._group]
 
-    def _cut(self) -> None:
+    def _compute_shares(self) -> None:
         priorities = {name: self._usage.standing(name).priority for name in self._submitters}
         top, norm = max(priorities.values(), default=0.0), 0.0
         for priority in priorities.values():
@@ -202,7 +118,7 @@ class _Pie:
             self._cycle.slices.update((name, share * self._size) for name, share in self._shares.items())
 
     def _limits(self, name: str) -> tuple[float, float]:
-        """What the submitter may take in all, and of idle slots."""
+        """The most slot weight that the submitter may still take: in all, and from idle slots."""
         limit = max(0.0, self._shares[name] * self._size - self._usage.by_submitter[name])
         limit = sys.float_info.max if self._is_unlimited else limit
         idle_limit = min(limit, self._group_room)

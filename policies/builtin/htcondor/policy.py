@@ -1,7 +1,9 @@
+"""The `htcondor` policy: the schedd reuses its claims, and then the negotiator runs if it is due."""
+
 from matchlog.policies.accounting.hooks import JobOrder, MachineFilter, MachineRank, UserPriority, Victim
-from matchlog.policies.builtin.htcondor.claim_reuse import Claims, has_leftovers, hide_releases, use_claims
-from matchlog.policies.builtin.htcondor.cycle import Cycle, Hooks
-from matchlog.policies.builtin.htcondor.interval import Pace
+from matchlog.policies.builtin.htcondor.claim_reuse import ScheddClaims, has_leftovers, hide_releases, use_claims
+from matchlog.policies.builtin.htcondor.cycle import Hooks, NegotiationCycle
+from matchlog.policies.builtin.htcondor.interval import NegotiationTimer
 from matchlog.policies.builtin.htcondor.reasons import between_negotiations, explain
 from matchlog.policies.builtin.htcondor.rounds import negotiate
 from matchlog.policies.history import History
@@ -26,23 +28,23 @@ def htcondor(
 
 
 def _run_daemons(history: History, plan: Plan, hooks: Hooks) -> None:
-    """The schedd fills its claims, and then the negotiator has its cycle if one is due."""
-    pace, claims = history.fold(Pace), history.fold(Claims)
+    """Add the schedd's and the negotiator's matches to the plan, and ask for the next cycle."""
+    timer, claims = history.fold(NegotiationTimer), history.fold(ScheddClaims)
     if claims.open:
         use_claims(history, plan, claims, hooks.job_order, hooks.machine_filter)
     if len(plan.matches) == len(history.idle):
         return
-    if not pace.is_due:
-        plan.wake_at(pace.due_ms / 1000)
-        plan.explain_with(lambda job: between_negotiations(pace))
+    if not timer.is_due:
+        plan.wake_at(timer.due_ms / 1000)
+        plan.explain_with(lambda job: between_negotiations(timer))
         return
-    hidden = hide_releases(history, plan, claims) if pace.interval_ms else set()
-    cycle = Cycle(history, plan, hooks, hidden)
+    unadvertised = hide_releases(history, plan, claims) if timer.interval_ms else set()
+    cycle = NegotiationCycle(history, plan, hooks, unadvertised)
     negotiate(cycle)
     plan.explain_with(lambda job: explain(cycle, job))
     if len(plan.matches) < len(history.idle):
-        if claims.uses_leftovers and any(has_leftovers(plan.machine(name)) for name in cycle.market.matched):
+        if claims.uses_leftovers and any(has_leftovers(plan.machine(name)) for name in cycle.slot_list.matched):
             plan.wake_at(history.now)
-        elif plan.matches or claims.unadvertised(history.now_ms) or cycle.market.may_change_with_time():
-            plan.wake_at(pace.retry_ms(history.now_ms) / 1000)
-            plan.wake_at(pace.first_after(history.now_ms, cycle.market.least_retirement) / 1000)
+        elif plan.matches or claims.unadvertised(history.now_ms) or cycle.slot_list.may_change_with_time():
+            plan.wake_at(timer.retry_ms(history.now_ms) / 1000)
+            plan.wake_at(timer.first_after(history.now_ms, cycle.slot_list.least_retirement) / 1000)

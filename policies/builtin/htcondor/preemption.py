@@ -1,4 +1,4 @@
-"""The held slots that a job could take: by the slot's own Rank, or by PREEMPTION_REQUIREMENTS."""
+"""The claimed slots that a job could preempt: by the slot's own Rank, or by PREEMPTION_REQUIREMENTS."""
 
 from functools import cached_property
 
@@ -21,26 +21,28 @@ from matchlog.policies.builtin.htcondor.matchlist import (
     knob_rank,
     offers_for,
 )
-from matchlog.policies.builtin.htcondor.settings import Settings
+from matchlog.policies.builtin.htcondor.settings import NegotiatorKnobs
 from matchlog.policies.matching.autoclusters import COMMON_RESOURCES
 from matchlog.policies.matching.candidates import Claims
 from matchlog.policies.matching.job_ad import Texts
 
-#: What the negotiator adds to a held slot's ad starts with one of these.
+#: What the negotiator adds to a claimed slot's ad starts with one of these.
 _REMOTE = ("remoteuserprio", "remoteuserfloor", "remoteuserresources", "remotegroup")
 
 
-class HeldSlots:
-    """In the market they are numbered from `first`, after the machines."""
+class PreemptibleSlots:
+    """Claimed slots that could be preempted. In the `SlotList` they are numbered from `first`, after the machines."""
 
-    def __init__(self, claims: Claims, first: int, usage: Usage, settings: Settings, is_first_cycle: bool) -> None:
+    def __init__(
+        self, claims: Claims, first: int, usage: Usage, settings: NegotiatorKnobs, is_first_cycle: bool
+    ) -> None:
         self.claims = claims
         self.holders = claims.holders
         holdings = [usage.accountant.holdings[job.id] for job in self.holders]
         self.weights = np.array([holding.weight / holding.shares for holding in holdings])
         self._numbers = {name: index for index, name in enumerate(sorted({each.submitter for each in holdings}))}
         self._submitters = np.array([self._numbers[holding.submitter] for holding in holdings], np.intp)
-        self._screened_ranks = np.zeros(len(claims))
+        self._last_ranks = np.zeros(len(claims))
         self._first = first
         self._is_first_cycle = is_first_cycle
         self._usage = usage
@@ -78,42 +80,42 @@ class HeldSlots:
         """The holders that the job could preempt, by rank or by PREEMPTION_REQUIREMENTS."""
         attrs = self._usage.submitter_attrs(submitter)
         offers = self.offers(job, submitter, attrs)
-        return [self.holders[at] for at in self._which(self.screen(offers, job, attrs))] if len(offers) else []
+        return [self.holders[at] for at in self._which(self.apply_knobs(offers, job, attrs))] if len(offers) else []
 
-    def _seen_by(self, expression: str, job: Job, attrs: Texts, which: NDArray[np.intp]) -> Claims:
-        """Few expressions read what the negotiator adds, and the plain ads have columns that outlive the cycle."""
+    def _ads_for(self, expression: str, job: Job, attrs: Texts, which: NDArray[np.intp]) -> Claims:
+        """The slots, with `Remote*` attributes only if the expression reads them. The plain ads are cached."""
         claims = self.claims[which].against(job)
         if claims.may_read(expression or "0", _needs_annotation):
             claims, attrs = self._annotated[which].against(job), attrs | self._usage_lists()
         return claims.with_job_attrs(attrs) if attrs else claims
 
     def offers(self, job: Job, submitter: str, attrs: Texts) -> Offers:
-        """Those that the job may take if PREEMPTION_REQUIREMENTS allows, unsorted."""
+        """The slots that the job may take if PREEMPTION_REQUIREMENTS allows, unsorted."""
         if not self.holders:
             return NO_OFFERS
         which = np.arange(len(self.claims))
-        by_rank = self._seen_by("MY.Rank", job, attrs, which).truth("MY.Rank > MY.CurrentRank")
+        by_rank = self._ads_for("MY.Rank", job, attrs, which).truth("MY.Rank > MY.CurrentRank")
         allowed = by_rank.copy()
         if self._settings.preempts_by_priority:
-            is_level = self._seen_by("MY.Rank", job, attrs, which).truth("MY.Rank >= MY.CurrentRank")
-            allowed |= is_level & (self._submitters != self._numbers.get(submitter, -1))
+            is_not_outranked = self._ads_for("MY.Rank", job, attrs, which).truth("MY.Rank >= MY.CurrentRank")
+            allowed |= is_not_outranked & (self._submitters != self._numbers.get(submitter, -1))
         if allowed.any():
             allowed &= self.claims.free("cpus") >= job.cpus
-            for name in job.resources.keys() - COMMON_RESOURCES:  # Requirements have lost their clauses about these.
+            for name in job.resources.keys() - COMMON_RESOURCES:  # Requirements no longer test these.
                 allowed[allowed] = [slot.capacity(name) >= job.resources[name] for slot in self.claims[allowed]]
-            allowed[allowed] = self._seen_by("MY.Requirements", job, attrs, which[allowed]).agree()
+            allowed[allowed] = self._ads_for("MY.Requirements", job, attrs, which[allowed]).agree()
         which = which[allowed]
         return offers_for(
             job,
             self._settings,
-            lambda expression: self._seen_by(expression, job, attrs, which),
+            lambda expression: self._ads_for(expression, job, attrs, which),
             np.where(by_rank[allowed], BY_RANK, BY_PRIORITY),
             self.weights[which],
             which + self._first,
         )
 
-    def screen(self, offers: Offers, job: Job, attrs: Texts) -> Offers:
-        """Apply the two knobs that may read what each match changes, to offers that are otherwise in order."""
+    def apply_knobs(self, offers: Offers, job: Job, attrs: Texts) -> Offers:
+        """Apply PREEMPTION_REQUIREMENTS and PREEMPTION_RANK to sorted offers. Both may read the current usage."""
         settings = self._settings
         if settings.preempts_by_priority and (by_priority := offers[:, KIND] == BY_PRIORITY).any():
             is_kept = ~by_priority
@@ -122,12 +124,12 @@ class HeldSlots:
         is_held = offers[:, KIND] != IDLE
         held = offers[is_held]
         if not settings.has_stable_rank or (held[1:, : KIND + 1] == held[:-1, : KIND + 1]).all(axis=1).any():
-            ranks = self._screened_ranks[self._which(held)] = self._ranks(held, job, attrs)
+            ranks = self._last_ranks[self._which(held)] = self._ranks(held, job, attrs)
             offers[is_held] = in_order(held, ranks)
         return offers
 
     def is_stale(self, offers: Offers, job: Job, attrs: Texts) -> bool:
-        """Where a knob is said not to be stable, HTCondor tries it again on the head of the cached list."""
+        """Whether to rebuild a cached list. If a `_STABLE` knob is false, HTCondor tests its first slot again."""
         settings, head = self._settings, offers[:1]
         if not len(head):
             return not settings.has_stable_requirements
@@ -135,20 +137,20 @@ class HeldSlots:
             return True
         if settings.has_stable_rank or head[0, KIND] == IDLE:
             return False
-        return bool(self._ranks(head, job, attrs) != self._screened_ranks[self._which(head)])
+        return bool(self._ranks(head, job, attrs) != self._last_ranks[self._which(head)])
 
     def _allows(self, offers: Offers, job: Job, attrs: Texts) -> NDArray[np.bool_]:
         expression = self._settings.preemption_requirements
-        return self._seen_by(expression, job, attrs, self._which(offers)).truth(expression)
+        return self._ads_for(expression, job, attrs, self._which(offers)).truth(expression)
 
     def _ranks(self, offers: Offers, job: Job, attrs: Texts) -> NDArray[np.float64]:
         expression = self._settings.preemption_rank
-        return knob_rank(self._seen_by(expression, job, attrs, self._which(offers)), expression)
+        return knob_rank(self._ads_for(expression, job, attrs, self._which(offers)), expression)
 
     def _which(self, offers: Offers) -> NDArray[np.intp]:
         return offers[:, SLOT].astype(np.intp) - self._first
 
 
 def _needs_annotation(found: References) -> bool:
-    # A random number follows from the row, and only the copy's rows are the same after a restart.
+    # random() depends on the row's number, and only the annotated copy numbers its rows the same after a restart.
     return found.is_random or any(name.startswith(_REMOTE) for name in found.names)

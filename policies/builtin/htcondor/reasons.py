@@ -1,8 +1,8 @@
-"""The negotiator's own reasons for leaving a job. Plan adds those that would hold under any policy."""
+"""Why the negotiator left a job waiting. Plan adds those that would hold under any policy."""
 
 from matchlog.events.model import Job
-from matchlog.policies.builtin.htcondor.cycle import Cycle
-from matchlog.policies.builtin.htcondor.interval import Pace
+from matchlog.policies.builtin.htcondor.cycle import NegotiationCycle
+from matchlog.policies.builtin.htcondor.interval import NegotiationTimer
 from matchlog.policies.matching.candidates import Candidates
 from matchlog.policies.reasons import Reason
 from matchlog.policies.reasons.rules import retiring
@@ -10,12 +10,12 @@ from matchlog.policies.rules.retirement import retirement_end_ms
 from matchlog.words import instant
 
 
-def between_negotiations(pace: Pace) -> Reason:
-    text = f"Its submitter had no claim that suited it, and the negotiator rests until {instant(pace.due_ms)}."
+def between_negotiations(timer: NegotiationTimer) -> Reason:
+    text = f"Its submitter had no claim that suited it, and the negotiator next runs at {instant(timer.due_ms)}."
     return Reason("interval", text)
 
 
-def explain(cycle: Cycle, job: Job) -> Reason | None:
+def explain(cycle: NegotiationCycle, job: Job) -> Reason | None:
     submitter = cycle.usage.submitter_of(job)
     key = (cycle.plan.shape(job), submitter, cycle.hooks.machine_filter and job.id)
     if key not in cycle.reasons:
@@ -23,8 +23,8 @@ def explain(cycle: Cycle, job: Job) -> Reason | None:
     return cycle.reasons[key]
 
 
-def _reason(cycle: Cycle, job: Job, submitter: str) -> Reason | None:
-    if not cycle.is_offered(job):
+def _reason(cycle: NegotiationCycle, job: Job, submitter: str) -> Reason | None:
+    if not cycle.meets_constraint(job):
         text = f"NEGOTIATOR_JOB_CONSTRAINT is not true of it: {cycle.settings.job_constraint}."
         return Reason("constraint", text, waiting_helps=False)
     if cycle.plan.blocking_limits(job):
@@ -32,37 +32,37 @@ def _reason(cycle: Cycle, job: Job, submitter: str) -> Reason | None:
     if job.members or job.spread:
         return _ceiling(cycle, submitter) or _quota(cycle, submitter, job.cpus) or _share(cycle, submitter)
     roomy = cycle.plan.candidates(job, ranked=False).roomy()
-    if refusal := _out_of_reach(cycle, job, roomy):
+    if refusal := _excluded(cycle, job, roomy):
         return refusal
-    roomy = roomy[cycle.survey.counts[roomy.rows]]
-    on_offer = roomy[cycle.market.is_on_offer(roomy.rows)]
-    weights = cycle.survey.weights[on_offer.rows[~cycle.survey.is_lasting[on_offer.rows]]]
-    cost = weights.min() if len(weights) == len(on_offer) > 0 else max(1.0, cycle.survey.least_weight)
+    roomy = roomy[cycle.slot_weights.counts[roomy.rows]]
+    on_offer = roomy[cycle.slot_list.is_on_offer(roomy.rows)]
+    weights = cycle.slot_weights.weights[on_offer.rows[~cycle.slot_weights.is_reusable[on_offer.rows]]]
+    cost = weights.min() if len(weights) == len(on_offer) > 0 else max(1.0, cycle.slot_weights.least_weight)
     if bound := _ceiling(cycle, submitter) or _quota(cycle, submitter, cost):
         return bound
     if on_offer:
-        return _share(cycle, submitter, f" That leaves too little for {_some(on_offer)}, at a cost of {cost:g}.")
-    if roomy and cycle.survey.is_idle[roomy.rows].any():
+        return _share(cycle, submitter, f" That leaves too little for {_names(on_offer)}, at a cost of {cost:g}.")
+    if roomy and cycle.slot_weights.is_idle[roomy.rows].any():
         return Reason(
-            "once", f"There is room on {_some(roomy)}, but HTCondor matches a partitionable slot once a cycle."
+            "once", f"There is room on {_names(roomy)}, but HTCondor matches a partitionable slot once a cycle."
         )
     if roomy:
-        return Reason("interval", f"There is room on {_some(roomy)}, but it is too new for the slot's ad to show it.")
+        return Reason("interval", f"There is room on {_names(roomy)}, but it is too new for the slot's ad to show it.")
     had_room = cycle.plan.candidates(job, opening=True, ranked=False).roomy()
-    if cycle.market.went_to_others(had_room.rows, submitter):
+    if cycle.slot_list.went_to_others(had_room.rows, submitter):
         return _share(cycle, submitter, " A slot that suits it went to another user in this cycle.")
-    if victims := cycle.market.retiring_victims(job, submitter):
+    if victims := cycle.slot_list.retiring_victims(job, submitter):
         return retiring({victim.id: retirement_end_ms(cycle.history._state, victim) for victim in victims})
     return None
 
 
-def _out_of_reach(cycle: Cycle, job: Job, roomy: Candidates) -> Reason | None:
+def _excluded(cycle: NegotiationCycle, job: Job, roomy: Candidates) -> Reason | None:
     constraint, allows = cycle.settings.slot_constraint, cycle.hooks.machine_filter
     if not (constraint or allows):
         return None
     suited = cycle.plan.candidates(job, occupied=True, ranked=False)
     for slots, which in ((suited, "that suits it"), (roomy, "that has room for it")):
-        counted = slots[cycle.survey.counts[slots.rows]]
+        counted = slots[cycle.slot_weights.counts[slots.rows]]
         if slots and not counted:
             text = f"Every slot {which}, such as {slots[0].name}, fails NEGOTIATOR_SLOT_CONSTRAINT: {constraint}."
             return Reason("constraint", text, waiting_helps=slots is roomy)
@@ -71,14 +71,14 @@ def _out_of_reach(cycle: Cycle, job: Job, roomy: Candidates) -> Reason | None:
     return None
 
 
-def _ceiling(cycle: Cycle, submitter: str) -> Reason | None:
+def _ceiling(cycle: NegotiationCycle, submitter: str) -> Reason | None:
     ceiling, held = cycle.usage.standing(submitter).ceiling, cycle.usage.by_submitter[submitter]
-    if ceiling is None or ceiling - int(held) >= max(1, cycle.survey.least_weight):
+    if ceiling is None or ceiling - int(held) >= max(1, cycle.slot_weights.least_weight):
         return None
     return Reason("ceiling", f"{submitter} holds {held:g} against a ceiling of {ceiling}.", waiting_helps=ceiling > 0)
 
 
-def _quota(cycle: Cycle, submitter: str, cost: float) -> Reason | None:
+def _quota(cycle: NegotiationCycle, submitter: str, cost: float) -> Reason | None:
     usage = cycle.usage
     group = usage.group_of(submitter)
     held, allowed = usage.by_group[group], cycle.allowed.get(group, 0)
@@ -92,7 +92,7 @@ def _quota(cycle: Cycle, submitter: str, cost: float) -> Reason | None:
     return Reason("quota", text)
 
 
-def _share(cycle: Cycle, submitter: str, outcome: str = "") -> Reason:
+def _share(cycle: NegotiationCycle, submitter: str, outcome: str = "") -> Reason:
     usage = cycle.usage
     priority, held = usage.standing(submitter).priority, usage.by_submitter[submitter]
     if cycle.hooks.user_priority is not None:
@@ -104,5 +104,5 @@ def _share(cycle: Cycle, submitter: str, outcome: str = "") -> Reason:
     return Reason("priority", f"{submitter} {standing}, and holds {held:g}{share}.{outcome}")
 
 
-def _some(slots: Candidates) -> str:
+def _names(slots: Candidates) -> str:
     return slots[0].name + (f" and {len(slots) - 1:,} more" if len(slots) > 1 else "")

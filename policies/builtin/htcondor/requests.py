@@ -1,4 +1,4 @@
-"""One submitter's idle jobs in HTCondor's order, of which all that are alike can be skipped in one step."""
+"""One submitter's idle jobs in HTCondor's order, grouped by autocluster so that a refusal can skip a whole one."""
 
 from collections.abc import Callable, Iterator
 from functools import lru_cache
@@ -12,40 +12,44 @@ from matchlog.policies.accounting.hooks import JobOrder
 from matchlog.policies.plan import Plan
 
 
-class Requests:
+class ResourceRequests:
     """Each iteration is one pass over the jobs that the plan has yet to place."""
 
     def __init__(self, plan: Plan, queue: Queue, job_order: JobOrder | None) -> None:
         self._matches = plan.matches
         self._key = key = _order_key(job_order)
-        self._kinds = [alike.sorted_by(key) for alike in plan.by_shape(queue).values()]
-        #: For each kind, how many of its first jobs are placed.
-        self._placed = [0] * len(self._kinds)
+        self._autoclusters = [alike.sorted_by(key) for alike in plan.by_shape(queue).values()]
+        #: For each autocluster, how many jobs at its front are placed.
+        self._placed = [0] * len(self._autoclusters)
         self._skips = False
-        #: Which kind the latest job is of.
-        self.kind = 0
+        #: The index of the latest job's autocluster.
+        self.autocluster = 0
 
-    def skip_like(self) -> None:
-        """For the rest of this pass, leave out the jobs that are like the latest."""
+    def skip_autocluster(self) -> None:
+        """For the rest of this pass, skip the latest job's autocluster."""
         self._skips = True
 
     def __iter__(self) -> Iterator[Job]:
-        kinds, placed, matches, key = self._kinds, self._placed, self._matches, self._key
-        firsts = ((kind, at, kinds[kind][at]) for kind, at in enumerate(placed) if at < len(kinds[kind]))
-        heads = [(key(job), job.position, kind, at, job) for kind, at, job in firsts]
+        autoclusters, placed, matches, key = self._autoclusters, self._placed, self._matches, self._key
+        firsts = (
+            (autocluster, at, autoclusters[autocluster][at])
+            for autocluster, at in enumerate(placed)
+            if at < len(autoclusters[autocluster])
+        )
+        heads = [(key(job), job.position, autocluster, at, job) for autocluster, at, job in firsts]
         heapify(heads)
         while heads:
-            _, _, kind, at, job = heads[0]
-            self.kind, self._skips = kind, False
+            _, _, autocluster, at, job = heads[0]
+            self.autocluster, self._skips = autocluster, False
             if job.id not in matches:
                 yield job
-            if at == placed[kind] and job.id in matches:
-                placed[kind] += 1
-            if self._skips or at + 1 == len(kinds[kind]):
+            if at == placed[autocluster] and job.id in matches:
+                placed[autocluster] += 1
+            if self._skips or at + 1 == len(autoclusters[autocluster]):
                 heappop(heads)
             else:
-                job = kinds[kind][at + 1]
-                heapreplace(heads, (key(job), job.position, kind, at + 1, job))
+                job = autoclusters[autocluster][at + 1]
+                heapreplace(heads, (key(job), job.position, autocluster, at + 1, job))
 
 
 @lru_cache(maxsize=16)

@@ -1,4 +1,4 @@
-"""Rounds of allocation: each group spins for its quota and its part of the surplus, and the rest is dealt again."""
+"""Allocation rounds: each group negotiates for its quota and its part of the surplus, then unused quota is shared."""
 
 import math
 from collections import defaultdict
@@ -7,23 +7,24 @@ from matchlog.classad import evaluate
 from matchlog.classad.values import literal
 from matchlog.events.ads.convert import UNQUEUED
 from matchlog.policies.accounting import Group, idle_demand
-from matchlog.policies.builtin.htcondor.cycle import Cycle
-from matchlog.policies.builtin.htcondor.pie import serve
+from matchlog.policies.builtin.htcondor.cycle import NegotiationCycle
+from matchlog.policies.builtin.htcondor.pie import negotiate_with
 
 
-def negotiate(cycle: Cycle) -> None:
+def negotiate(cycle: NegotiationCycle) -> None:
+    """Run one negotiation cycle, adding its matches to the plan."""
     if cycle.usage.has_groups:
-        _Rounds(cycle).run()
+        _AllocationRounds(cycle).run()
     else:
-        serve(cycle, cycle.submitters())
+        negotiate_with(cycle, cycle.submitters())
 
 
-class _Rounds:
-    def __init__(self, cycle: Cycle) -> None:
+class _AllocationRounds:
+    def __init__(self, cycle: NegotiationCycle) -> None:
         self._cycle = cycle
         self._usage = usage = cycle.usage
         self._tree = tree = usage.tree
-        tree.assign_quotas(cycle.survey.quota_total)
+        tree.assign_quotas(cycle.slot_weights.quota_total)
         self._members: dict[Group, list[str]] = {group: [] for group in tree.groups}
         self._demand = dict.fromkeys(tree.groups, 0.0)
         running, knobs = self._running_demand(), cycle.settings.knobs
@@ -37,7 +38,7 @@ class _Rounds:
         self._regroups = bool(regrouped)
 
     def _running_demand(self) -> dict[str, float]:
-        """It is the schedd that reports demand, so a claim without a job in the queue is usage but no demand."""
+        """The demand of running jobs. Schedds report demand, so a claim with no job in a queue adds none."""
         cycle, accountant = self._cycle, self._usage.accountant
         is_weighted = cycle.settings.knobs.flag("NEGOTIATOR_USE_WEIGHTED_DEMAND")
         if cycle.history.job(UNQUEUED + "1") is None:
@@ -57,7 +58,7 @@ class _Rounds:
         for _ in range(self._cycle.settings.rounds):
             allocated = self._tree.allocate(self._demand)
             if self._regroups:
-                self._tree.root.quota = allocated[self._tree.root] = self._cycle.survey.quota_total
+                self._tree.root.quota = allocated[self._tree.root] = self._cycle.slot_weights.quota_total
             self._round(allocated)
             short = {group: held[group] for group in allocated if held[group] < allocated[group]}
             if not short:
@@ -76,7 +77,7 @@ class _Rounds:
             # HTCondor scales a shortfall by the largest one, and 0 / 0 leaves the group with nothing.
             quota = 0 if extra > 0 and not is_anyone_short else int(start[group] + min(extra, self._headroom(group)))
             cycle.allowed[group] = max(quota, cycle.allowed.get(group, 0))
-            serve(cycle, self._members[group], quota, None if self._regroups and group is root else group)
+            negotiate_with(cycle, self._members[group], quota, None if self._regroups and group is root else group)
 
     def _headroom(self, group: Group) -> float:
         """What is left under the quota of each subtree that holds the group and refuses surplus."""

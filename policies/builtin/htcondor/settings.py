@@ -4,12 +4,12 @@ from matchlog.classad import evaluate
 from matchlog.classad.analysis import references
 from matchlog.classad.values import is_true
 from matchlog.policies.accounting import Knobs
-from matchlog.policies.builtin.htcondor.claim_reuse import read_claim_terms
-from matchlog.policies.builtin.htcondor.interval import read_pace
+from matchlog.policies.builtin.htcondor.claim_reuse import read_claim_knobs
+from matchlog.policies.builtin.htcondor.interval import read_intervals
 
 
-class Settings:
-    """An expression is an empty text if its knob is switched off."""
+class NegotiatorKnobs:
+    """An expression is an empty string if its knob is switched off."""
 
     def __init__(self, knobs: Knobs) -> None:
         self.knobs = knobs
@@ -33,10 +33,10 @@ class Settings:
         self.ignores_priorities = knobs.flag("NEGOTIATOR_IGNORE_USER_PRIORITIES")
         self.enforces_quotas = knobs.flag("NEGOTIATOR_STRICT_ENFORCE_QUOTA")
         self.rounds = int(knobs.number("GROUP_QUOTA_MAX_ALLOCATION_ROUNDS", least=1))
-        # The folds read these too, but cannot complain.
+        # Only the folds use these, but a fold must not raise, so they are checked here.
         knobs.number("PRIORITY_HALFLIFE", least=0.001)
-        read_pace(knobs)
-        read_claim_terms(knobs)
+        read_intervals(knobs)
+        read_claim_knobs(knobs)
 
 
 def _is_always_false(expression: str) -> bool:

@@ -1,4 +1,4 @@
-"""What a negotiation first makes of the pool: which slots count, what they weigh, and which are on offer."""
+"""The first step of a negotiation cycle: which slots count, what they weigh, and how large the pool is."""
 
 from bisect import bisect_left
 from collections import Counter
@@ -12,7 +12,7 @@ from matchlog.classad.values import is_true
 from matchlog.events.ads.convert import has_consumption_policy, is_site
 from matchlog.events.model import Machine
 from matchlog.policies.accounting.usage import Usage
-from matchlog.policies.builtin.htcondor.settings import Settings
+from matchlog.policies.builtin.htcondor.settings import NegotiatorKnobs
 from matchlog.policies.matching.candidates import Candidates
 from matchlog.policies.matching.job_ad import Texts
 from matchlog.policies.matching.layout import safe_references
@@ -20,22 +20,25 @@ from matchlog.policies.matching.slot_ad import claim_ad
 from matchlog.policies.plan import Plan
 
 #: Without preemption, the collector sends only these of a claimed slot, and the attributes that they read.
-_ASKED_OF_A_CLAIM = (
+_CLAIMED_SLOT_PROJECTION = (
     "name mytype state activity startdipaddr accountinggroup owner remoteuser requirements slotweight "  # noqa: SIM905
     "concurrencylimits".split()
 )
 
 
-class Survey:
-    """The arrays have an item for each machine. The usage loses what is held on slots that do not count."""
+class SlotWeights:
+    """Each array has an item for each machine.
 
-    def __init__(self, plan: Plan, usage: Usage, settings: Settings, hidden: set[str], now: float) -> None:
+    Building this also takes out of `usage` the jobs on slots that NEGOTIATOR_SLOT_CONSTRAINT leaves out.
+    """
+
+    def __init__(self, plan: Plan, usage: Usage, settings: NegotiatorKnobs, unadvertised: set[str], now: float) -> None:
         slots = self.slots = plan.slots(opening=True)
         self.counts = self._meeting(settings.slot_constraint)
-        sizes_pool = self.counts & self._meeting(settings.size_constraint)
-        # A static slot that is held is weighed with its job, which spares the columns from following its ad.
-        is_whole = slots.having(_is_static) & (slots.free("cpus") < 0)
-        is_weighed = self.counts & ~is_whole
+        in_pool_size = self.counts & self._meeting(settings.size_constraint)
+        # A claimed static slot is weighed through its job, so its ad need not be kept up to date in the columns.
+        is_claimed_static = slots.having(_is_static) & (slots.free("cpus") < 0)
+        is_weighed = self.counts & ~is_claimed_static
         self.has_sites = bool(slots.having(_is_site).any())
         self.weights = np.ones(len(slots))
         if usage.accountant.weighs_cores and not self.has_sites:
@@ -44,12 +47,12 @@ class Survey:
             weights = slots[is_weighed].numbers(f"MY.SlotWeight ?: ({settings.slot_weight})")
             self.weights[is_weighed] = np.where((weights >= 0) & (weights < np.inf), weights, 1.0)
         self.is_idle = is_weighed & (slots.free("cpus") > 0)
-        for name in hidden:  # Its ad does not show yet that it has room.
+        for name in unadvertised:  # Its ad does not show yet that it has room.
             self.is_idle[bisect_left(range(len(slots)), name, key=slots.name_at)] = False
-        #: The slots that stay in the pool after a match, and the resources that any of them may meter out.
-        self.is_lasting = slots.having(has_consumption_policy) | slots.having(_is_site)
-        metered = {name for machine in slots[self.is_lasting] for name in machine.resources if "*" not in name}
-        self.consumed = ["cpus", *sorted(metered)]
+        #: The slots that stay in the pool after a match, and the resources that jobs may consume on them.
+        self.is_reusable = slots.having(has_consumption_policy) | slots.having(_is_site)
+        consumable = {name for machine in slots[self.is_reusable] for name in machine.resources if "*" not in name}
+        self.consumed = ["cpus", *sorted(consumable)]
 
         holdings = usage.accountant.holdings
         left_out = {job.id for machine in slots[~self.counts] for job in plan.jobs_on(machine)} & holdings.keys()
@@ -60,11 +63,11 @@ class Survey:
                 left_out | {*_failing_once_trimmed(plan, slots, settings.size_constraint, now)}
             ) & holdings.keys()
         else:
-            unsized = {job.id for machine in slots[~sizes_pool] for job in plan.jobs_on(machine)} & holdings.keys()
+            unsized = {job.id for machine in slots[~in_pool_size] for job in plan.jobs_on(machine)} & holdings.keys()
         held = sum(usage.accountant.usage().values()) - sum(holdings[job_id].weight for job_id in sorted(unsized))
-        self.total = float(self.weights[sizes_pool & ~is_whole].sum()) + held
+        self.total = float(self.weights[in_pool_size & ~is_claimed_static].sum()) + held
         #: What group quotas divide. With slot weights off, a partitionable slot counts there for each free core.
-        cores = slots[sizes_pool & ~slots.having(_is_static) & ~slots.having(_is_site)].free("cpus")
+        cores = slots[in_pool_size & ~slots.having(_is_static) & ~slots.having(_is_site)].free("cpus")
         self.quota_total = self.total if settings.uses_weights else self.total + float((cores.clip(0) - 1).sum())
         counted = Counter(usage.accountant.weights) - Counter(holdings[job_id].weight for job_id in left_out)
         least_held = min(counted, default=np.inf)
@@ -73,7 +76,7 @@ class Survey:
     def _meeting(self, constraint: str) -> NDArray[np.bool_]:
         return self.slots.truth(constraint) if constraint else np.ones(len(self.slots), bool)
 
-    def preemptible(self, settings: Settings) -> Candidates:
+    def preemptible(self, settings: NegotiatorKnobs) -> Candidates:
         """The machines on which some job might be preempted."""
         if not settings.preempts:
             return self.slots[:0]
@@ -90,7 +93,7 @@ def _failing_once_trimmed(plan: Plan, slots: Candidates, constraint: str, now: f
 
 
 def _trimmed(ad: Texts) -> Texts:
-    kept, pending = {}, list(_ASKED_OF_A_CLAIM)
+    kept, pending = {}, list(_CLAIMED_SLOT_PROJECTION)
     while pending:
         if (name := pending.pop()) in ad and name not in kept:
             kept[name] = ad[name]

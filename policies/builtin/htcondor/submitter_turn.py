@@ -1,0 +1,98 @@
+"""One submitter's turn in a spin: each job in order takes the first slot of its match list, until the slice is used."""
+
+from functools import partial
+
+from matchlog.events.model import Job
+from matchlog.policies.builtin.htcondor.cycle import NegotiationCycle
+from matchlog.policies.builtin.htcondor.matchlist import COST, IDLE, KIND, NO_OFFERS, SLOT, MatchList, Offers, Slice
+from matchlog.policies.plan import Plan
+
+
+def take_turn(cycle: NegotiationCycle, submitter: str, pie_slice: Slice, room: float, *, may_exceed: bool) -> bool:
+    """Returns whether the submitter could use more. `room` is what is left under their ceiling.
+
+    With `may_exceed`, preemption by rank goes on after the slice is used.
+    """
+    plan, settings, hooks = cycle.plan, cycle.settings, cycle.hooks
+    requests = cycle.requests(submitter)
+    has_hooks = bool(hooks.machine_filter or hooks.machine_rank or hooks.victim)
+    cached: tuple[int, bool] | None = None
+    matchlist = MatchList(NO_OFFERS, pie_slice)
+    is_limited = False
+    for job in requests:
+        by_rank_only = pie_slice.used >= pie_slice.limit
+        if (by_rank_only and not may_exceed) or pie_slice.used >= room:
+            return True
+        if not cycle.meets_constraint(job) or _is_over_cap(plan, job):
+            requests.skip_autocluster()
+            continue
+        if job.members or job.spread:
+            if by_rank_only or not _place_parallel(cycle, submitter, job, pie_slice):
+                requests.skip_autocluster()
+            continue
+        if cached != (requests.autocluster, by_rank_only) or not cycle.slot_list.may_reuse(
+            matchlist.offers, job, submitter
+        ):
+            cached = (requests.autocluster, by_rank_only)
+            matchlist = MatchList(cycle.slot_list.offers(job, submitter, by_rank_only=by_rank_only), pie_slice)
+        for offer in matchlist.draw(partial(_order_by_hooks, cycle, job) if has_hooks else None):
+            if _match(cycle, submitter, job, offer, pie_slice, matchlist):
+                break
+        else:
+            is_limited |= matchlist.is_limited
+            if matchlist.is_limited and not (settings.preempts or settings.uses_weights):
+                return True
+            if not len(matchlist.offers):  # If offers remain, a hook refused them, maybe only for this job.
+                requests.skip_autocluster()
+    # HTCondor tests the ceiling before it finds that no job is left.
+    return is_limited or pie_slice.used >= min(pie_slice.limit, room)
+
+
+def _is_over_cap(plan: Plan, job: Job) -> bool:
+    if "concurrencylimits" in job.attrs and plan.blocking_limits(job):
+        return True
+    return plan._tells_accounts_apart and plan._is_capped(job)
+
+
+def _match(
+    cycle: NegotiationCycle, submitter: str, job: Job, offer: list[float], pie_slice: Slice, matchlist: MatchList
+) -> bool:
+    slot, cost = int(offer[SLOT]), offer[COST]
+    if not cycle.slot_list.take(job, submitter, slot, cost):
+        return False
+    cycle.usage.charge(submitter, cost)
+    pie_slice.spend(cost, is_idle=offer[KIND] == IDLE)
+    if cycle.settings.caches_lists and len(again := cycle.slot_list.offer_again(job, submitter, slot)):
+        matchlist.put_back(again[0])
+    return True
+
+
+def _place_parallel(cycle: NegotiationCycle, submitter: str, job: Job, pie_slice: Slice) -> bool:
+    """HTCondor leaves parallel jobs to its dedicated scheduler. Here one takes its turn, and Plan places it."""
+    allows, rank = cycle.hooks.machine_filter, cycle.hooks.machine_rank
+    if not pie_slice.fits_idle(job.cpus):
+        return False
+    match = cycle.plan.place(job, where=allows and partial(allows, job), rank=rank and partial(rank, job))
+    if match is not None:
+        cost = cycle.usage.accountant.cost(match.shares)
+        cycle.usage.charge(submitter, cost)
+        pie_slice.spend(cost, is_idle=True)
+    return match is not None
+
+
+def _order_by_hooks(cycle: NegotiationCycle, job: Job, offers: Offers) -> list[int]:
+    """The indexes of the offers that the hooks allow, in the order that they prefer."""
+    hooks, slot_list = cycle.hooks, cycle.slot_list
+    slots = offers[:, SLOT].astype(int).tolist()
+    order = list(range(len(slots)))
+    if (allows := hooks.machine_filter) is not None:
+        order = [index for index in order if allows(job, slot_list.machine(slots[index]))]
+    if (victim := hooks.victim) is not None:
+        keys = {index: victim(job, holder) for index in order if (holder := slot_list.holder(slots[index]))}
+        order = [index for index in order if keys.get(index, 0) is not None]
+        # The victims change places among themselves, so that the hook never puts one before an idle slot.
+        victims = iter(sorted((index for index in order if index in keys), key=keys.__getitem__, reverse=True))
+        order = [next(victims) if index in keys else index for index in order]
+    if (rank := hooks.machine_rank) is not None:
+        order.sort(key=lambda index: rank(job, slot_list.machine(slots[index])), reverse=True)
+    return order
