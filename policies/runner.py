@@ -36,10 +36,8 @@ class CycleResult(Struct, gc=False):
 
     def reasons(self) -> "list[Reason]":
         """Why the cycle placed that job or left it waiting. Ask before the state moves on."""
-        from matchlog.policies.reasons import Notes
-
         assert self.plan is not None and self.explained is not None
-        return (self.plan._notes or Notes(self.explained)).conclude(self.plan)
+        return self.plan._explain(self.explained)
 
 
 class PolicyRunner:
@@ -103,9 +101,9 @@ class PolicyRunner:
         """A new plan that already holds decisions which a cycle made at this position. They are not checked again."""
         plan = Plan(self.history)
         for job, match in matches:
-            plan._record(job, match)
+            plan._adopt(job, match)
         for job, reservation in reservations:
-            plan._full_calendar().add(job, reservation)
+            plan._adopt(job, reservation)
         return plan
 
     def copy(self, reader: StateReader) -> "PolicyRunner":
@@ -158,3 +156,8 @@ class PolicyRunner:
     def _key(self, kind: type[Fold]) -> str:
         source_hash = self.state.policy.source_hash if self.state.policy else ""
         return f"{source_hash}:{kind.__module__}:{kind.__qualname__}"
+
+
+def why_unmatched(plan: Plan, jobs: Iterable[Job]) -> "Iterator[tuple[Job, list[Reason]]]":
+    """Each of those jobs that a finished plan left waiting, with its reasons. Faster than `why_not` on each."""
+    return plan._why_not_each(jobs)

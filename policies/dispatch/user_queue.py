@@ -64,7 +64,9 @@ class UserQueue:
             if sample.members:
                 yield takewhile(lambda _: backfiller.admits_gangs, same_size.sorted_by(self._order))
             elif backfiller.is_worth_offering(sample):
-                may_differ = sample.attrs or backfiller.summary.is_described or backfiller.plan._tells_accounts_apart
+                may_differ = (
+                    sample.attrs or backfiller.summary.is_described or backfiller.plan._working.tells_accounts_apart
+                )
                 alike = backfiller.plan.by_shape(same_size).values() if may_differ else [same_size]
                 yield from map(self._until_refused, alike)
 

@@ -11,7 +11,7 @@ from matchlog.events.model import FOREVER, Command, Job
 from matchlog.events.substitutions import SUBSTITUTION
 from matchlog.policies.accounting.submitters import submitter_of, user_of
 from matchlog.policies.matching.job_ad import AFFINITY, Texts, job_ad
-from matchlog.policies.matching.layout import Layout, safe_references
+from matchlog.policies.matching.layout import PoolLayout, safe_references
 
 _ALWAYS_READ = ("requirements", "rank", "nearrank", "concurrencylimits", "concurrencylimitsexpr")
 #: Nearly every job asks for these, so they have columns. Other resources are checked slot by slot.
@@ -19,13 +19,23 @@ COMMON_RESOURCES = ("cpus", "memory", "disk", "gpus")
 #: What `job_ad` makes of a job's place in the log, and what else it reads to make other attributes.
 _FROM_THE_LOG = frozenset({"clusterid", "procid", "qdate"})
 _typed = attrgetter("owner", "group", "priority", "cpus", "resources", "task")
-_MOST_SHAPES = 20_000
+_MAX_AUTOCLUSTERS = 20_000
 
 
-class Shape:
+class Autocluster:
     """Equal only to itself."""
 
-    __slots__ = ("ad", "cpus", "elastic", "findings", "has_limits", "is_random", "least", "resources", "substitutes")
+    __slots__ = (
+        "ad",
+        "cpus",
+        "has_limits",
+        "is_random",
+        "least",
+        "may_read_cache",
+        "resources",
+        "slot_dependent",
+        "substitutes",
+    )
 
     def __init__(self, job: Job, ad: Texts, is_random: bool, substitutes: bool) -> None:
         self.cpus = job.cpus
@@ -37,24 +47,26 @@ class Shape:
         self.substitutes = substitutes
         self.has_limits = "concurrencylimits" in ad or "concurrencylimitsexpr" in ad
         #: What `Layout.may_read` has said of it.
-        self.findings: dict[Hashable, bool] = {}
+        self.may_read_cache: dict[Hashable, bool] = {}
         #: The resources whose request depends on the slot, as a whole-machine job's does.
-        self.elastic = [
+        self.slot_dependent = [
             name.removeprefix("request")
             for name in ("requestcpus", "requestmemory", "requestdisk", "requestgpus")
             if name in ad and not (safe_references(ad[name]).target <= safe_references(ad[name]).my)
         ]
-        least = [0 if name in self.elastic else job.resources.get(name, 0) for name in COMMON_RESOURCES[1:]]
+        least = [0 if name in self.slot_dependent else job.resources.get(name, 0) for name in COMMON_RESOURCES[1:]]
         #: What a slot must have free of each common resource, as a column.
-        self.least = np.array([1 if "cpus" in self.elastic else job.cpus, *(n or -FOREVER for n in least)])[:, None]
+        self.least = np.array([1 if "cpus" in self.slot_dependent else job.cpus, *(n or -FOREVER for n in least)])[
+            :, None
+        ]
 
 
-class _Step:
+class _TrieNode:
     """Which names to read next, given the texts read so far. It branches on their texts, and ends in a shape."""
 
     __slots__ = ("branches", "computes_names", "is_random", "names", "seen")
 
-    def __init__(self, found: Iterable[tuple[str, References]], before: "_Step | None" = None) -> None:
+    def __init__(self, found: Iterable[tuple[str, References]], before: "_TrieNode | None" = None) -> None:
         self.seen: frozenset[str] = before.seen if before else frozenset()
         self.is_random: bool = before.is_random if before else False
         self.computes_names: bool = before.computes_names if before else False
@@ -70,61 +82,61 @@ class _Step:
             self.computes_names |= each.computes_names
         self.names = tuple(sorted(names - self.seen))
         self.seen |= names
-        self.branches: dict[Hashable, _Step | Shape] = {}
+        self.branches: dict[Hashable, _TrieNode | Autocluster] = {}
 
 
-class Shapes:
-    def __init__(self, layout: Layout) -> None:
+class Autoclusters:
+    def __init__(self, layout: PoolLayout) -> None:
         self._layout = layout
-        self._root = _Step(layout.expressions.items())
-        layout.notice(self._root.names)
+        self._root = _TrieNode(layout.expressions.items())
+        layout.register_names(self._root.names)
         self._count = 0
         #: The last job that was looked up in full, its shape, and the attributes that decided it.
-        self._latest: tuple[Job, Shape, frozenset[str]] | None = None
-        self._of_job: dict[int, tuple[Job, Shape]] = {}
+        self._latest: tuple[Job, Autocluster, frozenset[str]] | None = None
+        self._of_job: dict[int, tuple[Job, Autocluster]] = {}
 
-    def tidied(self, jobs_in_pool: int) -> "Shapes":
+    def pruned(self, jobs_in_pool: int) -> "Autoclusters":
         """Forget what has piled up. Only between cycles, since a policy may be comparing shapes."""
-        if self._count > _MOST_SHAPES + jobs_in_pool:
-            return Shapes(self._layout)  # A new object, so that no queue's index by `kind_of` mixes old and new.
+        if self._count > _MAX_AUTOCLUSTERS + jobs_in_pool:
+            return Autoclusters(self._layout)  # A new object, so that no queue's index by `kind_of` mixes old and new.
         if len(self._of_job) > 2 * jobs_in_pool + 1000:
             self._of_job = {}
         return self
 
     def kind_of(self, job: Job) -> Hashable:
         """Equal for jobs that fare alike. No two gangs do, since a shape says nothing of members."""
-        shape = self.of(job)
-        return (shape, job.spread, job.members and job.position) if job.spread or job.members else shape
+        autocluster = self.of(job)
+        return (autocluster, job.spread, job.members and job.position) if job.spread or job.members else autocluster
 
     def kind_by_account(self, job: Job) -> Hashable:
         """The same, where a quota or a ceiling may bind one user's or group's jobs and not another's."""
         return self.kind_of(job), submitter_of(job), user_of(job)
 
-    def of(self, job: Job) -> Shape:
+    def of(self, job: Job) -> Autocluster:
         known = self._of_job.get(job.position)
         if known is None or known[0] is not job:
             known = self._of_job[job.position] = (job, self._like_latest(job) or self._find(job, job_ad(job)))
         return known[1]
 
-    def _like_latest(self, job: Job) -> Shape | None:
+    def _like_latest(self, job: Job) -> Autocluster | None:
         """A cluster's jobs come one after another, and differ in little but their number."""
         if self._latest is None:
             return None
-        other, shape, names = self._latest
+        other, autocluster, names = self._latest
         if _typed(job) != _typed(other) or any(
             n in names or "$$(" in t for n, t in job.attrs.items() ^ other.attrs.items()
         ):
             return None
-        return shape
+        return autocluster
 
-    def _find(self, job: Job, ad: Texts) -> Shape:
+    def _find(self, job: Job, ad: Texts) -> Autocluster:
         step = self._root
         while step.names:
             texts = tuple(map(ad.get, step.names))
             following = step.branches.get(texts)
-            if not isinstance(following, _Step):
-                following = step.branches[texts] = _Step(((t, safe_references(t)) for t in texts if t), step)
-                self._layout.notice(following.names)
+            if not isinstance(following, _TrieNode):
+                following = step.branches[texts] = _TrieNode(((t, safe_references(t)) for t in texts if t), step)
+                self._layout.register_names(following.names)
             step = following
         substitutions = _substitutions(job)
         key = (
@@ -134,16 +146,16 @@ class Shapes:
             step.is_random and job.position,
             step.computes_names and (*ad.items(),),
         )
-        shape = step.branches.get(key)
-        if not isinstance(shape, Shape):
+        autocluster = step.branches.get(key)
+        if not isinstance(autocluster, Autocluster):
             read = ad if step.computes_names else {name: text for name, text in ad.items() if name in step.seen}
-            shape = step.branches[key] = Shape(job, read, step.is_random, bool(substitutions))
+            autocluster = step.branches[key] = Autocluster(job, read, step.is_random, bool(substitutions))
             self._count += 1
         is_own = (
             step.is_random or step.computes_names or substitutions or (step.seen & _FROM_THE_LOG) - job.attrs.keys()
         )
-        self._latest = None if is_own else (job, shape, step.seen)
-        return shape
+        self._latest = None if is_own else (job, autocluster, step.seen)
+        return autocluster
 
 
 def _substitutions(job: Job) -> Hashable:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, overload
+from typing import Any, NamedTuple, Self, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,13 +11,11 @@ from numpy.typing import NDArray
 from matchlog.classad.analysis import References
 from matchlog.events.model import Job, Machine
 from matchlog.policies.matching.autoclusters import COMMON_RESOURCES
-from matchlog.policies.matching.claims import ClaimView
-from matchlog.policies.matching.columns import Rows, Side, View
+from matchlog.policies.matching.columns.claims import ClaimColumns
+from matchlog.policies.matching.columns.slots import Rows, Side, SlotColumns
 from matchlog.policies.matching.job_ad import Texts
 from matchlog.policies.matching.layout import safe_references
-
-if TYPE_CHECKING:
-    from matchlog.policies.matching.matcher import Matching
+from matchlog.policies.matching.plan_ads import PlanAds
 
 _NEAREST = 16
 
@@ -33,14 +31,19 @@ class Rank(NamedTuple):
 class Candidates(Sequence[Machine]):
     """A sequence of machines that can also be asked about in bulk. The answers are NumPy arrays, in its order."""
 
-    def __init__(self, matching: Matching, view: View | ClaimView, rows: Rows, job: Job | None, ad: Texts) -> None:
+    def __init__(self, ads: PlanAds, view: SlotColumns | ClaimColumns, rows: Rows, job: Job | None, ad: Texts) -> None:
         #: Each machine's index in `history.machines`.
         self.rows = rows
-        self._matching = matching
+        self._ads = ads
         self._view = view
-        self._subject = job
+        self._job_record = job
         self._job = ad
-        self._now = matching.now
+        self._now = ads.now
+
+    @classmethod
+    def _among(cls, ads: PlanAds, job: Job, view: SlotColumns, rows: Rows) -> Self:
+        """The given rows of `view`, against the job's autocluster."""
+        return cls(ads, view, rows, job, ads.autocluster(job).ad)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -55,7 +58,7 @@ class Candidates(Sequence[Machine]):
     def __getitem__(self, index: int | slice | NDArray[Any]) -> Machine | Self:
         """One machine; or by a slice, a mask or an array of indexes, fewer candidates."""
         if isinstance(index, slice | np.ndarray):
-            return type(self)(self._matching, self._view, self.rows[index], self._subject, self._job)
+            return type(self)(self._ads, self._view, self.rows[index], self._job_record, self._job)
         return self._view.machine_at(self.rows[index])
 
     def name_at(self, index: int) -> str:
@@ -63,26 +66,26 @@ class Candidates(Sequence[Machine]):
 
     def against(self, job: Job) -> Self:
         """The same machines, with that job as the other ad."""
-        return type(self)(self._matching, self._view, self.rows, job, self._matching.whole_ad(job))
+        return type(self)(self._ads, self._view, self.rows, job, self._ads.full_ad(job))
 
     def with_job_attrs(self, attrs: Mapping[str, str]) -> Self:
         """The same machines, against a job that has those attributes too: lower-case name to expression text."""
-        return type(self)(self._matching, self._view, self.rows, self._subject, {**self._job, **attrs})
+        return type(self)(self._ads, self._view, self.rows, self._job_record, {**self._job, **attrs})
 
     def truth(self, expression: str, my: Side = "slot") -> NDArray[np.bool_]:
         """Where the expression is true. `my` says which ad is MY."""
         if not len(self.rows):
             return np.zeros(0, bool)
-        self._view.layout.notice(safe_references(expression).names)
-        table, seed = self._view.table_for(self.rows), self._matching.seed(self._subject)
+        self._view.layout.register_names(safe_references(expression).names)
+        table, seed = self._view.table_for(self.rows), self._ads.seed(self._job_record)
         return table.truth(expression, self._job, my=my, rows=self.rows, now=self._now, seed=seed)
 
     def numbers(self, expression: str, my: Side = "slot") -> NDArray[np.float64]:
         """The expression's values, with booleans as 0 and 1, and NaN for whatever is not a number."""
         if not len(self.rows):
             return np.zeros(0)
-        self._view.layout.notice(safe_references(expression).names)
-        table, seed = self._view.table_for(self.rows), self._matching.seed(self._subject)
+        self._view.layout.register_names(safe_references(expression).names)
+        table, seed = self._view.table_for(self.rows), self._ads.seed(self._job_record)
         return table.numbers(expression, self._job, my=my, rows=self.rows, now=self._now, seed=seed)
 
     def agree(self) -> NDArray[np.bool_]:
@@ -99,7 +102,7 @@ class Candidates(Sequence[Machine]):
 
     def roomy(self) -> Self:
         """Those that have enough of everything that the job asks for."""
-        job, fits = self._subject, np.equal(self._lacks(), 0)
+        job, fits = self._job_record, np.equal(self._lacks(), 0)
         assert job is not None
         if not job.resources.keys() <= set(COMMON_RESOURCES):
             uncommon = {name: amount for name, amount in job.resources.items() if name not in COMMON_RESOURCES}
@@ -111,8 +114,8 @@ class Candidates(Sequence[Machine]):
         return self[np.lexsort((-self.free("cpus"), self._lacks()))[:_NEAREST]]
 
     def _lacks(self) -> NDArray[np.intp]:
-        assert self._subject is not None
-        lacks: NDArray[np.intp] = (self._view.free[:, self.rows] < self._matching.shape(self._subject).least).sum(
+        assert self._job_record is not None
+        lacks: NDArray[np.intp] = (self._view.free[:, self.rows] < self._ads.autocluster(self._job_record).least).sum(
             axis=0
         )
         return lacks
@@ -123,19 +126,19 @@ class Candidates(Sequence[Machine]):
 
     def may_read(self, expression: str, test: Callable[[References], bool]) -> bool:
         """Whether `test` holds of what the expression may read. The answer is kept, so define `test` only once."""
-        if self._subject is None:
+        if self._job_record is None:
             return self._view.layout.may_read(expression, {}, test)
-        shape = self._matching.shape(self._subject)
-        if (expression, test) not in shape.findings:
-            shape.findings[expression, test] = self._view.layout.may_read(expression, shape.ad, test)
-        return shape.findings[expression, test]
+        autocluster = self._ads.autocluster(self._job_record)
+        if (expression, test) not in autocluster.may_read_cache:
+            autocluster.may_read_cache[expression, test] = self._view.layout.may_read(expression, autocluster.ad, test)
+        return autocluster.may_read_cache[expression, test]
 
     def claims(self) -> Claims:
         """The slots that running jobs held on these machines when the cycle began."""
-        view = self._matching.views.claims
-        return Claims(self._matching, view, view.rows_on(self.rows), self._subject, self._job)
+        view = self._ads.columns.claims
+        return Claims(self._ads, view, view.rows_on(self.rows), self._job_record, self._job)
 
-    def _accepted(self) -> Self:
+    def _agreeing(self) -> Self:
         return self[self.agree()]
 
     def _sort_keys(self, ranks: Sequence[Rank]) -> NDArray[np.float64]:
@@ -152,7 +155,7 @@ class Candidates(Sequence[Machine]):
 class Claims(Candidates):
     """Each is one job's slot: a static slot, or its part of a partitionable one. What it holds counts as free."""
 
-    _view: ClaimView
+    _view: ClaimColumns
 
     @property
     def holders(self) -> list[Job]:
@@ -167,4 +170,4 @@ class Claims(Candidates):
     def with_slot_attrs(self, attrs: Sequence[Mapping[str, str]]) -> Claims:
         """The same claims, each with its own further attributes. This copies their ads."""
         view = self._view.copy(self.rows, attrs)
-        return Claims(self._matching, view, np.arange(len(self.rows)), self._subject, self._job)
+        return Claims(self._ads, view, np.arange(len(self.rows)), self._job_record, self._job)

@@ -4,22 +4,24 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from matchlog.events.model import Job, Machine, Share
-from matchlog.policies.matching.autoclusters import Shape
-from matchlog.policies.matching.gangs import SearchLimit, largest_first, merge_shares, place_members
+from matchlog.policies.matching.autoclusters import Autocluster
+from matchlog.policies.matching.candidates import Candidates
+from matchlog.policies.matching.gangs import SearchLimitReached, largest_first, merge_shares, place_members
 from matchlog.policies.matching.job_ad import member_of
-from matchlog.policies.matching.matcher import Matching, Offer
+from matchlog.policies.matching.matcher import Matcher
+from matchlog.policies.matching.offers import Offer
 from matchlog.policies.matching.slot_ad import Holders
 from matchlog.policies.placement.fit import best_fit, tightness
 
 
-class Foresight:
-    def __init__(self, matching: Matching) -> None:
-        self._matching = matching
-        self._accepted: dict[Shape, set[str]] = {}
+class FutureFit:
+    def __init__(self, matcher: Matcher) -> None:
+        self._matcher = matcher
+        self._accepted: dict[Autocluster, set[str]] = {}
         #: Whether a search for a gang has reached its limit.
-        self.is_unsettled = False
+        self.reached_search_limit = False
 
-    def is_hopeless(self, job: Job) -> bool:
+    def can_never_run(self, job: Job) -> bool:
         """Whether some part of the job suits no machine, even an empty one."""
         parts = [member_of(job, 1, {})] if job.spread else {id(m): m for _, m in largest_first(job)}.values()
         return not all(map(self._would_accept, parts))
@@ -28,49 +30,50 @@ class Foresight:
         rooms = {machine.name: machine for machine in machines}
         if sum(max(0, room.free_cpus) for room in rooms.values()) < job.cpus:
             return None
-        matching = self._matching
-        trial = _FutureTrial(matching, rooms, time_ms, self._would_accept)
+        matcher = self._matcher
+        trial = _FutureTrial(matcher, rooms, time_ms, self._would_accept)
         if job.spread:
             part = member_of(job, 1, {})
             return best_fit(job, [each for each in trial.machines(part) if trial.offer(part, each)])
         members = largest_first(job)
         try:
-            if not place_members([member for _, member in members], trial, partial(matching.is_fussy, job)):
+            if not place_members([member for _, member in members], trial, partial(matcher.ads.members_interact, job)):
                 return None
-        except SearchLimit:
-            self.is_unsettled = True
+        except SearchLimitReached:
+            self.reached_search_limit = True
             return None
         shares = [(index, share) for (index, _), share in zip(members, trial.taken, strict=True)]
         return merge_shares(shares) if job.members else (shares[0][1],)
 
     def _would_accept(self, job: Job) -> set[str]:
         """The machines that would take the job if they were empty."""
-        matching = self._matching
-        shape, names = matching.shape(job), matching.views.layout.names
-        if shape not in self._accepted:
-            self._accepted[shape] = {names[row] for row in matching.accepting(job, matching.views.empty).rows.tolist()}
-        return self._accepted[shape]
+        ads = self._matcher.ads
+        autocluster, empty = ads.autocluster(job), ads.columns.empty
+        if autocluster not in self._accepted:
+            rows = Candidates._among(ads, job, empty, empty.with_room(autocluster))._agreeing().rows
+            self._accepted[autocluster] = {empty.layout.names[row] for row in rows.tolist()}
+        return self._accepted[autocluster]
 
 
 class _FutureTrial:
     """Members on the machines as they are expected to be at some time."""
 
     def __init__(
-        self, matching: Matching, rooms: dict[str, Machine], time_ms: int, accepting: Callable[[Job], set[str]]
+        self, matcher: Matcher, rooms: dict[str, Machine], time_ms: int, accepting: Callable[[Job], set[str]]
     ) -> None:
-        self._matching = matching
+        self._matcher = matcher
         self._rooms = rooms
         self._accepting = accepting
-        self._left = matching.without(lambda holder: matching.board.end_ms(holder) <= time_ms)
+        self._left = matcher.ads.without(lambda holder: matcher.overlay.end_ms(holder) <= time_ms)
         self._added: dict[str, list[tuple[Job, Share]]] = {}
         self.taken: list[Share] = []
 
-    def _look(self, name: str) -> tuple[Machine, Holders]:
+    def _lookup(self, name: str) -> tuple[Machine, Holders]:
         machine, holders = self._left(name)
         return self._rooms.get(name, machine), [*holders, *self._added.get(name, ())]
 
     def offer(self, member: Job, machine: Machine) -> Offer | None:
-        return self._matching.offer(member, machine, look=self._look, counts_limits=False)
+        return self._matcher.offers.offer(member, machine, lookup=self._lookup, counts_limits=False)
 
     def machines(self, member: Job) -> list[Machine]:
         accepted = self._accepting(member)

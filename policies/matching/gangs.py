@@ -13,16 +13,16 @@ from matchlog.events.model import Job, Machine, Share, tally
 from matchlog.policies.matching.job_ad import member_of
 
 #: The most ways of filling one machine, and the most members placed on trial, in one search.
-MOST_FILLINGS = 50_000
-MOST_TRIALS = 5_000
+MAX_FILLINGS = 50_000
+MAX_TRIALS = 5_000
 #: The most pairs of a machine and a size of member.
-_MOST_PAIRS = 1_000_000
+_MAX_PAIRS = 1_000_000
 
 #: How many members of each size.
 Counts = tuple[int, ...]
 
 
-class SearchLimit(Exception):
+class SearchLimitReached(Exception):
     """The search ended with neither a way nor proof that there is none."""
 
 
@@ -45,17 +45,17 @@ class _Size(NamedTuple):
     machines: list[str]
 
 
-def place_members(members: Sequence[Job], trial: Trial, is_fussy: Callable[[], bool]) -> bool:
+def place_members(members: Sequence[Job], trial: Trial, members_interact: Callable[[], bool]) -> bool:
     """Place them all on `trial`, in order, or leave it as it was. Like members must be one object, and adjacent.
 
-    `is_fussy` says whether a member's machine may matter to others that are just like it, in more than room.
+    `members_interact` says whether a member's machine may matter to others that are just like it, in more than room.
     """
     placed = len(list(takewhile(trial.take, members)))
     if placed == len(members):
         return True
     for _ in range(placed):
         trial.put_back()
-    return placed > 0 and (members[0] is not members[-1] or is_fussy()) and _search(members, trial)
+    return placed > 0 and (members[0] is not members[-1] or members_interact()) and _search(members, trial)
 
 
 def _search(members: Sequence[Job], trial: Trial) -> bool:
@@ -65,8 +65,8 @@ def _search(members: Sequence[Job], trial: Trial) -> bool:
         machines = trial.machines(member)
         rooms |= {machine.name: machine for machine in machines}
         sizes.append(_Size(member, 1 + len(rest), [machine.name for machine in machines]))
-        if len(sizes) * len(rooms) > _MOST_PAIRS:
-            raise SearchLimit
+        if len(sizes) * len(rooms) > _MAX_PAIRS:
+            raise SearchLimitReached
     packing = _Packer(sizes, list(rooms.values())).pack()
     if packing is None:
         return False
@@ -80,7 +80,7 @@ def _search(members: Sequence[Job], trial: Trial) -> bool:
         names = options[id(members[at])]
         return names[names.index(previous) :] if at and members[at] is members[at - 1] else names
 
-    return _try_each(members, not_yet_tried, trial, MOST_TRIALS + len(members))
+    return _try_each(members, not_yet_tried, trial, MAX_TRIALS + len(members))
 
 
 def _try_each(members: Sequence[Job], options: Callable[[int, str], list[str]], trial: Trial, most: int) -> bool:
@@ -94,7 +94,7 @@ def _try_each(members: Sequence[Job], options: Callable[[int, str], list[str]], 
         elif (most := most - 1) < 0:
             for _ in untried[1:]:
                 trial.put_back()
-            raise SearchLimit
+            raise SearchLimitReached
         elif trial.take(members[len(untried) - 1], name):
             if len(untried) == len(members):
                 return True
@@ -128,7 +128,7 @@ class _Packer:
         ]
         self._most_from = _sums_from(self._most, len(sizes))
         self._free_from = _sums_from(self._free, len(resources) + 1)
-        self._fillings_left = MOST_FILLINGS + len(machines)
+        self._fillings_left = MAX_FILLINGS + len(machines)
 
     def pack(self) -> dict[str, Counts] | None:
         """How many of each size go on each machine."""
@@ -169,7 +169,7 @@ class _Packer:
         while True:
             self._fillings_left -= 1 + len(most) // 16
             if self._fillings_left < 0:
-                raise SearchLimit
+                raise SearchLimitReached
             free = self._left_of(self._free[at], counts)
             for need, number in zip(self._needs[len(counts) :], most[len(counts) :], strict=True):
                 counts.append(min(number, _how_many(need, free)))

@@ -44,7 +44,7 @@ def job_ad(job: Job) -> Texts:
     if not job.resources.keys() <= _ALWAYS_IN_ADS:
         ad["requirements"] = _without_resource_clauses(ad["requirements"], frozenset(job.resources) - _ALWAYS_IN_ADS)
     if "apart" in ad or "near" in ad:
-        ad |= {name: _as_meant(ad[name], ad) for name in AFFINITY if name in ad}
+        ad |= {name: _quote_bare_word(ad[name], ad) for name in AFFINITY if name in ad}
     if ad.get("apart", "undefined") != "undefined":
         ad["requirements"] = f"({ad['requirements']}) && !member(MY.Apart, TARGET.ChildApart{_scope(ad, 'apart')})"
     if "near" in ad:
@@ -58,7 +58,7 @@ def member_of(job: Job, cpus: int, resources: dict[str, int]) -> Job:
     return replace(job, cpus=cpus, resources=resources, members=(), spread=False, attrs=job.attrs | amounts)
 
 
-def _as_meant(text: str, ad: Texts) -> str:
+def _quote_bare_word(text: str, ad: Texts) -> str:
     """As an expression, `+ApartBy = Rack` would be UNDEFINED, and the rule would silently not hold."""
     return _quoted(text) if _BARE_WORD.fullmatch(text) and text.lower() not in ad else text
 

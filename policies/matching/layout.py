@@ -12,7 +12,7 @@ from matchlog.classad.analysis import NO_REFERENCES, References, references
 from matchlog.events.model import Machine
 from matchlog.events.state import PoolState
 from matchlog.policies.matching.job_ad import Texts
-from matchlog.policies.matching.neighbours import Feed, Look, feed_named
+from matchlog.policies.matching.neighbours import Lookup, NeighbourAttribute, neighbour_attribute
 from matchlog.policies.matching.slot_ad import host_of, slot_ad
 
 _ROUNDING_KNOBS = ("_REQUESTCPUS", "_REQUESTMEMORY", "_REQUESTDISK")
@@ -29,7 +29,7 @@ def safe_references(text: str) -> References:
         return NO_REFERENCES
 
 
-class Layout:
+class PoolLayout:
     """It follows from the state alone, so a restart gets the same rows, and so the same decisions."""
 
     def __init__(self, state: PoolState) -> None:
@@ -42,20 +42,20 @@ class Layout:
         self.expressions = _expressions(texts)
         self._of_slots = set(self.expressions.values())
         self.expressions |= _expressions(t for knob, t in self.knobs.items() if t and knob.endswith(_EXPRESSION_KNOBS))
-        self.feeds: dict[str, Feed] = {}
+        self.neighbour_attrs: dict[str, NeighbourAttribute] = {}
         self._wildcards = tuple({n[:-1] for m in self._offers.values() for n in m.resources if n[-1:] == "*"} - {""})
         #: The names that expressions read and that only a wildcard offers.
         self.wildcard_names: list[str] = []
         #: Goes up when every ad must be made again, to carry a name that has only now been read.
-        self.edition = 0
-        self._noticed: set[str] = set()
+        self.version = 0
+        self._registered: set[str] = set()
         self._traits: dict[Callable[[Machine], bool], NDArray[np.bool_]] = {}
         self._read_by: dict[str, list[References]] = {}
         self._scopes: dict[str, dict[str, list[str]]] = {}
         self._split_hosts = {host_of(m) for m in self._offers.values() if m.attrs.get("dynamicslot") == "true"}
-        self.notice(name for found in self.expressions.values() for name in found.names)
+        self.register_names(name for found in self.expressions.values() for name in found.names)
 
-    def still_holds(self, state: PoolState, changed: Iterable[str]) -> bool:
+    def is_still_valid(self, state: PoolState, changed: Iterable[str]) -> bool:
         """Whether those machines have changed in nothing but what is free and the values of plain attributes."""
         if state.knobs is not self.knobs:
             return False
@@ -65,15 +65,15 @@ class Layout:
                 return False
             if old.attrs is not new.attrs or old.resources is not new.resources or old.static != new.static:
                 differing = {text for _, text in new.attrs.items() - old.attrs.items()}
-                if _expressions(differing) or self._outline(old) != self._outline(new):
+                if _expressions(differing) or self._structure(old) != self._structure(new):
                     return False
                 self._offers[name] = new
                 for trait, found in self._traits.items():
                     found[self.rows[name]] = trait(new)
         return True
 
-    def _outline(self, machine: Machine) -> object:
-        scopes = [feed.scope_of(machine) for feed in self.feeds.values()]
+    def _structure(self, machine: Machine) -> object:
+        scopes = [neighbour_attr.scope_of(machine) for neighbour_attr in self.neighbour_attrs.values()]
         expressions = {name: text for name, text in machine.attrs.items() if text in self.expressions}
         return scopes, expressions, machine.resources.keys(), host_of(machine), machine.attrs.get("dynamicslot")
 
@@ -104,36 +104,39 @@ class Layout:
                 self._read_by[attribute].append(references("START"))
         return self._read_by[attribute]
 
-    def notice(self, names: Iterable[str]) -> None:
+    def register_names(self, names: Iterable[str]) -> None:
         """Some expression reads these names, so any that the plan supplies must now be in the ads."""
-        for name in sorted(set(names) - self._noticed):
-            self._noticed.add(name)
-            if feed := feed_named(name, lambda machine: host_of(machine) in self._split_hosts):
-                self.feeds[name] = feed
-                self.edition += 1
+        for name in sorted(set(names) - self._registered):
+            self._registered.add(name)
+            if neighbour_attr := neighbour_attribute(name, lambda machine: host_of(machine) in self._split_hosts):
+                self.neighbour_attrs[name] = neighbour_attr
+                self.version += 1
             elif name.startswith(self._wildcards):
                 self.wildcard_names.append(name)
-                self.edition += 1
+                self.version += 1
 
-    def scope(self, feed: Feed, name: str) -> list[str]:
+    def scope(self, neighbour_attr: NeighbourAttribute, name: str) -> list[str]:
         """The machines that share a feed's value with this one, itself included."""
-        if feed.by not in self._scopes:
+        if neighbour_attr.by not in self._scopes:
             members = defaultdict(list)
             for each in self.names:
-                members[feed.scope_of(self._offers[each])].append(each)
-            self._scopes[feed.by] = {each: group for group in members.values() for each in group}
-        return self._scopes[feed.by][name]
+                members[neighbour_attr.scope_of(self._offers[each])].append(each)
+            self._scopes[neighbour_attr.by] = {each: group for group in members.values() for each in group}
+        return self._scopes[neighbour_attr.by][name]
 
-    def ad(self, name: str, look: Look, fed: Texts | None = None) -> Texts:
-        """A machine's whole ad, in the pool that `look` shows. `fed` saves working out its feeds."""
-        machine, holders = look(name)
+    def ad(self, name: str, lookup: Lookup, neighbour_ad: Texts | None = None) -> Texts:
+        """A machine's whole ad, in the pool that `lookup` shows. `neighbour_ad` saves working out its feeds."""
+        machine, holders = lookup(name)
         ad = slot_ad(machine, holders)
-        if fed is None:
-            texts = {feed.name: feed.text(self.scope(feed, name), look) for feed in self.feeds.values()}
-            fed = {feed: text for feed, text in texts.items() if text is not None}
+        if neighbour_ad is None:
+            texts = {
+                neighbour_attr.name: neighbour_attr.text(self.scope(neighbour_attr, name), lookup)
+                for neighbour_attr in self.neighbour_attrs.values()
+            }
+            neighbour_ad = {neighbour_attr: text for neighbour_attr, text in texts.items() if text is not None}
         if self.wildcard_names:
             ad = {each: str(machine.free(each)) for each in self.wildcard_names if machine.capacity(each)} | ad
-        return ad | fed if fed else ad
+        return ad | neighbour_ad if neighbour_ad else ad
 
 
 def _expressions(texts: Iterable[str]) -> dict[str, References]:

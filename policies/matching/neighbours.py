@@ -24,14 +24,14 @@ from matchlog.policies.matching.slot_ad import (
 )
 
 #: Gives a machine and its holders, by name.
-Look = Callable[[str], tuple[Machine, Holders]]
+Lookup = Callable[[str], tuple[Machine, Holders]]
 Items = tuple[str, ...]
 
 HOST_LOAD = "hostclaimedcpus"
 _CHILD = re.compile(r"child(\w+?)(?:_by_(\w+))?")
 _SIBLING = re.compile(r"slot([0-9]+)_(?:([1-9][0-9]{0,8})_)?([a-z_]\w*)")
 #: What a claim has of its own, rather than from its job.
-_OF_THE_CLAIM = frozenset(
+_CLAIM_ATTRIBUTES = frozenset(
     {
         "accountinggroup",
         "activity",
@@ -48,7 +48,7 @@ _OF_THE_CLAIM = frozenset(
 
 
 @dataclass(frozen=True, eq=False)
-class Feed:
+class NeighbourAttribute:
     """One such attribute. Each slot in a scope brings some items, and all show what the items come to."""
 
     name: str
@@ -62,17 +62,17 @@ class Feed:
             return host_of(machine)
         return _value(slot_ad(machine, ()), self.by) or f"only {host_of(machine)}"
 
-    def text(self, members: Iterable[str], look: Look) -> str | None:
-        return self.combine(tuple(chain.from_iterable(self.items(*look(name)) for name in members)))
+    def text(self, members: Iterable[str], lookup: Lookup) -> str | None:
+        return self.combine(tuple(chain.from_iterable(self.items(*lookup(name)) for name in members)))
 
 
 def is_neighbour_attribute(name: str) -> bool:
     return name == HOST_LOAD or bool(_CHILD.fullmatch(name) or _SIBLING.fullmatch(name))
 
 
-def feed_named(name: str, has_dynamic_slots: Callable[[Machine], bool]) -> Feed | None:
+def neighbour_attribute(name: str, has_dynamic_slots: Callable[[Machine], bool]) -> NeighbourAttribute | None:
     if name == HOST_LOAD:
-        return Feed(name, lambda _, holders: tuple(str(share.cpus) for _, share in holders), _total)
+        return NeighbourAttribute(name, lambda _, holders: tuple(str(share.cpus) for _, share in holders), _total)
     if child := _CHILD.fullmatch(name):
 
         def children(machine: Machine, holders: Holders) -> Items:
@@ -83,13 +83,13 @@ def feed_named(name: str, has_dynamic_slots: Callable[[Machine], bool]) -> Feed 
             own = filter(None, _claim_values(machine, holders, child[1]))
             return (*map(literal, dumped if isinstance(dumped, list) and not machine.static else ()), *own)
 
-        return Feed(name, children, _distinct if child[2] else _listed, child[2] or "")
+        return NeighbourAttribute(name, children, _distinct if child[2] else _listed, child[2] or "")
     if sibling := _SIBLING.fullmatch(name):
-        return _sibling_feed(name, sibling[1], int(sibling[2] or 0), sibling[3])
+        return _sibling_attribute(name, sibling[1], int(sibling[2] or 0), sibling[3])
     return None
 
 
-def _sibling_feed(name: str, slot: str, child: int, attribute: str) -> Feed:
+def _sibling_attribute(name: str, slot: str, child: int, attribute: str) -> NeighbourAttribute:
     def items(machine: Machine, holders: Holders) -> Items:
         is_dynamic = machine.attrs.get("dynamicslot") == "true"
         if slot_number(machine) != slot or (machine.static and bool(child) != is_dynamic):
@@ -100,7 +100,7 @@ def _sibling_feed(name: str, slot: str, child: int, attribute: str) -> Feed:
         return (next(filter(None, claimed), "") or _value(slot_ad(machine, holders), attribute),)
 
     index = max(0, child - 1)
-    return Feed(name, items, lambda found: found[index] or "undefined" if index < len(found) else None)
+    return NeighbourAttribute(name, items, lambda found: found[index] or "undefined" if index < len(found) else None)
 
 
 def _claim_values(machine: Machine, holders: Holders, attribute: str) -> Items:
@@ -109,7 +109,7 @@ def _claim_values(machine: Machine, holders: Holders, attribute: str) -> Items:
 
 
 def _claim_value(machine: Machine, job: Job, share: Share, attribute: str) -> str:
-    if attribute in _OF_THE_CLAIM or attribute in machine.resources:
+    if attribute in _CLAIM_ATTRIBUTES or attribute in machine.resources:
         return _value(claim_ad(machine, job, share), attribute)
     text = job.attrs.get(attribute)
     if text is not None and (value := simple_literal(text)) is not None and attribute != "jobprio":

@@ -9,7 +9,7 @@ from matchlog.classad.values import Value, is_true, literal
 from matchlog.events.ads.convert import has_consumption_policy
 from matchlog.events.model import FOREVER, Command, Job, Machine
 from matchlog.events.substitutions import SUBSTITUTION
-from matchlog.policies.matching.autoclusters import Shape
+from matchlog.policies.matching.autoclusters import Autocluster
 from matchlog.policies.matching.concurrency_limits import parse_limits
 from matchlog.policies.matching.job_ad import Texts, job_ad
 
@@ -37,22 +37,22 @@ class Pair:
     def agree(self) -> bool:
         return is_true(self.of_job("MY.Requirements")) and is_true(self.of_slot("MY.Requirements"))
 
-    def settle_amounts(self, shape: Shape, machine: Machine) -> Amounts | None:
+    def consumed_amounts(self, autocluster: Autocluster, machine: Machine) -> Amounts | None:
         """What the job would take. Under a consumption policy the slot decides, and the requests then say the same."""
         if has_consumption_policy(machine):
             names = ["cpus", *(name for name in machine.resources if f"consumption{name}" in self.slot)]
             self.job = {f"request{name}": "0" for name in names} | self.job
             values = {name: self.of_slot(f"MY.Consumption{name}") for name in names}
-        elif shape.elastic:
-            values = {name: self.of_job(f"MY.Request{name}") for name in shape.elastic}
+        elif autocluster.slot_dependent:
+            values = {name: self.of_job(f"MY.Request{name}") for name in autocluster.slot_dependent}
         else:
-            return Amounts(shape.cpus, shape.resources)
+            return Amounts(autocluster.cpus, autocluster.resources)
         amounts = {n: math.ceil(v) for n, v in values.items() if isinstance(v, int | float) and 0 <= v < FOREVER}
         if len(amounts) < len(values) or not any(amounts.values()):
             return None
         self.job = self.job | {f"request{name}": str(amount) for name, amount in amounts.items()}
-        cpus = amounts.pop("cpus", shape.cpus)
-        return Amounts(cpus, {name: amount for name, amount in (shape.resources | amounts).items() if amount})
+        cpus = amounts.pop("cpus", autocluster.cpus)
+        return Amounts(cpus, {name: amount for name, amount in (autocluster.resources | amounts).items() if amount})
 
     def limits(self) -> dict[str, int]:
         name = "concurrencylimitsexpr" if "concurrencylimitsexpr" in self.job else "concurrencylimits"

@@ -8,20 +8,20 @@ from itertools import islice
 
 import numpy as np
 
-from matchlog.policies.matching.autoclusters import Shape
+from matchlog.policies.matching.autoclusters import Autocluster
 from matchlog.policies.matching.candidates import Candidates, Rank
-from matchlog.policies.matching.columns import Rows, View
+from matchlog.policies.matching.columns.slots import Rows, SlotColumns
 from matchlog.policies.matching.neighbours import HOST_LOAD
 from matchlog.policies.placement.fit import Fill
 
 
-def ranks_for(shape: Shape, knobs: Mapping[str, str], fill: Fill | None) -> list[Rank]:
+def ranks_for(autocluster: Autocluster, knobs: Mapping[str, str], fill: Fill | None) -> list[Rank]:
     """HTCondor's three ranks. Its default first rank would overrule the job's, so best fit comes last instead."""
     before = knobs.get("NEGOTIATOR_PRE_JOB_RANK")
     ranks = [
-        Rank("MY.NearRank" * ("nearrank" in shape.ad), "job", 0),
+        Rank("MY.NearRank" * ("nearrank" in autocluster.ad), "job", 0),
         Rank("MY.Rank", "slot", 0) if before is None else Rank(before, "slot", -math.inf),
-        Rank("MY.Rank" * (shape.ad.get("rank", "0.0") != "0.0"), "job", 0),
+        Rank("MY.Rank" * (autocluster.ad.get("rank", "0.0") != "0.0"), "job", 0),
         Rank({None: "", "depth": f"MY.{HOST_LOAD}", "breadth": f"-MY.{HOST_LOAD}"}[fill], "slot", 0),
         Rank(knobs.get("NEGOTIATOR_POST_JOB_RANK", ""), "slot", -math.inf),
     ]
@@ -29,22 +29,24 @@ def ranks_for(shape: Shape, knobs: Mapping[str, str], fill: Fill | None) -> list
 
 
 class Ranking:
-    def __init__(self, view: View, shape: Shape, among: Callable[[Rows], Candidates], ranks: list[Rank]) -> None:
+    def __init__(
+        self, view: SlotColumns, autocluster: Autocluster, among: Callable[[Rows], Candidates], ranks: list[Rank]
+    ) -> None:
         self._view = view
-        self._shape = shape
+        self._autocluster = autocluster
         self._among = among
         self._ranks = ranks
-        keys = among(view.with_room(shape))._accepted()._sort_keys(ranks)
+        keys = among(view.with_room(autocluster))._agreeing()._sort_keys(ranks)
         #: A sort key for each row, which ends with the row itself.
         self._opening = keys.T[np.lexsort(keys[::-1])]
         self._first = 0
-        self._read = len(view.journal)
+        self._read = len(view.changed_rows)
         #: The rows whose opening key is out of date, and the new keys of those that have not dropped out.
         self._moved: set[int] = set()
         self._key_of: dict[int, list[float]] = {}
         self._new_keys: list[list[float]] = []
         #: Those whose Requirements have yet to be tried again. Most change again before their turn comes.
-        self._untried: set[int] = set()
+        self._unchecked: set[int] = set()
 
     def __iter__(self) -> Iterator[int]:
         self._catch_up()
@@ -57,15 +59,15 @@ class Ranking:
     def _merged(self, opening: Iterator[list[float]]) -> Iterator[int]:
         batch = 1
         for key in merge(opening, self._new_keys[:]):
-            if (row := int(key[-1])) in self._untried:
-                self._try_best(batch)
+            if (row := int(key[-1])) in self._unchecked:
+                self._check_best(batch)
                 batch *= 4
             if row in self._key_of or row not in self._moved:
                 yield row
 
-    def _try_best(self, count: int) -> None:
-        rows = list(islice((row for key in self._new_keys if (row := int(key[-1])) in self._untried), count))
-        self._untried.difference_update(rows)
+    def _check_best(self, count: int) -> None:
+        rows = list(islice((row for key in self._new_keys if (row := int(key[-1])) in self._unchecked), count))
+        self._unchecked.difference_update(rows)
         for row, agrees in zip(rows, self._among(np.array(rows, np.intp)).agree().tolist(), strict=True):
             if not agrees:
                 self.discard(row)
@@ -75,21 +77,21 @@ class Ranking:
         self._moved.add(row)
         if (key := self._key_of.pop(row, None)) is not None:
             del self._new_keys[bisect_left(self._new_keys, key)]
-            self._untried.discard(row)
+            self._unchecked.discard(row)
 
     def _catch_up(self) -> None:
-        self._view.settle()
-        journal = self._view.journal
-        if self._read == len(journal):
+        self._view.refresh()
+        changed_rows = self._view.changed_rows
+        if self._read == len(changed_rows):
             return
-        rows = set(journal[self._read :])
-        self._read = len(journal)
+        rows = set(changed_rows[self._read :])
+        self._read = len(changed_rows)
         self._moved |= rows
         for row in self._key_of.keys() & rows:
             self.discard(row)
-        if len(roomy := self._view.with_room(self._shape, np.array(sorted(rows), np.intp))):
+        if len(roomy := self._view.with_room(self._autocluster, np.array(sorted(rows), np.intp))):
             keys = self._among(roomy)._sort_keys(self._ranks).T.tolist()
             for row, key in zip(roomy.tolist(), keys, strict=True):
                 self._key_of[row] = key
-                self._untried.add(row)
+                self._unchecked.add(row)
                 insort(self._new_keys, key)

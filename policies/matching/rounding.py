@@ -18,7 +18,7 @@ _REQUESTS = frozenset(f"request{name}" for name in _KNOBS)
 _Rules = tuple[tuple[str, str], ...]
 
 
-class Rounding:
+class RequestRounding:
     """A slot from HTCondor's ads rounds by default. Any other machine does only if the knobs are set."""
 
     def __init__(self, knobs: Mapping[str, str]) -> None:

@@ -9,7 +9,7 @@ from matchlog.events.model import FOREVER, Job, Machine, Match, Share
 Fill = Literal["breadth", "depth"]
 
 
-class Choice(NamedTuple):
+class PlacementOptions(NamedTuple):
     """What a policy has to say about where one job goes."""
 
     on: str | None = None
@@ -22,6 +22,10 @@ class Choice(NamedTuple):
     within: Share | None = None
     #: Whether the pool's caps let the job hold those shares and concurrency limits.
     affords: Callable[[Sequence[Share], Mapping[str, int]], bool] | None = None
+
+
+#: The policy has no preference.
+ANYWHERE = PlacementOptions()
 
 
 def best_fit(job: Job, machines: Iterable[Machine], time_ms: int = 0) -> tuple[Share, ...] | None:

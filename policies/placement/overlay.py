@@ -9,7 +9,7 @@ from matchlog.events.model import Job, Machine, Match, Share
 from matchlog.events.state import PoolState
 
 
-class Board(Struct, eq=False):
+class PoolOverlay(Struct, eq=False):
     state: PoolState
     free_cpus: int
     changed: dict[str, Machine] = {}
@@ -48,7 +48,7 @@ class Board(Struct, eq=False):
         self._steps_indexed = len(self.steps)
         return self._placed
 
-    def look(self, name: str) -> tuple[Machine, list[tuple[Job, Share]]]:
+    def lookup(self, name: str) -> tuple[Machine, list[tuple[Job, Share]]]:
         return self.machine(name), self.holders(name)
 
     def end_ms(self, job: Job) -> int:

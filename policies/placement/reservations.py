@@ -8,55 +8,19 @@ How much a reservation with no start time has to keep idle.
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
-from heapq import merge, nsmallest
-from itertools import accumulate, groupby
+from heapq import merge
+from itertools import groupby
 from operator import attrgetter, itemgetter
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from msgspec.structs import replace
 
 from matchlog.events.model import FOREVER, Job, Machine, Match, Reservation, Share
 from matchlog.policies.placement.fit import best_fit, tightness
-from matchlog.policies.placement.overlay import Board
+from matchlog.policies.placement.keep_idle import share_to_keep_idle
+from matchlog.policies.placement.overlay import PoolOverlay
 from matchlog.policies.placement.shadow_time import takes_any_cores
-
-if TYPE_CHECKING:
-    from matchlog.policies.rules.caps import Caps
-
-
-def worth_keeping(board: Board, share: Share, is_whole_job: bool) -> Share:
-    """A share, less what the holders that stand in its way are sure to free when they leave."""
-    machine = board.machine(share.machine)
-    held = [each for _, each in board.holders(share.machine)]
-    lacking = {name: short for name, amount in share.resources.items() if (short := amount - machine.free(name)) > 0}
-    if lacking:
-        freed = [_surely_freed(held, name, short) for name, short in lacking.items()]
-    elif is_whole_job and share.cpus <= machine.free_cpus:  # There is room, so it objects to one of the holders.
-        freed = [_least_of(held, 1)]
-    else:
-        return share
-    resources = {
-        name: amount if name in lacking else max(0, amount - max(each.resources.get(name, 0) for each in freed))
-        for name, amount in share.resources.items()
-    }
-    return Share(share.machine, max(0, share.cpus - max(each.cpus for each in freed)), resources)
-
-
-def _surely_freed(held: list[Share], resource: str, short: int) -> Share:
-    """The least that comes free with `short` of a resource, whichever of its holders leave first."""
-    holders = [share for share in held if share.resources.get(resource)]
-    largest_first = sorted((share.resources[resource] for share in holders), reverse=True)
-    return _least_of(holders, bisect_left(list(accumulate(largest_first)), short) + 1)
-
-
-def _least_of(shares: list[Share], leavers: int) -> Share:
-    """Of each resource, the least that so many of those shares hold between them."""
-    names = sorted({name for share in shares for name in share.resources})
-    resources = {name: sum(nsmallest(leavers, (share.resources.get(name, 0) for share in shares))) for name in names}
-    return Share("", sum(nsmallest(leavers, (share.cpus for share in shares))), resources)
-
 
 #: Where a job would go among machines as they are expected to be at some time.
 Fit = Callable[[Job, Iterable[Machine], int], tuple[Share, ...] | None]
@@ -68,22 +32,38 @@ End = tuple[int, str, int]
 _time = itemgetter(0)
 
 
-class Calendar:
+class ReservableCaps(Protocol):
+    """Quotas, ceilings and concurrency limits. A reservation holds its job's part of these as well as machines."""
+
+    def binds(self, job: Job) -> bool: ...
+    def reserve(self, job: Job, reservation: Reservation, start_ms: int, end_ms: int) -> None: ...
+    def unreserve(self, job: Job) -> None: ...
+
+
+class Reservations:
     __slots__ = (
-        "_board", "_caps", "_is_sound", "_now_ms", "booked", "cores", "has_floating", "horizon_ms", "reservations",
+        "_caps",
+        "_is_feasible",
+        "_now_ms",
+        "_overlay",
+        "booked",
+        "by_job",
+        "cores",
+        "has_pool_wide",
+        "horizon_ms",
     )  # fmt: skip
 
-    def __init__(self, board: Board, caps: Caps | None) -> None:
-        state = board.state
-        self._board = board
+    def __init__(self, overlay: PoolOverlay, caps: ReservableCaps | None) -> None:
+        state = overlay.state
+        self._overlay = overlay
         self._caps = caps
         self._now_ms = self.horizon_ms = state.now_ms
-        self.reservations: dict[str, Reservation] = {}
-        self.cores = board.cores()
+        self.by_job: dict[str, Reservation] = {}
+        self.cores = overlay.cores()
         #: Whether any reservation is for cores at large, and so shows only on the timeline.
-        self.has_floating = False
+        self.has_pool_wide = False
         #: Whether the reservations that were carried over can all still be kept.
-        self._is_sound = False
+        self._is_feasible = False
         #: For each machine, the span and share of each reservation that names it.
         self.booked: dict[str, dict[str, tuple[int, int, Share]]] = {}
 
@@ -92,20 +72,20 @@ class Calendar:
         self.cores.book(self._now_ms, self._now_ms + job.estimate_ms, cpus)
 
     def add(self, job: Job, reservation: Reservation) -> None:
-        self.reservations[job.id] = reservation
+        self.by_job[job.id] = reservation
         if not reservation.shares and self.keeps_room(reservation):
-            self.has_floating = True
+            self.has_pool_wide = True
         self._book(job, reservation, 1)
 
     def keeps_room(self, reservation: Reservation) -> bool:
         """False for the reservation of a job that waits for a cap, with no estimate of how long."""
         if self._caps is None or reservation.shares or reservation.start_ms is not None:
             return True
-        return not self._caps.binds(self._board.state.jobs[reservation.job])
+        return not self._caps.binds(self._overlay.state.jobs[reservation.job])
 
     def carry_over(self) -> None:
         """Add the standing reservations that have a start time."""
-        state, now_ms, spans = self._board.state, self._now_ms, []
+        state, now_ms, spans = self._overlay.state, self._now_ms, []
         for job_id, reservation in state.reservations.items():
             job, start_ms = state.jobs[job_id], reservation.start_ms
             if start_ms is None:
@@ -113,23 +93,23 @@ class Calendar:
             if reservation.shares or start_ms <= now_ms:
                 self.add(job, reservation)
             else:
-                self.reservations[job_id] = reservation
+                self.by_job[job_id] = reservation
                 spans.append((start_ms, start_ms + job.estimate_ms, job.cpus))
         if spans:
-            self.has_floating = True
+            self.has_pool_wide = True
             self.horizon_ms = max(self.horizon_ms, max(spans)[0])
             self.cores.book_all(spans)
-            self._is_sound = not self.booked and self.cores.low_point(FOREVER)[0] >= 0
+            self._is_feasible = not self.booked and self.cores.low_point(FOREVER)[0] >= 0
 
-    def unimprovable(self, job: Job) -> Reservation | None:
+    def already_earliest(self, job: Job) -> Reservation | None:
         """The job's reservation, if a look shows that it would get no other. Most would not, and need no lifting."""
-        own = self.reservations.get(job.id)
-        if own is None or own.start_ms is None or own.start_ms <= self._now_ms or not self._is_sound or self.booked:
+        own = self.by_job.get(job.id)
+        if own is None or own.start_ms is None or own.start_ms <= self._now_ms or not self._is_feasible or self.booked:
             return None
         return own if self.cores.earliest(job.cpus, job.estimate_ms, own.start_ms) is None else None
 
-    def lift(self, job: Job) -> Reservation | None:
-        reservation = self.reservations.pop(job.id, None)
+    def remove(self, job: Job) -> Reservation | None:
+        reservation = self.by_job.pop(job.id, None)
         if reservation is not None:
             self._book(job, reservation, -1)
         return reservation
@@ -158,23 +138,27 @@ class Calendar:
             if sign < 0:
                 del bookings[job.id]
             elif reservation.start_ms is None:
-                bookings[job.id] = (start_ms, end_ms, worth_keeping(self._board, share, len(reservation.shares) == 1))
+                bookings[job.id] = (
+                    start_ms,
+                    end_ms,
+                    share_to_keep_idle(self._overlay, share, len(reservation.shares) == 1),
+                )
             else:
                 bookings[job.id] = (start_ms, end_ms, share)
 
     def has_cores(self, job: Job) -> bool:
         """Whether the pool as a whole can spare the job's cores, until its estimate runs out or its own are due."""
-        own = self.reservations.get(job.id)
+        own = self.by_job.get(job.id)
         until_ms = min(self._now_ms + job.estimate_ms, self.horizon_ms + 1 if own is None else own.start_ms or 0)
-        return not self.has_floating or until_ms <= self._now_ms or not self.cores.dips_below(job.cpus, until_ms)
+        return not self.has_pool_wide or until_ms <= self._now_ms or not self.cores.dips_below(job.cpus, until_ms)
 
-    def leeway(self) -> tuple[int, int]:
+    def backfill_limits(self) -> tuple[int, int]:
         """To start now, a job must need at most this many cores, or else end within this many milliseconds."""
         return self.cores.low_point(self.horizon_ms + 1)
 
-    def rooms_now(self, job: Job) -> Iterable[Machine]:
+    def free_now(self, job: Job) -> Iterable[Machine]:
         """The vacant machines, with only what a job that starts now could keep to its end."""
-        machines = self._board.vacant()
+        machines = self._overlay.vacant()
         return [self.room(machine, self._now_ms, job.estimate_ms) for machine in machines] if self.booked else machines
 
     def room(self, machine: Machine, start_ms: int, duration_ms: int) -> Machine:
@@ -182,8 +166,8 @@ class Calendar:
         bookings = self.booked.get(machine.name, {}).values()
         if not bookings and start_ms == self._now_ms:
             return machine
-        board = self._board
-        ends = [(board.end_ms(job), share) for job, share in board.holders(machine.name)]
+        overlay = self._overlay
+        ends = [(overlay.end_ms(job), share) for job, share in overlay.holders(machine.name)]
         peaks = {start_ms, *(start for start, _, _ in bookings if start_ms < start < start_ms + duration_ms)}
         free_cpus, used = machine.cpus, dict[str, int]()
         for time_ms in peaks:
@@ -201,15 +185,15 @@ class Calendar:
 
         With `where`, it names its machines, and starts no sooner than `from_ms`.
         """
-        board = self._board
-        state = board.state
+        overlay = self._overlay
+        state = overlay.state
         if where is None and takes_any_cores(state, job) and not (self.booked and any(self.booked.values())):
             start_ms = self.cores.earliest(job.cpus, job.estimate_ms)
             if start_ms is None and job.cpus > sum(m.cpus for m in state.machines.values() if not m.draining):
                 return None
             return Reservation(job.id, start_ms)
-        if self.has_floating:
-            self._name_machines()
+        if self.has_pool_wide:
+            self._assign_machines()
 
         def allowed(machines: Iterable[Machine]) -> Iterator[Machine]:
             return (machine for machine in machines if not machine.draining and (where is None or where(machine)))
@@ -218,45 +202,47 @@ class Calendar:
         standing = state.reservations.get(job.id)
         if standing is not None and standing.start_ms is None:
             names = [share.machine for share in standing.shares if share.machine in state.machines]
-            kept = list(allowed(map(board.machine, names)))
+            kept = list(allowed(map(overlay.machine, names)))
             if undated := self._keep_machines(job, fit, kept):
-                ends = ((board.end_ms(each), name, share.cpus) for name in names for each, share in board.holders(name))
+                ends = (
+                    (overlay.end_ms(each), name, share.cpus) for name in names for each, share in overlay.holders(name)
+                )
                 return self._earliest_on_machines(job, fit, allowed, kept, sorted(ends), from_ms) or undated
-        vacant = [machine for machine in allowed(board.vacant()) if machine.free_cpus > 0]
+        vacant = [machine for machine in allowed(overlay.vacant()) if machine.free_cpus > 0]
         dated = self._earliest_on_machines(job, fit, allowed, vacant, self._ends(), from_ms)
         return dated or self._keep_machines(job, fit, allowed(self._nearest_first(job, vacant)))
 
-    def _name_machines(self) -> None:
+    def _assign_machines(self) -> None:
         """Counts of cores and named machines cannot be planned around each other, so give each count its machines."""
-        self.has_floating = False
-        machines = [machine for machine in self._board.machines() if not machine.draining]
+        self.has_pool_wide = False
+        machines = [machine for machine in self._overlay.machines() if not machine.draining]
         vacant = [machine for machine in machines if machine.free_cpus > 0]
-        counts = [each for each in self.reservations.values() if not each.shares and self.keeps_room(each)]
-        for floating in sorted(counts, key=attrgetter("start")):
-            job = self._board.state.jobs[floating.job]
-            self.lift(job)
+        counts = [each for each in self.by_job.values() if not each.shares and self.keeps_room(each)]
+        for pool_wide in sorted(counts, key=attrgetter("start")):
+            job = self._overlay.state.jobs[pool_wide.job]
+            self.remove(job)
             shares = None
-            if floating.start_ms is not None:
-                start_ms = max(floating.start_ms, self._now_ms)
+            if pool_wide.start_ms is not None:
+                start_ms = max(pool_wide.start_ms, self._now_ms)
                 shares = best_fit(job, [self.room(machine, start_ms, job.estimate_ms) for machine in machines])
             nearest = (each for each in self._nearest_first(job, vacant) if not each.draining)
-            named = replace(floating, shares=shares) if shares else self._keep_machines(job, best_fit, nearest)
-            self.add(job, named or floating)
+            named = replace(pool_wide, shares=shares) if shares else self._keep_machines(job, best_fit, nearest)
+            self.add(job, named or pool_wide)
 
     def _ends(self) -> Iterator[End]:
         """Every share that is due to end, soonest first. A search seldom reads far, so nothing is done in advance."""
-        board = self._board
-        jobs, soonest_ms = board.state.jobs, self._now_ms + 1
-        running = ((max(end_ms, soonest_ms), name, cpus) for end_ms, name, cpus in board.state.ends())
-        placed = [(jobs[match.job], share) for match in board.matches.values() for share in match.shares]
-        starting = sorted((board.end_ms(job), share.machine, share.cpus) for job, share in placed)
+        overlay = self._overlay
+        jobs, soonest_ms = overlay.state.jobs, self._now_ms + 1
+        running = ((max(end_ms, soonest_ms), name, cpus) for end_ms, name, cpus in overlay.state.ends())
+        placed = [(jobs[match.job], share) for match in overlay.matches.values() for share in match.shares]
+        starting = sorted((overlay.end_ms(job), share.machine, share.cpus) for job, share in placed)
         return merge(running, starting, key=_time)
 
     def _earliest_on_machines(
         self, job: Job, fit: Fit, allowed: Filter, machines: list[Machine], ends: Iterable[End], from_ms: int
     ) -> Reservation | None:
         """Try `machines` now, and then, at each time at which something ends, those that it frees."""
-        board, may_span = self._board, job.spread or bool(job.members)
+        overlay, may_span = self._overlay, job.spread or bool(job.members)
         bookings = sorted((end_ms, name, 0) for name, each in self.booked.items() for _, end_ms, _ in each.values())
         now = [(self._now_ms, machine.name, 0) for machine in machines]
         # The most cores that each machine could have free by then, and all of them together.
@@ -269,7 +255,7 @@ class Calendar:
             freed: dict[str, None] = {}
             for _, name, cpus in ending:
                 if name not in most:
-                    most[name] = board.machine(name).free_cpus
+                    most[name] = overlay.machine(name).free_cpus
                     most_in_all += max(0, most[name])
                 most[name] += cpus
                 most_in_all += cpus
@@ -277,33 +263,33 @@ class Calendar:
                     freed[name] = None
             # A job for one machine has already failed wherever nothing has been freed since.
             if names := most if may_span and most_in_all >= job.cpus else freed:
-                rooms = [self.room(each, time_ms, job.estimate_ms) for each in allowed(map(board.machine, names))]
+                rooms = [self.room(each, time_ms, job.estimate_ms) for each in allowed(map(overlay.machine, names))]
                 if shares := fit(job, rooms, time_ms):
                     return Reservation(job.id, time_ms, shares)
         return None
 
     def _nearest_first(self, job: Job, vacant: list[Machine]) -> Iterator[Machine]:
         """The machines with the most of the job's cores free, then the full ones, and last those already promised."""
-        board = self._board
+        overlay = self._overlay
         promised = {name for name, bookings in self.booked.items() if bookings}
         nearest = sorted(vacant, key=lambda each: (max(0, job.cpus - each.free_cpus), *tightness(each)))
         yield from (machine for machine in nearest if machine.name not in promised)
-        machines = (board.machine(name) for name in sorted(board.state.machines) if name not in promised)
+        machines = (overlay.machine(name) for name in sorted(overlay.state.machines) if name not in promised)
         yield from (machine for machine in machines if machine.free_cpus <= 0)
-        yield from map(board.machine, sorted(promised, key=lambda name: (len(self.booked[name]), name)))
+        yield from map(overlay.machine, sorted(promised, key=lambda name: (len(self.booked[name]), name)))
 
     def _keep_machines(self, job: Job, fit: Fit, machines: Iterable[Machine]) -> Reservation | None:
         """With no estimates to go by, keep the first of those machines that would do once they were empty."""
         emptied = (replace(machine, free_cpus=machine.cpus, used={}) for machine in machines)
         if job.spread or job.members:
-            choices = _more_and_more(emptied, job.cpus)
+            machine_sets = _growing_prefixes(emptied, job.cpus)
         else:
-            choices = ([machine] for machine in emptied if machine.cpus >= job.cpus)
-        shares = next(filter(None, (fit(job, choice, 2 * FOREVER) for choice in choices)), None)
+            machine_sets = ([machine] for machine in emptied if machine.cpus >= job.cpus)
+        shares = next(filter(None, (fit(job, each, 2 * FOREVER) for each in machine_sets)), None)
         return Reservation(job.id, None, shares) if shares else None
 
 
-def _more_and_more(machines: Iterable[Machine], cpus: int) -> Iterator[list[Machine]]:
+def _growing_prefixes(machines: Iterable[Machine], cpus: int) -> Iterator[list[Machine]]:
     """The first few machines that have that many cores between them, then twice as many cores, and at last all."""
     taken, total = [], 0
     for machine in machines:

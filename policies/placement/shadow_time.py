@@ -1,14 +1,14 @@
 """The calendar of a plan whose one reservation is for any cores at all, which is every cycle of EASY on most traces.
 
 Free cores then only rise until the reservation starts, so two numbers say everything: when that is (the shadow time)
-and how many cores it leaves over. A plan that needs more swaps this for a `Calendar`.
+and how many cores it leaves over. A plan that needs more swaps this for a `Reservations`.
 """
 
 from msgspec import Struct
 
 from matchlog.events.model import UNMETERED, Job, Reservation
 from matchlog.events.state import PoolState
-from matchlog.policies.placement.overlay import Board
+from matchlog.policies.placement.overlay import PoolOverlay
 
 
 def takes_any_cores(state: PoolState, job: Job) -> bool:
@@ -21,20 +21,20 @@ def takes_any_cores(state: PoolState, job: Job) -> bool:
     )
 
 
-class Shadow(Struct, gc=False):
+class ShadowTime(Struct, gc=False):
     reservation: Reservation
     window_ms: int
     spare_cpus: int
 
 
-def cast_shadow(board: Board, job: Job) -> Shadow | None:
+def find_shadow_time(overlay: PoolOverlay, job: Job) -> ShadowTime | None:
     """Reserve for a job that takes any cores, unless the estimates cannot say when it will start."""
-    state = board.state
-    cores = board.cores() if board.matches or state.cores.is_overdue(state.now_ms) else state.cores
+    state = overlay.state
+    cores = overlay.cores() if overlay.matches or state.cores.is_overdue(state.now_ms) else state.cores
     if cores.free >= job.cpus or (rise := cores.first_rise_to(job.cpus)) is None:
         return None
     start_ms, free = rise
     reservation = state.reservations.get(job.id)
     if reservation is None or reservation.start_ms != start_ms or reservation.shares:
         reservation = Reservation(job.id, start_ms)
-    return Shadow(reservation, start_ms - state.now_ms, free - job.cpus)
+    return ShadowTime(reservation, start_ms - state.now_ms, free - job.cpus)

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 
 from matchlog.events.model import Job, Machine, Share
-from matchlog.policies.placement.overlay import Board
+from matchlog.policies.placement.overlay import PoolOverlay
 from matchlog.policies.reasons.reason import Reason
 from matchlog.words import count, listed
 
 _UNITS = {"memory": "MiB of memory", "disk": "KiB of disk"}
-_MOST_MACHINES = 5
+_MAX_MACHINES_LISTED = 5
 
 
 def amount(resource: str, number: int) -> str:
@@ -35,11 +35,11 @@ def too_large(job: Job, emptied: Sequence[Machine]) -> Reason:
             for machine in emptied
         ]
     asked = listed([amount(name, needed) for name, needed in _needs(job).items() if needed])
-    detail = f": {listed(sizes, _MOST_MACHINES)}" if sizes else ""
+    detail = f": {listed(sizes, _MAX_MACHINES_LISTED)}" if sizes else ""
     return Reason("size", f"It needs {asked}, which even an empty pool cannot give{detail}.", waiting_helps=False)
 
 
-def shortage(board: Board, job: Job, machines: Sequence[Machine], among: int = 0) -> list[Reason]:
+def shortage(overlay: PoolOverlay, job: Job, machines: Sequence[Machine], among: int = 0) -> list[Reason]:
     """`among` is how many machines there were, if these are only the nearest misses."""
     where = "in the pool"
     if not (job.spread or job.members):
@@ -47,7 +47,7 @@ def shortage(board: Board, job: Job, machines: Sequence[Machine], among: int = 0
         among = among or len(machines)
         where = f"on {nearest.name}" + (f", the nearest miss of {among:,}" if among > 1 else "")
         machines = [nearest]
-    holders = [holder for machine in machines for holder in board.holders(machine.name)]
+    holders = [holder for machine in machines for holder in overlay.holders(machine.name)]
     if len(machines) == 1 and machines[0].static and holders:
         holder = holders[-1][0]
         whose = f" of user {holder.owner}" if holder.owner else ""

@@ -1,53 +1,51 @@
 """Reasons that are a matter of promises: the reservations that a job would delay, or took care not to."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from matchlog.events.model import FOREVER, Job, Machine, Reservation
 from matchlog.policies.reasons.reason import Reason
+from matchlog.policies.working_copy import WorkingCopy
 from matchlog.words import count, instant, listed
 
-if TYPE_CHECKING:
-    from matchlog.policies.plan import Plan
 
-
-def reservations_in_the_way(plan: "Plan", job: Job, machines: Sequence[Machine]) -> list[Reason]:
-    now_ms = plan._board.state.now_ms
-    if plan._matching and (objection := plan._matching.aversions.objections.get(job.id)):
-        text = f"It fitted, but job {objection.job} cannot start beside it. Since {_run_span(job, now_ms)}, it would"
-        return [Reason("reservation", f"{text} have delayed {_promises(plan, [objection])}.", (objection.job,))]
+def reservations_in_the_way(working: WorkingCopy, job: Job, machines: Sequence[Machine]) -> list[Reason]:
+    now_ms = working.overlay.state.now_ms
+    if conflict := working.anti_affinity_conflict(job):
+        text = f"It fitted, but job {conflict.job} cannot start beside it. Since {_run_span(job, now_ms)}, it would"
+        return [Reason("reservation", f"{text} have delayed {_describe_all(working, [conflict])}.", (conflict.job,))]
     vacant = {machine.name for machine in machines if machine.free_cpus > 0}
-    crossed = [other for other in _others(plan, job, vacant) if (other.start_ms or 0) < now_ms + job.estimate_ms]
-    text = f"It fitted, but {_run_span(job, now_ms)}, and would have delayed {_promises(plan, crossed)}."
+    crossed = [other for other in _others(working, job, vacant) if (other.start_ms or 0) < now_ms + job.estimate_ms]
+    text = f"It fitted, but {_run_span(job, now_ms)}, and would have delayed {_describe_all(working, crossed)}."
     return [Reason("reservation", text, tuple(other.job for other in crossed))]
 
 
-def spared_reservations(plan: "Plan", job: Job) -> list[Reason]:
+def backfill_reasons(working: WorkingCopy, job: Job) -> list[Reason]:
     """How a job that is about to be placed avoids delaying the reservations of the jobs that it passes."""
-    now_ms = plan._board.state.now_ms
-    others, state = _others(plan, job, None), plan._board.state
+    now_ms = working.overlay.state.now_ms
+    others, state = _others(working, job, None), working.overlay.state
     if others and job.id in state.reservations and all(state.jobs[each.job].position > job.position for each in others):
         return [Reason("fit", "Its turn had come: it fitted, and delayed no reservation.")]
     later = [other for other in others if (other.start_ms or 0) >= now_ms + job.estimate_ms]
     beside = [other for other in others if other not in later]
     reasons = []
     if later:
-        text = f"It was backfilled: {_run_span(job, now_ms)}, so it did not delay {_promises(plan, later)}."
+        text = f"It was backfilled: {_run_span(job, now_ms)}, so it did not delay {_describe_all(working, later)}."
         reasons.append(Reason("backfill", text, tuple(other.job for other in later)))
     if beside:
-        text = f"It was backfilled: it took only what is left over by {_promises(plan, beside)}, so it delayed nobody."
+        others_text = _describe_all(working, beside)
+        text = f"It was backfilled: it took only what is left over by {others_text}, so it delayed nobody."
         reasons.append(Reason("backfill", text, tuple(other.job for other in beside)))
     return reasons
 
 
-def _others(plan: "Plan", job: Job, machines: set[str] | None) -> list[Reservation]:
+def _others(working: WorkingCopy, job: Job, machines: set[str] | None) -> list[Reservation]:
     """Other jobs' reservations, soonest first: all of them, or those that bear on some machines."""
     return sorted(
         (
             other
-            for other in plan.reservations.values()
+            for other in working.reserved().values()
             if other.job != job.id
-            and (plan._calendar is None or plan._calendar.keeps_room(other))
+            and (working.all_reservations is None or working.all_reservations.keeps_room(other))
             and (machines is None or not other.shares or any(share.machine in machines for share in other.shares))
         ),
         key=lambda other: (other.start, other.job),
@@ -60,8 +58,8 @@ def _run_span(job: Job, now_ms: int) -> str:
     return f"by its estimate it would run until {instant(now_ms + job.estimate_ms)}"
 
 
-def _promises(plan: "Plan", reservations: Sequence[Reservation]) -> str:
-    jobs = plan._board.state.jobs
+def _describe_all(working: WorkingCopy, reservations: Sequence[Reservation]) -> str:
+    jobs = working.overlay.state.jobs
     return listed([f"job {other.job}'s {describe_reservation(jobs[other.job], other)}" for other in reservations], 3)
 
 

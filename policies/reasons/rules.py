@@ -7,7 +7,7 @@ from matchlog.policies.reasons.reason import Reason
 from matchlog.policies.rules.caps import TOLERANCE, Cap, Caps, Demand
 from matchlog.words import instant, listed
 
-_MOST_JOBS = 3
+_MAX_JOBS_LISTED = 3
 
 
 def over_caps(caps: Caps, job: Job, demand: Demand, victims: Sequence[str]) -> list[Reason]:
@@ -29,7 +29,7 @@ def _over_cap(caps: Caps, job: Job, cap: Cap, amount: float) -> Reason | None:
     if is_over:
         return Reason(cap.kind, text, waiting_helps=amount <= cap.most + TOLERANCE)
     others = {other: span[2] for other, span in caps.reserved[cap].items() if other != job.id}
-    kept = listed([f"{part:g} for job {other}" for other, part in others.items()], _MOST_JOBS)
+    kept = listed([f"{part:g} for job {other}" for other, part in others.items()], _MAX_JOBS_LISTED)
     return Reason(cap.kind, f"{text} Reservations kept {kept}.", tuple(others))
 
 
@@ -40,5 +40,5 @@ def retiring(ends_ms: Mapping[str, int]) -> Reason:
         f"job {job} ({f'until {instant(ends_ms[job])}' if ends_ms[job] < FOREVER else 'with no end'})"
         for job in soonest
     ]
-    text = f"MaxJobRetirementTime kept it from preempting {listed(jobs, _MOST_JOBS)}."
+    text = f"MaxJobRetirementTime kept it from preempting {listed(jobs, _MAX_JOBS_LISTED)}."
     return Reason("retirement", text, tuple(soonest))

@@ -15,7 +15,7 @@ from matchlog.policies.dispatch.pool_summary import summary_of
 from matchlog.policies.history import Fold, History
 from matchlog.policies.matching.concurrency_limits import limit_of
 from matchlog.policies.placement.fit import share_of
-from matchlog.policies.placement.overlay import Board
+from matchlog.policies.placement.overlay import PoolOverlay
 
 #: Weights are doubles, and a tenth of 30 cores must come to 3.
 TOLERANCE = 1e-9
@@ -50,7 +50,7 @@ class JobsOfUsers(Fold):
                 del self.jobs[self.users.pop(job.id)][job.id]
 
 
-class _Caps(NamedTuple):
+class _AccountCaps(NamedTuple):
     #: Those that count a job's weight, and those of them that it may not pass.
     charged: tuple[Cap, ...]
     binding: tuple[Cap, ...]
@@ -62,16 +62,16 @@ class Caps:
     The matcher counts concurrency limits as jobs start. They are here so that a reservation keeps them too.
     """
 
-    def __init__(self, history: History, board: Board, limits_of: LimitsOf) -> None:
+    def __init__(self, history: History, overlay: PoolOverlay, limits_of: LimitsOf) -> None:
         self._history = history
-        self._board = board
+        self._overlay = overlay
         self._limits_of = limits_of
-        self.has_ceilings = any(terms.ceiling is not None for terms in history.users.values())
+        self.has_ceilings = any(adjusted.ceiling is not None for adjusted in history.users.values())
         self.has_weights = self.has_ceilings or bool(history.config.get("GROUP_NAMES"))
         #: Whether the policy is counting as HTCondor's negotiator does, so that a whole slot may pass a cap.
         self.rounds_up = False
-        self._by_account: dict[tuple[str, str], _Caps] = {}
-        self._by_job: dict[str, _Caps] = {}
+        self._by_account: dict[tuple[str, str], _AccountCaps] = {}
+        self._by_job: dict[str, _AccountCaps] = {}
         self._held: dict[Cap, float] = {}
         self._placed: dict[Cap, list[tuple[str, int, float]]] = defaultdict(list)
         self._holders: dict[Cap, list[tuple[str, int, float]]] = {}
@@ -101,14 +101,14 @@ class Caps:
         return not caps or self._weight_on(job, machine) <= min(cap.most for cap in caps) + TOLERANCE
 
     def _limit_demand(self, limits: Mapping[str, int]) -> Demand:
-        knobs = self._board.state.knobs
+        knobs = self._overlay.state.knobs
         return {Cap("limit", name, limit_of(name, knobs) / 1000): amount / 1000 for name, amount in limits.items()}
 
     @cached_property
     def _accountant(self) -> Accountant:
         return self._history.fold(Accountant)
 
-    def _caps(self, job: Job) -> _Caps:
+    def _caps(self, job: Job) -> _AccountCaps:
         if not self.has_weights:
             return _NO_CAPS
         if job.id in self._by_job:
@@ -120,7 +120,7 @@ class Caps:
         caps = self._by_job[job.id] = self._by_account[account]
         return caps
 
-    def _find_caps(self, submitter: str, user: str) -> _Caps:
+    def _find_caps(self, submitter: str, user: str) -> _AccountCaps:
         tree = summary_of(self._history).groups
         standings = (self._accountant.standing(name, 0, tree) for name in dict.fromkeys((submitter, user)))
         ceilings = tuple(Cap("ceiling", each.name, each.ceiling) for each in standings if each.ceiling is not None)
@@ -129,8 +129,8 @@ class Caps:
         if self.rounds_up:
             # The negotiator has its own count of the rest, but knows nothing of a user's other groups.
             is_whole = submitter == user and not (ceilings and (user in self._grouped or self._in_other_accounts(user)))
-            return _Caps(charged, tuple(cap for cap in ceilings if cap.name == user and not is_whole))
-        return _Caps(charged, ceilings if group.autoregroups else charged)
+            return _AccountCaps(charged, tuple(cap for cap in ceilings if cap.name == user and not is_whole))
+        return _AccountCaps(charged, ceilings if group.autoregroups else charged)
 
     def round_up(self, rounds_up: bool) -> None:
         self.rounds_up = rounds_up
@@ -160,7 +160,7 @@ class Caps:
     def held(self, cap: Cap) -> float:
         if cap not in self._held:
             if cap.kind == "limit":
-                held = self._board.state.limits_used.get(cap.name, 0) / 1000
+                held = self._overlay.state.limits_used.get(cap.name, 0) / 1000
             elif cap.kind == "quota":
                 held = self._usage_of_groups[cap.name]
             else:
@@ -185,8 +185,10 @@ class Caps:
     def _spans_held(self, cap: Cap) -> list[tuple[str, int, float]]:
         """Each job that holds some of a cap, when its estimate runs out, and how much. This plan's come last."""
         if cap not in self._holders:
-            board, jobs = self._board, self._board.state.jobs
-            self._holders[cap] = [(job_id, board.end_ms(jobs[job_id]), part) for job_id, part in self._parts_held(cap)]
+            overlay, jobs = self._overlay, self._overlay.state.jobs
+            self._holders[cap] = [
+                (job_id, overlay.end_ms(jobs[job_id]), part) for job_id, part in self._parts_held(cap)
+            ]
         return self._holders[cap] + self._placed[cap]
 
     def _parts_held(self, cap: Cap) -> Iterable[tuple[str, float]]:
@@ -202,7 +204,7 @@ class Caps:
         return self._accountant.holdings[job.id].weight if cap in self._caps(job).charged else 0.0
 
     def _freed(self, cap: Cap, victims: Iterable[str]) -> float:
-        jobs = self._board.state.jobs
+        jobs = self._overlay.state.jobs
         return sum(self._holding(jobs[victim], cap) for victim in victims if victim not in self._evicted)
 
     # What may start, and when
@@ -232,7 +234,7 @@ class Caps:
         return None
 
     def _fits(self, cap: Cap, job: Job, amount: float, victims: Sequence[str]) -> bool:
-        held, now_ms = self.held(cap), self._board.state.now_ms
+        held, now_ms = self.held(cap), self._overlay.state.now_ms
         if victims:
             held -= self._freed(cap, victims)
         if self.rounds_up and cap.kind != "limit":
@@ -272,7 +274,7 @@ class Caps:
         for cap, amount in charges.items():
             # Victims hold their part until they have left, so only the job that waits for them may count on it.
             self._held[cap] = self.held(cap) + max(0.0, amount - self._freed(cap, match.victims))
-            self._placed[cap].append((job.id, self._board.end_ms(job), amount))
+            self._placed[cap].append((job.id, self._overlay.end_ms(job), amount))
         self._evicted.update(match.victims)
         if self.rounds_up and self.has_ceilings:
             domain = self._accountant.domain
@@ -294,7 +296,7 @@ class Caps:
         return self.has_ceilings if self.rounds_up else self.has_weights
 
 
-_NO_CAPS = _Caps((), ())
+_NO_CAPS = _AccountCaps((), ())
 
 
 def _quotas(group: Group) -> tuple[Cap, ...]:

@@ -1,7 +1,7 @@
 """One cycle of any policy over a pool's dumps."""
 
 import time
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -17,10 +17,8 @@ from matchlog.events.reader import ListReader
 from matchlog.events.substitutions import SUBSTITUTION, reference
 from matchlog.events.types import CycleCompleted, Event, JobSubmitted, MachineAdvertised
 from matchlog.policies import Plan
-from matchlog.policies.placement.fit import Choice
-from matchlog.policies.reasons import Reason, why_waiting
-from matchlog.policies.reasons.obstacles import obstacles
-from matchlog.policies.runner import PolicyRunner
+from matchlog.policies.reasons import Reason
+from matchlog.policies.runner import PolicyRunner, why_unmatched
 from matchlog.replay.dumps.read import Dumps
 from matchlog.replay.simulator.log_writer import Journal
 from matchlog.runtime.condor.privacy import public
@@ -160,15 +158,7 @@ def _matched(match: Match) -> Matched:
 
 
 def _unmatched(plan: Plan, idle: Iterable[Job]) -> Iterator[Unmatched]:
-    """The plan is final, so jobs that are alike meet the same obstacles."""
-    found: dict[Hashable, list[Reason]] = {}
-    matches, reservations = plan.matches, plan.reservations
-    for job in idle:
-        if job.id not in matches:
-            kind = (plan.shape(job), bool(reservations) and (job.estimate_ms, job.id in reservations and job.id))
-            if kind not in found:
-                found[kind] = obstacles(plan, job, Choice())
-            yield _account(job, why_waiting(plan, job, found[kind]))
+    return (_account(job, reasons) for job, reasons in why_unmatched(plan, idle))
 
 
 def _account(job: Job, reasons: list[Reason]) -> Unmatched:

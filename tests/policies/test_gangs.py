@@ -82,7 +82,7 @@ def test_a_gang_takes_the_slots_that_its_quota_can_pay_for():
 
 
 def test_a_search_that_is_cut_short_claims_nothing(monkeypatch):
-    monkeypatch.setattr(gangs, "MOST_FILLINGS", -2)
+    monkeypatch.setattr(gangs, "MAX_FILLINGS", -2)
     history = history_of(*mixed(1))
     plan = Plan(history)
     assert not plan.place(history.job("g"))

@@ -93,8 +93,8 @@ def test_rules_kept_finds_a_plan_that_forgets_a_rule(monkeypatch):
     capped = Scenario([Host("m1", 2)], jobs, ceilings={"u1": 1})
     assert check("speculative", retiring, "rules_kept").starts["2"] == 5
     assert check("fcfs", capped, "rules_kept").starts["2"] == 10
-    monkeypatch.setattr("matchlog.policies.plan.Plan.may_evict", lambda *_: True)
-    monkeypatch.setattr("matchlog.policies.plan._has_caps", lambda _: False)
+    monkeypatch.setattr("matchlog.policies.working_copy.WorkingCopy.may_evict", lambda *_: True)
+    monkeypatch.setattr("matchlog.policies.working_copy._has_caps", lambda _: False)
     with pytest.raises(CheckFailed, match="whose retirement time lasts"):
         check("speculative", retiring, "rules_kept", shrink_time=0)
     with pytest.raises(CheckFailed, match="gives u1 2, over a ceiling of 1"):

@@ -21,9 +21,9 @@ def htcondor(
 ) -> Plan:
     """Match as HTCondor does, by the pool's knobs. Each option is a function that replaces one step."""
     plan = Plan(history)
-    plan._round_as_negotiator(True)
+    plan._working.round_as_negotiator(True)
     _run_daemons(history, plan, Hooks(user_priority, job_order, machine_filter, machine_rank, victim))
-    plan._round_as_negotiator(False)  # Whatever a caller adds to the plan is held to the caps strictly.
+    plan._working.round_as_negotiator(False)  # Whatever a caller adds to the plan is held to the caps strictly.
     return plan
 
 

@@ -51,7 +51,7 @@ def take_turn(cycle: NegotiationCycle, submitter: str, pie_slice: Slice, room: f
 def _is_over_cap(plan: Plan, job: Job) -> bool:
     if "concurrencylimits" in job.attrs and plan.blocking_limits(job):
         return True
-    return plan._tells_accounts_apart and plan._is_capped(job)
+    return plan._working.tells_accounts_apart and plan._working.is_capped(job)
 
 
 def _match(

@@ -15,7 +15,7 @@ from matchlog.policies.matching.slot_ad import slot_ad
 _CHILD_SUFFIX = re.compile(r"_[0-9]+(?=@|$)")
 
 
-class Divided:
+class DividedSlots:
     def __init__(self, state: PoolState) -> None:
         #: The dynamic slots, by their parent's name.
         self.children: dict[str, list[Machine]] = defaultdict(list)

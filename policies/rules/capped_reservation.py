@@ -1,12 +1,12 @@
 """A reservation for a job under caps, which must have both room and its part of each cap at one time."""
 
 from matchlog.events.model import Job, Machine, Reservation
-from matchlog.policies.placement.reservations import Calendar, Fit, Where
+from matchlog.policies.placement.reservations import Fit, Reservations, Where
 from matchlog.policies.rules.caps import Caps
 
 
 def earliest_within(
-    caps: Caps, calendar: Calendar, job: Job, fit: Fit, where: Where | None, now_ms: int
+    caps: Caps, reservations: Reservations, job: Job, fit: Fit, where: Where | None, now_ms: int
 ) -> Reservation | None:
     """It names machines, unless no estimate says when the caps will allow it. Then it keeps only its part of them."""
 
@@ -15,7 +15,7 @@ def earliest_within(
 
     from_ms = caps.earliest(job, caps.demand(job), now_ms)
     while True:
-        reservation = calendar.earliest(job, fit, is_allowed, from_ms or 0)
+        reservation = reservations.earliest(job, fit, is_allowed, from_ms or 0)
         if reservation is None or caps.is_too_large(job, reservation.shares):
             return None
         if from_ms is None:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from matchlog.classad.columns import Table
 from matchlog.events.model import FOREVER, RUNNING, Job, Machine, Share
 from matchlog.policies.matching.autoclusters import COMMON_RESOURCES
-from matchlog.policies.matching.columns import Rows, View
+from matchlog.policies.matching.columns.slots import Rows, SlotColumns
 from matchlog.policies.matching.job_ad import Texts
 from matchlog.policies.matching.slot_ad import claim_ad
 
@@ -21,10 +21,10 @@ class _Claim(NamedTuple):
     ad: Texts
 
 
-class ClaimView:
+class ClaimColumns:
     """A claim keeps its row from cycle to cycle, and a row that is given up goes to the next new claim."""
 
-    def __init__(self, opening: View) -> None:
+    def __init__(self, opening: SlotColumns) -> None:
         self.layout = opening.layout
         self._opening = opening
         self._claims: list[_Claim] = []
@@ -34,8 +34,8 @@ class ClaimView:
         self._table: Table | None = None
         self._free: NDArray[np.int64] | None = None
         #: For each row, what its ad says of its neighbours.
-        self._fed: dict[int, Texts] = {}
-        self._edition = self.layout.edition
+        self._neighbour_ads: dict[int, Texts] = {}
+        self._version = self.layout.version
 
     def touch(self, names: Iterable[str]) -> None:
         self._touched.update(names)
@@ -47,12 +47,12 @@ class ClaimView:
             if name in self._touched or name not in self._rows_on:
                 self._renew(name)
             rows += self._rows_on[name]
-        self._edition = -1 if self.layout.feeds else self._edition  # A neighbour may have changed.
+        self._version = -1 if self.layout.neighbour_attrs else self._version  # A neighbour may have changed.
         return np.array(rows, np.intp)
 
     def _renew(self, name: str) -> None:
         self._touched.discard(name)
-        machine, holders = self._opening.look(name)
+        machine, holders = self._opening.lookup(name)
         # A static slot with two holders is already changing hands.
         is_settled = not machine.draining and not (machine.static and len(holders) > 1)
         running = {job.id: (job, share) for job, share in holders if job.status is RUNNING and is_settled}
@@ -80,21 +80,23 @@ class ClaimView:
 
     def _ad(self, row: int) -> Texts:
         claim = self._claims[row]
-        fed = self._fed[row] = self._opening.fed(claim.machine.name) if self.layout.feeds else {}
-        return claim.ad | fed if fed else claim.ad
+        neighbour_ad = self._neighbour_ads[row] = (
+            self._opening.neighbour_ad(claim.machine.name) if self.layout.neighbour_attrs else {}
+        )
+        return claim.ad | neighbour_ad if neighbour_ad else claim.ad
 
     def table_for(self, rows: Rows) -> Table:
         if self._table is None:
             self._table = Table(map(self._ad, range(len(self._claims))))
-        elif self._edition != self.layout.edition:
+        elif self._version != self.layout.version:
             for row, claim in enumerate(self._claims):
-                if self._fed[row] != self._opening.fed(claim.machine.name):
+                if self._neighbour_ads[row] != self._opening.neighbour_ad(claim.machine.name):
                     self._table.replace(row, self._ad(row))
-        self._edition = self.layout.edition
+        self._version = self.layout.version
         return self._table
 
     def machine_at(self, row: int) -> Machine:
-        return self._opening.look(self._claims[row].machine.name)[0]
+        return self._opening.lookup(self._claims[row].machine.name)[0]
 
     def holder_at(self, row: int) -> Job:
         return self._claims[row].holder
@@ -106,8 +108,8 @@ class ClaimView:
             self._free = np.array(amounts, np.int64).reshape(-1, len(COMMON_RESOURCES)).T
         return self._free
 
-    def copy(self, rows: Rows, attrs: Sequence[Mapping[str, str]]) -> "ClaimView":
-        view = ClaimView(self._opening)
+    def copy(self, rows: Rows, attrs: Sequence[Mapping[str, str]]) -> "ClaimColumns":
+        view = ClaimColumns(self._opening)
         claims = map(self._claims.__getitem__, rows.tolist())
         view._claims = [claim._replace(ad={**claim.ad, **more}) for claim, more in zip(claims, attrs, strict=True)]
         return view

@@ -1,0 +1,58 @@
+"""What the matcher keeps between cycles. It is all a cache: dropping it changes no decision."""
+
+from msgspec.structs import replace
+
+from matchlog.events.model import Machine
+from matchlog.events.state import PoolState
+from matchlog.policies.matching.autoclusters import Autoclusters
+from matchlog.policies.matching.columns.claims import ClaimColumns
+from matchlog.policies.matching.columns.slots import SlotColumns
+from matchlog.policies.matching.layout import PoolLayout
+from matchlog.policies.matching.slot_ad import Holders
+from matchlog.policies.placement.overlay import PoolOverlay
+
+
+class ColumnCache:
+    """Three pictures of the pool: as a plan has left it, as the cycle found it, and with no jobs at all."""
+
+    def __init__(self, state: PoolState) -> None:
+        state.changed_machines = set()
+        self._state = state
+        self._overlay = self._untouched = PoolOverlay(state, state.cores.free)
+        self._steps_read = 0
+        self._rebuild()
+
+    def _rebuild(self) -> None:
+        self.layout = PoolLayout(self._state)
+        self.autoclusters = Autoclusters(self.layout)
+        self.current = SlotColumns(self.layout, lambda name: self._overlay.lookup(name), skips_full=True)
+        self.opening = SlotColumns(self.layout, self._untouched.lookup)
+        self.empty = SlotColumns(self.layout, self._lookup_emptied, share_with=self.opening)
+        self.claims = ClaimColumns(self.opening)
+
+    def _lookup_emptied(self, name: str) -> tuple[Machine, Holders]:
+        machine = self._state.machines[name]
+        return replace(machine, free_cpus=machine.cpus, used={}), ()
+
+    def begin_cycle(self) -> None:
+        """Take in what the fold has changed since the last plan."""
+        touched, self._state.changed_machines = self._state.changed_machines or set(), set()
+        self.autoclusters = self.autoclusters.pruned(len(self._state.jobs))
+        if not self.layout.is_still_valid(self._state, touched):
+            self._overlay, self._steps_read = self._untouched, 0
+            self._rebuild()
+        elif touched:
+            for view in (self.current, self.opening, self.empty):
+                view.changed_rows.clear()  # Rankings last only as long as their plan, and the pool has moved on.
+                view.touch(touched)
+            self.claims.touch(touched)
+
+    def follow(self, overlay: PoolOverlay) -> SlotColumns:
+        """Make `current` show that board."""
+        if overlay is not self._overlay:
+            self.current.touch(self._overlay.changed)
+            self._overlay, self._steps_read = overlay, 0
+        if self._steps_read < len(overlay.steps):
+            self.current.touch(share.machine for _, share, _ in overlay.steps[self._steps_read :])
+            self._steps_read = len(overlay.steps)
+        return self.current

@@ -1,0 +1,163 @@
+"""Every slot of one picture of the pool, in columns. A row is redone only if it changes and is then asked about."""
+
+from collections.abc import Iterable
+from itertools import chain
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from matchlog.classad.columns import Table
+from matchlog.events.model import Machine
+from matchlog.policies.matching.autoclusters import COMMON_RESOURCES, Autocluster
+from matchlog.policies.matching.job_ad import Texts
+from matchlog.policies.matching.layout import PoolLayout
+from matchlog.policies.matching.neighbours import Items, Lookup, NeighbourAttribute
+from matchlog.policies.placement.fit import is_available
+
+Rows = NDArray[np.intp]
+Side = Literal["slot", "job"]
+
+
+def _free(machine: Machine) -> tuple[int, ...]:
+    if not is_available(machine):
+        return (-1,) * len(COMMON_RESOURCES)
+    return machine.free_cpus, machine.free("memory"), machine.free("disk"), machine.free("gpus")
+
+
+class SlotColumns:
+    def __init__(
+        self, layout: PoolLayout, lookup: Lookup, share_with: "SlotColumns | None" = None, *, skips_full: bool = False
+    ) -> None:
+        """If every ad turns out to be the same as in `share_with`, its table serves, until either view is touched.
+
+        With `skips_full`, the row of a slot without a free core is not written until it is asked about.
+        """
+        self._skips_full = skips_full
+        self._share_with = share_with
+        self._shares_table = False
+        self.layout = layout
+        self.lookup = lookup
+        #: Each row that has changed, in order. Whoever caches rows remembers how far they have read.
+        self.changed_rows: list[int] = []
+        self._touched: set[str] = set()
+        self._free: NDArray[np.int64] | None = None
+        self._table: Table | None = None
+        self._is_unwritten = np.zeros(len(layout.names), bool)
+        self._version = layout.version
+        self._items: dict[tuple[NeighbourAttribute, str], Items] = {}
+        self._neighbour_ads: dict[tuple[NeighbourAttribute, str], str | None] = {}
+
+    def touch(self, names: Iterable[str]) -> None:
+        self._touched.update(names)
+        if self._shares_table:
+            self._table, self._share_with, self._shares_table = None, None, False
+
+    def refresh(self) -> None:
+        """Work out which rows the touched machines have changed."""
+        layout = self.layout
+        if self._version != layout.version:
+            self._version, self._table = layout.version, None
+        if not self._touched:
+            return
+        changed = set(self._touched)
+        for name in self._touched:
+            if self._free is not None:
+                self._free[:, layout.rows[name]] = _free(self.lookup(name)[0])
+            for neighbour_attr in layout.neighbour_attrs.values():
+                before = self._items.pop((neighbour_attr, name), None)
+                if before is not None and before != self._items_of(neighbour_attr, name):
+                    members = layout.scope(neighbour_attr, name)
+                    if self._neighbour_ads.pop((neighbour_attr, members[0]), None) != self._text_of(
+                        neighbour_attr, name
+                    ):
+                        changed.update(members)
+        self._touched = set()
+        rows = [layout.rows[name] for name in changed]
+        self.changed_rows += rows
+        self._is_unwritten[rows] = True
+
+    def _items_of(self, neighbour_attr: NeighbourAttribute, name: str) -> Items:
+        items = self._items.get((neighbour_attr, name))
+        if items is None:
+            items = self._items[neighbour_attr, name] = neighbour_attr.items(*self.lookup(name))
+        return items
+
+    def _text_of(self, neighbour_attr: NeighbourAttribute, name: str) -> str | None:
+        members = self.layout.scope(neighbour_attr, name)
+        key = (neighbour_attr, members[0])
+        if key not in self._neighbour_ads:
+            self._neighbour_ads[key] = neighbour_attr.combine(
+                tuple(chain.from_iterable(self._items_of(neighbour_attr, each) for each in members))
+            )
+        return self._neighbour_ads[key]
+
+    def neighbour_ad(self, name: str) -> Texts:
+        """What a machine's ad says of its neighbours."""
+        self.refresh()
+        texts = {}
+        for neighbour_attr in self.layout.neighbour_attrs.values():
+            if (text := self._text_of(neighbour_attr, name)) is not None:
+                texts[neighbour_attr.name] = text
+        return texts
+
+    def neighbour_ad_if(self, name: str, lookup: Lookup) -> Texts:
+        """The same, if this one machine were as `lookup` shows it."""
+        self.refresh()
+        texts = {}
+        for neighbour_attr in self.layout.neighbour_attrs.values():
+            members = self.layout.scope(neighbour_attr, name)
+            items = (
+                neighbour_attr.items(*lookup(name)) if each == name else self._items_of(neighbour_attr, each)
+                for each in members
+            )
+            if (text := neighbour_attr.combine(tuple(chain.from_iterable(items)))) is not None:
+                texts[neighbour_attr.name] = text
+        return texts
+
+    def machine_at(self, row: int) -> Machine:
+        return self.lookup(self.layout.names[row])[0]
+
+    def ad(self, name: str) -> Texts:
+        return self.layout.ad(name, self.lookup, self.neighbour_ad(name) if self.layout.neighbour_attrs else {})
+
+    @property
+    def free(self) -> NDArray[np.int64]:
+        """For each common resource and each row, how much a new job could have; -1 where it could have nothing."""
+        self.refresh()
+        if self._free is None:
+            amounts = [_free(self.lookup(name)[0]) for name in self.layout.names]
+            self._free = np.array(amounts, np.int64).reshape(-1, len(COMMON_RESOURCES)).T.copy()
+        return self._free
+
+    def with_room(self, autocluster: Autocluster, rows: Rows | None = None) -> Rows:
+        """Of those rows, or of all, the ones that have enough of the common resources."""
+        free = self.free if rows is None else self.free[:, rows]
+        enough = np.logical_and.reduce(free >= autocluster.least)
+        return enough.nonzero()[0] if rows is None else rows[enough]
+
+    def _new_table(self) -> Table:
+        self._is_unwritten[:] = self.free[0] <= 0 if self._skips_full else False
+        if self._is_unwritten.any():
+            skipped = self._is_unwritten.tolist()
+            filler = self.ad(self.layout.names[self._is_unwritten.argmin()])  # A real ad adds nothing to any column.
+            return Table([filler if skipped[row] else self.ad(name) for row, name in enumerate(self.layout.names)])
+        ads = list(map(self.ad, self.layout.names))
+        if self._share_with is not None and self._share_with._table is not None:
+            table = self._share_with.table_for(np.arange(len(ads)))
+            if all(ad is table[row] or ad == table[row] for row, ad in enumerate(ads)):
+                self._shares_table = True
+                return table
+        return Table(ads)
+
+    def table_for(self, rows: Rows) -> Table:
+        """The table, with at least those rows up to date."""
+        self.refresh()
+        names = self.layout.names
+        if self._table is None:
+            self._table = self._new_table()
+        for row in rows[self._is_unwritten[rows]].tolist():
+            if (ad := self.ad(names[row])) is not self._table[row]:
+                self._table.replace(row, ad)
+            self._is_unwritten[row] = False
+        return self._table

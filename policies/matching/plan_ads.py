@@ -1,0 +1,115 @@
+"""The job and slot ads that expressions see during one plan."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+from matchlog.classad.analysis import References
+from matchlog.events.model import Job, Machine
+from matchlog.policies.history import History
+from matchlog.policies.matching.autoclusters import Autocluster
+from matchlog.policies.matching.columns.cache import ColumnCache
+from matchlog.policies.matching.columns.partitionable import DividedSlots
+from matchlog.policies.matching.columns.slots import SlotColumns
+from matchlog.policies.matching.job_ad import Texts, job_ad, member_of
+from matchlog.policies.matching.layout import safe_references
+from matchlog.policies.matching.neighbours import Lookup
+from matchlog.policies.matching.pair import Pair
+from matchlog.policies.matching.slot_ad import Holders, claim_ad
+from matchlog.policies.placement.overlay import PoolOverlay
+
+
+class PlanAds:
+    """Builds ads from the plan's overlay, so each placement is visible to the next expression."""
+
+    def __init__(self, history: History, overlay: PoolOverlay) -> None:
+        if ColumnCache not in history._caches:
+            history._caches[ColumnCache] = ColumnCache(overlay.state)
+        self.columns: ColumnCache = history._caches[ColumnCache]
+        self.columns.begin_cycle()
+        self.overlay = overlay
+        self.now = overlay.state.now_ms / 1000
+        self._latest_ad: tuple[Job, Texts] | None = None
+        self._reads_neighbours: dict[Autocluster, bool] = {}
+
+    def autocluster(self, job: Job) -> Autocluster:
+        return self.columns.autoclusters.of(job)
+
+    def full_ad(self, job: Job) -> Texts:
+        """For a policy's own expressions, which may read what no shape holds."""
+        if self._latest_ad is None or self._latest_ad[0] is not job:
+            self.autocluster(job)  # It may read names that the slots' ads have yet to carry.
+            self._latest_ad = (job, job_ad(job))
+        return self._latest_ad[1]
+
+    def current(self) -> SlotColumns:
+        return self.columns.follow(self.overlay)
+
+    @cached_property
+    def divided(self) -> DividedSlots:
+        return DividedSlots(self.overlay.state)
+
+    def seed(self, job: Job | None) -> int:
+        state = self.overlay.state
+        return hash((state.policy.seed if state.policy else 0, state.position, job.position if job else 0)) & 0xFFFFFFFF
+
+    def pair(self, job: Job, name: str, lookup: Lookup | None = None, neighbour_ad: Texts | None = None) -> Pair:
+        """The job against a machine as the plan has left it, or as `lookup` shows it."""
+        autocluster, layout = (
+            self.autocluster(job),
+            self.columns.layout,
+        )  # The shape first, since it may read new names.
+        slot = self.current().ad(name) if lookup is None else layout.ad(name, lookup, neighbour_ad)
+        return Pair(autocluster.ad, slot, self.now, (self.seed(job) << 32) + layout.rows[name])
+
+    def full_pair(self, expression: str, job: Job | None, name: str, holder: Job | None) -> Pair:
+        """For a policy's own expression, which may read what no shape holds."""
+        self.columns.layout.register_names(safe_references(expression).names)
+        ad = {} if job is None else self.full_ad(job)
+        view = self.current()
+        if holder is None:
+            slot = view.ad(name)
+        else:
+            share = next(share for each, share in self.overlay.holders(name) if each.id == holder.id)
+            slot = claim_ad(self.overlay.machine(name), holder, share) | view.neighbour_ad(name)
+        seed = (self.seed(job) << 32) + view.layout.rows[name]
+        return Pair(ad, slot, self.now, seed)
+
+    def without(self, is_gone: Callable[[Job], bool]) -> Lookup:
+        """The plan's pool once some of its jobs have left."""
+
+        def lookup(name: str) -> tuple[Machine, Holders]:
+            machine, holders = self.overlay.lookup(name)
+            for job, share in holders:
+                machine = machine.taking(share, -1) if is_gone(job) else machine
+            return machine, [holder for holder in holders if not is_gone(holder[0])]
+
+        return lookup
+
+    def may_match_later(self, job: Job) -> bool:
+        """Whether some slot has room for the job, or a part of it, and Requirements on either side read the clock."""
+        autocluster = self.autocluster(job)
+        if _reads_time not in autocluster.may_read_cache:
+            autocluster.may_read_cache[_reads_time] = self.columns.layout.may_read(
+                "Requirements", autocluster.ad, _reads_time
+            )
+        if not autocluster.may_read_cache[_reads_time]:
+            return False
+        part = self.autocluster(member_of(job, 1, {})) if job.spread or job.members else autocluster
+        return len(self.current().with_room(part)) > 0
+
+    def depends_on_neighbours(self, job: Job) -> bool:
+        """Whether Requirements, on either side, may read attributes that come from other jobs."""
+        autocluster, layout = self.autocluster(job), self.columns.layout
+        if autocluster not in self._reads_neighbours:
+            self._reads_neighbours[autocluster] = bool(layout.neighbour_attrs) and layout.may_read(
+                "Requirements", autocluster.ad, lambda found: not layout.neighbour_attrs.keys().isdisjoint(found.names)
+            )
+        return self._reads_neighbours[autocluster]
+
+    def members_interact(self, gang: Job) -> bool:
+        """Whether one member's placement can affect another's, other than by taking resources or through `apart`."""
+        return "apart" not in gang.attrs and self.depends_on_neighbours(gang)
+
+
+def _reads_time(found: References) -> bool:
+    return found.reads_time

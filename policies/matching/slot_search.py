@@ -1,0 +1,109 @@
+"""Finds the best slot for one job, by going through the slots in rank order."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+import numpy as np
+from msgspec.structs import replace
+
+from matchlog.events.model import Job, Machine
+from matchlog.policies.matching.autoclusters import Autocluster
+from matchlog.policies.matching.candidates import Candidates
+from matchlog.policies.matching.neighbour_clauses import NeighbourClauses
+from matchlog.policies.matching.offers import Offer, OfferChecker
+from matchlog.policies.matching.plan_ads import PlanAds
+from matchlog.policies.matching.ranking import Ranking, ranks_for
+from matchlog.policies.matching.reserved_affinity import ReservedAntiAffinity
+from matchlog.policies.placement.fit import Fill, PlacementOptions
+from matchlog.policies.placement.reservations import Reservations
+
+
+class SlotSearch:
+    """Keeps one ranking for each autocluster, for the length of a plan."""
+
+    def __init__(self, ads: PlanAds, offers: OfferChecker, anti_affinity: ReservedAntiAffinity) -> None:
+        self._ads = ads
+        self._overlay = ads.overlay
+        self._offers = offers
+        self._anti_affinity = anti_affinity
+        self._rankings: dict[tuple[Autocluster, Fill | None], Ranking] = {}
+        self._neighbour_clauses: dict[Autocluster, NeighbourClauses] = {}
+        self._agreed_at_opening: dict[Autocluster, np.typing.NDArray[np.bool_]] = {}
+
+    def best_offer(self, job: Job, options: PlacementOptions, reservations: Reservations | None) -> Offer | None:
+        if options.on is not None:
+            if (verdict := self._known_agreement(job, options.on)) is False:
+                return None
+            machine = self.usable_part(job, self._overlay.machine(options.on), reservations)
+            is_allowed = options.where is None or options.where(machine)
+            return self._offers.offer(job, machine, requirements_hold=bool(verdict)) if is_allowed else None
+        if self._offers.blocking_limits(job):
+            return None
+        ranking = self._ranking(job, options.fill)
+        for row, machine in self._in_order(ranking, options):
+            room = self.usable_part(job, machine, reservations)
+            if offer := self._offers.offer(job, room, requirements_hold=True):
+                if options.affords is None or options.affords((offer.share,), offer.limits):
+                    return offer
+            elif room is machine:  # The next job of this shape would fare no better.
+                ranking.discard(row)
+        return None
+
+    def ranked_machines(self, job: Job, fill: Fill | None, options: PlacementOptions) -> Iterator[Machine]:
+        """The machines that accept the job, best first."""
+        return (machine for _, machine in self._in_order(self._ranking(job, fill), options))
+
+    def candidates(self, job: Job, opening: bool, occupied: bool, ranked: bool) -> Candidates:
+        autocluster = self._ads.autocluster(job)
+        view = self._ads.columns.opening if opening else self._ads.current()
+        found = Candidates._among(
+            self._ads, job, view, (self._ads.columns.empty if occupied else view).with_room(autocluster)
+        )._agreeing()
+        if opening:
+            mask = self._agreed_at_opening.setdefault(autocluster, np.zeros(len(view.layout.names), bool))
+            mask[found.rows] = True
+        if ranked:
+            found = found[np.lexsort(found._sort_keys(ranks_for(autocluster, view.layout.knobs, None))[::-1])]
+        return found.against(job)
+
+    def usable_part(self, job: Job, machine: Machine, reservations: Reservations | None) -> Machine:
+        if reservations is None or not reservations.booked:
+            return machine
+        room = reservations.room(machine, self._overlay.state.now_ms, job.estimate_ms)
+        if room.free_cpus > 0 and self._anti_affinity.excludes(job, machine.name, reservations):
+            return replace(room, free_cpus=0)
+        return room
+
+    def forget_rankings(self) -> None:
+        self._rankings.clear()
+
+    def _known_agreement(self, job: Job, name: str) -> bool | None:
+        """Whether Requirements agree, if that follows from what the columns found at the cycle's opening."""
+        autocluster, layout = self._ads.autocluster(job), self._ads.columns.layout
+        mask = self._agreed_at_opening.get(autocluster)
+        if mask is None or name in self._overlay.changed or not mask[layout.rows[name]]:
+            return None
+        if not layout.neighbour_attrs or (
+            neighbour_ad := self._ads.current().neighbour_ad(name)
+        ) == self._ads.columns.opening.neighbour_ad(name):
+            return True
+        if autocluster not in self._neighbour_clauses:
+            self._neighbour_clauses[autocluster] = NeighbourClauses(layout, autocluster, self._ads.now)
+        return self._neighbour_clauses[autocluster].verdict(neighbour_ad)
+
+    def _ranking(self, job: Job, fill: Fill | None) -> Ranking:
+        autocluster, view = self._ads.autocluster(job), self._ads.current()
+        ranking = self._rankings.get((autocluster, fill))
+        if ranking is None:
+            ranks = ranks_for(autocluster, view.layout.knobs, fill)
+            ranking = self._rankings[autocluster, fill] = Ranking(
+                view, autocluster, partial(Candidates._among, self._ads, job, view), ranks
+            )
+        return ranking
+
+    def _in_order(self, ranking: Ranking, options: PlacementOptions) -> Iterable[tuple[int, Machine]]:
+        names, where, rank = self._ads.columns.layout.names, options.where, options.rank
+        machines: Iterator[tuple[int, Machine]] = ((row, self._overlay.machine(names[row])) for row in ranking)
+        if where is not None:
+            machines = (each for each in machines if where(each[1]))
+        return machines if rank is None else sorted(machines, key=lambda each: rank(each[1]), reverse=True)

@@ -1,0 +1,55 @@
+"""Why a job still waits: the plan's obstacles together with the policy's own reason."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator
+
+from matchlog.events.model import Job
+from matchlog.policies.placement.fit import PlacementOptions
+from matchlog.policies.reasons.obstacles import obstacles
+from matchlog.policies.reasons.reason import Reason
+from matchlog.policies.working_copy import WorkingCopy
+
+#: Gives the policy's own reason for leaving a job waiting.
+Explainer = Callable[[Job], Reason | None]
+
+_CAPS = ("quota", "ceiling")
+
+
+def why_waiting(
+    working: WorkingCopy, job: Job, explainer: Explainer | None, found: list[Reason] | None = None
+) -> list[Reason]:
+    """The obstacles, unless they have been `found` already, behind the policy's own reason where that matters."""
+    found = obstacles(working, job, PlacementOptions()) if found is None else found
+    if not all(reason.waiting_helps for reason in found):
+        return found
+    found = [*_retirements(working, job), *found]
+    own = None if explainer is None else explainer(job)
+    if own is None:
+        return found
+    if own.kind in _CAPS:  # `htcondor` has its own count of these.
+        return [own, *(reason for reason in found if reason.kind not in _CAPS)]
+    return [*found, own] if found and found[0].kind in (*_CAPS, "retirement") else [own, *found]
+
+
+def why_each_waits(
+    working: WorkingCopy, jobs: Iterable[Job], explainer: Explainer | None
+) -> Iterator[tuple[Job, list[Reason]]]:
+    """`why_waiting` for each job that has no match. Jobs that are alike share one search for obstacles."""
+    found: dict[Hashable, list[Reason]] = {}
+    reserved = working.reserved()
+    for job in jobs:
+        if job.id not in working.overlay.matches:
+            kind = (working.shape(job), bool(reserved) and (job.estimate_ms, job.id in reserved and job.id))
+            if kind not in found:
+                found[kind] = obstacles(working, job, PlacementOptions())
+            yield job, why_waiting(working, job, explainer, found[kind])
+
+
+def _retirements(working: WorkingCopy, job: Job) -> list[Reason]:
+    """The victims that were spared from the job, or from one like it that the policy tried in its place."""
+    spared = working.retiring_victims or {}
+    alike = (each for each in spared if each.owner == job.owner and working.shape(each) == working.shape(job))
+    if (tried := job if job in spared else next(alike, None)) is None:
+        return []
+    from matchlog.policies.reasons.rules import retiring
+
+    return [retiring(spared[tried])]
