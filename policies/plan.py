@@ -120,6 +120,10 @@ class Plan:
             return None
         return self._working.reserve(job, where, may_use_shadow=self._watched is None)
 
+    def wait_for_caps(self, job: Job) -> bool:
+        """Whether a quota, ceiling or concurrency limit refuses the job. If so, no later job takes that cap from it."""
+        return self._caps is not None and self._board.free_cpus > 0 and self._caps.keep_for(job)
+
     def unreserve(self, job: Job) -> None:
         """Take back this plan's reservation for a job, if it has one."""
         if job.id in self._working.reserved():

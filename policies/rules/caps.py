@@ -286,6 +286,15 @@ class Caps:
         for cap, amount in self.demand(job, reservation.shares).items():
             self.reserved[cap][job.id] = start_ms, end_ms, amount
 
+    def keep_for(self, job: Job) -> bool:
+        """Reserve, from now on, the job's part of each cap that refuses it. Returns whether any does."""
+        demand = self.demand(job)
+        blocking = self.blocking(job, demand)
+        for cap in blocking:
+            if not self.reserved[cap] and not self.is_too_large(job):
+                self.reserved[cap][job.id] = self._board.state.now_ms, FOREVER, demand[cap]
+        return bool(blocking)
+
     def unreserve(self, job: Job) -> None:
         for spans in self.reserved.values():
             spans.pop(job.id, None)

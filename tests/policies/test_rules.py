@@ -56,7 +56,16 @@ def test_a_ceiling_follows_its_user_across_groups(policy):
     assert [start < 100 for start in sorted(run.starts.values())] == [True, True, False, False]
 
 
-@pytest.mark.parametrize("policy", ["easy", "conservative", "fairshare", "drf", "speculative", "htcondor"])
+@pytest.mark.parametrize("policy", ["fcfs", "sjf"])
+@pytest.mark.parametrize("rule", [quota(2), UserAdjusted("ann", ceiling=2)])
+def test_jobs_under_a_full_cap_keep_their_order_while_others_pass(policy, rule):
+    sizes = {"first": 1, "never": 3, "wide": 2, "narrow": 1}
+    jobs = [job(name, cpus=cpus, group="a") for name, cpus in sizes.items()] + [job("other", owner="bob", group="b")]
+    run = simulate(policy, [rule, machine("m", cpus=8)], [(0, 100, each) for each in jobs])
+    assert run.starts == {"first": 0, "other": 0, "wide": 100, "narrow": 200}
+
+
+@pytest.mark.parametrize("policy", POLICIES)
 def test_a_full_quota_holds_up_no_other_group(policy):
     jobs = [job(1, group="a"), job(2, group="a"), job(3, group="a"), job(4, group="b")]
     run = simulate(policy, [quota(1), *slots(2)], [(0, 100, each) for each in jobs])
