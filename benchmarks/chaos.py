@@ -1,6 +1,6 @@
 """Put real pools through kill -9, database restarts, a failover, full disks and partitions. Needs root, on Linux.
 
-python benchmarks/chaos.py                      # every ordeal, in about ten minutes
+python benchmarks/chaos.py                      # every scenario, in about ten minutes
 python benchmarks/chaos.py partition --rounds 2
 """
 
@@ -13,19 +13,19 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from support.chaos import ORDEALS
+from support.chaos import SCENARIOS
 
 
 def main() -> None:
-    by_name = {ordeal.__name__: ordeal for ordeal in ORDEALS}
+    by_name = {scenario.__name__: scenario for scenario in SCENARIOS}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("ordeals", nargs="*", metavar="ORDEAL", help=", ".join(by_name))
+    parser.add_argument("scenarios", nargs="*", metavar="ORDEAL", help=", ".join(by_name))
     parser.add_argument("--rounds", type=int)
     options = parser.parse_args()
-    if unknown := set(options.ordeals) - by_name.keys():
-        parser.error(f"there is no ordeal named {unknown.pop()}")
-    for name in options.ordeals or by_name:
-        rounds = options.rounds or ORDEALS[by_name[name]]
+    if unknown := set(options.scenarios) - by_name.keys():
+        parser.error(f"there is no scenario named {unknown.pop()}")
+    for name in options.scenarios or by_name:
+        rounds = options.rounds or SCENARIOS[by_name[name]]
         folder, began = Path(tempfile.mkdtemp(prefix="matchlog-chaos-")), time.monotonic()
         try:
             counts = by_name[name](folder, rounds)

@@ -20,7 +20,7 @@ _OLD_LINE = re.compile(r"\s*([A-Za-z_][\w.]*)\s*=\s*", re.ASCII)
 
 
 class Ad(Mapping[str, Value]):
-    """A read-only, case-blind mapping from attribute names to their values.
+    """A read-only, case-insensitive mapping from attribute names to their values.
 
     `texts` maps lower-case names to new-syntax expressions, and is neither copied nor parsed until an item is read.
     `spellings` maps lower-case names to the way they are shown.

@@ -1,4 +1,4 @@
-"""A cache of what has been worked out from a text."""
+"""A bounded cache of values computed from text."""
 
 from collections.abc import Callable
 from typing import TypeVar

@@ -1,4 +1,4 @@
-"""A tree as nested closures, built once for each text.
+"""Compiles a syntax tree into nested closures, once for each text.
 
 The closures count nothing: a whole program's steps and depth are charged when it starts. Each level of the tree takes
 one Python frame, so the limit on depth also bounds the stack.

@@ -1,4 +1,4 @@
-"""What goes wrong in ClassAd text."""
+"""The error for malformed ClassAd text."""
 
 from matchlog.errors import InputError
 

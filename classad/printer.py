@@ -1,4 +1,4 @@
-"""A tree as text."""
+"""Prints a syntax tree as text."""
 
 import math
 import re

@@ -1,4 +1,4 @@
-"""What expressions work on while they run: ads in their surroundings, lists not yet evaluated, and compiled code."""
+"""The evaluator's run-time objects: scopes, lazy lists and compiled programs."""
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass

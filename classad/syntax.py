@@ -1,4 +1,4 @@
-"""Between text and trees."""
+"""Parses expressions into trees, prints them, and converts old syntax to new."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""How many cores are free from now on: a step function, kept as its changes so that a booking is two small edits."""
+"""The availability profile: free cores over future time. It is stored as its steps, so a booking is two small edits."""
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict

@@ -1,6 +1,6 @@
-"""The log's format: events travel in batches, and each batch's hash covers every batch before it.
+"""The log's format: events are stored in batches, and each batch's hash covers every batch before it.
 
-docs/reference/logs.md specifies it. A body holds public copies of its events, and each private part's salted hash.
+docs/logs.md specifies it. A body holds public copies of its events, and the salted hash of each one's private part.
 """
 
 import os
@@ -69,7 +69,7 @@ class PrivateRow(Struct, frozen=True, gc=False):
 
 
 class Draft(Struct, frozen=True):
-    """A batch that the store has yet to stamp. Appending it again under the same id lands it once."""
+    """A batch that has no position or time yet. Appending it twice under the same id stores it once."""
 
     id: str
     writer: str
@@ -93,7 +93,7 @@ class Batch(Struct, frozen=True):
     writer: str
     body: bytes
     hash: bytes
-    #: Whether this stands in for a batch of format 1 that has private fields. It has that one's hash, and no id.
+    #: Whether this is the public copy of a format 1 batch with private fields. It has the original's hash and no id.
     is_copy: bool = False
 
     @property
@@ -108,7 +108,7 @@ class Batch(Struct, frozen=True):
 
 _encoder = msgspec.msgpack.Encoder()
 _decoder = msgspec.msgpack.Decoder(tuple[list[Event], list[int]])
-_cautious_decoder = msgspec.msgpack.Decoder(tuple[list[msgspec.Raw], list[int]])
+_raw_decoder = msgspec.msgpack.Decoder(tuple[list[msgspec.Raw], list[int]])
 _event_decoder: msgspec.msgpack.Decoder[Event] = msgspec.msgpack.Decoder(Event)
 _part_decoder = msgspec.msgpack.Decoder(PrivatePart)
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
@@ -147,7 +147,7 @@ def _split_checked(event: Event, writer: str) -> tuple[Event, bytes] | None:
 
 
 def virtual_draft(events: Sequence[Event], times_ms: Sequence[int], position: int) -> Draft:
-    """Encode the virtual-time driver's events, which span many instants, under an id that is the same each run.
+    """Encode the simulator's events, each with its own time, under an id that is the same on each run.
 
     They have no private parts: the readers of traces and dumps leave out what would be private.
     """
@@ -193,7 +193,7 @@ def stamp(head: Head, new: Draft, clock_ms: int) -> Batch:
 
 
 def chain(previous: bytes, position: int, count: int, time_ms: int, batch_id: str, writer: str, body: bytes) -> bytes:
-    """SHA-256 over the hash before and the stored bytes, with every field's extent made plain."""
+    """SHA-256 over the previous hash and the batch's fields, with lengths included so that fields cannot blur."""
     id_bytes, writer_bytes = batch_id.encode(), writer.encode()
     numbers = struct.pack(">5q", position, count, time_ms, len(id_bytes), len(writer_bytes))
     digest = sha256(previous + numbers + id_bytes + writer_bytes)
@@ -239,7 +239,7 @@ def inline_private(batch: Batch) -> dict[int, bytes]:
 
 
 def public_copy(batch: Batch) -> Batch:
-    """A batch of format 1 without its private fields. It loses its random id too, so its hash helps no guess."""
+    """A format 1 batch without its private fields or random id, so that its hash cannot confirm a guess at them."""
     _, events, times_ms = _decode(batch)
     parts = _inline_parts(batch, events)
     for index, (public, _) in parts.items():
@@ -270,9 +270,9 @@ def _decode_content(content: bytes) -> tuple[list[Event], list[int]]:
     try:
         return _decoder.decode(content)
     except _UNREADABLE:
-        pass  # One bad event must not take the others with it.
+        pass  # Decode one at a time, so that a bad event does not lose the others.
     try:
-        parts, times_ms = _cautious_decoder.decode(content)
+        parts, times_ms = _raw_decoder.decode(content)
     except _UNREADABLE:
         return [], []
     return [_decode_one(part) for part in parts], times_ms

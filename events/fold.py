@@ -1,4 +1,4 @@
-"""The one fold from events to pool state. The fold decides: an event that it refuses changes nothing."""
+"""Folds events into the pool's state. An event that the fold refuses changes nothing."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -16,12 +16,12 @@ from matchlog.events.types import Event, JobEdited, JobSubmitted
 
 
 class Fact(Struct, frozen=True, gc=False):
-    """An event, and what the fold made of it."""
+    """An event, and the result of folding it."""
 
     position: int
     time_ms: int
     event: Event
-    #: The new record of each job that the event changed. This is the last sight of a job that has finished.
+    #: The new record of each job that the event changed. A finished job appears here for the last time.
     jobs: Sequence[Job] = ()
     #: Why the event changed nothing, if it was refused.
     refusal: str = ""
@@ -52,7 +52,7 @@ def apply(state: PoolState, entry: Entry) -> Fact:
 
 
 def _note_private(state: PoolState, job: Job, event: Event, ref: PrivateRef) -> Job:
-    """Have a job's record say where its command or its reason is, so that it can be found from a snapshot."""
+    """Record in a job where its private command or reason is stored, so that a snapshot can lead to it."""
     if type(event) is JobSubmitted or type(event) is JobEdited:
         noted = replace(job, private_request=ref)
     elif placeholder(ref.position) in job.reason:

@@ -1,4 +1,4 @@
-"""A user's job is that user's, in a group that they were granted. Its attributes may not say otherwise."""
+"""Checks that a user submits jobs only under their own name, and in accounting groups granted to them."""
 
 from matchlog.events.model import JobRequest
 from matchlog.events.rules import Refused
@@ -22,7 +22,7 @@ def check_identity(state: PoolState, writer: str, event: Event) -> None:
 
 
 def check_group_is_known(state: PoolState, group: str) -> None:
-    """Refuse a group that `GROUP_NAMES` leaves out. In a pool without that knob, an admin's word makes a group."""
+    """Refuse a group that `GROUP_NAMES` leaves out. If that knob is not set, any group is known."""
     if group in ("", NICE_USER):
         return
     names = state.knobs.get("GROUP_NAMES", "").replace(",", " ").split()
@@ -34,7 +34,7 @@ def _check_group(state: PoolState, user: str, group: str) -> None:
     if group in ("", NICE_USER):
         return
     check_group_is_known(state, group)
-    # The spelling counts, since each would be a new submitter with no usage.
+    # Case matters, since each spelling would be a new submitter with no usage.
     if group not in (granted := state.groups.get(user, ())):
         has = f", only {', '.join(granted)}" if granted else ""
         advice = f'an admin can allow it with "matchlog postgres grant {user} group --name {group}"'

@@ -1,4 +1,4 @@
-"""Jobs, machines and the decisions that join them. All are immutable values: a change makes a new one.
+"""Jobs, machines, matches and reservations. All are immutable values: a change makes a new one.
 
 Resources are integers under lower-case names: `memory` in MiB, `disk` in KiB, `gpus`, and any other.
 `attrs` are ClassAd attributes, from lower-case name to expression text.
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 MAX_GANG_MEMBERS = 100_000
 
-#: A machine that does not state these has enough of them. Of anything else that it does not state, it has none.
+#: A machine that does not advertise these has an unlimited amount. Of any other resource, it has none.
 UNMETERED: Final = frozenset({"memory", "disk"})
 
 
@@ -114,10 +114,10 @@ class Match(Value, frozen=True):
 
 
 class Reservation(Value, frozen=True):
-    """Room kept for a waiting job."""
+    """Resources reserved for a waiting job."""
 
     job: str
-    #: None when no estimate says when the room will be free. The job then keeps whatever frees up.
+    #: None if no estimate says when the resources will be free. The job then reserves whatever frees up.
     start_ms: int | None
     #: Empty when any of the pool's cores will do.
     shares: tuple[Share, ...] = ()
@@ -128,7 +128,7 @@ class Reservation(Value, frozen=True):
 
 
 class Status(StrEnum):
-    """Where a job is in its life. MATCHED to STOPPING hold resources; COMPLETED and REMOVED leave the pool."""
+    """A job's status. MATCHED to STOPPING hold resources; COMPLETED and REMOVED leave the pool."""
 
     IDLE = "idle"
     HELD = "held"
@@ -175,7 +175,7 @@ class Exit(Value, frozen=True):
 class JobCounters(Value, frozen=True):
     """What happened to a job before its present attempt."""
 
-    #: The attempts that were granted, those of them whose program started, and those of these that ran to an exit.
+    #: The attempts that were granted, that started their program, and that ran to an exit.
     runs: int = 0
     starts: int = 0
     completions: int = 0
@@ -211,11 +211,11 @@ class JobRequest(Value, frozen=True):
     attrs: dict[str, str] = {}
     #: A gang's members, which start together or not at all. `cpus` and `resources` are then their totals.
     members: tuple[Member, ...] = ()
-    #: Disclosed by its owner, who has not yet said that it is needed.
+    #: Submitted ahead of need: its owner has not yet said that the result is needed.
     speculative: bool = False
     #: The schedd that owns it; empty for any.
     schedd: str = ""
-    #: Private. A policy, like another user, gets a call's name alone, and of a command only its `$$()` references.
+    #: Private. Policies and other users see only a call's name, or a command's `$$()` references.
     task: Command | Call | None = None
     time_limit_ms: int = FOREVER
 
@@ -226,7 +226,7 @@ class JobRequest(Value, frozen=True):
 
     @property
     def ad(self) -> Ad:
-        """The ClassAd attributes, as a case-blind mapping to their values."""
+        """The ClassAd attributes, as a case-insensitive mapping to their values."""
         return _as_ad(self.attrs)
 
 
@@ -237,7 +237,7 @@ REQUEST_FIELDS = len(JobRequest.__struct_fields__)
 class Job(JobRequest, frozen=True):
     """A job in the pool: its request, and what the log has said about it since."""
 
-    #: Its place in the queue, for life: the log position of its submission.
+    #: The log position of its submission, which orders the queue and never changes.
     position: int = 0
     submitted_ms: int = 0
     status: Status = IDLE
@@ -251,7 +251,7 @@ class Job(JobRequest, frozen=True):
     #: When this attempt began to run; until it does, when it was matched.
     started_ms: int = 0
     first_started_ms: int | None = None
-    #: What it becomes when this attempt has let go of every share.
+    #: The status that it takes once this attempt has released every share.
     fate: Status = COMPLETED
     #: Why it was last held, refused, stopped or put back.
     reason: str = ""
@@ -277,7 +277,7 @@ class Job(JobRequest, frozen=True):
 
     @property
     def has_exited(self) -> bool:
-        """Whether its latest attempt exited and left it in the pool, as before a retry, rather than was evicted."""
+        """Whether its latest attempt exited and the job stayed in the pool, as for a retry. False after an eviction."""
         return self.attempt > 0 and self.counters.exited_attempt == self.attempt
 
     def __hash__(self) -> int:
@@ -285,7 +285,7 @@ class Job(JobRequest, frozen=True):
 
 
 class MachineOffer(Value, frozen=True):
-    """What a machine has in all. HTCondor calls this a slot."""
+    """A machine's total resources, as advertised. HTCondor calls this a slot."""
 
     name: str
     cpus: int = 1
@@ -296,7 +296,7 @@ class MachineOffer(Value, frozen=True):
 
     @property
     def ad(self) -> Ad:
-        """The ClassAd attributes as advertised, as a case-blind mapping to their values."""
+        """The ClassAd attributes as advertised, as a case-insensitive mapping to their values."""
         return _as_ad(self.attrs)
 
 
@@ -338,7 +338,7 @@ class Machine(MachineOffer, frozen=True):
 
 
 def tally(totals: dict[str, int], amounts: dict[str, int], sign: int = 1) -> dict[str, int]:
-    """`totals` with `amounts` added or taken away. A name that reaches zero goes, so unused names cost nothing."""
+    """A copy of `totals` with `amounts` added or subtracted. A name that reaches zero is dropped."""
     totals = dict(totals)
     for name, amount in amounts.items():
         totals[name] = totals.get(name, 0) + sign * amount

@@ -8,7 +8,7 @@ from matchlog.events.state import PoolState
 
 #: Whoever owns the log, and may append anything.
 ADMIN = "admin"
-#: The virtual-time driver, which speaks for every actor, and alone may say when its events happened.
+#: The simulator, which writes for every actor and is the only writer that may set its events' times.
 REPLAY = "replay"
 
 _JOB_CONTROL: set[type[events.Event]] = {
@@ -53,7 +53,7 @@ RIGHTS: dict[str, set[type[events.Event]]] = {
 
 
 def check_writer(state: PoolState, writer: str, event: events.Event) -> None:
-    """Refuse an event that is not this writer's to append."""
+    """Refuse an event that this writer may not append."""
     kind, _, name = writer.partition(":")
     if kind in (ADMIN, REPLAY) or type(event) is events.Undecodable:
         return
@@ -84,7 +84,7 @@ def _is_own(state: PoolState, kind: str, name: str, event: events.Event) -> bool
 
 
 def _is_own_lease(kind: str, name: str, event: events.LeaseRenewed | events.LeaseEnded) -> bool:
-    if kind == "schedd":  # It is the schedds that time everyone's leases.
+    if kind == "schedd":  # Schedds expire every actor's lease.
         return isinstance(event, events.LeaseEnded) or event.actor == f"schedd:{name}"
     if kind == "startd":
         return event.actor.startswith("startd:") and _is_own_machine(name, event.actor.removeprefix("startd:"))

@@ -1,4 +1,4 @@
-"""Which parts of an event are private, how they are taken out of it, and how they are put back.
+"""Splits an event into its public copy and its private part, and joins them again.
 
 A private part is seen only by its job's owner, the startds and admins. No rule of the fold and no policy depends on
 one, so every reader reaches the same state and the same decisions.
@@ -33,7 +33,7 @@ COMMAND_ATTRIBUTES: Final = frozenset(
 _PRIVATE: Final = "private"
 
 #: When a daemon appends one of these, its reason may quote a command, a path or an exception.
-_Explained = JobExited | JobVacated | JobHeld | JobRemoved
+_WithReason = JobExited | JobVacated | JobHeld | JobRemoved
 _DAEMONS = ("startd:", "schedd:")
 
 
@@ -53,7 +53,7 @@ def split(event: Event, writer: str) -> tuple[Event, PrivatePart] | None:
         return _split_request(event)
     if type(event) is JobEdited and (halves := _split_request(event.request)):
         return replace(event, request=halves[0]), halves[1]
-    if isinstance(event, _Explained) and event.reason and writer.startswith(_DAEMONS):
+    if isinstance(event, _WithReason) and event.reason and writer.startswith(_DAEMONS):
         return replace(event, reason=_PRIVATE), PrivatePart(reason=event.reason)
     return None
 
@@ -97,7 +97,7 @@ def _without_commands(attrs: dict[str, str]) -> dict[str, str]:
 
 
 def _repeats_command(name: str) -> bool:
-    # The fold refuses a name that is not in lower case, so a private one must not bring that on some readers only.
+    # The fold refuses upper-case names. If one were private, readers would disagree on whether to refuse.
     return name in COMMAND_ATTRIBUTES or name == "matchedargv" or (name.startswith("command_") and name.islower())
 
 
@@ -111,24 +111,24 @@ def owner_of(event: Event, writer: str, jobs: Mapping[str, Job]) -> str:
 
 
 def placeholder(position: int) -> str:
-    """What stands for the private reason of the event at that position."""
+    """The text shown in place of the private reason of the event at that position."""
     return f"(private: see event {position})"
 
 
 def with_placeholder(event: Event, position: int) -> Event:
-    """A stored event as readers get it. Its placeholder can then be told from any other in a job's `reason`."""
-    if isinstance(event, _Explained | MachineBackedOff) and event.reason == _PRIVATE:
+    """The event with its private reason replaced by a placeholder that names its position."""
+    if isinstance(event, _WithReason | MachineBackedOff) and event.reason == _PRIVATE:
         return replace(event, reason=placeholder(position))
     return event
 
 
 def join(event: Event, part: PrivatePart) -> Event:
-    """The whole event. The part's writer chose its content, so it may fill in only what `split` takes out."""
+    """The whole event. The writer controls the part's content, so only fields that `split` removes are restored."""
     if type(event) is JobSubmitted:
         return _join_request(event, part)
     if type(event) is JobEdited:
         return replace(event, request=_join_request(event.request, part))
-    if isinstance(event, _Explained | MachineBackedOff) and event.reason and part.reason:
+    if isinstance(event, _WithReason | MachineBackedOff) and event.reason and part.reason:
         return replace(event, reason=part.reason)
     return event
 

@@ -15,9 +15,9 @@ _cpus = attrgetter("cpus")
 _estimate_ms = attrgetter("estimate_ms")
 
 #: Up to this many jobs, a scan is quicker than keeping an index.
-_SHALLOW = 96
-#: A key written inside a policy is a new function each cycle, so old indexes have to go.
-_MOST_INDEXES = 8
+_MAX_SCAN = 96
+#: A key defined inside a policy is a new function each cycle, so old indexes must be dropped.
+_MAX_INDEXES = 8
 
 
 class _Index(Protocol):
@@ -73,11 +73,11 @@ class Queue(Jobs):
         return MappingProxyType(dict(sorted(queues.items(), key=lambda item: item[1]._jobs[0].position)))
 
     def first(self, after: int, max_cpus: int, spare_cpus: int = 0, max_estimate_ms: int = FOREVER) -> Job | None:
-        """The first job past position `after` of at most `max_cpus` that is also narrow (`spare_cpus`) or short."""
+        """The first job after position `after` within `max_cpus`, and within `spare_cpus` or `max_estimate_ms`."""
         jobs = self._jobs
-        if len(jobs) > _SHALLOW:
+        if len(jobs) > _MAX_SCAN:
             return self._first_by_width(after, max_cpus, spare_cpus, max_estimate_ms)
-        if self._widths is not None and len(jobs) < _SHALLOW // 4:
+        if self._widths is not None and len(jobs) < _MAX_SCAN // 4:
             self._widths = None
         for job in jobs:
             if (
@@ -115,7 +115,7 @@ class Queue(Jobs):
     def _index(self, kind: Callable[[Any, list[Job]], _Index], key: Callable[[Job], Any]) -> Any:
         index = self._indexes.get((kind, key))
         if index is None:
-            if len(self._indexes) == _MOST_INDEXES:
+            if len(self._indexes) == _MAX_INDEXES:
                 del self._indexes[next(iter(self._indexes))]
             index = self._indexes[kind, key] = kind(key, self._jobs)
         return index

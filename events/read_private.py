@@ -1,4 +1,4 @@
-"""Entries and jobs with their private parts put back, as far as this login may read them."""
+"""Reads entries and jobs with their private parts restored, where this login may read them."""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -16,7 +16,7 @@ _PAGE_ENTRIES = 5_000
 
 
 def revealed_entries(log: Log, after: int = 0) -> Iterator[Entry]:
-    """`log.entries`, made whole. They are for people and startds: a policy must get the public ones."""
+    """`log.entries` with private parts, for people and startds. A policy must get only the public entries."""
     for page in pages(log.entries(after)):
         yield from revealed_page(log, page)
 
@@ -27,7 +27,7 @@ def revealed_page(log: Log, page: list[Entry]) -> list[Entry]:
 
 
 def pages(entries: Iterator[Entry]) -> Iterator[list[Entry]]:
-    """Entries in lists. Those that come before any damage are given before it is raised."""
+    """Entries in lists. If the log is damaged, the intact entries are yielded before the error is raised."""
     while True:
         page: list[Entry] = []
         try:
@@ -61,7 +61,7 @@ def revealed_texts(log: Log, texts: Iterable[str], reasons: Iterable[PrivateRef 
 
 
 def reveal_state(log: Log, state: PoolState) -> PoolState:
-    """Make every job of a state whole, in place."""
+    """Restore the private parts of every job in the state, in place."""
     for job in revealed_jobs(log, state.jobs.values()):
         state.replace_job(job)
     return state

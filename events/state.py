@@ -36,7 +36,7 @@ class PoolState:
         #: The position of the last event that calls for a cycle, and the position that the last cycle read.
         self.changed_position = 0
         self.read_position = 0
-        #: The batch that opened the newest cluster, its number, and how many jobs it has.
+        #: The position of the batch that opened the newest cluster, the cluster's number, and its count of jobs.
         self.cluster = (0, 0, 0)
         self.jobs: dict[str, Job] = {}
         self.machines: dict[str, Machine] = {}
@@ -60,16 +60,16 @@ class PoolState:
         #: The cores of those machines, now and as estimates run out.
         self.cores = AvailabilityProfile(0, 0, [], [])
         self.limits_used: dict[str, int] = {}
-        #: The machines that offer more than plain cores, so that it matters which of them a job gets.
+        #: The machines that have resources or attributes or are static, so that it matters which one a job gets.
         self.non_plain_machines: set[str] = set()
-        #: Those of them that have ClassAd attributes.
+        #: The machines that have ClassAd attributes.
         self.machines_with_attrs: set[str] = set()
-        #: The machines that have changed since the matcher last emptied this, once there is a matcher.
+        #: The machines that changed since the matcher last cleared this set. None until there is a matcher.
         self.changed_machines: set[str] | None = None
         self._ends: list[tuple[int, str, int]] | None = None
 
     def ends(self) -> list[tuple[int, str, int]]:
-        """When each estimate runs out, soonest first, with the machine and the cores. It is kept once asked for."""
+        """Each running job's estimated end, machine and cores, soonest first. Kept up to date after the first call."""
         if self._ends is None:
             self._ends = sorted(
                 (job.started_ms + job.estimate_ms, name, share.cpus)
@@ -148,7 +148,7 @@ class PoolState:
             self.hold(job, share)
 
     def drop_machine(self, name: str) -> list[tuple[Job, Share]]:
-        """Take a machine out of the pool, and say who held what on it."""
+        """Take a machine out of the pool. Returns each job that held some of it, with its share."""
         held = [(self.jobs[job_id], share) for job_id, share in self.holders[name].items()]
         for job, share in held:
             self.hold(job, share, -1)

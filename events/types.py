@@ -1,4 +1,4 @@
-"""Every event: a past-tense fact under a tag that never changes. A new field needs a default, for old logs."""
+"""The event types. Each has a tag that never changes. A new field needs a default, so that old logs can be read."""
 
 from matchlog.events.model import Exit, JobRequest, MachineOffer, Match, Reservation, Share, Status, Value, Verdict
 
@@ -10,7 +10,7 @@ class PoolConfigured(Value, frozen=True, tag="pool.configured"):
 
 
 class UserAdjusted(Value, frozen=True, tag="user.adjusted"):
-    """An admin set some of a user's fair-share terms. None leaves a term as it was."""
+    """An admin set some of a user's fair-share values. None leaves a value unchanged."""
 
     user: str
     factor: float | None = None
@@ -32,7 +32,7 @@ class ClockTicked(Value, frozen=True, tag="clock.ticked"):
 
 
 class LeaseRenewed(Value, frozen=True, tag="lease.renewed"):
-    """One life of one process took an actor's place, or showed that it still has it."""
+    """A process took an actor's lease, or renewed it."""
 
     #: `negotiator`, `schedd:NAME` or `startd:MACHINE`.
     actor: str
@@ -41,7 +41,7 @@ class LeaseRenewed(Value, frozen=True, tag="lease.renewed"):
 
 
 class LeaseEnded(Value, frozen=True, tag="lease.ended"):
-    """An actor's place is free, unless its lease has been renewed since position `renewal`."""
+    """An actor's lease ended, unless it has been renewed since position `renewal`."""
 
     actor: str
     renewal: int
@@ -72,7 +72,7 @@ class CycleCompleted(Value, frozen=True, tag="cycle.completed"):
     wake_ms: int | None = None
     #: What the policy raised. It then decided nothing.
     error: str = ""
-    #: A shadow cycle is only an opinion, and holds nothing.
+    #: A shadow cycle records what the policy would do, and changes no job.
     shadow: bool = False
 
 
@@ -114,7 +114,7 @@ class JobSubmitted(JobRequest, frozen=True, tag="job.submitted"):
     """A job joined the queue."""
 
     held: bool = False
-    #: A no-op job ends so at once, without running.
+    #: If set, the job ends at once with this exit, without running.
     noop: Exit | None = None
     #: The path of its HTCondor user log.
     user_log: str = ""
@@ -146,7 +146,7 @@ class JobNeeded(Value, frozen=True, tag="job.needed"):
 
 
 class JobEdited(Value, frozen=True, tag="job.edited"):
-    """A job that holds nothing now asks for something else. It keeps its owner and its place."""
+    """The request of an unmatched job was replaced. It keeps its owner and its place in the queue."""
 
     job: str
     request: JobRequest
@@ -163,7 +163,7 @@ class JobPolicyFired(Value, frozen=True, tag="job.policy_fired"):
 
 
 class UserLogWritten(Value, frozen=True, tag="job.log_written"):
-    """A user log has its entries up to that serial number or, with an `error`, cannot be given them."""
+    """A user log's entries up to the serial number `through` were written or, with an `error`, could not be."""
 
     owner: str
     path: str
@@ -205,7 +205,7 @@ class ClaimWithdrawn(Value, frozen=True, tag="claim.withdrawn"):
 
 
 class JobObserved(Value, frozen=True, tag="job.observed"):
-    """Another scheduler started the job. That is a fact, so it needs no match and may pass capacity."""
+    """Another scheduler started the job. It needs no match, and may exceed a machine's capacity."""
 
     job: str
     shares: tuple[Share, ...]
@@ -249,7 +249,7 @@ class JobVacated(Value, frozen=True, tag="job.vacated"):
 
 
 class Undecodable(Value, frozen=True, tag="undecodable"):
-    """Stands in for bytes that are no event, so that later positions stay right."""
+    """A placeholder for bytes that do not decode as an event, so that later positions stay right."""
 
     reason: str
 

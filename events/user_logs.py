@@ -20,7 +20,7 @@ class UserLogEvent(IntEnum):
 
 
 class UserLogEntry(Value, frozen=True):
-    """It holds only what every reader of the log may see, since snapshots keep it."""
+    """One entry. It holds only public data, since snapshots include it."""
 
     #: Its number among all of the pool's entries.
     serial: int

@@ -1,4 +1,4 @@
-"""What the forms share: checking attributes, and sharing the strings that a file repeats."""
+"""Helpers for every ad format: validating attributes, and interning the strings that a file repeats."""
 
 import re
 import sys
@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from matchlog.classad.ad import Ad
-from matchlog.classad.adfiles.source import Fault
+from matchlog.classad.adfiles.buffer import BadText
 from matchlog.classad.errors import ParseError
 from matchlog.classad.syntax import parse_expression
 from matchlog.classad.values import fold, quoted_name
@@ -33,7 +33,7 @@ class Names(dict[str, str]):
 
     def __missing__(self, name: str) -> str:
         if len(self) >= MAX_NAMES:
-            raise Fault(f"the file has more than {MAX_NAMES:,} different attribute names")
+            raise BadText(f"the file has more than {MAX_NAMES:,} different attribute names")
         self[name] = key = sys.intern(fold(name))
         self._spellings.setdefault(key, name)
         return key
@@ -58,12 +58,12 @@ class Memo(dict[Raw, Attribute]):
 
 
 def checked(name: str, expression: str) -> str:
-    """The expression, if it is valid. Otherwise a `Fault` at the offset where it goes wrong."""
+    """The expression, if it is valid. Otherwise a `BadText` at the offset where it goes wrong."""
     if not is_plain(expression):
         try:
             parse_expression(expression)
         except ParseError as error:
-            raise Fault(f"in {brief(name)}: {error.cause}", offset_of(error, expression)) from None
+            raise BadText(f"in {brief(name)}: {error.cause}", offset_of(error, expression)) from None
     return expression
 
 
@@ -85,7 +85,7 @@ def brief(text: str) -> str:
 
 def check_nesting(depth: int) -> None:
     if depth > MAX_NESTING:
-        raise Fault(f"lists and ads are nested more than {MAX_NESTING} deep")
+        raise BadText(f"lists and ads are nested more than {MAX_NESTING} deep")
 
 
 def list_text(items: Iterable[str]) -> str:

@@ -16,18 +16,19 @@ from matchlog.classad.adfiles.attributes import (
     record_text,
     skip_characters,
 )
-from matchlog.classad.adfiles.source import Fault, PlacedAd, Source, Unfinished
+from matchlog.classad.adfiles.buffer import BadText, PlacedAd, Source, Unfinished
 from matchlog.classad.values import literal
 
 _BETWEEN_ADS = re.compile(r"[\s\[\],]+|(?:#|-- ).*")
 _TABLE_OPENING = re.compile(r"[^\[]*\[")
+_UNTERMINATED_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+\\?\Z', re.DOTALL)
 _BETWEEN_ROWS = re.compile(r"[\s\],);]+")
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,17})(?:\.[0-9]+)?")
 
 # Only its escaped slash tells an expression from a string, and decoding loses that. So the opening is first
 # replaced by a mark of the same length, which no ClassAd string can contain.
 _OPENING, _MARK, _CLOSING = r"\/Expr(", "\0\0Expr(", ")/"
-# A tool that rewrites JSON, such as jq, drops the backslashes. That shows in these, which are never such a string.
+# A tool that rewrites JSON, such as jq, drops the backslashes. These attributes reveal that: they are never strings.
 _UNESCAPED = re.compile(r'"(?:requirements|rank|start|request\w+)"\s*:\s*"/Expr\(', re.IGNORECASE)
 
 # Numbers become bytes: their digits are kept, and 1, 1.0, true and "1" stay different keys in the memo.
@@ -58,7 +59,7 @@ class _Reader:
 
     def read_object(self, text: str, start: int) -> tuple[dict[str, str], int]:
         if text[start] != "{":
-            raise Fault(f"expected {{ to open an ad, but found {brief(text[start])}", start)
+            raise BadText(f"expected {{ to open an ad, but found {brief(text[start])}", start)
         members, end = self._decode(text, start)
         if text.find('"/Expr(', start, end) >= 0 and _UNESCAPED.search(text, start, end):
             members = _DECODER.decode(re.sub(r'(?<!\\)"/Expr\(', f'"{_MARK}', self._marked_text[start:end]))
@@ -67,13 +68,13 @@ class _Reader:
     def read_heading(self, text: str, start: int) -> tuple[list[str], int]:
         cells, end = self._decode(text, start)
         if not all(isinstance(cell, str) for cell in cells):
-            raise Fault("the table's first row must hold attribute names", start)
+            raise BadText("the table's first row must hold attribute names", start)
         return cells, end
 
     def read_row(self, text: str, start: int) -> tuple[dict[str, str], int]:
         cells, end = self._decode(text, start)
         if not isinstance(cells, list) or len(cells) != len(self.columns):
-            raise Fault(f"expected a row of {len(self.columns)} values, one for each name in the first row", start)
+            raise BadText(f"expected a row of {len(self.columns)} values, one for each name in the first row", start)
         # These tables put numbers in quotes.
         values = [cell.encode() if isinstance(cell, str) and _NUMBER.fullmatch(cell) else cell for cell in cells]
         return self._texts(dict(zip(self.columns, values, strict=True)), start, end), end
@@ -84,19 +85,19 @@ class _Reader:
         try:
             return _DECODER.raw_decode(self._marked_text, start)
         except RecursionError:
-            raise Fault("lists and ads are nested too deeply", start) from None
+            raise BadText("lists and ads are nested too deeply", start) from None
         except json.JSONDecodeError as error:
-            if error.msg.startswith("Unterminated") or not re.search(r"[]}]", text[error.pos :]):
+            if _UNTERMINATED_STRING.match(text, error.pos) or not re.search(r"[]}]", text[error.pos :]):
                 raise Unfinished from None
-            raise Fault(f"bad JSON: {error.msg.removesuffix(' at').lower()}", error.pos) from None
+            raise BadText(f"bad JSON: {error.msg.removesuffix(' at').lower()}", error.pos) from None
 
     def _texts(self, members: dict[str, Any], start: int, end: int) -> dict[str, str]:
         texts = {}
         for member in members.items():
             try:
                 key, text = self._attribute(member) if isinstance(member[1], (list, dict)) else self._memo[member]
-            except Fault as fault:
-                raise Fault(fault.cause, self._locate(member[0], fault.offset, start, end)) from None
+            except BadText as fault:
+                raise BadText(fault.cause, self._locate(member[0], fault.offset, start, end)) from None
             texts[key] = text
         return texts
 

@@ -13,9 +13,9 @@ from matchlog.classad.adfiles.attributes import (
     checked,
     is_plain,
 )
-from matchlog.classad.adfiles.layouts import Layouts
+from matchlog.classad.adfiles.buffer import BadText, PlacedAd, Source
+from matchlog.classad.adfiles.long_form_fast import Layouts
 from matchlog.classad.adfiles.new_form import parse_attribute
-from matchlog.classad.adfiles.source import Fault, PlacedAd, Source
 from matchlog.classad.errors import ParseError
 from matchlog.classad.syntax import from_old_syntax
 
@@ -66,14 +66,14 @@ def read_long(source: Source) -> Iterator[PlacedAd]:
 
 
 def _check_repeats(texts: dict[str, str], assignments: int, source: Source, line: int) -> None:
-    """Otherwise a dump that has lost its blank lines would read as its last ad alone."""
+    """Refuse an ad that repeats many names. A dump without its blank lines would read as its last ad alone."""
     if len(texts) > 1 and assignments - len(texts) >= max(min(_MANY_NAMES, len(texts)), len(texts) / 2):
         cause = f"this ad sets {len(texts):,} names in {assignments:,} lines: a blank line must end each ad"
         raise ParseError(cause, source.path, line, 1)
 
 
 def _sign_of_truncation(last: dict[str, str], previous: PlacedAd, source: Source) -> str | None:
-    """Nothing has to close the last ad, but the one before it shows what a whole ad looks like."""
+    """Why the last ad looks truncated, judged against the ad before it, or None."""
     if previous.banner:
         return "no *** line follows this ad: the history file is truncated"
     # HTCondor's tools print names in alphabetical order, and end every line.
@@ -102,7 +102,7 @@ class _Lines(dict[str, Attribute]):
         else:
             try:
                 attribute = _attribute(line, self._names)
-            except Fault:
+            except BadText:
                 return _NO_ATTRIBUTE
             if name.isidentifier():
                 self._keys[name] = attribute[0]
@@ -116,14 +116,14 @@ class _Lines(dict[str, Attribute]):
 def _attribute(line: str, names: Names) -> Attribute:
     assignment = _ASSIGNMENT.match(line)
     if not assignment:
-        raise Fault(f"expected an ad's Name = expression, but found {brief(line.strip())}")
+        raise BadText(f"expected an ad's Name = expression, but found {brief(line.strip())}")
     name = parse_attribute(f"{assignment[1]} = 0")[0] if assignment[1].startswith("'") else assignment[1]
     old = line[assignment.end() :].rstrip()
     new = from_old_syntax(old)
     try:
         checked(name, new)
-    except Fault as fault:
-        raise Fault(fault.cause, assignment.end() + _offset_in_old(old, new[: fault.offset])) from None
+    except BadText as fault:
+        raise BadText(fault.cause, assignment.end() + _offset_in_old(old, new[: fault.offset])) from None
     return names[name], new
 
 
@@ -138,7 +138,7 @@ def _offset_in_old(old: str, new_prefix: str) -> int:
 def _bad_line(source: Source, line: str, number: int, names: Names) -> ParseError:
     try:
         _attribute(line, names)
-    except Fault as fault:
+    except BadText as fault:
         hint = " (the file ends in mid-line, so it may be truncated)" if source.ends_within(number) else ""
         return ParseError(fault.cause + hint, source.path, number, fault.offset + 1)
     raise AssertionError(f"line {number} was refused once and accepted once")

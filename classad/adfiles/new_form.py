@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from matchlog.classad.adfiles.attributes import PLAIN, Attribute, Memo, Names, brief, offset_of
-from matchlog.classad.adfiles.source import Fault, PlacedAd, Source, Unfinished
+from matchlog.classad.adfiles.buffer import BadText, PlacedAd, Source, Unfinished
 from matchlog.classad.errors import ParseError
 from matchlog.classad.syntax import parse_record
 
@@ -36,14 +36,14 @@ def parse_attribute(piece: str) -> tuple[str, str]:
     try:
         [attribute] = parse_record(record)[0].items()
     except ParseError as error:
-        raise Fault(error.cause, offset_of(error, record) - 1) from None
+        raise BadText(error.cause, offset_of(error, record) - 1) from None
     return attribute
 
 
 def _read_ad(memo: Memo[str], text: str, start: int) -> tuple[dict[str, str], int]:
     """Split an ad at its own semicolons, so that an attribute seen before is not parsed again."""
     if text[start] != "[":
-        raise Fault(f"expected [ to open an ad, but found {brief(text[start])}", start)
+        raise BadText(f"expected [ to open an ad, but found {brief(text[start])}", start)
     texts: dict[str, str] = {}
     at = piece_start = start + 1
     depth = 1
@@ -58,7 +58,7 @@ def _read_ad(memo: Memo[str], text: str, start: int) -> tuple[dict[str, str], in
             try:
                 if piece in memo or not _BLANK.fullmatch(piece):
                     key, texts[key] = memo[piece]
-            except Fault as fault:
-                raise Fault(fault.cause, piece_start + fault.offset) from None
+            except BadText as fault:
+                raise BadText(fault.cause, piece_start + fault.offset) from None
             piece_start = at
     return texts, at

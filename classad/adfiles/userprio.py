@@ -7,8 +7,8 @@ from itertools import pairwise
 
 from matchlog.classad.ad import Ad
 from matchlog.classad.adfiles.attributes import Names
-from matchlog.classad.adfiles.forms import ads_in
-from matchlog.classad.adfiles.source import PlacedAd, Source
+from matchlog.classad.adfiles.buffer import PlacedAd, Source
+from matchlog.classad.adfiles.detect import ads_in
 from matchlog.classad.errors import ParseError
 from matchlog.classad.values import fold, literal
 from matchlog.textfile import FilePath, open_text

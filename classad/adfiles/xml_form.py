@@ -23,7 +23,7 @@ from matchlog.classad.adfiles.attributes import (
     record_text,
     skip_characters,
 )
-from matchlog.classad.adfiles.source import Fault, PlacedAd, Source, Unfinished
+from matchlog.classad.adfiles.buffer import BadText, PlacedAd, Source, Unfinished
 from matchlog.classad.errors import ParseError
 from matchlog.classad.values import literal
 
@@ -57,7 +57,7 @@ def _read_ad(names: Names, memo: Memo[_Leaf], text: str, start: int) -> tuple[di
     except ElementTree.ParseError as error:
         line, column = error.position
         offset = offset_of(ParseError("", None, line, column + 1), markup)
-        raise Fault(f"bad XML: {ErrorString(error.code)}", start + offset) from None
+        raise BadText(f"bad XML: {ErrorString(error.code)}", start + offset) from None
     texts = {}
     for element in ad:
         try:
@@ -66,16 +66,16 @@ def _read_ad(names: Names, memo: Memo[_Leaf], text: str, start: int) -> tuple[di
                 texts[names[name]] = _expression(name, value, depth=0)
             else:
                 key, texts[key] = memo[name, value.tag, _content(value)]
-        except Fault as fault:
-            raise Fault(fault.cause, start + _locate(markup, ad, element, fault.offset)) from None
+        except BadText as fault:
+            raise BadText(fault.cause, start + _locate(markup, ad, element, fault.offset)) from None
     return texts, end
 
 
 def _end_of_ad(text: str, start: int) -> int:
     if text.startswith("<!DOCTYPE", start):
-        raise Fault("a DOCTYPE with declarations of its own is not supported: entities are never expanded", start)
+        raise BadText("a DOCTYPE with declarations of its own is not supported: entities are never expanded", start)
     if not _AD_TAG.match(text, start) and text.find(">", start) >= 0:
-        raise Fault("expected <c> to open an ad", start)
+        raise BadText("expected <c> to open an ad", start)
     depth = 0
     for tag in _AD_TAG.finditer(text, start):
         closes, is_empty = tag.groups()
@@ -96,13 +96,13 @@ def _locate(markup: str, ad: Element, attribute: Element, offset: int) -> int:
 def _name_and_value(element: Element) -> tuple[str, Element]:
     name = element.get("n")
     if element.tag != "a" or not name or len(element) != 1:
-        raise Fault('expected <a n="Name"> around one value')
+        raise BadText('expected <a n="Name"> around one value')
     return name, element[0]
 
 
 def _content(value: Element) -> str:
     if len(value):
-        raise Fault(f"<{value.tag}> cannot contain other elements")
+        raise BadText(f"<{value.tag}> cannot contain other elements")
     return value.get("v") or value.text or ""
 
 
@@ -135,5 +135,5 @@ def _leaf_text(name: str, tag: str, content: str) -> str:
         case "at" | "rt":
             text = f"{'absTime' if tag == 'at' else 'relTime'}({literal(word)})"
         case _:
-            raise Fault(f"in {brief(name)}: <{tag}> with {word[:60]!r} is not a ClassAd value")
+            raise BadText(f"in {brief(name)}: <{tag}> with {word[:60]!r} is not a ClassAd value")
     return checked(name, text)

@@ -1,4 +1,4 @@
-"""Results remembered by the attribute texts that were read to get them."""
+"""Caches results by the texts of the attributes that were read to compute them."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any, Generic, TypeVar
@@ -10,8 +10,8 @@ EVERY_NAME = "\0"  # stands for a look at the ad as a whole; no attribute can be
 _CAPACITY = 300_000  # branches
 
 
-class Watched(Mapping[str, str]):
-    """An ad's texts that note, in order, each name that is asked for."""
+class RecordingTexts(Mapping[str, str]):
+    """An ad's texts, recording in order each name that is read."""
 
     def __init__(self, texts: Mapping[str, str]) -> None:
         self.texts = texts
@@ -37,15 +37,15 @@ class Watched(Mapping[str, str]):
         return len(self.texts)
 
 
-class _Question(dict[Hashable, Any]):
-    """Leads from the text of the attribute `name` to the next question, or to the result."""
+class _Branch(dict[Hashable, Any]):
+    """Maps the text of the attribute `name` to the next branch, or to the result."""
 
     __slots__ = ("name",)
     name: str
 
 
-class Memo(Generic[Result]):
-    """A decision tree for each computation: it asks a new ad what the computation would ask, in the same order."""
+class ReadMemo(Generic[Result]):
+    """A decision tree for each computation, which reads a new ad's attributes in the order that the computation did."""
 
     def __init__(self) -> None:
         self._trees: dict[Hashable, Any] = {}
@@ -53,7 +53,7 @@ class Memo(Generic[Result]):
 
     def get(self, computation: Hashable, text_of: Callable[[str], str | None]) -> Result | None:
         node = self._trees.get(computation)
-        while type(node) is _Question:
+        while type(node) is _Branch:
             node = node.get(text_of(node.name))
         return node
 
@@ -62,13 +62,13 @@ class Memo(Generic[Result]):
             return
         if self._branches > _CAPACITY:
             self._trees, self._branches = {}, 0
-        branches, answer = self._trees, computation
+        branches, key = self._trees, computation
         for name in distinct:
-            question = branches.get(answer)
-            if type(question) is not _Question or question.name != name:
-                question = branches[answer] = _Question()
-                question.name = name
+            branch = branches.get(key)
+            if type(branch) is not _Branch or branch.name != name:
+                branch = branches[key] = _Branch()
+                branch.name = name
                 self._branches += 1
-            branches, answer = question, texts.get(name)
-        branches[answer] = result
+            branches, key = branch, texts.get(name)
+        branches[key] = result
         self._branches += 1

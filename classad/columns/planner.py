@@ -1,4 +1,4 @@
-"""An expression and a job, turned into terms."""
+"""Compiles an expression and a job into a graph of terms."""
 
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, TypeVar
@@ -8,13 +8,13 @@ import numpy as np
 from matchlog.classad import nodes
 from matchlog.classad.analysis import References, alias_of, references, references_of
 from matchlog.classad.columns import vectors
-from matchlog.classad.columns.answer import Answer, Question
-from matchlog.classad.columns.footprint import Footprint, footprint
+from matchlog.classad.columns.attributes_read import Footprint, footprint
 from matchlog.classad.columns.membership import ListIndex, Membership
-from matchlog.classad.columns.memo import EVERY_NAME, Memo, Watched
-from matchlog.classad.columns.plain import OTHER_SIDE, Allowance, Side, evaluate_part
+from matchlog.classad.columns.memo import EVERY_NAME, ReadMemo, RecordingTexts
+from matchlog.classad.columns.query_result import Query, QueryResult
 from matchlog.classad.columns.rowwise import Context, RowEvaluator
-from matchlog.classad.columns.store import ALL_ROWS, CONSTANT_ALLOWANCE, MISSING, SIDE_NAMES, Texts
+from matchlog.classad.columns.single_row import OTHER_SIDE, Budget, Side, evaluate_part
+from matchlog.classad.columns.store import ALL_ROWS, CONSTANT_BUDGET, MISSING, SIDE_NAMES, Texts
 from matchlog.classad.columns.terms import Constant, Mixed, Operator, Plain, Stored, Term
 from matchlog.classad.columns.vectors import Cell
 from matchlog.classad.compiler import ENTRY_DEPTH, ENTRY_STEPS, compile_node, simple_literal, simple_strings
@@ -25,12 +25,12 @@ from matchlog.classad.scope import ALIASES, CURRENT_TIME, OWN_ALIASES
 from matchlog.classad.syntax import attribute_tree, unparse
 from matchlog.classad.values import fold
 
-Kept = TypeVar("Kept", Term, Answer, ListIndex)
+Cached = TypeVar("Cached", Term, QueryResult, ListIndex)
 
 CACHE_BYTES = 512 << 20  # a table starts afresh past this
 _TERM_BYTES = 2000  # besides its arrays
 _MAX_HEIGHT = 120  # of the graph of terms, so that planning and computing fit on the stack
-_PART_ALLOWANCE = Allowance(steps=5000, depth=300)
+_PART_BUDGET = Budget(steps=5000, depth=300)
 _SPECIAL_NAMES = ALIASES | {CURRENT_TIME}
 
 
@@ -42,58 +42,60 @@ class _Plan(NamedTuple):
     depth: int
 
 
-class Shelf:
-    """Every term and answer of one table. Those with the same key are one, whichever expression asked for it."""
+class TermCache:
+    """All of one table's terms and results. Expressions that need the same term share it."""
 
     def __init__(self, context: Context) -> None:
         self.context = context
         self.bytes = 0
-        self.plans: Memo[Any] = Memo()  # by the texts of the job that they were made from
-        self._kept: dict[Hashable, Any] = {}
+        self.plans: ReadMemo[Any] = ReadMemo()  # by the texts of the job that they were made from
+        self._cached: dict[Hashable, Any] = {}
 
-    def keep(self, key: Hashable, build: Callable[[], Kept]) -> Kept:
-        kept: Kept | None = self._kept.get(key)
-        if kept is None:
-            kept = self._kept[key] = build()
-            self.bytes += _TERM_BYTES + kept.bytes_per_row * len(self.context.store.rows)
-        return kept
+    def get_or_build(self, key: Hashable, build: Callable[[], Cached]) -> Cached:
+        cached: Cached | None = self._cached.get(key)
+        if cached is None:
+            cached = self._cached[key] = build()
+            self.bytes += _TERM_BYTES + cached.bytes_per_row * len(self.context.store.rows)
+        return cached
 
-    def answer(self, question: Question, job: Texts) -> Answer:
-        answer: Answer | None = self.plans.get(question, job.get)
-        if answer is None:
-            watched = Watched(job)
+    def query_result(self, query: Query, job: Texts) -> QueryResult:
+        query_result: QueryResult | None = self.plans.get(query, job.get)
+        if query_result is None:
+            watched = RecordingTexts(job)
             with np.errstate(all="ignore"):
-                answer = _Planner(self, watched).answer(question)
-            self.plans.put(question, watched.names, job, answer)
-        return answer
+                query_result = _Planner(self, watched).query_result(query)
+            self.plans.put(query, watched.names, job, query_result)
+        return query_result
 
 
 class _Planner:
-    def __init__(self, shelf: Shelf, job: Watched) -> None:
-        self._shelf = shelf
-        self._context = shelf.context
-        self._store = shelf.context.store
+    def __init__(self, cache: TermCache, job: RecordingTexts) -> None:
+        self._cache = cache
+        self._context = cache.context
+        self._store = cache.context.store
         self._job = job
-        self._last_byte = shelf.bytes + CACHE_BYTES // 2
+        self._last_byte = cache.bytes + CACHE_BYTES // 2
         self._open: set[tuple[str, Side]] = set()
         self._level = 0
         self._steps = self._depth = 0  # of the attributes and plain parts in the text that is being planned
         self._unsure = self._constant((vectors.UNSURE, 0.0))
         self._undefined = self._constant((vectors.UNDEFINED, 0.0))
 
-    def answer(self, question: Question) -> Answer:
-        found = references(question.expression)
+    def query_result(self, query: Query) -> QueryResult:
+        found = references(query.expression)
         term = self._unsure
-        if self._store.hides_a_side or any(name in self._job for name in SIDE_NAMES):
-            reach = self._watched_footprint()
+        if self._store.shadows_scope_name or any(name in self._job for name in SIDE_NAMES):
+            reads = self._watched_footprint()
         else:
-            reach = self._footprint(found, question.side)
-            planned = self._text(question.expression, question.side)
+            reads = self._footprint(found, query.side)
+            planned = self._text(query.expression, query.side)
             # Within the limits no row can be abandoned half way, so its parts can be evaluated apart.
-            if self._steps <= MAX_STEPS and self._depth + CONSTANT_ALLOWANCE.depth <= MAX_DEPTH:
+            if self._steps <= MAX_STEPS and self._depth + CONSTANT_BUDGET.depth <= MAX_DEPTH:
                 term = planned
         job = self._job.texts
-        return self._shelf.keep((question, reach, term), lambda: Answer(self._context, question, reach, job, term))
+        return self._cache.get_or_build(
+            (query, reads, term), lambda: QueryResult(self._context, query, reads, job, term)
+        )
 
     def _footprint(self, found: References, side: Side) -> Footprint:
         return footprint(found, side, self._store, self._job) or self._watched_footprint()
@@ -105,7 +107,7 @@ class _Planner:
         return Footprint(None, tuple((name, self._job[name]) for name in names if name in self._job), reads_time=True)
 
     def _constant(self, cell: Cell) -> Term:
-        return self._shelf.keep((cell[0], cell[1].hex()), lambda: Constant(cell))
+        return self._cache.get_or_build((cell[0], cell[1].hex()), lambda: Constant(cell))
 
     def _charge(self, steps: int, depth: int) -> None:
         self._steps += steps
@@ -113,26 +115,26 @@ class _Planner:
 
     def _text(self, text: str, side: Side) -> Term:
         if (literal := simple_literal(text)) is not None:
-            self._charge(*CONSTANT_ALLOWANCE)
+            self._charge(*CONSTANT_BUDGET)
             return self._constant(self._store.encoder.cell(literal))
         if (key := (text, side)) in self._open:
             return self._unsure
         first_read = len(self._job.names)
-        if (plan := self._shelf.plans.get(key, self._job.get)) is None:
+        if (plan := self._cache.plans.get(key, self._job.get)) is None:
             outer, self._steps, self._depth = (self._steps, self._depth), 0, 0
             self._open.add(key)
             term = self._node(tree := attribute_tree(text), side)
             self._open.remove(key)
             plan = _Plan(term, ENTRY_STEPS + tree.steps + self._steps, ENTRY_DEPTH + tree.height + self._depth)
             self._steps, self._depth = outer
-            self._shelf.plans.put(key, self._job.names[first_read:], self._job.texts, plan)
+            self._cache.plans.put(key, self._job.names[first_read:], self._job.texts, plan)
         self._job.names[first_read:] = dict.fromkeys(self._job.names[first_read:])
         self._charge(plan.steps, plan.depth)
         planned: Term = plan.term
         return planned
 
     def _node(self, node: Node, side: Side) -> Term:
-        if self._level >= _MAX_HEIGHT or self._shelf.bytes > self._last_byte:
+        if self._level >= _MAX_HEIGHT or self._cache.bytes > self._last_byte:
             return self._unsure
         self._level += 1
         term = self._translate(ungrouped(node), side)
@@ -182,9 +184,9 @@ class _Planner:
         column = self._store.column(place[1])
         if simple_strings(column.texts[-1]) is None:
             return None
-        self._charge(*_PART_ALLOWANCE)
-        index = self._shelf.keep((ListIndex, column), lambda: ListIndex(column))
-        return self._shelf.keep((index, string), lambda: Membership(self._context, index, string))
+        self._charge(*_PART_BUDGET)
+        index = self._cache.get_or_build((ListIndex, column), lambda: ListIndex(column))
+        return self._cache.get_or_build((index, string), lambda: Membership(self._context, index, string))
 
     def _place_of(self, node: Node, side: Side) -> tuple[Side, str] | None:
         """The one ad in which a reference can find its attribute."""
@@ -206,18 +208,18 @@ class _Planner:
         column = self._store.column(name)
         if column.shared_expression is not None:
             return self._text(column.shared_expression, side)
-        self._charge(*CONSTANT_ALLOWANCE)
-        before, dearest = self._steps, 0
+        self._charge(*CONSTANT_BUDGET)
+        before, costliest = self._steps, 0
         choices = []
         for code, expression in column.expressions.items():
             choices.append((code, self._text(expression, side)))
-            dearest, self._steps = max(dearest, self._steps - before), before  # a row has only one of them
-        self._steps += dearest
+            costliest, self._steps = max(costliest, self._steps - before), before  # a row has only one of them
+        self._steps += costliest
         if bare and (fallback := self._attribute(name, "job", bare=False)) is not self._undefined:
             choices.append((MISSING, fallback))
         if not choices:
-            return self._shelf.keep(column, lambda: Stored(column))
-        return self._shelf.keep((column, *choices), lambda: Mixed(self._context, column, choices))
+            return self._cache.get_or_build(column, lambda: Stored(column))
+        return self._cache.get_or_build((column, *choices), lambda: Mixed(self._context, column, choices))
 
     def _operator(self, symbol: str, *operands: Term) -> Term:
         def build() -> Term:
@@ -227,10 +229,10 @@ class _Planner:
             kind = int(vector.kinds[0])
             return self._constant((kind, 0.0 if vectors.TRUE < kind <= vectors.UNSURE else float(vector.numbers[0])))
 
-        return self._shelf.keep((symbol, *operands), build)
+        return self._cache.get_or_build((symbol, *operands), build)
 
     def _short_circuit(self, symbol: str, operands: tuple[Node, ...], side: Side) -> Term:
-        """Leaves out what the job alone settles, which in a slot's policy is often most of it."""
+        """Drop the operands that the job alone decides, which in a slot's policy is often most of them."""
         neutral = {"&&": vectors.TRUE, "||": vectors.FALSE, "?:": vectors.UNDEFINED}[symbol]
         terms = []
         for operand in operands:
@@ -248,19 +250,19 @@ class _Planner:
         return self._operator("?", choice, self._node(then, side), self._node(otherwise, side))
 
     def _plain(self, node: Node, side: Side) -> Term:
-        self._charge(*_PART_ALLOWANCE)
-        reach = self._footprint(references_of(node), side)
+        self._charge(*_PART_BUDGET)
+        reads = self._footprint(references_of(node), side)
 
         def build() -> Term:
             program, encoder = compile_node(node), self._store.encoder
 
             def evaluate(slot: Texts, job: Texts, now: int) -> Cell:
                 my, target = (slot, job) if side == "slot" else (job, slot)
-                value = evaluate_part(program, my, target, now, _PART_ALLOWANCE)
+                value = evaluate_part(program, my, target, now, _PART_BUDGET)
                 return (vectors.UNSURE, 0.0) if value is None else encoder.cell(value)
 
-            if reach.columns == () and not reach.reads_time:
-                return self._constant(evaluate({}, dict(reach.job), 0))
-            return Plain(self._context, RowEvaluator(self._context, reach, self._job.texts, evaluate))
+            if reads.columns == () and not reads.reads_time:
+                return self._constant(evaluate({}, dict(reads.job), 0))
+            return Plain(self._context, RowEvaluator(self._context, reads, self._job.texts, evaluate))
 
-        return self._shelf.keep((unparse(node), side, reach), build)
+        return self._cache.get_or_build((unparse(node), side, reads), build)

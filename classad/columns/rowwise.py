@@ -6,8 +6,8 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from matchlog.classad.columns.footprint import Footprint
-from matchlog.classad.columns.memo import Memo, Watched
+from matchlog.classad.columns.attributes_read import Footprint
+from matchlog.classad.columns.memo import ReadMemo, RecordingTexts
 from matchlog.classad.columns.store import ANY_COLUMN, Indexes, Rows, Store, Texts
 
 Result = TypeVar("Result")
@@ -21,7 +21,7 @@ class Context:
 
     store: Store
     now: int = 0
-    results: Memo[Any] = field(default_factory=Memo)
+    results: ReadMemo[Any] = field(default_factory=ReadMemo)
     # The job attributes that expressions with no static footprint have been seen to read.
     watched_job_names: dict[str, None] = field(default_factory=dict)
 
@@ -50,7 +50,7 @@ class RowEvaluator(Generic[Result]):
             result = self._evaluate(slot, self._job, context.now)
             context.results.put(computation, self._names, slot, result)
         else:
-            watched_slot, watched_job = Watched(slot), Watched(self._job)
+            watched_slot, watched_job = RecordingTexts(slot), RecordingTexts(self._job)
             result = self._evaluate(watched_slot, watched_job, context.now)
             context.results.put(computation, watched_slot.names, slot, result)
             context.watched_job_names.update(dict.fromkeys(watched_job.names))

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from matchlog.classad.analysis import NO_REFERENCES, References, references
-from matchlog.classad.columns.plain import Allowance, evaluate_part
+from matchlog.classad.columns.single_row import Budget, evaluate_part
 from matchlog.classad.columns.vectors import UNDEFINED, UNSURE, Cell, Encoder, from_cells
 from matchlog.classad.compiler import ATTRIBUTES, simple_literal, simple_strings
 from matchlog.classad.errors import ParseError
@@ -24,7 +24,7 @@ ANY_COLUMN = 1  # the bit that every change sets
 MISSING = 0  # the code of a row that lacks the attribute
 SIDE_NAMES = tuple(sorted(OWN_ALIASES | OTHER_ALIASES))
 # What reading a constant may cost. The longest simple literal is within it.
-CONSTANT_ALLOWANCE = Allowance(steps=300, depth=20)
+CONSTANT_BUDGET = Budget(steps=300, depth=20)
 
 _MAX_EXPRESSIONS = 64  # distinct ones in a column, beyond which the rest go to the plain evaluator
 
@@ -71,7 +71,7 @@ class Column:
         if simple_strings(text) is not None:
             return self._encoder.cell([])
         if attribute_references(text) == NO_REFERENCES:
-            value = evaluate_part(ATTRIBUTES[text], {}, {}, 0, CONSTANT_ALLOWANCE)
+            value = evaluate_part(ATTRIBUTES[text], {}, {}, 0, CONSTANT_BUDGET)
             return (UNSURE, 0.0) if value is None else self._encoder.cell(value)
         if len(self.expressions) < _MAX_EXPRESSIONS:
             self.expressions[len(self._cells)] = text
@@ -107,7 +107,7 @@ class Store:
         self.rows = rows
         self.encoder = Encoder()
         self.version = 0
-        self.hides_a_side = not all(row.keys().isdisjoint(SIDE_NAMES) for row in rows)
+        self.shadows_scope_name = not all(row.keys().isdisjoint(SIDE_NAMES) for row in rows)
         self._columns: dict[str, Column] = {}
         self._new_texts = 0
         self._changed_rows: list[int] = []  # the latest replacements, oldest first
@@ -115,8 +115,8 @@ class Store:
         self._changes_since: dict[int, Changes] = {}
 
     @property
-    def is_cluttered(self) -> bool:
-        """Whether so many texts have come and gone that it is time to start afresh."""
+    def needs_rebuild(self) -> bool:
+        """Whether so many replaced texts have built up that the store should be rebuilt."""
         room = 50_000 + 8 * len(self.rows)
         return self._new_texts > room or len(self.encoder.strings) > 2 * room or len(self._columns) > 1000
 
@@ -135,8 +135,8 @@ class Store:
                 self._new_texts -= column.distinct
                 reshaped |= column.set(row, text)
                 self._new_texts += column.distinct
-        if not self.hides_a_side and not texts.keys().isdisjoint(SIDE_NAMES):
-            self.hides_a_side = reshaped = True
+        if not self.shadows_scope_name and not texts.keys().isdisjoint(SIDE_NAMES):
+            self.shadows_scope_name = reshaped = True
         self._note(row, bits)
         return reshaped
 
@@ -146,8 +146,8 @@ class Store:
         self._changed_bits.append(bits)
         self._changes_since.clear()
         # A term that is further behind than this is quicker to compute afresh.
-        if len(self._changed_rows) > 2 * (kept := 64 + len(self.rows) // 4):
-            del self._changed_rows[:-kept], self._changed_bits[:-kept]
+        if len(self._changed_rows) > 2 * (cached := 64 + len(self.rows) // 4):
+            del self._changed_rows[:-cached], self._changed_bits[:-cached]
 
     def changes_since(self, version: int) -> Changes:
         if version not in self._changes_since:

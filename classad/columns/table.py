@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from matchlog.classad.columns.answer import Question
-from matchlog.classad.columns.memo import Memo
-from matchlog.classad.columns.plain import Side
-from matchlog.classad.columns.planner import CACHE_BYTES, Shelf
+from matchlog.classad.columns.memo import ReadMemo
+from matchlog.classad.columns.planner import CACHE_BYTES, TermCache
+from matchlog.classad.columns.query_result import Query
 from matchlog.classad.columns.rowwise import Context
+from matchlog.classad.columns.single_row import Side
 from matchlog.classad.columns.store import Rows, Store, Texts
 from matchlog.classad.limits import with_stack
 from matchlog.classad.syntax import parse_expression
@@ -27,7 +27,7 @@ class Table:
     def __init__(self, rows: Iterable[Texts] = ()) -> None:
         self._store = Store(list(rows))
         self._length = len(self._store.rows)
-        self._shelf = Shelf(Context(self._store))
+        self._cache = TermCache(Context(self._store))
 
     def __len__(self) -> int:
         return self._length
@@ -37,7 +37,7 @@ class Table:
 
     def replace(self, row: int, texts: Texts) -> None:
         if self._store.replace(range(self._length)[row], texts):
-            self._shelf.plans = Memo()
+            self._cache.plans = ReadMemo()
 
     def append(self, texts: Texts) -> int:
         """Add a row, and return its number."""
@@ -63,7 +63,7 @@ class Table:
 
         `my` says which ad is MY. Each result is that of `evaluate` with the seed `(seed << 32) + row`.
         """
-        return self._ask(Question(expression, my, as_numbers=False), job, rows, int(now), seed)
+        return self._ask(Query(expression, my, as_numbers=False), job, rows, int(now), seed)
 
     def numbers(
         self,
@@ -76,14 +76,14 @@ class Table:
         seed: int = 0,
     ) -> NDArray[np.float64]:
         """Like `truth`, for ranks: a boolean is 0 or 1, and whatever else is not a number is NaN."""
-        return self._ask(Question(expression, my, as_numbers=True), job, rows, int(now), seed)
+        return self._ask(Query(expression, my, as_numbers=True), job, rows, int(now), seed)
 
     def _start_afresh(self, rows: list[Texts]) -> None:
         self._store = Store(rows)
-        self._shelf = Shelf(Context(self._store))
+        self._cache = TermCache(Context(self._store))
 
     def _forget_terms(self) -> None:
-        self._shelf = Shelf(Context(self._store, watched_job_names=self._shelf.context.watched_job_names))
+        self._cache = TermCache(Context(self._store, watched_job_names=self._cache.context.watched_job_names))
 
     def _checked(self, subset: Subset) -> Rows:
         if subset is None:
@@ -93,26 +93,26 @@ class Table:
             raise IndexError(f"rows must be row numbers from 0 to {self._length - 1}")
         return rows.astype(np.intp, copy=False)
 
-    def _ask(self, question: Question, job: Texts, subset: Subset, now: int, seed: int) -> NDArray[Any]:
-        if question.side not in ("slot", "job"):
-            raise ValueError(f"my must be 'slot' or 'job', not {question.side!r}")
+    def _ask(self, query: Query, job: Texts, subset: Subset, now: int, seed: int) -> NDArray[Any]:
+        if query.side not in ("slot", "job"):
+            raise ValueError(f"my must be 'slot' or 'job', not {query.side!r}")
         rows = self._checked(subset)
         if not self._length:
-            parse_expression(question.expression)  # bad text is refused even with no rows
-            return np.empty(0, float if question.as_numbers else bool)
-        if self._store.is_cluttered:
+            parse_expression(query.expression)  # bad text is refused even with no rows
+            return np.empty(0, float if query.as_numbers else bool)
+        if self._store.needs_rebuild:
             self._start_afresh(self._store.rows)
-        elif self._shelf.bytes > CACHE_BYTES:
+        elif self._cache.bytes > CACHE_BYTES:
             self._forget_terms()
-        return with_stack(self._read, question, job, rows, now, seed)
+        return with_stack(self._read, query, job, rows, now, seed)
 
-    def _read(self, question: Question, job: Texts, rows: Rows, now: int, seed: int) -> NDArray[Any]:
-        watched = self._shelf.context.watched_job_names
+    def _read(self, query: Query, job: Texts, rows: Rows, now: int, seed: int) -> NDArray[Any]:
+        watched = self._cache.context.watched_job_names
         while True:
             known = len(watched)
-            self._shelf.context.now = now
+            self._cache.context.now = now
             try:
-                results = self._shelf.answer(question, job).read(rows, job, seed)
+                results = self._cache.query_result(query, job).read(rows, job, seed)
             finally:
                 # Terms were shared between jobs that may differ in an attribute which has only now been read.
                 if learned := len(watched) > known:

@@ -47,8 +47,8 @@ class Stored(Term):
         return self._column.constants.at(rows)
 
 
-class Cache:
-    """Knows which of its rows are out of date."""
+class StaleRows:
+    """Tracks which rows of a cached result are out of date."""
 
     bits: int
     reads_time: bool
@@ -70,7 +70,7 @@ class Cache:
         self._version, self._now = self._context.store.version, self._context.now
 
 
-class Computed(Term, Cache):
+class Computed(Term, StaleRows):
     def __init__(self, context: Context, is_condition: bool) -> None:
         super().__init__(context)
         self.bytes_per_row = 1 if is_condition else 9

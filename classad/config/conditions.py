@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass
 
 from matchlog.classad.config.defaults import VERSION
+from matchlog.classad.config.lines import Line, excerpt
 from matchlog.classad.config.macros import Macros
-from matchlog.classad.config.source import Line, excerpt
 from matchlog.classad.config.templates import is_template
 from matchlog.classad.errors import ParseError
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from matchlog.classad.ad import evaluate
-from matchlog.classad.config.source import excerpt
+from matchlog.classad.config.lines import excerpt
 from matchlog.classad.errors import ParseError
 from matchlog.classad.syntax import from_old_syntax
 from matchlog.classad.values import Value, literal

@@ -8,8 +8,8 @@ from pathlib import Path
 from matchlog.classad.ad import evaluate
 from matchlog.classad.config.defaults import DAEMONS, DEFAULTS, HOST_STAND_INS
 from matchlog.classad.config.functions import split_list
+from matchlog.classad.config.lines import Assignment, blame
 from matchlog.classad.config.macros import Macros
-from matchlog.classad.config.source import Assignment, blame
 from matchlog.classad.config.statements import Reader, refuse_command
 from matchlog.classad.errors import ParseError
 from matchlog.classad.values import literal

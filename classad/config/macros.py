@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from matchlog.classad.config.functions import FUNCTION_NAMES, call
-from matchlog.classad.config.source import Assignment, blame, excerpt
+from matchlog.classad.config.lines import Assignment, blame, excerpt
 from matchlog.classad.errors import ParseError
 
 MAX_MACRO_DEPTH = 100
@@ -27,7 +27,7 @@ Rewrite = Callable[[str, str], str | None]
 
 
 class Macros:
-    """Case-blind macros over defaults. A name is tried under each of `prefixes` before it is tried bare."""
+    """Case-insensitive macros over defaults. A name is tried under each of `prefixes` before it is tried bare."""
 
     def __init__(
         self,
@@ -127,7 +127,7 @@ class Macros:
             raise ParseError(f"reading this takes more than the {MAX_STEPS:,} steps allowed")
 
     def random(self) -> random.Random:
-        """A source for one draw. It is seeded by where the draw is, so the order of lookups cannot change it."""
+        """A random generator seeded by the call's place in the file, so that the order of lookups cannot change it."""
         self._draws += 1
         return random.Random(f"{self._seed} {self._changes} {self._expanding[-1:]} {self._draws}")
 

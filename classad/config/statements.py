@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from matchlog.classad.config.conditions import Conditions
+from matchlog.classad.config.lines import Assignment, Line, blame, excerpt, join_lines
 from matchlog.classad.config.macros import Macros
-from matchlog.classad.config.source import Assignment, Line, blame, excerpt, join_lines
 from matchlog.classad.config.templates import split_templates, template_lines
 from matchlog.classad.errors import ParseError
 from matchlog.errors import InputError
@@ -46,7 +46,7 @@ class Reader:
             raise ParseError(error.cause, error.path or path, error.line, error.column) from None
 
     def locate(self, name: str) -> Path | None:
-        """Find a file or folder. In place of another host's absolute path, take its namesake beside the first file."""
+        """Find a file or folder. For another host's absolute path, use the file of that name beside the first file."""
         path = self.macros.directory / name
         try:
             if path.exists():

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from matchlog.classad.config.lines import excerpt
 from matchlog.classad.config.macros import Macros
-from matchlog.classad.config.source import excerpt
 from matchlog.classad.config.template_table import TEMPLATES, UNMODELLED
 from matchlog.classad.errors import ParseError
 

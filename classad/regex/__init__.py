@@ -5,7 +5,7 @@ Python's `re` can be stopped only by a clock, and a clock would make two replays
 
 from functools import lru_cache
 
-from matchlog.classad.regex.machine import Pattern
+from matchlog.classad.regex.backtrack import Pattern
 from matchlog.classad.regex.parser import parse
 from matchlog.classad.regex.program import RegexError
 

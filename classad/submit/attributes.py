@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 from matchlog.classad.submit import launch, lifecycle, requirements, resources
-from matchlog.classad.submit.draft import Command, Draft
+from matchlog.classad.submit.job_draft import Command, Draft
 
 # Commands that set one attribute, by how their text is read. The attribute's own name also works as the command.
 _ONE_TO_ONE: dict[Callable[[Command], object], dict[str, str]] = {

@@ -7,9 +7,9 @@ import re
 from pathlib import Path
 
 from matchlog.classad.config.functions import split_list
-from matchlog.classad.config.source import blame
+from matchlog.classad.config.lines import blame
 from matchlog.classad.errors import ParseError
-from matchlog.classad.submit.draft import GRID, JAVA, KIB, LOCAL, PARALLEL, SCHEDULER, VANILLA, Draft
+from matchlog.classad.submit.job_draft import GRID, JAVA, KIB, LOCAL, PARALLEL, SCHEDULER, VANILLA, Draft
 from matchlog.classad.submit.quoting import job_environment, join_words, split_command, split_plain, to_variables
 
 _UNIVERSES = {

@@ -3,7 +3,7 @@
 import signal
 
 from matchlog.classad.analysis import references
-from matchlog.classad.submit.draft import VANILLA, Command, Draft
+from matchlog.classad.submit.job_draft import VANILLA, Command, Draft
 from matchlog.classad.submit.requirements import operand
 
 _IDLE, _HELD = 1, 5

@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from matchlog.classad.config.functions import split_list, to_integer
-from matchlog.classad.config.source import Line, excerpt
+from matchlog.classad.config.lines import Line, excerpt
 from matchlog.classad.config.statements import Reader, refuse_command
 from matchlog.classad.errors import ParseError
 from matchlog.textfile import read_lines

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from matchlog.classad.config.source import excerpt
+from matchlog.classad.config.lines import excerpt
 from matchlog.classad.errors import ParseError
 
 _SPACE = " \t\r\n"

@@ -10,12 +10,12 @@ from pathlib import Path
 
 from matchlog.classad.ad import Ad
 from matchlog.classad.config.knobs import environment_config
+from matchlog.classad.config.lines import Assignment, Line, excerpt
 from matchlog.classad.config.macros import Macros
-from matchlog.classad.config.source import Assignment, Line, excerpt
 from matchlog.classad.config.statements import Reader
 from matchlog.classad.errors import ParseError
 from matchlog.classad.submit.attributes import fill
-from matchlog.classad.submit.draft import PARALLEL, Draft
+from matchlog.classad.submit.job_draft import PARALLEL, Draft
 from matchlog.classad.submit.queue import MAX_JOBS, Queue, parse_queue
 from matchlog.classad.submit.requirements import set_requirements
 from matchlog.textfile import FilePath
@@ -79,7 +79,7 @@ def _built_in(path: Path, knobs: Mapping[str, str], now: float) -> dict[str, str
 
 
 class _WatchedMacros(Macros):
-    """Remembers which values were asked for: the others are slips, or commands that are not modelled."""
+    """Records which macros were read. The others are typos, or commands that are not modelled."""
 
     @cached_property
     def used(self) -> set[tuple[str, str]]:

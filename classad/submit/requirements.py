@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from matchlog.classad.analysis import references
 from matchlog.classad.nodes import Chain, Conditional
-from matchlog.classad.submit.draft import GRID, JAVA, LOCAL, PARALLEL, VANILLA, Draft
+from matchlog.classad.submit.job_draft import GRID, JAVA, LOCAL, PARALLEL, VANILLA, Draft
 from matchlog.classad.submit.launch import url_scheme
 from matchlog.classad.syntax import parse_expression
 from matchlog.classad.values import literal, quoted_name

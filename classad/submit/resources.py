@@ -5,12 +5,12 @@ import re
 from matchlog.classad.analysis import references
 from matchlog.classad.config.functions import split_list
 from matchlog.classad.errors import ParseError
-from matchlog.classad.submit.draft import KIB, MIB, PARALLEL, Draft
+from matchlog.classad.submit.job_draft import KIB, MIB, PARALLEL, Draft
 from matchlog.classad.submit.requirements import operand
 
 # Each with the unit of a bare number, if it is a size.
 _STANDARD_RESOURCES = {"Cpus": None, "GPUs": None, "Memory": MIB, "Disk": KIB}
-# HTCondor ignores these, as likely slips.
+# HTCondor ignores these, as likely typos.
 _NOT_RESOURCES = {"cpu", "gpu", "gpu_memory", "gpus_memory"}
 _GPU_BOUNDS = (
     ("GPUsMinCapability", "Capability", ">="),

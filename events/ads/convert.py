@@ -1,4 +1,4 @@
-"""From HTCondor's ads and configuration to events. The ads' attributes come along, less claim ids and the like."""
+"""Converts HTCondor's ads and configuration to events. Attributes are kept, except secrets such as claim ids."""
 
 import math
 import re
@@ -18,7 +18,7 @@ from matchlog.events.types import JobSubmitted, MachineAdvertised, PoolConfigure
 #: A grid site takes any number of matches, until its own Requirements say no.
 SITE_CPUS = 1_000_000
 MAX_MEMBERS_IN_ALL = 1_000_000
-#: With a number from 1, the id of a job that holds a dumped slot and is missing from the dump of the queue.
+#: The prefix of the id given to a job that holds a dumped slot and is missing from the dump of the queue.
 UNQUEUED = "claim-"
 PARALLEL_UNIVERSE = "11"
 GRID_UNIVERSE = "9"
@@ -35,7 +35,7 @@ _HELD = 5
 _DIGITS = re.compile(r"0|[1-9][0-9]{0,17}").fullmatch
 _STRING = re.compile(r'"[^"\\\0]*+"').fullmatch
 
-#: Every login can read the log, so these never enter it. Histories and the bridge also drop what `is_private` names.
+#: Secrets, which never enter a log. Histories and the bridge also drop what `is_private` names.
 _SECRETS = frozenset(
     "capability childclaimids claimid claimidlist claimids env environment publicclaimid publicclaimids "  # noqa: SIM905
     "startdprincipal transferkey".split()
@@ -52,7 +52,7 @@ _ESTIMATES = (
     "allowedjobduration",
 )
 _NOT_RESOURCES = frozenset({"requestcpus", "requestvirtualmemory", "requestswap", *_ESTIMATES})
-_TERMS = frozenset(
+_REQUEST_ATTRIBUTES = frozenset(
     {"owner", "user", "requestcpus", "acctgroup", "accountinggroup", "jobprio", "speculative", "jobstatus", *_ESTIMATES}
 )
 SCHEDULING_KNOB = re.compile(
@@ -70,25 +70,25 @@ def schedd_of(texts: dict[str, str]) -> str:
 
 
 def job_id(schedd: str, key: str) -> str:
-    """Cluster numbers repeat from schedd to schedd, so among several an id is spelled as a GlobalJobId begins."""
+    """A job's id. Cluster numbers repeat across schedds, so it may start with the schedd, as GlobalJobId does."""
     return f"{schedd}#{key}" if schedd else key
 
 
 def request_from_ad(ad: Ad, *, with_schedd: bool = False) -> JobSubmitted:
     """A job's request. One with `machine_count` above 1 is a gang of like members."""
     texts = ad.texts
-    names = _names_of_terms(tuple(texts))
-    terms = _plain_terms(names, tuple(map(texts.__getitem__, names))) or _terms(ad, names)
+    names = _request_names(tuple(texts))
+    parsed = _literal_request(names, tuple(map(texts.__getitem__, names))) or _parse_request(ad, names)
     key = f"{_value(ad, 'clusterid')}.{_value(ad, 'procid', 0)}" if "clusterid" in texts else ""
     name = job_id(schedd_of(texts), key) if with_schedd else key
-    request = replace(terms, id=name, resources=terms.resources.copy(), attrs=_without_secrets(texts))
+    request = replace(parsed, id=name, resources=parsed.resources.copy(), attrs=_without_secrets(texts))
     return gang_of([request] * hosts) if (hosts := _hosts(ad)) > 1 else request
 
 
 @lru_cache(maxsize=256)
-def _names_of_terms(names: tuple[str, ...]) -> tuple[str, ...]:
-    """The attributes that `_terms` reads. Most ads of a file have the same names."""
-    return tuple(sorted(name for name in names if name in _TERMS or _is_amount(name)))
+def _request_names(names: tuple[str, ...]) -> tuple[str, ...]:
+    """The attributes that `_parse_request` reads. Most ads of a file have the same names."""
+    return tuple(sorted(name for name in names if name in _REQUEST_ATTRIBUTES or _is_amount(name)))
 
 
 def _is_amount(name: str) -> bool:
@@ -98,12 +98,12 @@ def _is_amount(name: str) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _plain_terms(names: tuple[str, ...], texts: tuple[str, ...]) -> JobSubmitted | None:
-    """Literals mean the same in any ad, and the jobs of a cluster repeat them. None if any is not a literal."""
-    return _terms(Ad(dict(zip(names, texts, strict=True))), names) if all(map(is_plain, texts)) else None
+def _literal_request(names: tuple[str, ...], texts: tuple[str, ...]) -> JobSubmitted | None:
+    """The request, cached since a cluster's jobs repeat it. None unless every attribute is a literal."""
+    return _parse_request(Ad(dict(zip(names, texts, strict=True))), names) if all(map(is_plain, texts)) else None
 
 
-def _terms(ad: Ad, names: tuple[str, ...]) -> JobSubmitted:
+def _parse_request(ad: Ad, names: tuple[str, ...]) -> JobSubmitted:
     amounts = {name.removeprefix("request"): _amount(ad, name) for name in names if _is_amount(name)}
     estimate = next((value for name in _ESTIMATES if name in names and (value := _number(ad, name) or 0) > 0), None)
     return JobSubmitted(
@@ -174,7 +174,7 @@ def _check_gang_size(members: int) -> None:
 
 
 def offer_from_ad(ad: Ad) -> MachineAdvertised:
-    """A slot, of the size that its ad states. For a partitionable slot that is what its dynamic slots leave over."""
+    """A slot, of the size in its ad. For a partitionable slot that excludes what its dynamic slots hold."""
     name, attrs = _text(ad, "name") or _text(ad, "machine"), _without_secrets(ad.texts)
     if not name:
         raise InputError("a slot's ad needs a Name")
@@ -213,7 +213,7 @@ def configured(config: Config) -> PoolConfigured:
 
 
 def adjustments(userprio: Iterable[Ad]) -> list[UserAdjusted]:
-    """Each submitter's terms, from `condor_userprio`'s ads."""
+    """Each submitter's priority, factor, floor and ceiling, from `condor_userprio`'s ads."""
     adjusted = []
     for ad in userprio:
         if ad.get("isaccountinggroup") is not True:
@@ -233,7 +233,7 @@ def _without_secrets(texts: dict[str, str]) -> dict[str, str]:
 
 
 def _value(ad: Ad, name: str, default: object = None) -> object:
-    """Names and sizes differ from ad to ad, and are not worth compiling."""
+    """An attribute's value. Plain numbers and strings skip the compiler, since they seldom repeat."""
     if (text := ad.texts.get(name)) is None:
         return default
     return int(text) if _DIGITS(text) else text[1:-1] if _STRING(text) else ad[name]

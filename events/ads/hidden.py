@@ -2,14 +2,14 @@
 
 import re
 
-#: What the job was asked to be, although the name looks like one of those below.
+#: Set by the submitter, although the names also match the pattern below.
 _DECLARED = re.compile(
     r"request.*|(estimated|expected|max|batch)runtime|allowed\w+duration|maxjobretirementtime|jobmaxvacatetime"
     r"|deferral\w*time|maxwalltime\w*|jobdurationcategory"
 )
 
 #: Written once the job had been matched, run or ended.
-_AFTERWARDS = re.compile(
+_SET_AFTER_SUBMISSION = re.compile(
     r"""
     (activation|block(read|write)|bytes|chirp|committed|cumulative|epoch|exit|firstjobmatch|hold|jobcurrent|last
       |machineattr|match_|num(ckpts|holds|input|job|output|pids|restarts|shadow|system|vacates)|orig|recent|remote
@@ -26,7 +26,7 @@ _AFTERWARDS = re.compile(
 )
 
 #: Known from the start, but of no use to a scheduler unless an expression reads it.
-_CLUTTER = re.compile(
+_IRRELEVANT = re.compile(
     r"""
     qdate|clusterid|procid|globaljobid|cmd|in|out|err|iwd|rootdir|mytype|targettype|universe|scheddname|osuser
     |coresize|executablesize|leavejobinqueue|killsig|notifyuser|notification|keepclaimidle|totalsubmitprocs|minhosts
@@ -37,7 +37,7 @@ _CLUTTER = re.compile(
     re.VERBOSE,
 )
 
-#: Other users read the log, and these can hold passwords and tokens.
+#: These can hold passwords and tokens, and attributes in the log are public.
 _PRIVATE = re.compile(r"args|arguments|env|environment|capability|\w*(secret|password|token|accesskey)\w*")
 
 #: What an expression that reads one of the hidden attributes would have found when the job was submitted.
@@ -58,11 +58,11 @@ def is_private(name: str) -> bool:
 
 def is_hidden(name: str) -> bool:
     """Whether no policy may see it."""
-    if _DECLARED.fullmatch(name) or (_CLUTTER.fullmatch(name) and not name.startswith(("transfer", "dag_"))):
+    if _DECLARED.fullmatch(name) or (_IRRELEVANT.fullmatch(name) and not name.startswith(("transfer", "dag_"))):
         return False
-    return bool(_AFTERWARDS.fullmatch(name)) or is_private(name)
+    return bool(_SET_AFTER_SUBMISSION.fullmatch(name)) or is_private(name)
 
 
 def is_kept(name: str) -> bool:
     """Whether a job keeps it even if no expression reads it."""
-    return not is_hidden(name) and not _CLUTTER.fullmatch(name)
+    return not is_hidden(name) and not _IRRELEVANT.fullmatch(name)

@@ -9,8 +9,8 @@ from matchlog.events.model import FOREVER
 
 __all__ = ["amounts", "emptied", "is_a", "parent_name"]
 
-#: What a slot says of the job that it runs, or of the dynamic slots cut from it.
-_OF_A_CLAIM = re.compile(
+#: The attributes that describe a slot's running job, or its dynamic slots.
+_CLAIM_ATTRIBUTE = re.compile(
     r"child.*|remote.*|preempting.*|total(claim|job)(run|suspend)time|accountinggroup|clientmachine|concurrencylimits"
     r"|globaljobid|job(id|start|universe)|(image|executable|residentset)size|(cpus|disk|memory)usage|niceuser"
     r"|dynamicslot|dslotid|parentslotid|draining.*|drainreason|claimendtime|lastperiodiccheckpoint|resourceconflict"
@@ -37,7 +37,7 @@ def amounts(ad: Ad) -> dict[str, int]:
 
 def emptied(ad: Ad, children: list[Ad]) -> Ad:
     """The slot unclaimed, with what its dynamic slots hold given back."""
-    texts = {name: _RESET.get(name, text) for name, text in ad.texts.items() if not _OF_A_CLAIM.fullmatch(name)}
+    texts = {name: _RESET.get(name, text) for name, text in ad.texts.items() if not _CLAIM_ATTRIBUTE.fullmatch(name)}
     if is_a(ad, "partitionable"):
         shares = list(map(amounts, children))
         for name, left in amounts(ad).items():

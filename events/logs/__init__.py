@@ -41,5 +41,5 @@ def using(source: LogSource) -> AbstractContextManager[Log]:
 
 
 def is_log(location: str | os.PathLike[str]) -> bool:
-    """Whether `open_log`, and not a reader of text, is the one to try it."""
+    """Whether the location is a log, as opposed to a text file."""
     return is_address(location) or is_sqlite_file(location)

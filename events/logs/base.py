@@ -1,7 +1,4 @@
-"""What every store promises. tests/events/test_log_contract.py holds each of them to it.
-
-Telling a server's address from a file's path.
-"""
+"""The interface that every log store implements, and its errors. tests/events/test_log_contract.py tests each store."""
 
 import os
 import re
@@ -28,7 +25,7 @@ from matchlog.events.batch import (
     inline_private,
     unpack,
 )
-from matchlog.events.logs.notify import Bell
+from matchlog.events.logs.notify import Notifier
 from matchlog.events.model import PrivateRef
 from matchlog.events.permissions import ADMIN
 from matchlog.events.private import PrivatePart
@@ -45,12 +42,16 @@ class LogError(MatchlogError):
     """The log cannot be opened, read or written."""
 
 
+class LogAccessDenied(LogError):
+    """The server refused because this login lacks a grant."""
+
+
 class LogUnavailable(LogError):
-    """A fault that may pass, such as a lost connection or a full disk. Retry an append with the same batch id."""
+    """A transient fault, such as a lost connection or a full disk. Retry an append with the same batch id."""
 
 
 class LogDamaged(LogError):
-    """The log is not what was written. Everything before `position` is whole."""
+    """The stored data is corrupt. Everything before `position` is intact."""
 
     def __init__(self, log: str, position: int, cause: str) -> None:
         super().__init__(log, position, cause)
@@ -63,7 +64,7 @@ class LogDamaged(LogError):
 
 
 class LogRewound(LogError):
-    """The log has lost events that this reader has seen, so what the reader made of them is wrong."""
+    """The log has lost events that this reader has already folded, so the reader's state is wrong."""
 
     def __init__(self, log: str, position: int) -> None:
         super().__init__(log, position)
@@ -78,7 +79,7 @@ class LogRewound(LogError):
 
 
 def check_limits(new: Draft) -> None:
-    """Refuse a draft that some store could not hold, so that every store takes the same ones."""
+    """Refuse a draft that exceeds the limits which all stores share."""
     for what, label in (("id", new.id), ("writer", new.writer)):
         if not (label.isprintable() and 1 <= len(label.encode()) <= MAX_LABEL_BYTES):
             raise LogError(f"a batch's {what} must be printable text of 1 to {MAX_LABEL_BYTES} bytes")
@@ -87,18 +88,18 @@ def check_limits(new: Draft) -> None:
 
 
 class Log(ABC):
-    """One total order of events with no gaps, to which atomic batches are added and from which nothing is taken."""
+    """An append-only sequence of events with no gaps, written in atomic batches."""
 
-    #: What messages call it. Never holds a password.
+    #: The log's name in messages. It never contains a password.
     name: str
-    #: Rung when the head may have moved, and when the log is closed.
-    _bell: Bell
-    #: The source of batch ids and salt. A log in virtual time can have a seeded one, and so the same digest each run.
+    #: Notified when the head may have moved, and when the log is closed.
+    _notifier: Notifier
+    #: The source of batch ids and salt. A simulation seeds it, to get the same digest on each run.
     random_bytes: Callable[[int], bytes] = staticmethod(os.urandom)
 
     @abstractmethod
     def commit(self, new: Draft) -> Batch:
-        """Stamp and store a draft and its private parts, durably. If its writer has used its id, return that batch."""
+        """Durably store a draft and its private parts. If the writer has already used this id, return that batch."""
 
     def commit_all(self, drafts: Sequence[Draft]) -> list[Batch]:
         """Commit one or more drafts in order, with one flush if the store can. After a fault, commit all again."""
@@ -113,7 +114,7 @@ class Log(ABC):
 
     @abstractmethod
     def _stored_private(self, refs: Sequence[PrivateRef]) -> dict[int, bytes]:
-        """Those private parts that are stored apart and that this login may read, unchecked, by position."""
+        """The separately stored private parts that this login may read, by position. Hashes are not checked."""
 
     @abstractmethod
     def save_snapshot(self, position: int, data: bytes) -> None: ...
@@ -132,29 +133,29 @@ class Log(ABC):
         return FORMAT_VERSION
 
     def sees_all_private(self) -> bool:
-        """Whether this login may read every private part, so that one which it cannot find has been lost."""
+        """Whether this login may read every private part. If so, a missing part has been lost."""
         return True
 
     def writer(self, kind: str, name: str) -> str:
-        """What an actor's or a user's appends are stamped with. A log without logins is its owner's: the admin's."""
+        """The writer recorded on an actor's or user's batches. In a log without logins, every user is the admin."""
         return ADMIN if kind in ("user", ADMIN) else f"{kind}:{name}"
 
     def wait(self, after: int, timeout: float) -> bool:
-        """Block until the head is past position `after`, or for `timeout` seconds. Says whether it is past."""
+        """Block until the head is past position `after` and return True, or return False after `timeout` seconds."""
         deadline = time.monotonic() + timeout
         while True:
-            rings = self._bell.rings
+            generation = self._notifier.generation
             if self._is_past(after):
                 return True
             if (left := deadline - time.monotonic()) <= 0:
                 return False
-            self._bell.wait(rings, min(left, self._poll_seconds()))
+            self._notifier.wait(generation, min(left, self._poll_seconds()))
 
     def _is_past(self, position: int) -> bool:
         return self.head().position > position
 
     def _poll_seconds(self) -> float:
-        """How long `wait` may trust the bell before it looks for itself."""
+        """How long `wait` waits for a notification before it reads the head anyway."""
         return 1.0
 
     def append(self, events: Sequence[Event], *, writer: str = ADMIN, batch_id: str | None = None) -> Batch:
@@ -170,7 +171,7 @@ class Log(ABC):
             yield from islice(unpack(batch), max(0, after + 1 - batch.position), None)
 
     def private_parts(self, refs: Iterable[PrivateRef | None]) -> dict[PrivateRef, PrivatePart]:
-        """Those that this login may read. Raises `LogDamaged` for one that does not match its hash."""
+        """The private parts that this login may read. Raises `LogDamaged` if one does not match its hash."""
         wanted = sorted(set(filter(None, refs)))
         stored: dict[int, bytes] = {}
         for start in range(0, len(wanted), _PARTS_PER_READ):
@@ -235,7 +236,7 @@ class Log(ABC):
         if not batch.is_copy and chain(before.hash, *fields) != batch.hash:
             cause = f"the batch of positions {batch.position} to {batch.head.position} does not match its hash"
             raise LogDamaged(self.name, before.position + 1, cause)
-        # The hash has no key, so it does not show that a store would have taken the batch.
+        # Anyone can compute the hash, so it does not prove that the batch is within the limits.
         if batch.position <= before.position or not 1 <= batch.count <= min(MAX_BATCH_EVENTS, len(batch.body)):
             cause = f"no batch at position {batch.position} holds {batch.count:,} events in {len(batch.body):,} bytes"
             raise LogDamaged(self.name, before.position + 1, cause)
@@ -254,5 +255,5 @@ _ADDRESS = re.compile(r"^[^/]+://|^\W*postgres[\w+]*:|^[^/]*:[^/]*@|password\s*=
 
 
 def is_address(location: str | os.PathLike[str]) -> bool:
-    """True for mistyped addresses too: taken for a path, one would be quoted in a message, password and all."""
+    """Whether this is a server's URL, even a mistyped one: as a path, it would be printed with its password."""
     return _ADDRESS.search(os.fspath(location)) is not None and not os.path.lexists(location)

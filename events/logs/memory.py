@@ -1,4 +1,4 @@
-"""A log that lasts as long as the process."""
+"""A log in memory, which lasts as long as the process."""
 
 import os
 import threading
@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from matchlog.events.batch import Batch, Draft, Head, stamp
 from matchlog.events.logs.base import SNAPSHOTS_KEPT, Log, check_limits
-from matchlog.events.logs.notify import Bell
+from matchlog.events.logs.notify import Notifier
 from matchlog.events.model import PrivateRef
 
 
@@ -25,7 +25,7 @@ class MemoryLog(Log):
         self.random_bytes = random_bytes
         self._clock_ms = clock_ms
         self._lock = threading.Lock()
-        self._bell = Bell()
+        self._notifier = Notifier()
         self._batches: list[Batch] = []
         self._by_id: dict[tuple[str, str], Batch] = {}
         self._private: dict[int, bytes] = {}
@@ -39,7 +39,7 @@ class MemoryLog(Log):
                 batch = self._by_id[key] = stamp(self.head(), new, self._clock_ms())
                 self._private |= {batch.position + row.index: row.data for row in new.private}
                 self._batches.append(batch)
-                self._bell.ring()
+                self._notifier.notify()
             return self._by_id[key]
 
     def head(self) -> Head:

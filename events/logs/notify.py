@@ -1,9 +1,4 @@
-"""How an append to a file wakes other processes: it touches the file, and Linux tells those that wait.
-
-Neither opens the file, which would drop SQLite's locks. Elsewhere this is a plain bell, and waiters poll more often.
-
-How an append wakes the threads that wait for one.
-"""
+"""Wakes the threads and processes that wait for an append."""
 
 import os
 import select
@@ -14,41 +9,46 @@ from functools import cached_property
 from pathlib import Path
 
 
-class Bell:
-    """Note `rings`, look at the log, then `wait`: an append that lands in between is not slept through."""
+class Notifier:
+    """Wakes threads. Read `generation`, check the log, then `wait`: an append in between is not missed."""
 
     def __init__(self) -> None:
         self._condition = threading.Condition()
-        self.rings = 0
+        self.generation = 0
 
-    def ring(self) -> None:
+    def notify(self) -> None:
         with self._condition:
-            self.rings += 1
+            self.generation += 1
             self._condition.notify_all()
 
-    def wait(self, rings: int, seconds: float) -> None:
+    def wait(self, generation: int, seconds: float) -> None:
         with self._condition:
-            self._condition.wait_for(lambda: self.rings != rings, seconds)
+            self._condition.wait_for(lambda: self.generation != generation, seconds)
 
 
 _IN_ATTRIB = 4
 
 
-class Doorbell(Bell):
+class FileNotifier(Notifier):
+    """Also wakes other processes, by touching the log's file and watching it with inotify.
+
+    Neither opens the file, since closing it would drop SQLite's locks. Without inotify, waiters poll more often.
+    """
+
     def __init__(self, path: Path | None) -> None:
         super().__init__()
         self._path = path
-        self._listening = threading.Lock()
+        self._polling = threading.Lock()
 
-    def press(self) -> None:
+    def notify_processes(self) -> None:
         if self._path is not None:
             with suppress(OSError):
                 os.utime(self._path)
-        self.ring()
+        self.notify()
 
     @property
-    def is_heard(self) -> bool:
-        """Whether other processes' presses reach this one."""
+    def has_inotify(self) -> bool:
+        """Whether other processes' notifications reach this one."""
         return self._inotify is not None
 
     @cached_property
@@ -63,17 +63,17 @@ class Doorbell(Bell):
         weakref.finalize(self, os.close, descriptor)
         return None if libc.inotify_add_watch(descriptor, bytes(self._path), _IN_ATTRIB) < 0 else int(descriptor)
 
-    def wait(self, rings: int, seconds: float) -> None:
-        """One waiter listens at the door, and rings for the others."""
-        if self._inotify is None or not self._listening.acquire(blocking=False):
-            super().wait(rings, seconds)
+    def wait(self, generation: int, seconds: float) -> None:
+        """One thread polls inotify and wakes the rest."""
+        if self._inotify is None or not self._polling.acquire(blocking=False):
+            super().wait(generation, seconds)
             return
         try:
             poll = select.poll()
             poll.register(self._inotify, select.POLLIN)
-            if self.rings == rings and poll.poll(seconds * 1000):
+            if self.generation == generation and poll.poll(seconds * 1000):
                 with suppress(BlockingIOError):  # A forked child shares the descriptor.
                     os.read(self._inotify, 4096)
-                self.ring()
+                self.notify()
         finally:
-            self._listening.release()
+            self._polling.release()

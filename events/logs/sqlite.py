@@ -17,8 +17,8 @@ from matchlog.events.batch import Batch, Draft, Head, stamp
 from matchlog.events.logs import sqlite_file
 from matchlog.events.logs.base import SNAPSHOTS_KEPT, Log, LogDamaged, LogError, LogUnavailable, check_limits
 from matchlog.events.logs.memory import wall_clock_ms
-from matchlog.events.logs.notify import Doorbell
-from matchlog.events.logs.sqlite_file import create_private, has_wal_race, in_the_way, is_archived, refuse_address
+from matchlog.events.logs.notify import FileNotifier
+from matchlog.events.logs.sqlite_file import already_exists, create_private, has_wal_race, is_archived, refuse_address
 from matchlog.events.logs.sqlite_schema import APPLICATION_ID, set_up
 from matchlog.events.logs.upgrade import check_version
 from matchlog.events.model import PrivateRef
@@ -26,22 +26,22 @@ from matchlog.events.model import PrivateRef
 _BUSY_SECONDS = 30
 #: Reads are paged, because a long read keeps the write-ahead log from being reset.
 _PAGE_BYTES = 2**20
-#: Where the doorbell is not heard, waiters poll at a twentieth of the time since the last append, within these bounds.
+#: Without inotify, waiters poll at a twentieth of the time since the last append, within these bounds.
 _POLL_SECONDS = (0.001, 0.05)
 
-#: This process's connections to one file share a bell.
-_bells: WeakValueDictionary[Path | None, Doorbell] = WeakValueDictionary()
+#: This process's connections to one file share a notifier.
+_notifiers: WeakValueDictionary[Path | None, FileNotifier] = WeakValueDictionary()
 
 
 class SqliteLog(Log):
-    _bell: Doorbell
+    _notifier: FileNotifier
 
     def __init__(self, name: str, path: Path | None) -> None:
         self.name = name
         address = "" if path is None else f"{path.as_uri()}?{'immutable=1' if is_archived(path) else 'mode=rw'}"
         self._lock = threading.RLock()
         self._is_sole_writer = False
-        self._bell = _bells.setdefault(path, Doorbell(path))
+        self._notifier = _notifiers.setdefault(path, FileNotifier(path))
         self._seen_position = 0
         self._seen_at = time.monotonic()
         with self._connection("open"):
@@ -81,7 +81,7 @@ class SqliteLog(Log):
         try:
             create_private(Path(path))
         except FileExistsError:
-            raise in_the_way(path) from None
+            raise already_exists(path) from None
         log = cls._open(Path(path), True, page_bytes=16384)  # Its batches are large, so this saves system calls.
         log._is_sole_writer = True
         return log
@@ -102,7 +102,7 @@ class SqliteLog(Log):
             self._db.execute("PRAGMA fullfsync = ON")
 
     def _start_if_empty(self, path: Path, page_bytes: int) -> None:
-        """An empty file is a log that is being started, or whose start was cut short. Anything else is left alone."""
+        """Create the tables if the file is empty: it is new, or its creation was interrupted."""
         if path.stat().st_size:
             return
         with self._connection("open"):
@@ -163,7 +163,7 @@ class SqliteLog(Log):
                         head = batch.head
                 self._db.execute("UPDATE head SET position = ?, time_ms = ?, hash = ?", msgspec.structs.astuple(head))
             self._seen_position, self._seen_at = head.position, time.monotonic()
-        self._bell.press()
+        self._notifier.notify_processes()
         return batches
 
     def _insert(self, head: Head, new: Draft) -> Batch:
@@ -179,7 +179,7 @@ class SqliteLog(Log):
     def _is_past(self, position: int) -> bool:
         if self._seen_position > position:
             return True
-        # An append may hold the connection while it waits its turn, and a waiter has a time-out to keep.
+        # An append may hold the connection while it waits for the write lock, and `wait` must keep its timeout.
         if self._lock.acquire(timeout=_POLL_SECONDS[1]):
             try:
                 if (reached := self.head().position) != self._seen_position:
@@ -187,12 +187,12 @@ class SqliteLog(Log):
             finally:
                 self._lock.release()
         else:
-            self._bell.ring()  # The ring that prompted this look is still owed one.
+            self._notifier.notify()  # The head was not read, so make `wait` try again at once.
         return self._seen_position > position
 
     def _poll_seconds(self) -> float:
         shortest, longest = _POLL_SECONDS
-        if self._bell.is_heard:
+        if self._notifier.has_inotify:
             return longest
         return min(max(shortest, (time.monotonic() - self._seen_at) / 20), longest)
 
@@ -221,7 +221,7 @@ class SqliteLog(Log):
                         break
                 rows.close()
         except LogDamaged:
-            if not page:  # Otherwise hand over what is whole. The next page meets the damage.
+            if not page:  # Otherwise return the intact batches. Reading the next page raises.
                 raise
         return page
 
@@ -258,11 +258,11 @@ class SqliteLog(Log):
         with self._lock:
             if self._is_sole_writer:
                 self._is_sole_writer = False
-                with suppress(sqlite3.OperationalError):  # A reader has it open, and will fold the journal in itself.
+                with suppress(sqlite3.OperationalError):  # A reader has it open, and will checkpoint the journal.
                     self._db.execute("PRAGMA busy_timeout = 0")
                     self._db.execute("PRAGMA journal_mode = DELETE")
             self._db.close()
-        self._bell.ring()
+        self._notifier.notify()
 
     def _value(self, query: str, *parameters: object) -> Any:
         return self._db.execute(query, parameters).fetchone()[0]
@@ -288,7 +288,7 @@ class SqliteLog(Log):
             if code == sqlite3.SQLITE_NOTADB:
                 raise LogError(f"{self.name}: this is not a matchlog log") from None
             hint = ": the file is truncated or damaged" if code == sqlite3.SQLITE_CORRUPT else ""
-            kind = LogUnavailable if code in _PASSING_FAULTS else LogError
+            kind = LogUnavailable if code in _TRANSIENT_CODES else LogError
             raise kind(f"cannot {action} {self.name}{hint} ({error})") from error
 
     @contextmanager
@@ -308,14 +308,14 @@ class SqliteLog(Log):
 
 
 _BATCH_ROW = tuple[int, int, int, str, str, bytes, bytes]
-_PASSING_FAULTS = (
+_TRANSIENT_CODES = (
     sqlite3.SQLITE_BUSY,
     sqlite3.SQLITE_LOCKED,
     sqlite3.SQLITE_IOERR,
     sqlite3.SQLITE_FULL,
     sqlite3.SQLITE_PROTOCOL,
 )
-_NOT_DAMAGE = (*_PASSING_FAULTS, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY)
+_NOT_DAMAGE = (*_TRANSIENT_CODES, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY)
 
 
 def _code(error: Exception) -> int:
@@ -324,7 +324,7 @@ def _code(error: Exception) -> int:
 
 
 def refuse_to_overwrite(path: Path) -> None:
-    """Fail early, before the work that `SqliteLog.create` would only refuse later."""
+    """Raise now if `SqliteLog.create` would refuse this path later."""
     refuse_address(path)
     if os.path.lexists(path):
-        raise in_the_way(path)
+        raise already_exists(path)

@@ -1,7 +1,4 @@
-"""What can be said of a SQLite log's file, and done to it, before it is opened.
-
-What kind of file system holds a path. SQLite's write-ahead log needs memory shared on one host.
-"""
+"""Checks on a SQLite log's file and its file system, made before the log is opened."""
 
 import os
 import re
@@ -14,7 +11,7 @@ from matchlog.events.logs.base import LogError, is_address
 
 
 def is_sqlite_file(path: str | os.PathLike[str]) -> bool:
-    """Asks SQLite, because closing a descriptor of our own would drop this process's locks on the file."""
+    """Whether the file is a SQLite database. SQLite opens it, since closing it ourselves would drop our locks."""
     if not Path(path).is_file():
         return False
     try:
@@ -25,7 +22,7 @@ def is_sqlite_file(path: str | os.PathLike[str]) -> bool:
     return Path(path).stat().st_size > 1
 
 
-def in_the_way(path: str | os.PathLike[str]) -> LogError:
+def already_exists(path: str | os.PathLike[str]) -> LogError:
     return LogError(f"{path} already exists, and a log is never overwritten: choose another name")
 
 
@@ -45,7 +42,7 @@ def refuse_address(path: Path) -> None:
 
 
 def is_archived(path: Path) -> bool:
-    """Whether it is whole in itself, in a folder where SQLite could not make the files that it shares a log by."""
+    """Whether the log has no journal and its folder is read-only, so that SQLite must open it as immutable."""
     path = path.resolve()
     is_in_use = any(Path(f"{path}-{suffix}").exists() for suffix in ("wal", "journal"))
     return not is_in_use and not os.access(path.parent, os.W_OK)
@@ -64,7 +61,7 @@ _NETWORK_KINDS = re.compile(
 
 
 def filesystem_kind(path: Path) -> str:
-    """Such as `ext4` or `nfs`; empty where the system does not say."""
+    """The type of the path's file system, such as `ext4` or `nfs`, or "" if it is unknown."""
     target = path.resolve()
     mounts = [(Path(point), kind) for point, kind in _mounts() if target.is_relative_to(point)]
     # Of two mounts on one point, the later hides the earlier.
@@ -72,6 +69,7 @@ def filesystem_kind(path: Path) -> str:
 
 
 def is_network(kind: str) -> bool:
+    """Whether it is a network file system, where SQLite's write-ahead log cannot share memory."""
     return _NETWORK_KINDS.match(kind) is not None
 
 

@@ -1,4 +1,4 @@
-"""Starting a log in a SQLite file, and upgrading one."""
+"""Creates a log's tables in a SQLite file, and upgrades them."""
 
 import sqlite3
 from functools import partial
@@ -29,7 +29,7 @@ _FORMAT_2 = (
 
 
 def set_up(db: sqlite3.Connection) -> None:
-    """Bring a file from no log, or from an older format, to the present one. Call it inside a transaction."""
+    """Create the log, or upgrade it to the current format. Call it inside a transaction."""
     [(version,)] = db.execute("PRAGMA user_version")
     if version < FORMAT_VERSION:
         upgrade(version, {1: partial(_run, db, _FORMAT_1), 2: partial(_run, db, _FORMAT_2)})

@@ -1,4 +1,4 @@
-"""How a store reaches the present format. A new log and an old one take the same steps, in order."""
+"""Upgrades a store to the current format. A new log is created by the same steps."""
 
 from collections.abc import Callable, Mapping
 

@@ -21,7 +21,7 @@ def begin(state: PoolState, job: Job, match: Match, status: Status, started_ms: 
 
 
 def stop(state: PoolState, job: Job, fate: Status, reason: str) -> Job:
-    """Move a job towards `fate`: at once, unless it is running and its machines must first say that it has gone."""
+    """Stop a job and give it the status `fate`. A running job is STOPPING until its machines report that it ended."""
     job_was = job
     job = replace(job, fate=fate, reason=reason)
     if job.status in (RUNNING, STOPPING) and job.shares:
@@ -51,7 +51,7 @@ def leave(state: PoolState, job: Job, machine: str) -> Job:
 
 
 def end(state: PoolState, job: Job) -> Job:
-    """Give a job that holds no machine its fate."""
+    """End the attempt of a job that holds no machine, and give it the status in `job.fate`."""
     state.changed_position = state.position
     if job.match is not None and job.match.limits:
         state.count_limits(job.match, -1)
@@ -102,5 +102,5 @@ def _log_end(state: PoolState, job: Job) -> None:
 
 
 def interrupt(state: PoolState, job: Job, reason: str) -> Job:
-    """Send a job back to the queue, unless it is already on its way somewhere."""
+    """Send a job back to the queue, unless it is already stopping."""
     return job if job.status is STOPPING else stop(state, job, IDLE, reason)

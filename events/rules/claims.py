@@ -1,4 +1,4 @@
-"""From a match to an exit: what schedds and startds say about one attempt."""
+"""The rules for claims, starts and exits, which schedds and startds append."""
 
 from msgspec.structs import replace
 
@@ -116,7 +116,7 @@ def finish(state: PoolState, event: JobExited) -> tuple[Job]:
     if len(job.shares) > 1 and job.status is RUNNING and _ends_gang(event):
         job = replace(job, status=STOPPING)  # The rest of a gang might wait for this member for ever.
     if job.fate is IDLE and job.match and len(job.match.shares) == 1:
-        job = replace(job, fate=COMPLETED)  # It finished before its eviction took hold, so its work stands.
+        job = replace(job, fate=COMPLETED)  # It finished before the eviction, so it is not run again.
     return (attempts.leave(state, job, event.machine),)
 
 

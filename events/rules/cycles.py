@@ -1,4 +1,4 @@
-"""What a negotiator's decisions do. The log may have moved on since the policy read it, so each is checked again."""
+"""The rules for negotiation cycles. The state may have changed since the policy read it, so each match is rechecked."""
 
 from matchlog.events.model import IDLE, MATCHED, Job, Match
 from matchlog.events.rules import attempts
@@ -38,7 +38,7 @@ def complete(state: PoolState, cycle: CycleCompleted) -> list[Job]:
     for match in cycle.matches if cycle.read + 1 == state.position else _for_unchanged_jobs(state, cycle):
         job = state.jobs.get(match.job)
         if job is None or job.status is not IDLE:
-            continue  # Whatever took it out of the queue has asked for the next cycle.
+            continue  # The event that took it out of the queue has already triggered a new cycle.
         try:
             _check_match(state, job, match)
         except Refused as refusal:
@@ -52,7 +52,7 @@ def complete(state: PoolState, cycle: CycleCompleted) -> list[Job]:
 
 
 def _for_unchanged_jobs(state: PoolState, cycle: CycleCompleted) -> list[Match]:
-    """A match is sized for the request that the policy saw, not for an edit of it or a new job under its id."""
+    """The matches whose jobs have not been edited or resubmitted since the policy read the log."""
     return [
         match
         for match in cycle.matches

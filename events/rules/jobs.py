@@ -1,4 +1,4 @@
-"""What owners, and the expressions that they wrote, do to their jobs."""
+"""The rules for submitting and controlling jobs, and for their periodic expressions."""
 
 from typing import Any
 
@@ -91,7 +91,7 @@ def reserve_cluster(state: PoolState, event: ClusterReserved) -> tuple[()]:
 
 
 def hold(state: PoolState, event: JobHeld) -> tuple[Job]:
-    job = _staying(state, event.job)
+    job = _job_not_being_removed(state, event.job)
     if HELD in (job.status, job.fate):
         raise Refused(f"job {job.id} is already held")
     return (attempts.enforce(state, job, Verdict(HELD, event.reason, HoldCode.USER_REQUEST.value)),)
@@ -105,7 +105,7 @@ def release(state: PoolState, event: JobReleased) -> tuple[Job]:
 
 
 def remove(state: PoolState, event: JobRemoved) -> tuple[Job]:
-    return (attempts.stop(state, _staying(state, event.job), REMOVED, event.reason),)
+    return (attempts.stop(state, _job_not_being_removed(state, event.job), REMOVED, event.reason),)
 
 
 def apply_policy(state: PoolState, event: JobPolicyFired) -> tuple[Job]:
@@ -119,7 +119,7 @@ def apply_policy(state: PoolState, event: JobPolicyFired) -> tuple[Job]:
 
 
 def acknowledge_user_log(state: PoolState, event: UserLogWritten) -> list[Job]:
-    """As in HTCondor, a job is held if its user log cannot even be begun."""
+    """As in HTCondor, a job is held if the first entry of its user log cannot be written."""
     if not (entries := state.user_logs.take(event.owner, event.path, event.through)):
         raise Refused("those entries of the user log have been acknowledged already")
     if not event.error:
@@ -139,7 +139,7 @@ def reprioritise(state: PoolState, event: JobReprioritised) -> tuple[Job]:
 def need(state: PoolState, event: JobNeeded) -> tuple[Job] | tuple[()]:
     job = state.jobs.get(event.job)
     if job is None:
-        return ()  # Needing a job that has finished is the best case, and policies learn from it.
+        return ()  # The job has already finished. This is not refused, since policies learn from it.
     if not job.speculative:
         raise Refused(f"job {job.id} is already needed")
     return (_amend(state, job, replace(job, speculative=False)),)
@@ -154,12 +154,12 @@ def edit(state: PoolState, event: JobEdited) -> tuple[Job]:
     fields = (*astuple(request)[:REQUEST_FIELDS], *astuple(job)[REQUEST_FIELDS:])
     state.reservations.pop(job.id, None)
     if state.policy is None or next(iter(state.edits.values()), 0) < state.last_cycle_position:
-        state.edits.clear()  # Any cycle that counts has seen these.
+        state.edits.clear()  # Every cycle that can still be accepted has seen these.
     state.edits[job.id] = state.position
     return (_amend(state, job, Job(*fields)),)
 
 
-def _staying(state: PoolState, job_id: str) -> Job:
+def _job_not_being_removed(state: PoolState, job_id: str) -> Job:
     job = known_job(state, job_id)
     if job.status is STOPPING and job.fate is REMOVED:
         raise Refused(f"job {job.id} is already being removed")

@@ -1,4 +1,4 @@
-"""Who holds each actor's place. The fold keeps no time for a lease: it only makes taking and ending one atomic."""
+"""The rules for actors' leases. The fold does not expire a lease: it only makes taking and ending one atomic."""
 
 from typing import Final
 

@@ -1,4 +1,4 @@
-"""Changes to the pool itself: its knobs, its users' terms and its machines."""
+"""The rules for the pool's knobs, its users' priorities and its machines."""
 
 import math
 from typing import NoReturn

@@ -1,11 +1,11 @@
-"""How a rule says no."""
+"""`Refused`, and the checks that several rules share."""
 
 from matchlog.events.model import HELD, IDLE, REMOVED, Job, Machine, Verdict
 from matchlog.events.state import PoolState
 
 
 class Refused(Exception):
-    """The event is stale, malformed or not its writer's to append. It stays in the log and changes nothing."""
+    """The event is stale, malformed or not permitted. It stays in the log and changes nothing."""
 
 
 def known_job(state: PoolState, job_id: str) -> Job:

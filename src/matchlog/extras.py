@@ -1,6 +1,6 @@
-"""The command that adds an extra to this very installation.
+"""Builds the command that adds an extra to this installation.
 
-The name `matchlog` alone will not do: the project is in no index, so the name may be someone else's there.
+It cannot install `matchlog` by name: the project is in no index, so the name may be someone else's there.
 """
 
 import json
@@ -23,7 +23,7 @@ def install_command(extra: str) -> str:
 
 
 def _from_origin(installed: Distribution, extra: str) -> list[str]:
-    """The project again, from where PEP 610's record says that it came, if that is still there."""
+    """The arguments that reinstall the project from its PEP 610 origin, if that still exists."""
     origin = json.loads(installed.read_text("direct_url.json") or "{}")
     url = origin.get("url", "")
     path = Path(unquote(urlsplit(url).path))

@@ -1,4 +1,4 @@
-"""The one place where a user's file becomes text. Libraries decompress and decode it, and this module limits it."""
+"""Opens users' text files, which may be compressed, with limits on their size."""
 
 import io
 import json
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
 MAX_LINE_CHARS = 16 * 2**20
-#: Only a short line that repeats without change compresses so well.
+#: Real data does not compress this well: only a short line that repeats without change does.
 MAX_COMPRESSION_RATIO = 250
 _COMPRESSION_ALLOWANCE_BYTES = 4 * 2**20
 _BLOCK_CHARS = 2**16
@@ -25,7 +25,7 @@ Errors = Literal["backslashreplace", "surrogateescape"]
 
 
 class _Compressed(io.BufferedReader):
-    """A file as xopen is to see it. It has no name, since xopen trusts a suffix over the content."""
+    """A file with no name, since xopen trusts a name's suffix over the content."""
 
     name = ""
 
@@ -35,7 +35,7 @@ class _Compressed(io.BufferedReader):
 
 
 class _Decompressed(io.RawIOBase):
-    """A file's content, as long as it stays in proportion to the file."""
+    """A file's decompressed content. Reading fails past `MAX_COMPRESSION_RATIO`."""
 
     def __init__(self, file: io.FileIO, path: FilePath) -> None:
         from xopen import xopen

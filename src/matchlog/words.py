@@ -1,4 +1,4 @@
-"""How messages spell counts, lists and times."""
+"""Formats counts, lists and times for messages."""
 
 import time
 from collections.abc import Iterable, Sequence
@@ -23,7 +23,7 @@ def seconds(time_ms: int) -> int | float:
 
 
 def instant(time_ms: int) -> str:
-    """A log time, spelled so that `--at` takes it back: as a date, if it looks like one."""
+    """A log time in a form that `--at` accepts: as a date, if it looks like one."""
     if time_ms in _DATES_MS:
         date = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(time_ms // 1000))
         return f"{date}.{time_ms % 1000:03}Z".replace(".000", "")

@@ -6,7 +6,7 @@ import tracemalloc
 import pytest
 
 from matchlog.classad import ParseError, read_ads
-from matchlog.classad.adfiles import attributes, layouts, long_form, recognise, source, stream_ads
+from matchlog.classad.adfiles import attributes, buffer, long_form, long_form_fast, recognise, stream_ads
 from matchlog.classad.syntax import parse_expression, unparse
 from matchlog.textfile import read_start
 from support import ROOT, shared
@@ -66,7 +66,7 @@ def test_joined_dumps_keep_their_lines_across_blocks(saved, monkeypatch, form):
     assert lines == {"long": [1, 12], "new": [2, 4], "json": [2, 26], "xml": [4, 19]}[form]
     height = sample(form).count("\n")
     expected = meaning(read_ads(DATA / "queue.new")) * 20
-    monkeypatch.setattr(source, "BLOCK_CHARS", 100)
+    monkeypatch.setattr(buffer, "BLOCK_CHARS", 100)
     placed = list(stream_ads(saved(sample(form) * 20)))
     assert [each.line for each in placed] == [copy * height + line for copy in range(20) for line in lines]
     assert meaning(each.ad for each in placed) == expected
@@ -177,8 +177,8 @@ def test_damaged_file_is_refused_or_gives_valid_ads(saved, form):
 
 
 LIMITS = {
-    "line": (source, "MAX_LINE_CHARS", "A = " + "1" * 200_000, "line is longer"),
-    "ad": (source, "MAX_AD_CHARS", '{"a": "' + "x" * 200_000, "does not end within"),
+    "line": (buffer, "MAX_LINE_CHARS", "A = " + "1" * 200_000, "line is longer"),
+    "ad": (buffer, "MAX_AD_CHARS", '{"a": "' + "x" * 200_000, "does not end within"),
     "names": (attributes, "MAX_NAMES", "".join(f"A{n} = 1\n" for n in range(101)), "different attribute names"),
 }
 
@@ -258,12 +258,12 @@ def test_ads_read_by_their_layout_are_those_read_line_by_line(saved, monkeypatch
     def read():
         return [(list(each.ad.texts.items()), each.line) for each in stream_ads(path)]
 
-    path, hits, read_one = saved("".join(many_ads(seed))), [], layouts.Layouts.read
-    monkeypatch.setattr(layouts, "ADS_PER_COMPILATION", 10**9)
+    path, hits, read_one = saved("".join(many_ads(seed))), [], long_form_fast.Layouts.read
+    monkeypatch.setattr(long_form_fast, "ADS_PER_COMPILATION", 10**9)
     expected = read()
-    monkeypatch.setattr(layouts, "ADS_PER_COMPILATION", 16)
-    monkeypatch.setattr(source, "BLOCK_CHARS", 2000)
-    monkeypatch.setattr(layouts.Layouts, "read", lambda *given: hits.append(found := read_one(*given)) or found)
+    monkeypatch.setattr(long_form_fast, "ADS_PER_COMPILATION", 16)
+    monkeypatch.setattr(buffer, "BLOCK_CHARS", 2000)
+    monkeypatch.setattr(long_form_fast.Layouts, "read", lambda *given: hits.append(found := read_one(*given)) or found)
     assert read() == expected
     assert sum(map(bool, hits)) > len(expected) / 2
 

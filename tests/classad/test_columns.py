@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from matchlog.classad import ParseError, evaluate
-from matchlog.classad.columns import Table, plain, table
+from matchlog.classad.columns import Table, single_row, table
 from support.classads import COMPARISONS, LITERALS, NAMES, Expressions
 
 UNUSUAL = (
@@ -133,7 +133,7 @@ def test_results_are_the_same_when_nothing_can_be_cached(monkeypatch):
 
 def test_the_plain_evaluator_runs_only_for_what_changed(monkeypatch):
     starts = []
-    monkeypatch.setattr(plain, "sides", lambda *ads, real=plain.sides: starts.append(ads) or real(*ads))
+    monkeypatch.setattr(single_row, "sides", lambda *ads, real=single_row.sides: starts.append(ads) or real(*ads))
     slots = Table({"cpus": str(n), "os": f'"Alma{n % 3}"', "load": "0"} for n in range(1000))
     expression = 'TARGET.Cpus >= Wanted && regexp("[12]", TARGET.OS)'
 

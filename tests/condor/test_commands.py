@@ -67,11 +67,11 @@ def test_record_then_shadow_then_steer_on_one_log(pool, log):
 def test_a_schedd_that_hangs_holds_up_neither_the_others_nor_the_end(pool, log, monkeypatch):
     monkeypatch.setattr(poll_loop, "_FIRST_SLOW_SECONDS", 0.5)
     pool.hanging.add("b")
-    [job], stop, said = pool.submit("a"), threading.Event(), []
+    [job], stop, messages = pool.submit("a"), threading.Event(), []
     pool._reschedule = lambda schedd: stop.set()
-    condor.steer(log, MINE, interval=0.01, duration=60, stop=stop, tell=said.append)
+    condor.steer(log, MINE, interval=0.01, duration=60, stop=stop, tell=messages.append)
     assert pool.value(job, "MatchlogPin") == "slot1@n1#0"
-    assert "schedd b: it is slow to answer" in said
+    assert "schedd b: it is slow to answer" in messages
 
 
 def test_setup_says_what_is_missing_until_the_configuration_is_in(pool):
@@ -97,11 +97,11 @@ def test_setup_says_what_is_missing_until_the_configuration_is_in(pool):
 
 def test_undo_releases_what_it_can_and_says_what_it_cannot(pool):
     jobs = pool.submit("a", 2) + pool.submit("b", 1)
-    pool.deaf.add("b")
+    pool.ignoring_edits.add("b")
     partly = matchlog("condor", "undo")
     assert partly.out.startswith("a: released 2 jobs.\nb: released 0 jobs, but it refused to edit 1 job: ")
     assert partly.status == 1 and "QUEUE_SUPER_USERS" in partly.out
-    pool.deaf.clear()
+    pool.ignoring_edits.clear()
     assert matchlog("condor", "undo", "--json").json["released"] == 1
     pool.tick()
     assert pool.jobs(2) == jobs

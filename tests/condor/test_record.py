@@ -53,7 +53,7 @@ def test_a_jobs_life_is_recorded_step_by_step(pool):
     later(run, pool.set_status, job, 1)
     later(run, pool.start, job, N2)
     later(run, pool.leave, job, ExitCode=3)
-    assert run.story(job) == "submitted held released observed vacated observed exited"
+    assert run.event_tags(job) == "submitted held released observed vacated observed exited"
     assert run.events(JobExited) == [JobExited(job, 2, N2, 3, ended_ms=pool.now * 1000)]
     assert run.events(JobSubmitted)[0].estimate == 60
 
@@ -66,7 +66,7 @@ def test_a_job_that_comes_and_goes_between_polls_is_recorded_once_with_its_true_
     pool.now += 3
     pool.leave(job, ExitBySignal=True, ExitSignal=9)
     run.go(3, seconds=10)
-    assert run.story(job) == "submitted observed exited"
+    assert run.event_tags(job) == "submitted observed exited"
     [start], [end] = run.events(JobObserved), run.events(JobExited)
     assert (end.ended_ms - start.started_ms, end.signal) == (3000, 9)
 
@@ -77,7 +77,7 @@ def test_a_second_run_on_the_same_slot_between_polls_is_a_new_attempt(pool):
     run = Run(pool)
     run.poll()
     later(run, pool.start, job, N1)
-    assert run.story(job) == "submitted observed vacated observed"
+    assert run.event_tags(job) == "submitted observed vacated observed"
 
 
 def test_a_job_marked_running_before_its_slot_is_written_down_is_asked_about_again(pool):
@@ -87,7 +87,7 @@ def test_a_job_marked_running_before_its_slot_is_written_down_is_asked_about_aga
     for _ in range(3):
         later(run, lambda: None)
     later(run, pool.qedit, job, RemoteHost=N1)
-    assert run.story(job) == "submitted observed"
+    assert run.event_tags(job) == "submitted observed"
 
 
 def test_a_finished_job_that_stays_in_the_queue_ends_once(pool):
@@ -98,17 +98,17 @@ def test_a_finished_job_that_stays_in_the_queue_ends_once(pool):
     later(run, pool.set_status, job, 4)
     run.go(5)
     later(run, pool.leave, job)
-    assert run.story(job) == "submitted observed exited"
+    assert run.event_tags(job) == "submitted observed exited"
 
 
 def test_jobs_that_leave_no_history_still_end(pool):
-    pool.forgetful.add("a")
+    pool.without_history.add("a")
     running, waiting = pool.submit(count=2)
     pool.start(running, N1)
     run = Run(pool)
     pool.leave(running)
     later(run, pool.leave, waiting, 3)
-    assert (run.story(running), run.story(waiting)) == ("submitted observed exited", "submitted removed")
+    assert (run.event_tags(running), run.event_tags(waiting)) == ("submitted observed exited", "submitted removed")
 
 
 def test_an_arrival_with_an_old_date_is_found_even_when_a_departure_hides_it(pool):
@@ -126,11 +126,11 @@ def test_edits_are_picked_up_as_the_queue_is_read_in_turn(pool):
     pool.qedit(job, RequestCpus=2, JobPrio=7)
     run.go(4)
     assert (run.state.jobs[job].cpus, run.state.jobs[job].priority) == (2, 7)
-    assert run.story(job) == "submitted reprioritised edited"
+    assert run.event_tags(job) == "submitted reprioritised edited"
 
 
 def test_in_a_long_queue_the_usual_edits_do_not_wait_for_the_whole_turn(pool, monkeypatch):
-    monkeypatch.setattr(queue_poll, "_SLICE_JOBS", 1)  # So that 64 jobs are a long queue, with a turn of 128 polls.
+    monkeypatch.setattr(queue_poll, "_SLICE_JOBS", 1)  # So that 64 jobs are a long queue, read in 128 slices.
     jobs = pool.submit(count=64, requirements="false")
     run = Run(pool)
     run.go(3)
@@ -171,7 +171,7 @@ def test_a_restart_makes_up_what_it_missed(pool):
     pool.now += 100
     Run(pool, log=first.log)
     third = Run(pool, log=first.log)
-    stories = [third.story(job) for job in (done, removed, stays, missed)]
+    stories = [third.event_tags(job) for job in (done, removed, stays, missed)]
     assert stories == ["submitted observed exited", "submitted removed", "submitted", "submitted observed exited"]
     with pytest.raises(MatchlogError, match="another process has taken over"):
         first.poll()
@@ -181,7 +181,7 @@ def test_an_id_that_a_wiped_schedd_uses_again_is_a_new_job(pool):
     [job] = pool.submit(owner="alice")
     run = Run(pool)
     later(run, pool.set_status, job, 1, Owner="bob", QDate=pool.now + 5)
-    assert (run.story(job), run.state.jobs[job].owner) == ("submitted removed submitted", "bob")
+    assert (run.event_tags(job), run.state.jobs[job].owner) == ("submitted removed submitted", "bob")
 
 
 def test_the_log_of_another_kind_of_pool_is_left_alone(pool):
@@ -199,7 +199,7 @@ def test_jobs_that_take_no_slot_here_hold_none(pool):
     run = Run(pool)
     assert "which the collector does not list" in run.state.jobs[flocked].reason
     later(run, pool.leave, flocked)
-    assert (run.story(manager), run.story(flocked)) == ("", "submitted held removed")
+    assert (run.event_tags(manager), run.event_tags(flocked)) == ("", "submitted held removed")
 
 
 def test_a_parallel_job_holds_all_its_slots(pool):
@@ -274,7 +274,7 @@ def test_a_reading_is_logged_only_if_an_expression_reads_it_and_then_once_a_minu
     assert run.state.machines[N1].attrs["loadavg"] == "1.0"
 
 
-def test_the_negotiators_terms_are_recorded(pool):
+def test_the_negotiators_knobs_and_priorities_are_recorded(pool):
     pool.knobs = {"DB_LIMIT": "3", "PRIORITY_HALFLIFE": "86400", "NEGOTIATOR_LOG": "/x", "SEC_PASSWORD_FILE": "/y"}
     pool.knobs["NEGOTIATOR_SUBMITTER_CONSTRAINT"] = "time() - LastHeardFrom < 45"  # It would have slots log that time.
     pool.users = [{"Name": "alice@x", "Priority": 4000.0, "PriorityFactor": 1000.0}]
@@ -315,9 +315,9 @@ def test_secrets_stay_out_of_the_log_even_when_expressions_read_them(pool, name)
 
 @pytest.mark.parametrize("ending", [": (errno=2: 'No such file or directory')", ""])
 def test_a_hold_reason_loses_the_arguments_that_it_quotes(pool, ending):
-    said = "Error from slot1@n1: Failed to execute '/x' with arguments "
-    [job] = pool.submit(JobStatus=5, HoldReason=f"{said}-k: hunter2{ending}")
-    assert Run(pool).state.jobs[job].reason == f"{said}***{ending}"
+    messages = "Error from slot1@n1: Failed to execute '/x' with arguments "
+    [job] = pool.submit(JobStatus=5, HoldReason=f"{messages}-k: hunter2{ending}")
+    assert Run(pool).state.jobs[job].reason == f"{messages}***{ending}"
 
 
 @pytest.mark.parametrize("name", ["RequestCpus", "JobPrio", "MaxHosts", "NumJobStarts", "ExitCode", "MatchlogPin"])

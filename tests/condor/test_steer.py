@@ -46,7 +46,7 @@ def test_jobs_start_in_the_policys_order_and_on_its_slots(pool):
     assert {job: pool.slot_of(job) for job in jobs} == chosen(run)
     starts = [pool.value(job, "JobCurrentStartDate") for job in jobs]
     assert starts == sorted(starts, reverse=True) and len(set(starts)) == 3
-    assert run.story(jobs[0]) == "submitted requested observed exited"
+    assert run.event_tags(jobs[0]) == "submitted requested observed exited"
     assert (run.summary.as_planned, run.summary.differences, run.summary.median_delay) == (15, [], 2)
     assert verify(run.log, MINE).ok
 
@@ -69,7 +69,7 @@ def test_a_lease_longer_than_the_configurations_still_holds_new_jobs(pool):
 def test_a_policy_that_raises_costs_a_cycle_and_is_shown_at_its_own_line(pool):
     pool.submit()
     run = Run(pool, broken, steer=True)
-    assert "test_steer.py" in run.said[-1] and "no plan today" in run.said[-1]
+    assert "test_steer.py" in run.messages[-1] and "no plan today" in run.messages[-1]
     assert run.summary.failed_cycles == 1
 
 
@@ -104,7 +104,7 @@ def test_a_job_whose_match_depends_on_what_the_log_withholds_is_handed_back(star
     run = Run(pool, MINE, steer=True)
     jobs = pool.submit(seconds=1000, **job)
     run.go(10, seconds=5)
-    assert pool.jobs(2) == jobs and "may hold a secret" in run.said[0]
+    assert pool.jobs(2) == jobs and "may hold a secret" in run.messages[0]
 
 
 def test_a_job_is_handed_back_if_only_the_schedd_takes_it_to_be_in_scope(pool):
@@ -135,14 +135,14 @@ def test_going_back_to_recording_gives_up_the_matches_and_what_was_set_aside(poo
 
 
 def test_a_schedd_that_ignores_edits_is_noticed_set_aside_and_retried(pool):
-    pool.deaf.add("a")
+    pool.ignoring_edits.add("a")
     run = Run(pool, MINE, steer=True)
     ignored, others = pool.submit("a", 4), pool.submit("b", 2, seconds=2)
     run.go(8)
-    assert all(run.story(job).endswith("exited") for job in others)
-    assert run.story(ignored[0]) == "submitted held"
+    assert all(run.event_tags(job).endswith("exited") for job in others)
+    assert run.event_tags(ignored[0]) == "submitted held"
     assert "refuses this login's edits" in run.state.jobs[ignored[0]].reason
-    pool.deaf.clear()
+    pool.ignoring_edits.clear()
     run.go(3)
     assert {job: pool.slot_of(job) for job in ignored}.items() <= chosen(run).items()
 
@@ -152,7 +152,7 @@ def test_an_edit_spoilt_by_a_job_that_has_gone_is_made_again(pool):
     run = Run(pool, MINE, steer=True)
     pool.leave(gone, 3)
     run.go(3)
-    assert (run.story(stays), run.said) == ("submitted requested observed", [])
+    assert (run.event_tags(stays), run.messages) == ("submitted requested observed", [])
 
 
 def test_a_frozen_schedd_gives_up_its_matches_but_not_its_claims(pool):
@@ -169,7 +169,7 @@ def test_a_frozen_schedd_gives_up_its_matches_but_not_its_claims(pool):
     pool.frozen.clear()
     run.poll()
     assert {run.state.jobs[job].status for job in stranded} == {Status.IDLE}
-    assert run.story(running) == "submitted requested observed"
+    assert run.event_tags(running) == "submitted requested observed"
 
 
 def test_a_pin_that_landed_just_before_its_schedd_froze_is_found():
@@ -205,7 +205,7 @@ def test_a_pin_that_does_not_start_is_cleared_explained_and_not_repeated(pool):
     [withdrawn] = run.events(ClaimWithdrawn)
     assert f"its pin to {N1} did not start within 20 s" in withdrawn.reason and "no match found" in withdrawn.reason
     assert pool.slot_of(job) == N2
-    assert any(withdrawn.reason in line for line in why(job, run.log, MINE).story)
+    assert any(withdrawn.reason in line for line in why(job, run.log, MINE).event_tags)
     assert verify(run.log, MINE).ok
 
 
@@ -215,9 +215,9 @@ def test_a_slot_that_failed_is_tried_again_later_and_others_use_it_meanwhile():
     [other] = pool.submit()
     run = Run(pool, MINE, steer=True)
     run.go(18, seconds=5)
-    assert "the job's clause TARGET.HostClaimedCpus == 0 is undefined there" in run.said[0]
-    assert run.story(other).endswith("exited")
-    assert run.story(stuck) == "submitted requested withdrawn edited edited requested"
+    assert "the job's clause TARGET.HostClaimedCpus == 0 is undefined there" in run.messages[0]
+    assert run.event_tags(other).endswith("exited")
+    assert run.event_tags(stuck) == "submitted requested withdrawn edited edited requested"
 
 
 def test_a_start_that_beats_the_withdrawal_stands(pool):
@@ -227,7 +227,7 @@ def test_a_start_that_beats_the_withdrawal_stands(pool):
     pool.now += PIN_TIMEOUT
     pool.start(job, N1)
     run.poll()
-    assert (run.story(job), run.summary.as_planned) == ("submitted requested observed", 1)
+    assert (run.event_tags(job), run.summary.as_planned) == ("submitted requested observed", 1)
 
 
 def test_a_start_that_fails_early_gets_no_new_match_until_its_pin_is_cleared(pool):
@@ -261,7 +261,7 @@ def test_an_edit_that_asks_for_nothing_new_costs_no_match_and_a_factorys_counter
     pool.qedit(*waiting, JobMaterializeNextProcId=5)
     run.poll()
     run.go(4)
-    assert (run.story(*matched), run.story(*waiting)) == ("submitted requested observed", "submitted")
+    assert (run.event_tags(*matched), run.event_tags(*waiting)) == ("submitted requested observed", "submitted")
 
 
 def test_a_preempting_job_is_pinned_only_once_its_victim_has_left():
@@ -273,8 +273,8 @@ def test_a_preempting_job_is_pinned_only_once_its_victim_has_left():
     run.go(2)
     assert (pool.jobs(2), pool.value(urgent, "MatchlogPin")) == ([], "")
     run.go(8)
-    assert run.story(urgent) == "submitted requested observed exited"
-    assert run.story(victim) == "submitted requested observed vacated requested observed"
+    assert run.event_tags(urgent) == "submitted requested observed exited"
+    assert run.event_tags(victim) == "submitted requested observed vacated requested observed"
 
 
 def test_a_job_outside_the_scope_is_never_evicted():
@@ -313,7 +313,7 @@ def test_other_jobs_are_not_touched_and_the_log_says_why(pool, scope, inside, ou
     run.poll()
     assert pool.ad(other) == before
     assert list(chosen(run)) == [ours] and pool.value(ours, "MatchlogPin") == f"{N1}#0"
-    assert reason in run.state.jobs[other].reason and reason in run.said[0]
+    assert reason in run.state.jobs[other].reason and reason in run.messages[0]
 
 
 def test_a_slots_name_stays_text_in_a_pin():

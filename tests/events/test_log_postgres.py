@@ -134,7 +134,7 @@ def test_a_frozen_server_is_an_error_and_the_retry_lands_once(database, log, mon
 
 
 def test_a_frozen_server_holds_up_neither_a_wait_nor_a_close(database, log, monkeypatch):
-    monkeypatch.setattr("matchlog.events.logs.postgres.log._LOOK_SECONDS", 0.1)
+    monkeypatch.setattr("matchlog.events.logs.postgres.log._RESPONSE_SECONDS", 0.1)
     monkeypatch.setattr("matchlog.events.logs.postgres.connection.SILENCE_SECONDS", 600)
     backend = log._connection.info.backend_pid
     with ThreadPoolExecutor() as pool:

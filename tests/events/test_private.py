@@ -47,7 +47,7 @@ def urls():
 
 
 @pytest.mark.parametrize("role", ["ann", "n1", "boss", "owner"])
-def test_the_entitled_get_the_whole_event(urls, role):
+def test_permitted_logins_get_the_whole_event(urls, role):
     with open_log(urls[role]) as log:
         assert next(revealed_entries(log)).event == JOB
     assert verify(urls[role]).unchecked_private == 0

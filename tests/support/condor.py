@@ -130,7 +130,7 @@ class RealPool:
         return self.run(*MATCHLOG, "condor", *arguments, user=user)
 
     def follow(self, mode, log, *arguments, user="matchlog"):
-        return Following(self, [mode, "--log", log, "--json", *arguments], user)
+        return BridgeProcess(self, [mode, "--log", log, "--json", *arguments], user)
 
     def submit(self, user, schedd, description, seconds=1):
         """The new jobs' ids, as the log spells them."""
@@ -177,7 +177,7 @@ class RealPool:
         raise AssertionError(f"schedd {schedd} is not running")
 
 
-class Following:
+class BridgeProcess:
     """`matchlog condor record`, `shadow` or `steer`, in the background."""
 
     def __init__(self, pool, arguments, user):

@@ -1,4 +1,4 @@
-"""A pool in memory that answers the bridge's calls as HTCondor does, traps included, on a clock that tests move."""
+"""A pool in memory that answers the bridge's calls as HTCondor does, quirks included, on a clock that tests move."""
 
 import re
 from collections import Counter
@@ -34,7 +34,7 @@ class FakePool:
         self.calls = Counter()
         self.ads_sent = 0
         #: Schedds that do not answer, that ignore edits, and that keep no history.
-        self.frozen, self.deaf, self.forgetful = set(), set(), set()
+        self.frozen, self.ignoring_edits, self.without_history = set(), set(), set()
         self.knobs = {}
         self.users = []
         self._clusters = Counter()
@@ -91,7 +91,7 @@ class FakePool:
         self.set_status(job, status, CompletionDate=self.now, **values)
         schedd, _, key = job.partition("#")
         ad = self.queues[schedd].pop(key)
-        self.histories[schedd] += [] if schedd in self.forgetful else [ad]
+        self.histories[schedd] += [] if schedd in self.without_history else [ad]
 
     def slot_of(self, job):
         return (self.value(job, "RemoteHost") or self.value(job, "LastRemoteHost") or "").replace("_7@", "@")
@@ -176,9 +176,11 @@ class FakePool:
     def _edit(self, schedd, jobs, name, text):
         queue = self.queues[schedd]
         keys = jobs if isinstance(jobs, list) else [key for key, ad in queue.items() if self._holds(jobs, ad)]
-        if isinstance(jobs, str) and (schedd in self.deaf or not keys):
+        if isinstance(jobs, str) and (schedd in self.ignoring_edits or not keys):
             raise CondorRefused("Unable to edit jobs matching constraint")
-        if schedd not in self.deaf and all(key in queue for key in keys):  # By id, failure looks like success.
+        if schedd not in self.ignoring_edits and all(
+            key in queue for key in keys
+        ):  # By id, failure looks like success.
             for key in keys:
                 queue[key][name.lower()] = text
 
@@ -191,14 +193,14 @@ class FakePool:
 
 
 class Run:
-    """One process's life of `record`, `shadow` or `steer`, a round at a time and with no threads."""
+    """One run of `record`, `shadow` or `steer`, a round at a time and with no threads."""
 
     def __init__(self, pool, policy=None, *, steer=False, log=None, schedds=None, lease=LEASE, **scope):
         self.pool = pool
         self.log = log or MemoryLog(lambda: pool.now * 1000)
-        self.said = []
+        self.messages = []
         steering = Steering(Scope.of(**scope), lease, PIN_TIMEOUT) if steer else None
-        self.bridge = Bridge(self.log, policy and load_policy(policy), steering, 0, self.said.append)
+        self.bridge = Bridge(self.log, policy and load_policy(policy), steering, 0, self.messages.append)
         self._collector = CollectorPoller(pool, None)
         self._pollers = [
             ScheddPoller(Schedd(pool, {"Name": name}), steering, self.bridge.since, lambda: pool.now)
@@ -216,7 +218,7 @@ class Run:
             except CondorNoAnswer as error:
                 reports.append(ScheddReport(name, problem=str(error), answered=False))
         self.bridge.advance(self._collector.poll(), reports, self.pool.now)
-        assert not [line for line in self.said if line.startswith("the log refused")]
+        assert not [line for line in self.messages if line.startswith("the log refused")]
 
     def go(self, rounds, seconds=1):
         for _ in range(rounds):
@@ -236,7 +238,7 @@ class Run:
     def events(self, kind):
         return [entry.event for entry in self.log.entries() if type(entry.event) is kind]
 
-    def story(self, job):
+    def event_tags(self, job):
         """The tags of the events about one job, without their `job.` or `claim.`."""
         events = (entry.event for entry in self.log.entries())
         about = (event for event in events if job in (getattr(event, "job", None), getattr(event, "id", None)))

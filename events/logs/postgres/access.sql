@@ -1,4 +1,4 @@
--- Who may read and write what. This is made afresh after each upgrade. Names in braces are filled in by schema.py.
+-- Who may read and write what. This runs again after each upgrade. Names in braces are filled in by schema.py.
 --
 -- Only the owner can write the tables. Everyone else goes through the functions, which run with the owner's rights
 -- and learn who is calling from session_user. Policies say which rows they may read.
@@ -133,8 +133,8 @@ BEGIN
     RETURN batch;
 END $$;
 
--- Actors believe a snapshot without reading the events behind it. It is only a cache, so one from
--- a login that is not trusted that far is dropped without complaint.
+-- Actors trust a snapshot without reading the events behind it, so only admins, negotiators and schedds may save one.
+-- It is only a cache, so one from any other login is ignored without an error.
 -- Format 1 called this save_snapshot. Its snapshots hold whole jobs, so a daemon left over from then must not find it.
 CREATE FUNCTION matchlog.keep_snapshot(new_position bigint, new_data bytea) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '10s' AS $$
@@ -164,7 +164,7 @@ CREATE POLICY entitled ON matchlog.private FOR SELECT USING (
 );
 CREATE POLICY admins ON matchlog.originals FOR SELECT USING ((SELECT matchlog.caller_is('admin')));
 
--- The database's default privileges may have handed out more than reading.
+-- The database's default privileges may have granted more than SELECT.
 DO $$
 DECLARE
     holder text;

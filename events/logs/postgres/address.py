@@ -1,4 +1,4 @@
-"""A postgresql:// URL, taken apart so that its password can go to the server and nowhere else."""
+"""Parses a postgresql:// URL, and keeps its password out of messages."""
 
 import re
 from contextlib import suppress
@@ -17,7 +17,7 @@ _SHOWN = ("user", "host", "port", "dbname")
 
 @dataclass(frozen=True)
 class Address:
-    #: What messages call it.
+    #: The URL without its password, for messages.
     name: str
     parameters: dict[str, str] = field(repr=False)
 
@@ -38,7 +38,7 @@ def _parameters(url: str) -> dict[str, str] | None:
     if url.isprintable() and (match := _URL.fullmatch(url)):
         with suppress(psycopg.Error, UnicodeError):  # libpq's complaint would quote the URL.
             found = {key: str(value) for key, value in conninfo_to_dict(f"postgresql://{match[1]}").items()}
-            hides_a_parameter = any("=" in found.get(key, "") for key in _SHOWN)
-            if re.fullmatch(r"[0-9,]*", found.get("port", "")) and not hides_a_parameter:
+            has_misplaced_parameter = any("=" in found.get(key, "") for key in _SHOWN)
+            if re.fullmatch(r"[0-9,]*", found.get("port", "")) and not has_misplaced_parameter:
                 return found
     return None

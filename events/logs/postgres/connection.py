@@ -1,4 +1,4 @@
-"""Connections that never hang, and psycopg's errors as the log's own."""
+"""Connections with timeouts, and the translation of psycopg's errors into `LogError`."""
 
 import re
 import time
@@ -8,10 +8,10 @@ from typing import Any
 import psycopg
 from psycopg.conninfo import make_conninfo
 
-from matchlog.events.logs.base import LogError, LogUnavailable
+from matchlog.events.logs.base import LogAccessDenied, LogError, LogUnavailable
 from matchlog.events.logs.postgres.address import Address
 
-#: A request fails once the server has been silent for this long. An append waits half of it for its turn.
+#: A request fails once the server has been silent for this long. An append waits at most half of it for the lock.
 SILENCE_SECONDS = 20.0
 
 #: The URL can override these. With them the kernel gives up on a peer that has been unreachable for 10 seconds.
@@ -31,25 +31,25 @@ _SESSION = """
     SET tcp_user_timeout = '60s'
 """
 
-# libpq gives no SQLSTATE for a failure to connect, so these are known by their words.
-_LASTING = re.compile(
+# libpq gives no SQLSTATE for a failure to connect, so only its message tells a permanent failure from a transient one.
+_PERMANENT_FAILURE = re.compile(
     r"authentication failed|no password supplied|pg_hba|does not exist|permission denied|permitted to log in|invalid "
 )
 
 
 class Connection(psycopg.Connection[tuple[Any, ...]]):
     def wait(self, gen: Generator[Any, Any, Any], *arguments: Any, **options: Any) -> Any:
-        """TCP's time-outs miss a frozen server or a proxy, whose kernel still answers. This one does not."""
-        return super().wait(self._impatient(gen), *arguments, **options)
+        """Time out on a frozen server or proxy, which TCP's timeouts miss because its kernel still answers."""
+        return super().wait(self._with_timeout(gen), *arguments, **options)
 
-    def _impatient(self, steps: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
-        heard_at = time.monotonic()
+    def _with_timeout(self, steps: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+        ready_at = time.monotonic()
         try:
             wanted = next(steps)
             while True:
                 if ready := (yield wanted):
-                    heard_at = time.monotonic()
-                elif time.monotonic() - heard_at > SILENCE_SECONDS:
+                    ready_at = time.monotonic()
+                elif time.monotonic() - ready_at > SILENCE_SECONDS:
                     self.close()
                     raise psycopg.errors.ConnectionTimeout(f"no answer for {SILENCE_SECONDS:g} seconds")
                 wanted = steps.send(ready)
@@ -62,8 +62,8 @@ def connect(address: Address) -> Connection:
         parameters = _DEFAULTS | address.parameters | {"client_encoding": "UTF8"}
         connection = Connection.connect(make_conninfo(**parameters), autocommit=True)
     except (psycopg.Error, UnicodeError) as error:
-        is_passing = isinstance(error, psycopg.OperationalError) and not _LASTING.search(str(error))
-        kind = LogUnavailable if is_passing else LogError
+        is_transient = isinstance(error, psycopg.OperationalError) and not _PERMANENT_FAILURE.search(str(error))
+        kind = LogUnavailable if is_transient else LogError
         raise kind(f"cannot connect to {address.name}: {_cause(error)}") from None
     try:
         connection.execute(_SESSION)
@@ -74,9 +74,12 @@ def connect(address: Address) -> Connection:
 
 
 def translate(error: psycopg.Error, action: str, address: Address) -> LogError:
+    message = f"cannot {action} {address.name}: {_cause(error)}"
+    if isinstance(error, psycopg.errors.InsufficientPrivilege):
+        return LogAccessDenied(message)
     # A server that takes no writes is a standby, which a failover may yet promote.
-    is_passing = isinstance(error, psycopg.OperationalError | psycopg.errors.ReadOnlySqlTransaction)
-    return (LogUnavailable if is_passing else LogError)(f"cannot {action} {address.name}: {_cause(error)}")
+    is_transient = isinstance(error, psycopg.OperationalError | psycopg.errors.ReadOnlySqlTransaction)
+    return (LogUnavailable if is_transient else LogError)(message)
 
 
 def _cause(error: Exception) -> str:

@@ -9,5 +9,5 @@ CREATE TABLE matchlog.private (position bigint PRIMARY KEY, owner text NOT NULL,
 CREATE TABLE matchlog.originals (position bigint PRIMARY KEY, id text NOT NULL, body bytea NOT NULL);
 ALTER TABLE matchlog.batches ALTER COLUMN id DROP NOT NULL;
 
--- Those of format 1 hold whole jobs.
+-- Snapshots of format 1 include jobs' private fields.
 DELETE FROM matchlog.snapshots;

@@ -1,4 +1,4 @@
-"""The client's half of the PostgreSQL log. access.sql is the server's half, and makes every decision."""
+"""The client side of the PostgreSQL log. access.sql is the server side, and enforces all permissions."""
 
 import threading
 from collections.abc import Iterator, Sequence
@@ -12,11 +12,11 @@ from msgspec.structs import replace
 from matchlog.events.batch import FORMAT_VERSION, Batch, Draft, Head
 from matchlog.events.identity import check_group_is_known
 from matchlog.events.logs.base import Log, LogDamaged, LogError, LogRewound, check_limits
-from matchlog.events.logs.notify import Bell
+from matchlog.events.logs.notify import Notifier
 from matchlog.events.logs.postgres import schema
 from matchlog.events.logs.postgres.address import Address
 from matchlog.events.logs.postgres.connection import Connection, connect, translate
-from matchlog.events.logs.postgres.notify import Listener, Lookout
+from matchlog.events.logs.postgres.notify import HeadPoller, Listener
 from matchlog.events.logs.upgrade import check_version
 from matchlog.events.model import PrivateRef
 from matchlog.events.permissions import ADMIN, RIGHTS
@@ -28,7 +28,7 @@ _GROUP = "group"
 _PAGE_BATCHES = 1000
 _PAGE_BYTES = 2**20
 #: How long `wait` and `close` give a server that is silent, or a connection that is busy, before they return anyway.
-_LOOK_SECONDS = 2.0
+_RESPONSE_SECONDS = 2.0
 
 _PAGE = f"""
     SELECT position, count, time_ms, coalesce(id, ''), writer, body, hash, id IS NULL FROM (
@@ -46,7 +46,7 @@ _WITH_ORIGINALS = """(
     ) AS original ON true
 )"""
 _PAGES = {1: _PAGE.format("matchlog.batches"), 2: _PAGE.format(_WITH_ORIGINALS)}
-#: There is no join, since its plan could change the order of the appends. Each takes its own slice of the parts.
+#: There is no join, since its plan could reorder the appends. Each append takes its own slice of the private parts.
 _APPEND = """
     SELECT batch.* FROM unnest(%s::text[], %s::text[], %s::bigint[], %b::bytea[], %s::bigint[], %s::int[], %s::int[])
         WITH ORDINALITY AS new (id, writer, count, body, time_ms, parts_before, parts_through, place),
@@ -73,13 +73,13 @@ class PostgresLog(Log):
         self.name = address.name
         self._address = address
         self._lock = threading.RLock()
-        self._bell = Bell()
+        self._notifier = Notifier()
         self._connection: Connection | None = None
         self._watch_lock = threading.Lock()
-        self._watchers: tuple[Lookout, Listener] | None = None
+        self._watchers: tuple[HeadPoller, Listener] | None = None
         self._is_closed = False
         self._version = 0
-        #: The furthest that this process has seen. A server that has lost it is not to be used.
+        #: The latest head that this process has seen. A server that no longer has it is refused.
         self._seen = Head()
 
     @classmethod
@@ -135,8 +135,8 @@ class PostgresLog(Log):
         with self._lock:
             batches = [Batch(*row) for row in self._query("write", _APPEND, *columns, ends[:-1], ends[1:], *parts)]
             for batch in batches:
-                self._note(batch.head)
-        self._bell.ring()
+                self._note_head(batch.head)
+        self._notifier.notify()
         # The server does not echo a new body.
         return [replace(batch, body=batch.body or new.body) for batch, new in zip(batches, drafts, strict=True)]
 
@@ -149,7 +149,7 @@ class PostgresLog(Log):
             rows = self._query("read", "SELECT position, time_ms, hash FROM matchlog.head")
             if len(rows) != 1:
                 raise LogDamaged(self.name, 1, "the record of its head is missing or repeated")
-            self._note(head := Head(*rows[0]))
+            self._note_head(head := Head(*rows[0]))
         return head
 
     def batches(self, after: int = 0) -> Iterator[Batch]:
@@ -158,22 +158,22 @@ class PostgresLog(Log):
             with self._lock:
                 page = [Batch(*row) for row in self._query("read", _PAGES[self.format_version()], position, after)]
                 if page:
-                    self._note(page[-1].head)
+                    self._note_head(page[-1].head)
             yield from page
             if len(page) < _PAGE_BATCHES and sum(len(batch.body) for batch in page) < _PAGE_BYTES:
                 return
             position = page[-1].position + 1
 
     def _is_past(self, position: int) -> bool:
-        if self._seen.position <= position and not self._start_watching().look(_LOOK_SECONDS):
-            self._bell.ring()  # The ring that prompted this look is still owed one.
+        if self._seen.position <= position and not self._start_watching().poll(_RESPONSE_SECONDS):
+            self._notifier.notify()  # The head was not read, so make `wait` try again at once.
         return self._seen.position > position
 
-    def _start_watching(self) -> Lookout:
+    def _start_watching(self) -> HeadPoller:
         with self._watch_lock:
             self._check_open()
             if self._watchers is None:
-                self._watchers = Lookout(self.head), Listener(self._address, self._bell)
+                self._watchers = HeadPoller(self.head), Listener(self._address, self._notifier)
             return self._watchers[0]
 
     def sees_all_private(self) -> bool:
@@ -248,15 +248,15 @@ class PostgresLog(Log):
         with self._watch_lock:
             self._is_closed = True
             watchers, self._watchers = self._watchers, None
-        self._bell.ring()
+        self._notifier.notify()
         for watcher in watchers or ():
             watcher.stop()
-        # A query to a dead server may hold the connection for long. It will find the log closed, and hang up itself.
-        if self._lock.acquire(timeout=_LOOK_SECONDS):
+        # A query to a dead server may hold the connection for long. It disconnects when it finds the log closed.
+        if self._lock.acquire(timeout=_RESPONSE_SECONDS):
             self._disconnect()
             self._lock.release()
 
-    def _note(self, head: Head) -> None:
+    def _note_head(self, head: Head) -> None:
         if head.position > self._seen.position:
             self._seen = head
 
@@ -286,7 +286,7 @@ class PostgresLog(Log):
         self._check_open()
         if self._connection is None:
             self._connection = connect(self._address)
-            # Length alone would not do: since a failover, other events may have taken the lost positions.
+            # Compare hashes, not positions: after a failover, other events may have taken the lost positions.
             seen = self._seen
             if seen.position and self._connection.execute(_HASH_AT, [seen.position]).fetchone() != (seen.hash,):
                 self._disconnect()

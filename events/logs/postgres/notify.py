@@ -1,7 +1,4 @@
-"""A thread that rings a bell for each notification. They can be lost or forged, so they only ever prompt a look.
-
-A thread that asks the server on a waiter's behalf, so that a dead connection cannot hold the waiter up.
-"""
+"""The background threads that let `PostgresLog.wait` learn of appends without blocking on the server."""
 
 import selectors
 import socket
@@ -15,7 +12,7 @@ from queue import SimpleQueue
 import psycopg
 
 from matchlog.events.logs.base import LogError
-from matchlog.events.logs.notify import Bell
+from matchlog.events.logs.notify import Notifier
 from matchlog.events.logs.postgres.address import Address
 from matchlog.events.logs.postgres.connection import Connection, connect
 
@@ -23,9 +20,11 @@ _RETRY_SECONDS = 0.5
 
 
 class Listener:
-    def __init__(self, address: Address, bell: Bell) -> None:
+    """Runs LISTEN and wakes the waiters. A notification can be lost or forged, so they then read the head."""
+
+    def __init__(self, address: Address, notifier: Notifier) -> None:
         self._address = address
-        self._bell = bell
+        self._notifier = notifier
         self._stopping = threading.Event()
         self._stop_sender, self._stop_receiver = socket.socketpair()
         self._thread = threading.Thread(target=self._run, name="matchlog listener", daemon=True)
@@ -38,7 +37,7 @@ class Listener:
 
     def _run(self) -> None:
         while not self._stopping.is_set():
-            # Waiters poll as well, and so meet and report any fault that lasts.
+            # Waiters poll as well, and so report any lasting fault.
             with suppress(LogError, psycopg.Error), connect(self._address) as connection:
                 self._listen(connection)
             self._stopping.wait(_RETRY_SECONDS)
@@ -50,29 +49,31 @@ class Listener:
             selector.register(connection, selectors.EVENT_READ)
             selector.register(self._stop_receiver, selectors.EVENT_READ)
             while not self._stopping.is_set():
-                self._bell.ring()  # The first ring stands for whatever was appended while nobody listened.
+                self._notifier.notify()  # The first time, this covers appends made before LISTEN.
                 selector.select()
                 connection.pgconn.consume_input()
                 while connection.pgconn.notifies():
                     pass
 
 
-_PARTING_SECONDS = 0.5
+_STOP_SECONDS = 0.5
 
 
-class Lookout:
-    def __init__(self, look: Callable[[], object]) -> None:
-        self._look = look
+class HeadPoller:
+    """Reads the log's head in a thread, so that a dead connection cannot block a waiter past its timeout."""
+
+    def __init__(self, read_head: Callable[[], object]) -> None:
+        self._read_head = read_head
         self._lock = threading.Lock()
         self._requests: SimpleQueue[Future[object] | None] = SimpleQueue()
         self._latest: Future[object] | None = None
-        self._thread = threading.Thread(target=self._run, name="matchlog lookout", daemon=True)
+        self._thread = threading.Thread(target=self._run, name="matchlog head poller", daemon=True)
         self._thread.start()
 
-    def look(self, seconds: float) -> bool:
-        """Have a look taken, and raise what it raises. Says whether it was over within that many seconds."""
+    def poll(self, seconds: float) -> bool:
+        """Read the head, and raise any error from that. Returns False if it did not finish within `seconds`."""
         deadline = time.monotonic() + seconds
-        # One that began before this call may have missed what the caller is waiting for.
+        # A read that began before this call may have missed the append that the caller waits for.
         return (self._latest is None or self._join(deadline)) and self._join(deadline)
 
     def _join(self, deadline: float) -> bool:
@@ -91,11 +92,11 @@ class Lookout:
 
     def stop(self) -> None:
         self._requests.put(None)
-        self._thread.join(_PARTING_SECONDS)  # One that is asking a dead server is left to give up by itself.
+        self._thread.join(_STOP_SECONDS)  # One that is asking a dead server is left to give up by itself.
 
     def _run(self) -> None:
         while request := self._requests.get():
             try:
-                request.set_result(self._look())
+                request.set_result(self._read_head())
             except Exception as error:
                 request.set_exception(error)

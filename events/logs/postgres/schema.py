@@ -1,4 +1,4 @@
-"""Starting a log in a database, and upgrading one."""
+"""Creates a log's tables in a PostgreSQL database, and upgrades them."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -33,7 +33,7 @@ _SETUP_LOCK = int.from_bytes(b"matchlog")
 
 
 def set_up(connection: Connection) -> None:
-    """Bring a database from no log, or from an older format, to the present one: wholly or not at all."""
+    """Create the log, or upgrade it to the current format, in one transaction."""
     with connection.transaction():
         connection.execute("SELECT pg_advisory_xact_lock(%s)", [_SETUP_LOCK])  # First opens can race.
         version = 0
@@ -44,7 +44,7 @@ def set_up(connection: Connection) -> None:
             # What a superuser adds must belong to the log's owner too.
             [(owner, _)] = connection.execute(OWNER)
             connection.execute(sql.SQL("SET LOCAL ROLE {}").format(sql.Identifier(owner)))
-            connection.execute("LOCK matchlog.head")  # No append may slip in.
+            connection.execute("LOCK matchlog.head")  # Block appends during the upgrade.
         upgrade(version, {1: partial(_run, connection, "format_1.sql"), 2: partial(_to_format_2, connection)})
         _run(connection, "access.sql")
 
@@ -61,7 +61,7 @@ def _run(connection: Connection, script: str) -> None:
 
 
 def _to_format_2(connection: Connection) -> None:
-    """Move each batch that has private fields out of other users' sight. The fold says whose each field is."""
+    """Move private fields into tables that other users cannot read. Folding the log gives each field's owner."""
     _run(connection, "format_2.sql")
     state = PoolState()
     for batch in _stored_batches(connection):

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from matchlog.classad import ParseError
-from matchlog.classad.adfiles.source import Fault, Source, Unfinished
+from matchlog.classad.adfiles.buffer import BadText, Source, Unfinished
 from matchlog.errors import InputError
 from matchlog.textfile import FilePath, open_text, read_start
 
@@ -75,4 +75,4 @@ def _value(text: str, start: int) -> tuple[Any, int]:
     except json.JSONDecodeError:
         raise Unfinished from None
     except (ValueError, RecursionError):
-        raise Fault("too long, too deep or not Unicode", start) from None
+        raise BadText("too long, too deep or not Unicode", start) from None

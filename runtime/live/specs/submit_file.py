@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from matchlog.classad import evaluate
 from matchlog.classad.analysis import references
-from matchlog.classad.config.source import Assignment
+from matchlog.classad.config.lines import Assignment
 from matchlog.classad.errors import ParseError
-from matchlog.classad.submit.draft import PARALLEL, VANILLA, Draft
+from matchlog.classad.submit.job_draft import PARALLEL, VANILLA, Draft
 from matchlog.classad.submit.reader import SubmitReader
 from matchlog.errors import InputError, MatchlogError
 from matchlog.events.ads.convert import gang_of, request_from_ad

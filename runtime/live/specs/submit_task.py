@@ -9,7 +9,7 @@ from pathlib import PurePath
 from matchlog.classad import Ad
 from matchlog.classad.errors import ParseError
 from matchlog.classad.submit import job_arguments, job_environment
-from matchlog.classad.submit.draft import Draft
+from matchlog.classad.submit.job_draft import Draft
 from matchlog.classad.submit.launch import url_scheme
 from matchlog.classad.values import Value
 from matchlog.events.model import FOREVER, Command, Transfer

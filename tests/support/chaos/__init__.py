@@ -1,5 +1,5 @@
-"""Real pools, run by the public commands and put through real faults. docs/design/recovery.md describes each ordeal."""
+"""Real pools, run by the public commands under real faults. docs/design/recovery.md describes each scenario."""
 
-from support.chaos.ordeals import ORDEALS
+from support.chaos.scenarios import SCENARIOS
 
-__all__ = ["ORDEALS"]
+__all__ = ["SCENARIOS"]

@@ -1,4 +1,4 @@
-"""A pool of real processes, and the verdict on it from what its jobs saw."""
+"""A pool of real processes, and the checks on it that use what its jobs recorded."""
 
 import getpass
 import os
@@ -27,7 +27,7 @@ def eventually(look, what):
     return found
 
 
-class Remark(NamedTuple):
+class JobMessage(NamedTuple):
     """One line that a job wrote."""
 
     what: str
@@ -51,7 +51,7 @@ class Actor:
         self._log = str(log)
 
     def start(self, *, apart=True):
-        """Processes that share a temporary folder learn of each other's deaths. One `apart` is as on its own host."""
+        """A daemon. Those that share a temporary folder detect each other's deaths; with `apart` it has its own."""
         scratch = tempfile.mkdtemp(dir=self._folder) if apart else str(self._folder)
         environment = os.environ | {"TMPDIR": scratch, "MATCHLOG_LOG": self._log}
         with self._out.open("w") as out, self._err.open("a") as err:
@@ -124,7 +124,7 @@ class Pool:
 
     def remarks(self, *kinds):
         lines = self._testimony.read_text().split("\n")[:-1]
-        return [remark for line in lines if (remark := Remark(*line.split())).what in kinds]
+        return [remark for line in lines if (remark := JobMessage(*line.split())).what in kinds]
 
     def anchors(self):
         """Each anchor's latest start."""

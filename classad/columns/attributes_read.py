@@ -1,9 +1,9 @@
-"""Everything that an expression may read, through other attributes too, in a match of one job with any row."""
+"""Finds every attribute that an expression may read, directly or not, when one job is matched with any row."""
 
 from typing import NamedTuple
 
 from matchlog.classad.analysis import References
-from matchlog.classad.columns.plain import Side
+from matchlog.classad.columns.single_row import Side
 from matchlog.classad.columns.store import Store, Texts, attribute_references
 
 _MAX_COLUMNS = 200

@@ -1,4 +1,4 @@
-"""A window that moves over a file and knows its place, so that no reader holds more than one ad's text."""
+"""A buffer over a file that tracks lines and columns, so that no reader holds more than one ad's text."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -26,8 +26,8 @@ class Unfinished(Exception):
     """The text ends before the ad does."""
 
 
-class Fault(Exception):
-    """Something is wrong, at an offset into the text that was being read."""
+class BadText(Exception):
+    """A syntax error, at an offset into the text being read."""
 
     def __init__(self, cause: str, offset: int = 0) -> None:
         self.cause = cause
@@ -55,13 +55,13 @@ class Source:
         return found is not None
 
     def take(self, read: Callable[[str, int], tuple[Item, int]]) -> Item:
-        """Use up one item. `read(text, start)` gives the item and its end, or raises `Fault` or `Unfinished`."""
+        """Use up one item. `read(text, start)` gives the item and its end, or raises `BadText` or `Unfinished`."""
         while True:
             try:
                 item, end = read(self.text, self.at)
                 self._advance(end)
                 return item
-            except Fault as fault:
+            except BadText as fault:
                 raise self.error(fault.cause, fault.offset) from None
             except Unfinished:
                 if len(self.text) - self.at > MAX_AD_CHARS:

@@ -1,20 +1,20 @@
-"""A short form of each ordeal. `benchmarks/chaos.py` runs the full ones."""
+"""A short form of each scenario. `benchmarks/chaos.py` runs the full ones."""
 
 import os
 import subprocess
 
 import pytest
 
-from support.chaos import ORDEALS
+from support.chaos import SCENARIOS
 from support.chaos.pool import JOB, Pool, eventually
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("ordeal", ORDEALS, ids=lambda ordeal: ordeal.__name__)
-def test_a_real_pool_comes_through(ordeal, tmp_path):
-    counts = ordeal(tmp_path, 4 if ordeal.__name__.startswith("kills") else 1)
-    # A quick failover may cost no lease. Every other ordeal must have cut some job short.
-    assert counts["requeued"] or ordeal.__name__ == "postgresql_failover"
+@pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario.__name__)
+def test_a_real_pool_keeps_its_invariants_under_each_fault(scenario, tmp_path):
+    counts = scenario(tmp_path, 4 if scenario.__name__.startswith("kills") else 1)
+    # A quick failover may cost no lease. Every other scenario must have cut some job short.
+    assert counts["requeued"] or scenario.__name__ == "postgresql_failover"
 
 
 def test_the_jobs_would_notice_a_double_run_and_an_overfull_machine(tmp_path):

@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 from random import Random
 
 from matchlog.events import LogUnavailable, open_log
-from support.chaos.places import HubServer, Network, SmallDisk, log_on_small_disk, running, standby_of
+from support.chaos.infrastructure import HubServer, Network, SmallDisk, log_on_small_disk, running, standby_of
 from support.chaos.pool import LEASE_SECONDS, Pool
 from support.postgres import Server, server
 
@@ -153,7 +153,7 @@ def _slowest(recoveries):
 
 
 #: With the number of rounds in each one's full form.
-ORDEALS = {
+SCENARIOS = {
     kills_on_sqlite: 100,
     kills_on_postgresql: 100,
     postgresql_restart: 6,

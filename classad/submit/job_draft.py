@@ -1,4 +1,4 @@
-"""A job ad in the making, and typed access to the commands that it is made from."""
+"""A job ad under construction, and typed access to the submit commands that it is built from."""
 
 import math
 import re
@@ -9,8 +9,8 @@ from typing import TypeVar
 
 from matchlog.classad.ad import Ad
 from matchlog.classad.config.functions import to_integer
+from matchlog.classad.config.lines import Assignment, excerpt
 from matchlog.classad.config.macros import Macros
-from matchlog.classad.config.source import Assignment, excerpt
 from matchlog.classad.errors import ParseError
 from matchlog.classad.nodes import Literal, ungrouped
 from matchlog.classad.syntax import parse_expression

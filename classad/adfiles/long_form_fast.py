@@ -1,4 +1,4 @@
-"""A short cut through a long dump. Ads come in a few layouts, and one regular expression reads a whole ad of each."""
+"""A fast path for long-form dumps: one regular expression reads each ad that has a known sequence of attributes."""
 
 import re
 from collections.abc import Callable
@@ -9,9 +9,9 @@ from matchlog.classad.adfiles.attributes import PLAIN, Attribute, is_plain
 #: Compiling a layout costs about as much as reading this many ads line by line.
 ADS_PER_COMPILATION = 256
 _SAMPLE_EVERY = 8
-_MOST_COMPILATIONS = 32
-_MOST_WATCHED = 64
-_MOST_READY = 8
+_MAX_COMPILATIONS = 32
+_MAX_WATCHED = 64
+_MAX_READY = 8
 
 _SIMPLE_NAME = re.compile(r"\w+ *=").match
 
@@ -71,17 +71,17 @@ class Layouts:
 
     def learn(self, lines: list[str], texts: dict[str, str]) -> None:
         """Take note of an ad that had to be read line by line, and has one line for each attribute."""
-        if self._compilations == _MOST_COMPILATIONS:
+        if self._compilations == _MAX_COMPILATIONS:
             return
         if (layout := self._watched.get(names := tuple(texts))) is None:
-            if len(self._watched) == _MOST_WATCHED or not all(_SIMPLE_NAME(line) for line in lines):
+            if len(self._watched) == _MAX_WATCHED or not all(_SIMPLE_NAME(line) for line in lines):
                 return
             layout = self._watched[names] = _Layout(lines, texts)
         layout.note(lines)
         if layout.missed == ADS_PER_COMPILATION:
             layout.compile()
             self._compilations += 1
-            self._ready = [layout, *(other for other in self._ready if other is not layout)][:_MOST_READY]
+            self._ready = [layout, *(other for other in self._ready if other is not layout)][:_MAX_READY]
 
     def read(self, text: str, start: int) -> tuple[dict[str, str], int] | None:
         """The ad that starts there and the end of the blank line after it, if the ad is good and its layout known."""

@@ -1,4 +1,4 @@
-"""What the ordeals break: a small disk, a network of three namespaces, and database servers. All are made afresh."""
+"""What the scenarios break: a small disk, a network of three namespaces, and database servers. All are made afresh."""
 
 import copy
 import os

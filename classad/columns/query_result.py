@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from matchlog.classad.columns.footprint import Footprint
-from matchlog.classad.columns.plain import Side, evaluate_whole
+from matchlog.classad.columns.attributes_read import Footprint
 from matchlog.classad.columns.rowwise import Context, RowEvaluator
+from matchlog.classad.columns.single_row import Side, evaluate_whole
 from matchlog.classad.columns.store import Indexes, Rows, Texts
-from matchlog.classad.columns.terms import Cache, Term
+from matchlog.classad.columns.terms import StaleRows, Term
 from matchlog.classad.columns.vectors import TRUE, UNSURE, conditions, numbers_or_nan
 from matchlog.classad.compiler import EXPRESSIONS
 from matchlog.classad.operators import truth
@@ -18,7 +18,7 @@ from matchlog.classad.operators import truth
 _FEW = 4  # rows, for which the plain evaluator beats NumPy's overhead
 
 
-class Question(NamedTuple):
+class Query(NamedTuple):
     expression: str
     side: Side
     as_numbers: bool
@@ -29,23 +29,23 @@ class _Outcome(NamedTuple):
     is_random: bool  # if so the result is a placeholder, because it needs the caller's seed
 
 
-class Answer(Cache):
-    def __init__(self, context: Context, question: Question, footprint: Footprint, job: Texts, term: Term) -> None:
+class QueryResult(StaleRows):
+    def __init__(self, context: Context, query: Query, footprint: Footprint, job: Texts, term: Term) -> None:
         super().__init__(context)
-        self._question = question
-        self._program = EXPRESSIONS[question.expression]
+        self._query = query
+        self._program = EXPRESSIONS[query.expression]
         self._term = term
         self._plain = RowEvaluator(context, footprint, job, self._evaluate)
         self.bits, self.reads_time = self._plain.bits, self._plain.reads_time
-        self._results: NDArray[Any] = np.empty(len(context.store.rows), float if question.as_numbers else bool)
+        self._results: NDArray[Any] = np.empty(len(context.store.rows), float if query.as_numbers else bool)
         self._random_rows: NDArray[np.bool_] | None = None
         self.bytes_per_row = self._results.itemsize + 1
 
     def _evaluate(self, slot: Texts, job: Texts, now: int, seed: int | None = None) -> _Outcome:
-        my, target = (slot, job) if self._question.side == "slot" else (job, slot)
+        my, target = (slot, job) if self._query.side == "slot" else (job, slot)
         if (value := evaluate_whole(self._program, my, target, now, seed)) is None:
             return _Outcome(0.0, is_random=True)
-        if self._question.as_numbers:
+        if self._query.as_numbers:
             return _Outcome(float(value) if isinstance(value, (int, float)) else math.nan, is_random=False)
         return _Outcome(truth(value) is True, is_random=False)
 
@@ -80,7 +80,7 @@ class Answer(Cache):
     def _compute_many(self, rows: Rows) -> None:
         with np.errstate(all="ignore"):
             vector = self._term.at(rows)
-        self._results[rows] = numbers_or_nan(vector) if self._question.as_numbers else conditions(vector) == TRUE
+        self._results[rows] = numbers_or_nan(vector) if self._query.as_numbers else conditions(vector) == TRUE
         self._mark_random(rows, False)
         if (unsure := vector.kinds == UNSURE).any():
             indexes = np.arange(len(self._results)) if isinstance(rows, slice) else rows

@@ -1,4 +1,4 @@
-"""Tell the forms apart, and hand a file to the reader of its form."""
+"""Recognises the format of a file of ads, and calls that format's reader."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -6,10 +6,10 @@ from typing import Literal
 
 from matchlog.classad.ad import Ad
 from matchlog.classad.adfiles.attributes import NAME
+from matchlog.classad.adfiles.buffer import PlacedAd, Source
 from matchlog.classad.adfiles.json_form import read_json, read_json_table
 from matchlog.classad.adfiles.long_form import read_long
 from matchlog.classad.adfiles.new_form import COMMENT, read_new
-from matchlog.classad.adfiles.source import PlacedAd, Source
 from matchlog.classad.adfiles.xml_form import PROLOGUE, read_xml
 from matchlog.textfile import FilePath, open_text
 

@@ -1,4 +1,4 @@
-"""Lines as HTCondor sees them, and the places they came from."""
+"""Splits a file into statements as HTCondor does, and keeps each one's file and line."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager

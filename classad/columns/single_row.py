@@ -1,4 +1,4 @@
-"""The plain evaluator, as the columns use it."""
+"""Calls the ordinary evaluator for one row, and detects results that other rows cannot share."""
 
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
@@ -12,7 +12,7 @@ Side = Literal["slot", "job"]  # the ad that an expression is written in
 OTHER_SIDE: dict[Side, Side] = {"slot": "job", "job": "slot"}
 
 
-class Allowance(NamedTuple):
+class Budget(NamedTuple):
     steps: int
     depth: int
 
@@ -36,12 +36,12 @@ class _Part(_Repeatable):
 
 
 def evaluate_part(
-    program: Program, my: Mapping[str, str], target: Mapping[str, str], now: int, allowance: Allowance
+    program: Program, my: Mapping[str, str], target: Mapping[str, str], now: int, budget: Budget
 ) -> "Datum | None":
-    """The value that part of an expression has wherever it stands. None if it has none, or needs more work."""
+    """The value of a subexpression, or None if it depends on its context or exceeds the budget."""
     ads = sides(my, target)
     try:
-        return _Part(ads, now, 0, *allowance).start(program, ads[MY])
+        return _Part(ads, now, 0, *budget).start(program, ads[MY])
     except (LimitReached, _NotShared):
         return None
 
