@@ -3,7 +3,13 @@
 from matchlog.policies.accounting.accountant import Accountant, Standing
 from matchlog.policies.accounting.groups import ROOT, Group, GroupTree
 from matchlog.policies.accounting.knobs import Knobs, unmodelled_knobs
-from matchlog.policies.accounting.submitters import idle_demand, job_order_key, submitter_of, submitter_queues
+from matchlog.policies.accounting.submitters import (
+    idle_demand,
+    job_order_key,
+    job_order_with,
+    submitter_of,
+    submitter_queues,
+)
 
 __all__ = [
     "ROOT",
@@ -14,6 +20,7 @@ __all__ = [
     "Standing",
     "idle_demand",
     "job_order_key",
+    "job_order_with",
     "submitter_of",
     "submitter_queues",
     "unmodelled_knobs",

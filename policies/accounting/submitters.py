@@ -6,6 +6,7 @@ from functools import lru_cache
 from matchlog.classad import Ad
 from matchlog.events.model import Job, JobRequest
 from matchlog.events.queue import Queue
+from matchlog.policies.accounting.hooks import JobOrder
 from matchlog.policies.accounting.knobs import Knobs
 from matchlog.policies.accounting.weights import request_weigher
 from matchlog.policies.history import History
@@ -44,6 +45,12 @@ def job_order_key(job: Job) -> tuple[float, ...]:
         return 0, 0, -job.priority, 0, 0, *place
     first, second, fourth, fifth = (-_number(job, name) for name in _OTHER_PRIORITIES)
     return first, second, -job.priority, fourth, fifth, *place
+
+
+@lru_cache(maxsize=16)  # A queue finds its index again by the key's identity.
+def job_order_with(hook: JobOrder | None) -> JobOrder:
+    """The order of a `job_order` hook, if there is one, with ties in HTCondor's order."""
+    return job_order_key if hook is None else lambda job: (hook(job), job_order_key(job))
 
 
 def idle_demand(queue: Queue, knobs: Knobs) -> float:

@@ -42,16 +42,18 @@ class Backfiller:
     def rounds(self) -> Iterator[None]:
         """Yields once, and again whenever a start may have made a machine suit a job that was refused before it."""
         yield
-        while not self.is_done and any(
-            map(self._depends_on_other_jobs, self._refused[self._refused_before_round : self._refused_before_start])
-        ):
+        while not self.is_done and self._should_retry():
             self._offered = set(self.plan.matches)
             self._refused_before_round = len(self._refused)
             self._gangs = self._blocking_gang = None
             yield
 
+    def _should_retry(self) -> bool:
+        refused = self._refused[self._refused_before_round : self._refused_before_start]
+        return any(map(self._depends_on_other_jobs, refused))
+
     def _depends_on_other_jobs(self, job: Job) -> bool:
-        return bool(job.attrs) or self.summary.is_described or self.placer.tells_jobs_apart
+        return bool(job.attrs) or self.summary.has_expressions or self.placer.tells_jobs_apart
 
     @property
     def is_done(self) -> bool:
@@ -78,6 +80,7 @@ class Backfiller:
         return job.id in self._offered
 
     def has_served(self, job: Job) -> bool:
+        """Whether the job has started or has a reservation."""
         return job.id in self._reserved or job.id in self.plan.matches
 
     def offer(self, job: Job) -> None:

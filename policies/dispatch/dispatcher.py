@@ -1,6 +1,6 @@
 """Turns among users, in the order of a key that the policy supplies."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from heapq import heapify, heappop, heapreplace
 from operator import attrgetter
 from typing import Any
@@ -46,7 +46,7 @@ class Dispatcher:
         if not self._jobs:
             return
         backfiller = self._backfiller
-        by_user = {None: self._jobs} if user is None else self._jobs.grouped_by(user)
+        by_user: Mapping[Hashable, Queue] = {None: self._jobs} if user is None else self._jobs.grouped_by(user)
 
         def queue_of(job: Job) -> UserQueue:
             return UserQueue(backfiller, by_user[None if user is None else user(job)], order)

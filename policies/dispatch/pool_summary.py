@@ -41,7 +41,7 @@ class PoolSummary:
         self._machines = history.machines
         self.knobs = Knobs(history.config)
         #: Whether any machine has expressions, and so may tell apart jobs that ask for the same.
-        self.is_described = any(machine.attrs for machine in self._machines)
+        self.has_expressions = any(machine.attrs for machine in self._machines)
         #: A cache of each machine's Rank of the jobs that run on it.
         self.claim_ranks: dict[Hashable, float] = {}
         #: A cache, by size of request, of the least slot weight that a job would be charged on any machine.

@@ -24,7 +24,7 @@ def test_two_users_get_equal_shares_of_different_resources():
 @pytest.mark.parametrize(
     ("weights", "setup"), [("a:3 b:1", []), ("a:3", []), ({"a": 3}, []), ("", [UserAdjusted("b", factor=3000)])]
 )
-def test_weights(weights, setup):
+def test_shares_follow_the_weights_or_else_the_priority_factors(weights, setup):
     history = history_of(machine("m", 12), setup, queue("a"), queue("b"))
     assert started(drf(history, weights=weights)) == {
         "a": 9,

@@ -56,7 +56,7 @@ SHARES = {
 
 
 @pytest.mark.parametrize(("setup", "expected"), SHARES.values(), ids=list(SHARES))
-def test_shares(setup, expected):
+def test_shares_follow_priorities_floors_and_ceilings(setup, expected):
     assert started(fairshare(history_of(machine("m", 12), *setup, queue("ann", 20), queue("bob", 20)))) == expected
 
 
@@ -85,7 +85,7 @@ QUOTAS = {
 
 
 @pytest.mark.parametrize(("config", "groups", "expected"), QUOTAS.values(), ids=list(QUOTAS))
-def test_quotas(config, groups, expected):
+def test_groups_get_their_quotas_and_any_surplus(config, groups, expected):
     history = history_of(knobs(**config), machine("m", 12), *(members(group, 20) for group in groups.split()))
     assert started(fairshare(history)) == expected
 
@@ -126,7 +126,7 @@ def test_a_slot_constraint_takes_machines_out_of_matches_and_quotas():
     assert list(placements(fairshare(history)).values()) == ["m2"] * 4
 
 
-def test_usage_in_the_past_costs_a_turn_later():
+def test_usage_in_the_past_lowers_a_users_place_in_the_order():
     arrivals = [(0, 50_000, job("early", 4)), (60_000, 10, job("ann", 4)), (60_000, 10, job("bob", 4, owner="bob"))]
     assert simulate("fairshare", [machine("m", 4)], arrivals).starts == {"early": 0, "bob": 60_000, "ann": 60_010}
 
@@ -145,7 +145,7 @@ def test_an_owner_can_put_a_job_ahead_of_one_that_has_a_reservation(policy):
 
 
 @BOTH
-def test_a_job_that_was_passed_stays_behind_its_owners_more_urgent_one(policy):
+def test_a_job_that_was_overtaken_stays_behind_its_owners_more_urgent_one(policy):
     arrivals = [(1, 1, job(owner, 2, owner=owner)) for owner in "abc"]
     arrivals += [(1, 1, job("urgent", 2, priority=1)), (1, 1, job("passed", 3)), (3, 1, job("small", owner="a"))]
     run = simulate(policy, [machine("m1", 3), machine("m2")], arrivals)
@@ -153,7 +153,7 @@ def test_a_job_that_was_passed_stays_behind_its_owners_more_urgent_one(policy):
 
 
 @BOTH
-def test_a_job_that_was_passed_keeps_its_place_ahead_of_later_reservations(policy):
+def test_a_job_that_was_overtaken_keeps_its_place_ahead_of_later_reservations(policy):
     wide = [(0, 10, each) for each in queue("ann", 8, cpus=8)]
     narrow = [(1, 3, job(f"narrow{n}")) for n in range(40)]
     run = simulate(
@@ -163,7 +163,7 @@ def test_a_job_that_was_passed_keeps_its_place_ahead_of_later_reservations(polic
 
 
 @BOTH
-def test_a_drain_is_not_given_up_when_it_has_made_the_other_user_the_poorer(policy):
+def test_a_reservation_is_kept_when_draining_has_lowered_the_other_users_share(policy):
     small = [(0, 10 * n + 10, each) for n, each in enumerate(queue("bob", 30))]
     setup = [machine("m", 8), machine("tiny", 4)]
     arrivals = [(0, 9999, job("held", 4)), *small, (1, 10, job("large", 8))]
@@ -190,7 +190,7 @@ def test_short_jobs_backfill_from_deep_in_the_queue(policy):
 
 @BOTH
 @pytest.mark.parametrize("reservations", [0, 1, 2])
-def test_how_many_reservations(policy, reservations):
+def test_the_option_sets_the_number_of_reservations(policy, reservations):
     busy = [running(job(f"old{n}"), f"m{n}") for n in range(3)]
     history = history_of([machine(f"m{n}", 2) for n in range(3)], *busy, queue("ann", 3, cpus=2))
     plan = policy(history, reservations=reservations)
@@ -206,7 +206,7 @@ def test_a_job_starts_beside_one_that_the_same_cycle_placed_after_it(policy):
 
 @BOTH
 @pytest.mark.parametrize(("fill", "expected"), [("breadth", [2, 2, 2]), ("depth", [0, 4, 2])])
-def test_fill(policy, fill, expected):
+def test_fill_spreads_or_packs_jobs(policy, fill, expected):
     history = history_of([machine(f"m{n}", 4 + (n == 0)) for n in range(3)], running(job("old"), "m1"), queue("a", 5))
     plan = policy(history, fill=fill)
     assert [each.cpus - each.free_cpus for each in plan.machines] == expected
@@ -292,7 +292,7 @@ def test_the_machine_filter_binds_reservations():
     assert [share.machine for share in plan.reservations["large"].shares] == ["m2"]
 
 
-def test_reasons():
+def test_reasons_name_what_kept_each_job_waiting():
     history = history_of(
         machine("m", 4),
         UserAdjusted("ann", ceiling=1),

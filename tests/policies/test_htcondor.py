@@ -52,7 +52,7 @@ def test_strict_priority_stays_within_group_quotas():
     assert list(plan.matches) == ["zoe1", "zoe2", "ann1"]
 
 
-def test_job_order_hook():
+def test_the_job_order_hook_orders_a_users_jobs():
     history = history_of(slots(2), job(1, estimate=30), job(2, estimate=10), job(3, estimate=20))
     assert list(htcondor(history, job_order=lambda each: each.estimate).matches) == ["2", "3"]
 
@@ -161,7 +161,7 @@ def test_a_submission_brings_the_next_negotiation_forward_to_the_cycle_delay():
     assert found == {"1": 0, "2": 20, "3": 45}
 
 
-def test_a_freed_slot_waits_for_the_timer_which_keeps_its_beat_through_quiet_cycles():
+def test_a_freed_slot_waits_for_the_timer_which_keeps_running_through_idle_cycles():
     assert starts(slots(1), (0, 5000, job(1)), (0, 10, job(2, owner="bob")))["2"] == 5040
 
 
@@ -174,7 +174,7 @@ def test_an_interval_of_zero_negotiates_at_every_change():
 
 
 @pytest.mark.parametrize(("config", "matched"), [({}, ["1"]), ({"NEGOTIATOR_INTERVAL": 60}, [])])
-def test_a_live_pool_is_paced_only_if_it_sets_the_interval(config, matched):
+def test_a_live_pool_waits_for_the_timer_only_if_it_sets_the_interval(config, matched):
     before = [knobs(**config), LeaseRenewed("negotiator", "n", 1000), *slots(1)]
     history = history_of(before, CycleCompleted(4), job(1))
     assert list(htcondor(history).matches) == matched

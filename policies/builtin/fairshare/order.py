@@ -48,7 +48,7 @@ class FairShareOrder:
         #: The first job that the plan has started for each submitter.
         self.first_started: dict[Submitter, str] = {}
         self._sort_expression = history.config.get("GROUP_SORT_EXPR") and summary.knobs.expression("GROUP_SORT_EXPR")
-        self._ignores_shares = summary.knobs.flag("NEGOTIATOR_IGNORE_USER_PRIORITIES")
+        self._ignores_usage = summary.knobs.flag("NEGOTIATOR_IGNORE_USER_PRIORITIES")
         self._group_keys: dict[Group, Any] = {}
 
     def submitter_of(self, job: Job) -> Submitter:
@@ -78,21 +78,21 @@ class FairShareOrder:
     def usage_and_quotas(self, group: Group) -> dict[str, tuple[float, float]]:
         """Usage and quota from the top of the tree down: of each ancestor, of the group, and of its own submitters."""
         path = reversed([*group.lineage()][:-1])
-        usage_and_quotas = {each.name: (self.usage.by_subtree[each], each.subtree_quota) for each in path}
+        levels = {each.name: (self.usage.by_subtree[each], each.subtree_quota) for each in path}
         left = group.subtree_quota - sum(child.subtree_quota for child in group.children)
-        return usage_and_quotas | {f"{group.name}.": (self.usage.by_group[group], max(0.0, left))}
+        return levels | {f"{group.name}.": (self.usage.by_group[group], max(0.0, left))}
 
     # Order
 
     def user_key(self, submitter: Submitter) -> Any:
-        """Lowest goes first. It counts one more core than is held, so that priority also orders idle submitters."""
+        """Lowest goes first. It counts one more core than is held, so that priority matters even at no usage."""
         held = self.held_by(submitter)
         share = (held >= submitter.standing.floor, self.weighted_usage(submitter, held + 1))
         return share if self.user_priority is None else (self.hook_key(submitter), *share)
 
     def weighted_usage(self, submitter: Submitter, usage: float) -> float:
         """That usage times the submitter's priority. With NEGOTIATOR_IGNORE_USER_PRIORITIES, the priority alone."""
-        return submitter.standing.priority * (1 if self._ignores_shares else usage)
+        return submitter.standing.priority * (1 if self._ignores_usage else usage)
 
     def hook_key(self, submitter: Submitter) -> Any:
         """What the `user_priority` hook returns for the submitter."""

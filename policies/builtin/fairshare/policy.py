@@ -1,12 +1,8 @@
 """The `fairshare` policy: its options, and the loop over submitters."""
 
-from collections.abc import Callable
-from functools import lru_cache
-from typing import Any
-
 from matchlog.events import Job
 from matchlog.policies import History, Plan
-from matchlog.policies.accounting import job_order_key, submitter_queues
+from matchlog.policies.accounting import job_order_with, submitter_queues
 from matchlog.policies.accounting.hooks import JobOrder, MachineFilter, MachineRank, UserPriority, Victim
 from matchlog.policies.builtin.fairshare.admission import FairSharePlacer
 from matchlog.policies.builtin.fairshare.order import FairShareOrder
@@ -37,7 +33,7 @@ def fairshare(
     order = FairShareOrder(history, user_priority)
     placer = FairSharePlacer(history, order, fill, machine_filter, machine_rank, victim)
     backfiller = Backfiller(history, plan, history.idle, placer, reservations)
-    job_key = job_order_key if job_order is None else _hook_then_usual_order(job_order)
+    job_key = job_order_with(job_order)
     queues = submitter_queues(history)
 
     def queue_of(job: Job) -> UserQueue:
@@ -56,8 +52,3 @@ def fairshare(
         )
     )
     return plan
-
-
-@lru_cache(maxsize=16)  # A queue finds its index again by the key's identity.
-def _hook_then_usual_order(job_order: JobOrder) -> Callable[[Job], Any]:
-    return lambda job: (job_order(job), job_order_key(job))

@@ -1,4 +1,4 @@
-"""Why the negotiator left a job waiting. Plan adds those that would hold under any policy."""
+"""Why the negotiator left a job waiting. Plan adds the reasons that would hold under any policy."""
 
 from matchlog.events.model import Job
 from matchlog.policies.builtin.htcondor.cycle import NegotiationCycle
@@ -47,7 +47,7 @@ def _reason(cycle: NegotiationCycle, job: Job, submitter: str) -> Reason | None:
             "once", f"There is room on {_names(roomy)}, but HTCondor matches a partitionable slot once a cycle."
         )
     if roomy:
-        return Reason("interval", f"There is room on {_names(roomy)}, but it is too new for the slot's ad to show it.")
+        return Reason("interval", f"There is room on {_names(roomy)}, but the slot's ad does not show it yet.")
     had_room = cycle.plan.candidates(job, opening=True, ranked=False).roomy()
     if cycle.slot_list.went_to_others(had_room.rows, submitter):
         return _share(cycle, submitter, " A slot that suits it went to another user in this cycle.")

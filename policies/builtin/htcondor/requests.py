@@ -1,13 +1,11 @@
 """One submitter's idle jobs in HTCondor's order, grouped by autocluster so that a refusal can skip a whole one."""
 
-from collections.abc import Callable, Iterator
-from functools import lru_cache
+from collections.abc import Iterator
 from heapq import heapify, heappop, heapreplace
-from typing import Any
 
 from matchlog.events.model import Job
 from matchlog.events.queue import Queue
-from matchlog.policies.accounting import job_order_key
+from matchlog.policies.accounting import job_order_with
 from matchlog.policies.accounting.hooks import JobOrder
 from matchlog.policies.plan import Plan
 
@@ -17,7 +15,7 @@ class ResourceRequests:
 
     def __init__(self, plan: Plan, queue: Queue, job_order: JobOrder | None) -> None:
         self._matches = plan.matches
-        self._key = key = _order_key(job_order)
+        self._key = key = job_order_with(job_order)
         self._autoclusters = [alike.sorted_by(key) for alike in plan.by_shape(queue).values()]
         #: For each autocluster, how many jobs at its front are placed.
         self._placed = [0] * len(self._autoclusters)
@@ -50,9 +48,3 @@ class ResourceRequests:
             else:
                 job = autoclusters[autocluster][at + 1]
                 heapreplace(heads, (key(job), job.position, autocluster, at + 1, job))
-
-
-@lru_cache(maxsize=16)
-def _order_key(job_order: JobOrder | None) -> Callable[[Job], Any]:
-    """The same function for the same hook, since a queue finds its index by the key's identity."""
-    return job_order_key if job_order is None else lambda job: (job_order(job), job_order_key(job))

@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from matchlog.events import CycleCompleted, PoolConfigured, UserAdjusted
-from matchlog.policies import fairshare
+from matchlog.policies import fairshare, htcondor
 from support.pools import history_of, job, machine, running, simulate
 
 ALWAYS = PoolConfigured({"PREEMPTION_REQUIREMENTS": "true"})
@@ -45,7 +45,7 @@ def test_the_room_that_one_victim_leaves_serves_two_jobs():
     assert victims(history) == {"ann0": {"bob1"}, "ann1": {"bob1"}}
 
 
-def test_a_floor_is_safe():
+def test_usage_up_to_a_floor_is_not_preempted():
     setup = [ALWAYS, UserAdjusted("ann", factor=1), UserAdjusted("bob", floor=3), machine("m", 4), bobs(4)]
     assert len(victims(history_of(*setup, [job(f"ann{n}") for n in range(4)]))) == 1
 
@@ -74,6 +74,23 @@ def test_the_requirements_read_both_priorities():
     for factor, expected in [(900, 0), (800, 1)]:
         history = history_of(config, UserAdjusted("ann", factor=factor), machine("m", 4), bobs(4), job("ann"))
         assert len(victims(history)) == expected
+
+
+@pytest.mark.parametrize("policy", [fairshare, htcondor])
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "SubmitterUserPrio == 500 && SubmittorPrio == 500 && SubmitterUserResourcesInUse == 0",
+        "RemoteUserPrio == 1000 && RemoteUserFloor == 1 && RemoteUserResourcesInUse == 4",
+    ],
+)
+def test_both_algorithms_show_the_requirements_the_same_attributes(policy, expression):
+    def preempts(requirements):
+        setup = PoolConfigured({"PREEMPTION_REQUIREMENTS": requirements}), UserAdjusted("bob", factor=2000, floor=1)
+        return "ann" in policy(history_of(*setup, machine("m", 4), bobs(4), job("ann"))).matches
+
+    assert preempts(expression)
+    assert not preempts(f"!({expression})")
 
 
 def test_requirements_that_wait_for_time_to_pass_are_looked_at_again():
