@@ -78,14 +78,14 @@ def copy_state(state: PoolState) -> PoolState:
 
 def encode_snapshot(state: PoolState, folds: dict[str, bytes]) -> bytes:
     body = msgspec.msgpack.encode(_snapshot_of(state, folds))
-    return _seal(body) + body
+    return _checksum(body) + body
 
 
 def read_snapshots(log: Log) -> Iterator[Snapshot]:
     """The log's snapshots, newest first, without any that is damaged, ahead of the log or from another release."""
     end = log.head().position
     for position, data in log.snapshots():
-        if position <= end and data and data[:32] == _seal(data[32:]):
+        if position <= end and data and data[:32] == _checksum(data[32:]):
             try:
                 snapshot = msgspec.msgpack.decode(data[32:], type=Snapshot)
             except (msgspec.DecodeError, UnicodeDecodeError):
@@ -93,5 +93,5 @@ def read_snapshots(log: Log) -> Iterator[Snapshot]:
             yield snapshot
 
 
-def _seal(body: bytes) -> bytes:
+def _checksum(body: bytes) -> bytes:
     return sha256(__version__.encode() + body).digest()

@@ -26,7 +26,7 @@ class Fold(msgspec.Struct):
 
 
 class History:
-    """A read-only view of the pool and its past, good for the length of one call to the policy."""
+    """A read-only view of the pool and its past, valid during one call of the policy."""
 
     __slots__ = ("_caches", "_get_fold", "_random", "_read_facts", "_state", "_watched", "idle")
 
@@ -72,7 +72,7 @@ class History:
 
     @property
     def reservations(self) -> Mapping[str, Reservation]:
-        """The reservations that the last cycle left standing, by job id."""
+        """The reservations in force after the last cycle, by job id."""
         return MappingProxyType(self._state.reservations)
 
     @property
@@ -82,7 +82,7 @@ class History:
 
     @property
     def users(self) -> Mapping[str, UserAdjusted]:
-        """The fair-share terms that admins have set, by user."""
+        """The priority factors, floors and ceilings that admins have set, by user."""
         return MappingProxyType(self._state.users)
 
     def job(self, job_id: str) -> Job | None:
@@ -99,11 +99,11 @@ class History:
 
     @property
     def events(self) -> Iterator[Fact]:
-        """Every event that has counted so far, oldest first. This reads the whole log: a `Fold` does so only once."""
+        """Every accepted event so far, oldest first. Each call reads the whole log: prefer a `Fold`."""
         return self._read_facts()
 
     def fold(self, kind: type[F]) -> F:
-        """The fold of that class over every event so far. Read it, but leave changing it to its `update`."""
+        """The fold of that class over every event so far. Only its own `update` may change it."""
         if not (isinstance(kind, type) and issubclass(kind, Fold)):
             raise TypeError(f"history.fold takes a subclass of Fold, not {kind!r:.60}")
         fold = self._get_fold(kind)
@@ -111,7 +111,7 @@ class History:
         return fold
 
     def cache(self, make: Callable[[], T]) -> T:
-        """One object from `make` that outlives the cycle. It may be dropped at any time, so it must decide nothing."""
+        """The object that `make` built, kept between cycles. It may be lost at any time, so use it only for speed."""
         if make not in self._caches:
             self._caches[make] = make()
         cached: T = self._caches[make]

@@ -21,6 +21,7 @@ _imported: dict[str, tuple[object, bytes, str]] = {}
 
 
 def with_code_record(folds: dict[str, bytes]) -> dict[str, bytes]:
+    """The encoded folds, with the record of modules added if any fold is a user's."""
     return folds if all(map(_is_built_in, folds)) else folds | {_MODULES: msgspec.msgpack.encode(_modules())}
 
 
@@ -49,7 +50,7 @@ def _is_built_in(key: str) -> bool:
 
 
 def _is_unchanged(record: bytes) -> bool:
-    """A module that has not been imported yet is judged by its file."""
+    """Whether every recorded module is the same now. One that is not imported yet is compared by its file."""
     now = _modules()
     then = msgspec.msgpack.decode(record, type=dict[str, tuple[bytes, str]])
     return all((file, version) == (now.get(name) or (file, _version(file))) for name, (file, version) in then.items())
@@ -69,7 +70,7 @@ def _modules() -> dict[str, tuple[bytes, str]]:
 
 
 def _version(file: bytes) -> str:
-    """Where it is in doubt, a version that equals no other."""
+    """A string that changes whenever the file does. If that is in doubt, a random one."""
     try:
         status = Path(os.fsdecode(file)).stat()
     except OSError:
@@ -81,7 +82,7 @@ def _version(file: bytes) -> str:
 
 @cache
 def _process_start_ns() -> int:
-    """Only Linux says. Elsewhere no file counts as older, so a user's folds are always rebuilt."""
+    """When this process started. Off Linux it is 0, so that a user's folds are always rebuilt."""
     if sys.platform != "linux":
         return 0
     ticks = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[_START_FIELD])

@@ -7,11 +7,11 @@ from typing import Any, get_args
 import msgspec
 
 from matchlog.errors import MatchlogError
-from matchlog.events.fold import Fact, facts
+from matchlog.events.fold import Fact
 from matchlog.events.logs import LogSource, using
 from matchlog.events.model import Job
 from matchlog.events.read_private import revealed_entries
-from matchlog.events.state import PoolState
+from matchlog.events.reader import StateReader
 from matchlog.events.types import CycleCompleted, Event, MachineAdvertised, tag_of
 from matchlog.units import Time, parse_time
 from matchlog.words import seconds, suggestion
@@ -40,13 +40,13 @@ def read_events(
     until = None if until is None else parse_time("--until", until)
     kinds, ids = _kinds(types), {str(job)}
     with using(log) as opened:
-        state = PoolState()
+        reader = StateReader(opened)
         while True:
-            for fact in facts(revealed_entries(opened, state.position), state):
+            for fact in map(reader.apply, revealed_entries(opened, reader.state.position)):
                 if until is not None and fact.time > until:
                     return
                 if job is not None:
-                    ids.update(each.id for each in fact.jobs if is_called(each, str(job)))
+                    ids.update(each.id for each in fact.jobs if is_named(each, str(job)))
                 if (
                     type(fact.event) in kinds
                     and (since is None or fact.time >= since)
@@ -65,8 +65,8 @@ def schedd_in(job_id: str) -> str:
     return schedd if "." in key else ""
 
 
-def is_called(job: Job, name: str) -> bool:
-    """As in HTCondor, a cluster's number stands for its first job, and the schedd's name may be left out."""
+def is_named(job: Job, name: str) -> bool:
+    """Whether `name` means this job. A cluster's number means its first job, and the schedd may be left out."""
     return not {name, f"{name}.0"}.isdisjoint((job.id, job.id.partition("#")[2] if schedd_in(job.id) else ""))
 
 

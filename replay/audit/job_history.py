@@ -1,4 +1,4 @@
-"""What happened to one job, a sentence for each step, at the times that the log really knows."""
+"""What happened to one job, as a sentence for each step."""
 
 from typing import Literal
 
@@ -8,8 +8,8 @@ from matchlog.events.model import COMPLETED, FOREVER, HELD, IDLE, MATCHED, RUNNI
 from matchlog.events.permissions import REPLAY
 from matchlog.events.state import PoolState
 from matchlog.events.types import CycleCompleted, JobExited, JobObserved
-from matchlog.replay.audit.events import is_called, schedd_in
-from matchlog.replay.audit.rerun import describe_shares
+from matchlog.replay.audit.describe import describe_shares
+from matchlog.replay.audit.events import is_named, schedd_in
 from matchlog.runtime.condor.log_writer import is_bridged
 from matchlog.words import count, instant, seconds
 
@@ -18,13 +18,15 @@ Origin = Literal["live", "simulation", "dumps", "htcondor"]
 
 
 def origin_of(state: PoolState, writer: str) -> Origin:
-    """`state` is the pool's at a job's submission. Only `negotiate` adds its jobs before it chooses a policy."""
+    """What made the log, from the state at a job's submission. Only `negotiate` adds jobs before it names a policy."""
     if writer == REPLAY:
         return "dumps" if state.policy is None else "simulation"
     return "htcondor" if is_bridged(state) else "live"
 
 
 class JobHistory:
+    """Collects the steps of one job from a log's facts."""
+
     def __init__(self, job_id: str) -> None:
         self._id = job_id
         self.job: Job | None = None
@@ -35,10 +37,10 @@ class JobHistory:
 
     @property
     def is_observed(self) -> bool:
-        """Whether the job is a real HTCondor pool's, so that the log's times are only when it was looked at."""
+        """Whether the job is a real HTCondor pool's, so that log times say when it was seen, not when it changed."""
         return self.origin in ("dumps", "htcondor")
 
-    def take(self, fact: Fact, state: PoolState, writer: str) -> None:
+    def observe(self, fact: Fact, state: PoolState, writer: str) -> None:
         event, before = fact.event, self.job
         if type(event) is CycleCompleted and not fact.refusal and before and before.status is IDLE:
             is_placed = any(match.job == before.id for match in event.matches)
@@ -49,14 +51,14 @@ class JobHistory:
                 self.job = job
                 if before is None or before.position != job.position:
                     self.origin, self.cycles = origin_of(state, writer), []
-                    self._tell_arrival(job, fact.time_ms)
+                    self._add_arrival(job, fact.time_ms)
                 else:
-                    self._tell_step(before, job, fact)
+                    self._add_step(before, job, fact)
 
     def _is_about(self, job: Job) -> bool:
         if job.id == self._id:
             return True
-        if not is_called(job, self._id):
+        if not is_named(job, self._id):
             return False
         if self.job is None or self.job.id == job.id:
             return True
@@ -64,57 +66,57 @@ class JobHistory:
             raise MatchlogError(f"{self._id} could mean job {self.job.id} or job {job.id}: give the whole id")
         return False
 
-    def _tell(self, time_ms: int, words: str) -> None:
+    def _add(self, time_ms: int, words: str) -> None:
         self.lines.append(f"{instant(time_ms)}: {words}")
 
-    def _tell_arrival(self, job: Job, now_ms: int) -> None:
+    def _add_arrival(self, job: Job, now_ms: int) -> None:
         owner = f" by user {job.owner}" if job.owner else ""
         estimate = "no estimate" if job.estimate_ms >= FOREVER else f"an estimate of {seconds(job.estimate_ms):,} s"
         request = f"{owner}, for {count(job.cpus, 'core')}, with {estimate}"
         held = ", on hold" if job.status is HELD else ""
         if (submitted_ms := self._submitted_ms(job)) is None:
-            self._tell(now_ms, f"first seen{held}, submitted earlier{request}")
+            self._add(now_ms, f"first seen{held}, submitted earlier{request}")
         elif submitted_ms == now_ms:
-            self._tell(now_ms, f"submitted{request}{held}")
+            self._add(now_ms, f"submitted{request}{held}")
         else:
-            self._tell(submitted_ms, f"submitted{request} (first seen at {instant(now_ms)}{held})")
+            self._add(submitted_ms, f"submitted{request} (first seen at {instant(now_ms)}{held})")
 
-    def _tell_step(self, before: Job, job: Job, fact: Fact) -> None:
+    def _add_step(self, before: Job, job: Job, fact: Fact) -> None:
         because = f": {job.reason}" if job.reason else ""
         if job.status is before.status:
             if job.reason and job.reason != before.reason:
-                self._tell(fact.time_ms, job.reason)
+                self._add(fact.time_ms, job.reason)
         elif job.status is RUNNING:
-            self._tell_start(before, job, fact)
+            self._add_start(before, job, fact)
         elif job.status is COMPLETED:
-            self._tell_end(job, fact)
+            self._add_end(job, fact)
         elif job.status is MATCHED and job.match and job.match.victims:
-            self._tell(fact.time_ms, f"matched, evicting job {', '.join(job.match.victims)}")
+            self._add(fact.time_ms, f"matched, evicting job {', '.join(job.match.victims)}")
         elif not job.shares:
-            self._tell(fact.time_ms, f"{'back in the queue' if job.status is IDLE else job.status.value}{because}")
+            self._add(fact.time_ms, f"{'back in the queue' if job.status is IDLE else job.status.value}{because}")
 
-    def _tell_start(self, before: Job, job: Job, fact: Fact) -> None:
+    def _add_start(self, before: Job, job: Job, fact: Fact) -> None:
         where, started_ms = describe_shares(job.shares), job.started_ms
         if type(fact.event) is JobObserved and self.is_observed:
             stated_ms = _stated_ms(job, "jobcurrentstartdate") if self.origin == "dumps" else None
             if not (stated_ms or fact.event.started_ms):
-                self._tell(fact.time_ms, f"seen already running on {where}")
+                self._add(fact.time_ms, f"seen already running on {where}")
                 return
             started_ms = stated_ms or started_ms
         submitted_ms, waited = self._submitted_ms(job), ""
         if before.first_started_ms is None and submitted_ms is not None:
             waited = f", after {seconds(max(started_ms - submitted_ms, 0)):,} s"
-        self._tell(started_ms, f"started on {where}{waited}")
+        self._add(started_ms, f"started on {where}{waited}")
 
-    def _tell_end(self, job: Job, fact: Fact) -> None:
+    def _add_end(self, job: Job, fact: Fact) -> None:
         stated_ms = fact.event.ended_ms if type(fact.event) is JobExited else None
         if self.is_observed and stated_ms is None and job.reason:
-            self._tell(fact.time_ms, f"seen to have ended: {job.reason}")
+            self._add(fact.time_ms, f"seen to have ended: {job.reason}")
             return
         ended_ms = fact.time_ms if stated_ms is None else min(max(stated_ms, job.started_ms), fact.time_ms)
         how = f"was killed by signal {job.signal}" if job.signal else f"exited with code {job.exit_code}"
         because = f": {job.reason}" if job.reason and (job.signal or job.exit_code) else ""
-        self._tell(ended_ms, f"{how}, after {seconds(ended_ms - job.started_ms):,} s{because}")
+        self._add(ended_ms, f"{how}, after {seconds(ended_ms - job.started_ms):,} s{because}")
 
     def _submitted_ms(self, job: Job) -> int | None:
         return _stated_ms(job, "qdate") if self.is_observed else job.submitted_ms

@@ -1,30 +1,25 @@
-"""Which function stands for each policy that a log names, when its cycles are run again.
+"""Finds the function for each policy that a log names, so that `verify` and `why` can run its cycles again."""
 
-Decisions in words.
-"""
-
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 from matchlog.events.logs import Log, LogDamaged
-from matchlog.events.model import Share
 from matchlog.events.types import CycleCompleted, PolicyChosen
 from matchlog.runtime.loader.policy import NamedPolicy, PolicySource, load_policy, reload_policy, spelled
 from matchlog.version import __version__
-from matchlog.words import count, instant, listed
 
 
 class PolicyResolver:
-    """Built-in policies play themselves. Any other must be given, because a log never runs code."""
+    """Loads built-in policies by name. Any other must be given, because a log must never choose code to run."""
 
     def __init__(self, log: Log, given: Sequence[PolicySource]) -> None:
         self._log = log
         self._given = [load_policy(policy) for policy in given]
 
     def policy_for(self, chosen: PolicyChosen) -> NamedPolicy:
-        namesakes = [policy for policy in self._given if _function_name(policy.name) == _function_name(chosen.name)]
-        if namesakes:
-            return max(namesakes, key=lambda p: (p.options == chosen.options, p.source_hash == chosen.source_hash))
+        same_name = [policy for policy in self._given if _function_name(policy.name) == _function_name(chosen.name)]
+        if same_name:
+            return max(same_name, key=lambda p: (p.options == chosen.options, p.source_hash == chosen.source_hash))
         if len(self._given) == 1 and (not chosen.built_in or self._has_one_policy):
             return self._given[0]
         return reload_policy(chosen)
@@ -37,7 +32,7 @@ class PolicyResolver:
                 if type(entry.event) is PolicyChosen:
                     names.add(entry.event.name)
         except LogDamaged:
-            pass  # The caller will meet it too, and report it.
+            pass  # The caller reads the same entries, and reports the damage.
         return len(names) == 1
 
 
@@ -46,12 +41,12 @@ def _function_name(name: str) -> str:
 
 
 def outcome(cycle: CycleCompleted) -> object:
-    # An error's message may hold an address or a path, so only its type has to repeat.
+    """What a rerun must repeat. Of an error that is only the type, since its message may hold an address or a path."""
     return cycle.matches, cycle.reserved, cycle.unreserved, cycle.wake_ms, cycle.error.partition(":")[0]
 
 
 def source_change(chosen: PolicyChosen, policy: NamedPolicy) -> str | None:
-    """How the policy in hand differs from the one that made the log, if it does."""
+    """How the given policy differs from the one that made the log, if it does."""
     logged = spelled(chosen.name, chosen.options)
     if _function_name(policy.name) != _function_name(chosen.name) or policy.options != chosen.options:
         return f"The log was made by {logged}, not {policy}."
@@ -62,23 +57,3 @@ def source_change(chosen: PolicyChosen, policy: NamedPolicy) -> str | None:
 
 def version_change(chosen: PolicyChosen) -> str | None:
     return None if chosen.version == __version__ else f"matchlog {chosen.version} made the log; this is {__version__}."
-
-
-def describe_shares(shares: Sequence[Share]) -> str:
-    return listed([f"{share.machine} ({count(share.cpus, 'core')})" for share in shares])
-
-
-def describe_decisions(cycle: CycleCompleted) -> Iterator[str]:
-    if cycle.error:
-        yield f"raise {cycle.error}"
-    for match in cycle.matches:
-        evicting = f", evicting {listed(match.victims)}" if match.victims else ""
-        yield f"start job {match.job} on {describe_shares(match.shares)}{evicting}"
-    for reservation in cycle.reserved:
-        where = f" on {describe_shares(reservation.shares)}" if reservation.shares else ""
-        when = "" if reservation.start_ms is None else f" at {instant(reservation.start_ms)}"
-        yield f"reserve room for job {reservation.job}{where}{when}"
-    for job in cycle.unreserved:
-        yield f"drop job {job}'s reservation"
-    if cycle.wake_ms is not None:
-        yield f"ask for a cycle at {instant(cycle.wake_ms)}"

@@ -1,4 +1,4 @@
-"""Prove a log: check every hash, and run every cycle again on the history that it saw."""
+"""Verifies a log: checks every hash, and runs every cycle again on the history that it saw."""
 
 from collections.abc import Callable, Iterator
 from itertools import zip_longest
@@ -14,7 +14,8 @@ from matchlog.events.reader import StateReader
 from matchlog.events.snapshot import read_snapshots
 from matchlog.events.types import CycleCompleted, PolicyChosen
 from matchlog.policies.runner import PolicyRunner
-from matchlog.replay.audit.rerun import PolicyResolver, describe_decisions, outcome, source_change, version_change
+from matchlog.replay.audit.describe import describe_decisions
+from matchlog.replay.audit.rerun import PolicyResolver, outcome, source_change, version_change
 from matchlog.runtime.loader.errors import PolicyFailed
 from matchlog.runtime.loader.policy import NamedPolicy, PolicyNeeded, PolicySource
 
@@ -22,12 +23,14 @@ _PROGRESS_EVENTS = 4096
 
 
 class Damage(Struct, frozen=True):
+    """Where the log first fails its integrity check, and why."""
+
     position: int
     cause: str
 
 
 class Divergence(Struct, frozen=True):
-    """The first decision of a cycle that came out otherwise. Cycles count from 1."""
+    """A cycle whose rerun differs from the log, with the first decision that differs. Cycles count from 1."""
 
     cycle: int
     position: int
@@ -37,15 +40,15 @@ class Divergence(Struct, frozen=True):
 
 
 class Verification(Struct):
-    """Integrity, divergence and a changed source or version are separate findings. Only the first two fail."""
+    """What `verify` found. Damage or a divergence makes `ok` false. A changed source or version does not."""
 
     ok: bool = True
-    #: How far the log is whole, and how many of those events the fold refused.
+    #: How many events are intact, and how many of those the fold refused.
     events: int = 0
     refused: int = 0
-    #: Events that this login gets only as copies, since format 1 kept private fields in their batches.
+    #: Events whose hashes this login cannot check: format 1 kept private fields in their batches, so it gets copies.
     unchecked_events: int = 0
-    #: Private parts that are other users', so that only their hashes were checked.
+    #: Private parts that belong to other users. Only the references to them were checked.
     unchecked_private: int = 0
     cycles: int = 0
     diverged: int = 0
@@ -72,15 +75,15 @@ def verify(
     with using(log) as opened:
         try:
             head = opened.head()
-            rerun = _Rerun(opened, PolicyResolver(opened, policies), result, snapshots)
-            # This fold runs ahead, to learn which cycles counted. The policy's own stops where each cycle read.
+            checker = _CycleChecker(opened, PolicyResolver(opened, policies), result, snapshots)
+            # This reader runs ahead to learn which cycles were accepted. The policy's reader stops where each read.
             ahead = StateReader(opened)
             for entry in _checked_entries(opened, head.position, result):
                 fact = ahead.apply(entry)
                 try:
-                    rerun.take(fact, entry.format_version)
+                    checker.observe(fact, entry.format_version)
                 except PolicyNeeded as needed:
-                    _check_hashes(opened, head.position)  # That takes no code, and damage is the greater news.
+                    _check_hashes(opened, head.position)  # This needs no policy, and damage matters more.
                     raise PolicyNeeded(f"every hash is right, but {needed}") from None
                 if progress and not fact.position % _PROGRESS_EVENTS:
                     progress("verify", fact.position, head.position)
@@ -93,7 +96,7 @@ def verify(
 
 
 def _checked_entries(log: Log, last: int, result: Verification) -> Iterator[Entry]:
-    """The entries up to position `last`, with every hash checked that this login can check, and the rest counted."""
+    """The entries up to position `last`. Checks every hash that this login can, and counts the others in `result`."""
     sees_all = log.sees_all_private()
     for page in pages(_unpacked(log, last, result)):
         refs = [entry.private for entry in page if entry.private and entry.private.hash]
@@ -119,7 +122,9 @@ def _check_hashes(log: Log, last: int) -> None:
     log.check_storage()
 
 
-class _Rerun:
+class _CycleChecker:
+    """Runs each accepted cycle again, and records in the result how it compares with the log."""
+
     def __init__(self, log: Log, resolver: PolicyResolver, result: Verification, use_snapshots: bool) -> None:
         self._log = log
         self._resolver = resolver
@@ -130,7 +135,7 @@ class _Rerun:
         self._snapshots = list(read_snapshots(log)) if use_snapshots else []
         self._policy: NamedPolicy | None = None
 
-    def take(self, fact: Fact, format_version: int) -> None:
+    def observe(self, fact: Fact, format_version: int) -> None:
         self._result.events = fact.position
         if fact.refusal:
             self._result.refused += 1
@@ -138,15 +143,15 @@ class _Rerun:
             self._check(fact, fact.event, format_version)
         elif type(fact.event) is PolicyChosen:
             self._policy = self._resolver.policy_for(fact.event)
-            _note(self._result.source_changes, source_change(fact.event, self._policy))
-            _note(self._result.version_changes, version_change(fact.event))
+            _add_once(self._result.source_changes, source_change(fact.event, self._policy))
+            _add_once(self._result.version_changes, version_change(fact.event))
 
     def _check(self, fact: Fact, recorded: CycleCompleted, format_version: int) -> None:
         result, policy = self._result, self._policy
         assert policy is not None, "the fold refuses a cycle that comes before any policy"
         self._advance_to(recorded.read)
         result.cycles += 1
-        # A policy that keeps state between calls would keep it again here, and pass. A second call shows it up.
+        # A policy that keeps state between calls would repeat the log on one call. A second call exposes it.
         for _ in range(1 if policy.built_in else 2):
             cycle = self._runner.run(policy.function)
             replayed, error = cycle.event, cycle.error
@@ -176,6 +181,6 @@ def _first_difference(recorded: CycleCompleted, replayed: CycleCompleted) -> tup
     return next(((was, now) for was, now in pairs if was != now), (repr(recorded), repr(replayed)))
 
 
-def _note(notes: list[str], note: str | None) -> None:
+def _add_once(notes: list[str], note: str | None) -> None:
     if note is not None and note not in notes:
         notes.append(note)

@@ -1,4 +1,4 @@
-"""Why a job waited, or ran where it did. The log holds only decisions, so their cycles are run again for reasons."""
+"""Why a job waited, or ran where it did. The log holds no reasons, so the job's cycles are run again to get them."""
 
 from msgspec import Struct
 
@@ -34,23 +34,25 @@ class CycleAccount(Struct, frozen=True):
     policy: str
     placed: bool
     reasons: list[Reason]
-    #: A shadow cycle was only an opinion.
+    #: Whether the cycle ran in shadow mode, so that its decisions were not carried out.
     shadow: bool
     #: How the policy that gave the reasons differs from the one that made the log, if it does.
     source_change: str | None = None
 
 
 class Explanation(Struct, frozen=True):
+    """What `why` found out about one job."""
+
     job: str
     #: The job's status at `time`, which is the time asked about, or the end of the log if that comes first.
     status: str
     time: float
     #: What had happened to it by then, a sentence for each step.
     story: list[str]
-    #: The last cycle that left it waiting, and the one that then placed it, as far as there were any.
+    #: The last cycle that left it waiting, and the one that then placed it, if there were any.
     cycles: list[CycleAccount]
     expected_start: float | None
-    #: For a waiting job that no cycle has seen, as in the log of `condor record`: what any policy would run into.
+    #: For a waiting job that no cycle has seen, as in the log of `condor record`: what would stop any policy.
     obstacles: list[Reason]
     origin: Origin
     #: What the log cannot tell, in sentences.
@@ -61,51 +63,51 @@ def why(job: str | int, log: LogSource, *policies: PolicySource, at: Time | None
     """Explain a job as of log time `at`, or the end of the log. Policies that are not built in must be given."""
     at = None if at is None else parse_time("--at", at)
     with using(log) as opened:
-        story, reader = JobHistory(str(job)), StateReader(opened)
+        steps, reader = JobHistory(str(job)), StateReader(opened)
         state = reader.state
         until_ms = FOREVER if at is None else round(at * 1000)
         position, time_ms, start_ms = 0, 0, None
         private_reasons = set()
         for entry in opened.entries():
             fact = reader.apply(entry)
-            if fact.time_ms > until_ms and story.job is not None:
+            if fact.time_ms > until_ms and steps.job is not None:
                 time_ms = until_ms
                 break
-            story.take(fact, state, entry.writer)
-            if story.job is not None:
-                if story.job.submitted_ms > until_ms:
-                    arrived = f"{'seen' if story.is_observed else 'submitted'} until {instant(story.job.submitted_ms)}"
+            steps.observe(fact, state, entry.writer)
+            if steps.job is not None:
+                if steps.job.submitted_ms > until_ms:
+                    arrived = f"{'seen' if steps.is_observed else 'submitted'} until {instant(steps.job.submitted_ms)}"
                     raise MatchlogError(f"job {job} was not {arrived}, after {instant(until_ms)}")
-                private_reasons.add(story.job.private_reason)
-                reservation = state.reservations.get(story.job.id)
+                private_reasons.add(steps.job.private_reason)
+                reservation = state.reservations.get(steps.job.id)
                 position, time_ms, start_ms = fact.position, fact.time_ms, reservation.start_ms if reservation else None
-        if story.job is None:
+        if steps.job is None:
             raise MatchlogError(f"{opened.name} has no job {job}")
-        lines = revealed_texts(opened, story.lines, private_reasons)
+        lines = revealed_texts(opened, steps.lines, private_reasons)
         resolver, runner = PolicyResolver(opened, policies), PolicyRunner(StateReader(opened))
-        cycles = [_account(runner, resolver, story.job.id, fact) for fact in story.cycles]
+        cycles = [_explain_cycle(runner, resolver, steps.job.id, fact) for fact in steps.cycles]
         obstacles = []
-        if story.job.status is IDLE and not cycles:
+        if steps.job.status is IDLE and not cycles:
             runner.reader.catch_up(position)
-            obstacles = Plan(runner.history).why_not(runner.state.jobs[story.job.id])
-    notes = [_ORIGIN_NOTES[story.origin]] if story.origin in _ORIGIN_NOTES else []
+            obstacles = Plan(runner.history).why_not(runner.state.jobs[steps.job.id])
+    notes = [_ORIGIN_NOTES[steps.origin]] if steps.origin in _ORIGIN_NOTES else []
     if at is not None and time_ms < until_ms:
         notes.append(f"The log ends at {instant(time_ms)}, and says nothing of {instant(until_ms)}.")
     expected = None if start_ms is None else seconds(start_ms)
     return Explanation(
-        story.job.id,
-        story.job.status.value,
+        steps.job.id,
+        steps.job.status.value,
         seconds(time_ms),
         lines,
         cycles,
         expected,
         obstacles,
-        story.origin,
+        steps.origin,
         notes,
     )
 
 
-def _account(runner: PolicyRunner, resolver: PolicyResolver, job_id: str, fact: Fact) -> CycleAccount:
+def _explain_cycle(runner: PolicyRunner, resolver: PolicyResolver, job_id: str, fact: Fact) -> CycleAccount:
     recorded = fact.event
     assert isinstance(recorded, CycleCompleted)
     state = runner.reader.catch_up(recorded.read)

@@ -1,4 +1,4 @@
-"""A pool as `condor_status` and `condor_q` show it at one moment, as events. Each claimed slot gets a running job."""
+"""Turns the output of `condor_status` and `condor_q` into events. Each claimed slot gets a running job."""
 
 import time
 from collections import Counter
@@ -44,7 +44,7 @@ _IDLE, _RUNNING, _HELD = 1, 2, 5
 _STATUSES = {2: "running", 3: "removed", 4: "completed", 6: "transferring output", 7: "suspended"}
 _MACHINES_HINT = "--machines takes what condor_status -long prints"
 _JOBS_HINT = "--jobs takes condor_q -long, or a submit file with a queue statement"
-_JOB_MARKS = ("clusterid", "jobstatus", "owner", "user", "requestcpus", "requirements")
+_JOB_ATTRIBUTES = ("clusterid", "jobstatus", "owner", "user", "requestcpus", "requirements")
 _ASSUMED = {
     "Arch": literal(DEFAULTS["ARCH"]),
     "OpSys": literal(DEFAULTS["OPSYS"]),
@@ -53,12 +53,12 @@ _ASSUMED = {
     "Memory": UNMETERED_AMOUNT,
     "Disk": UNMETERED_AMOUNT,
 }
-#: What HTCondor's daemons stamp on an ad as they send it.
-_STAMPS = ("mycurrenttime", "lastheardfrom", "servertime")
+#: The attributes in which HTCondor's daemons put the time as they send an ad.
+_TIME_ATTRIBUTES = ("mycurrenttime", "lastheardfrom", "servertime")
 
 
 class Dumps:
-    """`machines` may also be a description such as `4x8`, and `jobs` a submit file."""
+    """A pool at one moment. `machines` may also be a description such as `4x8`, and `jobs` a submit file."""
 
     def __init__(
         self,
@@ -72,7 +72,7 @@ class Dumps:
         self.notes: list[str] = []
         self.knobs: dict[str, str] = {}
         self._settings: list[Event] = []
-        self._stamp = 0
+        self._latest_time = 0
         self._slots: dict[str, MachineAdvertised] = {}
         self._waiting: list[JobSubmitted] = []
         self._running: dict[str, JobSubmitted] = {}
@@ -93,7 +93,7 @@ class Dumps:
             if userprio is not None:
                 self._read_userprio(rereadable(userprio, copies))
         #: By default the latest time that the ads state, else the present.
-        self.now = (self._stamp or int(time.time())) if now is None else now
+        self.now = (self._latest_time or int(time.time())) if now is None else now
 
     def events(self) -> Iterator[Event]:
         yield from self._settings
@@ -101,21 +101,21 @@ class Dumps:
         numbers = count_from(1)
         for slot in self._slots.values():
             if slot.static and is_claimed_in_ad(slot):
-                job = self._holder_of(slot) or _stand_in(slot, f"{UNQUEUED}{next(numbers)}")
+                job = self._holder_of(slot) or _placeholder_job(slot, f"{UNQUEUED}{next(numbers)}")
                 yield job
                 yield _start_of(job, slot, self.now)
         yield from self._waiting
 
     def placed(self, error: InputError) -> InputError:
-        """A complaint that starts with a knob's name, with the place where that knob is set."""
+        """An error about a knob, with the file and line where that knob is set."""
         return error if self._config is None else self._config.placed(error)
 
     def _holder_of(self, slot: MachineAdvertised) -> JobSubmitted | None:
-        """The slot has the last word on whose it is, since the two dumps are never of quite the same moment."""
-        job, stand_in = self._running.get(slot.name), _stand_in(slot, "")
+        """The job on a claimed slot. The dumps differ in age, so if they disagree on its owner, use the slot's."""
+        job, placeholder = self._running.get(slot.name), _placeholder_job(slot, "")
         domain = self.knobs.get("UID_DOMAIN", "")
-        if job is not None and stand_in.owner and submitter_of(job, domain) != submitter_of(stand_in, domain):
-            return replace(stand_in, id=job.id)
+        if job is not None and placeholder.owner and submitter_of(job, domain) != submitter_of(placeholder, domain):
+            return replace(placeholder, id=job.id)
         return job
 
     def _read_machines(self, source: FilePath) -> None:
@@ -156,7 +156,7 @@ class Dumps:
             text = ad.texts.get("jobstatus", "1")
             status = int(text) if text.isdecimal() else ad["jobstatus"]
             self._note_time(ad)
-            # A grid job asks for a match if that is to say where it goes, as with `grid_resource = $$(Name)`.
+            # A grid job needs a match only if the match picks its site, as with `grid_resource = $$(Name)`.
             if why := why_no_slot(ad.texts, has_site="$$" in ad.texts.get("gridresource", "$$")):
                 left_out[why] += 1
             elif status in (_IDLE, _HELD):
@@ -170,7 +170,7 @@ class Dumps:
         self.notes += [f"Left out as {why}: {count(number, 'job')}." for why, number in sorted(left_out.items())]
 
     def _first_slot_of(self, job: Ad) -> str | None:
-        """A parallel job's other slots each get a stand-in."""
+        """The first of a running job's slots that is in the dump. A parallel job's other slots get placeholder jobs."""
         names = str(job.get("remotehosts", job.get("remotehost", ""))).replace(",", " ").split()
         return next((name for name in names if name in self._slots), None)
 
@@ -183,7 +183,7 @@ class Dumps:
         repeated = 0
         for number, (ad, line, _) in enumerate(_ads_of(path, _JOBS_HINT), 1):
             texts = ad.texts
-            if texts.get("mytype", '"Job"').lower() != '"job"' or texts.keys().isdisjoint(_JOB_MARKS):
+            if texts.get("mytype", '"Job"').lower() != '"job"' or texts.keys().isdisjoint(_JOB_ATTRIBUTES):
                 raise InputError(f"this is no job's ad: {_JOBS_HINT}", path, line)
             name = f"{texts.setdefault('clusterid', str(number))}.{texts.get('procid', '0')}"
             if (key := (schedd_of(texts), name)) in ads:
@@ -204,7 +204,7 @@ class Dumps:
             self.notes.append(f"{path} has no priority for {listed(unknown)}: they start as new users do.")
 
     def _complete_slots(self) -> None:
-        """A submit file adds clauses of its own to Requirements, which a machine described by hand would fail."""
+        """Give hand-written machines the attributes that a submit file's default Requirements ask for."""
         lacking: set[str] = set()
         for name, slot in self._slots.items():
             if "condorversion" not in slot.attrs and not is_site(slot.attrs):
@@ -217,26 +217,26 @@ class Dumps:
             self.notes.append(f"Where a machine does not state {names}, it has what a submit file asks for by default.")
 
     def _note_time(self, ad: Ad) -> None:
-        for name in _STAMPS:
+        for name in _TIME_ATTRIBUTES:
             if (text := ad.texts.get(name, "")).isdecimal() and len(text) <= 10:
-                self._stamp = max(self._stamp, int(text))
+                self._latest_time = max(self._latest_time, int(text))
 
 
 def _place_in_queue(ad: Ad) -> tuple[float, ...]:
-    """Each schedd counts its own clusters, so between schedds only the time of submission gives an order."""
+    """A sort key. Each schedd numbers its own clusters, so the time of submission comes first."""
     values = map(ad.get, ("qdate", "clusterid", "procid"))
     return tuple(value if isinstance(value, int | float) else 0 for value in values)
 
 
 def _ads_of(path: FilePath, hint: str) -> Iterator[PlacedAd]:
-    """A file that fails at its very first character is likely to be some other output of the right tool."""
+    """The file's ads. An error at the very start gets `hint`, since the file is probably another kind of output."""
     is_first = True
     try:
         for placed in stream_ads(path):
             is_first = False
             yield placed
     except InputError as error:
-        if is_first and error.column == 1 and error.cause.startswith("expected"):
+        if is_first and error.column == 1:
             raise InputError(f"{error.cause}: {hint}", error.path, error.line, error.column) from None
         raise
 
@@ -245,11 +245,11 @@ def _is_submit_file(path: FilePath) -> bool:
     try:
         return recognition.recognise(path, ReadOptions()).name == recognition.SUBMIT
     except InputError:
-        return False  # An empty queue is no format's. For anything else, the reader of ads names the line.
+        return False  # An empty queue matches no format. For other faults, the reader of ads names the line.
 
 
-def _stand_in(slot: MachineAdvertised, job_id: str) -> JobSubmitted:
-    """A slot's job, as far as the slot tells of it."""
+def _placeholder_job(slot: MachineAdvertised, job_id: str) -> JobSubmitted:
+    """A job for a claimed slot, built from the slot's ad alone."""
     attrs = {"user": text} if (text := slot.attrs.get("remoteuser") or slot.attrs.get("remoteowner")) else {}
     if "accountinggroup" in slot.attrs:
         attrs["accountinggroup"] = slot.attrs["accountinggroup"]

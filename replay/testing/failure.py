@@ -18,7 +18,7 @@ from matchlog import events
 from matchlog.errors import InputError
 from matchlog.events import Fact, Status, open_log
 from matchlog.events.batch import virtual_draft
-from matchlog.replay.audit.rerun import describe_decisions
+from matchlog.replay.audit.describe import describe_decisions
 from matchlog.replay.testing.run import Run, Violation
 from matchlog.replay.testing.scenario import Scenario
 from matchlog.runtime.loader.policy import NamedPolicy, spelled

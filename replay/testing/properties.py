@@ -9,7 +9,7 @@ from matchlog import events
 from matchlog.errors import MatchlogError
 from matchlog.events import Fact, Job, Share, Status
 from matchlog.events.model import FOREVER
-from matchlog.replay.audit.rerun import describe_shares
+from matchlog.replay.audit.describe import describe_shares
 from matchlog.replay.testing.run import Cycle, Run, Violation
 from matchlog.words import instant
 

@@ -1,4 +1,4 @@
-"""What a property is given: a finished run, with each of its cycles as the policy saw it."""
+"""What a property receives: a finished run, with each of its cycles as the policy saw it."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -60,7 +60,7 @@ class Cycle:
         return [job for job in self.history.idle if job not in self.started]
 
     def plan(self, keep: Callable[[Job], bool] = lambda job: True) -> Plan:
-        """A new plan with the cycle's placements and reservations, or those for some jobs, to try others against."""
+        """A new plan that holds the cycle's placements and reservations, for the jobs that `keep` accepts."""
         matches = zip(self.started, self.decisions.matches, strict=True)
         reserved = [job for job in self.waiting if job.id in self.reservations]
         return self.runner.plan_with(
@@ -76,7 +76,7 @@ class Run:
     scenario: Scenario
     policy: NamedPolicy
     log: Log
-    #: Every event that counted, in order.
+    #: Every event that the fold accepted, in order.
     facts: list[Fact] = field(default_factory=list)
     cycles: list[Cycle] = field(default_factory=list)
     #: False if the run was cut short, as when a policy asks for cycles without end.

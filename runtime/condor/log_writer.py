@@ -1,4 +1,4 @@
-"""The bridge's hold on its log. One process writes a pool's log at a time, and the newest takes it over."""
+"""Appends the bridge's events to its log. One process writes a pool's log at a time, and the newest takes over."""
 
 import os
 import time
@@ -14,7 +14,7 @@ from matchlog.events.state import PoolState
 from matchlog.events.types import Event, LeaseEnded, LeaseRenewed
 from matchlog.policies.runner import PolicyRunner
 
-_MARK = "condor:"
+_HOLDER_PREFIX = "condor:"
 _BATCH_EVENTS = 5_000
 #: The waits before each new try of an append. After the last the run ends, and a new one carries on from the log.
 _RETRY_SECONDS = (0.1, 0.5, 1, 2, 5, 10, 10, 30)
@@ -23,12 +23,14 @@ _RETRY_SECONDS = (0.1, 0.5, 1, 2, 5, 10, 10, 30)
 def is_bridged(state: PoolState) -> bool:
     """Whether the state is that of an HTCondor pool's log."""
     lease = state.leases.get(NEGOTIATOR)
-    return lease is not None and lease.holder.startswith(_MARK)
+    return lease is not None and lease.holder.startswith(_HOLDER_PREFIX)
 
 
 class LogWriter:
+    """Takes the log's negotiator lease, and keeps a reader and a policy runner at the head of the log."""
+
     def __init__(self, log: Log) -> None:
-        self.holder = f"{_MARK}{os.urandom(8).hex()}"
+        self.holder = f"{_HOLDER_PREFIX}{os.urandom(8).hex()}"
         self.reader = StateReader.restore(log)
         self.runner = PolicyRunner(self.reader)
         self._log = log
@@ -39,7 +41,7 @@ class LogWriter:
         ended_ms = state.now_ms
         ending = [LeaseEnded(NEGOTIATOR, lease.position, "another process took over")] if lease else []
         self.append([*ending, LeaseRenewed(NEGOTIATOR, self.holder, FOREVER)])
-        #: Jobs that were submitted before this time and have since left are either in the log or none of its business.
+        #: Jobs that were submitted before this time and have since left are in the log already, or predate it.
         self.since = (ended_ms or state.now_ms) // 1000
 
     def append(self, events: Sequence[Event]) -> list[Fact]:
@@ -50,6 +52,7 @@ class LogWriter:
         return facts
 
     def catch_up(self) -> list[Fact]:
+        """Fold the new entries, and save a snapshot if one is due. Raises if another process has taken over."""
         facts = list(self.reader.advance())
         lease = self.reader.state.leases.get(NEGOTIATOR)
         if lease is None or lease.holder != self.holder:

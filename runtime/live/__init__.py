@@ -1,4 +1,4 @@
-"""Live pools: the trio driver, `open_pool` for programs that host one, and `connect` for those that only use one."""
+"""Live pools: `open_pool` for programs that host one, and `connect` for programs that only use one."""
 
 from typing import TYPE_CHECKING
 
@@ -7,14 +7,15 @@ from matchlog.lazy import exports
 if TYPE_CHECKING:
     from matchlog.runtime.executors.coroutines import current_run
     from matchlog.runtime.live.client import Change, Client, connect, wait_for_pool
+    from matchlog.runtime.live.daemon import serve as serve
+    from matchlog.runtime.live.host.job_handle import JobHandle
     from matchlog.runtime.live.host.node import PoolClosed
-    from matchlog.runtime.live.host.submissions import JobHandle
     from matchlog.runtime.live.log_location import default_log
+    from matchlog.runtime.live.outcome import Outcome
     from matchlog.runtime.live.pool import Pool, open_pool
-    from matchlog.runtime.live.pool import serve as serve
     from matchlog.runtime.live.specs.program_or_file import is_submit_file as is_submit_file
     from matchlog.runtime.live.views import JobView, MachineView, PoolView
-    from matchlog.runtime.live.wait import Outcome, StillRunning
+    from matchlog.runtime.live.wait import StillRunning
 
 __all__ = [
     "Change",
@@ -41,12 +42,14 @@ __getattr__ = exports(
     {
         "..executors.coroutines": "current_run",
         ".client": "Change Client connect wait_for_pool",
-        ".host.submissions": "JobHandle",
+        ".daemon": "serve",
+        ".host.job_handle": "JobHandle",
         ".log_location": "default_log",
         ".host.node": "PoolClosed",
-        ".pool": "Pool open_pool serve",
+        ".outcome": "Outcome",
+        ".pool": "Pool open_pool",
         ".specs.program_or_file": "is_submit_file",
         ".views": "JobView MachineView PoolView",
-        ".wait": "Outcome StillRunning",
+        ".wait": "StillRunning",
     },
 )

@@ -1,4 +1,4 @@
-"""`connect`: use a pool that runs elsewhere, from ordinary blocking code. The commands are thin shells around this."""
+"""`connect`: use a pool that runs elsewhere, from ordinary blocking code. The commands are built on this."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -21,9 +21,10 @@ from matchlog.events.reader import StateReader
 from matchlog.events.state import PoolState
 from matchlog.runtime.live import views
 from matchlog.runtime.live.log_location import default_log
+from matchlog.runtime.live.outcome import Outcome
 from matchlog.runtime.live.selection import cluster_of, names_of, satisfying, selected, slots_to_drain
 from matchlog.runtime.live.specs.job import Argv, CommandOptions, check_requests, command_request, user_of
-from matchlog.runtime.live.wait import JobWaiter, Outcome
+from matchlog.runtime.live.wait import JobWaiter
 from matchlog.runtime.secrets import redacted
 from matchlog.textfile import FilePath
 from matchlog.units import MAX_AMOUNT, Duration, parse_milliseconds, parse_whole
@@ -52,7 +53,7 @@ def connect(log: LogSource | None = None, *, patience: Duration = 30) -> Iterato
 
 
 def wait_for_pool(log: LogSource | None, timeout: Duration) -> views.PoolView:
-    """A pool's status, as soon as it can run jobs or else at the time-out. Its log need not exist yet."""
+    """A pool's status, once it can run jobs or when the time-out passes. Its log need not exist yet."""
     deadline = time.monotonic() + parse_milliseconds("the time to wait", timeout, may_be_zero=True) / 1000
     while True:
         try:
@@ -67,9 +68,9 @@ def wait_for_pool(log: LogSource | None, timeout: Duration) -> views.PoolView:
 
 
 class Client:
-    """`jobs` are ids such as `12.3`, cluster numbers and owners' names.
+    """A connection to a pool. In its methods, `jobs` are ids such as `12.3`, cluster numbers and owners' names.
 
-    A `constraint` is a ClassAd expression that picks among those, or with none named, among this login's own.
+    A `constraint` is a ClassAd expression that filters those jobs, or this login's own if none are named.
     """
 
     def __init__(self, log: Log, patience: float) -> None:
@@ -85,7 +86,7 @@ class Client:
         warn: Callable[[str], object] | None = None,
         **options: Unpack[CommandOptions],
     ) -> list[str]:
-        """Queue a command, or a cluster of `count` of them, and return the ids. `warn` hears of a likely slip."""
+        """Queue a command, or a cluster of `count` of them, and return the ids. `warn` is told of likely mistakes."""
         if parse_whole("count", count, 1) > MAX_COUNT:
             raise MatchlogError(f"one submission has at most {MAX_COUNT:,} jobs, not {count:,}")
         ids = self._submit([command_request(command, self._user()[1], **options)] * count)
@@ -95,7 +96,7 @@ class Client:
         return ids
 
     def submit_file(self, path: FilePath, *, warn: Callable[[str], object] | None = None) -> list[str]:
-        """Queue the jobs of an HTCondor submit file, all or none. `warn` hears of macros that no line uses."""
+        """Queue the jobs of an HTCondor submit file, all or none. `warn` is told of unused macros."""
         from matchlog.runtime.live.specs.submit_file import read_requests
 
         owner, expected = self._user()[1], self._current().cluster[1] + 1
@@ -106,7 +107,7 @@ class Client:
         return self._submit(requests if reserved[0] == expected else read_requests(path, owner, reserved[0]))
 
     def queue(self, *jobs: str, constraint: str | None = None, own: bool = False) -> list[views.JobView]:
-        """Those jobs or all, in order of arrival. With `own`, only those that this login may change."""
+        """The named jobs, or all jobs, in order of arrival. With `own`, only those that this login may change."""
         found = self._own() if own else self._current().jobs.values()
         found = self._revealed(selected(found, jobs) if jobs else found)
         return views.queue(self._state(), satisfying(found, constraint))
@@ -132,7 +133,7 @@ class Client:
 
     def remove(self, *jobs: str, constraint: str | None = None, reason: str | None = None) -> list[Change]:
         why = self._reason(reason)
-        return self._control(jobs, constraint, lambda job: events.JobRemoved(job.id, why), _is_staying)
+        return self._control(jobs, constraint, lambda job: events.JobRemoved(job.id, why), _is_not_removed)
 
     def hold(self, *jobs: str, constraint: str | None = None, reason: str | None = None) -> list[Change]:
         why = self._reason(reason)
@@ -149,7 +150,7 @@ class Client:
         def event_for(job: Job) -> events.Event:
             return events.JobReprioritised(job.id, priority + job.priority * relative)
 
-        return self._control(jobs, constraint, event_for, _is_staying)
+        return self._control(jobs, constraint, event_for, _is_not_removed)
 
     def need(self, *jobs: str) -> list[Change]:
         """Say that speculative jobs are now wanted. Policies learn from that even if one has already finished."""
@@ -167,8 +168,8 @@ class Client:
         state = self._current()
         slots = slots_to_drain(state, machine, cancel=cancel)
         self._require(*(events.MachineDrained(slot, not cancel) for slot in slots))
-        if cancel and (resting := [slot for slot in slots if slot in state.backoffs]):
-            list(self._append(list(map(events.MachineRestored, resting))))
+        if cancel and (backed_off := [slot for slot in slots if slot in state.backoffs]):
+            list(self._append(list(map(events.MachineRestored, backed_off))))
 
     def adjust_user(
         self,
@@ -179,7 +180,7 @@ class Client:
         floor: int | None = None,
         ceiling: int | None = None,
     ) -> None:
-        """Set some of a user's fair-share terms. Only an admin may."""
+        """Set a user's priority factor, real priority, floor or ceiling. Only an admin may."""
         self._require(events.UserAdjusted(user, factor, real_priority, floor, ceiling))
 
     def _submit(self, requests: Sequence[events.JobSubmitted]) -> list[str]:
@@ -193,7 +194,11 @@ class Client:
         event_for: Callable[[Job], events.Event],
         applies: Callable[[Job], bool],
     ) -> list[Change]:
-        """A job that is named by its id is always answered for. Another, only if the change `applies` and it stays."""
+        """Append an event for each selected job, and report the results.
+
+        A job that is named by its id always gets a result. Any other is skipped if the change does not apply to it,
+        or if it left the pool before the change arrived.
+        """
         named = set(selectors)
         chosen = self._select(selectors) if selectors else self._own() if constraint is not None else []
         if constraint not in (None, "true"):
@@ -223,21 +228,22 @@ class Client:
         return redacted(given or f"at the request of {self._user()[1]}")
 
     def _require(self, *batch: events.Event) -> list[Fact]:
+        """Append a batch, and raise if the fold refuses any of it."""
         facts = list(self._append(batch))
         if refusal := next((fact.refusal for fact in facts if fact.refusal), None):
             raise MatchlogError(refusal)
         return facts
 
     def _append(self, batch: Sequence[events.Event]) -> Iterator[Fact]:
-        """Append a batch, and give each of its facts as the state reaches it."""
+        """Append a batch, and yield each of its facts as the state reaches it."""
         state = self._current()
         append = partial(self.log.append, batch, writer=self._user()[0], batch_id=self.log.new_batch_id())
         try:
-            landed = self._retrying(append)
-            entries = self._retrying(partial(_through, self.log, state.position, landed.head.position))
+            committed = self._retrying(append)
+            entries = self._retrying(partial(_entries_between, self.log, state.position, committed.head.position))
         except LogUnavailable as error:
             raise LogUnavailable(f"{error}; the request may have landed, so look at the queue first") from None
-        return (fact for fact in map(self._restored().apply, entries) if fact.position >= landed.position)
+        return (fact for fact in map(self._restored().apply, entries) if fact.position >= committed.position)
 
     def _user(self) -> tuple[str, str]:
         return self._retrying(partial(user_of, self.log))
@@ -265,7 +271,7 @@ class Client:
                 time.sleep(_RETRY_SECONDS)
 
 
-def _through(log: Log, after: int, last: int) -> list[Entry]:
+def _entries_between(log: Log, after: int, last: int) -> list[Entry]:
     return list(islice(log.entries(after), last - after))
 
 
@@ -273,9 +279,9 @@ def _is_held(job: Job) -> bool:
     return Status.HELD in (job.status, job.fate)
 
 
-def _is_staying(job: Job) -> bool:
+def _is_not_removed(job: Job) -> bool:
     return job.fate is not Status.REMOVED
 
 
 def _can_be_held(job: Job) -> bool:
-    return _is_staying(job) and not _is_held(job)
+    return _is_not_removed(job) and not _is_held(job)

@@ -1,4 +1,4 @@
-"""Proof that a holder on this host is dead, so that a restart need not wait for its leases to run out.
+"""Lock files that prove a lease holder on this host dead, so that a restart need not wait for its leases to end.
 
 A process locks a file named after its holder id, and its watchdogs inherit the lock. The kernel frees it when the last
 of them has ended, and a watchdog ends only after its jobs. A missing file proves nothing: the holder may be elsewhere.
@@ -19,17 +19,20 @@ def _path(holder: str) -> Path:
 
 
 class HolderLock:
+    """A new holder id for this process, and the lock on its file."""
+
     def __init__(self) -> None:
         self.holder = os.urandom(8).hex()
         self.descriptor = os.open(_path(self.holder), os.O_CREAT | os.O_EXCL | os.O_RDWR, 0o600)
         fcntl.flock(self.descriptor, fcntl.LOCK_EX)
 
     def close(self) -> None:
-        forget(self.holder)
+        remove(self.holder)
         os.close(self.descriptor)
 
 
 def is_gone(holder: str) -> bool:
+    """Whether the holder is certainly dead: its lock file exists, is this user's and is not locked."""
     if not _HOLDER.fullmatch(holder):
         return False
     try:
@@ -45,6 +48,6 @@ def is_gone(holder: str) -> bool:
         os.close(descriptor)
 
 
-def forget(holder: str) -> None:
+def remove(holder: str) -> None:
     with suppress(OSError):
         _path(holder).unlink()

@@ -1,33 +1,23 @@
-"""`open_pool`: a live pool inside a trio program.
+"""`open_pool`: a live pool inside a trio program."""
 
-A live pool's events, for its host program.
-
-A pool, or part of one, as a program of its own.
-"""
-
-import signal
-from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from contextlib import asynccontextmanager
 from functools import partial
-from typing import Self, TypeVar, Unpack, overload
+from typing import TypeVar, Unpack, overload
 
 import trio
 
 from matchlog.errors import MatchlogError
-from matchlog.events.batch import Entry
-from matchlog.events.fold import Fact, apply
+from matchlog.events.fold import Fact
 from matchlog.events.logs import Log, LogSource, MemoryLog, open_log
-from matchlog.events.read_private import reveal_state, revealed_page
-from matchlog.events.reader import StateReader
-from matchlog.events.state import PoolState
 from matchlog.events.types import JobSubmitted, MachineDrained
 from matchlog.runtime.executors.coroutines import Coroutine
 from matchlog.runtime.live import DEFAULT_POLICY, views
+from matchlog.runtime.live.host.event_stream import EventStream
 from matchlog.runtime.live.host.host import Host, HostSettings
-from matchlog.runtime.live.host.log_io import AsyncLog, in_thread, read_page
+from matchlog.runtime.live.host.job_handle import JobHandle
+from matchlog.runtime.live.host.log_io import AsyncLog, in_thread
 from matchlog.runtime.live.host.startd import AddedMachine
-from matchlog.runtime.live.host.submissions import JobHandle
 from matchlog.runtime.live.selection import slots_to_drain
 from matchlog.runtime.live.specs.job import (
     Argv,
@@ -42,49 +32,6 @@ from matchlog.runtime.loader.policy import PolicySource, load_policy
 from matchlog.textfile import FilePath
 from matchlog.units import Duration
 from matchlog.words import suggestion
-
-
-class EventStream:
-    """It folds the log for itself. A buffer fed by the pool would have to grow, drop facts or make the pool wait."""
-
-    def __init__(self, host: Host, after: int) -> None:
-        self._host = host
-        self._after = after
-        self._state: PoolState | None = None
-        self._entries: deque[Entry] = deque()
-
-    def __aiter__(self) -> Self:
-        return self
-
-    async def __anext__(self) -> Fact:
-        while True:
-            await trio.lowlevel.checkpoint()
-            if not self._entries:
-                await self._refill()
-            assert self._state is not None
-            if (fact := apply(self._state, self._entries.popleft())).position > self._after:
-                return fact
-
-    async def _refill(self) -> None:
-        host, node, log = self._host, self._host.node, self._host.node.log
-        while not self._entries:
-            if host.is_closed:
-                raise StopAsyncIteration
-            if self._state is None:
-                self._state = await node.io.call(partial(_restore, log, self._after))
-            elif node.state.position > self._state.position:
-                self._entries.extend(await node.io.call(partial(_read_page, log, self._state.position)))
-            else:
-                await node.next_change()
-
-
-def _restore(log: Log, latest: int) -> PoolState:
-    return reveal_state(log, StateReader.restore(log, lambda snapshot: snapshot.fields.position <= latest).state)
-
-
-def _read_page(log: Log, after: int) -> list[Entry]:
-    return revealed_page(log, read_page(log, after))
-
 
 C = TypeVar("C", bound=Coroutine)
 
@@ -126,7 +73,7 @@ async def open_pool(
                 finally:
                     await host.close()
         except BaseExceptionGroup as group:
-            # The nursery is ours, so the caller's `except ValueError` must work as if it were not there.
+            # The caller did not open this nursery, so unwrap the group to let its `except ValueError` work.
             errors = [error for error in group.exceptions if not isinstance(error, trio.Cancelled)]
             if len(errors) != 1:
                 raise
@@ -226,12 +173,12 @@ class Pool:
     def events(self, after: int | None = None) -> EventStream:
         """An async iterator over the facts past that position: by default those from now on, and with 0, all.
 
-        It reads the log at its own pace, so it misses nothing and holds nothing up. It ends when the pool closes.
+        It reads the log at its own pace, so it misses nothing and never slows the pool. It ends when the pool closes.
         """
         return EventStream(self._host, self._state.position if after is None else after)
 
     async def set_policy(self, policy: PolicySource) -> None:
-        """Have later cycles come from another policy. Jobs that run go on running."""
+        """Use another policy from the next cycle on. Running jobs are not disturbed."""
         await self._host.swap_policy(await in_thread(partial(load_policy, policy)))
 
     async def _submit(self, requests: Sequence[JobSubmitted]) -> list[JobHandle]:
@@ -245,31 +192,3 @@ class Pool:
 def _raise_refusal(facts: Iterable[Fact]) -> None:
     if refusal := next((fact.refusal for fact in facts if fact.refusal), None):
         raise MatchlogError(refusal)
-
-
-def serve(opening: AbstractAsyncContextManager[Pool], start: Callable[[Pool], Awaitable[object]]) -> None:
-    """Enter `open_pool(...)`, call `start`, and run until a signal to stop. Jobs that are cut short are requeued."""
-    try:
-        trio.run(_serve, opening, start)
-    except BaseExceptionGroup as group:
-        if len(group.exceptions) > 1:
-            raise
-        raise group.exceptions[0] from None
-
-
-async def _serve(opening: AbstractAsyncContextManager[Pool], start: Callable[[Pool], Awaitable[object]]) -> None:
-    async def run() -> None:
-        async with opening as pool:
-            await start(pool)
-            await trio.sleep_forever()
-
-    hangup = [] if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN else [signal.SIGHUP]  # As under nohup.
-    with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, *hangup) as signals:
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(run)
-            await anext(signals)
-            nursery.cancel_scope.cancel()
-        # Those that came while it was closing would otherwise be delivered now, and spoil a clean exit.
-        with trio.move_on_after(0.001):
-            async for _ in signals:
-                pass

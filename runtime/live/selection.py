@@ -12,20 +12,22 @@ _NUMBERED = re.compile(r"(\d{1,18})(\.\d{1,18})?")
 
 
 def cluster_of(selector: str) -> int | None:
+    """The cluster number in a job id or cluster number, or None for an owner's name."""
     return int(found[1]) if (found := _NUMBERED.fullmatch(selector)) else None
 
 
 def names_of(job: Job) -> set[str]:
+    """Every selector that names the job."""
     return {job.id, job.id.partition(".")[0], job.owner}
 
 
 def slots_of(machine: str, names: Iterable[str]) -> list[str]:
-    """A machine's name stands for all of its slots."""
+    """The slots that a name selects: one slot, or all those of a machine."""
     return [name for name in names if machine in (name, name.rpartition("@")[2])]
 
 
 def slots_to_drain(state: PoolState, machine: str, *, cancel: bool) -> list[str]:
-    """A machine stays drained while its startd is down, so a drain can be cancelled then too."""
+    """The slots of a machine. With `cancel` this includes drained slots whose startd is down."""
     names = sorted(state.machines.keys() | state.drained if cancel else state.machines)
     if not (slots := slots_of(machine, names)):
         raise MatchlogError(f"machine {machine} is not in the pool{suggestion(machine, names)}")
@@ -33,7 +35,7 @@ def slots_to_drain(state: PoolState, machine: str, *, cancel: bool) -> list[str]
 
 
 def satisfying(jobs: Iterable[Job], constraint: str | None) -> list[Job]:
-    """Those whose ad makes a ClassAd expression true."""
+    """The jobs whose ad makes a ClassAd expression true."""
     if constraint is None or constraint == "true":
         return list(jobs)
     from matchlog.classad import Ad, ParseError, evaluate
@@ -52,6 +54,6 @@ def satisfying(jobs: Iterable[Job], constraint: str | None) -> list[Job]:
 
 
 def selected(jobs: Iterable[Job], selectors: Iterable[str]) -> list[Job]:
-    """In order of arrival."""
+    """The jobs that any of the selectors names, in order of arrival."""
     wanted = set(selectors)
     return sorted((job for job in jobs if not wanted.isdisjoint(names_of(job))), key=lambda job: job.position)

@@ -1,4 +1,4 @@
-"""Users' fair-share priorities, by the same accountant as the policies use."""
+"""Users' fair-share priorities, as `condor_userprio` shows them, from the accountant that the policies use."""
 
 from matchlog.events.logs import Log
 from matchlog.events.reader import StateReader
@@ -8,7 +8,7 @@ from matchlog.runtime.live.views import present_ms
 
 
 def standings(log: Log) -> list[Standing]:
-    """Under a policy that keeps no accountant, no snapshot has one, and this reads the whole log."""
+    """Each submitter's standing, best first. This reads the whole log if the pool's policy keeps no accountant."""
     runner = PolicyRunner(StateReader.restore(log))
     state = runner.reader.catch_up()
     return runner.history.fold(Accountant).standings(present_ms(state), GroupTree(Knobs(state.knobs)))

@@ -28,7 +28,7 @@ class JobView(Struct, frozen=True):
     #: How long this attempt has run so far.
     run_time: float
     estimate: float | None
-    #: Whether the policy keeps room for it, and from when, if the estimates say.
+    #: Whether it has a reservation, and when that starts, if the estimates tell.
     reserved: bool
     expected_start: float | None
     machines: tuple[str, ...]
@@ -55,7 +55,7 @@ class PoolView(Struct, frozen=True):
     machines: list[MachineView]
     #: How many jobs have each status.
     jobs: dict[str, int]
-    #: Which of these hold a lease.
+    #: Whether a negotiator holds its lease, and the names of the schedds that hold theirs.
     negotiator: bool
     schedds: list[str]
     policy: str | None
@@ -71,7 +71,7 @@ class PoolView(Struct, frozen=True):
 
 
 def present_ms(state: PoolState) -> int:
-    """Log time stands still between events, so the time since the last comes from this host's clock."""
+    """The time now. Log time moves only with events, so this also reads the host's clock."""
     return max(state.now_ms, time.time_ns() // 1_000_000)
 
 

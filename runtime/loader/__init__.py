@@ -1,1 +1,1 @@
-"""Loads a user's policy, its options and its saved folds, and reports its errors."""
+"""Loads a user's policy with its options, and reports its errors."""

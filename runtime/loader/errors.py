@@ -14,6 +14,7 @@ class PolicyFailed(MatchlogError):
 
     @classmethod
     def of(cls, error: BaseException, doing: str) -> Self:
+        """`doing` says what was running, as in "policy easy" or "loading mine.py"."""
         import sysconfig
         import traceback
 

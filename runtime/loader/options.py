@@ -1,4 +1,4 @@
-"""A policy's options: read from text, held to its signature, and spelled for the log."""
+"""A policy's options: parsed from text, checked against its signature, and formatted for the log."""
 
 import ast
 import inspect
@@ -17,7 +17,7 @@ _FUNCTION_NAME = re.compile(r"(.+\.py|[A-Za-z_][\w.]*):[A-Za-z_]\w*", re.IGNOREC
 
 
 class Options:
-    """What a policy takes besides the history."""
+    """The parameters of a policy after the history."""
 
     def __init__(self, function: Any, policy: str) -> None:
         self._function = function
@@ -28,19 +28,19 @@ class Options:
             raise MatchlogError(f"policy {policy} is not a Python function") from None
 
     def read(self, texts: dict[str, str], find_hook: Callable[[str], object] = str) -> dict[str, object]:
-        """Each option's value. Only `find_hook` turns a function's name into code."""
+        """Parse each option. A value that names a function is passed to `find_hook`, which by default loads nothing."""
         self._check_names(texts)
         values: dict[str, object] = {}
         for key, text in texts.items():
             value = parse_value(text)
-            if self._kinds(key) == [str]:
+            if self._types(key) == [str]:
                 values[key] = value if isinstance(value, str | None) else text
             else:
                 values[key] = find_hook(text) if _FUNCTION_NAME.fullmatch(text) else value
         return values
 
     def check(self, values: dict[str, Any]) -> None:
-        """Refuse now what would fail every cycle."""
+        """Raise if the policy cannot be called with these values, since every cycle would then fail."""
         self._check_names(values)
         try:
             self._signature.bind(None, **values)
@@ -61,7 +61,8 @@ class Options:
                     raise MatchlogError(f"policy {self._policy} has no option {key!r}{suggestion(key, known)}: {has}")
 
     def _wanted_instead(self, key: str, value: object) -> str:
-        default, kinds = self._signature.parameters[key].default, self._kinds(key)
+        """What the option must be, in words, or "" if the value is acceptable."""
+        default, kinds = self._signature.parameters[key].default, self._types(key)
         if value is default:
             return ""
         origins = {get_origin(kind) or kind for kind in kinds}
@@ -75,7 +76,7 @@ class Options:
         choices = [choice for kind in kinds for choice in get_args(kind)]
         return " or ".join(map(str, choices)) if origins == {Literal} and value not in choices else ""
 
-    def _kinds(self, key: str) -> list[Any]:
+    def _types(self, key: str) -> list[Any]:
         """The types that an option takes other than None, by its annotation or else by its default."""
         if hinted := [kind for kind in self._hinted(key) if kind is not NoneType]:
             return hinted
@@ -91,7 +92,7 @@ class Options:
 
 
 def plain(value: Any) -> Any:
-    """One of NumPy's numbers as Python's, and anything else as it is."""
+    """Convert a NumPy scalar to a Python one. Other values are returned unchanged."""
     return value.item() if getattr(value, "shape", None) == () else value
 
 
@@ -103,7 +104,7 @@ def literal(value: object) -> str | None:
 
 
 def fingerprint(value: object) -> str:
-    """Tells apart values that have no literal. Their `repr` may leave out the middle, or hold an address."""
+    """A short hash of a value that has no literal. Its `repr` will not do: it may be cut short, or hold an address."""
     try:
         return f"#{sha256(pickle.dumps(value, protocol=5)).hexdigest()[:8]}"
     except (pickle.PicklingError, TypeError, AttributeError):

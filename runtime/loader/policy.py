@@ -1,112 +1,24 @@
-"""From `easy`, `package.module:function` or `file.py:function`, with options, to a policy that a log can name.
-
-From `package.module:function` or `file.py:function` to the function, and to the source that stands for it.
-"""
+"""Loads a policy from `easy`, `package.module:function` or `file.py:function`, and binds its options."""
 
 import inspect
-import os
 import re
 import shlex
-import sys
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import partial
 from hashlib import sha256
-from importlib import import_module
-from importlib.machinery import ModuleSpec, SourceFileLoader
-from importlib.util import module_from_spec
 from itertools import accumulate
-from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from msgspec import Struct
 
 from matchlog import plugins, policies
-from matchlog.errors import InputError, MatchlogError
+from matchlog.errors import MatchlogError
 from matchlog.events.types import PolicyChosen
 from matchlog.policies import Policy
-from matchlog.runtime.loader.errors import PolicyFailed
+from matchlog.runtime.loader.functions import find_function, source_of
 from matchlog.runtime.loader.options import Options, fingerprint, literal, parse_value, plain
 from matchlog.version import __version__
 from matchlog.words import suggestion
-
-#: The folders that were put on `sys.path` for policy files.
-_folders: set[str] = set()
-
-
-def find_function(reference: str) -> tuple[Any, bytes]:
-    """The function, and the source of the file that it was looked up in."""
-    place, _, name = reference.rpartition(":")
-    module = _run_file(Path(place)) if place.lower().endswith(".py") or os.sep in place else _import(place)
-    function = reduce(lambda owner, part: getattr(owner, part, None), name.split("."), module)
-    if not callable(function):
-        own = [key for key, value in vars(module).items() if getattr(value, "__module__", None) == module.__name__]
-        raise MatchlogError(f"{place} has no function {name!r}{suggestion(name, own)}")
-    return function, _read(getattr(module, "__file__", None) or "")
-
-
-def source_of(function: Any) -> bytes:
-    """The whole file, since a policy is also its helpers and constants."""
-    if isinstance(function, partial):
-        return source_of(function.func)
-    if code := getattr(inspect.unwrap(function), "__code__", None):
-        return _read(code.co_filename) or bytes(code.co_code)
-    return _read(getattr(sys.modules.get(type(function).__module__), "__file__", None) or "")
-
-
-def _read(file: str) -> bytes:
-    try:
-        return Path(file).read_bytes().replace(b"\r\n", b"\n")
-    except OSError:
-        return b""
-
-
-def _import(name: str) -> ModuleType:
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
-    try:
-        return import_module(name)
-    except (Exception, SystemExit) as error:
-        if not name or name.startswith(".") or f"{name}.".startswith(f"{getattr(error, 'name', None)}."):
-            raise MatchlogError(f"there is no module {name!r} to take a policy from") from None
-        raise PolicyFailed.of(error, f"loading {name}") from error
-
-
-def _run_file(path: Path) -> ModuleType:
-    """Run the file afresh. A cached module or bytecode could be older than the source that is hashed."""
-    try:
-        code = compile(path.read_bytes(), str(path), "exec", dont_inherit=True)
-    except OSError as error:
-        raise InputError(error.strerror or str(error), path) from None
-    except (SyntaxError, ValueError) as error:
-        raise InputError(getattr(error, "msg", str(error)), path, getattr(error, "lineno", None)) from None
-    name = f"matchlog_policy_{path.stem}"
-    module = module_from_spec(ModuleSpec(name, SourceFileLoader(name, str(path))))
-    module.__file__ = str(path)
-    sys.modules[module.__name__] = module  # msgspec and dataclasses find a class's names through its module.
-    _import_from(path.resolve().parent)
-    try:
-        exec(code, vars(module))
-    except (Exception, SystemExit) as error:
-        raise PolicyFailed.of(error, f"loading {path}") from error
-    return module
-
-
-def _import_from(folder: Path) -> None:
-    """Let a file import its neighbours, and not their namesakes from beside another policy, as in v1/ and v2/."""
-    others = _folders - {str(folder)}
-    if str(folder) in _folders or str(folder) not in sys.path:
-        rest = [entry for entry in sys.path if entry != str(folder)]
-        first = next((index for index, entry in enumerate(rest) if entry in others), len(rest))
-        sys.path[:] = [*rest[:first], str(folder), *rest[first:]]
-        _folders.add(str(folder))
-    for name in [name for name in sys.modules if others and "." not in name]:
-        file = Path(getattr(sys.modules[name], "__file__", None) or "")
-        home = file.parent.parent if file.name == "__init__.py" else file.parent
-        if str(home) in others and name in (file.stem, file.parent.name) and (folder / file.relative_to(home)).exists():
-            for part in [part for part in sys.modules if part.partition(".")[0] == name]:
-                del sys.modules[part]
-
 
 _PLAIN_TYPES = (bool, int, float, str, type(None))
 
@@ -136,10 +48,12 @@ PolicySource = str | Callable[..., policies.Plan] | NamedPolicy
 
 
 def spelled(name: str, options: dict[str, str]) -> str:
+    """A name with its options, as the command line takes them: `name,key=value`."""
     return ",".join([name, *(f"{key}={value}" for key, value in options.items())])
 
 
 def load_policy(source: PolicySource) -> NamedPolicy:
+    """Find the policy, check its options and hash its source."""
     if isinstance(source, NamedPolicy):
         return source
     if not isinstance(source, str):
@@ -149,7 +63,8 @@ def load_policy(source: PolicySource) -> NamedPolicy:
             raise MatchlogError(f"policy {_name_of(source.func)}: bind options by keyword, so that the log has them")
         function, given = (source.func, source.keywords) if isinstance(source, partial) else (source, {})
         options = {key: plain(value) for key, value in given.items()}
-        return _bind(function, _name_of(function), options, {key: _spell(value) for key, value in options.items()})
+        texts = {key: _format_value(value) for key, value in options.items()}
+        return _bind(function, _name_of(function), options, texts)
     name, *parts = _split_options(source)
     for part in parts:
         if "=" not in part:
@@ -223,7 +138,7 @@ def _bind(
     return NamedPolicy(bound, name, dict(sorted(texts.items())), source_hash, built_in)
 
 
-def _spell(value: object) -> str:
+def _format_value(value: object) -> str:
     if callable(value):
         return _name_of(value) + ("" if hasattr(value, "__qualname__") else fingerprint(value))
     text = literal(value)

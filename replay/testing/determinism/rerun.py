@@ -12,7 +12,7 @@ from matchlog.events.batch import Entry
 from matchlog.events.reader import ListReader
 from matchlog.policies import Fold, History, Plan
 from matchlog.policies.runner import PolicyRunner
-from matchlog.replay.audit.rerun import describe_decisions
+from matchlog.replay.audit.describe import describe_decisions
 from matchlog.replay.testing.determinism.globals import Memory, Reach
 from matchlog.replay.testing.determinism.instrument import SURROUNDINGS, hooked
 from matchlog.replay.testing.run import Cycle, Run

@@ -12,11 +12,11 @@ from msgspec import Struct
 
 from matchlog.diagnostics import logger
 from matchlog.errors import MatchlogError
-from matchlog.events.logs import LogError, MemoryLog, SqliteLog
+from matchlog.events.logs import Log, LogError, MemoryLog, SqliteLog
 from matchlog.events.model import FOREVER
 from matchlog.events.permissions import ADMIN
 from matchlog.events.read_private import reveal_state
-from matchlog.events.reader import current_state
+from matchlog.events.reader import StateReader
 from matchlog.events.rules.leases import NEGOTIATOR
 from matchlog.events.types import PoolConfigured
 from matchlog.runtime.actors.leases import Identity, Tenure
@@ -39,7 +39,7 @@ from matchlog.textfile import FilePath
 from matchlog.units import Duration, parse_milliseconds, parse_whole
 
 _LEASE_MS = range(100, 86_400_001)
-#: How long a pool that is closing tries to say so in the log. Failing that, its leases run out.
+#: How long a closing pool tries to give up its leases. If it cannot, they run out by themselves.
 _LEAVE_SECONDS = 3
 
 
@@ -61,6 +61,8 @@ class HostSettings(Struct, frozen=True):
 
 
 class Host:
+    """Owns the tasks of one process's schedd, negotiator and startds."""
+
     def __init__(self, node: Node, lock: HolderLock, settings: HostSettings) -> None:
         self.node = node
         self.submit_queue = SubmitQueue(node)
@@ -79,9 +81,9 @@ class Host:
 
     @classmethod
     async def start(cls, nursery: trio.Nursery, io: AsyncLog, settings: HostSettings) -> Self:
-        state = await io.call(lambda: reveal_state(io.log, current_state(io.log)))
+        reader = await io.call(partial(_reader_at_head, io.log))
         lock = HolderLock()
-        host = cls(Node(io, state, Identity(lock.holder, settings.lease_ms)), lock, settings)
+        host = cls(Node(io, reader, Identity(lock.holder, settings.lease_ms)), lock, settings)
         with trio.CancelScope(shield=True):
             await nursery.start(host._run)
         return host
@@ -125,7 +127,7 @@ class Host:
     async def add_schedd(self, name: str) -> None:
         writer = await self._writer("schedd", name)
         schedd = Schedd(self.node.state, writer.partition(":")[2] or name, self.node.identity)
-        self.node.watchers.append(schedd.observe)
+        self.node.observers.append(schedd.observe)
         self._schedd = LocalSchedd(schedd.tenure, writer)
         await self._join(schedd, schedd.tenure, writer)
 
@@ -145,7 +147,7 @@ class Host:
             logger().warning("another negotiator has the lease, so this one stands by", policy=str(policy))
 
     async def _join(self, actor: Actor, tenure: Tenure, writer: str) -> None:
-        """Drive an actor, and return once it or a holder that may be alive has its lease."""
+        """Start an actor, and return once its lease is held, by this process or by one not known to be dead."""
         node, wakeup = self.node, Wakeup()
         node.wakeups.append(wakeup)
         self._tenures.append(tenure)
@@ -228,8 +230,14 @@ class Host:
             raise PoolClosed
 
 
+def _reader_at_head(log: Log) -> StateReader:
+    reader = StateReader.restore(log)
+    reveal_state(log, reader.catch_up())
+    return reader
+
+
 def _first_problem(group: BaseExceptionGroup[BaseException]) -> BaseException | None:
-    """Every task meets the same damaged log, say, and the user needs to hear of it once."""
+    """The one error to show the user. Several tasks often fail for one cause, such as a damaged log."""
     found: BaseException | None = group.subgroup(MatchlogError) or group.subgroup(KeyboardInterrupt)
     while isinstance(found, BaseExceptionGroup):
         found = found.exceptions[0]

@@ -1,7 +1,4 @@
-"""A log as trio tasks see it. Every call runs in a thread, and one that may pass is tried until it does.
-
-The end of a log, as one process's threads reach it. What the process itself appends, it need not read back.
-"""
+"""A log's blocking calls, made in threads for trio tasks."""
 
 import threading
 from collections import deque
@@ -17,16 +14,18 @@ from matchlog.events.private import PrivatePart
 
 T = TypeVar("T")
 
-_FIRST_RETRY, _LONGEST_RETRY = 0.05, 1.0
+_FIRST_RETRY_SECONDS, _MAX_RETRY_SECONDS = 0.05, 1.0
 
 
 class AsyncLog:
+    """Runs each call in a thread, and tries it again for as long as the log is unavailable."""
+
     def __init__(self, log: Log) -> None:
         self.log = log
         self._is_down = False
 
     async def call(self, function: Callable[[], T]) -> T:
-        delay = _FIRST_RETRY
+        delay = _FIRST_RETRY_SECONDS
         while True:
             try:
                 result = await in_thread(function)
@@ -35,17 +34,17 @@ class AsyncLog:
                     logger().warning("the log is unavailable; trying again until it is back", cause=str(error))
                 self._is_down = True
                 await trio.sleep(delay)
-                delay = min(2 * delay, _LONGEST_RETRY)
+                delay = min(2 * delay, _MAX_RETRY_SECONDS)
             else:
-                if self._is_down and delay > _FIRST_RETRY:
+                if self._is_down and delay > _FIRST_RETRY_SECONDS:
                     self._is_down = False
                     logger().warning("the log is back", log=self.log.name)
                 return result
 
 
 async def in_thread(function: Callable[[], T]) -> T:
-    """Cancelling this does not wait for the thread, so a dead server or an endless policy cannot hold up the host."""
-    # With limiters of its own, the pool and its host never use up each other's threads.
+    """Call in a thread that a cancel abandons, so that a dead server or an endless policy cannot block the host."""
+    # A limiter of its own keeps the pool and its host program from using up each other's threads.
     return await trio.to_thread.run_sync(function, abandon_on_cancel=True, limiter=trio.CapacityLimiter(1))
 
 
@@ -54,7 +53,7 @@ _PAGE_EVENTS = 5_000
 
 
 class LogTail:
-    """Its methods block."""
+    """The newest entries of a log. Those that this process commits are not read back. Its methods block."""
 
     def __init__(self, log: Log, position: int) -> None:
         #: What has been read and not yet folded, in order. Threads add on the right, and one task takes from the left.
@@ -70,7 +69,7 @@ class LogTail:
             batches = self._log.commit_all(drafts)
             entries: list[Entry] = []
             for new, batch in zip(drafts, batches, strict=True):
-                # Else another's came first, and `fetch` will read both.
+                # Otherwise another process appended first, and `fetch` will read both batches.
                 if batch.position == self._position + len(entries) + 1:
                     self.parts |= {batch.position + row.index: decode_private(row.data) for row in new.private}
                     entries += unpack(batch)
@@ -95,7 +94,7 @@ class LogTail:
 
 
 def read_page(log: Log, after: int) -> list[Entry]:
-    """Some whole batches past that position."""
+    """The next few thousand entries past that position, ending with a whole batch."""
     page: list[Entry] = []
     for entry in log.entries(after):
         if len(page) >= _PAGE_EVENTS and entry.position == entry.batch_position:

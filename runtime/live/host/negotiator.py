@@ -1,9 +1,8 @@
-"""Runs the negotiator in a thread, over a fold of its own, so that a slow policy delays nothing but its own cycle.
+"""Runs the negotiator in a thread, with its own reader, so that a slow policy delays only its own cycle.
 
-A schedd and startds that share the negotiator's process answer its cycle in the same commit.
-
-That saves a start two of its three flushes. Each answer is still its own actor's batch, and the fold checks it as
-usual: where the log has overtaken a match, it refuses the claim and the grant too.
+A schedd and startds in the same process answer a cycle in the commit that holds it, so a job starts after one disk
+flush and not three. Each answer is still its own actor's batch, and the fold checks it as usual: if it refuses the
+match, it refuses the claim and the grant too.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -58,14 +57,14 @@ class LocalNegotiator:
 
     @property
     def is_settled(self) -> bool:
-        """Whether the log names this negotiator's policy, or another negotiator is the one that counts."""
+        """Whether the log names this negotiator's policy, or another negotiator holds the lease."""
         return not self.tenure.is_held or self._node.state.policy == self._policy.chosen(self._seed)
 
     def stop(self) -> None:
         self._scope.cancel()
 
     async def run(self, writer: str, answers: Answers) -> None:
-        """`answers` gives what other actors will say to a step's events, to be committed with them."""
+        """Negotiate whenever this process holds the lease. `answers` gives the batches to commit with each step's."""
         with self._scope:
             while True:
                 await self._node.until(lambda: self.tenure.is_held)
@@ -81,20 +80,20 @@ class LocalNegotiator:
             step = await node.io.call(partial(self._step, runner, negotiator, self._unread(reader)))
             if step.events:
                 await node.append_all([(step.events, writer), *answers(step.events)])
-                if negotiator.error is not None or not self._is_at_rest(reader):
+                if negotiator.error is not None or not self._has_nothing_to_do(reader):
                     continue
             await self._wakeup.wait(step.wake_ms)
-            while self._is_at_rest(reader) and now_ms() < step.wake_ms:
+            while self._has_nothing_to_do(reader) and now_ms() < step.wake_ms:
                 await self._wakeup.wait(step.wake_ms)
 
-    def _is_at_rest(self, reader: StateReader) -> bool:
-        """Whether a step would surely do nothing. Most changes call for no cycle, and a step costs a thread's time."""
+    def _has_nothing_to_do(self, reader: StateReader) -> bool:
+        """Whether the next step can be skipped. Most changes need no cycle, and each step costs a thread switch."""
         state = self._node.state
         is_near = state.position - reader.state.position < _LAG_EVENTS
         return is_near and self.tenure.is_held and self.is_settled and cycle_due_ms(state) is None
 
     def _unread(self, reader: StateReader) -> list[Entry] | None:
-        """What the reader lacks, unless it must go to the log for that."""
+        """The entries that the reader lacks, from the node's recent ones. None if it must read the log."""
         recent, lag = self._node.recent, self._node.state.position - reader.state.position
         if not 0 <= lag <= len(recent) or not self._node.is_between_batches:
             return None
@@ -111,14 +110,14 @@ class LocalNegotiator:
             # Saved folds are decoded when the policy asks for them. A snapshot taken before that would lose them.
             negotiator.wants_cycle = runner.has_undecoded_folds
             if not negotiator.wants_cycle:
-                with suppress(LogUnavailable):  # It is only a cache.
+                with suppress(LogUnavailable):  # A snapshot is only a cache.
                     reader.save_snapshot(runner.saved_folds())
         step = negotiator.step(now_ms())
         if negotiator.error is not None:
-            self._complain(negotiator.policy, negotiator.error)
+            self._log_error(negotiator.policy, negotiator.error)
         return step
 
-    def _complain(self, policy: NamedPolicy, error: Exception) -> None:
+    def _log_error(self, policy: NamedPolicy, error: Exception) -> None:
         message = redacted(str(PolicyFailed.of(error, f"policy {policy}")))
         if message != self._last_error:
             logger().error(f"a cycle decided nothing, because {message}")

@@ -1,4 +1,4 @@
-"""The trio driver: one process's place in a pool. One task folds the log, and each actor has a task that steps it."""
+"""One process's connection to a pool: tasks that read, fold and append to the log, and the loop that steps an actor."""
 
 import time
 from collections import deque
@@ -12,10 +12,10 @@ from msgspec import Struct
 
 from matchlog.errors import MatchlogError
 from matchlog.events.batch import Batch, Draft, Entry, draft
-from matchlog.events.fold import Fact, apply
+from matchlog.events.fold import Fact
 from matchlog.events.model import FOREVER
 from matchlog.events.read_private import revealed
-from matchlog.events.state import PoolState
+from matchlog.events.reader import StateReader
 from matchlog.events.types import Event
 from matchlog.runtime.actors.leases import Identity, Tenure
 from matchlog.runtime.actors.startd import machines_concerned
@@ -27,15 +27,15 @@ from matchlog.runtime.live.host.log_io import AsyncLog, LogTail
 _EVENTS_PER_TURN = 200
 _RECENT_EVENTS = 1_000
 _LOCK_CHECK_SECONDS = 0.25
-#: Every process reads every append, so in a large pool each rests between reads and takes many appends at a time.
-_ACTORS_PER_REST_MS, _LONGEST_REST_MS = 4, 100
+#: Every process reads every append, so in a large pool each pauses between reads and takes many at a time.
+_ACTORS_PER_PAUSE_MS, _MAX_PAUSE_MS = 4, 100
 
 #: The events of a batch, and its writer.
 PendingBatch = tuple[Sequence[Event], str]
 
 
 def now_ms() -> int:
-    """Not trio's clock, which the watchdog cannot read and a test may have replaced."""
+    """The monotonic clock. trio's will not do: the watchdog cannot read it, and a test may have replaced it."""
     return time.monotonic_ns() // 1_000_000
 
 
@@ -45,7 +45,7 @@ class PoolClosed(MatchlogError):
 
 
 class Wakeup:
-    """Wakes one task. A ring is not lost if it comes while the task is busy."""
+    """Wakes one task. If it is set while the task is busy, the task's next wait returns at once."""
 
     def __init__(self) -> None:
         self._event = trio.Event()
@@ -63,25 +63,31 @@ class Wakeup:
 
 
 class _Append(Struct):
+    """Drafts that wait to be committed, and then the batches that they became."""
+
     drafts: list[Draft]
     batches: list[Batch] = []
 
 
 class Node:
-    def __init__(self, io: AsyncLog, state: PoolState, identity: Identity) -> None:
+    """The pool's state in this process, shared by its actors. `follow`, `fold` and `write` each run as a task."""
+
+    def __init__(self, io: AsyncLog, reader: StateReader, identity: Identity) -> None:
         self.io = io
         self.log = io.log
-        #: Its jobs have the private parts that this login may read, so it is never for a policy or a snapshot.
-        self.state = state
+        #: Its jobs include the private parts that this login may read, so it must never reach a policy or a snapshot.
+        self.state = reader.state
         self.identity = identity
         #: Each is called with every fact, refused ones included, as the state reaches it.
-        self.watchers: list[Callable[[Fact], None]] = []
-        #: Rung at any change, and those of startds only at a change that names their machine.
+        self.observers = reader.observers
+        #: These are set after every change.
         self.wakeups: list[Wakeup] = []
+        #: By machine: these are set only after a change that concerns the machine.
         self.machine_wakeups: dict[str, Wakeup] = {}
-        self._moved = trio.Event()
+        self._reader = reader
+        self._changed = trio.Event()
         self._is_stopped = False
-        self._tail = LogTail(io.log, state.position)
+        self._tail = LogTail(io.log, self.state.position)
         self._unfolded = Wakeup()
         self._outbox: list[_Append] = []
         self._posted = Wakeup()
@@ -89,38 +95,40 @@ class Node:
         self.recent: deque[Entry] = deque(maxlen=_RECENT_EVENTS)
 
     async def append(self, events: Sequence[Event], writer: str) -> Batch:
-        """Returns once the batch is durable and folded. If this is cancelled, the batch may or may not land."""
+        """Append a batch, and return once it is durable and folded. If this is cancelled, it may still be committed."""
         return (await self.append_all([(events, writer)]))[0]
 
     async def append_all(self, pending: Iterable[PendingBatch]) -> list[Batch]:
-        """The same for several batches, which land in this order."""
+        """Like `append`, for several batches, which are committed in this order."""
         log, jobs = self.log, self.state.jobs
-        parcel = _Append([draft(said, log.new_batch_id(), writer, jobs, log.random_bytes) for said, writer in pending])
-        self._outbox.append(parcel)
+        append = _Append([draft(each, log.new_batch_id(), writer, jobs, log.random_bytes) for each, writer in pending])
+        self._outbox.append(append)
         self._posted.set()
-        await self.until(lambda: parcel.batches and self.state.position >= parcel.batches[-1].head.position)
-        return parcel.batches
+        await self.until(lambda: append.batches and self.state.position >= append.batches[-1].head.position)
+        return append.batches
 
     async def write(self) -> NoReturn:
-        """Whatever the actors say during one commit shares the next, and so its thread and its flush."""
+        """Commit the outbox. Batches that arrive during one commit share the next, with its thread and its flush."""
         while True:
             await self._posted.wait()
-            parcels, self._outbox = self._outbox, []
-            if drafts := [new for parcel in parcels for new in parcel.drafts]:
+            appends, self._outbox = self._outbox, []
+            if drafts := [new for append in appends for new in append.drafts]:
                 batches = iter(await self.io.call(partial(self._tail.commit, drafts)))
-                for parcel in parcels:
-                    parcel.batches = list(islice(batches, len(parcel.drafts)))
+                for append in appends:
+                    append.batches = list(islice(batches, len(append.drafts)))
                 self._unfolded.set()
 
     async def follow(self) -> NoReturn:
+        """Read what other processes append."""
         while True:
             has_read = await self.io.call(self._tail.fetch)
             self._unfolded.set()
             await self.until(lambda: not self._tail.entries)
-            if has_read and (rest_ms := min(len(self.state.leases) // _ACTORS_PER_REST_MS, _LONGEST_REST_MS)):
-                await trio.sleep(rest_ms / 1000)
+            if has_read and (pause_ms := min(len(self.state.leases) // _ACTORS_PER_PAUSE_MS, _MAX_PAUSE_MS)):
+                await trio.sleep(pause_ms / 1000)
 
     async def fold(self) -> NoReturn:
+        """Fold the entries that were read or committed, and wake the tasks that wait for them."""
         entries = self._tail.entries
         while True:
             await self._unfolded.wait()
@@ -131,7 +139,7 @@ class Node:
                 self.recent.append(entry := entries.popleft())
                 if entry.private is not None:
                     entry = revealed(entry, self._tail.parts.pop(entry.position, None))
-                self._spread(apply(self.state, entry))
+                self._wake_machines(self._reader.apply(entry))
                 if not entries:
                     break
                 if not index % _EVENTS_PER_TURN:
@@ -146,24 +154,22 @@ class Node:
         entries = self._tail.entries
         return not entries or entries[0].position == entries[0].batch_position
 
-    def _spread(self, fact: Fact) -> None:
-        for watcher in tuple(self.watchers):
-            watcher(fact)
+    def _wake_machines(self, fact: Fact) -> None:
         if self.machine_wakeups:
             for name in machines_concerned(fact) & self.machine_wakeups.keys():
                 self.machine_wakeups[name].set()
 
     def notify_all(self) -> None:
-        """Have every waiter look at its condition again."""
-        self._moved.set()
-        self._moved = trio.Event()
+        """Make every task in `until` check its condition again."""
+        self._changed.set()
+        self._changed = trio.Event()
 
     def stop(self) -> None:
         self._is_stopped = True
         self.notify_all()
 
     async def next_change(self) -> None:
-        await self._moved.wait()
+        await self._changed.wait()
 
     async def until(self, condition: Callable[[], object]) -> None:
         """Wait for the state to make a condition true."""
@@ -189,12 +195,12 @@ class Node:
                 await wakeup.wait(step.wake_ms)
 
     def check_holder_locks(self) -> None:
-        """Tell the actors which of the leases' holders are known to have died on this host."""
+        """Tell the actors which lease holders have died on this host."""
         gone = self.identity.gone
         holders = {lease.holder for lease in self.state.leases.values()} - {self.identity.holder}
         for holder in gone - holders:
             gone.remove(holder)
-            lockfile.forget(holder)
+            lockfile.remove(holder)
         if found := set(filter(lockfile.is_gone, holders - gone)):
             gone |= found
             for wakeup in (*self.wakeups, *self.machine_wakeups.values()):
