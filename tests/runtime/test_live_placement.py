@@ -196,3 +196,16 @@ async def test_both_drivers_decide_alike(policy):
             await pool._host.node.until(is_settled)
         assert decisions(history(pool.log)) == decisions(virtual.facts)
         assert not pool.queue() and verify(pool.log).ok
+
+
+@pytest.mark.parametrize("policy", ["fcfs", "fairshare"])
+async def test_a_ceiling_follows_its_user_across_groups_and_holds_up_no_other_user(policy):
+    Path("config").write_text("GROUP_NAMES = a, b\nGROUP_QUOTA_A = 4\nGROUP_QUOTA_B = 4\nGROUP_ACCEPT_SURPLUS = true\n")
+    async with local_pool("pool.db", policy=policy, config="config", machine={"cpus": 8}) as pool:
+        pool.register("stay", trio.sleep_forever)
+        with matchlog.connect("pool.db") as admin:
+            admin.adjust_user("ann", ceiling=2)
+        for group in "a", "b", "", "a":
+            await pool.call("stay", owner="ann", group=group)
+        await (await pool.call("stay", owner="bob", group="b")).started()
+        assert [view.owner for view in pool.queue() if view.status == "idle"] == ["ann", "ann"]
