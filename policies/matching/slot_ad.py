@@ -16,7 +16,8 @@ from matchlog.policies.matching.job_ad import Texts, job_ad
 
 def without_held_gpus(slot: Texts, holders: Iterable[tuple[Job, Share]]) -> Texts:
     """The slot's ad once each job has taken the first GPUs that suit it."""
-    left = available_gpus(slot)
+    if not (left := available_gpus(slot)):  # The list may describe its GPUs in place, without names to tell them apart.
+        return slot
     for job, share in holders:
         if number := share.resources.get("gpus"):
             if "requiregpus" in job.attrs:

@@ -15,6 +15,7 @@ from matchlog.events.state import PoolState
 from matchlog.events.types import JobSubmitted
 from matchlog.runtime.executors.accounts import own_account
 from matchlog.runtime.live.specs.attributes import amounts, attributes, expressions
+from matchlog.runtime.live.specs.gpus import check_gpus_exist
 from matchlog.runtime.live.specs.job_policy import with_job_policy
 from matchlog.runtime.public_attributes import check_public
 from matchlog.runtime.secrets import shareable
@@ -80,6 +81,7 @@ def user_of(log: Log) -> tuple[str, str]:
 def check_requests(state: PoolState, writer: str, requests: Sequence[JobSubmitted]) -> None:
     """Refuse a whole submission before it is appended, where the fold would refuse only some of its jobs."""
     check_public(request.attrs for request in requests)
+    check_gpus_exist(requests, state.machines.values())
     try:
         for request in requests:
             check_identity(state, writer, request)

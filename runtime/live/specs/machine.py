@@ -19,6 +19,7 @@ from matchlog.diagnostics import logger
 from matchlog.errors import InputError, MatchlogError
 from matchlog.events.types import MachineAdvertised
 from matchlog.runtime.live.specs.attributes import amounts, attributes, expressions
+from matchlog.runtime.live.specs.gpus import all_gpus
 from matchlog.runtime.live.specs.host_resources import installed_gpus, own_cpus, own_memory, visible_gpus
 from matchlog.runtime.public_attributes import check_reads_public
 from matchlog.textfile import FilePath
@@ -165,7 +166,7 @@ def make_offers(name: str, only_owners: Sequence[str] | None, **options: Unpack[
     for key, text in attrs.items():
         check_reads_public(key, text, attrs.keys())
     _require(attrs, only_owners)
-    offer = Offer(MachineAdvertised(name, cpus, resources, attrs=attrs), devices)
+    offer = Offer(MachineAdvertised(name, cpus, resources, attrs=attrs | all_gpus(attrs)), devices)
     return _cut(offer, slots) if slots else [offer]
 
 

@@ -65,11 +65,11 @@ _TABLE: list[tuple[Rule, str]] = [
         "checkpoint_exit_code:SuccessCheckpointExitCode checkpoint_destination:CheckpointDestination"
         " transfer_checkpoint_files:TransferCheckpoint :WantFTOnCheckpoint :WantCheckpointSignal :CheckpointSig",
     ),
+    (BUILT, "require_gpus:RequireGPUs gpus_minimum_memory:GPUsMinMemory gpus_minimum_runtime:GPUsMinRuntime"),
+    (BUILT, "gpus_minimum_capability:GPUsMinCapability gpus_maximum_capability:GPUsMaxCapability"),
     (
-        Rule("it does not tell a machine's GPUs apart; test the machine's attributes in requirements"),
-        "require_gpus:RequireGPUs require_* cuda_version:CUDAVersion gpus_minimum_memory:GPUsMinMemory"
-        " gpus_minimum_capability:GPUsMinCapability gpus_maximum_capability:GPUsMaxCapability"
-        " gpus_minimum_runtime:GPUsMinRuntime",
+        Rule("it knows only what AvailableGPUs lists; test the machine's attributes in requirements"),
+        "require_* cuda_version:CUDAVersion",
     ),
     (
         Rule("it does not measure what a job uses"),

@@ -18,6 +18,7 @@ from matchlog.events.ads.convert import gang_of, request_from_ad
 from matchlog.events.model import MAX_GANG_MEMBERS, Command
 from matchlog.events.types import JobSubmitted
 from matchlog.runtime.executors.launch import RANK_MARK
+from matchlog.runtime.live.specs.gpus import with_gpu_requirement
 from matchlog.runtime.live.specs.job import checked
 from matchlog.runtime.live.specs.job_policy import AttributeRefused, with_job_policy
 from matchlog.runtime.live.specs.machine import platform_knobs
@@ -64,7 +65,7 @@ def read_requests(
     if warn:
         for warning in reader.warnings:
             warn(warning)
-    return [replace(_joined(parts), owner=owner) for parts in reader.requests]
+    return [replace(with_gpu_requirement(_joined(parts)), owner=owner) for parts in reader.requests]
 
 
 class _LiveReader(SubmitReader):
@@ -104,6 +105,8 @@ class _LiveReader(SubmitReader):
             _refuse(source, source.text, rule)
         elif name not in RULES and not name.startswith("my.") and (meant := _meant(name)):
             raise source.error(f"{source.name} is not a submit command (did you mean {meant}?)")
+        elif name.startswith(("require_gpus", "gpus_m")):
+            raise source.error(f"{source.name} would have no effect: no job with request_gpus follows")
         elif rule or name.startswith("my."):
             raise source.error(f"{source.name} would have no effect: another line overrides it, or no job follows")
         else:
