@@ -122,7 +122,8 @@ class Plan:
 
     def wait_for_caps(self, job: Job) -> bool:
         """Whether a quota, ceiling or concurrency limit refuses the job. If so, no later job takes that cap from it."""
-        return self._caps is not None and self._board.free_cpus > 0 and self._caps.keep_for(job)
+        caps = self._working.caps
+        return caps is not None and self.free_cpus > 0 and caps.keep_for(job)
 
     def unreserve(self, job: Job) -> None:
         """Take back this plan's reservation for a job, if it has one."""

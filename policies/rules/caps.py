@@ -292,7 +292,7 @@ class Caps:
         blocking = self.blocking(job, demand)
         for cap in blocking:
             if not self.reserved[cap] and not self.is_too_large(job):
-                self.reserved[cap][job.id] = self._board.state.now_ms, FOREVER, demand[cap]
+                self.reserved[cap][job.id] = self._overlay.state.now_ms, FOREVER, demand[cap]
         return bool(blocking)
 
     def unreserve(self, job: Job) -> None:
