@@ -59,6 +59,7 @@ class GroupTree:
                 parent.children.append(group)
         #: Breadth first, with the root first.
         self.groups = self.root.subtree()
+        self._default_factors: dict[str, float] = {}
 
     def group_of(self, submitter: str) -> Group:
         """`a.b.user@domain` joins the deepest group that is defined on the path `a.b`."""
@@ -69,6 +70,11 @@ class GroupTree:
 
     def default_factor(self, submitter: str) -> float:
         """The priority factor of a submitter to whom no admin has given one."""
+        if submitter not in self._default_factors:
+            self._default_factors[submitter] = self._read_default_factor(submitter)
+        return self._default_factors[submitter]
+
+    def _read_default_factor(self, submitter: str) -> float:
         knobs = self._knobs
         if submitter.startswith(_NICE_USER):
             return knobs.number("NICE_USER_PRIO_FACTOR", least=1)
