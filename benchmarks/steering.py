@@ -155,7 +155,7 @@ def poll_here(options):
             bridge.advance(None, [poller.poll(ScheddCommands(), bridge.machines.reads)], 0)
             return bindings.attributes, log.head().position - position
 
-        cost = partial(cost_of, [os.getpid(), bindings._child.pid, options.schedd_pid])
+        cost = partial(cost_of, [os.getpid(), bindings.pid, options.schedd_pid])
         first, (whole, _) = cost(poll_once)
         changes, polls, fulls = options.jobs // 100, [], []
         for _ in range(options.rounds):

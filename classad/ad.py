@@ -34,6 +34,13 @@ class Ad(Mapping[str, Value]):
         # An ad that came out of an evaluation still sees the ads around it.
         self._origin: tuple[Scope, Sides, int, int] | None = None
 
+    @classmethod
+    def from_scope(cls, scope: Scope, run: Evaluation) -> "Ad":
+        """The ad that an evaluation gave as its result."""
+        ad = cls(scope.texts if isinstance(scope.texts, dict) else dict(scope.texts), scope.spellings)
+        ad._origin = (scope, run.ads, run.now, run.seed)
+        return ad
+
     def __getitem__(self, name: str) -> Value:
         program = ATTRIBUTES[self.texts[fold(name)]]
         if isinstance(program.constant, (int, str, float)):
@@ -129,7 +136,5 @@ def exported(datum: Datum, run: Evaluation, nesting: int = 0) -> Value:
         run.depth_left += 2
         return values
     if isinstance(datum, Scope):
-        ad = Ad(datum.texts if isinstance(datum.texts, dict) else dict(datum.texts), datum.spellings)
-        ad._origin = (datum, run.ads, run.now, run.seed)
-        return ad
+        return Ad.from_scope(datum, run)
     return datum

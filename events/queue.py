@@ -21,8 +21,8 @@ _MAX_INDEXES = 8
 
 
 class _Index(Protocol):
-    def _add(self, job: Job) -> None: ...
-    def _remove(self, job: Job) -> None: ...
+    def track(self, job: Job) -> None: ...
+    def untrack(self, job: Job) -> None: ...
 
 
 class Jobs(Sequence[Job]):
@@ -70,7 +70,7 @@ class Queue(Jobs):
     def grouped_by(self, key: Callable[[Job], Key]) -> Mapping[Key, "Queue"]:
         """A queue for each value of `key`, in order of the first arrival in each."""
         queues: dict[Key, Queue] = self._index(_Groups, key).queues
-        return MappingProxyType(dict(sorted(queues.items(), key=lambda item: item[1]._jobs[0].position)))
+        return MappingProxyType(dict(sorted(queues.items(), key=lambda item: item[1][0].position)))
 
     def first(self, after: int, max_cpus: int, spare_cpus: int = 0, max_estimate_ms: int = FOREVER) -> Job | None:
         """The first job after position `after` within `max_cpus`, and within `spare_cpus` or `max_estimate_ms`."""
@@ -95,11 +95,25 @@ class Queue(Jobs):
             job
             for cpus, queue in self._widths.queues.items()
             if cpus <= max_cpus
-            and (job := queue._first_short(after, FOREVER if cpus <= spare_cpus else max_estimate_ms))
+            and (job := queue.first_short(after, FOREVER if cpus <= spare_cpus else max_estimate_ms))
         ]
         return min(firsts, key=_position) if firsts else None
 
-    def _first_short(self, after: int, max_estimate_ms: int) -> Job | None:
+    def _index(self, kind: Callable[[Any, list[Job]], _Index], key: Callable[[Job], Any]) -> Any:
+        index = self._indexes.get((kind, key))
+        if index is None:
+            if len(self._indexes) == _MAX_INDEXES:
+                del self._indexes[next(iter(self._indexes))]
+            index = self._indexes[kind, key] = kind(key, self._jobs)
+        return index
+
+
+class MutableQueue(Queue):
+    """A queue as the fold keeps it. Policies get it as a `Queue`, and must not change it."""
+
+    __slots__ = ()
+
+    def first_short(self, after: int, max_estimate_ms: int) -> Job | None:
         jobs, by_estimate = self._jobs, self._index(_Sorted, _estimate_ms)
         short = bisect_left(by_estimate.keys, (max_estimate_ms + 1,))
         if not short:
@@ -112,38 +126,30 @@ class Queue(Jobs):
                 return jobs[index]
         return None
 
-    def _index(self, kind: Callable[[Any, list[Job]], _Index], key: Callable[[Job], Any]) -> Any:
-        index = self._indexes.get((kind, key))
-        if index is None:
-            if len(self._indexes) == _MAX_INDEXES:
-                del self._indexes[next(iter(self._indexes))]
-            index = self._indexes[kind, key] = kind(key, self._jobs)
-        return index
-
-    def _add(self, job: Job) -> None:
+    def track(self, job: Job) -> None:
         jobs = self._jobs
         if not jobs or jobs[-1].position < job.position:
             jobs.append(job)
         else:
             insort(jobs, job, key=_position)
         if self._widths is not None:
-            self._widths._add(job)
+            self._widths.track(job)
         if self._indexes:
             for name, index in list(self._indexes.items()):
                 try:
-                    index._add(job)
+                    index.track(job)
                 except (Exception, SystemExit):
                     # A user's key must not break the fold. It will raise again, inside the policy, on next use.
                     del self._indexes[name]
 
-    def _remove(self, job: Job) -> None:
+    def untrack(self, job: Job) -> None:
         jobs = self._jobs
         del jobs[0 if jobs[0] is job else bisect_left(jobs, job.position, key=_position)]
         if self._widths is not None:
-            self._widths._remove(job)
+            self._widths.untrack(job)
         if self._indexes:
             for index in self._indexes.values():
-                index._remove(job)
+                index.untrack(job)
 
 
 class _Sorted(Jobs):
@@ -155,13 +161,13 @@ class _Sorted(Jobs):
         self._jobs = sorted(jobs, key=lambda job: self._key_of[job.position])
         self.keys = [self._key_of[job.position] for job in self._jobs]
 
-    def _add(self, job: Job) -> None:
+    def track(self, job: Job) -> None:
         key = self._key_of[job.position] = (self._key(job), job.position)
         index = bisect_left(self.keys, key)
         self.keys.insert(index, key)
         self._jobs.insert(index, job)
 
-    def _remove(self, job: Job) -> None:
+    def untrack(self, job: Job) -> None:
         key = self._key_of.pop(job.position)
         index = bisect_left(self.keys, key)
         if self.keys[index : index + 1] != [key]:  # Keys such as NaN have no order to search by.
@@ -175,20 +181,20 @@ class _Groups(Generic[Key]):
     def __init__(self, key: Callable[[Job], Key], jobs: list[Job]) -> None:
         self._key = key
         self._key_of: dict[int, Key] = {}
-        self.queues: dict[Key, Queue] = {}
+        self.queues: dict[Key, MutableQueue] = {}
         for job in jobs:
-            self._add(job)
+            self.track(job)
 
-    def _add(self, job: Job) -> None:
+    def track(self, job: Job) -> None:
         key = self._key_of[job.position] = self._key(job)
         queue = self.queues.get(key)
         if queue is None:
-            queue = self.queues[key] = Queue()
-        queue._add(job)
+            queue = self.queues[key] = MutableQueue()
+        queue.track(job)
 
-    def _remove(self, job: Job) -> None:
+    def untrack(self, job: Job) -> None:
         key = self._key_of.pop(job.position)
         queue = self.queues[key]
-        queue._remove(job)
-        if not queue._jobs:
+        queue.untrack(job)
+        if not queue:
             del self.queues[key]

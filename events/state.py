@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from matchlog.events.availability import AvailabilityProfile
 from matchlog.events.model import FOREVER, IDLE, Job, Machine, Match, Reservation, Share, tally
-from matchlog.events.queue import Queue
+from matchlog.events.queue import MutableQueue
 from matchlog.events.types import MachineBackedOff, PolicyChosen, UserAdjusted
 from matchlog.events.user_logs import UserLogs
 
@@ -52,7 +52,7 @@ class PoolState:
         self.user_logs = UserLogs()
 
         # The rest follows from the above, and is left out of snapshots.
-        self.idle = Queue()
+        self.idle = MutableQueue()
         #: For each machine, the share of each job that holds some of it.
         self.holders: dict[str, dict[str, Share]] = {}
         #: The machines that have a free core and are not draining.
@@ -83,12 +83,12 @@ class PoolState:
         """Store a job whose record is not in the queue: a new one, or one that is giving up its match."""
         self.jobs[job.id] = job
         if job.status is IDLE:
-            self.idle._add(job)
+            self.idle.track(job)
 
     def withdraw(self, job: Job) -> None:
         """Take a job out of the queue if it is there, before its record is replaced or dropped."""
         if job.status is IDLE:
-            self.idle._remove(job)
+            self.idle.untrack(job)
             if self.reservations:
                 self.reservations.pop(job.id, None)
 
@@ -96,8 +96,8 @@ class PoolState:
         """Replace a job's record by one with the same status and shares. It keeps any reservation."""
         old, self.jobs[job.id] = self.jobs[job.id], job
         if job.status is IDLE and job is not old:
-            self.idle._remove(old)
-            self.idle._add(job)
+            self.idle.untrack(old)
+            self.idle.track(job)
 
     def hold(self, job: Job, share: Share, sign: int = 1) -> None:
         """Give a job its share of a machine, or with a `sign` of -1, take it back."""

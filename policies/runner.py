@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _MAX_ERROR_CHARS = 500
 
 
-class CycleResult(Struct, gc=False):
+class CycleResult(Struct):
     """One call of a policy. It has either a plan or an error."""
 
     event: CycleCompleted

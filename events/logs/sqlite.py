@@ -82,7 +82,8 @@ class SqliteLog(Log):
             create_private(Path(path))
         except FileExistsError:
             raise already_exists(path) from None
-        log = cls._open(Path(path), True, page_bytes=16384)  # Its batches are large, so this saves system calls.
+        # Its batches are large, so large pages save system calls.
+        log: Self = cls._open(Path(path), True, page_bytes=16384)
         log._is_sole_writer = True
         return log
 

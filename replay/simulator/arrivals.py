@@ -53,7 +53,7 @@ class TraceArrivals:
 
     def copy(self) -> Self:
         """The jobs are still read once. Those that only one of the two has taken stay in memory for the other."""
-        other = copy(self)
+        other: Self = copy(self)
         self._jobs, other._jobs = tee(self._jobs)
         return other
 

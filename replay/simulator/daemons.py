@@ -43,7 +43,7 @@ class Daemons:
 
     def copy(self, writer: Journal) -> Self:
         """An independent copy that appends through `writer`, which is a copy of this one's."""
-        other = copy(self)
+        other: Self = copy(self)
         other.writer, other._state, other.arrivals = writer, writer.state, self.arrivals.copy()
         other.run_ends, other.timers, other.outcomes = self.run_ends.copy(), self.timers.copy(), self.outcomes.copy()
         other._records = {job_id: copy(record) for job_id, record in self._records.items()}

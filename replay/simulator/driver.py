@@ -119,7 +119,7 @@ class VirtualPool:
 
         Its log is a `ForkedLog`. Do not call this from a watcher or a policy, when an event is only partly handled.
         """
-        other = copy(self)
+        other: Self = copy(self)
         other.writer = self.writer.copy(ForkedLog(self.writer.reader.log))
         other._daemons = self._daemons.copy(other.writer)
         return other

@@ -14,7 +14,7 @@ from matchlog.runtime.loader.policy import NamedPolicy
 
 def cycle_due_ms(state: PoolState) -> int | None:
     """When the next cycle is wanted: now if something has changed for a job that waits, else when the last asked."""
-    if state.changed_position > state.read_position and state.idle._jobs:
+    if state.changed_position > state.read_position and state.idle:
         return state.now_ms
     return state.wake_ms
 

@@ -54,6 +54,11 @@ class ChildBindings:
         self._is_closed = False
         self._starting, self._calling = threading.Lock(), threading.Lock()
 
+    @property
+    def pid(self) -> int | None:
+        """The child's process id, while one runs."""
+        return None if self._child is None else self._child.pid
+
     def call(self, operation: str, *arguments: object) -> Any:
         with self._calling:
             child, line = self._started(), b""

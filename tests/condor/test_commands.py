@@ -43,8 +43,8 @@ class Connection:
 def pool(monkeypatch):
     pool = FakePool()
     pool.lock, pool.hanging = threading.Lock(), set()
-    pool._identity = lambda schedd: "matchlog@x"
-    pool._users = lambda schedd: ["matchlog@x"]
+    pool.on_identity = lambda schedd: "matchlog@x"
+    pool.on_users = lambda schedd: ["matchlog@x"]
     monkeypatch.setattr(bindings, "ChildBindings", partial(Connection, pool))
     return pool
 
@@ -68,7 +68,7 @@ def test_a_schedd_that_hangs_holds_up_neither_the_others_nor_the_end(pool, log, 
     monkeypatch.setattr(poll_loop, "_FIRST_SLOW_SECONDS", 0.5)
     pool.hanging.add("b")
     [job], stop, messages = pool.submit("a"), threading.Event(), []
-    pool._reschedule = lambda schedd: stop.set()
+    pool.on_reschedule = lambda schedd: stop.set()
     condor.steer(log, MINE, interval=0.01, duration=60, stop=stop, tell=messages.append)
     assert pool.value(job, "MatchlogPin") == "slot1@n1#0"
     assert "schedd b: it is slow to answer" in messages

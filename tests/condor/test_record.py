@@ -16,6 +16,8 @@ from matchlog.events import (
     Status,
     UserAdjusted,
 )
+from matchlog.events.reader import ListReader
+from matchlog.policies.runner import PolicyRunner
 from matchlog.replay import verify, why
 from matchlog.runtime.condor import queue_poll
 from support.fake_condor import WRITES, FakePool, Run
@@ -233,7 +235,7 @@ def test_a_backfill_slot_is_logged_with_what_its_primary_slot_takes_from_it(pool
     pool.add_slot("slot2@n1", 2, BackfillSlot=True)
     pool.start(*pool.submit(RequestCpus=2), N1)
     pool.submit()
-    history = Run(pool).bridge._writer.runner.history
+    history = PolicyRunner(ListReader(Run(pool).log.entries())).history
     plan, [job] = Plan(history), history.idle
     assert plan.place(job, "slot2@n1") is None
     assert plan.place(job, "slot1@n2")

@@ -85,7 +85,7 @@ def test_jobs_are_handed_back_while_their_queue_takes_edits_but_cannot_be_read(p
 
     run = Run(pool, nothing, steer=True)
     [job] = pool.submit(seconds=1000)
-    pool._history = too_long
+    pool.on_history = too_long
     run.go(10, seconds=5)
     assert pool.jobs(2) == [job]
 
@@ -176,9 +176,9 @@ def test_a_pin_that_landed_just_before_its_schedd_froze_is_found():
     pool = FakePool(machines=1, cpus=1)
     [job] = pool.submit("b", EnteredCurrentStatus=1)
     run = Run(pool, MINE, steer=True)
-    pool._reschedule = pool.frozen.add
+    pool.on_reschedule = pool.frozen.add
     run.poll()
-    del pool._reschedule
+    del pool.on_reschedule
     assert pool.value(job, "MatchlogPin") == f"{N1}#0"
     pool.frozen.clear()
     run.poll()
@@ -205,7 +205,7 @@ def test_a_pin_that_does_not_start_is_cleared_explained_and_not_repeated(pool):
     [withdrawn] = run.events(ClaimWithdrawn)
     assert f"its pin to {N1} did not start within 20 s" in withdrawn.reason and "no match found" in withdrawn.reason
     assert pool.slot_of(job) == N2
-    assert any(withdrawn.reason in line for line in why(job, run.log, MINE).event_tags)
+    assert any(withdrawn.reason in line for line in why(job, run.log, MINE).story)
     assert verify(run.log, MINE).ok
 
 

@@ -44,7 +44,7 @@ def sql(path, statement, *parameters):
 
 
 @pytest.mark.parametrize("size", ["two machines, four jobs", "long"])
-def test_trap_12_hash_seeds_change_nothing(trace, size):
+def test_hash_seeds_change_nothing(trace, size):
     machines = "16x4"
     if size != "long":
         trace, machines = write_swf(trace, 2, [(0, 10, 1, 10)] * 4), "2x1"

@@ -130,7 +130,7 @@ async def test_a_speculative_job_waits_for_needed_ones_until_it_is_needed():
     assert lines("order") == ["b", "a"]
 
 
-async def test_trap_10_two_negotiators_cannot_both_match_from_one_state():
+async def test_two_negotiators_cannot_both_match_from_one_state():
     """The old one is still inside its policy when the new one takes over, and its cycle lands afterwards."""
     log, thinking, done = MemoryLog(), threading.Event(), threading.Event()
 
@@ -139,7 +139,7 @@ async def test_trap_10_two_negotiators_cannot_both_match_from_one_state():
         plan.place(history.idle[-1])
         thinking.set()
         done.wait(PATIENCE)
-        log.append([plan._decisions()], writer="negotiator:old")
+        log.append([CycleCompleted(history.position, tuple(plan.matches.values()))], writer="negotiator:old")
         return plan
 
     async with local_pool(log, negotiator=False, machine={"cpus": 4}) as pool:

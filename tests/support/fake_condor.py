@@ -130,7 +130,7 @@ class FakePool:
             arguments = (arguments[0]["Name"], *arguments[1:])
             if arguments[0] in self.frozen:
                 raise CondorNoAnswer("no answer within 1 s")
-        return getattr(self, f"_{operation}")(*arguments)
+        return getattr(self, f"on_{operation}")(*arguments)
 
     def close(self):
         pass
@@ -139,7 +139,7 @@ class FakePool:
         names = {name.lower() for name in projection}
         return [{n: t for n, t in ad.items() if n in names or not names} for ad in ads if self._holds(constraint, ad)]
 
-    def _collect(self, pool, kind, constraint, projection):
+    def on_collect(self, pool, kind, constraint, projection):
         if kind != "Startd":
             return [_texts({"Name": name}) for name in (self.queues if kind == "Schedd" else ["negotiator"])]
         claims = [
@@ -150,16 +150,16 @@ class FakePool:
         ]
         return self._select([*self.slots.values(), *claims], constraint, projection)
 
-    def _query(self, schedd, constraint, projection, limit):
+    def on_query(self, schedd, constraint, projection, limit):
         ads = self._select(self.queues[schedd].values(), constraint, projection)[: None if limit < 0 else limit]
         self.ads_sent += len(ads)
         return [ad | {"servertime": str(self.now)} for ad in ads]
 
-    def _totals(self, schedd, constraint):
+    def on_totals(self, schedd, constraint):
         statuses = Counter(ad["jobstatus"] for ad in self._select(self.queues[schedd].values(), constraint, ()))
         return _texts({"Jobs": statuses.total(), "Idle": statuses["1"], "Held": statuses["5"], "ServerTime": self.now})
 
-    def _history(self, schedd, until, limit):
+    def on_history(self, schedd, until, limit):
         newest = []
         for ad in reversed(self.histories[schedd]):
             if self._holds(until, ad):
@@ -167,13 +167,13 @@ class FakePool:
             newest.append(dict(ad))
         return newest
 
-    def _knobs(self, daemon, pattern):
+    def on_knobs(self, daemon, pattern):
         return {name: text for name, text in self.knobs.items() if re.match(pattern, name)}
 
-    def _priorities(self, daemon):
+    def on_priorities(self, daemon):
         return list(map(_texts, self.users))
 
-    def _edit(self, schedd, jobs, name, text):
+    def on_edit(self, schedd, jobs, name, text):
         queue = self.queues[schedd]
         keys = jobs if isinstance(jobs, list) else [key for key, ad in queue.items() if self._holds(jobs, ad)]
         if isinstance(jobs, str) and (schedd in self.ignoring_edits or not keys):
@@ -184,11 +184,11 @@ class FakePool:
             for key in keys:
                 queue[key][name.lower()] = text
 
-    def _vacate(self, schedd, keys):
+    def on_vacate(self, schedd, keys):
         for job in {f"{schedd}#{key}" for key in keys} & set(self.jobs(2)):
             self.set_status(job, 1)
 
-    def _reschedule(self, schedd):
+    def on_reschedule(self, schedd):
         pass
 
 
