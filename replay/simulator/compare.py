@@ -12,7 +12,7 @@ from matchlog.replay.results.spill import Scratch
 from matchlog.replay.results.tables import Comparison
 from matchlog.replay.simulator.estimates import parse_estimates
 from matchlog.replay.simulator.output_paths import OUTCOMES_CSV, REPORT, check_outputs, log_paths
-from matchlog.replay.simulator.runner import Bench, Progress
+from matchlog.replay.simulator.runner import Progress, ReplayRunner
 from matchlog.replay.traces import ReadOptions, read_trace
 from matchlog.runtime.loader.policy import PolicySource, load_policy
 from matchlog.textfile import FilePath
@@ -70,11 +70,11 @@ def replay(
         if not workload.machines:
             cause = f"the trace does not say what it ran on: give a size, {workload.machines_hint}"
             raise InputError(cause, files[0])
-        bench = Bench(workload, scratch, seed, interval_ms, startup_ms, told, progress)
-        replays = [bench.run(policy, path) for policy, path in zip(named, logs, strict=True)]
+        runner = ReplayRunner(workload, scratch, seed, interval_ms, startup_ms, told, progress)
+        replays = [runner.run(policy, path) for policy, path in zip(named, logs, strict=True)]
         measured = breakdowns if report is None else list(BREAKDOWNS)
-        comparison = compare(bench.summary(), bench.recording, replays, measured, scratch)
-        outcomes = [*([bench.recording] if comparison.recorded else []), *(each.outcomes for each in replays)]
+        comparison = compare(runner.summary(), runner.recording, replays, measured, scratch)
+        outcomes = [*([runner.recording] if comparison.recorded else []), *(each.outcomes for each in replays)]
         if csv is not None:
             write_csv(csv, zip([name for name, _ in comparison.schedules()], outcomes, strict=True))
         if report is not None:

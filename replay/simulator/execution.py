@@ -12,7 +12,7 @@ from matchlog.events.types import Event, JobHeld, JobRemoved
 from matchlog.replay.simulator.job_record import JobRecord
 from matchlog.replay.simulator.timers import EndHold, Timer, TimerQueue
 from matchlog.runtime.actors import startd
-from matchlog.runtime.actors.step import Cause, Ending
+from matchlog.runtime.actors.orders import Cause, Ending
 
 _EXITED = Ending("", Cause.EXITED)
 _TERMINATED = Ending("", Cause.STOPPED, signal=int(SIGTERM))

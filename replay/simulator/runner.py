@@ -49,7 +49,7 @@ class Replayed(Struct, frozen=True):
     unmatchable: set[int]
 
 
-class Bench:
+class ReplayRunner:
     """One trace and the conditions that every policy meets alike."""
 
     def __init__(

@@ -103,7 +103,7 @@ class _Record(Struct):
         return min(self.next_rest_ms, LONGEST_DOUBTFUL_REST_MS) if is_doubtful else self.next_rest_ms
 
 
-class Health:
+class BackoffTracker:
     def __init__(self, state: PoolState) -> None:
         self._state = state
         self._records: defaultdict[str, _Record] = defaultdict(_Record)

@@ -29,7 +29,7 @@ class Identity(Struct, frozen=True):
         return self.lease_ms // _LOOKS_PER_LEASE
 
 
-def patience_ms(lease_ms: int) -> int:
+def expiry_ms(lease_ms: int) -> int:
     """How long others wait. The extra quarter covers clocks that run a tenth fast or slow."""
     return lease_ms * 5 // 4
 
@@ -41,7 +41,7 @@ def ending(actor: str, lease: Lease, reason: str) -> list[Event]:
     return [ended, MachineLeft(name, reason)] if kind == "startd" else [ended]
 
 
-class Expiries:
+class LeaseMonitor:
     """Times other holders' leases."""
 
     def __init__(self, identity: Identity) -> None:
@@ -54,7 +54,7 @@ class Expiries:
         position, since_ms = self._seen.get(actor, (0, 0))
         if position != lease.position:
             self._seen[actor] = (lease.position, now_ms)
-        elif now_ms - since_ms >= patience_ms(lease.lease_ms):
+        elif now_ms - since_ms >= expiry_ms(lease.lease_ms):
             return ending(actor, lease, "its lease ran out")
         return []
 
@@ -65,7 +65,7 @@ class Expiries:
         self._seen = {actor: seen for actor, seen in self._seen.items() if actor in state.leases}
 
 
-class Tenure:
+class LeaseHolder:
     """Takes one actor's lease and keeps it. While another holder has it, stands by."""
 
     def __init__(self, state: PoolState, actor: str, identity: Identity) -> None:
@@ -75,7 +75,7 @@ class Tenure:
         self.is_retiring = False
         self._state = state
         self._identity = identity
-        self._expiries = Expiries(identity)
+        self._monitor = LeaseMonitor(identity)
         self._sent_ms: int | None = None
         self._renew_ms = 0
 
@@ -103,7 +103,7 @@ class Tenure:
         if is_held and now_ms < self._renew_ms and not renew:
             return Step(wake_ms=self._renew_ms)
         takeover: list[Event] = []
-        if lease and not is_held and not (takeover := self._expiries.end_if_over(self.actor, lease, now_ms)):
+        if lease and not is_held and not (takeover := self._monitor.end_if_over(self.actor, lease, now_ms)):
             return Step(wake_ms=now_ms + identity.look_ms)
         self._sent_ms = now_ms
         return Step([*takeover, LeaseRenewed(self.actor, identity.holder, identity.lease_ms)])

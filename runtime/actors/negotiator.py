@@ -23,7 +23,7 @@ _FIRST_RETRY_MS, _LONGEST_RETRY_MS = 1_000, 60_000
 
 
 class Negotiator:
-    """Runs cycles while the log says that `holder` has the negotiator's lease. A `Tenure` keeps that lease.
+    """Runs cycles while the log says that `holder` has the negotiator's lease. A `LeaseHolder` keeps that lease.
 
     It needs no clock to be safe. A change of holder counts as a decision, so the fold refuses any cycle that was
     planned before it, and a negotiator that has read past it knows to stand by.

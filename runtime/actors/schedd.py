@@ -9,9 +9,9 @@ from matchlog.events.permissions import may_serve
 from matchlog.events.rules.claims import victims_in_the_way
 from matchlog.events.state import PoolState
 from matchlog.events.types import ClaimRequested, ClaimWithdrawn, Event
-from matchlog.runtime.actors.backoff import Health
+from matchlog.runtime.actors.backoff import BackoffTracker
 from matchlog.runtime.actors.job_policy import on_period
-from matchlog.runtime.actors.leases import Expiries, Identity, Tenure, patience_ms
+from matchlog.runtime.actors.leases import Identity, LeaseHolder, LeaseMonitor, expiry_ms
 from matchlog.runtime.actors.periodic import PeriodicTimer
 from matchlog.runtime.actors.step import Step
 
@@ -39,12 +39,12 @@ class Schedd:
     """Several may run at once. Leases only divide the work between them, since the fold refuses a repeated event."""
 
     def __init__(self, state: PoolState, name: str, identity: Identity) -> None:
-        self.tenure = Tenure(state, f"schedd:{name}", identity)
+        self.lease_holder = LeaseHolder(state, f"schedd:{name}", identity)
         self._state = state
         self._name = name
         self._identity = identity
-        self._expiries = Expiries(identity)
-        self._health = Health(state)
+        self._monitor = LeaseMonitor(identity)
+        self._backoff = BackoffTracker(state)
         self._periodic = PeriodicTimer(state)
         self._next_check_ms = 0
         self._schedds: list[str] = []
@@ -54,7 +54,7 @@ class Schedd:
     def observe(self, fact: Fact) -> None:
         if fact.refusal:
             return
-        self._health.observe(fact)
+        self._backoff.observe(fact)
         self._periodic.observe(fact)
         for job in fact.jobs:
             if _is_pending(job):
@@ -63,14 +63,14 @@ class Schedd:
                 self._pending.pop(job.id, None)
 
     def step(self, now_ms: int) -> Step:
-        own = self.tenure.step(now_ms)
-        if self.tenure.is_retiring:
+        own = self.lease_holder.step(now_ms)
+        if self.lease_holder.is_retiring:
             return own
-        if 0 < self.tenure.until_ms <= now_ms:
+        if 0 < self.lease_holder.until_ms <= now_ms:
             # The log may have been down for everyone. Give the startds time to report what ended meanwhile.
-            self._expiries.start_again()
+            self._monitor.start_again()
             self._pending = dict.fromkeys(self._pending)
-        events = [*own.events, *self._health.step(now_ms)]
+        events = [*own.events, *self._backoff.step(now_ms)]
         if now_ms >= self._next_check_ms or own.events or self._identity.gone:
             events += self._check_leases(now_ms)
         events += self._apply_job_policy(now_ms)
@@ -79,15 +79,15 @@ class Schedd:
                 since_ms = self._pending[job_id] = now_ms
             if event := self._advance(self._state.jobs[job_id], now_ms - since_ms):
                 events.append(event)
-        return Step(events, min(own.wake_ms, self._next_check_ms, self._periodic.wake_ms, *self._health.wakes_ms))
+        return Step(events, min(own.wake_ms, self._next_check_ms, self._periodic.wake_ms, *self._backoff.wakes_ms))
 
     def _check_leases(self, now_ms: int) -> list[Event]:
         leases = self._state.leases
         self._next_check_ms = now_ms + self._identity.look_ms
-        self._schedds = sorted({self.tenure.actor, *(actor for actor in leases if actor.startswith("schedd:"))})
-        self._expiries.forget_ended(self._state)
-        others = (actor for actor in leases if actor != self.tenure.actor)
-        return [event for actor in others for event in self._expiries.end_if_over(actor, leases[actor], now_ms)]
+        self._schedds = sorted({self.lease_holder.actor, *(actor for actor in leases if actor.startswith("schedd:"))})
+        self._monitor.forget_ended(self._state)
+        others = (actor for actor in leases if actor != self.lease_holder.actor)
+        return [event for actor in others for event in self._monitor.end_if_over(actor, leases[actor], now_ms)]
 
     def _apply_job_policy(self, now_ms: int) -> list[Event]:
         log_time_ms = self._periodic.log_time_ms(now_ms)
@@ -100,16 +100,16 @@ class Schedd:
         if job.status is MATCHED:
             is_late = waited_ms >= self._identity.look_ms
             return claim_for(self._state, job) if is_late or self._is_responsible_for(job) else None
-        if waited_ms < patience_ms(self._identity.lease_ms):
+        if waited_ms < expiry_ms(self._identity.lease_ms):
             return None
         for machine in job.awaited:
-            self._health.strike(machine, job.id, "it keeps ignoring claims")
+            self._backoff.strike(machine, job.id, "it keeps ignoring claims")
         return ClaimWithdrawn(job.id, job.attempt, f"{job.awaited[0]} did not answer the claim")
 
     def _is_responsible_for(self, job: Job) -> bool:
-        if not self.tenure.is_held:
+        if not self.lease_holder.is_held:
             return False
-        return job.schedd == self._name or self._schedds[job.position % len(self._schedds)] == self.tenure.actor
+        return job.schedd == self._name or self._schedds[job.position % len(self._schedds)] == self.lease_holder.actor
 
 
 def _is_pending(job: Job) -> bool:

@@ -27,8 +27,9 @@ from matchlog.events.model import (
 from matchlog.events.state import PoolState
 from matchlog.events.types import ClaimGranted, ClaimRefused, Event, JobExited, JobVacated, MachineAdvertised
 from matchlog.runtime.actors.job_policy import exit_verdict, has_policy
-from matchlog.runtime.actors.leases import Identity, Tenure
-from matchlog.runtime.actors.step import Cause, Ending, KeepAlive, Order, Run, Start, Step, Stop
+from matchlog.runtime.actors.leases import Identity, LeaseHolder
+from matchlog.runtime.actors.orders import Cause, Ending, KeepAlive, Order, Run, Start, Stop
+from matchlog.runtime.actors.step import Step
 
 CANNOT_START = "it could not be started"
 #: A job that a machine cannot start is tried elsewhere, until that has happened this many times.
@@ -178,7 +179,7 @@ class Startd:
         self.name = offer.name
         #: Replace it to advertise again.
         self.offer = offer
-        self.tenure = Tenure(state, f"startd:{offer.name}", identity)
+        self.lease_holder = LeaseHolder(state, f"startd:{offer.name}", identity)
         self._state = state
         self._devices = devices
         self._objection = objection
@@ -190,7 +191,7 @@ class Startd:
 
     @property
     def is_advertised(self) -> bool:
-        return self.tenure.is_held and self.name in self._state.machines and self._advertised is self.offer
+        return self.lease_holder.is_held and self.name in self._state.machines and self._advertised is self.offer
 
     def answer_early(self, job: Job, match: Match) -> ClaimGranted | None:
         """The grant for a match whose cycle is not in the log yet, or None if the answer must wait for the log."""
@@ -217,19 +218,21 @@ class Startd:
 
     def step(self, now_ms: int) -> Step:
         if self._is_retiring and not self._attempt_of:
-            self.tenure.retire()
+            self.lease_holder.retire()
         lease = self._keep_lease(now_ms)
-        holders = self._state.holders.get(self.name, {}) if self.tenure.is_held else {}
+        holders = self._state.holders.get(self.name, {}) if self.lease_holder.is_held else {}
         jobs = {(job.position, job.attempt): job for job in map(self._state.jobs.__getitem__, holders)}
         orders: list[Order] = []
-        if self.tenure.until_ms > self._keep_alive_ms:
-            self._keep_alive_ms = self.tenure.until_ms
+        if self.lease_holder.until_ms > self._keep_alive_ms:
+            self._keep_alive_ms = self.lease_holder.until_ms
             orders.append(KeepAlive(self._keep_alive_ms))
         orders += self._stop_unwanted(jobs, now_ms)
         events: list[Event] = []
         if not self._is_retiring:
             orders += self._start_granted(jobs, now_ms)
-        if not self._is_retiring or self.tenure.is_retiring:  # Else its jobs would be matched straight back to it.
+        if (
+            not self._is_retiring or self.lease_holder.is_retiring
+        ):  # Else its jobs would be matched straight back to it.
             events += filter(None, (self._answer(job, now_ms) for job in jobs.values()))
         deadlines = [attempt.deadline_ms for attempt in self._attempt_of.values() if not attempt.is_stopping]
         deadlines += (each.gang_ends_ms for each in self._attempts.values() if each.gang_ends_ms > now_ms)
@@ -238,7 +241,7 @@ class Startd:
     def _keep_lease(self, now_ms: int) -> Step:
         """Renew the lease. An ad goes in a renewal's batch, so the fold refuses it if the lease is another's."""
         must_advertise = not self.is_advertised and not self._is_retiring
-        step = self.tenure.step(now_ms, renew=must_advertise)
+        step = self.lease_holder.step(now_ms, renew=must_advertise)
         if not (must_advertise and step.events):
             return step
         self._advertised = self.offer
@@ -263,7 +266,7 @@ class Startd:
 
     def _start_granted(self, jobs: dict[tuple[int, int], Job], now_ms: int) -> list[Order]:
         # Wait for any attempt that the log has dropped: its cores look free there, but its runs still use them.
-        if now_ms >= self.tenure.until_ms or not self._attempts.keys() <= jobs.keys():
+        if now_ms >= self.lease_holder.until_ms or not self._attempts.keys() <= jobs.keys():
             return []
         orders: list[Order] = []
         for key, job in jobs.items():

@@ -9,7 +9,7 @@ import trio
 
 from matchlog.errors import MatchlogError
 from matchlog.events.model import Call
-from matchlog.runtime.actors.step import Cause, Ending, KeepAlive, Order, Run, Start, Stop
+from matchlog.runtime.actors.orders import Cause, Ending, KeepAlive, Order, Run, Start, Stop
 from matchlog.runtime.secrets import redacted
 
 Coroutine = Callable[..., Awaitable[object]]

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from matchlog.events.model import Command, Job, Transfer
 from matchlog.events.substitutions import reference, references, substitute
-from matchlog.runtime.actors.step import Run
+from matchlog.runtime.actors.orders import Run
 from matchlog.runtime.executors.accounts import Accounts
 
 

@@ -14,7 +14,7 @@ import trio
 
 from matchlog.errors import MatchlogError
 from matchlog.events.model import HELD, IDLE, REMOVED, Command
-from matchlog.runtime.actors.step import Cause, Ending, KeepAlive, Order, Run, Start, Stop
+from matchlog.runtime.actors.orders import Cause, Ending, KeepAlive, Order, Run, Start, Stop
 from matchlog.runtime.executors.accounts import Accounts
 from matchlog.runtime.executors.launch import Launch, command_of, launch_of
 from matchlog.runtime.executors.standalone import standalone_command, standalone_environment

@@ -38,7 +38,7 @@ from support.faults.world import LEASE_MS
 from support.pools import job, machine
 
 
-class Bench(Pool):
+class SmallPool(Pool):
     """A negotiator, a schedd and those machines, with no faults but the test's."""
 
     def __init__(self, *machines, policy="fcfs"):
@@ -65,7 +65,7 @@ class Bench(Pool):
     ("is_one_host", "soonest_ms", "latest_ms"), [(False, LEASE_MS, 1.7 * LEASE_MS), (True, 0, 1000)]
 )
 def test_a_dead_startds_job_moves_when_its_lease_ends_or_its_host_has_proof(is_one_host, soonest_ms, latest_ms):
-    pool = Bench(Machine("a", 1), Machine("b", 1))
+    pool = SmallPool(Machine("a", 1), Machine("b", 1))
     pool.is_one_host = is_one_host
     work = pool.users.submit(5_000)
     pool.world.run(500)
@@ -77,7 +77,7 @@ def test_a_dead_startds_job_moves_when_its_lease_ends_or_its_host_has_proof(is_o
 
 
 def test_jobs_run_on_without_a_negotiator_or_a_schedd():
-    pool = Bench(Machine("a", 1))
+    pool = SmallPool(Machine("a", 1))
     work = pool.users.submit(5 * LEASE_MS)
     pool.world.run(500)
     for service in pool.services[:2]:
@@ -86,7 +86,7 @@ def test_jobs_run_on_without_a_negotiator_or_a_schedd():
 
 
 def test_a_restarted_schedd_claims_before_the_lease_of_its_last_life_has_ended():
-    pool = Bench(Machine("a", 1))
+    pool = SmallPool(Machine("a", 1))
     pool.services[1].process.crash()
     pool.services[1].start()
     [ended] = pool.finish(pool.users.submit(1))
@@ -94,7 +94,7 @@ def test_a_restarted_schedd_claims_before_the_lease_of_its_last_life_has_ended()
 
 
 def test_a_standby_negotiator_takes_over_with_its_own_policy():
-    pool = Bench(Machine("a", 1))
+    pool = SmallPool(Machine("a", 1))
     pool.add(policy=policy_named("sjf"))
     pool.world.run(3 * LEASE_MS)
     assert pool.state.policy.name == "fcfs"
@@ -104,7 +104,7 @@ def test_a_standby_negotiator_takes_over_with_its_own_policy():
 
 
 def test_a_job_that_ends_while_the_log_is_down_does_not_run_again():
-    pool = Bench(Machine("a", 1))
+    pool = SmallPool(Machine("a", 1))
     work = pool.users.submit(2_000)
     pool.world.run(500)
     pool.store.down_until_ms = pool.world.now_ms + 5 * LEASE_MS
@@ -114,7 +114,7 @@ def test_a_job_that_ends_while_the_log_is_down_does_not_run_again():
 
 @pytest.mark.parametrize("defect", ["refuses", "cannot launch"])
 def test_a_broken_machine_rests_longer_each_time_and_every_job_runs_elsewhere(defect):
-    pool = Bench(Machine("broken", 4, defect=defect), Machine("sound", 1))
+    pool = SmallPool(Machine("broken", 4, defect=defect), Machine("sound", 1))
     ended = pool.finish(*(pool.users.submit(4_000) for _ in range(20)))
     assert {(each.exit_code, each.match.machine) for each in ended} == {(0, "sound")}
     rests = [(event.machine, event.rest_ms) for event in pool.events(MachineBackedOff)]
@@ -122,14 +122,14 @@ def test_a_broken_machine_rests_longer_each_time_and_every_job_runs_elsewhere(de
 
 
 def test_a_machine_on_which_every_job_fails_does_not_swallow_the_queue():
-    pool = Bench(Machine("broken", 1, defect="fails"), Machine("sound", 8))
+    pool = SmallPool(Machine("broken", 1, defect="fails"), Machine("sound", 8))
     ended = pool.finish(*(pool.users.submit(1_000) for _ in range(200)))
     assert {event.machine for event in pool.events(MachineBackedOff)} == {"broken"}
     assert sum(each.exit_code != 0 for each in ended) <= 40
 
 
 def test_a_machine_that_lacks_the_files_rests_before_any_job_has_succeeded():
-    pool = Bench(Machine("broken", 1, defect="lacks files"), Machine("sound", 4))
+    pool = SmallPool(Machine("broken", 1, defect="lacks files"), Machine("sound", 4))
     for proc in range(150):
         pool.users.submit(3_600_000, id=f"1.{proc}")
     pool.world.run(60_000)
@@ -138,7 +138,7 @@ def test_a_machine_that_lacks_the_files_rests_before_any_job_has_succeeded():
 
 
 def test_the_bad_half_of_a_cluster_rests_no_machine():
-    pool = Bench(Machine("a", 2), Machine("b", 1))
+    pool = SmallPool(Machine("a", 2), Machine("b", 1))
     for proc in range(100):
         pool.users.submit(3_600_000, is_misspelt=proc > 1, id=f"1.{proc}")
         pool.world.run(100)
@@ -147,7 +147,7 @@ def test_the_bad_half_of_a_cluster_rests_no_machine():
 
 
 def test_a_program_that_is_deleted_under_its_running_jobs_rests_no_machine():
-    pool = Bench(emptied := Machine("a", 1), Machine("b", 1))
+    pool = SmallPool(emptied := Machine("a", 1), Machine("b", 1))
     for proc in range(2):
         pool.users.submit(3_600_000, id=f"1.{proc}")
     pool.world.run(10_000)
@@ -160,7 +160,7 @@ def test_a_program_that_is_deleted_under_its_running_jobs_rests_no_machine():
 
 
 def test_jobs_that_fail_everywhere_back_off_no_machine():
-    pool = Bench(Machine("a", 2), Machine("b", 2))
+    pool = SmallPool(Machine("a", 2), Machine("b", 2))
     pool.finish(*(pool.users.submit(1, exit_code=1) for _ in range(50)))
     assert not pool.events(MachineBackedOff)
 
@@ -171,7 +171,7 @@ def test_jobs_that_fail_everywhere_back_off_no_machine():
     ids=["plain", "gang", "pinned"],
 )
 def test_misspelt_commands_end_at_once_and_rest_no_machine(shape):
-    pool = Bench(Machine("a", 2), Machine("b", 2), Machine("c", 2))
+    pool = SmallPool(Machine("a", 2), Machine("b", 2), Machine("c", 2))
     typos = [pool.users.submit(1, is_misspelt=True, **shape) for _ in range(60)]
     pool.finish(*(pool.users.submit(100) for _ in range(20)))
     assert {(each.exit_code, each.attempt) for each in pool.finish(*typos)} == {(NOT_STARTED, 1)}
@@ -179,7 +179,7 @@ def test_misspelt_commands_end_at_once_and_rest_no_machine(shape):
 
 
 def test_a_failing_cluster_rests_no_machine_while_another_succeeds_elsewhere():
-    pool = Bench(Machine("a", 1), Machine("b", 1), Machine("c", 1))
+    pool = SmallPool(Machine("a", 1), Machine("b", 1), Machine("c", 1))
     for proc in range(40):
         pool.users.submit(50, exit_code=1, id=f"1.{proc}", attrs={"requirements": 'Name == "a"'})
         pool.users.submit(50, id=f"2.{proc}", attrs={"requirements": 'Name != "a"'})
@@ -188,7 +188,7 @@ def test_a_failing_cluster_rests_no_machine_while_another_succeeds_elsewhere():
 
 
 def test_a_job_that_no_machine_can_launch_ends_and_costs_them_little():
-    pool = Bench(*(Machine(name, 2, defect="cannot launch") for name in "abc"))
+    pool = SmallPool(*(Machine(name, 2, defect="cannot launch") for name in "abc"))
     [ended] = pool.finish(pool.users.submit(1))
     assert ended.exit_code == NOT_STARTED and 0 < len(pool.events(JobVacated)) < MAX_LAUNCHES
     assert all(event.rest_ms <= LONGEST_DOUBTFUL_REST_MS for event in pool.events(MachineBackedOff))
@@ -197,7 +197,7 @@ def test_a_job_that_no_machine_can_launch_ends_and_costs_them_little():
 
 
 def test_earlier_evictions_do_not_count_as_failed_launches():
-    pool = Bench(flaky := Machine("a", 1), Machine("b", 1))
+    pool = SmallPool(flaky := Machine("a", 1), Machine("b", 1))
     work = pool.users.submit(5_000)
     for _ in range(MAX_LAUNCHES + 1):
         pool.world.run(500)
@@ -209,7 +209,7 @@ def test_earlier_evictions_do_not_count_as_failed_launches():
 
 
 def test_a_run_that_was_lost_is_not_taken_for_one_past_its_time_limit():
-    pool = Bench(Machine("a", 1))
+    pool = SmallPool(Machine("a", 1))
     work = pool.users.submit(1_000, time_limit_ms=2_000)
     pool.world.run(500)
     [executor] = pool.startds["a"].process.executors
@@ -221,7 +221,7 @@ def test_a_run_that_was_lost_is_not_taken_for_one_past_its_time_limit():
 
 
 def test_a_drain_outlasts_a_restart_and_can_be_cancelled_while_the_startd_is_down():
-    pool = Bench(Machine("a", 1))
+    pool = SmallPool(Machine("a", 1))
     pool.tell(MachineDrained("a"))
     for is_cancelled in (False, True):
         pool.startds["a"].process.crash()
@@ -241,7 +241,7 @@ def restless(history):
 
 
 def test_a_store_clock_that_steps_back_draws_few_ticks():
-    pool = Bench(policy=restless)
+    pool = SmallPool(policy=restless)
     pool.users.submit(1)
     pool.world.run(500)
     pool.store.step_clock(-3_600_000)
@@ -286,7 +286,7 @@ def test_promises_made_while_a_machine_was_away_do_not_stall_an_empty_pool():
 
 
 def test_a_restart_passes_over_snapshots_that_are_damaged_or_ahead_of_the_log():
-    pool = Bench(Machine("a", 1))
+    pool = SmallPool(Machine("a", 1))
     log, whole = pool.store.log, encode_snapshot(pool.state, {})
     position = pool.state.position
     log.save_snapshot(position, whole)

@@ -19,7 +19,7 @@ from matchlog.events.read_private import reveal_state
 from matchlog.events.reader import StateReader
 from matchlog.events.rules.leases import NEGOTIATOR
 from matchlog.events.types import PoolConfigured
-from matchlog.runtime.actors.leases import Identity, Tenure
+from matchlog.runtime.actors.leases import Identity, LeaseHolder
 from matchlog.runtime.actors.schedd import Schedd
 from matchlog.runtime.actors.step import Actor
 from matchlog.runtime.executors.accounts import Accounts
@@ -71,7 +71,7 @@ class Host:
         self._lock = lock
         self._settings = settings
         self._machines: dict[str, LocalMachine] = {}
-        self._tenures: list[Tenure] = []
+        self._lease_holders: list[LeaseHolder] = []
         self._log_writers: dict[str, UserLogWriter] = {}
         self._negotiator: LocalNegotiator | None = None
         self._schedd: LocalSchedd | None = None
@@ -114,12 +114,12 @@ class Host:
                 self._negotiator.stop()
             for machine in self._machines.values():
                 machine.retire()
-            for tenure in self._tenures:
-                tenure.retire()
+            for lease_holder in self._lease_holders:
+                lease_holder.retire()
             for wakeup in self.node.wakeups:
                 wakeup.set()
             await self.node.until(lambda: all(machine.has_left for machine in self._machines.values()))
-            await self.node.until(lambda: all(tenure.has_left for tenure in self._tenures))
+            await self.node.until(lambda: all(lease_holder.has_left for lease_holder in self._lease_holders))
             for log_writer in list(self._log_writers.values()):
                 await log_writer.close()
         self._scope.cancel()
@@ -128,8 +128,8 @@ class Host:
         writer = await self._writer("schedd", name)
         schedd = Schedd(self.node.state, writer.partition(":")[2] or name, self.node.identity)
         self.node.observers.append(schedd.observe)
-        self._schedd = LocalSchedd(schedd.tenure, writer)
-        await self._join(schedd, schedd.tenure, writer)
+        self._schedd = LocalSchedd(schedd.lease_holder, writer)
+        await self._join(schedd, schedd.lease_holder, writer)
 
     async def add_negotiator(self, policy: NamedPolicy, config: FilePath | None) -> None:
         node, settings = self.node, self._settings
@@ -138,22 +138,22 @@ class Host:
             if await self._writer(ADMIN, "") != ADMIN:
                 raise MatchlogError(f"{config} would change the pool's knobs, which only an admin's login may do")
             await node.append([knobs], ADMIN)
-        tenure = Tenure(node.state, NEGOTIATOR, node.identity)
-        negotiator = self._negotiator = LocalNegotiator(node, tenure, policy, settings.seed, settings.interval_ms)
+        lease_holder = LeaseHolder(node.state, NEGOTIATOR, node.identity)
+        negotiator = self._negotiator = LocalNegotiator(node, lease_holder, policy, settings.seed, settings.interval_ms)
         self._spawn(partial(negotiator.run, writer, partial(answers, node.state, self._schedd, self._machines)))
-        await self._join(tenure, tenure, writer)
+        await self._join(lease_holder, lease_holder, writer)
         await node.until(lambda: negotiator.is_settled)
-        if not tenure.is_held:
+        if not lease_holder.is_held:
             logger().warning("another negotiator has the lease, so this one stands by", policy=str(policy))
 
-    async def _join(self, actor: Actor, tenure: Tenure, writer: str) -> None:
+    async def _join(self, actor: Actor, lease_holder: LeaseHolder, writer: str) -> None:
         """Start an actor, and return once its lease is held, by this process or by one not known to be dead."""
         node, wakeup = self.node, Wakeup()
         node.wakeups.append(wakeup)
-        self._tenures.append(tenure)
-        self._spawn(partial(node.drive, actor, writer, wakeup, tenure))
+        self._lease_holders.append(lease_holder)
+        self._spawn(partial(node.drive, actor, writer, wakeup, lease_holder))
         await node.until(
-            lambda: (lease := node.state.leases.get(tenure.actor)) and lease.holder not in node.identity.gone
+            lambda: (lease := node.state.leases.get(lease_holder.actor)) and lease.holder not in node.identity.gone
         )
 
     async def swap_policy(self, policy: NamedPolicy) -> None:

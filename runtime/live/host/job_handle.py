@@ -16,7 +16,7 @@ from matchlog.events.types import (
     JobRemoved,
     JobReprioritised,
 )
-from matchlog.runtime.actors.step import Run
+from matchlog.runtime.actors.orders import Run
 from matchlog.runtime.live.host.node import PoolClosed
 from matchlog.runtime.live.outcome import Outcome, has_ended
 from matchlog.runtime.secrets import redacted

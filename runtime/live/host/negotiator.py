@@ -22,7 +22,7 @@ from matchlog.events.reader import StateReader
 from matchlog.events.state import PoolState
 from matchlog.events.types import CycleCompleted, Event
 from matchlog.policies.runner import PolicyRunner
-from matchlog.runtime.actors.leases import Tenure
+from matchlog.runtime.actors.leases import LeaseHolder
 from matchlog.runtime.actors.negotiator import Negotiator, cycle_due_ms
 from matchlog.runtime.actors.schedd import claim_for
 from matchlog.runtime.actors.step import Step
@@ -40,8 +40,8 @@ Answers = Callable[[Sequence[Event]], list[PendingBatch]]
 
 
 class LocalNegotiator:
-    def __init__(self, node: Node, tenure: Tenure, policy: NamedPolicy, seed: int, interval_ms: int) -> None:
-        self.tenure = tenure
+    def __init__(self, node: Node, lease_holder: LeaseHolder, policy: NamedPolicy, seed: int, interval_ms: int) -> None:
+        self.lease_holder = lease_holder
         self._node = node
         self._policy = policy
         self._seed = seed
@@ -58,7 +58,7 @@ class LocalNegotiator:
     @property
     def is_settled(self) -> bool:
         """Whether the log names this negotiator's policy, or another negotiator holds the lease."""
-        return not self.tenure.is_held or self._node.state.policy == self._policy.chosen(self._seed)
+        return not self.lease_holder.is_held or self._node.state.policy == self._policy.chosen(self._seed)
 
     def stop(self) -> None:
         self._scope.cancel()
@@ -67,7 +67,7 @@ class LocalNegotiator:
         """Negotiate whenever this process holds the lease. `answers` gives the batches to commit with each step's."""
         with self._scope:
             while True:
-                await self._node.until(lambda: self.tenure.is_held)
+                await self._node.until(lambda: self.lease_holder.is_held)
                 await self._lead(writer, answers)
 
     async def _lead(self, writer: str, answers: Answers) -> None:
@@ -75,7 +75,7 @@ class LocalNegotiator:
         runner = await node.io.call(partial(_restore, node.log))
         reader = runner.reader
         negotiator = Negotiator(runner, node.identity.holder, self._policy, self._seed, self._interval_ms)
-        while self.tenure.is_held:
+        while self.lease_holder.is_held:
             negotiator.policy = self._policy
             step = await node.io.call(partial(self._step, runner, negotiator, self._unread(reader)))
             if step.events:
@@ -90,7 +90,7 @@ class LocalNegotiator:
         """Whether the next step can be skipped. Most changes need no cycle, and each step costs a thread switch."""
         state = self._node.state
         is_near = state.position - reader.state.position < _LAG_EVENTS
-        return is_near and self.tenure.is_held and self.is_settled and cycle_due_ms(state) is None
+        return is_near and self.lease_holder.is_held and self.is_settled and cycle_due_ms(state) is None
 
     def _unread(self, reader: StateReader) -> list[Entry] | None:
         """The entries that the reader lacks, from the node's recent ones. None if it must read the log."""
@@ -130,19 +130,19 @@ def _restore(log: Log) -> PolicyRunner:
 
 
 class LocalSchedd(Struct, frozen=True):
-    tenure: Tenure
+    lease_holder: LeaseHolder
     writer: str
 
     @property
     def name(self) -> str:
-        return self.tenure.actor.removeprefix("schedd:")
+        return self.lease_holder.actor.removeprefix("schedd:")
 
 
 def answers(
     state: PoolState, schedd: LocalSchedd | None, machines: Mapping[str, LocalMachine], events: Sequence[Event]
 ) -> list[PendingBatch]:
     """The claims and grants that would surely follow. Anything in doubt is left to the actors."""
-    if schedd is None or not schedd.tenure.is_held or schedd.tenure.is_retiring:
+    if schedd is None or not schedd.lease_holder.is_held or schedd.lease_holder.is_retiring:
         return []
     claims: list[Event] = []
     grants: dict[str, list[Event]] = {}

@@ -17,9 +17,10 @@ from matchlog.events.model import FOREVER
 from matchlog.events.read_private import revealed
 from matchlog.events.reader import StateReader
 from matchlog.events.types import Event
-from matchlog.runtime.actors.leases import Identity, Tenure
+from matchlog.runtime.actors.leases import Identity, LeaseHolder
+from matchlog.runtime.actors.orders import Order
 from matchlog.runtime.actors.startd import machines_concerned
-from matchlog.runtime.actors.step import Actor, Order
+from matchlog.runtime.actors.step import Actor
 from matchlog.runtime.live import lockfile
 from matchlog.runtime.live.host.log_io import AsyncLog, LogTail
 
@@ -179,7 +180,12 @@ class Node:
             await self.next_change()
 
     async def drive(
-        self, actor: Actor, writer: str, wakeup: Wakeup, tenure: Tenure, obey: Callable[[Order], None] | None = None
+        self,
+        actor: Actor,
+        writer: str,
+        wakeup: Wakeup,
+        lease_holder: LeaseHolder,
+        obey: Callable[[Order], None] | None = None,
     ) -> None:
         """Step an actor until it has left the pool. What happens during one append goes into the next, as one batch."""
         while True:
@@ -189,7 +195,7 @@ class Node:
                 obey(order)
             if step.events:
                 await self.append(step.events, writer)
-            elif tenure.has_left:
+            elif lease_holder.has_left:
                 return
             else:
                 await wakeup.wait(step.wake_ms)

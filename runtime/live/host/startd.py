@@ -12,8 +12,8 @@ from matchlog.events.model import Call, Command, Job, Match
 from matchlog.events.private import is_whole
 from matchlog.events.state import Lease
 from matchlog.events.types import ClaimGranted
+from matchlog.runtime.actors.orders import Cause, Ending, KeepAlive, Order, Start, Stop
 from matchlog.runtime.actors.startd import Startd
-from matchlog.runtime.actors.step import Cause, Ending, KeepAlive, Order, Start, Stop
 from matchlog.runtime.executors.accounts import Accounts
 from matchlog.runtime.executors.coroutines import Coroutine, CoroutineExecutor, Keeper
 from matchlog.runtime.executors.processes import ProcessExecutor
@@ -67,11 +67,11 @@ class LocalMachine:
 
     async def joined(self, earlier: Mapping[str, Lease]) -> None:
         """Wait until the pool has this machine, which takes until any earlier holder's lease has run out."""
-        leases, actor = self._node.state.leases, self._startd.tenure.actor
+        leases, actor = self._node.state.leases, self._startd.lease_holder.actor
 
         def is_in_use() -> bool:
             lease = leases.get(actor)
-            return lease is not None and lease != earlier.get(actor) and not self._startd.tenure.is_held
+            return lease is not None and lease != earlier.get(actor) and not self._startd.lease_holder.is_held
 
         if actor in earlier and earlier[actor].holder not in self._node.identity.gone:
             logger().warning(
@@ -82,14 +82,14 @@ class LocalMachine:
             raise MatchlogError(f"another startd is running as machine {self.name}: stop it, or choose another name")
 
     async def run(self, grace: float, lock: int, keep: Keeper) -> None:
-        node, tenure = self._node, self._startd.tenure
+        node, lease_holder = self._node, self._startd.lease_holder
         node.machine_wakeups[self.name] = self._wakeup
         try:
             async with trio.open_nursery() as nursery:
                 self._processes = ProcessExecutor(self._accounts, grace, lock, self._on_ending)
                 self._coroutines = CoroutineExecutor(nursery, self._registry, keep, self._on_ending)
                 nursery.start_soon(self._processes.run)
-                await node.drive(self._startd, self.writer, self._wakeup, tenure, self._obey)
+                await node.drive(self._startd, self.writer, self._wakeup, lease_holder, self._obey)
                 nursery.cancel_scope.cancel()
         finally:
             if node.machine_wakeups.get(self.name) is self._wakeup:

@@ -15,7 +15,7 @@ from matchlog.events.types import (
     Event,
     JobSubmitted,
 )
-from matchlog.runtime.actors.step import Run
+from matchlog.runtime.actors.orders import Run
 from matchlog.runtime.live.host.job_handle import JobHandle, TrackedJob
 from matchlog.runtime.live.host.node import Node, PoolClosed, Wakeup
 from matchlog.runtime.live.outcome import has_ended

@@ -9,8 +9,8 @@ from matchlog.events import MemoryLog
 from matchlog.events.rules import claims, cycles, leases, pool
 from matchlog.events.snapshot import Snapshot
 from matchlog.runtime.actors import job_policy, startd
-from matchlog.runtime.actors.backoff import Health
-from matchlog.runtime.actors.leases import Tenure, patience_ms
+from matchlog.runtime.actors.backoff import BackoffTracker
+from matchlog.runtime.actors.leases import LeaseHolder, expiry_ms
 from matchlog.runtime.actors.schedd import Schedd
 from matchlog.runtime.actors.startd import Startd
 from matchlog.runtime.executors.watchdog import user_log
@@ -47,7 +47,7 @@ class Bug(NamedTuple):
 
 
 BUGS = {
-    "others give up on a lease before its holder": Bug(RAN_TWICE, patience_ms, "* 5 // 4", "// 2"),
+    "others give up on a lease before its holder": Bug(RAN_TWICE, expiry_ms, "* 5 // 4", "// 2"),
     "a preempting job does not wait for its victims": Bug(
         OVERCOMMITTED, claims.victims_in_the_way, "is STOPPING", "is RUNNING"
     ),
@@ -65,11 +65,11 @@ BUGS = {
     ),
     "a restarted schedd forgets the matches in flight": Bug(STUCK, Schedd.__init__, "if _is_pending(job)", "if False"),
     "a machine that is backed off is never restored": Bug(
-        STUCK, Health.step, "events.append(MachineRestored(machine))", "self._restore_ms[machine] += 10**9"
+        STUCK, BackoffTracker.step, "events.append(MachineRestored(machine))", "self._restore_ms[machine] += 10**9"
     ),
-    "a lease allows nothing for clock rates": Bug(FREED_EARLY, patience_ms, "* 5 // 4", "* 1"),
+    "a lease allows nothing for clock rates": Bug(FREED_EARLY, expiry_ms, "* 5 // 4", "* 1"),
     "a holder counts its lease from the acknowledgement": Bug(
-        FREED_EARLY, Tenure.step, "self.until_ms = self._sent_ms", "self.until_ms = now_ms"
+        FREED_EARLY, LeaseHolder.step, "self.until_ms = self._sent_ms", "self.until_ms = now_ms"
     ),
     "a renewal does not outdate the end of a lease": Bug(
         FREED_EARLY, leases.end, " or lease.position != event.renewal", ""

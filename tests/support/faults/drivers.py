@@ -11,7 +11,7 @@ from matchlog.events.snapshot import read_snapshots
 from matchlog.events.state import PoolState
 from matchlog.events.types import UserLogWritten
 from matchlog.policies.runner import PolicyRunner
-from matchlog.runtime.actors.leases import Tenure
+from matchlog.runtime.actors.leases import LeaseHolder
 from matchlog.runtime.actors.negotiator import Negotiator
 from matchlog.runtime.actors.schedd import Schedd
 from matchlog.runtime.actors.startd import Startd
@@ -24,7 +24,7 @@ _SNAPSHOT_EVENTS = 60
 
 
 class Driver:
-    """A subclass sets `actor`, `writer` and `tenure`."""
+    """A subclass sets `actor`, `writer` and `lease_holder`."""
 
     def __init__(self, process):
         self.process = process
@@ -100,19 +100,19 @@ class Driver:
             self.step()
 
     def retire(self):
-        self.tenure.retire()
+        self.lease_holder.retire()
         self.step()
 
     @property
     def has_left(self):
-        return self.tenure.has_left and self.state.position >= self._awaited
+        return self.lease_holder.has_left and self.state.position >= self._awaited
 
 
 class ScheddDriver(Driver):
     def __init__(self, process, name):
         super().__init__(process)
         self.actor = Schedd(self.state, name, process.identity)
-        self.tenure, self.writer = self.actor.tenure, f"schedd:{name}"
+        self.lease_holder, self.writer = self.actor.lease_holder, f"schedd:{name}"
         self._apply = lambda entry: self.actor.observe(apply(self.state, entry))
 
 
@@ -121,7 +121,7 @@ class NegotiatorLeaseDriver(Driver):
 
     def __init__(self, process):
         super().__init__(process)
-        self.actor = self.tenure = Tenure(self.state, NEGOTIATOR, process.identity)
+        self.actor = self.lease_holder = LeaseHolder(self.state, NEGOTIATOR, process.identity)
 
 
 class NegotiatorDriver(Driver):
@@ -154,7 +154,7 @@ class StartdDriver(Driver):
         self.machine = machine
         self.executor = Executor(process, machine, self._on_ending)
         self.actor = Startd(self.state, machine.offer, process.identity, machine.devices, machine.objection)
-        self.tenure, self.writer = self.actor.tenure, f"startd:{machine.name}"
+        self.lease_holder, self.writer = self.actor.lease_holder, f"startd:{machine.name}"
 
     def _entries(self):
         return self._store.whole_entries

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from matchlog.events import MachineAdvertised
-from matchlog.runtime.actors.step import Cause, Ending, KeepAlive, Start, Stop
+from matchlog.runtime.actors.orders import Cause, Ending, KeepAlive, Start, Stop
 
 _GRACE_MS = 3_000
 #: How long a killed process may take to go.

@@ -17,11 +17,11 @@ from matchlog.policies.runner import PolicyRunner
 from matchlog.replay.simulator.timers import TimerQueue
 from matchlog.replay.testing.scenario import Arrival, Host, Incident, milliseconds
 from matchlog.replay.testing.simulation import event_for, setup_of
-from matchlog.runtime.actors.leases import Identity, Tenure
+from matchlog.runtime.actors.leases import Identity, LeaseHolder
 from matchlog.runtime.actors.negotiator import Negotiator
+from matchlog.runtime.actors.orders import Cause, Ending, Start, Stop
 from matchlog.runtime.actors.schedd import Schedd
 from matchlog.runtime.actors.startd import Startd
-from matchlog.runtime.actors.step import Cause, Ending, Start, Stop
 from matchlog.runtime.live.host.negotiator import LocalSchedd, answers
 
 
@@ -62,7 +62,7 @@ class LockstepPool:
         # Every scenario has some renewals. They avoid whole seconds, where they would make `htcondor`'s timer due.
         self._identity = identity = Identity("central", 3 * (max(self._run_ms.values()) + 1))
         self._schedd = Schedd(state, "s", identity)
-        self._lease_holder = Tenure(state, NEGOTIATOR, identity)
+        self._lease_holder = LeaseHolder(state, NEGOTIATOR, identity)
         self._negotiator = Negotiator(PolicyRunner(self._reader), identity.holder, policy, scenario.seed)
         self._reader.observers += self._schedd.observe, self._observe
         self._machines = {}
@@ -86,7 +86,7 @@ class LockstepPool:
                 self._act(self._script.pop())
                 wake_ms = self._settle()
             while (step := self._negotiator.step(self._now_ms)).events:
-                schedd = LocalSchedd(self._schedd.tenure, "schedd:s") if self._one_commit else None
+                schedd = LocalSchedd(self._schedd.lease_holder, "schedd:s") if self._one_commit else None
                 early = answers(self._state, schedd, self._machines, step.events)
                 self._commit([(step.events, "negotiator:host"), *early])
                 wake_ms = self._settle()
@@ -110,7 +110,8 @@ class LockstepPool:
                 return min(step.wake_ms for step, _ in steps)
             batches = [([event for event in step.events if not _is_exit(event)], writer) for step, writer in steps]
             exits = [([event], writer) for step, writer in steps for event in step.events if _is_exit(event)]
-            self._commit(sorted(exits, key=self._exit_order) + batches)
+            is_stopping = any(step.orders for step, _ in steps)  # Then wait for those runs, so that all end together.
+            self._commit(batches if is_stopping else sorted(exits, key=self._exit_order) + batches)
 
     def _exit_order(self, batch):
         """Exits in one instant race, and `htcondor` can tell which won. As in replay, the older run does."""

@@ -7,8 +7,8 @@ from matchlog.events import CycleCompleted, JobPolicyFired, JobSubmitted, LeaseE
 from matchlog.events.model import COMPLETED, FOREVER, HELD, IDLE, REMOVED, HoldCode
 from matchlog.events.state import PoolState
 from matchlog.replay.audit.verify import verify
+from matchlog.runtime.actors.orders import Cause
 from matchlog.runtime.actors.startd import CANNOT_START
-from matchlog.runtime.actors.step import Cause
 from support.faults.workload import LICENCES, RETRIES, STUMBLE
 
 LOST = "an acknowledged job was lost"
