@@ -1,4 +1,4 @@
-"""Affinity for Python users. Each function gives job attributes, which `|` joins with any others."""
+"""Job affinity for Python users. Each function returns job attributes, to combine with others by `|`."""
 
 import re
 
@@ -7,12 +7,12 @@ from matchlog.errors import MatchlogError
 
 
 def apart(tag: str, by: str | None = None) -> dict[str, str]:
-    """A rule: jobs kept apart under one tag never share a computer, or a value of the machine attribute `by`."""
+    """Keep jobs with this tag on different computers, or on different values of the machine attribute `by`."""
     return _attributes("apart", tag, by)
 
 
 def near(tag: str, by: str | None = None) -> dict[str, str]:
-    """A wish: a job prefers a computer, or a value of the machine attribute `by`, that has a job near the same tag."""
+    """Prefer a computer, or a value of the machine attribute `by`, that already runs a job with this tag."""
     return _attributes("near", tag, by)
 
 

@@ -95,7 +95,7 @@ class Plan:
         return match
 
     def reuse(self, job: Job, claim: Share) -> Match | None:
-        """Start a job in the room that another has left. It must fit there, and holds all of it, as in HTCondor."""
+        """Start a job on a claim that another has left. It must fit, and takes the whole claim, as in HTCondor."""
         if job.status is not IDLE or self._working.overlay.state.jobs.get(job.id) is not job:
             raise _not_idle(job)
         if job.id in self._working.overlay.matches:
@@ -138,13 +138,13 @@ class Plan:
         """Ask for another cycle at that log time, in seconds, even if nothing changes. The earliest request counts."""
         self._working.wake_at(time)
 
-    # Looking
+    # Queries
 
     def startable(self) -> Iterator[Job]:
-        """The idle jobs in order, skipping by index those that lack the cores or would delay a reservation.
+        """The idle jobs in order, without those that lack cores, would delay a reservation or exceed a cap.
 
-        It also skips those that a quota, ceiling or limit refuses, and follows the plan as that changes.
-        `place` may still refuse a job for another reason.
+        It uses the queue's index, so it does not scan, and it sees each placement made while it runs. A cap is a quota,
+        ceiling or concurrency limit. `place` may still refuse a job for another reason.
         """
         working, queue = self._working, self._history.idle
         overlay, caps = working.overlay, working.caps
@@ -165,13 +165,13 @@ class Plan:
     def candidates(self, job: Job, *, opening: bool = False, occupied: bool = False, ranked: bool = True) -> Candidates:
         """The machines that have room for the job and whose Requirements agree with its own, best first.
 
-        `opening` judges by the ads as the cycle found them, as HTCondor does. `occupied` also admits machines that
-        would have room but for their jobs. Limits, reservations and uncommon resources are left to `place`.
+        `opening` uses the ads from the start of the cycle, as HTCondor does. `occupied` also includes machines that
+        would have room if they were empty. Limits, reservations and custom resources are left to `place`.
         """
         return self._working.matcher().search.candidates(job, opening, occupied, ranked)
 
     def slots(self, *, opening: bool = False) -> Candidates:
-        """Every machine, to ask about in bulk: alone, or `against` a job. `opening` is as for `candidates`."""
+        """Every machine, for evaluating an expression on all at once. `opening` is as for `candidates`."""
         return self._working.matcher().slots(opening)
 
     def blocking_limits(self, job: Job) -> list[str]:
@@ -179,11 +179,14 @@ class Plan:
         return self._working.matcher().offers.blocking_limits(job)
 
     def by_shape(self, jobs: Queue) -> Mapping[Hashable, Queue]:
-        """Those idle jobs, in a queue for each shape. The index outlives the cycle, so this does not scan them."""
+        """Those idle jobs, in one queue for each `shape`. The index is kept between cycles, so this does not scan."""
         return jobs.grouped_by(self._working.autocluster_key())
 
     def shape(self, job: Job) -> Hashable:
-        """Equal, within a cycle, for jobs that ask the same and that no expression, quota or ceiling tells apart."""
+        """A key like HTCondor's autocluster id, valid for this cycle.
+
+        It is equal for jobs with the same requests that no expression, quota or ceiling tells apart.
+        """
         return self._working.shape(job)
 
     def evaluate(
@@ -288,7 +291,7 @@ class Plan:
     # For the policy runner, and not for policies
 
     def _decisions(self) -> CycleCompleted:
-        """The plan as an event. Only changes to the standing reservations are logged."""
+        """The plan as an event. Reservations are logged only when they change."""
         working = self._working
         state, matches = working.overlay.state, working.overlay.matches
         standing, mine = state.reservations, working.reserved()

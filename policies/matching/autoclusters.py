@@ -1,4 +1,4 @@
-"""Jobs that agree on every attribute that any expression can read share a shape, and are matched as one."""
+"""Groups jobs into autoclusters: jobs that agree on every attribute that an expression can read are matched as one."""
 
 import re
 from collections.abc import Hashable, Iterable
@@ -16,14 +16,15 @@ from matchlog.policies.matching.layout import PoolLayout, safe_references
 _ALWAYS_READ = ("requirements", "rank", "nearrank", "concurrencylimits", "concurrencylimitsexpr")
 #: Nearly every job asks for these, so they have columns. Other resources are checked slot by slot.
 COMMON_RESOURCES = ("cpus", "memory", "disk", "gpus")
-#: What `job_ad` makes of a job's place in the log, and what else it reads to make other attributes.
+#: Attributes that `job_ad` derives from the job's id and submission time.
 _FROM_THE_LOG = frozenset({"clusterid", "procid", "qdate"})
+#: The typed fields of a job that its ad and its requests depend on.
 _typed = attrgetter("owner", "group", "priority", "cpus", "resources", "task")
 _MAX_AUTOCLUSTERS = 20_000
 
 
 class Autocluster:
-    """Equal only to itself."""
+    """What its jobs have in common. It is compared by identity."""
 
     __slots__ = (
         "ad",
@@ -46,7 +47,7 @@ class Autocluster:
         #: Whether it has a `$$()` to be filled in from the slot.
         self.substitutes = substitutes
         self.has_limits = "concurrencylimits" in ad or "concurrencylimitsexpr" in ad
-        #: What `Layout.may_read` has said of it.
+        #: Results of `PoolLayout.may_read` for this ad.
         self.may_read_cache: dict[Hashable, bool] = {}
         #: The resources whose request depends on the slot, as a whole-machine job's does.
         self.slot_dependent = [
@@ -62,7 +63,7 @@ class Autocluster:
 
 
 class _TrieNode:
-    """Which names to read next, given the texts read so far. It branches on their texts, and ends in a shape."""
+    """The attributes to read next, given those read so far. Their texts choose a further node or an autocluster."""
 
     __slots__ = ("branches", "computes_names", "is_random", "names", "seen")
 
@@ -86,17 +87,19 @@ class _TrieNode:
 
 
 class Autoclusters:
+    """Finds each job's autocluster, and remembers it between cycles."""
+
     def __init__(self, layout: PoolLayout) -> None:
         self._layout = layout
         self._root = _TrieNode(layout.expressions.items())
         layout.register_names(self._root.names)
         self._count = 0
-        #: The last job that was looked up in full, its shape, and the attributes that decided it.
+        #: The last job that was looked up in full, its autocluster, and the attributes that decided it.
         self._latest: tuple[Job, Autocluster, frozenset[str]] | None = None
         self._of_job: dict[int, tuple[Job, Autocluster]] = {}
 
     def pruned(self, jobs_in_pool: int) -> "Autoclusters":
-        """Forget what has piled up. Only between cycles, since a policy may be comparing shapes."""
+        """Drop old entries. Call it only between cycles, since a policy may be comparing autoclusters."""
         if self._count > _MAX_AUTOCLUSTERS + jobs_in_pool:
             return Autoclusters(self._layout)  # A new object, so that no queue's index by `kind_of` mixes old and new.
         if len(self._of_job) > 2 * jobs_in_pool + 1000:
@@ -104,12 +107,12 @@ class Autoclusters:
         return self
 
     def kind_of(self, job: Job) -> Hashable:
-        """Equal for jobs that fare alike. No two gangs do, since a shape says nothing of members."""
+        """A key that is equal for jobs that match alike. Each gang has its own, since autoclusters ignore members."""
         autocluster = self.of(job)
         return (autocluster, job.spread, job.members and job.position) if job.spread or job.members else autocluster
 
     def kind_by_account(self, job: Job) -> Hashable:
-        """The same, where a quota or a ceiling may bind one user's or group's jobs and not another's."""
+        """`kind_of` with the submitter and the user, for pools with quotas or ceilings."""
         return self.kind_of(job), submitter_of(job), user_of(job)
 
     def of(self, job: Job) -> Autocluster:
@@ -119,7 +122,7 @@ class Autoclusters:
         return known[1]
 
     def _like_latest(self, job: Job) -> Autocluster | None:
-        """A cluster's jobs come one after another, and differ in little but their number."""
+        """The last job's autocluster if this job is like it, as the jobs of one cluster usually are."""
         if self._latest is None:
             return None
         other, autocluster, names = self._latest
@@ -151,15 +154,15 @@ class Autoclusters:
             read = ad if step.computes_names else {name: text for name, text in ad.items() if name in step.seen}
             autocluster = step.branches[key] = Autocluster(job, read, step.is_random, bool(substitutions))
             self._count += 1
-        is_own = (
+        is_unique = (
             step.is_random or step.computes_names or substitutions or (step.seen & _FROM_THE_LOG) - job.attrs.keys()
         )
-        self._latest = None if is_own else (job, autocluster, step.seen)
+        self._latest = None if is_unique else (job, autocluster, step.seen)
         return autocluster
 
 
 def _substitutions(job: Job) -> Hashable:
-    """What decides whether a slot can fill in the job's `$$()`. An expression there may read any attribute."""
+    """A key for what decides whether a slot can fill in the job's `$$()`. `$$([...])` may read any attribute."""
     text = "\n".join([*job.attrs.values(), *(job.task.argv if isinstance(job.task, Command) else ())])
     if "$$(" not in text:
         return ()

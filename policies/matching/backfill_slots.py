@@ -1,4 +1,4 @@
-"""A slot with `BackfillSlot = true` offers the cores of its startd's primary slots again, while those are unused."""
+"""A slot with `BackfillSlot = true` offers the idle cores of its startd's primary slots a second time."""
 
 import re
 from collections import defaultdict
@@ -43,7 +43,7 @@ def limit_backfill(slots: list[MachineAdvertised]) -> list[MachineAdvertised]:
 
 
 def _with_primaries(slots: Iterable[MachineAdvertised]) -> Iterator[tuple[MachineAdvertised, list[MachineAdvertised]]]:
-    """A dump may lack a backfill slot's primary slots, and then nothing counts twice."""
+    """Each backfill slot with its startd's primary slots. One that has none in the dump is skipped."""
     startds = defaultdict[str, list[MachineAdvertised]](list)
     for slot in slots:
         if slot.attrs.get("dynamicslot") != "true":
@@ -54,7 +54,7 @@ def _with_primaries(slots: Iterable[MachineAdvertised]) -> Iterator[tuple[Machin
 
 
 def _held(primary: MachineAdvertised, resource: str) -> str:
-    """An expression for how much of it jobs have taken since the slot was advertised."""
+    """An expression for how much of a resource jobs have taken since the slot was advertised."""
     amount = primary.cpus if resource == "cpus" else primary.resources.get(resource, 0)
     sibling = f"MY.slot{slot_number(primary)}_"
     if not amount or is_claimed_in_ad(primary):
@@ -65,11 +65,12 @@ def _held(primary: MachineAdvertised, resource: str) -> str:
 
 
 def _also_taking(primary: MachineAdvertised, backfill: MachineAdvertised) -> MachineAdvertised:
+    """The primary slot, changed to accept the backfill slot's jobs too."""
     attrs = backfill.attrs | {_HAS_ROOM: "true"} | primary.attrs
     for name in {"start", "requirements"} & attrs.keys():
         own = _READS_BACKFILL.sub("false", primary.attrs.get(name, "true"))
         other = _READS_BACKFILL.sub("true", backfill.attrs.get(name, "true"))
         attrs[name] = own if own == other else f"({own}) || ({other})"
-    # To a job that the primary slot would refuse, this is the backfill slot.
+    # A job that the primary slot would refuse sees BackfillSlot as true.
     attrs["backfillslot"] = f"({_READS_BACKFILL.sub('false', primary.attrs.get('start', 'true'))}) =!= true"
     return replace(primary, attrs=attrs)

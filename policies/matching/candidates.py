@@ -1,4 +1,4 @@
-"""Some machines, and what any expression comes to on each of them against one job."""
+"""A set of machines on which an expression can be evaluated all at once, against one job."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _NEAREST = 16
 
 
 class Rank(NamedTuple):
-    """An expression to sort by, highest first, and what counts where it is not a number."""
+    """An expression to sort by, highest first. `otherwise` is used where its value is not a number."""
 
     expression: str
     my: Side
@@ -29,7 +29,7 @@ class Rank(NamedTuple):
 
 
 class Candidates(Sequence[Machine]):
-    """A sequence of machines that can also be asked about in bulk. The answers are NumPy arrays, in its order."""
+    """A sequence of machines with bulk queries. Each answer is a NumPy array in the order of the machines."""
 
     def __init__(self, ads: PlanAds, view: SlotColumns | ClaimColumns, rows: Rows, job: Job | None, ad: Texts) -> None:
         #: Each machine's index in `history.machines`.
@@ -121,11 +121,11 @@ class Candidates(Sequence[Machine]):
         return lacks
 
     def having(self, trait: Callable[[Machine], bool]) -> NDArray[np.bool_]:
-        """Where a machine's offer has some trait. The answer outlives the cycle, so define `trait` only once."""
+        """Where `trait` holds of the machine as advertised. Results are cached by `trait`, so define it only once."""
         return self._view.layout.having(trait)[self.rows]
 
     def may_read(self, expression: str, test: Callable[[References], bool]) -> bool:
-        """Whether `test` holds of what the expression may read. The answer is kept, so define `test` only once."""
+        """Whether `test` holds of anything the expression may read. It is cached by `test`, so define that once."""
         if self._job_record is None:
             return self._view.layout.may_read(expression, {}, test)
         autocluster = self._ads.autocluster(self._job_record)
@@ -142,7 +142,7 @@ class Candidates(Sequence[Machine]):
         return self[self.agree()]
 
     def _sort_keys(self, ranks: Sequence[Rank]) -> NDArray[np.float64]:
-        """A line for each rank, least first, and then the tie-breaks: the tightest fit, and the name."""
+        """Sort keys, lowest first: one array for each rank, then the tie-breaks of free cores, free memory and name."""
         keys = np.empty((len(ranks) + 3, len(self.rows)))
         for line, rank in zip(keys, ranks, strict=False):
             line[:] = -self.numbers(rank.expression, rank.my)
@@ -153,7 +153,7 @@ class Candidates(Sequence[Machine]):
 
 
 class Claims(Candidates):
-    """Each is one job's slot: a static slot, or its part of a partitionable one. What it holds counts as free."""
+    """The slots that running jobs hold: static slots, or dynamic ones. What a job holds counts as free."""
 
     _view: ClaimColumns
 

@@ -9,7 +9,7 @@ _DEFAULT = 2_308_032
 
 
 def parse_limits(text: str) -> dict[str, int]:
-    """`"matlab, db:0.5"`. As in HTCondor, case is ignored and an amount that is not above zero is 1."""
+    """Parse a list such as `matlab, db:0.5`. As in HTCondor, case is ignored, and an amount of 0 or less means 1."""
     limits: dict[str, int] = {}
     for item in text.lower().replace(",", " ").split():
         name, _, amount = item.partition(":")
@@ -28,6 +28,7 @@ def limit_of(name: str, knobs: Mapping[str, str]) -> int:
 
 
 def exceeded(wanted: Mapping[str, int], used: Mapping[str, int], knobs: Mapping[str, str]) -> list[str]:
+    """The names of the limits that `wanted` would exceed."""
     return [name for name, amount in wanted.items() if used.get(name, 0) + amount > limit_of(name, knobs)]
 
 

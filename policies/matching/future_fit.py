@@ -1,4 +1,4 @@
-"""Where a job with expressions would fit at a later time, for its reservation."""
+"""Finds where a job with expressions would fit at a future time, for its reservation."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -15,6 +15,8 @@ from matchlog.policies.placement.fit import best_fit, tightness
 
 
 class FutureFit:
+    """Its `fit` takes the place of `best_fit` in the search for a reservation."""
+
     def __init__(self, matcher: Matcher) -> None:
         self._matcher = matcher
         self._accepted: dict[Autocluster, set[str]] = {}
@@ -22,7 +24,7 @@ class FutureFit:
         self.reached_search_limit = False
 
     def can_never_run(self, job: Job) -> bool:
-        """Whether some part of the job suits no machine, even an empty one."""
+        """Whether some part of the job matches no machine, even an empty one."""
         parts = [member_of(job, 1, {})] if job.spread else {id(m): m for _, m in largest_first(job)}.values()
         return not all(map(self._would_accept, parts))
 
@@ -56,7 +58,7 @@ class FutureFit:
 
 
 class _FutureTrial:
-    """Members on the machines as they are expected to be at some time."""
+    """Places a gang's members on the machines as they are expected to be at some time."""
 
     def __init__(
         self, matcher: Matcher, rooms: dict[str, Machine], time_ms: int, accepting: Callable[[Job], set[str]]

@@ -1,8 +1,7 @@
-"""Fits a gang: each member in turn on its best machine or, if that fails, by a search.
+"""Places a gang's members: each in turn on its best machine or, if that fails, by a search.
 
-That is bin packing, so the search has a limit. It says whether it reached that, and only otherwise is there no way.
-
-A gang is placed one member at a time, and its members' shares are then joined by machine.
+The search is bin packing, so it has a limit. Reaching that raises `SearchLimitReached`, which is not proof that the
+gang cannot fit.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,7 +11,7 @@ from typing import NamedTuple, Protocol
 from matchlog.events.model import Job, Machine, Share, tally
 from matchlog.policies.matching.job_ad import member_of
 
-#: The most ways of filling one machine, and the most members placed on trial, in one search.
+#: Limits on one search: the ways of filling a machine that it tries, and the trial placements of members.
 MAX_FILLINGS = 50_000
 MAX_TRIALS = 5_000
 #: The most pairs of a machine and a size of member.
@@ -23,14 +22,14 @@ Counts = tuple[int, ...]
 
 
 class SearchLimitReached(Exception):
-    """The search ended with neither a way nor proof that there is none."""
+    """The search stopped before it found a placement or proved that there is none."""
 
 
 class Trial(Protocol):
     """A pool on which members are placed one at a time, with every expression checked."""
 
     def machines(self, member: Job) -> Sequence[Machine]:
-        """Those that may suit the member, best first, with the room that it could use."""
+        """The machines that may take the member, best first, each with only the room that it could use."""
 
     def take(self, member: Job, machine: str | None = None) -> bool:
         """Place a member on that machine, or on its best."""
@@ -46,9 +45,10 @@ class _Size(NamedTuple):
 
 
 def place_members(members: Sequence[Job], trial: Trial, members_interact: Callable[[], bool]) -> bool:
-    """Place them all on `trial`, in order, or leave it as it was. Like members must be one object, and adjacent.
+    """Place all the members on `trial`, in order, or leave it unchanged.
 
-    `members_interact` says whether a member's machine may matter to others that are just like it, in more than room.
+    Equal members must be one object, and adjacent.
+    `members_interact` says whether one member's placement can affect an equal member, other than by taking resources.
     """
     placed = len(list(takewhile(trial.take, members)))
     if placed == len(members):
@@ -73,7 +73,7 @@ def _search(members: Sequence[Job], trial: Trial) -> bool:
     names = [name for at in range(len(sizes)) for name, counts in packing.items() for _ in range(counts[at])]
     if _try_each(members, lambda at, _: [names[at]], trial, len(members)):
         return True
-    # The amounts fit, but an expression minds what the members before it have done to the pool.
+    # The amounts fit, but some member's expressions reject the effect of the members placed before it.
     options = {id(size.member): size.machines for size in sizes}
 
     def not_yet_tried(at: int, previous: str) -> list[str]:
@@ -84,7 +84,10 @@ def _search(members: Sequence[Job], trial: Trial) -> bool:
 
 
 def _try_each(members: Sequence[Job], options: Callable[[int, str], list[str]], trial: Trial, most: int) -> bool:
-    """Backtrack through each member's machines, given its index and the last one's. Failure leaves none placed."""
+    """Backtracking search. `options` gives a member's machines from its index and the previous member's machine.
+
+    On failure, no member is left placed.
+    """
     untried = [iter(options(0, ""))]
     while untried:
         if (name := next(untried[-1], None)) is None:
@@ -103,7 +106,7 @@ def _try_each(members: Sequence[Job], options: Callable[[int, str], list[str]], 
 
 
 class _Packer:
-    """By amounts alone, one machine at a time. Like members are only counted, so their order is never searched."""
+    """Packs by amounts alone, one machine at a time. Equal members are counted, so their order is not searched."""
 
     def __init__(self, sizes: list[_Size], machines: list[Machine]) -> None:
         self._machines = machines
@@ -113,7 +116,7 @@ class _Packer:
             [size.member.cpus, *(size.member.resources.get(name, 0) for name in resources[1:])] for size in sizes
         ]
         is_apart = sizes[0].member.attrs.get("apart", "undefined") != "undefined"
-        # The last amount is of places: a static slot has one, and so has any machine if members are kept apart.
+        # The last resource counts members: a static slot takes one, as does any machine if members are kept apart.
         for need in self._needs:
             need.append(1)
         self._free = [
@@ -121,7 +124,7 @@ class _Packer:
             for each in machines
         ]
         suited = [set(size.machines) for size in sizes]
-        #: For each machine, how many of each size it would hold with no other.
+        #: For each machine, how many of each size it could hold if it held no other size.
         self._most = [
             [_how_many(need, free) * (machine.name in names) for need, names in zip(self._needs, suited, strict=True)]
             for machine, free in zip(machines, self._free, strict=True)
@@ -156,6 +159,7 @@ class _Packer:
         return min(self._left_of(self._free_from[at], wanted)) >= 0
 
     def _left_of(self, free: list[int], counts: Sequence[int]) -> list[int]:
+        """What remains of `free` after that many members of each size."""
         for number, need in zip(counts, self._needs, strict=False):
             if number:
                 free = [have - number * each for have, each in zip(free, need, strict=True)]
@@ -187,7 +191,7 @@ def _how_many(need: list[int], free: list[int]) -> int:
 
 
 def _sums_from(rows: list[list[int]], width: int) -> list[list[int]]:
-    """For each row and the end, the sums of the columns from there on."""
+    """For each row, the column sums from that row to the last. A row of zeros ends the list."""
     sums = [[0] * width]
     for row in reversed(rows):
         sums.append([total + each for total, each in zip(sums[-1], row, strict=True)])
@@ -195,7 +199,7 @@ def _sums_from(rows: list[list[int]], width: int) -> list[list[int]]:
 
 
 def largest_first(job: Job) -> list[tuple[int, Job]]:
-    """Each member's index, and a job that asks for it alone. The large go first, and like ones together."""
+    """Each member's index, with a job for that member alone. The largest come first, and equal ones are adjacent."""
     if not job.members:
         return [(0, job)]
     alike: dict[object, Job] = {}

@@ -1,4 +1,4 @@
-"""A job as expressions see it: its attributes, over those that follow from its typed fields."""
+"""A job's ClassAd: attributes derived from its typed fields, overridden by its own."""
 
 import re
 from functools import lru_cache
@@ -59,7 +59,7 @@ def member_of(job: Job, cpus: int, resources: dict[str, int]) -> Job:
 
 
 def _quote_bare_word(text: str, ad: Texts) -> str:
-    """As an expression, `+ApartBy = Rack` would be UNDEFINED, and the rule would silently not hold."""
+    """Quote a bare word. Otherwise `+ApartBy = Rack` would be UNDEFINED, and the rule would silently not apply."""
     return _quoted(text) if _BARE_WORD.fullmatch(text) and text.lower() not in ad else text
 
 
@@ -74,7 +74,7 @@ def _scope(ad: Texts, kind: str) -> str:
 
 @lru_cache(maxsize=4096)
 def _without_resource_clauses(requirements: str, resources: frozenset[str]) -> str:
-    """The plan checks amounts itself. Were these clauses kept, each new name would need a column of its own."""
+    """Drop the clauses on custom resources. The plan checks those amounts, and each name would cost a column."""
     try:
         parts = clauses(requirements)
     except ParseError:

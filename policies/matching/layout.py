@@ -1,4 +1,4 @@
-"""What stays the same about the pool from cycle to cycle: its rows, its scopes, and the names that its ads read."""
+"""What seldom changes between cycles: the slots' row numbers, their neighbour groups, and what their ads read."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -20,7 +20,7 @@ _EXPRESSION_KNOBS = ("_RANK", "_REQUIREMENTS", "_CONSTRAINT", "SLOT_WEIGHT", *_R
 
 
 def safe_references(text: str) -> References:
-    """An attribute that does not parse reads nothing: it is simply ERROR."""
+    """What an expression may read. One that does not parse is ERROR, and reads nothing."""
     if text.isdigit() or (text[:1] == '"' == text[-1] and text.count('"') == 2):
         return NO_REFERENCES
     try:
@@ -30,44 +30,44 @@ def safe_references(text: str) -> References:
 
 
 class PoolLayout:
-    """It follows from the state alone, so a restart gets the same rows, and so the same decisions."""
+    """It depends only on the pool's state, so a restart gives the same rows and the same decisions."""
 
     def __init__(self, state: PoolState) -> None:
         self.knobs = state.knobs
         self.names = sorted(state.machines)
         self.rows = {name: row for row, name in enumerate(self.names)}
-        self._offers = dict(state.machines)
-        texts = set(chain.from_iterable(machine.attrs.values() for machine in self._offers.values()))
+        self._machines = dict(state.machines)
+        texts = set(chain.from_iterable(machine.attrs.values() for machine in self._machines.values()))
         #: What each expression in a slot's ad or a knob may read.
         self.expressions = _expressions(texts)
         self._of_slots = set(self.expressions.values())
         self.expressions |= _expressions(t for knob, t in self.knobs.items() if t and knob.endswith(_EXPRESSION_KNOBS))
         self.neighbour_attrs: dict[str, NeighbourAttribute] = {}
-        self._wildcards = tuple({n[:-1] for m in self._offers.values() for n in m.resources if n[-1:] == "*"} - {""})
+        self._wildcards = tuple({n[:-1] for m in self._machines.values() for n in m.resources if n[-1:] == "*"} - {""})
         #: The names that expressions read and that only a wildcard offers.
         self.wildcard_names: list[str] = []
-        #: Goes up when every ad must be made again, to carry a name that has only now been read.
+        #: Goes up when a newly read name must be added to every ad.
         self.version = 0
         self._registered: set[str] = set()
         self._traits: dict[Callable[[Machine], bool], NDArray[np.bool_]] = {}
         self._read_by: dict[str, list[References]] = {}
         self._scopes: dict[str, dict[str, list[str]]] = {}
-        self._split_hosts = {host_of(m) for m in self._offers.values() if m.attrs.get("dynamicslot") == "true"}
+        self._split_hosts = {host_of(m) for m in self._machines.values() if m.attrs.get("dynamicslot") == "true"}
         self.register_names(name for found in self.expressions.values() for name in found.names)
 
     def is_still_valid(self, state: PoolState, changed: Iterable[str]) -> bool:
-        """Whether those machines have changed in nothing but what is free and the values of plain attributes."""
+        """Whether the changed machines differ only in what is free and in the values of constant attributes."""
         if state.knobs is not self.knobs:
             return False
         for name in changed:
-            old, new = self._offers.get(name), state.machines.get(name)
+            old, new = self._machines.get(name), state.machines.get(name)
             if old is None or new is None:
                 return False
             if old.attrs is not new.attrs or old.resources is not new.resources or old.static != new.static:
                 differing = {text for _, text in new.attrs.items() - old.attrs.items()}
                 if _expressions(differing) or self._structure(old) != self._structure(new):
                     return False
-                self._offers[name] = new
+                self._machines[name] = new
                 for trait, found in self._traits.items():
                     found[self.rows[name]] = trait(new)
         return True
@@ -79,7 +79,7 @@ class PoolLayout:
 
     def having(self, trait: Callable[[Machine], bool]) -> NDArray[np.bool_]:
         if trait not in self._traits:
-            self._traits[trait] = np.array([trait(self._offers[name]) for name in self.names], bool)
+            self._traits[trait] = np.array([trait(self._machines[name]) for name in self.names], bool)
         return self._traits[trait]
 
     def may_read(self, expression: str, job: Texts, test: Callable[[References], bool]) -> bool:
@@ -88,7 +88,7 @@ class PoolLayout:
         # Finding which attribute has which expression takes a pass over the pool for each name.
         if not any(map(test, (*found, *self._of_slots, *map(safe_references, job.values())))):
             return False
-        for each in found:  # It grows.
+        for each in found:  # The loop appends to it.
             if test(each) or each.computes_names:
                 return True
             for name in each.names - names:
@@ -98,14 +98,14 @@ class PoolLayout:
 
     def _references_in(self, attribute: str) -> list[References]:
         if attribute not in self._read_by:
-            texts = {machine.attrs.get(attribute, "") for machine in self._offers.values()}
+            texts = {machine.attrs.get(attribute, "") for machine in self._machines.values()}
             self._read_by[attribute] = [self.expressions[text] for text in texts if text in self.expressions]
             if attribute == "requirements" and "" in texts:
                 self._read_by[attribute].append(references("START"))
         return self._read_by[attribute]
 
     def register_names(self, names: Iterable[str]) -> None:
-        """Some expression reads these names, so any that the plan supplies must now be in the ads."""
+        """Note that an expression reads these names. Neighbour and wildcard attributes among them join the ads."""
         for name in sorted(set(names) - self._registered):
             self._registered.add(name)
             if neighbour_attr := neighbour_attribute(name, lambda machine: host_of(machine) in self._split_hosts):
@@ -116,16 +116,16 @@ class PoolLayout:
                 self.version += 1
 
     def scope(self, neighbour_attr: NeighbourAttribute, name: str) -> list[str]:
-        """The machines that share a feed's value with this one, itself included."""
+        """The machines that share a neighbour attribute's value with this one, itself included."""
         if neighbour_attr.by not in self._scopes:
             members = defaultdict(list)
             for each in self.names:
-                members[neighbour_attr.scope_of(self._offers[each])].append(each)
+                members[neighbour_attr.scope_of(self._machines[each])].append(each)
             self._scopes[neighbour_attr.by] = {each: group for group in members.values() for each in group}
         return self._scopes[neighbour_attr.by][name]
 
     def ad(self, name: str, lookup: Lookup, neighbour_ad: Texts | None = None) -> Texts:
-        """A machine's whole ad, in the pool that `lookup` shows. `neighbour_ad` saves working out its feeds."""
+        """A machine's full ad in the pool that `lookup` shows. Pass `neighbour_ad` if it is already known."""
         machine, holders = lookup(name)
         ad = slot_ad(machine, holders)
         if neighbour_ad is None:

@@ -37,14 +37,11 @@ class Matcher:
         return Candidates(self.ads, view, np.arange(len(view.layout.names)), None, {})
 
     def match(self, job: Job, options: PlacementOptions, reservations: Reservations | None) -> Match | None:
-        """The match that the plan would make now. It is not yet on the board."""
+        """The match that the plan would make now. It is not recorded."""
         if job.members:
             return None if options.victims else self._match_gang(job, options, reservations)
-        offer = (
-            self._offer_after_eviction(job, options, reservations)
-            if options.victims
-            else self.search.best_offer(job, options, reservations)
-        )
+        find_offer = self._offer_after_eviction if options.victims else self.search.best_offer
+        offer = find_offer(job, options, reservations)
         if offer is not None and options.within is not None:
             offer = self._offer_of_claim(offer, options.within)
         if offer is not None:
@@ -52,7 +49,7 @@ class Matcher:
         return self._match_spread(job, options, reservations) if job.spread and not options.victims else None
 
     def _offer_of_claim(self, offer: Offer, claim: Share) -> Offer | None:
-        """The offer of a whole claim, if what the job needs lies within it and all of it is free."""
+        """The offer widened to the whole claim, if the job fits in the claim and all of that is free."""
         needs, machine = offer.asked, self.overlay.machine(claim.machine)
         fits = needs.cpus <= claim.cpus and all(
             n <= claim.resources.get(name, 0) for name, n in needs.resources.items()
@@ -67,17 +64,13 @@ class Matcher:
         machine = self.search.usable_part(job, self.overlay.machine(options.on), reservations)
         for victim in options.victims:
             machine = machine.taking(self.overlay.state.holders[options.on][victim], -1)
-        self.ads.autocluster(job)  # It may read new names.
+        self.ads.autocluster(job)  # Registers the names that the job reads, before the slot's ad is built.
         is_local = all(len(self.overlay.state.jobs[victim].shares) == 1 for victim in options.victims)
-        return self.offers.offer(
-            job,
-            machine,
-            lookup=lookup,
-            neighbour_ad=self.ads.current().neighbour_ad_if(options.on, lookup) if is_local else None,
-        )
+        neighbour_ad = self.ads.current().neighbour_ad_if(options.on, lookup) if is_local else None
+        return self.offers.offer(job, machine, lookup=lookup, neighbour_ad=neighbour_ad)
 
     def _match_gang(self, job: Job, options: PlacementOptions, reservations: Reservations | None) -> Match | None:
-        """Try the members on the board, so that each sees those before it, and then take them all off again."""
+        """Place the members on the overlay, so that each sees those before it, and then take them off again."""
         members, limits_before = largest_first(job), self.offers.limits_used
         if self.offers.blocking_limits(job):
             return None
@@ -108,17 +101,14 @@ class Matcher:
             for machine in self.search.ranked_machines(part, None, options)
         ]
         shares = fit.spread(job, machines)
-        if (
-            shares is None
-            or (offer := self.offers.offer(part, self.overlay.machine(shares[0].machine), requirements_hold=True))
-            is None
-        ):
+        if shares is None:
             return None
-        return Match(job.id, job.attempt + 1, shares, (), offer.limits, offer.attrs)
+        offer = self.offers.offer(part, self.overlay.machine(shares[0].machine), requirements_hold=True)
+        return None if offer is None else Match(job.id, job.attempt + 1, shares, (), offer.limits, offer.attrs)
 
 
 class _OverlayTrial:
-    """A gang's members on the plan's own board, where expressions see them."""
+    """Places a gang's members on the plan's overlay, where expressions see them."""
 
     def __init__(
         self, matcher: Matcher, size: int, options: PlacementOptions, reservations: Reservations | None
@@ -128,7 +118,7 @@ class _OverlayTrial:
         self._options = options
         self._reservations = reservations
         self.taken: list[tuple[Job, Offer]] = []
-        #: Whether all the members have fitted, but at a weight that passes a cap.
+        #: Whether all the members once fitted, but their total weight exceeded a cap.
         self.exceeded_cap = False
 
     def machines(self, member: Job) -> Sequence[Machine]:

@@ -1,4 +1,4 @@
-"""A slot that suited a shape when the cycle opened has since had new neighbours. Few clauses need a second look."""
+"""Rechecks a slot that matched at the start of the cycle and has had new neighbours since, without its full ad."""
 
 import re
 from typing import NamedTuple
@@ -21,7 +21,10 @@ class _Membership(NamedTuple):
 
 
 class NeighbourClauses:
-    """The job's clauses that read the neighbours, as long as nothing else does and they read no more of the slot."""
+    """The clauses of a job's Requirements that read neighbour attributes.
+
+    They decide the match alone if they read nothing else of the slot, and no other expression reads the neighbours.
+    """
 
     def __init__(self, layout: PoolLayout, autocluster: Autocluster, now: float) -> None:
         self._job = autocluster.ad
@@ -37,7 +40,7 @@ class NeighbourClauses:
         others = " && ".join(["Requirements", *(f"({part})" for part in parts if part not in self._clauses)])
         is_read_elsewhere = layout.may_read(others, autocluster.ad | {"requirements": "true"}, self._reads_neighbours)
         reads_more = not all(self._reads_no_more(safe_references(part)) for part in self._clauses)
-        # A slot's own Requirements could read the job's, and so its neighbours.
+        # A slot's Requirements could read the job's, and through them the neighbour attributes.
         is_read_back = layout.may_read("Requirements", {}, lambda found: "requirements" in found.target)
         self._is_exact = bool(parts) and not (is_read_elsewhere or reads_more or is_read_back)
 
@@ -51,7 +54,7 @@ class NeighbourClauses:
         return is_plain and are_constants and (found.target | (found.unscoped - own)) <= self._neighbour_attrs.keys()
 
     def verdict(self, neighbour_ad: Texts) -> bool | None:
-        """Whether the slot still suits, with those attributes from its neighbours. None if that takes its whole ad."""
+        """Whether the slot still matches with those neighbour attributes. None if only its full ad can tell."""
         if not self._is_exact or len(neighbour_ad) < len(self._neighbour_attrs):
             return None
         key = tuple(neighbour_ad.items())
@@ -60,7 +63,7 @@ class NeighbourClauses:
         return self._verdicts[key]
 
     def _holds(self, clause: str, neighbour_ad: Texts) -> bool:
-        """Each placement makes a new list, and the usual clause can be answered without compiling it."""
+        """Each placement makes a new list, so the usual `member` clause is answered without compiling the list."""
         if (test := self._memberships[clause]) and (
             items := simple_strings(fold(neighbour_ad.get(test.neighbour_attr, "")))
         ) is not None:

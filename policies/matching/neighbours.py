@@ -1,4 +1,4 @@
-"""What a slot's ad says about the jobs around it. Nobody declares these: each appears once an expression names it.
+"""Neighbour attributes: what a slot's ad says about nearby jobs. Each is added once an expression names it.
 
 `ChildTag` lists the `Tag` of each job on the same computer, and `ChildTag_by_Rack` the distinct tags in the same
 `Rack`. `slot2_State` and `slot1_3_Tag` are HTCondor's older spellings. `HostClaimedCpus` counts the busy cores.
@@ -30,7 +30,7 @@ Items = tuple[str, ...]
 HOST_LOAD = "hostclaimedcpus"
 _CHILD = re.compile(r"child(\w+?)(?:_by_(\w+))?")
 _SIBLING = re.compile(r"slot([0-9]+)_(?:([1-9][0-9]{0,8})_)?([a-z_]\w*)")
-#: What a claim has of its own, rather than from its job.
+#: Attributes that come from the claimed slot's ad, and not from its job's.
 _CLAIM_ATTRIBUTES = frozenset(
     {
         "accountinggroup",
@@ -49,12 +49,12 @@ _CLAIM_ATTRIBUTES = frozenset(
 
 @dataclass(frozen=True, eq=False)
 class NeighbourAttribute:
-    """One such attribute. Each slot in a scope brings some items, and all show what the items come to."""
+    """Each slot in a scope contributes `items`, and `combine` makes of them the value that all of those slots show."""
 
     name: str
     items: Callable[[Machine, Holders], Items]
     combine: Callable[[Items], str | None]
-    #: The machine attribute whose value the scope shares. Empty for the computer.
+    #: The machine attribute that defines the scope, such as `rack`. If empty, the scope is the computer.
     by: str = ""
 
     def scope_of(self, machine: Machine) -> str:
@@ -71,6 +71,7 @@ def is_neighbour_attribute(name: str) -> bool:
 
 
 def neighbour_attribute(name: str, has_dynamic_slots: Callable[[Machine], bool]) -> NeighbourAttribute | None:
+    """The neighbour attribute with that name, or None if the name is not one."""
     if name == HOST_LOAD:
         return NeighbourAttribute(name, lambda _, holders: tuple(str(share.cpus) for _, share in holders), _total)
     if child := _CHILD.fullmatch(name):
@@ -78,7 +79,7 @@ def neighbour_attribute(name: str, has_dynamic_slots: Callable[[Machine], bool])
         def children(machine: Machine, holders: Holders) -> Items:
             if name not in machine.attrs:
                 return tuple(filter(None, _claim_values(machine, holders, child[1]))) if holders else ()
-            # A dump that lacks its dynamic slots still tells of them in their parent.
+            # A dump that lacks its dynamic slots still lists them in their parent's ad.
             dumped = Ad(machine.attrs).get(name) if not has_dynamic_slots(machine) else None
             own = filter(None, _claim_values(machine, holders, child[1]))
             return (*map(literal, dumped if isinstance(dumped, list) and not machine.static else ()), *own)

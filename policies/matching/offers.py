@@ -16,12 +16,12 @@ from matchlog.policies.placement import fit
 
 
 class Offer(NamedTuple):
-    """The terms on which one slot would take a job."""
+    """What one slot would give a job, with the limits that the job would take and its filled-in `$$()`."""
 
     share: Share
     limits: dict[str, int]
     attrs: Texts
-    #: What the job needs there, which the startd may have rounded up.
+    #: What the job needs there, before the startd rounds it up to `share`.
     asked: Share
 
 
@@ -84,7 +84,7 @@ class OfferChecker:
         return exceeded(self.limits_of(job), self.limits_used, self._knobs)
 
     def limits_of(self, job: Job, shares: Sequence[Share] = ()) -> dict[str, int]:
-        """The limits that the job takes with those shares or, given none, those that it takes on any slot."""
+        """The limits that the job takes with those shares. With no shares, those that it takes on any slot."""
         ad = self._ads.autocluster(job).ad
         if "concurrencylimitsexpr" in ad:
             limits: dict[str, int] = {}

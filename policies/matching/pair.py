@@ -1,4 +1,4 @@
-"""One job against one slot, by the plain evaluator: whether they agree, and on what."""
+"""Evaluates one job's ad against one slot's, with the plain evaluator."""
 
 import math
 import re
@@ -35,10 +35,11 @@ class Pair:
         return evaluate(expression, self.slot, self.job, now=self.now, seed=self.seed)
 
     def agree(self) -> bool:
+        """Whether both sides' Requirements hold."""
         return is_true(self.of_job("MY.Requirements")) and is_true(self.of_slot("MY.Requirements"))
 
     def consumed_amounts(self, autocluster: Autocluster, machine: Machine) -> Amounts | None:
-        """What the job would take. Under a consumption policy the slot decides, and the requests then say the same."""
+        """What the job would take. A consumption policy decides that, and the job's requests are then set to match."""
         if has_consumption_policy(machine):
             names = ["cpus", *(name for name in machine.resources if f"consumption{name}" in self.slot)]
             self.job = {f"request{name}": "0" for name in names} | self.job
@@ -64,7 +65,7 @@ class Pair:
 
         None if the slot lacks a name for which the job gives no default.
         """
-        self.job = job_ad(job) | self.job  # `$$([...])` may read what no shape holds.
+        self.job = job_ad(job) | self.job  # `$$([...])` may read attributes that the autocluster omits.
         filled: Texts = {}
         missing = False
 

@@ -35,13 +35,14 @@ class PlanAds:
         return self.columns.autoclusters.of(job)
 
     def full_ad(self, job: Job) -> Texts:
-        """For a policy's own expressions, which may read what no shape holds."""
+        """The job's whole ad. A policy's own expressions may read attributes that the autocluster omits."""
         if self._latest_ad is None or self._latest_ad[0] is not job:
-            self.autocluster(job)  # It may read names that the slots' ads have yet to carry.
+            self.autocluster(job)  # Registers the names that the job reads, so that the slots' ads have them.
             self._latest_ad = (job, job_ad(job))
         return self._latest_ad[1]
 
     def current(self) -> SlotColumns:
+        """The slots' columns, with the plan's placements so far."""
         return self.columns.follow(self.overlay)
 
     @cached_property
@@ -49,20 +50,19 @@ class PlanAds:
         return DividedSlots(self.overlay.state)
 
     def seed(self, job: Job | None) -> int:
+        """The seed for `random()` in the job's expressions. It is the same whenever this cycle is run."""
         state = self.overlay.state
         return hash((state.policy.seed if state.policy else 0, state.position, job.position if job else 0)) & 0xFFFFFFFF
 
     def pair(self, job: Job, name: str, lookup: Lookup | None = None, neighbour_ad: Texts | None = None) -> Pair:
         """The job against a machine as the plan has left it, or as `lookup` shows it."""
-        autocluster, layout = (
-            self.autocluster(job),
-            self.columns.layout,
-        )  # The shape first, since it may read new names.
+        autocluster = self.autocluster(job)  # First, since it registers the names that the job reads.
+        layout = self.columns.layout
         slot = self.current().ad(name) if lookup is None else layout.ad(name, lookup, neighbour_ad)
         return Pair(autocluster.ad, slot, self.now, (self.seed(job) << 32) + layout.rows[name])
 
     def full_pair(self, expression: str, job: Job | None, name: str, holder: Job | None) -> Pair:
-        """For a policy's own expression, which may read what no shape holds."""
+        """Like `pair`, with the job's whole ad. With `holder`, the slot is the one that this job has claimed."""
         self.columns.layout.register_names(safe_references(expression).names)
         ad = {} if job is None else self.full_ad(job)
         view = self.current()
@@ -75,7 +75,7 @@ class PlanAds:
         return Pair(ad, slot, self.now, seed)
 
     def without(self, is_gone: Callable[[Job], bool]) -> Lookup:
-        """The plan's pool once some of its jobs have left."""
+        """A lookup of the plan's machines as if the jobs that `is_gone` picks had left."""
 
         def lookup(name: str) -> tuple[Machine, Holders]:
             machine, holders = self.overlay.lookup(name)

@@ -1,4 +1,4 @@
-"""The slots that accept one shape, best first. After a placement, only the rows that it changed are ranked again."""
+"""The slots that accept one autocluster, best first. After a placement, only the changed rows are ranked again."""
 
 import math
 from bisect import bisect_left, insort
@@ -16,7 +16,10 @@ from matchlog.policies.placement.fit import Fill
 
 
 def ranks_for(autocluster: Autocluster, knobs: Mapping[str, str], fill: Fill | None) -> list[Rank]:
-    """HTCondor's three ranks. Its default first rank would overrule the job's, so best fit comes last instead."""
+    """HTCondor's three ranks, with those for `near` and `fill`.
+
+    HTCondor's default NEGOTIATOR_PRE_JOB_RANK would override the job's Rank, so best fit comes last instead.
+    """
     before = knobs.get("NEGOTIATOR_PRE_JOB_RANK")
     ranks = [
         Rank("MY.NearRank" * ("nearrank" in autocluster.ad), "job", 0),
@@ -29,6 +32,8 @@ def ranks_for(autocluster: Autocluster, knobs: Mapping[str, str], fill: Fill | N
 
 
 class Ranking:
+    """Iterates over row numbers, by merging the initial order with the rows that have been ranked again."""
+
     def __init__(
         self, view: SlotColumns, autocluster: Autocluster, among: Callable[[Rows], Candidates], ranks: list[Rank]
     ) -> None:
@@ -38,27 +43,27 @@ class Ranking:
         self._ranks = ranks
         keys = among(view.with_room(autocluster))._agreeing()._sort_keys(ranks)
         #: A sort key for each row, which ends with the row itself.
-        self._opening = keys.T[np.lexsort(keys[::-1])]
+        self._initial = keys.T[np.lexsort(keys[::-1])]
         self._first = 0
         self._read = len(view.changed_rows)
-        #: The rows whose opening key is out of date, and the new keys of those that have not dropped out.
+        #: The rows whose initial key is out of date, and the new keys of those that have not dropped out.
         self._moved: set[int] = set()
         self._key_of: dict[int, list[float]] = {}
         self._new_keys: list[list[float]] = []
-        #: Those whose Requirements have yet to be tried again. Most change again before their turn comes.
+        #: Changed rows whose Requirements are not yet rechecked. Most change again before they are needed.
         self._unchecked: set[int] = set()
 
     def __iter__(self) -> Iterator[int]:
         self._catch_up()
-        while self._first < len(self._opening) and self._opening.item(self._first, -1) in self._moved:
+        while self._first < len(self._initial) and self._initial.item(self._first, -1) in self._moved:
             self._first += 1
-        keys = (key.tolist() for key in self._opening[self._first :])
-        opening = (key for key in keys if key[-1] not in self._moved)
-        return self._merged(opening) if self._new_keys else (int(key[-1]) for key in opening)
+        keys = (key.tolist() for key in self._initial[self._first :])
+        initial = (key for key in keys if key[-1] not in self._moved)
+        return self._merged(initial) if self._new_keys else (int(key[-1]) for key in initial)
 
-    def _merged(self, opening: Iterator[list[float]]) -> Iterator[int]:
+    def _merged(self, initial: Iterator[list[float]]) -> Iterator[int]:
         batch = 1
-        for key in merge(opening, self._new_keys[:]):
+        for key in merge(initial, self._new_keys[:]):
             if (row := int(key[-1])) in self._unchecked:
                 self._check_best(batch)
                 batch *= 4

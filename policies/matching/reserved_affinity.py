@@ -1,4 +1,4 @@
-"""A reservation keeps more than room: no later job may move in beside it that its job would then refuse."""
+"""Protects a reserved job's anti-affinity: no later job may start nearby if the reserved job would then not match."""
 
 from matchlog.events.model import Job, Machine, Reservation, Share
 from matchlog.policies.matching.gangs import largest_first
@@ -9,7 +9,7 @@ from matchlog.policies.placement.reservations import Reservations
 
 
 class ReservedAntiAffinity:
-    """Only an older job can object, so that two cannot keep each other waiting."""
+    """Only an older job's reservation excludes a job, so two jobs cannot block each other."""
 
     def __init__(self, ads: PlanAds) -> None:
         self._ads = ads
@@ -17,6 +17,7 @@ class ReservedAntiAffinity:
         self.conflicts: dict[str, Reservation] = {}
 
     def excludes(self, job: Job, machine: str, reservations: Reservations) -> bool:
+        """Whether starting the job on that machine would break the Requirements of a reserved job."""
         state = self._ads.overlay.state
         for reservation in reservations.by_job.values():
             reserved = state.jobs[reservation.job]
@@ -33,7 +34,7 @@ class ReservedAntiAffinity:
         return False
 
     def _breaks_requirements(self, job: Job, machine: str, reserved: Job, kept: str) -> bool:
-        """Whether the job on that machine is enough, in an empty pool, for the reserved job to refuse the kept one."""
+        """Whether the job on `machine`, in an otherwise empty pool, stops the reserved job from matching `kept`."""
         ads = self._ads
         layout, empty = ads.columns.layout, ads.columns.empty.lookup
         if not any(kept in layout.scope(neighbour_attr, machine) for neighbour_attr in layout.neighbour_attrs.values()):

@@ -1,4 +1,4 @@
-"""A startd rounds a request up before it cuts a dynamic slot, as its `MODIFY_REQUEST_EXPR_*` knobs say."""
+"""A startd rounds a request up before it makes a dynamic slot, as its `MODIFY_REQUEST_EXPR_*` knobs say."""
 
 from collections.abc import Callable, Mapping
 from functools import lru_cache
@@ -19,16 +19,17 @@ _Rules = tuple[tuple[str, str], ...]
 
 
 class RequestRounding:
-    """A slot from HTCondor's ads rounds by default. Any other machine does only if the knobs are set."""
+    """Slots from HTCondor's ads round by default. Other machines round only if the knobs are set."""
 
     def __init__(self, knobs: Mapping[str, str]) -> None:
         self._knobs = knobs
         self._rules: dict[tuple[bool, str], _Rules] = {}
 
     def applied(self, asked: Amounts, machine: Machine, pair: Callable[[], Pair]) -> Amounts | None:
-        """What the job gets. If the rounded request does not suit the slot, that is what it asked for.
+        """The rounded request or, if the slot cannot take that, the original one.
 
-        Under `MUST_MODIFY_REQUEST_EXPRS` it is then None. `pair` gives the two ads, which few rules need.
+        Under `MUST_MODIFY_REQUEST_EXPRS` there is no such fallback, and the result is None. `pair` builds the two ads,
+        which few rules need.
         """
         if machine.static or has_consumption_policy(machine) or not (rules := self._rules_of(machine)):
             return asked
@@ -58,7 +59,7 @@ class RequestRounding:
 
 @lru_cache(maxsize=4096)
 def _of_amounts(rules: _Rules, amounts: tuple[int, ...]) -> dict[str, int] | None:
-    """None if a rule reads more than the job's three amounts."""
+    """The rounded amounts, or None if a rule reads more than the job's three requests."""
     for found in (safe_references(text) for _, text in rules):
         if found.target or not found.names <= _REQUESTS or found.computes_names or found.reads_time or found.is_random:
             return None

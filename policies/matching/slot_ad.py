@@ -1,7 +1,4 @@
-"""A machine as expressions see it: what it advertised, under what its jobs have changed since.
-
-Which GPUs a partitionable slot has left. `require_gpus` tests each one in the slot's `AvailableGPUs`.
-"""
+"""A machine's ClassAd: what it advertised, updated for the jobs that it now holds."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -13,27 +10,6 @@ from matchlog.events.ads.gpus import available_gpus, gpu_listing
 from matchlog.events.model import FOREVER, UNMETERED, Job, Machine, MachineOffer, Share
 from matchlog.policies.matching.job_ad import Texts, job_ad
 
-
-def without_held_gpus(slot: Texts, holders: Iterable[tuple[Job, Share]]) -> Texts:
-    """The slot's ad once each job has taken the first GPUs that suit it."""
-    if not (left := available_gpus(slot)):  # The list may describe its GPUs in place, without names to tell them apart.
-        return slot
-    for job, share in holders:
-        if number := share.resources.get("gpus"):
-            if "requiregpus" in job.attrs:
-                ad = job_ad(job)
-                unsuitable = {gpu for gpu in left if not _suits(gpu, ad, slot, job.started)}
-                taken = sorted(left, key=unsuitable.__contains__)[:number]
-            else:
-                taken = left[:number]
-            left = [gpu for gpu in left if gpu not in taken]
-    return slot | gpu_listing(left)
-
-
-def _suits(gpu: str, job: Texts, slot: Texts, now: float) -> bool:
-    return evaluate("countMatches(MY.RequireGPUs, TARGET.AvailableGPUs)", job, slot | gpu_listing([gpu]), now=now) == 1
-
-
 Holders = Sequence[tuple[Job, Share]]
 
 #: What an ad says of memory or disk that the machine does not meter.
@@ -42,7 +18,7 @@ _SLOT_NUMBER = re.compile(r"slot([1-9][0-9]{0,8})(?:_[0-9]+)?@")
 
 
 def slot_ad(machine: Machine, holders: Holders) -> Texts:
-    """The result may be the machine's own `attrs`, so it is not to be changed."""
+    """The machine's ad with those jobs on it. Do not change the result, which may be the machine's own `attrs`."""
     ad = machine.attrs if "name" in machine.attrs else _typed(machine) | machine.attrs
     if "requirements" not in ad:
         ad = ad | {"requirements": "START" if "start" in ad else "true"}
@@ -57,7 +33,7 @@ def slot_ad(machine: Machine, holders: Holders) -> Texts:
 
 
 def claim_ad(machine: Machine, job: Job, share: Share) -> Texts:
-    """The slot that one job holds: a static slot itself, or the dynamic slot that HTCondor would have cut for it."""
+    """The slot that one job holds: a static slot itself, or the dynamic slot that HTCondor would have made for it."""
     ad = slot_ad(machine, [(job, share)])
     if machine.static:
         return ad
@@ -70,7 +46,7 @@ def claim_ad(machine: Machine, job: Job, share: Share) -> Texts:
 
 
 def is_claimed_in_ad(machine: MachineOffer) -> bool:
-    """Whether it came from a dump that already tells of its job."""
+    """Whether the slot was already claimed in the dump that it came from."""
     return machine.attrs.get("state") in ('"Claimed"', '"Preempting"')
 
 
@@ -92,6 +68,26 @@ def host_of(machine: Machine) -> str:
 def slot_number(machine: MachineOffer) -> str:
     named = _SLOT_NUMBER.match(machine.name)
     return machine.attrs.get("slotid") or (named[1] if named else "1")
+
+
+def without_held_gpus(slot: Texts, holders: Iterable[tuple[Job, Share]]) -> Texts:
+    """The slot's ad with each job's GPUs removed from `AvailableGPUs`. A job takes the first that suit it."""
+    if not (left := available_gpus(slot)):  # The list may describe its GPUs in place, without names to tell them apart.
+        return slot
+    for job, share in holders:
+        if number := share.resources.get("gpus"):
+            if "requiregpus" in job.attrs:
+                ad = job_ad(job)
+                unsuitable = {gpu for gpu in left if not _suits(gpu, ad, slot, job.started)}
+                taken = sorted(left, key=unsuitable.__contains__)[:number]
+            else:
+                taken = left[:number]
+            left = [gpu for gpu in left if gpu not in taken]
+    return slot | gpu_listing(left)
+
+
+def _suits(gpu: str, job: Texts, slot: Texts, now: float) -> bool:
+    return evaluate("countMatches(MY.RequireGPUs, TARGET.AvailableGPUs)", job, slot | gpu_listing([gpu]), now=now) == 1
 
 
 def _typed(machine: Machine) -> Texts:

@@ -31,6 +31,7 @@ class SlotSearch:
         self._agreed_at_opening: dict[Autocluster, np.typing.NDArray[np.bool_]] = {}
 
     def best_offer(self, job: Job, options: PlacementOptions, reservations: Reservations | None) -> Offer | None:
+        """The offer of the best slot that takes the job, or of the one that `options` names."""
         if options.on is not None:
             if (verdict := self._known_agreement(job, options.on)) is False:
                 return None
@@ -45,7 +46,7 @@ class SlotSearch:
             if offer := self._offers.offer(job, room, requirements_hold=True):
                 if options.affords is None or options.affords((offer.share,), offer.limits):
                     return offer
-            elif room is machine:  # The next job of this shape would fare no better.
+            elif room is machine:  # It would refuse the autocluster's next job too.
                 ranking.discard(row)
         return None
 
@@ -56,9 +57,8 @@ class SlotSearch:
     def candidates(self, job: Job, opening: bool, occupied: bool, ranked: bool) -> Candidates:
         autocluster = self._ads.autocluster(job)
         view = self._ads.columns.opening if opening else self._ads.current()
-        found = Candidates._among(
-            self._ads, job, view, (self._ads.columns.empty if occupied else view).with_room(autocluster)
-        )._agreeing()
+        rows = (self._ads.columns.empty if occupied else view).with_room(autocluster)
+        found = Candidates._among(self._ads, job, view, rows)._agreeing()
         if opening:
             mask = self._agreed_at_opening.setdefault(autocluster, np.zeros(len(view.layout.names), bool))
             mask[found.rows] = True
@@ -67,6 +67,7 @@ class SlotSearch:
         return found.against(job)
 
     def usable_part(self, job: Job, machine: Machine, reservations: Reservations | None) -> Machine:
+        """The machine with only as much free as the job can use without delaying a reservation."""
         if reservations is None or not reservations.booked:
             return machine
         room = reservations.room(machine, self._overlay.state.now_ms, job.estimate_ms)
@@ -78,14 +79,15 @@ class SlotSearch:
         self._rankings.clear()
 
     def _known_agreement(self, job: Job, name: str) -> bool | None:
-        """Whether Requirements agree, if that follows from what the columns found at the cycle's opening."""
+        """Whether both Requirements hold, if the result from the start of the cycle can tell. Otherwise None."""
         autocluster, layout = self._ads.autocluster(job), self._ads.columns.layout
         mask = self._agreed_at_opening.get(autocluster)
         if mask is None or name in self._overlay.changed or not mask[layout.rows[name]]:
             return None
-        if not layout.neighbour_attrs or (
-            neighbour_ad := self._ads.current().neighbour_ad(name)
-        ) == self._ads.columns.opening.neighbour_ad(name):
+        if not layout.neighbour_attrs:
+            return True
+        neighbour_ad = self._ads.current().neighbour_ad(name)
+        if neighbour_ad == self._ads.columns.opening.neighbour_ad(name):
             return True
         if autocluster not in self._neighbour_clauses:
             self._neighbour_clauses[autocluster] = NeighbourClauses(layout, autocluster, self._ads.now)

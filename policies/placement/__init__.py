@@ -1,1 +1,1 @@
-"""Placement by amounts: the parts of `Plan` that need no ClassAds."""
+"""Placement and reservation by resource amounts alone: the parts of `Plan` that need no ClassAds."""

@@ -1,4 +1,4 @@
-"""Which of some machines a job should take, by amounts alone. Names break ties, so order of arrival never does."""
+"""Chooses machines for a job by amounts alone. Names break ties, so the order of the machines never matters."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
@@ -10,7 +10,7 @@ Fill = Literal["breadth", "depth"]
 
 
 class PlacementOptions(NamedTuple):
-    """What a policy has to say about where one job goes."""
+    """What the policy asked for when placing one job. Most fields are arguments of `Plan.place`."""
 
     on: str | None = None
     victims: tuple[str, ...] = ()
@@ -29,7 +29,7 @@ ANYWHERE = PlacementOptions()
 
 
 def best_fit(job: Job, machines: Iterable[Machine], time_ms: int = 0) -> tuple[Share, ...] | None:
-    """The tightest machine that holds the job, which keeps large ones whole. Failing that, several, if it may."""
+    """Shares on the tightest machine that fits, which keeps large ones free. A spread job may take several."""
     cpus, resources = job.cpus, job.resources
     best = None
     for machine in machines:
@@ -47,22 +47,24 @@ def best_fit(job: Job, machines: Iterable[Machine], time_ms: int = 0) -> tuple[S
 
 
 def tightness(machine: Machine) -> tuple[int, int, str]:
+    """A sort key that puts the machine with the least free first."""
     return machine.free_cpus, machine.free("memory") if machine.resources else FOREVER, machine.name
 
 
 def is_available(machine: Machine) -> bool:
+    """Whether the machine takes new jobs: it is not draining, and is not a claimed static slot."""
     return not machine.draining and (not machine.static or machine.free_cpus == machine.cpus)
 
 
 def share_of(machine: Machine, cpus: int, resources: dict[str, int]) -> Share:
-    """What taking those amounts really holds: all of a static slot, and nothing of what a machine does not meter."""
+    """The share that a request takes: all of a static slot, and only cores on a machine that counts nothing else."""
     if machine.static:
         return Share(machine.name, machine.cpus, {name: n for name, n in machine.resources.items() if "*" not in name})
     return Share(machine.name, cpus, resources) if machine.resources else Share(machine.name, cpus)
 
 
 def spread(job: Job, machines: Iterable[Machine]) -> tuple[Share, ...] | None:
-    """Use as few machines as can be. Other resources go with the cores, in proportion."""
+    """Spread the job over as few machines as possible. Other resources are split in proportion to the cores."""
     shares = []
     missing = job.cpus
     for machine in sorted(filter(is_available, machines), key=lambda machine: (-machine.free_cpus, machine.name)):

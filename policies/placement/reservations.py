@@ -1,9 +1,7 @@
-"""A plan's view of the future: when estimates free each resource, and what has been promised to whom.
+"""A plan's reservations, and the search for the earliest start that delays none of them.
 
-Where any core will do, a reservation is only a count on the pool's timeline. Otherwise it names its machines,
-and then so must all the others.
-
-How much a reservation with no start time has to keep idle.
+If any cores will do, a reservation is pool-wide: only a count of cores in the availability profile. Otherwise it names
+its machines, and then all the others must name theirs too.
 """
 
 from __future__ import annotations
@@ -22,11 +20,11 @@ from matchlog.policies.placement.keep_idle import share_to_keep_idle
 from matchlog.policies.placement.overlay import PoolOverlay
 from matchlog.policies.placement.shadow_time import takes_any_cores
 
-#: Where a job would go among machines as they are expected to be at some time.
+#: Chooses a job's shares among machines as they are expected to be at the given time.
 Fit = Callable[[Job, Iterable[Machine], int], tuple[Share, ...] | None]
 Where = Callable[[Machine], object]
 Filter = Callable[[Iterable[Machine]], Iterable[Machine]]
-#: A time, a machine, and the cores that come free there then.
+#: A time, a machine, and the number of cores that become free.
 End = tuple[int, str, int]
 
 _time = itemgetter(0)
@@ -41,6 +39,8 @@ class ReservableCaps(Protocol):
 
 
 class Reservations:
+    """What each machine will have free over time, given the jobs' estimates and the reservations so far."""
+
     __slots__ = (
         "_caps",
         "_is_feasible",
@@ -60,14 +60,15 @@ class Reservations:
         self._now_ms = self.horizon_ms = state.now_ms
         self.by_job: dict[str, Reservation] = {}
         self.cores = overlay.cores()
-        #: Whether any reservation is for cores at large, and so shows only on the timeline.
+        #: Whether any reservation is pool-wide, and so shows only in `cores`.
         self.has_pool_wide = False
         #: Whether the reservations that were carried over can all still be kept.
         self._is_feasible = False
-        #: For each machine, the span and share of each reservation that names it.
+        #: For each machine, the start, end and share of each reservation on it, by job id.
         self.booked: dict[str, dict[str, tuple[int, int, Share]]] = {}
 
     def start(self, job: Job, match: Match) -> None:
+        """Book the cores of a job that starts now."""
         cpus = match.shares[0].cpus if len(match.shares) == 1 else sum(share.cpus for share in match.shares)
         self.cores.book(self._now_ms, self._now_ms + job.estimate_ms, cpus)
 
@@ -78,13 +79,13 @@ class Reservations:
         self._book(job, reservation, 1)
 
     def keeps_room(self, reservation: Reservation) -> bool:
-        """False for the reservation of a job that waits for a cap, with no estimate of how long."""
+        """False if the job waits for a cap for an unknown time. Its reservation then holds no machines or cores."""
         if self._caps is None or reservation.shares or reservation.start_ms is not None:
             return True
         return not self._caps.binds(self._overlay.state.jobs[reservation.job])
 
     def carry_over(self) -> None:
-        """Add the standing reservations that have a start time."""
+        """Add the previous cycle's reservations that have a start time."""
         state, now_ms, spans = self._overlay.state, self._now_ms, []
         for job_id, reservation in state.reservations.items():
             job, start_ms = state.jobs[job_id], reservation.start_ms
@@ -102,7 +103,7 @@ class Reservations:
             self._is_feasible = not self.booked and self.cores.low_point(FOREVER)[0] >= 0
 
     def already_earliest(self, job: Job) -> Reservation | None:
-        """The job's reservation, if a look shows that it would get no other. Most would not, and need no lifting."""
+        """The job's reservation, if a quick check shows that it cannot start sooner. That saves rebooking most jobs."""
         own = self.by_job.get(job.id)
         if own is None or own.start_ms is None or own.start_ms <= self._now_ms or not self._is_feasible or self.booked:
             return None
@@ -116,7 +117,7 @@ class Reservations:
 
     def _book(self, job: Job, reservation: Reservation, sign: int) -> None:
         start_ms = reservation.start_ms
-        if start_ms is None:  # With no date to plan around, only keeping everything from now on prevents starvation.
+        if start_ms is None:  # With no start time, only holding the share from now on prevents starvation.
             start_ms, end_ms = self._now_ms, FOREVER
         else:
             start_ms = start_ms if start_ms > self._now_ms else self._now_ms
@@ -130,7 +131,7 @@ class Reservations:
                 self._caps.unreserve(job)
             if not self.keeps_room(reservation):
                 return
-        # A machine that is being kept owes cores that it does not have, and the others must not pay for that.
+        # Cores held with no start time may still be busy. Booking them pool-wide would block other machines too.
         if reservation.start_ms is not None or not reservation.shares:
             self.cores.book(start_ms, end_ms, sign * job.cpus)
         for share in reservation.shares:
@@ -147,7 +148,7 @@ class Reservations:
                 bookings[job.id] = (start_ms, end_ms, share)
 
     def has_cores(self, job: Job) -> bool:
-        """Whether the pool as a whole can spare the job's cores, until its estimate runs out or its own are due."""
+        """Whether the pool can spare the job's cores from now until its estimate ends or its own reservation starts."""
         own = self.by_job.get(job.id)
         until_ms = min(self._now_ms + job.estimate_ms, self.horizon_ms + 1 if own is None else own.start_ms or 0)
         return not self.has_pool_wide or until_ms <= self._now_ms or not self.cores.dips_below(job.cpus, until_ms)
@@ -157,7 +158,7 @@ class Reservations:
         return self.cores.low_point(self.horizon_ms + 1)
 
     def free_now(self, job: Job) -> Iterable[Machine]:
-        """The vacant machines, with only what a job that starts now could keep to its end."""
+        """The vacant machines, each with only what stays free until the job's estimate runs out."""
         machines = self._overlay.vacant()
         return [self.room(machine, self._now_ms, job.estimate_ms) for machine in machines] if self.booked else machines
 
@@ -181,9 +182,9 @@ class Reservations:
         return replace(machine, free_cpus=free_cpus, used=used)
 
     def earliest(self, job: Job, fit: Fit, where: Where | None = None, from_ms: int = 0) -> Reservation | None:
-        """The job's earliest slot that delays no reservation, or None if no wait would be long enough.
+        """The earliest reservation for the job that delays no other, or None if no wait would be long enough.
 
-        With `where`, it names its machines, and starts no sooner than `from_ms`.
+        With `where`, the reservation names its machines, and starts no sooner than `from_ms`.
         """
         overlay = self._overlay
         state = overlay.state
@@ -198,10 +199,10 @@ class Reservations:
         def allowed(machines: Iterable[Machine]) -> Iterator[Machine]:
             return (machine for machine in machines if not machine.draining and (where is None or where(machine)))
 
-        # To trade kept machines for others would throw away what has drained so far, perhaps again and again.
-        standing = state.reservations.get(job.id)
-        if standing is not None and standing.start_ms is None:
-            names = [share.machine for share in standing.shares if share.machine in state.machines]
+        # Stay on the machines that are already held. Moving would lose what has drained, perhaps repeatedly.
+        previous = state.reservations.get(job.id)
+        if previous is not None and previous.start_ms is None:
+            names = [share.machine for share in previous.shares if share.machine in state.machines]
             kept = list(allowed(map(overlay.machine, names)))
             if undated := self._keep_machines(job, fit, kept):
                 ends = (
@@ -213,7 +214,7 @@ class Reservations:
         return dated or self._keep_machines(job, fit, allowed(self._nearest_first(job, vacant)))
 
     def _assign_machines(self) -> None:
-        """Counts of cores and named machines cannot be planned around each other, so give each count its machines."""
+        """Give each pool-wide reservation its machines, since the two kinds cannot be planned around each other."""
         self.has_pool_wide = False
         machines = [machine for machine in self._overlay.machines() if not machine.draining]
         vacant = [machine for machine in machines if machine.free_cpus > 0]
@@ -230,7 +231,7 @@ class Reservations:
             self.add(job, named or pool_wide)
 
     def _ends(self) -> Iterator[End]:
-        """Every share that is due to end, soonest first. A search seldom reads far, so nothing is done in advance."""
+        """The end of every share, soonest first. It is lazy, because a search seldom reads far."""
         overlay = self._overlay
         jobs, soonest_ms = overlay.state.jobs, self._now_ms + 1
         running = ((max(end_ms, soonest_ms), name, cpus) for end_ms, name, cpus in overlay.state.ends())
@@ -241,7 +242,7 @@ class Reservations:
     def _earliest_on_machines(
         self, job: Job, fit: Fit, allowed: Filter, machines: list[Machine], ends: Iterable[End], from_ms: int
     ) -> Reservation | None:
-        """Try `machines` now, and then, at each time at which something ends, those that it frees."""
+        """Try `machines` now. Then, each time a job or a reservation ends, try the machines that it frees."""
         overlay, may_span = self._overlay, job.spread or bool(job.members)
         bookings = sorted((end_ms, name, 0) for name, each in self.booked.items() for _, end_ms, _ in each.values())
         now = [(self._now_ms, machine.name, 0) for machine in machines]
@@ -261,7 +262,7 @@ class Reservations:
                 most_in_all += cpus
                 if most[name] >= job.cpus:
                     freed[name] = None
-            # A job for one machine has already failed wherever nothing has been freed since.
+            # A one-machine job need only retry the machines that have just had something freed.
             if names := most if may_span and most_in_all >= job.cpus else freed:
                 rooms = [self.room(each, time_ms, job.estimate_ms) for each in allowed(map(overlay.machine, names))]
                 if shares := fit(job, rooms, time_ms):
@@ -269,17 +270,17 @@ class Reservations:
         return None
 
     def _nearest_first(self, job: Job, vacant: list[Machine]) -> Iterator[Machine]:
-        """The machines with the most of the job's cores free, then the full ones, and last those already promised."""
+        """The machines that lack the fewest cores, then the full ones, and last those that are already reserved."""
         overlay = self._overlay
-        promised = {name for name, bookings in self.booked.items() if bookings}
+        reserved = {name for name, bookings in self.booked.items() if bookings}
         nearest = sorted(vacant, key=lambda each: (max(0, job.cpus - each.free_cpus), *tightness(each)))
-        yield from (machine for machine in nearest if machine.name not in promised)
-        machines = (overlay.machine(name) for name in sorted(overlay.state.machines) if name not in promised)
+        yield from (machine for machine in nearest if machine.name not in reserved)
+        machines = (overlay.machine(name) for name in sorted(overlay.state.machines) if name not in reserved)
         yield from (machine for machine in machines if machine.free_cpus <= 0)
-        yield from map(overlay.machine, sorted(promised, key=lambda name: (len(self.booked[name]), name)))
+        yield from map(overlay.machine, sorted(reserved, key=lambda name: (len(self.booked[name]), name)))
 
     def _keep_machines(self, job: Job, fit: Fit, machines: Iterable[Machine]) -> Reservation | None:
-        """With no estimates to go by, keep the first of those machines that would do once they were empty."""
+        """Reserve, with no start time, the first of those machines that would fit the job once empty."""
         emptied = (replace(machine, free_cpus=machine.cpus, used={}) for machine in machines)
         if job.spread or job.members:
             machine_sets = _growing_prefixes(emptied, job.cpus)

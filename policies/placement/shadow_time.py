@@ -1,7 +1,7 @@
-"""The calendar of a plan whose one reservation is for any cores at all, which is every cycle of EASY on most traces.
+"""The fast path for a plan with one reservation that takes any cores, as in every cycle of EASY on most traces.
 
-Free cores then only rise until the reservation starts, so two numbers say everything: when that is (the shadow time)
-and how many cores it leaves over. A plan that needs more swaps this for a `Reservations`.
+Free cores only rise until that reservation starts, so two numbers are enough: its start (the shadow time) and the
+cores that it leaves over. A plan that needs more switches to `Reservations`.
 """
 
 from msgspec import Struct
@@ -22,6 +22,8 @@ def takes_any_cores(state: PoolState, job: Job) -> bool:
 
 
 class ShadowTime(Struct, gc=False):
+    """A job can backfill if it ends within `window_ms`, or needs at most `spare_cpus`."""
+
     reservation: Reservation
     window_ms: int
     spare_cpus: int

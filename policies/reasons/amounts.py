@@ -1,4 +1,4 @@
-"""Reasons that are a matter of how much: what a job lacks, and who holds it."""
+"""Reasons about resource amounts: what a job lacks, and who holds it."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -21,12 +21,13 @@ def _needs(job: Job) -> dict[str, int]:
 
 
 def lacks(job: Job, machines: Sequence[Machine]) -> dict[str, int]:
-    """How much those machines have free in all, of each resource of which that is too little."""
+    """For each resource of which those machines together have too little, how much they have free."""
     free = {name: sum(max(0, machine.free(name)) for machine in machines) for name in _needs(job)}
     return {name: free[name] for name, needed in _needs(job).items() if free[name] < needed}
 
 
 def too_large(job: Job, emptied: Sequence[Machine]) -> Reason:
+    """The reason for a job that does not fit even on the `emptied` machines."""
     if job.spread or job.members:
         sizes = [f"the pool has {amount(name, have)}" for name, have in lacks(job, emptied).items()]
     else:
@@ -40,7 +41,10 @@ def too_large(job: Job, emptied: Sequence[Machine]) -> Reason:
 
 
 def shortage(overlay: PoolOverlay, job: Job, machines: Sequence[Machine], among: int = 0) -> list[Reason]:
-    """`among` is how many machines there were, if these are only the nearest misses."""
+    """One reason for each resource that the job lacks now, with its holders.
+
+    If `machines` are only the nearest misses, `among` is how many machines they were chosen from.
+    """
     where = "in the pool"
     if not (job.spread or job.members):
         nearest = min(machines, key=lambda machine: (len(lacks(job, [machine])), -machine.free_cpus, machine.name))

@@ -1,4 +1,4 @@
-"""Reasons that are a matter of expressions: the clause that fails, on either side, and the values that it read."""
+"""Reasons about ClassAd expressions: the job's or the slot's clause that fails, and the values that it read."""
 
 from collections.abc import Callable, Sequence
 
@@ -25,14 +25,14 @@ from matchlog.words import count, listed
 
 _MAX_SLOT_EXAMPLES = 3
 _MAX_CHARACTERS = 200
-#: What a startd measures afresh for each ad that it sends.
+#: Attributes that a startd measures again for each ad, so a clause that reads them may come to hold.
 _TRANSIENT = frozenset(
     {"activity", "clockday", "clockmin", "consoleidle", "keyboardidle", "loadavg", "state", "totalloadavg"}
 )
 
 
 def mismatches(matcher: Matcher, job: Job, machines: Sequence[Machine], options: PlacementOptions) -> list[Reason]:
-    """Why no machine takes the job, reservations aside. Empty if one does."""
+    """Why no machine takes the job, ignoring reservations. Empty if one does."""
     if matcher.match(job, options, None):
         return []
     if not (job.members or job.spread):
@@ -69,6 +69,7 @@ def _never_together(matcher: Matcher, job: Job, emptied: list[Machine]) -> Reaso
 
 
 def _single(matcher: Matcher, job: Job, machines: Sequence[Machine]) -> list[Reason]:
+    """The reasons for a job that runs on one machine, or for one member of a gang."""
     columns = matcher.ads.columns
     if isinstance(machines, Candidates):
         rows = machines.rows
@@ -93,7 +94,7 @@ def _single(matcher: Matcher, job: Job, machines: Sequence[Machine]) -> list[Rea
     reasons = [Reason(reason.kind, reason.text, reason.jobs) for reason in _failing_clauses(among, view)]
     agreed = among._agreeing()
     remaining = _remaining_obstacles(matcher, job, agreed[0], len(agreed)) if agreed else []
-    # What rules out the machines that are open now says nothing of those that are busy.
+    # These reasons cover only the machines that are free now. A busy one may still take the job later.
     return reasons + [
         replace(reason, waiting_helps=reason.waiting_helps or len(agreed) < len(large)) for reason in remaining
     ]
@@ -108,7 +109,7 @@ def _divided(matcher: Matcher, wholes: list[Machine]) -> Reason:
 
 
 def _failing_clauses(among: Candidates, view: SlotColumns) -> list[Reason]:
-    """Each machine is put down to the first clause that it fails: the job's, and then its own."""
+    """Group the machines by the first clause that fails on each. The job's clauses go before the machine's."""
     job, reasons = among._job, []
     for clause in _clauses(job["requirements"]):
         holds = among.truth(clause, "job")
@@ -135,7 +136,7 @@ def _clauses(text: str) -> list[str]:
 
 
 def _first_failing_clause(slot: Texts, job: Texts, now: float) -> str:
-    """The slot's first failing clause, seen through names such as START that only stand for more clauses."""
+    """The slot's first failing clause. A name such as START is expanded into its own clauses."""
     clause, seen = "requirements", set[str]()
     while (name := clause.lower().removeprefix("my.")) in slot and name not in seen:
         seen.add(name)
@@ -177,7 +178,7 @@ def _clause_reason(view: SlotColumns, whose: str, clause: str, failed: Candidate
 def _neighbours(
     view: SlotColumns, name: str, neighbour_attrs: list[NeighbourAttribute], holds_with: Callable[[Texts], bool]
 ) -> list[str]:
-    """The jobs that would each fail a clause alone. If there are none, all those whose attributes it reads."""
+    """The jobs that each make a clause fail by themselves or, if none does, all whose attributes it reads."""
     brought: dict[str, Texts] = {}
     for neighbour_attr in neighbour_attrs:
         for machine, holders in map(view.lookup, view.layout.scope(neighbour_attr, name)):
@@ -187,7 +188,7 @@ def _neighbours(
                         neighbour_attr.combine(items) or "undefined"
                     )
     nobody = {neighbour_attr.name: neighbour_attr.combine(()) or "undefined" for neighbour_attr in neighbour_attrs}
-    are_lists = all(text == "{}" for text in nobody.values())  # The other feeds depend on who else is there.
+    are_lists = all(text == "{}" for text in nobody.values())  # Only lists can be tested one job at a time.
     return [
         job for job, neighbour_ad in brought.items() if are_lists and not holds_with(nobody | neighbour_ad)
     ] or list(brought)
@@ -205,7 +206,7 @@ def _cut(text: str) -> str:
 
 
 def _remaining_obstacles(matcher: Matcher, job: Job, machine: Machine, alike: int) -> list[Reason]:
-    """What is left once Requirements agree and there is room."""
+    """Why a machine refuses the job although Requirements agree and it has room."""
     pair = matcher.ads.pair(job, machine.name)
     where = machine.name + (f", the first of {alike:,} that it fits" if alike > 1 else "")
     if names := exceeded(pair.limits(), matcher.offers.limits_used, matcher.overlay.state.knobs):

@@ -14,7 +14,7 @@ from matchlog.words import listed
 
 
 def obstacles(working: WorkingCopy, job: Job, options: PlacementOptions) -> list[Reason]:
-    """Empty if nothing stands in the job's way."""
+    """Why the plan would refuse the job now. Empty if it would not."""
     found = _lack_of_room(working, job, options)
     caps = working.caps
     if caps is None or not caps.binds(job) or not all(reason.waiting_helps for reason in found):
@@ -23,7 +23,7 @@ def obstacles(working: WorkingCopy, job: Job, options: PlacementOptions) -> list
 
     reasons = over_caps(caps, job, caps.demand(job), options.victims)
     if not (reasons or found or working.match(job, options, working.all_reservations)):
-        # It is within its caps by what it asks for, but not by what the machines that are free would charge.
+        # Its request is within the caps, but the weight of the free slots is not.
         match = working.matcher().match(job, options, working.all_reservations)
         reasons = over_caps(caps, job, caps.demand(job, match.shares, match.limits), options.victims) if match else []
         if any(caps.could_afford(job, each) and _would_suit(working, job, each) for each in working.overlay.machines()):
@@ -49,11 +49,12 @@ def _lack_of_room(working: WorkingCopy, job: Job, options: PlacementOptions) -> 
     ]
     if not closed:
         return reasons
-    # What rules out the other machines for good does not rule out these.
+    # Drop the permanent reasons: they apply to the other machines, and these may return.
     return [*_draining_reasons(working, closed), *(reason for reason in reasons if reason.waiting_helps)]
 
 
 def _would_suit(working: WorkingCopy, job: Job, machine: Machine) -> bool:
+    """Whether the job could run on the machine if that were empty and not draining."""
     if not (job.spread or job.members or best_fit(job, [replace(_emptied(machine), draining=False)])):
         return False
     return not working.needs_matcher(job) or working.matcher().ads.pair(job, machine.name).agree()

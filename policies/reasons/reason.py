@@ -1,8 +1,10 @@
+"""The value that every explanation is made of."""
+
 from msgspec import Struct
 
 
 class Reason(Struct, frozen=True):
-    """One sentence of an explanation, with its facts beside it."""
+    """One sentence of an explanation, with fields for programs to read."""
 
     #: A word that programs can rely on, such as `resources`, `requirements`, `limit`, `quota` or `reservation`.
     kind: str

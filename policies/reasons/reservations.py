@@ -1,4 +1,4 @@
-"""Reasons that are a matter of promises: the reservations that a job would delay, or took care not to."""
+"""Reasons about reservations: those that a job would delay, and those that it was backfilled around."""
 
 from collections.abc import Sequence
 
@@ -9,6 +9,7 @@ from matchlog.words import count, instant, listed
 
 
 def reservations_in_the_way(working: WorkingCopy, job: Job, machines: Sequence[Machine]) -> list[Reason]:
+    """The reason for a job that fits now but would delay a reservation."""
     now_ms = working.overlay.state.now_ms
     if conflict := working.anti_affinity_conflict(job):
         text = f"It fitted, but job {conflict.job} cannot start beside it. Since {_run_span(job, now_ms)}, it would"
@@ -20,7 +21,7 @@ def reservations_in_the_way(working: WorkingCopy, job: Job, machines: Sequence[M
 
 
 def backfill_reasons(working: WorkingCopy, job: Job) -> list[Reason]:
-    """How a job that is about to be placed avoids delaying the reservations of the jobs that it passes."""
+    """Why a job that is about to be placed delays none of the reservations of the jobs that it overtakes."""
     now_ms = working.overlay.state.now_ms
     others, state = _others(working, job, None), working.overlay.state
     if others and job.id in state.reservations and all(state.jobs[each.job].position > job.position for each in others):
@@ -39,7 +40,7 @@ def backfill_reasons(working: WorkingCopy, job: Job) -> list[Reason]:
 
 
 def _others(working: WorkingCopy, job: Job, machines: set[str] | None) -> list[Reservation]:
-    """Other jobs' reservations, soonest first: all of them, or those that bear on some machines."""
+    """Other jobs' reservations, soonest first. With `machines`, only those that affect one of them."""
     return sorted(
         (
             other

@@ -1,4 +1,4 @@
-"""Reasons that are a matter of the pool's hard rules: quotas, ceilings, reserved limits and retirement times."""
+"""Reasons about the pool's hard rules: quotas, ceilings, reserved limits and retirement times."""
 
 from collections.abc import Mapping, Sequence
 
@@ -11,7 +11,7 @@ _MAX_JOBS_LISTED = 3
 
 
 def over_caps(caps: Caps, job: Job, demand: Demand, victims: Sequence[str]) -> list[Reason]:
-    """One reason for each cap that the job would pass. The matcher has its own for a limit that jobs hold."""
+    """One reason for each cap that the job would exceed, except limits in use, which `expressions` explains."""
     reasons = (_over_cap(caps, job, cap, demand[cap]) for cap in caps.blocking(job, demand, victims))
     return sorted(filter(None, reasons), key=lambda reason: reason.waiting_helps)
 
@@ -34,7 +34,7 @@ def _over_cap(caps: Caps, job: Job, cap: Cap, amount: float) -> Reason | None:
 
 
 def retiring(ends_ms: Mapping[str, int]) -> Reason:
-    """`ends_ms` has the end of the retirement time of each job that could not be preempted."""
+    """The reason for a job that could not preempt. `ends_ms` has the end of each victim's retirement time."""
     soonest = sorted(ends_ms, key=ends_ms.__getitem__)
     jobs = [
         f"job {job} ({f'until {instant(ends_ms[job])}' if ends_ms[job] < FOREVER else 'with no end'})"

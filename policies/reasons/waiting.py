@@ -17,7 +17,7 @@ _CAPS = ("quota", "ceiling")
 def why_waiting(
     working: WorkingCopy, job: Job, explainer: Explainer | None, found: list[Reason] | None = None
 ) -> list[Reason]:
-    """The obstacles, unless they have been `found` already, behind the policy's own reason where that matters."""
+    """The job's obstacles and the policy's own reason, most important first. `found` is the obstacles, if known."""
     found = obstacles(working, job, PlacementOptions()) if found is None else found
     if not all(reason.waiting_helps for reason in found):
         return found
@@ -25,7 +25,7 @@ def why_waiting(
     own = None if explainer is None else explainer(job)
     if own is None:
         return found
-    if own.kind in _CAPS:  # `htcondor` has its own count of these.
+    if own.kind in _CAPS:  # `htcondor` counts these itself, so its reason replaces the plan's.
         return [own, *(reason for reason in found if reason.kind not in _CAPS)]
     return [*found, own] if found and found[0].kind in (*_CAPS, "retirement") else [own, *found]
 
@@ -45,11 +45,11 @@ def why_each_waits(
 
 
 def _retirements(working: WorkingCopy, job: Job) -> list[Reason]:
-    """The victims that were spared from the job, or from one like it that the policy tried in its place."""
-    spared = working.retiring_victims or {}
-    alike = (each for each in spared if each.owner == job.owner and working.shape(each) == working.shape(job))
-    if (tried := job if job in spared else next(alike, None)) is None:
+    """The victims whose retirement time stopped this job, or a like job that the policy tried instead."""
+    retiring_victims = working.retiring_victims or {}
+    alike = (each for each in retiring_victims if each.owner == job.owner and working.shape(each) == working.shape(job))
+    if (tried := job if job in retiring_victims else next(alike, None)) is None:
         return []
     from matchlog.policies.reasons.rules import retiring
 
-    return [retiring(spared[tried])]
+    return [retiring(retiring_victims[tried])]

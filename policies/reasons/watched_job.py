@@ -10,16 +10,18 @@ from matchlog.policies.working_copy import WorkingCopy
 
 
 class WatchedJob:
+    """Records the plan's state at the moments that matter to one job, since later placements change it."""
+
     def __init__(self, working: WorkingCopy, job_id: str) -> None:
         self._working = working
         self.job_id = job_id
-        #: Why it was refused, or what its placement took care not to harm, at the moment that it was tried.
+        #: Why it was refused, or how it was backfilled, at the moment that it was tried.
         self.reasons: list[Reason] = []
-        #: The first other job that the plan refused, which is what a job that was never tried waits behind.
+        #: The first other job that the plan refused, with its reasons. An untried job waits behind it.
         self.blocker: tuple[Job, list[Reason]] | None = None
-        #: Whether the policy tried yet other jobs after that one.
+        #: Whether the policy tried more jobs after that one.
         self.went_on = False
-        #: What stood in its way when it was passed over untried, before later jobs took the room.
+        #: Its obstacles when the policy skipped it, before later jobs took the room.
         self.when_passed: list[Reason] = []
 
     def tried(self, job: Job, options: PlacementOptions, match: Match | None) -> None:
@@ -33,12 +35,11 @@ class WatchedJob:
             self.went_on = True
             own = working.overlay.state.jobs.get(self.job_id)
             if own and own.status is IDLE and own.position < job.position and not (self.reasons or self.when_passed):
-                self.when_passed = (
-                    [] if own.id in working.overlay.matches else obstacles(working, own, PlacementOptions())
-                )
+                is_placed = own.id in working.overlay.matches
+                self.when_passed = [] if is_placed else obstacles(working, own, PlacementOptions())
 
     def conclude(self, explainer: Explainer | None) -> list[Reason]:
-        """The whole account, once the policy has returned."""
+        """The full explanation, once the policy has returned."""
         working = self._working
         job = working.overlay.state.jobs.get(self.job_id)
         if job is None or job.status is not IDLE:

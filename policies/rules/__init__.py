@@ -1,1 +1,1 @@
-"""The pool's hard rules beyond room and Requirements. `Plan` loads them only for a pool that has some."""
+"""The pool's hard rules: quotas, ceilings and retirement times. `Plan` loads them only for a pool that has some."""

@@ -1,4 +1,4 @@
-"""A reservation for a job under caps, which must have both room and its part of each cap at one time."""
+"""Reserves for a job under caps, which needs machines and its part of each cap at the same time."""
 
 from matchlog.events.model import Job, Machine, Reservation
 from matchlog.policies.placement.reservations import Fit, Reservations, Where
@@ -8,7 +8,10 @@ from matchlog.policies.rules.caps import Caps
 def earliest_within(
     caps: Caps, reservations: Reservations, job: Job, fit: Fit, where: Where | None, now_ms: int
 ) -> Reservation | None:
-    """It names machines, unless no estimate says when the caps will allow it. Then it keeps only its part of them."""
+    """The earliest reservation that the caps allow.
+
+    If no estimate says when they will allow the job, it names no machines, and holds only the job's part of each cap.
+    """
 
     def is_allowed(machine: Machine) -> bool:
         return bool(where is None or where(machine)) and caps.could_afford(job, machine)

@@ -1,4 +1,4 @@
-"""Caps on what some jobs may hold together: quotas that refuse surplus, users' ceilings and concurrency limits."""
+"""Caps limit what a set of jobs may hold together: quotas without surplus, users' ceilings and concurrency limits."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from matchlog.policies.matching.concurrency_limits import limit_of
 from matchlog.policies.placement.fit import share_of
 from matchlog.policies.placement.overlay import PoolOverlay
 
-#: Weights are doubles, and a tenth of 30 cores must come to 3.
+#: Allows for floating-point error in weights: a tenth of 30 cores must admit 3.
 TOLERANCE = 1e-9
 
 
@@ -31,7 +31,7 @@ class Cap(NamedTuple):
 
 #: How much a job adds to each cap that binds it.
 Demand = dict[Cap, float]
-#: The concurrency limits that a job takes with those shares or, given none, on any machine. In thousandths.
+#: The concurrency limits, in thousandths, that a job takes with those shares, or on any machine if there are none.
 LimitsOf = Callable[[Job, Sequence[Share]], Mapping[str, int]]
 
 
@@ -51,15 +51,16 @@ class JobsOfUsers(Fold):
 
 
 class _AccountCaps(NamedTuple):
-    #: Those that count a job's weight, and those of them that it may not pass.
+    #: The caps that a job's weight counts towards.
     charged: tuple[Cap, ...]
+    #: Those of them that it may not exceed.
     binding: tuple[Cap, ...]
 
 
 class Caps:
-    """What is held and reserved of each cap, as one plan goes on.
+    """How much of each cap is held and reserved during one plan.
 
-    The matcher counts concurrency limits as jobs start. They are here so that a reservation keeps them too.
+    The matcher enforces concurrency limits as jobs start. They are counted here too, so that reservations hold them.
     """
 
     def __init__(self, history: History, overlay: PoolOverlay, limits_of: LimitsOf) -> None:
@@ -68,7 +69,7 @@ class Caps:
         self._limits_of = limits_of
         self.has_ceilings = any(adjusted.ceiling is not None for adjusted in history.users.values())
         self.has_weights = self.has_ceilings or bool(history.config.get("GROUP_NAMES"))
-        #: Whether the policy is counting as HTCondor's negotiator does, so that a whole slot may pass a cap.
+        #: Whether the policy is counting as HTCondor's negotiator does, so that a whole slot may exceed a cap.
         self.rounds_up = False
         self._by_account: dict[tuple[str, str], _AccountCaps] = {}
         self._by_job: dict[str, _AccountCaps] = {}
@@ -84,10 +85,11 @@ class Caps:
     # Which caps, and how much of them
 
     def binds(self, job: Job) -> bool:
+        """Whether any cap applies to the job."""
         return bool(self._caps(job).binding) or _has_limits(job)
 
     def demand(self, job: Job, shares: Sequence[Share] = (), limits: Mapping[str, int] | None = None) -> Demand:
-        """What the job adds with those shares or, given none, the least that it could add."""
+        """What the job adds to each cap with those shares. With no shares, the least that it could add."""
         demand: Demand = {}
         if caps := self._caps(job).binding:
             demand = dict.fromkeys(caps, self._accountant.cost(shares) if shares else self._least_weight(job))
@@ -96,7 +98,7 @@ class Caps:
         return demand
 
     def could_afford(self, job: Job, machine: Machine) -> bool:
-        """False if the job's share of that machine alone would pass a cap, as a large static slot may."""
+        """False if the job's share of that machine would exceed a cap by itself, as a large static slot may."""
         caps = self._caps(job).binding
         return not caps or self._weight_on(job, machine) <= min(cap.most for cap in caps) + TOLERANCE
 
@@ -127,9 +129,11 @@ class Caps:
         group = tree.group_of(submitter)
         charged = ceilings + _quotas(group)
         if self.rounds_up:
-            # The negotiator has its own count of the rest, but knows nothing of a user's other groups.
-            is_whole = submitter == user and not (ceilings and (user in self._grouped or self._in_other_accounts(user)))
-            return _AccountCaps(charged, tuple(cap for cap in ceilings if cap.name == user and not is_whole))
+            # `htcondor` enforces the other caps itself, but does not add up one user's usage across groups.
+            has_one_account = submitter == user and not (
+                ceilings and (user in self._grouped or self._in_other_accounts(user))
+            )
+            return _AccountCaps(charged, tuple(cap for cap in ceilings if cap.name == user and not has_one_account))
         return _AccountCaps(charged, ceilings if group.autoregroups else charged)
 
     def round_up(self, rounds_up: bool) -> None:
@@ -175,7 +179,7 @@ class Caps:
         return {group.name: sum(own[each] for each in group.subtree()) for group in own}
 
     def _in_other_accounts(self, user: str) -> float:
-        """The weight of the user's jobs that is charged to them under another name, such as `group.user`."""
+        """The weight of the user's jobs that are charged under another name, such as `group.user`."""
         jobs, accountant = self._history.fold(JobsOfUsers).jobs, self._accountant
         names = [name for name in dict.fromkeys((user, user.partition("@")[0])) if name in jobs]
         ids = (job_id for name in names if qualified(name, accountant.domain) == user for job_id in jobs[name])
@@ -183,7 +187,7 @@ class Caps:
         return sum(holding.weight for holding in holdings if holding.submitter != user)
 
     def _spans_held(self, cap: Cap) -> list[tuple[str, int, float]]:
-        """Each job that holds some of a cap, when its estimate runs out, and how much. This plan's come last."""
+        """The id, estimated end and amount of each job that holds part of a cap. This plan's jobs come last."""
         if cap not in self._holders:
             overlay, jobs = self._overlay, self._overlay.state.jobs
             self._holders[cap] = [
@@ -210,22 +214,22 @@ class Caps:
     # What may start, and when
 
     def blocking(self, job: Job, demand: Demand, victims: Sequence[str] = ()) -> list[Cap]:
-        """The caps that the job would pass if it started now, once those victims had left."""
+        """The caps that the job would exceed if it started now, after those victims had left."""
         return [cap for cap, amount in demand.items() if not self._fits(cap, job, amount, victims)]
 
     def allows(self, job: Job, victims: Sequence[str], shares: Sequence[Share], limits: Mapping[str, int]) -> bool:
         return not self.blocking(job, self.demand(job, shares, limits), victims)
 
     def is_too_large(self, job: Job, shares: Sequence[Share] = ()) -> bool:
-        """Whether the job would pass some cap even if no other held any."""
+        """Whether the job would exceed some cap even if no other job held any of it."""
         return any(amount > cap.most + TOLERANCE for cap, amount in self.demand(job, shares).items())
 
     def lacks_one_unit(self, job: Job) -> bool:
-        """Whether it needs no more than one unit of a cap that is full, so that no smaller job can pass it."""
+        """Whether it needs at most one unit of a full cap, so that no smaller job could overtake it."""
         return any(amount <= 1 and self.held(cap) >= cap.most - TOLERANCE for cap, amount in self.demand(job).items())
 
     def earliest(self, job: Job, demand: Demand, from_ms: int) -> int | None:
-        """The first time, from then on, at which every cap has that much free until the job's estimate runs out."""
+        """The first time from `from_ms` at which every cap has room for the demand, for the job's whole estimate."""
         while from_ms < FOREVER:
             starts = [self._earliest(cap, job, amount, from_ms) for cap, amount in demand.items()]
             if max(starts, default=from_ms) == from_ms:
@@ -256,7 +260,7 @@ class Caps:
         leaving = set(victims) - self._evicted
         spans += [(0, end_ms, part) for holder, end_ms, part in self._spans_held(cap) if holder not in leaving]
         held = 0.0
-        # Of the changes at one time, those that free some come first.
+        # At equal times, releases sort first.
         for time_ms, change in sorted(each for start, end, part in spans for each in ((start, part), (end, -part))):
             if time_ms > start_ms and held > most:
                 start_ms = time_ms
@@ -265,14 +269,14 @@ class Caps:
             held += change
         return start_ms
 
-    # Following the plan
+    # Recording the plan's decisions
 
     def start(self, job: Job, match: Match) -> None:
         charges = self._limit_demand(match.limits)
         if caps := self._caps(job).charged:
             charges |= dict.fromkeys(caps, self._accountant.cost(match.shares))
         for cap, amount in charges.items():
-            # Victims hold their part until they have left, so only the job that waits for them may count on it.
+            # Victims hold their part until they exit, so only the job that preempts them may count on it.
             self._held[cap] = self.held(cap) + max(0.0, amount - self._freed(cap, match.victims))
             self._placed[cap].append((job.id, self._overlay.end_ms(job), amount))
         self._evicted.update(match.victims)
@@ -280,7 +284,7 @@ class Caps:
             domain = self._accountant.domain
             if (user := user_of(job, domain)) != submitter_of(job, domain) and user not in self._grouped:
                 self._grouped.add(user)
-                self.round_up(True)  # Which caps bind the user's other jobs is to be worked out again.
+                self.round_up(True)  # Clears the cache of which caps bind the user's other jobs.
 
     def reserve(self, job: Job, reservation: Reservation, start_ms: int, end_ms: int) -> None:
         for cap, amount in self.demand(job, reservation.shares).items():
@@ -301,7 +305,7 @@ class Caps:
 
     @property
     def tells_accounts_apart(self) -> bool:
-        """Whether two jobs that ask for the same may fare differently for whose they are."""
+        """Whether two jobs with the same requests may be treated differently because of their user or group."""
         return self.has_ceilings if self.rounds_up else self.has_weights
 
 

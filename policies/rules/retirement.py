@@ -7,7 +7,7 @@ from matchlog.policies.matching.slot_ad import claim_ad, is_claimed_in_ad, retir
 
 
 def retirement_end_ms(state: PoolState, job: Job) -> int:
-    """When the last of a running job's machines would let it be preempted. It may be past."""
+    """The time from which a running job may be preempted on all of its machines. It may be in the past."""
     if job.status is STOPPING:
         return 0
     return max((_end_ms(state, job, share) for share in job.shares), default=0)

@@ -66,7 +66,7 @@ def textbook(policy, jobs):
 @pytest.mark.parametrize("policy", POLICIES)
 @settings(max_examples=40)
 @given(jobs=workloads())
-def test_starts_are_the_textbooks_however_the_cores_are_laid_out(policy, jobs):
+def test_starts_equal_the_textbook_algorithms_however_the_cores_are_laid_out(policy, jobs):
     expected = textbook(policy, jobs)
     assert starts(policy, jobs, [machine("m", CORES)]) == expected
     assert starts(policy, jobs, [machine(f"m{n}", 2) for n in range(4)]) == expected
@@ -78,12 +78,12 @@ def test_starts_are_the_textbooks_however_the_cores_are_laid_out(policy, jobs):
 @given(jobs=workloads())
 def test_the_index_of_a_deep_queue_finds_what_a_scan_finds(jobs):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(queue, "_SHALLOW", 0)
+        patch.setattr(queue, "_MAX_SCAN", 0)
         assert starts("easy", jobs, [machine("m", CORES)]) == textbook("easy", jobs)
 
 
 @pytest.mark.parametrize("policy", ["easy", "conservative"])
-def test_trap_11_backfill_does_not_delay_the_head(policy):
+def test_backfill_does_not_delay_the_head(policy):
     queue = {"one": (1, 20), "three": (3, 100), "H": (4, 10), "L": (1, 200), "S": (1, 50)}
     arrivals = [(0, length, job(name, cpus, estimate=length, spread=True)) for name, (cpus, length) in queue.items()]
     run = simulate(policy, [machine(f"n{n}") for n in range(4)], arrivals)

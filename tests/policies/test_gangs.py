@@ -60,14 +60,14 @@ def mixed(pairs):
     return hosts, gang("g", [Member(4, {"memory": 1})] * 2 * pairs + [Member(2, {"memory": 32})] * 2 * pairs)
 
 
-def test_a_large_gang_that_fits_one_way_only():
+def test_a_large_gang_that_fits_one_way_only_is_placed():
     history = history_of(*mixed(100))
     plan = Plan(history)
     assert plan.place(history.job("g"))
     assert plan.free_cpus == 0
 
 
-def test_such_a_gang_is_promised_its_start():
+def test_a_gang_that_fits_one_way_only_gets_a_reservation():
     hosts, request = mixed(1)
     history = history_of(hosts, running(job(1, estimate=30), "b0"), request)
     assert Plan(history).reserve(history.job("g")).start == 30
@@ -81,7 +81,7 @@ def test_a_gang_takes_the_slots_that_its_quota_can_pay_for():
     assert [share.machine for share in Plan(history).place(history.job("g")).shares] == ["small"]
 
 
-def test_a_search_that_is_cut_short_claims_nothing(monkeypatch):
+def test_a_search_that_reaches_its_limit_does_not_call_the_gang_impossible(monkeypatch):
     monkeypatch.setattr(gangs, "MAX_FILLINGS", -2)
     history = history_of(*mixed(1))
     plan = Plan(history)

@@ -142,7 +142,7 @@ def test_candidates_now_and_at_the_opening():
     assert plan.evaluate("RemoteOwner", None, "a", holder=first) == "ann"
 
 
-def test_trap_7_each_machine_fails_for_its_own_reason():
+def test_each_machine_fails_for_its_own_reason():
     pool = [machine("m1", 8, memory=4096), machine("m2", 2, memory=65536)]
     text, waiting_helps = reasons(place_all(*pool, job(1, 4, memory=16384)), "1")
     assert "m1 has only 4,096 MiB of memory and m2 has only 2 cores" in text

@@ -76,14 +76,14 @@ def test_start_sees_the_heavy_job_that_was_just_placed_beside_it():
 
 
 @pytest.mark.parametrize("pool", [partitionable(4, 4), static(4)], ids=["partitionable", "static"])
-def test_filling_is_exact(pool):
+def test_breadth_and_depth_fill_follow_each_placement(pool):
     busy = [running(job("x"), "slot1@n2")]
     assert hosts(place_all(*pool, *busy, *map(job, range(7)), fill="breadth")) == {"n0": 2, "n1": 2, "n2": 1, "n3": 2}
     assert hosts(place_all(*pool, *busy, *map(job, range(7)), fill="depth")) == {"n2": 3, "n0": 4}
 
 
 @pytest.mark.parametrize("ad", ["", "Requirements = TARGET.lane_7 >= Requestlane_7", "Requirements = lane_7 > 0"])
-def test_a_wildcard_gives_so_much_of_every_name(ad):
+def test_a_wildcard_resource_gives_its_amount_of_every_matching_name(ad):
     jobs = [*(job(n, ad=ad, lane_7=1) for n in range(3)), job("other", lane_8=2), job("unknown", road_1=1)]
     plan = place_all(machine("a", 8, **{"lane_*": 2}), *jobs)
     assert list(placements(plan)) == ["0", "1", "other"]
@@ -103,14 +103,14 @@ def test_a_gangs_members_see_each_other():
 
 
 @pytest.mark.parametrize("policy", ["fcfs", "easy", "conservative"])
-def test_trap_8_two_gangs_never_split_the_pool(policy):
+def test_two_gangs_never_split_the_pool(policy):
     run = simulate(policy, partitionable(4, 1), [(0, 10, gang(name, [1] * 4)) for name in "ab"])
     assert run.starts == {"a": 0, "b": 10}
 
 
 @pytest.mark.parametrize("large", [job("large", 8), gang("large", [4, 4])], ids=["job", "gang"])
 @pytest.mark.parametrize("has_estimates", [True, False])
-def test_trap_5_small_jobs_do_not_starve_a_large_one(large, has_estimates):
+def test_small_jobs_do_not_starve_a_large_one(large, has_estimates):
     def small(name, submit, length):
         return submit, length, job(name, estimate=length if has_estimates else None)
 

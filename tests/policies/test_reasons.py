@@ -25,7 +25,7 @@ def test_a_backed_off_machine_gives_its_reason():
     assert helps
 
 
-def test_a_draining_machine_that_the_job_would_refuse_is_no_excuse():
+def test_a_draining_machine_that_the_job_would_refuse_is_not_given_as_a_reason():
     pool = machine("a", ad='Os = "x"'), machine("b", ad='Os = "x"'), MachineDrained("b")
     [(text, helps)] = reasons_for(*pool, job(1, ad='Requirements = Os == "y"'))
     assert "Its Requirements fail on a" in text
@@ -71,7 +71,7 @@ def test_neighbours_that_are_too_many_only_together_are_all_named():
         ('slot1_1_Tag == "t"', True),
     ],
 )
-def test_no_neighbour_can_mend_a_broken_rule(rule, helps):
+def test_waiting_for_neighbours_does_not_help_a_broken_expression(rule, helps):
     assert [each for _, each in reasons_for(machine("m", 4), job(1, ad=f"Requirements = {rule}"))] == [helps]
 
 

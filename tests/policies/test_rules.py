@@ -80,7 +80,7 @@ def test_surplus_and_autoregroup_lift_a_quota_but_a_parent_still_binds():
     assert started(**{"GROUP_NAMES": "a, a.x", "GROUP_ACCEPT_SURPLUS_A.X": "true"}) == 1
 
 
-def test_every_way_to_start_a_job_is_bound():
+def test_caps_apply_to_every_way_of_starting_a_job():
     waiting = [job(1, group="a"), job(2, 2, group="a", spread=True), gang(3, [1, 1], group="a")]
     others = running(job("other", group="b"), "m0"), running(job("own", group="a"), "m1")
     history = history_of(quota(1), slots(5), *others, waiting)
@@ -103,7 +103,7 @@ def test_a_job_goes_to_a_slot_that_its_quota_can_pay_for():
     assert Plan(history).reserve(history.job("1")) is None
 
 
-def test_the_negotiators_rounding_goes_with_its_code_and_no_further():
+def test_only_the_htcondor_policy_may_round_past_a_cap():
     def extended(history):
         plan = htcondor(history)
         for each in history.idle:

@@ -1,4 +1,4 @@
-"""What the matcher keeps between cycles. It is all a cache: dropping it changes no decision."""
+"""What the matcher keeps between cycles. It is only a cache: dropping it changes no decision."""
 
 from msgspec.structs import replace
 
@@ -13,7 +13,7 @@ from matchlog.policies.placement.overlay import PoolOverlay
 
 
 class ColumnCache:
-    """Three pictures of the pool: as a plan has left it, as the cycle found it, and with no jobs at all."""
+    """The slots' columns in three states: `current` (with the plan), `opening` (before it) and `empty` (no jobs)."""
 
     def __init__(self, state: PoolState) -> None:
         state.changed_machines = set()
@@ -35,7 +35,7 @@ class ColumnCache:
         return replace(machine, free_cpus=machine.cpus, used={}), ()
 
     def begin_cycle(self) -> None:
-        """Take in what the fold has changed since the last plan."""
+        """Catch up with the machines that events have changed since the last plan."""
         touched, self._state.changed_machines = self._state.changed_machines or set(), set()
         self.autoclusters = self.autoclusters.pruned(len(self._state.jobs))
         if not self.layout.is_still_valid(self._state, touched):
@@ -43,12 +43,12 @@ class ColumnCache:
             self._rebuild()
         elif touched:
             for view in (self.current, self.opening, self.empty):
-                view.changed_rows.clear()  # Rankings last only as long as their plan, and the pool has moved on.
+                view.changed_rows.clear()  # Only the last plan's rankings read these.
                 view.touch(touched)
             self.claims.touch(touched)
 
     def follow(self, overlay: PoolOverlay) -> SlotColumns:
-        """Make `current` show that board."""
+        """Bring `current` up to date with that overlay, and return it."""
         if overlay is not self._overlay:
             self.current.touch(self._overlay.changed)
             self._overlay, self._steps_read = overlay, 0

@@ -1,4 +1,4 @@
-"""The slots that running jobs hold, in columns. It is filled only for the machines that a policy asks about."""
+"""The slots that running jobs hold, in columns. Rows are made only for the machines that a policy asks about."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -22,7 +22,7 @@ class _Claim(NamedTuple):
 
 
 class ClaimColumns:
-    """A claim keeps its row from cycle to cycle, and a row that is given up goes to the next new claim."""
+    """A claim keeps its row between cycles. The row of a claim that has ended is reused."""
 
     def __init__(self, opening: SlotColumns) -> None:
         self.layout = opening.layout
@@ -33,7 +33,7 @@ class ClaimColumns:
         self._spare: list[int] = []
         self._table: Table | None = None
         self._free: NDArray[np.int64] | None = None
-        #: For each row, what its ad says of its neighbours.
+        #: For each row, the neighbour attributes in its ad.
         self._neighbour_ads: dict[int, Texts] = {}
         self._version = self.layout.version
 
@@ -41,7 +41,7 @@ class ClaimColumns:
         self._touched.update(names)
 
     def rows_on(self, machines: Rows) -> Rows:
-        """In order of machine, and then of their jobs' arrival."""
+        """The rows of the claims on those machines, by machine and then by their jobs' arrival."""
         rows: list[int] = []
         for name in map(self.layout.names.__getitem__, machines.tolist()):
             if name in self._touched or name not in self._rows_on:
@@ -53,7 +53,7 @@ class ClaimColumns:
     def _renew(self, name: str) -> None:
         self._touched.discard(name)
         machine, holders = self._opening.lookup(name)
-        # A static slot with two holders is already changing hands.
+        # A static slot with two holders is already being preempted.
         is_settled = not machine.draining and not (machine.static and len(holders) > 1)
         running = {job.id: (job, share) for job, share in holders if job.status is RUNNING and is_settled}
         kept = {}

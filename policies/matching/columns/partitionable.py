@@ -1,4 +1,4 @@
-"""A dump shows a partitionable slot as what its dynamic slots leave over. Once their jobs end it is whole again."""
+"""Rebuilds whole partitionable slots from a dump, which shows only what their dynamic slots leave over."""
 
 import re
 from collections import defaultdict
@@ -16,6 +16,8 @@ _CHILD_SUFFIX = re.compile(r"_[0-9]+(?=@|$)")
 
 
 class DividedSlots:
+    """The partitionable slots that have dynamic slots, as they will be once those jobs end."""
+
     def __init__(self, state: PoolState) -> None:
         #: The dynamic slots, by their parent's name.
         self.children: dict[str, list[Machine]] = defaultdict(list)
@@ -28,7 +30,7 @@ class DividedSlots:
         self._table = Table(slot_ad(whole, ()) for whole in self._wholes)
 
     def suiting(self, job: Job, ad: Texts, now: float) -> list[Machine]:
-        """Those that would take the job if they were whole."""
+        """The slots that would take the job if they were whole."""
         wanted = self._table.truth("MY.Requirements", ad, my="job", now=now)
         agreed = (wanted & self._table.truth("MY.Requirements", ad, my="slot", now=now)).nonzero()[0].tolist()
         return [self._wholes[row] for row in agreed if self._wholes[row].has_room(job.cpus, job.resources)]

@@ -1,4 +1,4 @@
-"""Every slot of one picture of the pool, in columns. A row is redone only if it changes and is then asked about."""
+"""Every slot's ad, in columns. A row is rewritten only when it has changed and a query reads it."""
 
 from collections.abc import Iterable
 from itertools import chain
@@ -26,19 +26,21 @@ def _free(machine: Machine) -> tuple[int, ...]:
 
 
 class SlotColumns:
+    """The slots as `lookup` shows them.
+
+    If all the ads equal those of `share_with`, its table is used until a machine changes. With `skips_full`, the row
+    of a slot with no free core is not written until a query reads it.
+    """
+
     def __init__(
         self, layout: PoolLayout, lookup: Lookup, share_with: "SlotColumns | None" = None, *, skips_full: bool = False
     ) -> None:
-        """If every ad turns out to be the same as in `share_with`, its table serves, until either view is touched.
-
-        With `skips_full`, the row of a slot without a free core is not written until it is asked about.
-        """
         self._skips_full = skips_full
         self._share_with = share_with
         self._shares_table = False
         self.layout = layout
         self.lookup = lookup
-        #: Each row that has changed, in order. Whoever caches rows remembers how far they have read.
+        #: Each row that has changed, in order. Each `Ranking` remembers how far it has read.
         self.changed_rows: list[int] = []
         self._touched: set[str] = set()
         self._free: NDArray[np.int64] | None = None
@@ -49,12 +51,13 @@ class SlotColumns:
         self._neighbour_ads: dict[tuple[NeighbourAttribute, str], str | None] = {}
 
     def touch(self, names: Iterable[str]) -> None:
+        """Mark machines as changed."""
         self._touched.update(names)
         if self._shares_table:
             self._table, self._share_with, self._shares_table = None, None, False
 
     def refresh(self) -> None:
-        """Work out which rows the touched machines have changed."""
+        """Find the rows that the changed machines affect: their own, and those of their neighbours."""
         layout = self.layout
         if self._version != layout.version:
             self._version, self._table = layout.version, None
@@ -93,7 +96,7 @@ class SlotColumns:
         return self._neighbour_ads[key]
 
     def neighbour_ad(self, name: str) -> Texts:
-        """What a machine's ad says of its neighbours."""
+        """The neighbour attributes of a machine's ad."""
         self.refresh()
         texts = {}
         for neighbour_attr in self.layout.neighbour_attrs.values():
@@ -102,7 +105,7 @@ class SlotColumns:
         return texts
 
     def neighbour_ad_if(self, name: str, lookup: Lookup) -> Texts:
-        """The same, if this one machine were as `lookup` shows it."""
+        """`neighbour_ad`, if this one machine were as `lookup` shows it."""
         self.refresh()
         texts = {}
         for neighbour_attr in self.layout.neighbour_attrs.values():

@@ -1,4 +1,4 @@
-"""Reservations on named machines, and above all those for which no estimate gives a start."""
+"""Reservations on named machines, especially those with no start time because jobs have no estimates."""
 
 from itertools import permutations
 
@@ -21,7 +21,7 @@ KEPT = {
 
 
 @pytest.mark.parametrize(("holders", "reserved", "cpus"), KEPT.values(), ids=list(KEPT))
-def test_it_keeps_only_what_its_blockers_will_not_free(holders, reserved, cpus):
+def test_a_reservation_keeps_only_what_its_blockers_will_not_free(holders, reserved, cpus):
     busy = [running(holder, "m") for holder in holders]
     history = history_of(machine("m", 8, gpus=2, memory=8), *busy, reserved, [job(n) for n in range(8)])
     plan = Plan(history)
@@ -29,7 +29,7 @@ def test_it_keeps_only_what_its_blockers_will_not_free(holders, reserved, cpus):
     assert sum(bool(plan.place(history.job(str(n)))) for n in range(8)) == cpus
 
 
-def test_it_keeps_all_of_what_it_lacks():
+def test_a_reservation_keeps_all_of_what_it_lacks():
     history = history_of(machine("m", 8, gpus=2), running(job("a", gpus=1), "m"), job("r", gpus=2), job("b", gpus=1))
     plan = Plan(history)
     plan.reserve(history.job("r"))
@@ -46,17 +46,17 @@ def two_busy_machines(script=()):
     return simulate("easy", [machine("m1", 4), machine("m2", 4)], arrivals, script)
 
 
-def test_it_stays_on_its_machine():
+def test_a_reservation_stays_on_its_machine():
     run = two_busy_machines()
     assert (run.starts["large"], run.machines["large"]) == (50, ("m1",))
 
 
-def test_it_moves_when_its_machine_is_drained():
+def test_a_reservation_moves_when_its_machine_is_drained():
     run = two_busy_machines([(15, MachineDrained("m1"))])
     assert (run.starts["large"], run.starts["0"]) == (9999, 10004)
 
 
-def test_it_gets_a_start_once_the_jobs_without_estimates_have_left():
+def test_a_reservation_gets_a_start_once_the_jobs_without_estimates_have_left():
     arrivals = [(0, 10, job("open")), (0, 50, job("timed", estimate=50)), (1, 5, job("large", 2))]
     run = simulate("easy", [machine("m", 2)], [*arrivals, (1, 30, job("short", estimate=30))])
     assert (run.starts["short"], run.starts["large"]) == (10, 50)
