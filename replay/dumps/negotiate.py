@@ -20,7 +20,7 @@ from matchlog.policies import Plan
 from matchlog.policies.reasons import Reason
 from matchlog.policies.runner import PolicyRunner, why_unmatched
 from matchlog.replay.dumps.read import Dumps
-from matchlog.replay.simulator.log_writer import Journal
+from matchlog.replay.simulator.log_writer import SimulatedLogWriter
 from matchlog.runtime.condor.privacy import public
 from matchlog.runtime.loader.errors import PolicyFailed
 from matchlog.runtime.loader.policy import NamedPolicy, PolicySource, load_policy
@@ -147,10 +147,10 @@ def _without_secrets(event: Event) -> Event:
 
 def _keep(events: list[Event], now_ms: int, path: FilePath) -> None:
     with SqliteLog.create(path) as log:
-        journal = Journal(log)
+        writer = SimulatedLogWriter(log)
         for event in events:
-            journal.append(event, now_ms)
-        journal.flush()
+            writer.append(event, now_ms)
+        writer.flush()
 
 
 def _matched(match: Match) -> Matched:

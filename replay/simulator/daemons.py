@@ -13,7 +13,7 @@ from matchlog.replay.results.outcomes import Outcome
 from matchlog.replay.simulator.arrivals import Arrivals
 from matchlog.replay.simulator.execution import Execution
 from matchlog.replay.simulator.job_record import JobRecord
-from matchlog.replay.simulator.log_writer import Journal
+from matchlog.replay.simulator.log_writer import SimulatedLogWriter
 from matchlog.replay.simulator.timers import AnswerClaim, EndHold, RecordedAction, Timer, TimerQueue
 from matchlog.replay.traces import TraceJob
 from matchlog.runtime.actors import schedd, startd
@@ -27,7 +27,7 @@ class NeverSettles(MatchlogError):
 
 
 class Daemons:
-    def __init__(self, writer: Journal, arrivals: Arrivals, execution: Execution) -> None:
+    def __init__(self, writer: SimulatedLogWriter, arrivals: Arrivals, execution: Execution) -> None:
         self.writer = writer
         self.arrivals = arrivals
         #: Virtual time. Only the event loop moves it.
@@ -41,7 +41,7 @@ class Daemons:
         self._records: dict[str, JobRecord] = {}
         self._submitted = 0
 
-    def copy(self, writer: Journal) -> Self:
+    def copy(self, writer: SimulatedLogWriter) -> Self:
         """An independent copy that appends through `writer`, which is a copy of this one's."""
         other: Self = copy(self)
         other.writer, other._state, other.arrivals = writer, writer.state, self.arrivals.copy()

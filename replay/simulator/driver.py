@@ -18,7 +18,7 @@ from matchlog.replay.simulator.arrivals import Arrivals, TraceArrivals
 from matchlog.replay.simulator.daemons import Daemons, NeverSettles
 from matchlog.replay.simulator.execution import Execution
 from matchlog.replay.simulator.forked_log import ForkedLog
-from matchlog.replay.simulator.log_writer import Journal
+from matchlog.replay.simulator.log_writer import SimulatedLogWriter
 from matchlog.replay.traces import TraceJob
 from matchlog.runtime.actors.negotiator import cycle_due_ms
 from matchlog.runtime.loader.errors import PolicyFailed
@@ -39,7 +39,7 @@ class VirtualPool:
 
     def __init__(
         self,
-        writer: Journal,
+        writer: SimulatedLogWriter,
         policy: NamedPolicy,
         setup: Iterable[Event] = (),
         arrivals: Arrivals | None = None,

@@ -1,14 +1,14 @@
-"""The virtual-time driver's pen: each event is folded at once, and reaches the log with the rest of its batch."""
+"""The simulator's log writer. It folds each event at once, and commits it later with the rest of its batch."""
 
 from collections.abc import Callable, Iterator, Sequence
 
 from matchlog.events.batch import Entry, virtual_draft
-from matchlog.events.fold import Fact
+from matchlog.events.fold import Fact, apply_simulated
 from matchlog.events.logs import Log
 from matchlog.events.model import Job
 from matchlog.events.permissions import REPLAY
 from matchlog.events.reader import StateReader
-from matchlog.events.rules import RULES, Refused
+from matchlog.events.rules import Refused
 from matchlog.events.types import Event
 from matchlog.policies.runner import PolicyRunner
 
@@ -16,7 +16,7 @@ from matchlog.policies.runner import PolicyRunner
 BATCH_EVENTS = 4096
 
 
-class Journal:
+class SimulatedLogWriter:
     __slots__ = ("_events", "_snapshot_every", "_times_ms", "history", "reader", "runner", "state", "watchers")
 
     def __init__(self, log: Log, snapshot_every: int | None = None) -> None:
@@ -30,9 +30,9 @@ class Journal:
         self._times_ms: list[int] = []
         self.state.batch_position = 1
 
-    def copy(self, log: Log) -> "Journal":
+    def copy(self, log: Log) -> "SimulatedLogWriter":
         """An independent writer with no watchers. `log` must hold what this one has committed so far."""
-        other = Journal(log)
+        other = SimulatedLogWriter(log)
         other.reader = self.reader.copy(log, other._entries)
         other.runner = self.runner.copy(other.reader)
         other.state, other.history = other.reader.state, other.runner.history
@@ -41,30 +41,28 @@ class Journal:
         return other
 
     def append(self, event: Event, time_ms: int) -> Sequence[Job]:
-        """Record an event, and return the jobs that it changed. This is `fold.apply`, less what nobody will read."""
+        """Append an event, and return the jobs that it changed."""
         if len(self._events) == BATCH_EVENTS:
             self.flush()
         self._events.append(event)
         self._times_ms.append(time_ms)
         state = self.state
-        state.position += 1
-        if time_ms > state.now_ms:
-            state.now_ms = time_ms
         try:
-            jobs = RULES[type(event)](state, event)
+            jobs = apply_simulated(state, event, time_ms)
         except Refused as refusal:
-            self._tell(Fact(state.position, time_ms, event, (), str(refusal)))
+            self._notify(Fact(state.position, time_ms, event, (), str(refusal)))
             return ()
         if self.runner.folds or self.watchers:
-            self._tell(Fact(state.position, time_ms, event, jobs))
+            self._notify(Fact(state.position, time_ms, event, jobs))
         return jobs
 
-    def _tell(self, fact: Fact) -> None:
+    def _notify(self, fact: Fact) -> None:
         self.runner.observe(fact)
         for watcher in self.watchers:
             watcher(fact)
 
     def flush(self) -> None:
+        """Commit the open batch, and save a snapshot if one is due."""
         if not self._events:
             return
         self.reader.log.commit(virtual_draft(self._events, self._times_ms, self.state.batch_position))
@@ -74,6 +72,7 @@ class Journal:
             self.reader.save_snapshot(self.runner.saved_folds())
 
     def _entries(self) -> Iterator[Entry]:
+        """Every entry so far: those in the log, then those of the open batch."""
         yield from self.reader.log.entries()
         first = self.state.batch_position
         for offset, (event, time_ms) in enumerate(zip(self._events, self._times_ms, strict=True)):

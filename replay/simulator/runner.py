@@ -18,7 +18,7 @@ from matchlog.replay.simulator.arrivals import TraceArrivals
 from matchlog.replay.simulator.driver import VirtualPool
 from matchlog.replay.simulator.estimates import Estimates, describe_estimates, lacks_estimate, with_estimates
 from matchlog.replay.simulator.execution import Execution
-from matchlog.replay.simulator.log_writer import Journal
+from matchlog.replay.simulator.log_writer import SimulatedLogWriter
 from matchlog.replay.traces import Trace, TraceJob
 from matchlog.runtime.loader.policy import NamedPolicy
 from matchlog.words import listed, seconds
@@ -96,10 +96,10 @@ class ReplayRunner:
     def run(self, policy: NamedPolicy, path: Path | None) -> Replayed:
         outcomes = Outcomes(self._scratch)
         with SqliteLog.create(path) if path else SqliteLog.temporary() as log:
-            journal = Journal(log, SNAPSHOT_EVENTS if path else None)
+            writer = SimulatedLogWriter(log, SNAPSHOT_EVENTS if path else None)
             arrivals = TraceArrivals(chain.from_iterable(self._blocks(str(policy))), by_cluster=self._trace.by_cluster)
             pool = VirtualPool(
-                journal,
+                writer,
                 policy,
                 _setup(self._trace),
                 arrivals,
@@ -107,7 +107,7 @@ class ReplayRunner:
                 interval_ms=self._interval_ms,
                 execution=Execution(self._startup_ms),
             )
-            unstarted = UnstartedTally(journal.history)
+            unstarted = UnstartedTally(writer.history)
 
             def take_outcomes() -> None:
                 outcomes.extend(pool.outcomes)

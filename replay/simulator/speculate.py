@@ -12,7 +12,7 @@ from matchlog.errors import MatchlogError
 from matchlog.events import Fact, JobNeeded, JobRemoved, JobSubmitted, MachineAdvertised, Status
 from matchlog.events.logs import SqliteLog
 from matchlog.replay.simulator.driver import VirtualPool
-from matchlog.replay.simulator.log_writer import Journal
+from matchlog.replay.simulator.log_writer import SimulatedLogWriter
 from matchlog.replay.simulator.output_paths import log_paths
 from matchlog.replay.traces import TraceJob
 from matchlog.runtime.loader.policy import NamedPolicy, PolicySource, load_policy
@@ -118,8 +118,8 @@ def _run(
     plans: dict[str, list[_Batch]], cpus: int, seed: int, policy: NamedPolicy, style: Style, path: Path | None
 ) -> SpeculationRun:
     with SqliteLog.create(path) if path else SqliteLog.temporary() as log:
-        journal = Journal(log)
-        pool = VirtualPool(journal, policy, [MachineAdvertised("pool", int(cpus))], seed=seed)
+        writer = SimulatedLogWriter(log)
+        pool = VirtualPool(writer, policy, [MachineAdvertised("pool", int(cpus))], seed=seed)
         users = {name: _User(pool, name, style, batches) for name, batches in plans.items()}
 
         def deliver(fact: Fact) -> None:
@@ -127,7 +127,7 @@ def _run(
                 if job.status is Status.COMPLETED:
                     users[job.owner].receive(job.id, fact.time_ms)
 
-        journal.watchers.append(deliver)
+        writer.watchers.append(deliver)
         pool.run()
         digest = log.head().digest
     if stuck := next((user.awaited for user in users.values() if user.awaited), None):

@@ -13,7 +13,7 @@ from matchlog.events.snapshot import encode_snapshot
 from matchlog.events.state import PoolState
 from matchlog.policies import History, Plan
 from matchlog.replay.simulator.driver import VirtualPool
-from matchlog.replay.simulator.log_writer import Journal
+from matchlog.replay.simulator.log_writer import SimulatedLogWriter
 from matchlog.replay.testing.run import Cycle, Run, Violation
 from matchlog.replay.testing.scenario import Arrival, Incident, Scenario, milliseconds
 from matchlog.replay.traces import TraceJob
@@ -44,10 +44,10 @@ class _Stop(Exception):
 class Simulation:
     def __init__(self, policy: NamedPolicy, scenario: Scenario, *, watch_history: bool = True) -> None:
         self.run = Run(scenario, policy, MemoryLog())
-        self._journal = Journal(self.run.log)
-        self._journal.watchers.append(self._watch)
+        self._writer = SimulatedLogWriter(self.run.log)
+        self._writer.watchers.append(self._watch)
         watched = replace(policy, function=self._call) if watch_history else policy
-        self._pool = VirtualPool(self._journal, watched, setup_of(scenario), seed=scenario.seed)
+        self._pool = VirtualPool(self._writer, watched, setup_of(scenario), seed=scenario.seed)
         self._most_cycles = _SPARE_CYCLES
         self._breach: Breach | None = None
         self._starts: dict[tuple[str, int], int] = {}
@@ -72,7 +72,7 @@ class Simulation:
             self._pool.run()
         except _Stop:
             self.run.finished = False
-            self._journal.flush()
+            self._writer.flush()
         except PolicyFailed as failure:
             assert isinstance(failure.__cause__, Exception)
             if isinstance(failure.__cause__, InputError) and self.run.policy.options and len(self.run.cycles) == 1:
@@ -83,9 +83,9 @@ class Simulation:
         return self.run
 
     def _call(self, history: History) -> Plan:
-        before = _contents(history, self._journal.state)
+        before = _contents(history, self._writer.state)
         plan = self.run.policy.function(history)
-        if _contents(history, self._journal.state) != before:
+        if _contents(history, self._writer.state) != before:
             self._note("pure", "the policy changed a job, a machine or the queue in its history")
         return plan
 
@@ -95,7 +95,7 @@ class Simulation:
         run = self.run
         run.facts.append(fact)
         if type(fact.event) is CycleCompleted:
-            run.cycles.append(Cycle(run, fact.time, fact.event, dict(self._journal.state.reservations)))
+            run.cycles.append(Cycle(run, fact.time, fact.event, dict(self._writer.state.reservations)))
             if not fact.event.error and (self._breach or len(run.cycles) > self._most_cycles):
                 raise _Stop
         elif type(fact.event) is events.ClaimGranted:
@@ -119,7 +119,7 @@ class Simulation:
         self.on_start(job)
 
     def _note(self, name: str, message: str, job: str | None = None) -> None:
-        self._breach = self._breach or Breach(name, message, self.run, job, self._journal.state.now_ms / 1000)
+        self._breach = self._breach or Breach(name, message, self.run, job, self._writer.state.now_ms / 1000)
 
 
 def setup_of(scenario: Scenario) -> list[Event]:

@@ -4,7 +4,7 @@ import pytest
 
 from matchlog.events import ClockTicked, CycleCompleted, MemoryLog, PolicyChosen, PoolConfigured, UserAdjusted
 from matchlog.policies import drf, fairshare
-from matchlog.replay.simulator.log_writer import Journal
+from matchlog.replay.simulator.log_writer import SimulatedLogWriter
 from support.pools import gang, history_of, job, machine, running, simulate
 
 LONG = 10_000
@@ -20,15 +20,15 @@ def groups(surplus, **quotas):
 
 def cycles(count, policy, *events):
     """The cycles that follow those events when no machine ever answers."""
-    journal = Journal(MemoryLog())
+    writer = SimulatedLogWriter(MemoryLog())
     for item in [PolicyChosen("test"), *events]:
         for event in item if isinstance(item, list) else [item]:
-            journal.append(event, 0)
+            writer.append(event, 0)
     for second in range(count):
-        journal.append(ClockTicked(), second * 1000)
-        result = journal.runner.run(policy)
+        writer.append(ClockTicked(), second * 1000)
+        result = writer.runner.run(policy)
         assert result.error is None
-        journal.append(result.event, second * 1000)
+        writer.append(result.event, second * 1000)
         yield result.event
 
 

@@ -8,7 +8,7 @@ from matchlog.events import JobHeld, JobReleased, JobRemoved, MemoryLog
 from matchlog.replay.simulator.arrivals import TraceArrivals
 from matchlog.replay.simulator.driver import VirtualPool
 from matchlog.replay.simulator.execution import Execution
-from matchlog.replay.simulator.log_writer import Journal
+from matchlog.replay.simulator.log_writer import SimulatedLogWriter
 from matchlog.replay.traces import TraceJob
 from matchlog.replay.traces.assembly.spool import EarlierRun
 from matchlog.runtime.loader.policy import load_policy
@@ -24,7 +24,12 @@ def outcomes(*arrivals, policy="fcfs", script=(), by_cluster=False, startup_ms=0
     """On one core. For each job in order: start, end, fate, preemptions and lost seconds."""
     jobs, execution = TraceArrivals(arrivals, by_cluster=by_cluster), Execution(startup_ms)
     pool = VirtualPool(
-        Journal(MemoryLog()), load_policy(policy), [machine("m")], jobs, interval_ms=interval_ms, execution=execution
+        SimulatedLogWriter(MemoryLog()),
+        load_policy(policy),
+        [machine("m")],
+        jobs,
+        interval_ms=interval_ms,
+        execution=execution,
     )
     for time, event in script:
         pool.schedule(time * 1000, event)

@@ -14,7 +14,7 @@ from matchlog.replay.simulator import log_writer
 from matchlog.replay.simulator.arrivals import TraceArrivals
 from matchlog.replay.simulator.driver import VirtualPool
 from matchlog.replay.simulator.execution import Execution
-from matchlog.replay.simulator.log_writer import Journal
+from matchlog.replay.simulator.log_writer import SimulatedLogWriter
 from matchlog.replay.traces import TraceJob
 from matchlog.replay.traces.assembly.spool import EarlierRun
 from matchlog.runtime.loader.policy import load_policy
@@ -50,7 +50,9 @@ def trace(jobs=40):
 def new_pool(policy="fcfs", jobs=None):
     arrivals = TraceArrivals(jobs or trace(), by_cluster=True)
     machines = [machine("a", 4), machine("b", 3)]
-    pool = VirtualPool(Journal(MemoryLog()), load_policy(policy), machines, arrivals, execution=Execution(500))
+    pool = VirtualPool(
+        SimulatedLogWriter(MemoryLog()), load_policy(policy), machines, arrivals, execution=Execution(500)
+    )
     pool.schedule(40_000, MachineLeft("b"))
     pool.schedule(70_000, machine("b", 3))
     return pool
@@ -156,7 +158,7 @@ def test_arrivals_can_depend_on_the_schedule():
             if job.status is Status.COMPLETED and self.submitted < 3:
                 self.next_ms = now_ms + 1000
 
-    pool = VirtualPool(Journal(MemoryLog()), load_policy("fcfs"), [machine("a", 4)], Chain())
+    pool = VirtualPool(SimulatedLogWriter(MemoryLog()), load_policy("fcfs"), [machine("a", 4)], Chain())
     assert [each.start_ms for each in result(pool)[1]] == [0, 11_000, 22_000]
 
 

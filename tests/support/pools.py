@@ -17,7 +17,7 @@ from matchlog.events.ads.convert import gang_of
 from matchlog.events.model import FOREVER
 from matchlog.replay.simulator.arrivals import TraceArrivals
 from matchlog.replay.simulator.driver import VirtualPool
-from matchlog.replay.simulator.log_writer import Journal
+from matchlog.replay.simulator.log_writer import SimulatedLogWriter
 from matchlog.replay.traces import TraceJob
 from matchlog.runtime.loader.policy import load_policy
 
@@ -45,12 +45,12 @@ def running(request, on):
 
 def history_of(*events, now=0):
     """The history after those events, or lists of events, none of which may be refused."""
-    journal = Journal(MemoryLog())
-    journal.watchers.append(_expect_no_refusal)
+    writer = SimulatedLogWriter(MemoryLog())
+    writer.watchers.append(_expect_no_refusal)
     for item in [PolicyChosen("test"), *events]:
         for event in item if isinstance(item, list) else [item]:
-            journal.append(event, now * 1000)
-    return journal.history
+            writer.append(event, now * 1000)
+    return writer.history
 
 
 def _expect_no_refusal(fact):
@@ -74,10 +74,10 @@ class Run:
 def simulate(policy, setup, arrivals, script=(), snapshot_every=None):
     """Run (submit time, run time, request) arrivals and (time, event) steps. Times are seconds."""
     run = Run(MemoryLog(), [], {}, {})
-    journal = Journal(run.log, snapshot_every)
-    journal.watchers.append(run.facts.append)
+    writer = SimulatedLogWriter(run.log, snapshot_every)
+    writer.watchers.append(run.facts.append)
     jobs = [TraceJob(round(submit * 1000), round(length * 1000), request) for submit, length, request in arrivals]
-    pool = VirtualPool(journal, load_policy(policy), setup, TraceArrivals(sorted(jobs, key=lambda job: job.submit_ms)))
+    pool = VirtualPool(writer, load_policy(policy), setup, TraceArrivals(sorted(jobs, key=lambda job: job.submit_ms)))
     for time, event in script:
         pool.schedule(round(time * 1000), event)
     pool.run()

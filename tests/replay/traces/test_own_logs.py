@@ -5,7 +5,7 @@ from matchlog.events.logs import SqliteLog
 from matchlog.events.model import Share
 from matchlog.events.types import JobExited, JobObserved, JobSubmitted, MachineAdvertised
 from matchlog.replay import replay
-from matchlog.replay.simulator.log_writer import Journal
+from matchlog.replay.simulator.log_writer import SimulatedLogWriter
 from matchlog.replay.traces.assembly.spool import EarlierRun
 from support.fake_condor import FakePool, Run
 from support.live import local_pool
@@ -37,10 +37,10 @@ def test_a_real_pools_log_gives_the_pools_own_times(tmp_path):
         (1030, JobSubmitted("ap#2.0", "ann", schedd="ap")),
     ]
     with SqliteLog.create(tmp_path / "pool.db") as log:
-        journal = Journal(log, None)
+        writer = SimulatedLogWriter(log, None)
         for time, event in seen:
-            journal.append(event, time * 1000)
-        journal.flush()
+            writer.append(event, time * 1000)
+        writer.flush()
     trace = read(tmp_path / "pool.db")
     assert [(job.submit_ms, job.recorded_wait_ms, job.run_ms) for job in trace.jobs] == [(900_000, 50_000, 70_000)]
     assert trace.dropped == {"had not finished": 1}
