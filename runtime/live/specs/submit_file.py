@@ -91,6 +91,8 @@ class _LiveReader(SubmitReader):
         if is_gang:
             job.set(ParallelShutdownPolicy=_shutdown_policy(job))
         request = _request(job, is_gang)
+        if request.user_log and not Path(request.user_log).parent.is_dir():  # A short job would end before its hold.
+            raise error_at(job, "UserLog", f"there is no folder {Path(request.user_log).parent}")
         if is_gang:
             self._check_member(job, request)
         if is_gang and job.constant("ProcId"):

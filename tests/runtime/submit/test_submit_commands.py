@@ -64,6 +64,7 @@ GANG = "universe = parallel\nmachine_count = 2\n"
         ("allowed_job_duration = -1", 2, "allowed_job_duration"),
         ("retry_until = Typo == 1", 2, "never sets or measures"),
         ("noop_job = true\nnoop_job_exit_code = 300", 3, "from 0 to 255"),
+        ("log = missing/job.log", 2, "there is no folder"),
         ("kill_sig = SIGNOPE", 2, "signal's name"),
         ("job_max_vacate_time = soon", 2, "a number"),
         ("arguments = caf\udce9", 3, "UTF-8"),
