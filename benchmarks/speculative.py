@@ -1,4 +1,4 @@
-"""Sweep simulated users, and print the tables of docs/reference/speculative.md. No figure depends on the machine."""
+"""Sweep simulated users, and print the tables of docs/figures.md. No figure depends on the machine."""
 
 import argparse
 from itertools import product

@@ -5,6 +5,7 @@ import re
 import shutil
 import tempfile
 import typing
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import chdir
 from pathlib import Path
@@ -85,27 +86,33 @@ def commands(command=None, path=()):
 
 def items():
     for path, command in commands():
-        yield from _flags(" ".join(["command matchlog", *path]), command)
-    yield from (f"policy {name}" for name in BUILT_IN)
-    for command, kind in RESULTS.items():
-        yield from (f"json {command} {key}" for key in _declared_keys(kind))
+        yield "command", " ".join(["matchlog", *path]), _tail(_flags(command))
+    yield "policy", "names", _tail(sorted(BUILT_IN))
+    keys = [(command, key) for command, kind in RESULTS.items() for key in _declared_keys(kind)]
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        for command, printed in _outputs():
-            yield from (f"json {command} {key}" for key in _keys(printed))
+        keys += [(command, key) for command, printed in _outputs() for key in _keys(printed)]
+    objects = defaultdict(set)
+    for command, key in keys:
+        parent, _, name = key.rpartition(".")
+        objects[f"{command} {parent}".strip()].add(name)
+    yield from (("json", subject, _tail(sorted(names))) for subject, names in objects.items())
 
 
-def _flags(name, command):
-    yield name
+def _tail(words):
+    return f": {' '.join(words)}" if words else ""
+
+
+def _flags(command):
     arguments = [each for each in command.params if each.param_type_name == "argument"]
-    yield from (f"{name} takes argument {position}" for position, _ in enumerate(arguments, 1))
-    required = [each for each in command.params if each.required]
-    needed = [f"argument {arguments.index(each) + 1}" if each in arguments else each.opts[0] for each in required]
-    yield f"{name} needs only: {', '.join(needed) or 'nothing'}"
+    words = [f"ARG{position}" if each.required else f"[ARG{position}]" for position, each in enumerate(arguments, 1)]
+    flags = []
     for each in command.params:
         if each.envvar:
-            yield f"{name} reads ${each.envvar}"
+            flags.append(f"[${each.envvar}]")
         if each not in arguments:
-            yield from (f"{name} {flag}{' VALUE' * each.nargs * (not each.is_flag)}" for flag in each.opts)
+            spellings = [flag + "=" * each.nargs * (not each.is_flag) for flag in each.opts]
+            flags += [flag if each.required and flag == spellings[0] else f"[{flag}]" for flag in spellings]
+    return words + sorted(flags, key=lambda flag: flag.lstrip("[-"))
 
 
 def _outputs():
@@ -116,10 +123,12 @@ def _outputs():
     Path("job.sub").write_text("executable = /bin/true\nqueue\n")
     for line in matchlog("events", "--log", "v1-live.db", "--json").out.splitlines():
         event = json.loads(line)
-        yield f"events {event['type']}", event
+        common = {key: event.pop(key) for key in ("position", "time", "type")}
+        yield "events", common
+        yield f"events {common['type']}", event
     for line in RUNS:
         command, printed = line.split()[0], _run(line)
-        yield f"inspect ({printed['format']})" if command == "inspect" else command, printed
+        yield f"inspect {printed['format']}" if command == "inspect" else command, printed
     with daemon("schedd", "--log", "new.db", "--json") as process:  # The other daemons print the same line.
         yield "schedd", json.loads(process.first_line)
     yield "condor setup", _run("condor setup --print-config")

@@ -1,7 +1,8 @@
-"""The public names, and all that can be reached from them by attribute or by call."""
+"""The Python names that the user docs show, and the stored fields of each event."""
 
 import dis
 import inspect
+import re
 import typing
 from enum import Enum
 from importlib import import_module
@@ -11,134 +12,174 @@ import msgspec
 from matchlog.events import Event
 from matchlog.events.queue import Queue
 from matchlog.events.types import tag_of
-from matchlog.policies.accounting import Standing
 from matchlog.policies.matching.candidates import Candidates
 from matchlog.replay.testing.strategies import FEATURES
+from support import ROOT
 
 PACKAGES = ["", ".classad", ".events", ".policies", ".replay", ".testing", ".runtime.live", ".runtime.condor"]
+USER_DOCS = ["README.md", "docs/tutorial/**/*.md", "docs/how-to/**/*.md", "docs/reference/**/*.md"]
 
 #: Users make these, and may pass arguments by position. Events are made by keyword, and the rest only by matchlog.
 CONSTRUCTED = {"Ad", "Arrival", "Host", "Incident", "MemoryLog", "Plan", "Reason", "Scenario", "Violation"}
 
-#: What the layers call on each other. It has no underscore, and is no part of the promise all the same.
+#: Members that the docs do not show, although they use the same word for something else.
 INTERNAL = {
     "Arrival": "request",
     "Assignment": "error expression template",
     "Batch": "*",
-    "Candidates": "claims may_read name_at nearest_misses roomy rows with_job_attrs",
-    "Comparison": "model_errors only_by schedules unstarted_notes",
+    "Candidates": "against claims rows",
+    "Comparison": "schedules",
     "Entry": "*",
     "Host": "offer",
-    "Job": "awaited fate",
-    "Log": "batches check_storage commit commit_all entries save_snapshot snapshots writer",
-    "Machine": "has_room taking",
-    "ModelError": "between",
+    "Job": "fate",
+    "JobCounters": "*",
+    "Log": "batches commit entries format_version private_parts snapshots writer",
     "NamedPolicy": "*",
     "Outcome": "of",
+    "PrivateRef": "*",
     "Queue": "first",
     "Run": "entries key",
-    "Schedule": "mapped only_by",
     "Trial": "failed",
-    "Unstarted": "was_waiting",
 }
 
 
-def items():
-    exported = {
+def shown_words():
+    """Each word in the code spans and blocks of the user docs. The flag `--pin-timeout` also shows `pin_timeout`."""
+    pages = [page.read_text() for pattern in USER_DOCS for page in ROOT.glob(pattern)]
+    code = " ".join(span for page in pages for span in re.findall(r"```.*?```|`[^`]+`", page, re.DOTALL))
+    return {*re.findall(r"\w+", code), *(flag.replace("-", "_") for flag in re.findall(r"--([\w-]+)", code))}
+
+
+def exports():
+    return {
         f"matchlog{package}.{name}": getattr(module, name)
         for package in PACKAGES
         for module in [import_module(f"matchlog{package}")]
         for name in module.__all__
     }
-    # What two packages export is described once, under the longer name.
-    homes = {id(value): path for path, value in sorted(exported.items(), key=lambda item: len(item[0]))}
-    walk = _Walk(homes.keys())
-    for path, value in exported.items():
-        yield f"python {path}"
-        if homes[id(value)] == path and inspect.isclass(value):
-            yield from walk.kind(path, value)
-        elif homes[id(value)] == path and inspect.isfunction(value):
-            yield from walk.function(path, value)
-    yield from walk.kind("matchlog.policies.History.idle", Queue)  # Its annotation is inside `__init__`.
-    yield from (f"python matchlog.testing.scenarios({feature})" for feature in FEATURES)
-    for kind in typing.get_args(Event):
-        yield from _stored(tag_of(kind), kind)
+
+
+def undocumented_exports():
+    shown = shown_words()
+    return [path for path in exports() if path.rpartition(".")[2] not in shown]
+
+
+def items():
+    stored = [each for kind in typing.get_args(Event) for each in _stored(tag_of(kind), kind)]
+    yield from (("event", path, _fields(kind)) for path, kind in stored)
+    walk = _Walk(exports(), {kind for _, kind in stored})
+    yield from (("python", subject, tail) for subject, tail in walk.everything())
 
 
 class _Walk:
-    def __init__(self, exported):
-        self._exported = exported
+    """Follows attributes and return types from the exported names, as far as the docs show them."""
 
-    def kind(self, path, kind, within=()):
+    def __init__(self, exported, stored):
+        self._exported, self._stored, self._shown = exported, stored, shown_words()
+        # What two packages export is described once, under the longer name.
+        self._homes = {id(value): path for path, value in sorted(exported.items(), key=lambda item: len(item[0]))}
+
+    def everything(self):
+        for package in (f"matchlog{package}" for package in PACKAGES):
+            described = {name: self._export(f"{package}.{name}") for name in import_module(package).__all__}
+            yield from self._members(package, described)
+        yield from self._class("matchlog.policies.History.idle", Queue, (None,))  # It is annotated in `__init__`.
+
+    def _members(self, path, described):
+        """The lines that describe each shown member, and one line for the members that have none of their own."""
+        bare = []
+        for name in sorted(described.keys() & self._shown):
+            own = list(described[name])
+            yield from own
+            if all(subject != f"{path}.{name}" for subject, _ in own):
+                bare.append(name)
+        if bare:
+            yield path, f": {' '.join(bare)}"
+
+    def _export(self, path):
+        value = self._exported[path]
+        if self._homes[id(value)] == path and inspect.isclass(value):
+            yield from self._class(path, value)
+        elif self._homes[id(value)] == path and inspect.isfunction(value):
+            yield from self._function(path, value)
+
+    def _class(self, path, kind, within=()):
         ours = [base for base in kind.__mro__ if base.__module__.startswith("matchlog.")]
         hidden = {name for base in ours for name in INTERNAL.get(base.__name__, "").split()}
         if "*" in hidden:
             return
-        if not within:
-            bases = [base for base in ours[1:] if id(base) in self._exported]
-            yield from (f"python {path} extends {base.__name__}" for base in bases)
-            if kind.__name__ in CONSTRUCTED:
-                yield from _arguments(path, _constructor(kind))
+        if not within and kind.__name__ in CONSTRUCTED:
+            yield path, self._signature(kind.__init__ if inspect.isfunction(kind.__init__) else kind)
         if issubclass(kind, Enum):
-            yield from (f"python {path}.{member.name} = {member.value!r}" for member in kind)
+            yield path, f": {' '.join(f'{member.name}={member.value}' for member in kind)}"
             return
+        if kind in self._stored:  # Its `event` line has these.
+            hidden.update(field.encode_name for field in msgspec.structs.fields(kind))
+        if bases := [base for base in ours[1:] if id(base) in self._homes]:
+            yield f"{path} extends", f": {' '.join(base.__name__ for base in bases)}"
+            hidden.update(name for base in bases for name in _names(base))
         hints = _hints(kind)
-        names = {*hints, *(name for base in ours for name in [*vars(base), *_set_by_init(base)])}
-        for name in names - hidden:
-            if not name.startswith("_"):
-                yield from self._member(f"{path}.{name}", getattr(kind, name, None), hints.get(name), (*within, kind))
+        described = {
+            name: self._member(f"{path}.{name}", getattr(kind, name, None), hints.get(name), (*within, kind))
+            for name in _names(kind) - hidden
+        }
+        yield from self._members(path, described)
 
     def _member(self, path, member, hint, within):
-        yield f"python {path}"
         if inspect.isfunction(member):
-            yield from self.function(path, member, within)
+            yield from self._function(path, member, within)
         else:
             getter = getattr(member, "fget", None) or getattr(member, "func", None)
             yield from self._reachable(path, _hints(getter).get("return") if getter else hint, within)
 
-    def function(self, path, function, within=()):
-        yield from _arguments(path, _parameters(function))
-        if inspect.iscoroutinefunction(function):
-            yield f"python {path} is async"
-        yield from self._reachable(f"{path}()", _hints(function).get("return"), within or (None,))
+    def _function(self, path, function, within=(None,)):
+        yield path, self._signature(function) + " async" * inspect.iscoroutinefunction(function)
+        yield from self._reachable(f"{path}()", _hints(function).get("return"), within)
 
     def _reachable(self, path, hint, within):
-        """A class that is not exported has no public name, so its members go by the way that leads to them."""
+        """A class that is not exported has no public name, so it goes by the path that leads to it."""
         for argument in typing.get_args(hint):
             yield from self._reachable(path, argument, within)
         is_ours = inspect.isclass(hint) and hint.__module__.startswith("matchlog.")
-        if is_ours and id(hint) not in self._exported and hint not in within:
-            yield from self.kind(path, hint, within)
+        if is_ours and id(hint) not in self._homes and hint not in within:
+            yield from self._class(path, hint, within)
+
+    def _signature(self, function):
+        positional, star, keywords = [], "*", []
+        for each in inspect.signature(function).parameters.values():
+            if each.kind is each.VAR_KEYWORD:
+                unpacked = [name for typed in typing.get_args(each.annotation) for name in typed.__annotations__]
+                names = FEATURES if function is self._exported["matchlog.testing.scenarios"] else unpacked
+                keywords += [f"{name}=..." for name in names]
+            elif each.kind is each.VAR_POSITIONAL:
+                star = f"*{each.name}"
+            elif each.name != "self":
+                (keywords if each.kind is each.KEYWORD_ONLY else positional).append(_parameter(each))
+        while positional and star == "*" and not self._is_promised(positional[-1]):
+            positional.pop()
+        keywords = sorted(filter(self._is_promised, keywords))
+        return f"({', '.join([*positional, *([star] if keywords or star != '*' else []), *keywords])})"
+
+    def _is_promised(self, parameter):
+        name, is_optional, _ = parameter.partition("=")
+        return name in self._shown or not is_optional
 
 
-def _constructor(kind):
-    return _parameters(kind.__init__ if inspect.isfunction(kind.__init__) else kind)
+def _parameter(parameter):
+    if parameter.default is parameter.empty:
+        return parameter.name
+    is_plain = type(parameter.default) in (bool, int, float, str)
+    return f"{parameter.name}={repr(parameter.default) if is_plain else '...'}"
 
 
-def _parameters(function):
-    return [each for each in inspect.signature(function).parameters.values() if each.name != "self"]
-
-
-def _arguments(path, parameters):
-    needed = []
-    for position, each in enumerate(parameters, 1):
-        if each.kind is each.VAR_KEYWORD:
-            for options in typing.get_args(each.annotation):  # Unpack[a TypedDict]
-                yield from (f"python {path}({name})" for name in options.__annotations__)
-            continue
-        name = f"*{each.name}" if each.kind is each.VAR_POSITIONAL else each.name
-        yield f"python {path}({name})"
-        if each.kind is not each.KEYWORD_ONLY:
-            yield f"python {path}({name}) is argument {position}"
-        if isinstance(each.default, bool | int | float | str):
-            yield f"python {path}({name}) defaults to {each.default!r}"
-        elif each.default is each.empty and each.kind is not each.VAR_POSITIONAL:
-            needed.append(name)
-    yield f"python {path}() needs only: {', '.join(needed) or 'nothing'}"
+def _names(kind):
+    ours = [base for base in kind.__mro__ if base.__module__.startswith("matchlog.")]
+    names = {*_hints(kind), *(name for base in ours for name in [*vars(base), *_set_by_init(base)])}
+    return {name for name in names if not name.startswith("_")}
 
 
 def _hints(owner):
-    deferred = {"Candidates": Candidates, "Standing": Standing}
+    deferred = {"Candidates": Candidates}
     while True:
         try:
             return typing.get_type_hints(owner, localns=deferred)
@@ -154,14 +195,19 @@ def _set_by_init(kind):
 
 
 def _stored(path, kind):
-    """A field's default is part of the format, since a field that is at its default is not stored."""
-    yield f"event {path}"
-    fields = msgspec.structs.fields(kind)
-    yield f"event {path} needs only: {', '.join(field.encode_name for field in fields if field.required) or 'nothing'}"
-    for field in fields:
-        default = "" if field.default is msgspec.NODEFAULT else f" defaults to {field.default!r}"
-        yield f"event {path}.{field.encode_name}{default}"
+    """An event's type and each struct inside it, with the path that leads there."""
+    yield path, kind
+    for field in msgspec.structs.fields(kind):
         for part in typing.get_args(field.type) or [field.type]:
             if part is not kind and inspect.isclass(part) and issubclass(part, msgspec.Struct):
                 tag = part.__struct_config__.tag
                 yield from _stored(f"{path}.{field.encode_name}{f'[{tag}]' if tag else ''}", part)
+
+
+def _fields(kind):
+    """A field's default is part of the format, since a field that is at its default is not stored."""
+    fields = []
+    for field in msgspec.structs.fields(kind):
+        default = field.default if field.default_factory is msgspec.NODEFAULT else field.default_factory()
+        fields.append(field.encode_name if field.required else f"{field.encode_name}={msgspec.to_builtins(default)!r}")
+    return f"({', '.join(['*', *fields])})" if fields else "()"

@@ -29,13 +29,15 @@ def broken_links(page):
             yield link
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_resolve(page):
     assert list(broken_links(page)) == []
 
 
-def test_the_readme_leads_to_every_page():
-    assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)}" not in PAGES[0].read_text()] == []
+@pytest.mark.parametrize("index", [ROOT / "README.md", ROOT / "docs/README.md"], ids=["readme", "manual"])
+def test_the_index_leads_to_every_page(index):
+    others = [page for page in PAGES[1:] if page != index]
+    assert [page.name for page in others if f"({page.relative_to(index.parent)}" not in index.read_text()] == []
 
 
 def test_a_missing_file_or_heading_is_found(tmp_path):

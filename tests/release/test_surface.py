@@ -10,7 +10,7 @@ from release import command_surface, python_surface, surface
 
 import matchlog.replay
 from matchlog.cli import jobs
-from matchlog.events import Status
+from matchlog.events import Job, JobRequest, Status
 from matchlog.policies import History
 from support import ROOT
 
@@ -20,37 +20,84 @@ def current():
     return surface.current()
 
 
+def unshown(listed, shown):
+    """The Python names and keyword arguments of these lines that are not among the docs' words."""
+    facts = surface.facts(line for line in listed if line.startswith("python "))
+    names = {(subject, re.findall(r"\w+", subject)[-1]) for subject, _ in facts if not re.search("=| extends", subject)}
+    positional = {(subject, fact.split()[1]) for subject, fact in facts if " as argument " in fact}
+    keywords = {(subject, fact.split()[1]) for subject, fact in facts if re.fullmatch(r"takes \w+", fact)}
+    return sorted(item for item in names | (keywords - positional) if item[1] not in shown)
+
+
 def test_nothing_that_was_promised_has_gone(current):
-    gone = sorted(surface.promised() - current)
-    assert not gone, "programs may rely on these:\n" + "\n".join(gone)
+    assert surface.broken(surface.promised(), current) == []
 
 
-def test_nothing_has_become_public_by_accident(current):
-    new = sorted(current - surface.promised())
-    assert not new, f"hide these, or promise them for good. {surface.__doc__}\n" + "\n".join(new)
+def test_the_list_is_up_to_date(current):
+    assert sorted(surface.facts(current) - surface.facts(surface.promised())) == [], surface.__doc__
 
 
-def test_a_lost_name_or_member_and_a_moved_argument_are_noticed(monkeypatch):
+def test_a_user_doc_shows_every_promised_and_every_exported_name():
+    assert unshown(surface.promised(), python_surface.shown_words()) == []
+    assert python_surface.undocumented_exports() == []
+
+
+def test_a_name_that_the_docs_stop_showing_is_noticed():
+    assert set(unshown(surface.promised(), python_surface.shown_words() - {"wake_at", "userprio"})) >= {
+        ("python matchlog.policies.Plan.wake_at", "wake_at"),
+        ("python matchlog.replay.negotiate", "userprio"),
+    }
+
+
+def test_every_field_of_a_job_is_promised():
+    subjects = {subject for subject, _ in surface.facts(surface.promised())}
+    of_the_fold = {"awaited", "fate"}
+    own = set(Job.__struct_fields__) - set(JobRequest.__struct_fields__) - of_the_fold
+    assert {f"python matchlog.events.Job.{name}" for name in own} <= subjects
+    assert "python matchlog.events.Job extends.JobRequest" in subjects
+
+
+def test_a_lost_name_or_member_and_a_changed_argument_are_noticed(monkeypatch):
     def why(log, job, *policies, at):
         pass
 
-    before = set(python_surface.items())
+    before = surface.lines(python_surface.items())
     monkeypatch.setattr(matchlog.replay, "why", why)
     monkeypatch.setattr(matchlog.replay, "__all__", [name for name in matchlog.replay.__all__ if name != "sweep"])
     monkeypatch.delattr(History, "running")
-    assert before - set(python_surface.items()) >= {
-        "python matchlog.replay.sweep",
-        "python matchlog.policies.History.running",
-        "python matchlog.replay.why(job) is argument 1",
-        "python matchlog.replay.why() needs only: job, log",
+    assert set(surface.broken(before, surface.lines(python_surface.items()))) >= {
+        "gone: python matchlog.replay.sweep",
+        "gone: python matchlog.policies.History.running",
+        "gone: python matchlog.replay.why takes job as argument 1",
+        "new: python matchlog.replay.why requires at",
     }
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "breaks"),
+    [
+        ("python m.f(a, b)", "python m.f(a, b=1, *, c=...)", []),
+        ("python m.f(a=1)", "python m.f(a=2)", ["gone: python m.f defaults a to 1"]),
+        ("python m.f() async", "python m.f()", ["gone: python m.f is async"]),
+        ("python m: f", "python m.f | m.g(a=())", []),
+        ("event e(*, a='')", "event e(*, a='', b)", ["new: event e requires b"]),
+        ("command c: [--a=]", "command c: --a= [--b]", ["new: command c requires --a="]),
+        ("command c: [--a=]", "command c: [--a]", ["gone: command c takes --a="]),
+        ("json c | d .x[]: a b", "json c | d .x[]: a", ["gone: json c.b", "gone: json d .x[].b"]),
+    ],
+)
+def test_only_a_change_that_stops_a_program_breaks_the_promise(before, after, breaks):
+    assert surface.broken([before], [after]) == breaks
 
 
 @pytest.mark.slow
 def test_a_lost_flag_or_key_is_noticed(current, monkeypatch):
     monkeypatch.setitem(jobs.q.__annotations__, "idle", jobs.Reason)
     monkeypatch.setattr("matchlog.cli.machines.print_json", lambda result: print("{}"))
-    assert current - set(command_surface.items()) >= {"command matchlog q --idle", "json drain .draining"}
+    assert set(surface.broken(current, surface.lines(command_surface.items()))) >= {
+        "gone: command matchlog q takes --idle",
+        "gone: json drain.draining",
+    }
 
 
 def test_a_bare_import_reaches_the_subpackages():

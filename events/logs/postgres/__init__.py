@@ -1,4 +1,4 @@
-"""A log in a PostgreSQL database, for pools across hosts. docs/design/security.md states the trust model."""
+"""A log in a PostgreSQL database, for pools across hosts. docs/reference/security.md states the trust model."""
 
 from matchlog.errors import MissingExtra
 

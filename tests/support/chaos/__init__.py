@@ -1,4 +1,4 @@
-"""Real pools, run by the public commands under real faults. docs/design/recovery.md describes each scenario."""
+"""Real pools, run by the public commands under real faults. docs/design/checks.md describes each scenario."""
 
 from support.chaos.scenarios import SCENARIOS
 
