@@ -13,7 +13,7 @@ from support.classads import Expressions, described
 CASES = [json.loads(line) for line in (ROOT / "tests/data/classad/cases.jsonl").read_text("utf-8").splitlines()]
 TOPICS = {topic: list(cases) for topic, cases in groupby(sorted(CASES, key=lambda c: c["topic"]), lambda c: c["topic"])}
 
-# The accidents that matchlog does not copy. docs/reference/classad.md lists them by kind.
+# The accidents that matchlog does not copy. docs/reference/classad/classad.md lists them by kind.
 DIFFERENCES = {
     "[;]",
     "a..b",

@@ -20,7 +20,10 @@ PACKAGES = ["", ".classad", ".events", ".policies", ".replay", ".testing", ".run
 USER_DOCS = ["README.md", "docs/tutorial/**/*.md", "docs/how-to/**/*.md", "docs/reference/**/*.md"]
 
 #: Users make these, and may pass arguments by position. Events are made by keyword, and the rest only by matchlog.
-CONSTRUCTED = {"Ad", "Arrival", "Host", "Incident", "MemoryLog", "Plan", "Reason", "Scenario", "Violation"}
+CONSTRUCTED = {
+    *("Ad", "Dispatcher", "MemoryLog", "Placer", "Plan", "Reason", "TraceReader"),
+    *("Arrival", "Host", "Incident", "Scenario", "Violation"),
+}
 
 #: Members that the docs do not show, although they use the same word for something else.
 INTERNAL = {
