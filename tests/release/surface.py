@@ -47,6 +47,8 @@ def facts(listed):
         kind, subjects, words, parameters, is_async = LINE.fullmatch(line).groups()
         for subject in (f"{kind} {each}" for each in subjects.split(" | ")):
             found.add((subject, ""))
+            if kind == "python" and "." in subject:
+                found.add((subject.rpartition(".")[0], ""))  # A member implies its class or module.
             if parameters is not None:
                 found.update((subject, fact) for fact in _signature_facts(parameters))
                 found.add((subject, "is async" if is_async else "is not async"))
