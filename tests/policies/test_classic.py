@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from matchlog import Plan
 from matchlog.events import CycleCompleted, JobExited, Reservation, queue
 from matchlog.policies import conservative, easy
-from support.pools import history_of, job, machine, running, simulate
+from support.pools import history_of, job, machine, runner_of, running, simulate
 
 POLICIES = ["fcfs", "sjf", "easy", "conservative"]
 CORES = 8
@@ -123,6 +123,6 @@ def test_a_cycle_logs_only_the_reservations_that_changed():
 
 def test_conservative_notices_an_exit_that_came_while_its_last_cycle_ran():
     setup = [machine("m", 1), running(job("early", estimate=100), "m"), job(1, estimate=5)]
-    cycle = conservative(history_of(*setup))._decisions()
+    cycle = runner_of(*setup).run(conservative).event
     assert [reservation.start for reservation in cycle.reserved] == [100]
     assert list(conservative(history_of(*setup, JobExited("early", 1, "m"), cycle)).matches) == ["1"]

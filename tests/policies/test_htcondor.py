@@ -235,7 +235,7 @@ def test_a_run_with_preemption_and_reuse_verifies_and_survives_lost_caches():
     arrivals = [(7 * n, 40 + n * 37 % 200, job(n, 1 + n % 3 // 2, owner="abc"[n // 6])) for n in range(18)]
 
     def forgetful(history):
-        history._caches.clear()
+        history._caches.clear()  # noqa: SLF001
         return htcondor(history)
 
     run = simulate("htcondor", setup, arrivals)

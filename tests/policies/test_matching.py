@@ -10,15 +10,18 @@ from support.pools import history_of, job, machine, placements, running
 
 
 def place_all(*events, **options):
-    history = history_of(*events)
+    return place_idle(history_of(*events), **options)
+
+
+def place_idle(history, **options):
     plan = Plan(history)
     for each in history.idle:
         plan.place(each, **options)
     return plan
 
 
-def reasons(plan, job_id):
-    found = plan.why_not(plan._history.job(job_id))
+def reasons(history, job_id):
+    found = place_idle(history).why_not(history.job(job_id))
     return " ".join(reason.text for reason in found), all(reason.waiting_helps for reason in found)
 
 
@@ -76,10 +79,12 @@ def test_requirements_and_ranks_see_each_placement():
 
 def test_named_resources_run_out():
     clause = "Requirements = TARGET.Fpgas >= RequestFpgas"
-    plan = place_all(machine("a", 8, fpgas=2, gpus=1), *(job(n, ad=clause, fpgas=1) for n in range(3)), job(3, gpus=2))
+    jobs = [*(job(n, ad=clause, fpgas=1) for n in range(3)), job(3, gpus=2)]
+    history = history_of(machine("a", 8, fpgas=2, gpus=1), *jobs)
+    plan = place_idle(history)
     assert list(placements(plan)) == ["0", "1"]
-    assert "1 fpgas, with 0 free on a" in reasons(plan, "2")[0]
-    assert reasons(plan, "3")[1] is False
+    assert "1 fpgas, with 0 free on a" in reasons(history, "2")[0]
+    assert reasons(history, "3")[1] is False
 
 
 def test_a_consumption_policy_sets_the_amounts():
@@ -111,9 +116,11 @@ def test_concurrency_limits(knobs, limits, placed):
 
 def test_a_limit_expression_is_evaluated_on_each_slot():
     jobs = [job(n, ad='ConcurrencyLimitsExpr = strcat("one.", TARGET.Machine)') for n in range(3)]
-    plan = place_all(PoolConfigured({"CONCURRENCY_LIMIT_DEFAULT_ONE": "1"}), machine("a", 4), machine("b", 4), *jobs)
+    knobs = PoolConfigured({"CONCURRENCY_LIMIT_DEFAULT_ONE": "1"})
+    history = history_of(knobs, machine("a", 4), machine("b", 4), *jobs)
+    plan = place_idle(history)
     assert placements(plan) == {"0": "a", "1": "b"}
-    assert "concurrency limit one.a" in reasons(plan, "2")[0]
+    assert "concurrency limit one.a" in reasons(history, "2")[0]
 
 
 def test_eviction_frees_only_the_victims_share():
@@ -144,12 +151,12 @@ def test_candidates_now_and_at_the_opening():
 
 def test_each_machine_fails_for_its_own_reason():
     pool = [machine("m1", 8, memory=4096), machine("m2", 2, memory=65536)]
-    text, waiting_helps = reasons(place_all(*pool, job(1, 4, memory=16384)), "1")
+    text, waiting_helps = reasons(history_of(*pool, job(1, 4, memory=16384)), "1")
     assert "m1 has only 4,096 MiB of memory and m2 has only 2 cores" in text
     assert not waiting_helps
 
     clauses = "Requirements = TARGET.Cpus >= RequestCpus && TARGET.Memory >= RequestMemory"
-    text, waiting_helps = reasons(place_all(*pool, job(1, 4, clauses, memory=16384)), "1")
+    text, waiting_helps = reasons(history_of(*pool, job(1, 4, clauses, memory=16384)), "1")
     assert (
         "on m2: TARGET.Cpus >= RequestCpus is false, with the machine's Cpus = 2 and the job's RequestCpus = 4" in text
     )
@@ -159,7 +166,7 @@ def test_each_machine_fails_for_its_own_reason():
 
 def test_why_names_the_failing_clause_of_start():
     start = 'Healthy = true; Start = Healthy && TARGET.Project == "bio"; Requirements = START && Cpus > 0'
-    text, _ = reasons(place_all(machine("a", ad=start), job(1, ad='Project = "astro"')), "1")
+    text, _ = reasons(history_of(machine("a", ad=start), job(1, ad='Project = "astro"')), "1")
     assert text == (
         'The machine\'s Requirements fail on a: TARGET.Project == "bio" is false, with the job\'s Project = "astro".'
     )

@@ -35,9 +35,12 @@ def static(number, ad=""):
 
 @pytest.mark.parametrize("pool", [partitionable(4), partitionable(4, 64), static(4)], ids=["8", "64", "static"])
 def test_one_tagged_job_to_a_machine(pool):
-    plan = place_all(*pool, *(job(n, ad=APART) for n in range(12)), job("other"))
+    history = history_of(*pool, *(job(n, ad=APART) for n in range(12)), job("other"))
+    plan = Plan(history)
+    for each in history.idle:
+        plan.place(each)
     assert sorted(hosts(plan).values()) == [1, 1, 1, 2]
-    (reason,) = plan.why_not(plan._history.job("11"))
+    (reason,) = plan.why_not(history.job("11"))
     assert 'ChildTag = {"MyTag"}' in reason.text.replace("{ ", "{").replace(" }", "}")
     assert reason.waiting_helps
     assert [job_id in plan.matches for job_id in reason.jobs] == [True], "it names the one job in the way"

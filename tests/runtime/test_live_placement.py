@@ -167,7 +167,7 @@ async def test_both_drivers_decide_alike(policy):
         await gates[current_run().job.id].wait()
 
     def is_settled():
-        state = pool._host.node.state
+        state = node.state
         is_seen = state.changed_position <= state.read_position or not state.idle
         return is_seen and set(pool.status().jobs) <= {"idle", "running"}
 
@@ -176,6 +176,7 @@ async def test_both_drivers_decide_alike(policy):
         return sizes | {"estimate": dice.randrange(600, 6000), "owner": dice.choice(["ann", "bob"])}
 
     async with local_pool(MemoryLog(lambda: now_ms), policy=policy, machine={"cpus": 4, "memory": 8}) as pool:
+        node = pool._host.node  # noqa: SLF001 (no public view says whether a cycle is still due)
         pool.register(gated)
         await pool.add_machine("other", cpus=3, memory=6)
         handles = {}
@@ -183,7 +184,7 @@ async def test_both_drivers_decide_alike(policy):
             now_ms = second * 1000
             handle = await pool.call("gated", **needs())
             handles[handle.id] = handle
-            await pool._host.node.until(is_settled)
+            await node.until(is_settled)
         given = history(pool.log)
         machines = {fact.event.name: fact.event for fact in given if isinstance(fact.event, MachineAdvertised)}
         submitted = (fact for fact in given if isinstance(fact.event, JobSubmitted))
@@ -193,7 +194,7 @@ async def test_both_drivers_decide_alike(policy):
             now_ms = fact.time_ms
             gates[fact.event.job].set()
             await handles[fact.event.job].wait()
-            await pool._host.node.until(is_settled)
+            await node.until(is_settled)
         assert decisions(history(pool.log)) == decisions(virtual.facts)
         assert not pool.queue() and verify(pool.log).ok
 

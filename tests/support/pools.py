@@ -44,13 +44,17 @@ def running(request, on):
 
 
 def history_of(*events, now=0):
-    """The history after those events, or lists of events, none of which may be refused."""
+    return runner_of(*events, now=now).history
+
+
+def runner_of(*events, now=0):
+    """A policy runner after those events, or lists of events, none of which may be refused."""
     writer = SimulatedLogWriter(MemoryLog())
     writer.watchers.append(_expect_no_refusal)
     for item in [PolicyChosen("test"), *events]:
         for event in item if isinstance(item, list) else [item]:
             writer.append(event, now * 1000)
-    return writer.history
+    return writer.runner
 
 
 def _expect_no_refusal(fact):
