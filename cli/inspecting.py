@@ -1,5 +1,7 @@
 """`inspect`."""
 
+import sys
+from contextlib import redirect_stdout
 from typing import Annotated
 
 import typer
@@ -30,15 +32,16 @@ def inspect(
       matchlog inspect history.gz
       matchlog inspect jobs.csv --columns submit=Queued,run=Seconds
     """
-    result = api.inspect(
-        file,
-        machines=machines,
-        columns=columns,
-        timezone=timezone,
-        date_format=date_format,
-        format=format,
-        separator=separator,
-    )
+    with redirect_stdout(sys.stderr if json else sys.stdout):  # A reader may print.
+        result = api.inspect(
+            file,
+            machines=machines,
+            columns=columns,
+            timezone=timezone,
+            date_format=date_format,
+            format=format,
+            separator=separator,
+        )
     if json:
         print_json(result)
         return

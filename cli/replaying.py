@@ -26,6 +26,10 @@ Startup = Annotated[
     str | None,
     typer.Option(metavar="TIME", help="The time from a match to its start. By default, what the trace shows."),
 ]
+Metrics = Annotated[
+    list[str] | None,
+    typer.Option("--metric", metavar="FUNCTION", help="Add a column, as [NAME=]file.py:function. Repeatable."),
+]
 Estimates = Annotated[
     str,
     typer.Option(metavar="RULE", help="Tell policies true run times: filled where a job declares none, exact for all."),
@@ -48,6 +52,7 @@ def replay(
     by: Annotated[
         list[str] | None, typer.Option(metavar="KEY", help="Add the figures of each user, group or size. Repeatable.")
     ] = None,
+    metrics: Metrics = None,
     report: Annotated[str | None, typer.Option(metavar="FILE", help="Write a report, as one HTML file.")] = None,
     csv: Annotated[str | None, typer.Option(metavar="FILE", help="Write each job's outcome in each run.")] = None,
     log: Annotated[str | None, typer.Option(metavar="FILE", help="Keep the log, in a file that is new.")] = None,
@@ -88,6 +93,7 @@ def replay(
             estimates=estimates,
             seed=seed,
             by=by or (),
+            metrics=metrics or (),
             log=log,
             csv=csv,
             report=report,

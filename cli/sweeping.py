@@ -7,7 +7,7 @@ import typer
 from matchlog import replay as api
 from matchlog.cli.options import CHECK_FAILED, Json
 from matchlog.cli.output import print_json, print_table, progress_bar, say
-from matchlog.cli.replaying import Estimates, Policies, Startup
+from matchlog.cli.replaying import Estimates, Metrics, Policies, Startup
 from matchlog.cli.trace_options import Columns, Config, DateFormat, Format, Separator, Timezone, Userprio
 from matchlog.errors import MatchlogError
 from matchlog.words import count
@@ -35,6 +35,7 @@ def sweep(
     seed: Annotated[
         list[int] | None, typer.Option(metavar="N", min=0, max=2**63 - 1, help="Seeds history.random. Repeatable.")
     ] = None,
+    metrics: Metrics = None,
     workers: Annotated[
         int | None, typer.Option(metavar="N", help="How many runs at once. By default, one for each core.")
     ] = None,
@@ -76,6 +77,7 @@ def sweep(
             separator=separator,
             startup=startup,
             estimates=estimates,
+            metrics=metrics or (),
             workers=workers,
             scheduler=scheduler,
             timeout=timeout,

@@ -21,7 +21,8 @@ DateFormat = Annotated[
     str | None, typer.Option(metavar="FORMAT", help="How a table spells dates, such as '%d/%m/%Y %H:%M'.")
 ]
 Format = Annotated[
-    str | None, typer.Option(metavar="NAME", help="The files' format, such as table or sacct. By default, recognised.")
+    str | None,
+    typer.Option(metavar="NAME", help="Such as sacct, or file.py:reader. By default, recognised."),
 ]
 Separator = Annotated[
     str | None, typer.Option(metavar="TEXT", help="What separates a table's cells, such as ':', tab or space.")

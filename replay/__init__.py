@@ -9,19 +9,27 @@ if TYPE_CHECKING:
     from matchlog.replay.audit.verify import Verification, verify
     from matchlog.replay.audit.why import Explanation, why
     from matchlog.replay.dumps.negotiate import Negotiation, negotiate
+    from matchlog.replay.results.outcomes import Outcome, Outcomes
     from matchlog.replay.results.tables import Comparison, Run
     from matchlog.replay.simulator.compare import replay
     from matchlog.replay.simulator.speculate import Speculation, speculate
     from matchlog.replay.simulator.sweep import Sweep, sweep
     from matchlog.replay.traces.inspect import inspect
+    from matchlog.replay.traces.reader import ReadContext, TraceReader
+    from matchlog.replay.traces.record import JobRecord
 
 __all__ = [
     "Comparison",
     "Explanation",
+    "JobRecord",
     "Negotiation",
+    "Outcome",
+    "Outcomes",
+    "ReadContext",
     "Run",
     "Speculation",
     "Sweep",
+    "TraceReader",
     "Verification",
     "inspect",
     "negotiate",
@@ -39,6 +47,9 @@ __getattr__ = exports(
         ".simulator.compare": "replay",
         ".audit.why": "Explanation why",
         ".traces.inspect": "inspect",
+        ".traces.reader": "ReadContext TraceReader",
+        ".traces.record": "JobRecord",
+        ".results.outcomes": "Outcome Outcomes",
         ".audit.events": "read_events",
         ".dumps.negotiate": "Negotiation negotiate",
         ".results.tables": "Comparison Run",

@@ -13,7 +13,7 @@ from matchlog.replay.report.charts import OTHERS_COLOR, USER_COLORS, Charts, run
 from matchlog.replay.report.gains import MAX_PARTS, Gains
 from matchlog.replay.report.labels import duration, shown
 from matchlog.replay.results.outcomes import Outcomes
-from matchlog.replay.results.tables import Comparison, marked
+from matchlog.replay.results.tables import Comparison, format_custom, marked
 from matchlog.textfile import FilePath
 from matchlog.version import __version__
 from matchlog.words import count, listed
@@ -83,7 +83,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(duration=duration, shown=shown, count=count, spelled=_spelled)
+    environment.filters.update(duration=duration, shown=shown, count=count, spelled=_spelled, custom=format_custom)
     environment.globals.update(
         marked=marked,
         version=__version__,

@@ -22,7 +22,7 @@ def write_csv(path: FilePath, runs: Iterable[tuple[str, Outcomes]]) -> None:
         writer.writerow(HEADINGS)
         for name, outcomes in runs:
             policy = _inert(name)
-            writer.writerows(_row(policy, outcome) for outcome in outcomes.in_trace_order())
+            writer.writerows(_row(policy, outcome) for outcome in outcomes)
 
 
 def _row(policy: str, outcome: Outcome) -> tuple[object, ...]:

@@ -1,9 +1,10 @@
 """From the outcomes of a trace's recording and runs to figures that can be compared."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from msgspec.structs import asdict, replace
 
+from matchlog.replay.results.custom import Metric
 from matchlog.replay.results.metrics import Meter, with_starved_wait
 from matchlog.replay.results.outcomes import Outcomes
 from matchlog.replay.results.spill import Scratch
@@ -12,20 +13,23 @@ from matchlog.replay.simulator.runner import Replayed
 
 
 def compare(
-    trace: TraceSummary, recording: Outcomes, replays: Sequence[Replayed], by: Sequence[str], scratch: Scratch
+    trace: TraceSummary,
+    recording: Outcomes,
+    replays: Sequence[Replayed],
+    by: Sequence[str],
+    custom: Mapping[str, Metric],
+    scratch: Scratch,
 ) -> Comparison:
     """The waits of every run cover the same jobs: all but those that no machine would take in any run."""
 
     def measure(outcomes: Outcomes, exempt: Container[int]) -> Schedule:
-        meter = Meter(scratch, by, exempt)
+        meter = Meter(scratch, by, exempt, custom)
         for block in outcomes.blocks():
             meter.extend(block)
         return Schedule(**asdict(meter.metrics(trace.cpus)), by=meter.breakdowns(trace.cpus))
 
-    recorded: Schedule | None = measure(recording, exempt=range(trace.jobs))
-    if recorded and not recorded.started:
-        recorded = None
-    elif recorded and (recorded.utilization or 0) > 1:
+    recorded = measure(recording, exempt=range(trace.jobs)) if len(recording) else None
+    if recorded and (recorded.utilization or 0) > 1:
         trace, recorded = _without_utilization(trace, recorded)
     unmatchable = set.intersection(*(each.unmatchable for each in replays))
     schedules = [measure(each.outcomes, unmatchable) for each in replays]

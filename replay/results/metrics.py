@@ -1,7 +1,7 @@
 """How well a schedule served its jobs, overall and for each user, group and size of job."""
 
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from functools import cache
 from typing import TypeVar
 
@@ -9,7 +9,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from matchlog.events.model import FOREVER
-from matchlog.replay.results.outcomes import SLOWDOWN_BOUND_MS, Outcome
+from matchlog.replay.results.custom import Metric, evaluate
+from matchlog.replay.results.outcomes import SLOWDOWN_BOUND_MS, Outcome, Outcomes
 from matchlog.replay.results.spill import Sample, Scratch
 from matchlog.words import seconds
 
@@ -34,6 +35,8 @@ class Metrics(Struct, frozen=True):
     #: Evictions, and the core-seconds of runs that had to start again. None for a recording that does not say.
     preemptions: int | None
     lost_work: float | None
+    #: The values of the user's own metrics, by name.
+    metrics: dict[str, float | None]
 
     @property
     def started(self) -> int:
@@ -97,9 +100,15 @@ BREAKDOWNS: dict[str, Callable[[Outcome], str]] = {
 class Meter:
     """Measures one run, a block of outcomes at a time. A job whose number is `exempt` is never counted as starved."""
 
-    def __init__(self, scratch: Scratch, by: Iterable[str] = (), exempt: Container[int] = ()) -> None:
-        self._overall = _Tally(scratch, exempt)
-        self._parts = {name: defaultdict[str, _Tally](lambda: _Tally(scratch, exempt)) for name in by}
+    def __init__(
+        self,
+        scratch: Scratch,
+        by: Iterable[str] = (),
+        exempt: Container[int] = (),
+        custom: Mapping[str, Metric] | None = None,
+    ) -> None:
+        self._overall = _Tally(scratch, exempt, custom or {})
+        self._parts = {name: defaultdict[str, _Tally](lambda: _Tally(scratch, exempt, custom or {})) for name in by}
 
     def extend(self, outcomes: Sequence[Outcome]) -> None:
         self._overall.extend(outcomes)
@@ -130,7 +139,8 @@ def _in_order(breakdown: str, tallies: dict[str, "_Tally"]) -> list[str]:
 
 
 class _Tally:
-    def __init__(self, scratch: Scratch, exempt: Container[int]) -> None:
+    def __init__(self, scratch: Scratch, exempt: Container[int], custom: Mapping[str, Metric]) -> None:
+        self._custom, self._outcomes = custom, Outcomes(scratch)
         self.jobs = self._starved = 0
         self._exempt = exempt
         self.waits_ms = Sample(scratch)
@@ -172,11 +182,14 @@ class _Tally:
         self._wait_ms += sum(waits_ms)
         self._busy_ms += busy_ms
         self._untold += untold
+        if self._custom:
+            self._outcomes.extend(outcomes)
 
     def metrics(self, cpus: int, run_makespan_ms: int) -> Metrics:
         started, starved, capacity_ms = len(self.waits_ms), self._starved, cpus * run_makespan_ms
+        custom = {name: evaluate(name, metric, self._outcomes) for name, metric in self._custom.items()}
         if not started:
-            nothing = Metrics(self.jobs, self.jobs, starved, None, None, None, None, None, None, 0, 0.0, 0, 0)
+            nothing = Metrics(self.jobs, self.jobs, starved, None, None, None, None, None, None, 0, 0.0, 0, 0, custom)
             return with_starved_wait(nothing, seconds(run_makespan_ms))
         ranks = [min(-(-percent * (started + starved) // 100), started) for percent in (50, 90, 99, 100)]
         p50, p90, p99, longest = map(seconds, self.waits_ms.at_ranks(ranks))
@@ -195,5 +208,6 @@ class _Tally:
             utilization=(self._busy_ms + self._lost_ms) / capacity_ms if capacity_ms else 0.0,
             preemptions=self._preemptions if is_told else None,
             lost_work=seconds(self._lost_ms) if is_told or self._lost_ms else None,
+            metrics=custom,
         )
         return with_starved_wait(of_started, seconds(max(run_makespan_ms, 1)), starved)

@@ -96,8 +96,13 @@ class Outcomes:
         self._scratch = scratch
         #: The lowest job number in each block, and where the block is.
         self._blocks: list[tuple[int, Place]] = []
+        self._count = 0
+
+    def __len__(self) -> int:
+        return self._count
 
     def extend(self, outcomes: Sequence[Outcome]) -> None:
+        self._count += len(outcomes)
         if outcomes:
             place = self._scratch.write(msgspec.msgpack.encode(outcomes))
             self._blocks.append((min(outcome.number for outcome in outcomes), place))
@@ -106,8 +111,8 @@ class Outcomes:
         """In the order in which the jobs ended."""
         return (self._read(place) for _, place in self._blocks)
 
-    def in_trace_order(self) -> Iterator[Outcome]:
-        """A block is read only once its first job is due, so memory follows the queue, not the trace."""
+    def __iter__(self) -> Iterator[Outcome]:
+        """In the trace's order. A block is read when its first job is next, so memory grows only with the queue."""
         due: list[tuple[int, Outcome]] = []
         for first_number, place in sorted(self._blocks):
             while due and due[0][0] < first_number:
@@ -118,7 +123,7 @@ class Outcomes:
 
     def paired_with(self, other: "Outcomes") -> Iterator[tuple[Outcome, Outcome]]:
         """This run's outcome and the other's, for each job that both have. A recording may have only some."""
-        both = merge(self.in_trace_order(), other.in_trace_order(), key=lambda outcome: outcome.number)
+        both = merge(self, other, key=lambda outcome: outcome.number)
         return ((ours, theirs) for ours, theirs in pairwise(both) if ours.number == theirs.number)
 
     def _read(self, place: Place) -> list[Outcome]:

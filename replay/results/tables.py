@@ -170,11 +170,20 @@ def table_of(rows: Sequence[Metrics | None], jobs: int | None = None) -> tuple[l
         for heading, (field, spec) in _COLUMNS.items()
         if field not in unsaid or any(getattr(row, field) not in (None, unsaid[field]) for row in rows if row)
     }
+    custom = list(dict.fromkeys(name for row in rows if row for name in row.metrics))
     cells = [
         [marked(row, field, _spelled(getattr(row, field, None), spec)) for field, spec in columns.values()]
+        + [format_custom(row.metrics[name] if row else None) for name in custom]
         for row in rows
     ]
-    return list(columns), cells
+    return [*columns, *custom], cells
+
+
+def format_custom(value: float | None) -> str:
+    """The value of a user's metric, whose scale is unknown: in full if it is whole or large, else to four digits."""
+    if value is None:
+        return "-"
+    return f"{value:.0f}" if isinstance(value, int) or abs(value) >= 1000 else f"{value:.4g}"
 
 
 def marked(row: Metrics | None, field: str, text: str) -> str:

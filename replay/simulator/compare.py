@@ -6,6 +6,7 @@ from os import PathLike
 
 from matchlog.errors import InputError, MatchlogError
 from matchlog.replay.results.csv import write_csv
+from matchlog.replay.results.custom import MetricSources, load_metrics
 from matchlog.replay.results.measure import compare
 from matchlog.replay.results.metrics import BREAKDOWNS
 from matchlog.replay.results.spill import Scratch
@@ -14,6 +15,7 @@ from matchlog.replay.simulator.estimates import parse_estimates
 from matchlog.replay.simulator.output_paths import OUTCOMES_CSV, REPORT, check_outputs, log_paths
 from matchlog.replay.simulator.runner import Progress, ReplayRunner
 from matchlog.replay.traces import ReadOptions, read_trace
+from matchlog.replay.traces.options import FormatSource
 from matchlog.runtime.loader.policy import PolicySource, load_policy
 from matchlog.textfile import FilePath
 from matchlog.units import Duration, parse_seconds
@@ -31,13 +33,14 @@ def replay(
     columns: str | None = None,
     timezone: str | None = None,
     date_format: str | None = None,
-    format: str | None = None,
+    format: FormatSource | None = None,
     separator: str | None = None,
     interval: Duration = 0,
     startup: Duration | None = None,
     estimates: str = "declared",
     seed: int = 0,
     by: str | Sequence[str] = (),
+    metrics: MetricSources = (),
     log: FilePath | None = None,
     csv: FilePath | None = None,
     report: FilePath | None = None,
@@ -47,7 +50,7 @@ def replay(
 
     `interval` is the least time between cycles and `startup` the time from a match to its start, as 60 or "1m".
     `estimates` gives policies true run times: `filled` where a job declares none, and `exact` for every job.
-    `by` asks for the figures of each `user`, `group` or `size`.
+    `by` asks for the figures of each `user`, `group` or `size`. `metrics` adds the user's own figures to each row.
     `log` keeps the log, and never overwrites a file. With several policies, `run.db` becomes `run-easy.db` and so on.
     """
     if not policies:
@@ -56,6 +59,7 @@ def replay(
     startup_ms = None if startup is None else round(parse_delay("--startup", startup) * 1000)
     breakdowns, told = _breakdowns(by), parse_estimates(estimates)
     named = [load_policy(policy) for policy in policies]
+    custom = load_metrics(metrics)
     logs = log_paths(log, named)
     files = [trace] if isinstance(trace, str | PathLike) else list(trace)
     policy_files = [policy.name.rpartition(":")[0] or None for policy in named]
@@ -73,7 +77,7 @@ def replay(
         runner = ReplayRunner(workload, scratch, seed, interval_ms, startup_ms, told, progress)
         replays = [runner.run(policy, path) for policy, path in zip(named, logs, strict=True)]
         measured = breakdowns if report is None else list(BREAKDOWNS)
-        comparison = compare(runner.summary(), runner.recording, replays, measured, scratch)
+        comparison = compare(runner.summary(), runner.recording, replays, measured, custom, scratch)
         outcomes = [*([runner.recording] if comparison.recorded else []), *(each.outcomes for each in replays)]
         if csv is not None:
             write_csv(csv, zip([name for name, _ in comparison.schedules()], outcomes, strict=True))

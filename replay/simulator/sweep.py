@@ -15,11 +15,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from matchlog.errors import MatchlogError, MissingExtra
+from matchlog.replay.results.custom import MetricSources, load_metrics, name_metrics
 from matchlog.replay.results.metrics import with_starved_wait
 from matchlog.replay.simulator.compare import parse_delay
 from matchlog.replay.simulator.estimates import parse_estimates
 from matchlog.replay.simulator.runner import Progress
 from matchlog.replay.simulator.sweep_worker import Point, Trial, attempt
+from matchlog.replay.traces.options import FormatSource
 from matchlog.runtime.loader.options import literal, plain
 from matchlog.runtime.loader.policy import PolicySource, load_policy
 from matchlog.textfile import FilePath
@@ -47,10 +49,11 @@ def sweep(
     columns: str | None = None,
     timezone: str | None = None,
     date_format: str | None = None,
-    format: str | None = None,
+    format: FormatSource | None = None,
     separator: str | None = None,
     startup: Duration | None = None,
     estimates: str = "declared",
+    metrics: MetricSources = (),
     workers: int | None = None,
     scheduler: str | None = None,
     timeout: Duration | None = None,
@@ -70,12 +73,15 @@ def sweep(
     names = _varied([_name(policy) for policy in policies], _as_texts(vary or {}))
     axes = _each(traces), _each(machines), intervals, _each(seed), names
     _check_size(math.prod(map(len, axes)))
+    references = {name: _reference(f"metric {name}", source) for name, source in name_metrics(metrics).items()}
+    load_metrics(references)  # A misspelt metric fails now, and not in every run.
+    format = None if format is None else _reference("the reader", getattr(format, "read", format))
     points = [
         Point(
             trace=os.fspath(trace), policy=name, machines=_text(pool), interval=gap, seed=number, config=_text(config),
             userprio=_text(userprio), columns=columns, timezone=timezone, date_format=date_format, format=format,
             separator=separator, startup=startup,
-            estimates=parse_estimates(estimates),
+            estimates=parse_estimates(estimates), metrics=references,
         )
         for trace, pool, gap, number, name in product(*axes)
     ]  # fmt: skip
@@ -151,6 +157,13 @@ def _name(policy: PolicySource) -> str:
     name = str(load_policy(policy))
     if not _is_importable(name):
         raise MatchlogError(f"a sweep's processes cannot import {name}: name it as file.py:function")
+    return name
+
+
+def _reference(what: str, source: object) -> str:
+    """The name by which a sweep's processes can load a function."""
+    if (name := source if isinstance(source, str) else _function_name(source)) is None:
+        raise MatchlogError(f"a sweep's processes cannot import {what}: name it as file.py:function")
     return name
 
 

@@ -29,6 +29,7 @@ class Point(Struct, frozen=True, kw_only=True):
     separator: str | None
     startup: float | None
     estimates: str
+    metrics: dict[str, str]
 
 
 class Trial(Point, frozen=True, kw_only=True):

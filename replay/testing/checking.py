@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 import hypothesis
 from hypothesis.strategies import SearchStrategy
@@ -13,7 +14,7 @@ from matchlog.replay.testing import properties as claims
 from matchlog.replay.testing import rules, starvation
 from matchlog.replay.testing.determinism.rerun import ESSENTIALS, sound_run
 from matchlog.replay.testing.failure import CheckFailed, Failure, Finding, LogPath, expect_room_for, report
-from matchlog.replay.testing.given import is_last_word, unwatched
+from matchlog.replay.testing.given import untimed_and_untraced, will_be_reported
 from matchlog.replay.testing.run import Run, Violation
 from matchlog.replay.testing.scenario import Scenario
 from matchlog.replay.testing.shrinking import shrink
@@ -64,12 +65,14 @@ def check(
     if not isinstance(scenario, Scenario):
         raise MatchlogError(f"check takes one Scenario, as @given(scenarios()) draws them, not {scenario!r:.40}")
     shrink_time = parse_seconds("--shrink-time", shrink_time)
-    with unwatched():
+    with untimed_and_untraced():
         judge = _Judge(policy, properties)
         outcome = judge.examine(scenario)
         if isinstance(outcome, Run):
             return outcome
-        failure = judge.conclude(outcome, log, shrink_time) if is_last_word() else None
+        if log is not None and hypothesis.currently_in_test_context() and Path(log).exists():
+            log = None  # A verbose Hypothesis reports every failing example, and an earlier one took the path.
+        failure = judge.conclude(outcome, log, shrink_time) if will_be_reported() else None
     raise CheckFailed(str(failure or outcome.violation), failure)
 
 

@@ -1,35 +1,58 @@
-"""How a check behaves inside a user's `@given` test, so that it needs no settings."""
+"""Lets `check` run inside a user's `@given` test with Hypothesis's default settings."""
 
+import gc
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from hypothesis.control import current_build_context, currently_in_test_context
-from hypothesis.internal.conjecture import junkdrawer
+import hypothesis
 
 
-def is_last_word() -> bool:
-    """Whether a failure now is the one that will be shown, and so is worth shrinking and a log."""
-    return not currently_in_test_context() or current_build_context().is_final
+class _Note:
+    """A Hypothesis note that records whether it was printed."""
+
+    is_printed = False
+
+    def __repr__(self) -> str:
+        self.is_printed = True
+        return "matchlog shrinks this scenario further, and reports it below."
+
+
+def will_be_reported() -> bool:
+    """Whether a failure now will be shown to the user, and so is worth shrinking and logging.
+
+    Hypothesis prints notes only for the failing example that it reports, unless it is asked to be verbose.
+    """
+    if not hypothesis.currently_in_test_context():
+        return True
+    hypothesis.note(note := _Note())
+    return note.is_printed
 
 
 @contextmanager
-def unwatched() -> Iterator[None]:
-    """Keep a check from Hypothesis's deadline and its line tracer.
+def untimed_and_untraced() -> Iterator[None]:
+    """Exclude a check from Hypothesis's deadline and its line tracer, through the hooks that it sets in Python.
 
-    A check is many runs, so 200 ms would fail sound policies at random. Hypothesis has no public way for a test to
-    stop its clock, so the time is booked with the garbage collector's, which it excuses. The tracer makes shrinking
-    several times slower, only to point at the kit's own lines.
+    A check is many runs, so a deadline of 200 ms would fail correct policies at random. A test cannot pause that
+    clock, but Hypothesis leaves out garbage collection, so its `gc` callback is told that the check is one collection.
+    The tracer makes shrinking several times slower, and would only point at matchlog's own lines.
     """
-    start, tracer = time.perf_counter(), sys.gettrace()
-    is_traced = str(getattr(tracer, "__module__", "")).startswith("hypothesis")
-    if is_traced:
+    timers = list(filter(_is_from_hypothesis, gc.callbacks))
+    tracer = sys.gettrace()
+    if is_traced := _is_from_hypothesis(tracer):
         sys.settrace(None)
+    for timer in timers:
+        gc.callbacks.remove(timer)
+        timer("start", {"generation": 0, "collected": 0, "uncollectable": 0})
     try:
         yield
     finally:
+        for timer in timers:
+            timer("stop", {"generation": 0, "collected": 0, "uncollectable": 0})
+            gc.callbacks.append(timer)
         if is_traced:
             sys.settrace(tracer)
-        if hasattr(junkdrawer, "_gc_cumulative_time"):
-            junkdrawer._gc_cumulative_time += time.perf_counter() - start
+
+
+def _is_from_hypothesis(hook: object) -> bool:
+    return str(getattr(hook, "__module__", "")).partition(".")[0] == "hypothesis"

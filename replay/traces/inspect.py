@@ -9,13 +9,14 @@ from matchlog.classad.adfiles import read_userprio, stream_ads
 from matchlog.events.ads.convert import requests_from_ads
 from matchlog.events.batch import FORMAT_VERSION
 from matchlog.events.fold import facts
-from matchlog.events.logs import is_log, open_log
+from matchlog.events.logs import open_log
 from matchlog.events.types import PolicyChosen, tag_of
 from matchlog.replay.traces import ReadOptions, survey_trace
 from matchlog.replay.traces.assembly.machine_files import Pool
 from matchlog.replay.traces.assembly.pipes import rereadable
 from matchlog.replay.traces.assembly.settings import PoolConfig
 from matchlog.replay.traces.formats import recognition
+from matchlog.replay.traces.options import FormatSource
 from matchlog.runtime.loader.policy import spelled
 from matchlog.textfile import FilePath
 from matchlog.words import seconds
@@ -32,7 +33,7 @@ def inspect(
     columns: str | None = None,
     timezone: str | None = None,
     date_format: str | None = None,
-    format: str | None = None,
+    format: FormatSource | None = None,
     separator: str | None = None,
 ) -> Summary:
     """The file's `format`, how many `records` it has, and whatever else that format has to tell.
@@ -45,9 +46,9 @@ def inspect(
     )  # fmt: skip
     with ExitStack() as stack:
         path = rereadable(path, stack)
-        if is_log(path):
-            return _of_log(path)
         found = recognition.recognise(path, options)
+        if found.name == recognition.OWN_LOG:
+            return _of_log(path)
         if found.pool is not None:
             summary = _of_pool(found.pool())
         elif found.jobs is not None:

@@ -1,8 +1,14 @@
 """What a user can say about a trace that its files do not."""
 
+from collections.abc import Callable
+from typing import Any
+
 from msgspec import Struct
 
 from matchlog.textfile import FilePath
+
+#: A format's name, `file.py:reader`, or the reader itself.
+FormatSource = str | Callable[..., Any]
 
 
 class ReadOptions(Struct, frozen=True, kw_only=True):
@@ -18,6 +24,6 @@ class ReadOptions(Struct, frozen=True, kw_only=True):
     #: How a table spells its dates, such as `%d/%m/%Y %H:%M`, where that is ambiguous.
     date_format: str | None = None
     #: The format of the trace's files, such as `table`, where their content does not show it.
-    format: str | None = None
+    format: FormatSource | None = None
     #: What separates a table's cells, such as `:`, `tab` or `space`.
     separator: str | None = None

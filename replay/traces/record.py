@@ -1,13 +1,11 @@
 """What every reader but SWF's yields: one job as one file tells it, before files are merged."""
 
-from dataclasses import dataclass, field
 from enum import IntEnum, auto
 
 from msgspec import Struct
 
-from matchlog.events.types import JobSubmitted, MachineAdvertised, PoolConfigured, UserAdjusted
+from matchlog.events.types import JobSubmitted
 from matchlog.replay.traces.assembly.spool import EarlierRun
-from matchlog.replay.traces.options import ReadOptions
 
 NO_SUBMIT_TIME = "no submit time"
 NO_RUN_TIME = "no run time"
@@ -83,7 +81,7 @@ class Epoch(Struct, array_like=True, gc=False):
     holds: int
 
 
-class Record(Struct, array_like=True, gc=False):
+class JobRecord(Struct, array_like=True, gc=False):
     request: JobSubmitted
     submit_ms: int | None
     #: How long its last run took. Zero if the file does not say.
@@ -131,35 +129,6 @@ class Record(Struct, array_like=True, gc=False):
         return None if self.submit_ms is None else self.submit_ms + self.late_ms
 
     @classmethod
-    def unusable(cls, flaw: str) -> "Record":
+    def unusable(cls, flaw: str) -> "JobRecord":
         """A job that is only to be counted."""
         return cls(JobSubmitted(), None, flaw=flaw)
-
-
-@dataclass
-class Reading:
-    """What the readers of one trace share."""
-
-    options: ReadOptions
-    #: The machines that the user gave, and what the pool starts with.
-    machines: list[MachineAdvertised]
-    settings: list[PoolConfigured | UserAdjusted]
-    #: What the files say of those themselves.
-    stated_machines: dict[str, MachineAdvertised] = field(default_factory=dict)
-    stated_settings: list[PoolConfigured | UserAdjusted] = field(default_factory=list)
-    assumptions: dict[str, None] = field(default_factory=dict)
-    #: For each reason to drop a job, what would settle it.
-    remedies: dict[str, str] = field(default_factory=dict)
-    #: The seconds in which a negotiator is known to have been at work.
-    cycles: set[int] = field(default_factory=set)
-    #: Some time within the trace, which gives a year to dates that have none.
-    around_ms: int | None = None
-
-    def state_machines(self, machines: list[MachineAdvertised]) -> None:
-        """Where files disagree on a machine, the largest counts."""
-        for machine in machines:
-            if machine.cpus > self.stated_machines.setdefault(machine.name, machine).cpus:
-                self.stated_machines[machine.name] = machine
-
-    def assume(self, sentence: str) -> None:
-        self.assumptions[sentence] = None

@@ -6,6 +6,7 @@ and `split_size`. Patterns are compiled on first use, since every command import
 
 import math
 import re
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Final
 
@@ -68,13 +69,16 @@ def parse_milliseconds(what: str, value: Duration | None, *, may_be_zero: bool =
     return round(min(seconds * 1000, FOREVER))
 
 
-def parse_time(what: str, value: Time, zone: tzinfo = UTC) -> float:
-    """A log time in seconds. Text is a duration, `t=SECONDS` as commands print it, or an ISO date."""
+def parse_time(what: str, value: Time, zone: Callable[[], tzinfo] = lambda: UTC) -> float:
+    """A log time in seconds. Text is a duration, `t=SECONDS` as commands print it, or an ISO date.
+
+    `zone` is called for a date that names none.
+    """
     time = math.nan if isinstance(value, datetime) else _seconds(_without_prefix(value))
     if math.isnan(time):
         try:
             date = value if isinstance(value, datetime) else datetime.fromisoformat(str(value).strip())
-            time = (date if date.tzinfo else date.replace(tzinfo=zone)).timestamp()
+            time = (date if date.tzinfo else date.replace(tzinfo=zone())).timestamp()
         except ValueError:
             pass
     if not abs(time) * 1000 < FOREVER:

@@ -14,7 +14,7 @@ from matchlog.errors import MatchlogError
 from matchlog.events.ads.convert import job_id
 from matchlog.replay.traces.formats.htcondor.schedds import Schedds
 from matchlog.replay.traces.formats.runs import follow, join_epochs
-from matchlog.replay.traces.record import NO_SLOT, UNFINISHED, Act, Note, Record, Step
+from matchlog.replay.traces.record import NO_SLOT, UNFINISHED, Act, JobRecord, Note, Step
 
 #: Each schedd counts its own clusters, and no pool has this many.
 MAX_NAMESAKES = 1000
@@ -26,16 +26,16 @@ _SAME_SUBMISSION_MS = 3_600_000 + _ZONE_STEP_MS // 2
 _UNNUMBERED = -(2**62)
 
 _encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(Record).decode
+_decode = msgspec.msgpack.Decoder(JobRecord).decode
 
 
 class Copy(Struct, gc=False):
     source: int
-    record: Record
+    record: JobRecord
 
 
 class Merged(Struct, gc=False):
-    record: Record
+    record: JobRecord
     #: How many more ads of the same job one file has, as an epoch file does.
     surplus: int = 0
 
@@ -49,12 +49,12 @@ class Ledger:
         self._schedds = Schedds()
         self._sources = 0
 
-    def add(self, records: Iterable[Record]) -> None:
+    def add(self, records: Iterable[JobRecord]) -> None:
         """Keep one file's records."""
         self._sources += 1
         self._db.executemany("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?)", map(self._row, records))
 
-    def _row(self, record: Record) -> tuple[object, ...]:
+    def _row(self, record: JobRecord) -> tuple[object, ...]:
         self._schedds.see(record, self._sources)
         schedd = record.schedd.lower() or record.schedd_address
         place = record.number or (_UNNUMBERED, record.submit_ms)
@@ -129,7 +129,7 @@ def _zone_gap_ms(gap_ms: int) -> int:
     return round(gap_ms / _ZONE_STEP_MS) * _ZONE_STEP_MS
 
 
-def _shifted(record: Record, offset_ms: int) -> Record:
+def _shifted(record: JobRecord, offset_ms: int) -> JobRecord:
     if offset_ms and record.is_logged:
         record.submit_ms = None if record.submit_ms is None else record.submit_ms + offset_ms
         record.steps = tuple((time_ms + offset_ms, act, machine) for time_ms, act, machine in record.steps)
@@ -185,12 +185,12 @@ def _by_submission(copies: list[Copy]) -> list[list[Copy]]:
     return jobs
 
 
-def _place(record: Record) -> tuple[bool, bool, int, str]:
+def _place(record: JobRecord) -> tuple[bool, bool, int, str]:
     time_ms = record.submit_ms if record.submit_ms is not None else record.steps[0][0] if record.steps else 0
     return record.submit_ms is None, record.is_logged, time_ms, record.schedd
 
 
-def _is_same(first: Record, other: Record) -> bool:
+def _is_same(first: JobRecord, other: JobRecord) -> bool:
     if first.schedd and other.schedd and first.schedd != other.schedd:
         return False
     if first.submit_ms is None or other.submit_ms is None:
@@ -214,7 +214,7 @@ def _merge(copies: list[Copy]) -> Merged:
     return Merged(job, max(Counter(copy.source for copy in ads).values(), default=1) - 1)
 
 
-def _from_ads(ads: list[Record]) -> Record:
+def _from_ads(ads: list[JobRecord]) -> JobRecord:
     """The fullest ad, with the runs that the job's epochs give."""
     whole = [ad for ad in ads if not ad.epoch]
     if len(whole) == len(ads):
@@ -226,7 +226,7 @@ def _from_ads(ads: list[Record]) -> Record:
     return _with_runs(job, epochs) if len(epochs.earlier_runs) >= len(job.earlier_runs) else job
 
 
-def _with_runs(ad: Record, followed: Record) -> Record:
+def _with_runs(ad: JobRecord, followed: JobRecord) -> JobRecord:
     """The ad knows only the sum of a job's earlier runs. Its steps give each one."""
     earlier = followed.earlier_runs
     # CommittedTime can include earlier runs, which must not count twice.
@@ -237,12 +237,12 @@ def _with_runs(ad: Record, followed: Record) -> Record:
     return replace(ad, run_ms=run_ms, earlier_runs=earlier, wall_ms=done_ms + lost_ms, lost_ms=lost_ms, notes=notes)
 
 
-def _worth(record: Record) -> tuple[object, ...]:
+def _worth(record: JobRecord) -> tuple[object, ...]:
     is_usable = record.submit_ms is not None, not record.flaw and record.run_ms > 0
     return *is_usable, record.end_ms or 0, len(record.request.attrs), _encode(record)
 
 
-def _from_events(parts: list[Record]) -> Record:
+def _from_events(parts: list[JobRecord]) -> JobRecord:
     parts = sorted(parts, key=lambda part: (not part.steps, part.steps[:1], -len(part.steps)))
     # A file's own order is kept, since it alone tells apart what happened within one second.
     steps: list[Step] = []
@@ -263,7 +263,7 @@ def _in_seconds(step: Step) -> tuple[int, Act]:
     return step[0] // 1000, step[1]
 
 
-def _with_events(ad: Record, parts: list[Record]) -> Record:
+def _with_events(ad: JobRecord, parts: list[JobRecord]) -> JobRecord:
     if ad.flaw == NO_SLOT:
         return ad
     submits_ms = [part.submit_ms for part in parts if part.submit_ms is not None]

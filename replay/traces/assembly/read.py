@@ -19,8 +19,8 @@ from matchlog.replay.traces.formats.htcondor import eventlog
 from matchlog.replay.traces.formats.htcondor.parallel import join_procs
 from matchlog.replay.traces.gangs import Divider
 from matchlog.replay.traces.options import ReadOptions
-from matchlog.replay.traces.record import NO_RUN_TIME, NO_SUBMIT_TIME, SENTENCES, Act, Note, Reading, Record
-from matchlog.replay.traces.tables.dates import READ_AS_UTC
+from matchlog.replay.traces.reader import READ_AS_UTC, ReadContext
+from matchlog.replay.traces.record import NO_RUN_TIME, NO_SUBMIT_TIME, SENTENCES, Act, JobRecord, Note
 from matchlog.replay.traces.trace import Trace, TraceJob
 from matchlog.textfile import FilePath, read_start
 from matchlog.words import count, listed
@@ -35,7 +35,7 @@ _OPTIONS = {
 
 
 def assemble(paths: Sequence[FilePath], options: ReadOptions, trace: Trace) -> None:
-    reading = Reading(options, trace.machines, trace.settings)
+    context = ReadContext(options, trace.machines, trace.settings)
     files = [(path, recognition.recognise(path, options)) for path in paths]
     files.sort(key=lambda file: _place(*file))
     trace.format = "+".join(dict.fromkeys(found.name for _, found in files))
@@ -46,20 +46,20 @@ def assemble(paths: Sequence[FilePath], options: ReadOptions, trace: Trace) -> N
             if found.jobs is None:
                 use = f"give it as {_OPTIONS[found.name]}" if found.name in _OPTIONS else "it has no times to replay"
                 raise InputError(f"this is not a trace but a file of the kind {found.name}: {use}", path)
-            if found.name == recognition.EVENT_LOG and reading.around_ms is None:
-                reading.around_ms = ledger.earliest_ms()
-            ledger.add(found.jobs(reading))
+            if found.name == recognition.EVENT_LOG and context.around_ms is None:
+                context.around_ms = ledger.earliest_ms()
+            ledger.add(found.jobs(context))
         offset_ms = ledger.log_offset_ms() if recognition.EVENT_LOG in trace.format else None
         if offset_ms is not None:
-            reading.assumptions.pop(READ_AS_UTC, None)
+            context.assumptions.pop(READ_AS_UTC, None)
         if offset_ms:
-            reading.assume(f"The event log's clock is moved by {offset_ms / 3_600_000:+g} h, to agree with the ads.")
-        trace.machines = trace.machines or without_backfill([*reading.stated_machines.values()], trace.assumptions)
+            context.assume(f"The event log's clock is moved by {offset_ms / 3_600_000:+g} h, to agree with the ads.")
+        trace.machines = trace.machines or without_backfill([*context.stated_machines.values()], trace.assumptions)
         trace.by_cluster = any(found.name == recognition.OWN_LOG for _, found in files)
-        trace.settings[:0] = reading.stated_settings
-        _Intake(trace, reading).take(join_procs(ledger.jobs(offset_ms or 0)))
+        trace.settings[:0] = context.stated_settings
+        _Intake(trace, context).take(join_procs(ledger.jobs(offset_ms or 0)))
     if trace.interval_ms is None:
-        trace.interval_ms = infer_interval_ms(reading.cycles)
+        trace.interval_ms = infer_interval_ms(context.cycles)
     if len(trace) and not trace.machines:
         trace.machines, how = infer_machines(trace)
         trace.assumptions.append(how)
@@ -67,7 +67,7 @@ def assemble(paths: Sequence[FilePath], options: ReadOptions, trace: Trace) -> N
 
 def _place(path: FilePath, found: recognition.Format) -> tuple[bool, bool, str, str, str]:
     """An order that comes from the content. Event logs are last, since the files before can tell them the year."""
-    start = "" if found.name == recognition.OWN_LOG else read_start(path)
+    start = "" if found.is_external or found.name == recognition.OWN_LOG else read_start(path)
     return found.name == recognition.EVENT_LOG, eventlog.lacks_year(start), found.name, start, str(path)
 
 
@@ -78,9 +78,9 @@ def _without(resources: dict[str, int], names: set[str]) -> dict[str, int]:
 class _Intake:
     """Keeps each merged job that can be replayed, and counts the rest."""
 
-    def __init__(self, trace: Trace, reading: Reading) -> None:
+    def __init__(self, trace: Trace, context: ReadContext) -> None:
         self._trace = trace
-        self._reading = reading
+        self._context = context
         self._notes = Counter[Note]()
         self._numbers = counter(1)
         self._startups = self._startups_ms = self._unowned = 0
@@ -88,7 +88,7 @@ class _Intake:
         self._divider = Divider(machines)
         self._cpus = sum(machine.cpus for machine in machines)
         #: A short description that never mentions a resource says nothing of it. A slot's ad would have.
-        self._is_described = bool(reading.machines) and not any(machine.attrs for machine in machines)
+        self._is_described = bool(context.machines) and not any(machine.attrs for machine in machines)
         self._stated = UNMETERED.union(*(machine.resources for machine in machines))
         self._wildcards = tuple(name[:-1] for name in self._stated if name.endswith("*"))
         self._unstated: set[str] = set()
@@ -103,12 +103,12 @@ class _Intake:
             if reason := self._keep(record):
                 trace.drop(reason, record.request.owner)
         trace.dropped = Counter(dict(sorted(trace.dropped.items())))
-        trace.remedies = {reason: text for reason, text in self._reading.remedies.items() if reason in trace.dropped}
+        trace.remedies = {reason: text for reason, text in self._context.remedies.items() if reason in trace.dropped}
         if self._startups:
             trace.startup_ms = round(self._startups_ms / self._startups)
         trace.assumptions += self._sentences()
 
-    def _keep(self, record: Record) -> str | None:
+    def _keep(self, record: JobRecord) -> str | None:
         """Add the job to the trace, or say why not."""
         submit_ms = record.submit_ms
         if submit_ms is None:
@@ -139,7 +139,7 @@ class _Intake:
             self._startups_ms += record.startup_ms
         return None
 
-    def _fitted(self, record: Record) -> JobSubmitted:
+    def _fitted(self, record: JobRecord) -> JobSubmitted:
         request = record.request
         if not request.id:
             request = replace(request, id=str(next(self._numbers)))
@@ -156,7 +156,7 @@ class _Intake:
         return request
 
     def _sentences(self) -> Iterable[str]:
-        yield from self._reading.assumptions
+        yield from self._context.assumptions
         yield from (SENTENCES[note].format(jobs=count(number, "job")) for note, number in sorted(self._notes.items()))
         if self._unowned:
             yield f"No owner for {count(self._unowned, 'job')}: they count as one user."

@@ -5,14 +5,15 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
-from matchlog.replay.traces.record import Act, Note, Reading, Record
+from matchlog.replay.traces.reader import ReadContext
+from matchlog.replay.traces.record import Act, JobRecord, Note
 from matchlog.replay.traces.tables import cells
 from matchlog.words import listed
 
 _MAX_NAMED = 20
 
 
-def allocate(record: Record, cpus: int, nodes: int, amounts: Mapping[str, float]) -> None:
+def allocate(record: JobRecord, cpus: int, nodes: int, amounts: Mapping[str, float]) -> None:
     """Give the job its size. Zero cores or nodes means that the file does not say. Raises `ValueError`."""
     resources = {name: math.ceil(cells.bounded(amount)) for name, amount in sorted(amounts.items()) if amount > 0}
     cpus = int(cells.bounded(cpus))
@@ -22,13 +23,13 @@ def allocate(record: Record, cpus: int, nodes: int, amounts: Mapping[str, float]
     record.key = "" if record.request.id.endswith("+") else record.request.id  # A plus means that it is cut short.
 
 
-def hold_until_eligible(record: Record, eligible_ms: int | None) -> None:
+def hold_until_eligible(record: JobRecord, eligible_ms: int | None) -> None:
     submit_ms = record.submit_ms
     if submit_ms is not None and eligible_ms is not None and submit_ms < eligible_ms <= (record.start_ms or 0):
         record.steps = ((submit_ms, Act.HOLD, ""), (eligible_ms, Act.RELEASE, ""))
         record.notes += (Note.NOT_ELIGIBLE,)
 
 
-def name_unused(requests: Iterable[str], reading: Reading) -> None:
+def name_unused(requests: Iterable[str], context: ReadContext) -> None:
     if names := sorted(requests):
-        reading.assume(f"Requests that are not replayed: {listed(names, _MAX_NAMED)}.")
+        context.assume(f"Requests that are not replayed: {listed(names, _MAX_NAMED)}.")

@@ -9,7 +9,8 @@ from matchlog.events.model import FOREVER
 from matchlog.events.types import JobSubmitted
 from matchlog.replay.traces.assembly.machine_sizes import identical_machines
 from matchlog.replay.traces.formats.json_members import converted, members
-from matchlog.replay.traces.record import Note, Reading, Record
+from matchlog.replay.traces.reader import ReadContext
+from matchlog.replay.traces.record import JobRecord, Note
 from matchlog.replay.traces.tables.cells import LARGEST
 from matchlog.textfile import FilePath
 
@@ -35,9 +36,9 @@ class _Profile(Struct, gc=False):
     repeat: int = 1
 
 
-def read(path: FilePath, reading: Reading) -> Iterator[Record]:
+def read(path: FilePath, context: ReadContext) -> Iterator[JobRecord]:
     """Two passes, since the profiles may come after the jobs. Only the profiles are held."""
-    reading.remedies[_NEEDS_PLATFORM] = (
+    context.remedies[_NEEDS_PLATFORM] = (
         "other profiles give work, not seconds, so only Batsim and a platform can time them; replay the jobs.csv that "
         "it writes, with --columns submit=submission_time,run=execution_time,cpus=requested_number_of_resources"
     )
@@ -46,7 +47,7 @@ def read(path: FilePath, reading: Reading) -> Iterator[Record]:
         if part == "profiles":
             profiles[name] = converted(_Profile, value, f"profile {name[:40]!r}", path, line)
         elif part == "nb_res" and 0 < (processors := converted(int, value, part, path, line)) < LARGEST:
-            reading.state_machines(identical_machines(1, processors))
+            context.state_machines(identical_machines(1, processors))
     for part, _, value, line in members(path, ["jobs"], ["profiles"]):
         if part == "jobs":
             job = converted(_Job, value, "this job", path, line)
@@ -72,14 +73,14 @@ def _delay(name: str, profiles: dict[str, _Profile], depth: int = 0) -> float | 
     return _delay(name, profiles)
 
 
-def _record(job: _Job, profiles: dict[str, _Profile]) -> Record:
+def _record(job: _Job, profiles: dict[str, _Profile]) -> JobRecord:
     delay = _delay(str(job.profile), profiles)
     if not all(abs(value) < LARGEST for value in (job.subtime, job.res, job.walltime, delay or 0)):
         raise ValueError(f"each time and size must be a number below {LARGEST:.0e}")
     estimate_ms = max(round(job.walltime * 1000), 1) if job.walltime > 0 else FOREVER
     name, user = str(job.id), str(job.user)
     submit_ms = round(job.subtime * 1000) if job.subtime >= 0 else None
-    record = Record(JobSubmitted(name, user, job.res, estimate_ms, spread=True), submit_ms)
+    record = JobRecord(JobSubmitted(name, user, job.res, estimate_ms, spread=True), submit_ms)
     if delay is None:
         record.flaw = _NEEDS_PLATFORM
     elif job.res < 1:

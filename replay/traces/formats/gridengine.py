@@ -10,7 +10,8 @@ from matchlog.errors import InputError
 from matchlog.events.model import FOREVER
 from matchlog.events.types import JobSubmitted
 from matchlog.replay.traces.formats.accounting import allocate, name_unused
-from matchlog.replay.traces.record import UNFINISHED, Reading, Record
+from matchlog.replay.traces.reader import ReadContext
+from matchlog.replay.traces.record import UNFINISHED, JobRecord
 from matchlog.replay.traces.tables import cells
 from matchlog.replay.traces.tables.dates import epoch_ms
 from matchlog.textfile import FilePath, read_lines
@@ -56,8 +57,8 @@ def recognise(start: str) -> bool:
     return bool(_COLONS.search(start) or _JSON.search(start))
 
 
-def read(path: FilePath, reading: Reading) -> Iterator[Record]:
-    reading.assume("Grid Engine's queues, priorities and parallel environments are not replayed.")
+def read(path: FilePath, context: ReadContext) -> Iterator[JobRecord]:
+    context.assume("Grid Engine's queues, priorities and parallel environments are not replayed.")
     requested = set[str]()
     for line, text in enumerate(map(str.strip, read_lines(path)), 1):
         if len(text) <= 1 or text.startswith("#"):
@@ -68,10 +69,10 @@ def read(path: FilePath, reading: Reading) -> Iterator[Record]:
                 continue
             requests = _requests(run.category or "")
             requested.update(requests)
-            yield _record(run, requests, reading)
+            yield _record(run, requests, context)
         except (ValueError, RecursionError) as error:
             raise InputError(f"this Grid Engine record cannot be read: {error}", path, line) from None
-    name_unused(requested.difference(_TIME_LIMITS, _MEMORY, _GPUS), reading)
+    name_unused(requested.difference(_TIME_LIMITS, _MEMORY, _GPUS), context)
 
 
 def _parse(text: str) -> _Run:
@@ -88,7 +89,7 @@ def _requests(category: str) -> dict[str, str]:
     return {name.lower(): value for name, _, value in (item.partition("=") for item in hard.split(",")) if name}
 
 
-def _record(run: _Run, requests: dict[str, str], reading: Reading) -> Record:
+def _record(run: _Run, requests: dict[str, str], context: ReadContext) -> JobRecord:
     def first_of(names: tuple[str, ...]) -> str:
         return next((requests[name] for name in names if requests.get(name, "").upper() not in ("", "INFINITY")), "0")
 
@@ -100,7 +101,7 @@ def _record(run: _Run, requests: dict[str, str], reading: Reading) -> Record:
     )
     times = run.submission_time, run.start_time, run.end_time
     submit_ms, start_ms, end_ms = (max(epoch_ms(time), 0) or None for time in times)
-    record = Record(request, submit_ms, start_ms=start_ms, end_ms=end_ms)
+    record = JobRecord(request, submit_ms, start_ms=start_ms, end_ms=end_ms)
     record.run_ms = record.wall_ms = max(end_ms - start_ms, 0) if start_ms and end_ms else 0
     record.flaw = UNFINISHED if run.failed in (_MIGRATED, _RESCHEDULED) else ""
     gpus = _gpus(first_of(_GPUS))
@@ -108,7 +109,7 @@ def _record(run: _Run, requests: dict[str, str], reading: Reading) -> Record:
     if run.slots <= 1:  # A parallel job's line names only the first of its hosts.
         record.machine = run.hostname or ""
     elif gpus:
-        reading.assume("A parallel job's GPUs count once, as for a JOB consumable, and not for each of its slots.")
+        context.assume("A parallel job's GPUs count once, as for a JOB consumable, and not for each of its slots.")
     return record
 
 

@@ -20,19 +20,20 @@ from matchlog.events.types import (
     UserAdjusted,
 )
 from matchlog.replay.traces.formats.runs import follow
-from matchlog.replay.traces.record import Act, Reading, Record, Step
+from matchlog.replay.traces.reader import ReadContext
+from matchlog.replay.traces.record import Act, JobRecord, Step
 from matchlog.runtime.condor.settings import SET_ASIDE
 from matchlog.textfile import FilePath
 
 _RECORDED_ID = re.compile(r"(.+)#(\d{1,10})\.(\d{1,10})")
 
 
-def read(path: FilePath, reading: Reading) -> Iterator[Record]:
-    open_jobs: dict[int, Record] = {}
+def read(path: FilePath, context: ReadContext) -> Iterator[JobRecord]:
+    open_jobs: dict[int, JobRecord] = {}
     with open_log(path) as log:
         for fact in facts(log.entries()):
             if not fact.refusal:
-                _note_pool(fact, reading, bool(open_jobs))
+                _note_pool(fact, context, bool(open_jobs))
             for job in fact.jobs:
                 if job.position not in open_jobs:
                     open_jobs[job.position] = _record(job)
@@ -43,21 +44,21 @@ def read(path: FilePath, reading: Reading) -> Iterator[Record]:
     yield from map(_finished, open_jobs.values())
 
 
-def _note_pool(fact: Fact, reading: Reading, has_jobs: bool) -> None:
+def _note_pool(fact: Fact, context: ReadContext, has_jobs: bool) -> None:
     event = fact.event
     if isinstance(event, MachineAdvertised):
-        reading.state_machines([event])
+        context.state_machines([event])
     elif isinstance(event, PoolConfigured | UserAdjusted):
-        reading.stated_settings.append(event)
+        context.stated_settings.append(event)
         if has_jobs:
-            reading.assume("Knobs or users' terms changed during the log. Here the last values hold throughout.")
+            context.assume("Knobs or users' terms changed during the log. Here the last values hold throughout.")
     elif isinstance(event, MachineLeft | MachineDrained):
-        reading.assume("Machines left or were drained in the log. Here each is in the pool throughout.")
+        context.assume("Machines left or were drained in the log. Here each is in the pool throughout.")
 
 
-def _record(job: Job) -> Record:
+def _record(job: Job) -> JobRecord:
     """A real pool's job keeps its number, by which that pool's history and event log know it too."""
-    record = Record(_request(job), _submitted_ms(job), position=job.position)
+    record = JobRecord(_request(job), _submitted_ms(job), position=job.position)
     if parts := _RECORDED_ID.fullmatch(job.id):
         record.schedd, record.number = parts[1], (int(parts[2]), int(parts[3]))
         record.nodes = int(job.attrs.get("jobuniverse") == PARALLEL_UNIVERSE)
@@ -105,6 +106,6 @@ def _ended_ms(fact: Fact) -> int:
     return fact.time_ms if ended_ms is None else min(max(ended_ms, 0), fact.time_ms)
 
 
-def _finished(record: Record) -> Record:
+def _finished(record: JobRecord) -> JobRecord:
     follow(record)
     return record

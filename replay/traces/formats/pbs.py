@@ -8,7 +8,8 @@ from matchlog.errors import InputError
 from matchlog.events.model import FOREVER
 from matchlog.events.types import JobSubmitted
 from matchlog.replay.traces.formats.accounting import allocate, hold_until_eligible, name_unused
-from matchlog.replay.traces.record import NEVER_STARTED, UNFINISHED, Reading, Record
+from matchlog.replay.traces.reader import ReadContext
+from matchlog.replay.traces.record import NEVER_STARTED, UNFINISHED, JobRecord
 from matchlog.replay.traces.tables import cells
 from matchlog.replay.traces.tables.dates import epoch_ms
 from matchlog.textfile import FilePath, read_lines
@@ -40,16 +41,16 @@ def recognise(start: str) -> bool:
     return any(_SIGN.match(found["message"]) for found in _LINE.finditer(start))
 
 
-def read(path: FilePath, reading: Reading) -> Iterator[Record]:
+def read(path: FilePath, context: ReadContext) -> Iterator[JobRecord]:
     """A record for each run that ended, and one for each job that the file shows only as started or deleted."""
-    reading.assume("PBS's queues and priorities are not replayed.")
-    queued, unended, requests = set[str](), dict[str, Record](), set[str]()
+    context.assume("PBS's queues and priorities are not replayed.")
+    queued, unended, requests = set[str](), dict[str, JobRecord](), set[str]()
     for line, kind, job_id, message in _lines(path):
         if kind == _QUEUED:
             queued.add(job_id)
         elif kind in (_DELETED, _ABORTED) and job_id in queued:
             queued.remove(job_id)
-            unended[job_id] = Record.unusable(NEVER_STARTED)
+            unended[job_id] = JobRecord.unusable(NEVER_STARTED)
         elif kind in (_STARTED, _RERUN, _ENDED) and message.strip():
             attributes = {name.lower(): value.strip("\"'") for name, value in _ATTRIBUTE.findall(message)}
             requests.update(name.removeprefix(_REQUEST) for name in attributes if name.startswith(_REQUEST))
@@ -67,7 +68,7 @@ def read(path: FilePath, reading: Reading) -> Iterator[Record]:
             else:
                 yield record
     yield from unended.values()
-    name_unused(requests - _USED, reading)
+    name_unused(requests - _USED, context)
 
 
 def _lines(path: FilePath) -> Iterator[tuple[int, str, str, str]]:
@@ -82,7 +83,7 @@ def _lines(path: FilePath) -> Iterator[tuple[int, str, str, str]]:
             raise InputError("a PBS record is `MM/DD/YYYY hh:mm:ss;type;job;text`, and this line is not", path, line)
 
 
-def _record(job_id: str, attributes: Attributes) -> Record:
+def _record(job_id: str, attributes: Attributes) -> JobRecord:
     def time_ms(name: str) -> int | None:
         return max(epoch_ms(cells.number(attributes.get(name) or "0")), 0) or None
 
@@ -97,7 +98,7 @@ def _record(job_id: str, attributes: Attributes) -> Record:
         group=attributes.get("account") or project or attributes.get("group", ""),
     )
     submit_ms = min(filter(None, map(time_ms, ("ctime", "qtime"))), default=None)
-    record = Record(request, submit_ms, start_ms=time_ms("start"), end_ms=time_ms("end"))
+    record = JobRecord(request, submit_ms, start_ms=time_ms("start"), end_ms=time_ms("end"))
     if record.start_ms and record.end_ms:
         # The walltime leaves out time spent suspended, but may include earlier runs.
         span_ms = max(record.end_ms - record.start_ms, 0)
@@ -107,7 +108,7 @@ def _record(job_id: str, attributes: Attributes) -> Record:
     return record
 
 
-def _allocate(record: Record, attributes: Attributes) -> None:
+def _allocate(record: JobRecord, attributes: Attributes) -> None:
     """Each version states the size in its own way, and a site's defaults fill in the others with a 1."""
 
     def requested(name: str) -> str:

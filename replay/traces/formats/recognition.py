@@ -1,21 +1,23 @@
-"""Tell what a file is, from `--format` or from a sure sign in its content, and hand it to its reader."""
+"""Finds a file's format, from `--format` or from its content, and the reader for it."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from functools import partial
 from typing import NamedTuple
 
+from matchlog import plugins
 from matchlog.classad import Ad, ParseError, adfiles
 from matchlog.errors import InputError, MatchlogError
 from matchlog.events.logs import is_log
 from matchlog.replay.traces.assembly import machine_files
-from matchlog.replay.traces.formats import batsim, gridengine, json_rows, matchlog_log, pbs, swf, swf_records
+from matchlog.replay.traces.formats import batsim, external, gridengine, json_rows, matchlog_log, pbs, swf, swf_records
 from matchlog.replay.traces.formats.htcondor import eventlog, history
 from matchlog.replay.traces.formats.json_members import LEADING_COMMENTS
 from matchlog.replay.traces.formats.slurm import sacct, sacct_json
 from matchlog.replay.traces.options import ReadOptions
-from matchlog.replay.traces.record import Reading, Record
+from matchlog.replay.traces.reader import ReadContext, ReadFunction, TraceReader
+from matchlog.replay.traces.record import JobRecord
 from matchlog.replay.traces.tables import rows
 from matchlog.replay.traces.tables.columns import FIELDS, field_headed, parse_columns, plain
 from matchlog.replay.traces.tables.layout import MAX_COLUMNS, SEPARATOR_HINT, Table, find_table
@@ -28,18 +30,22 @@ USERPRIO, CONFIG, SUBMIT = "htcondor-userprio", "htcondor-config", "htcondor-sub
 SACCT, HTCONDOR_TABLE, TABLE = "sacct", "htcondor-table", "table"
 
 _BATSIM = re.compile(LEADING_COMMENTS + r'\{(?s:.*?)"(?:nb_res"\s*:|subtime"\s*:|profiles"\s*:\s*\{)', re.IGNORECASE)
-#: The formats that one pattern shows: whether a file starts so, and its reader.
-_READERS: dict[str, tuple[Callable[[str], object], Callable[[FilePath, Reading], Iterator[Record]]]] = {
-    "swf": (swf.recognise, swf_records.read),
-    "pbs": (pbs.recognise, pbs.read),
-    "grid-engine": (gridengine.recognise, gridengine.read),
-    "sacct-json": (sacct_json.recognise, sacct_json.read),
-    "batsim": (_BATSIM.match, batsim.read),
-    EVENT_LOG: (eventlog.HEADING.search, eventlog.read),
+#: The formats that can be told from the start of a file.
+_READERS = {
+    reader.name: reader
+    for reader in (
+        TraceReader("swf", swf_records.read, swf.recognise),
+        TraceReader("pbs", pbs.read, pbs.recognise),
+        TraceReader("grid-engine", gridengine.read, gridengine.recognise),
+        TraceReader("sacct-json", sacct_json.read, sacct_json.recognise),
+        TraceReader("batsim", batsim.read, _BATSIM.match),
+        TraceReader(EVENT_LOG, eventlog.read, eventlog.HEADING.search),
+    )
 }
 WITHOUT_COLUMNS = frozenset(_READERS)
 _OF_JOB_ADS = ("htcondor-history", "htcondor-epochs", "lapis")
 _NAMES = sorted([*_READERS, *_OF_JOB_ADS, SACCT, HTCONDOR_TABLE, TABLE, CONFIG, SUBMIT, OWN_LOG])
+_UNKNOWN = "this is not in a known format: {} --format, or for a table --separator"
 _FENCE = re.compile(r"\s*+```.*+\n")
 _QUEUE_STATEMENT = re.compile(r"\s*queue\b(?!\s*=)", re.IGNORECASE)
 _STATEMENT = re.compile(r"^[ \t]*+(?:[\w.+]++\s*@?=|(?:use\s+\w+|include[\w ]*+)\s*:)", re.IGNORECASE | re.MULTILINE)
@@ -61,31 +67,66 @@ class Format(NamedTuple):
     """What a file is. One that holds jobs has `jobs`, and one that holds machines has `pool`."""
 
     name: str
-    jobs: Callable[[Reading], Iterator[Record]] | None = None
+    jobs: Callable[[ReadContext], Iterable[JobRecord]] | None = None
     pool: Callable[[], machine_files.Pool] | None = None
+    #: Nothing ruled this format out, but nothing showed it either, so an installed reader may know better.
+    is_guess: bool = False
+    is_external: bool = False
 
 
 def recognise(path: FilePath, options: ReadOptions) -> Format:
+    name = options.format.lower() if isinstance(options.format, str) else ""
+    if options.format and name not in _NAMES:
+        return _external(_load_reader(options.format), path)
     if is_log(path):
         return Format(OWN_LOG, partial(matchlog_log.read, path))
     start = read_start(path)
     if not start.strip():
         raise InputError("the file is empty", path)
-    if options.format:
-        found = _as_named(options.format.lower(), path, start, options)
+    if name:
+        found = _as_named(name, path, start, options)
     elif options.separator or (SEPARATOR_HINT.match(start) and not pbs.recognise(start)):
         found = _of_table(path, start, options)
     else:
-        found = _by_content(path, start, options)
+        return _built_in_or_installed(path, start, options)
     if found is None:
         advice = "check" if options.format or options.separator else "give"
-        raise InputError(f"this is not in a known format: {advice} --format, or for a table --separator", path, 1)
+        raise InputError(_UNKNOWN.format(advice), path, 1)
     return found
 
 
+def _load_reader(source: str | ReadFunction) -> TraceReader:
+    if reader := external.load_reader(source):
+        return reader
+    names = sorted({*_NAMES, *plugins.registered_names(plugins.READERS)})
+    guess = suggestion(str(source), names)
+    raise MatchlogError(f"--format takes {', '.join(names)} or file.py:reader, not {source!r}{guess}")
+
+
+def _external(reader: TraceReader, path: FilePath) -> Format:
+    return Format(reader.name, partial(external.read, reader, path), is_external=True)
+
+
+def _built_in_or_installed(path: FilePath, start: str, options: ReadOptions) -> Format:
+    """Installed readers are imported only if no built-in reader is sure of the file."""
+    problem = InputError(_UNKNOWN.format("give"), path, 1)
+    try:
+        found = _by_content(path, start, options)
+    except InputError as error:
+        found, problem = None, error
+    if found and (options.columns or not found.is_guess):
+        return found
+    failures: list[str] = []
+    if reader := external.recognise_installed(path, start, failures):
+        return _external(reader, path)
+    if found:
+        return found
+    if failures:
+        raise InputError("\n".join([problem.cause, *failures]), problem.path, problem.line)
+    raise problem
+
+
 def _as_named(name: str, path: FilePath, start: str, options: ReadOptions) -> Format | None:
-    if name not in _NAMES:
-        raise MatchlogError(f"--format takes {', '.join(_NAMES)}, not {name!r}{suggestion(name, _NAMES)}")
     if name == OWN_LOG:
         return None
     if name in (CONFIG, SUBMIT):
@@ -95,7 +136,7 @@ def _as_named(name: str, path: FilePath, start: str, options: ReadOptions) -> Fo
     if name in _OF_JOB_ADS and adfiles.recognise(start):
         return Format(name, partial(history.read, path))
     if name in _READERS:
-        return Format(name, partial(_READERS[name][1], path))
+        return Format(name, partial(_READERS[name], path))
     if (table := _table_in(path, start, options)) is None:
         return None
     if name == SACCT and table.header:
@@ -104,9 +145,9 @@ def _as_named(name: str, path: FilePath, start: str, options: ReadOptions) -> Fo
 
 
 def _by_content(path: FilePath, start: str, options: ReadOptions) -> Format | None:
-    for name, (is_start, read) in _READERS.items():
-        if is_start(start) and not (name == "swf" and options.columns):
-            return Format(name, partial(read, path))
+    for name, reader in _READERS.items():
+        if reader.recognise(start) and not (name == "swf" and options.columns):
+            return Format(name, partial(reader, path))
     if (fence := _FENCE.match(start)) and any(
         form(start[fence.end() :]) for form in (adfiles.recognise, swf.recognise)
     ):
@@ -122,7 +163,7 @@ def _by_content(path: FilePath, start: str, options: ReadOptions) -> Format | No
     body = _COMMENTS.sub("", start, count=1)
     if body and not (form == "long" or _STATEMENT.match(body) or _CONDITION.match(body)):
         return _of_table(path, start, options)
-    return Format(SUBMIT if any(map(_QUEUE_STATEMENT.match, read_lines(path))) else CONFIG)
+    return Format(SUBMIT if any(map(_QUEUE_STATEMENT.match, read_lines(path))) else CONFIG, is_guess=True)
 
 
 def _of_ads(path: FilePath, form: adfiles.Form, options: ReadOptions) -> Format | None:
@@ -144,7 +185,9 @@ def _of_ads(path: FilePath, form: adfiles.Form, options: ReadOptions) -> Format 
     if machine_files.is_slot(first) or (names & _DAEMON_MARKS and not _is_job(first)):
         return Format(STATUS, pool=partial(machine_files.read_dump, path))
     if not _is_job(first) and form not in ("long", "history"):
-        return Format(_name_of_jobs(first), partial(json_rows.read, path, list(names)))
+        return Format(
+            _name_of_jobs(first), partial(json_rows.read, path, list(names)), is_guess=not _has_job_times(names)
+        )
     if _is_job(first) or (options.columns and form != "long"):
         return Format(_name_of_jobs(first), partial(history.read, path))
     return None
@@ -195,7 +238,12 @@ def _of_table(path: FilePath, start: str, options: ReadOptions) -> Format | None
         return Format("lapis" if _is_lapis(names) else HTCONDOR_TABLE, partial(history.read_table, table))
     if sacct.recognise(table, start):
         return Format(SACCT, partial(sacct.read, table))
-    return Format(TABLE, partial(rows.read, table))
+    return Format(TABLE, partial(rows.read, table), is_guess=not _has_job_times(table.header))
+
+
+def _has_job_times(headings: Iterable[str]) -> bool:
+    fields = set(map(field_headed, headings))
+    return "submit" in fields and not fields.isdisjoint(("run", "end", "cpu_time"))
 
 
 def read_pool(path: FilePath) -> machine_files.Pool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from matchlog.replay.traces.assembly.spool import EarlierRun
-from matchlog.replay.traces.record import NEVER_STARTED, UNFINISHED, Act, Note, Record, Step
+from matchlog.replay.traces.record import NEVER_STARTED, UNFINISHED, Act, JobRecord, Note, Step
 
 #: HTCondor logs an eviction when it stops a job to hold or remove it, and the cause at most this much later.
 _SAME_CAUSE_MS = 2000
@@ -27,7 +27,7 @@ class _Run:
         return max(self.end_ms - self.start_ms, 0)
 
 
-def follow(record: Record) -> None:
+def follow(record: JobRecord) -> None:
     """Fill in a record from its steps. Only the holds that found the job waiting remain as steps."""
     runs: list[_Run] = []
     holds: list[Step] = []
@@ -64,7 +64,7 @@ def follow(record: Record) -> None:
     _add_runs(record, runs)
 
 
-def join_epochs(epochs: list[Record]) -> Record:
+def join_epochs(epochs: list[JobRecord]) -> JobRecord:
     """One job from the records of its runs. Its counts from one run to the next say how each ended."""
     distinct = {record.steps[0]: record for record in epochs}
     runs = [distinct[start] for start in sorted(distinct)]
@@ -96,7 +96,7 @@ def _until_the_end(steps: tuple[Step, ...]) -> Iterator[Step]:
             return
 
 
-def _add_runs(record: Record, runs: list[_Run]) -> None:
+def _add_runs(record: JobRecord, runs: list[_Run]) -> None:
     """An eviction is the scheduler's doing, so the run that it cut short is not replayed. Every other run is."""
     record.evictions = sum(run.cause is Act.EVICT for run in runs)
     if not runs:

@@ -3,14 +3,12 @@
 import re
 from datetime import UTC, datetime, timedelta, tzinfo
 from functools import cached_property
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from zoneinfo import ZoneInfo
 
 from matchlog.errors import MatchlogError
-from matchlog.replay.traces.record import Reading
+from matchlog.replay.traces.reader import ReadContext
 from matchlog.replay.traces.tables import cells
 from matchlog.textfile import FilePath, read_lines
-
-READ_AS_UTC = "Dates without a zone are read as UTC: --timezone gives another."
 
 #: As seconds this is the year 5138, so a larger number counts a smaller unit.
 _LARGEST_SECONDS = 10**11
@@ -22,24 +20,10 @@ _DAYS, _SECONDS = "spreadsheet", "seconds"
 #: A spreadsheet counts days from 1899, so these are the years 1990 and 2050.
 _LIKELY_DAYS = 32_874, 54_789
 _DAY_AND_MONTH = re.compile(r"(?<![\d/.-])(\d\d?)([/.-])(\d\d?)\2(?:\d{4}|\d\d)(?=[ T,]+\d\d?:|$)")
-_OFFSET = re.compile(r"(?:UTC|GMT)?([+-]\d\d:?\d\d)", re.IGNORECASE)
 
 
 class _UnknownZone(ValueError):
     pass
-
-
-def zone_of(reading: Reading) -> tzinfo:
-    """The zone of dates that name none."""
-    name = reading.options.timezone
-    if name is None:
-        reading.assume(READ_AS_UTC)
-        return UTC
-    try:
-        offset = _OFFSET.fullmatch(name)
-        return (datetime.strptime(offset[1], "%z").tzinfo or UTC) if offset else ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise MatchlogError(f"--timezone {name!r}: write it like America/Chicago or +02:00") from None
 
 
 def epoch_ms(count: float) -> int:
@@ -55,11 +39,11 @@ def epoch_ms(count: float) -> int:
 class Dates:
     """The times of one file. `zone` is the one that the file states, if it does."""
 
-    def __init__(self, path: FilePath, reading: Reading, zone: tzinfo | None = None) -> None:
+    def __init__(self, path: FilePath, context: ReadContext, zone: tzinfo | None = None) -> None:
         self._path = path
-        self._reading = reading
+        self._context = context
         self._stated_zone = zone
-        self._format = reading.options.date_format or ""
+        self._format = context.options.date_format or ""
         if "%" not in self._format and self._format not in ("", _DAYS, _SECONDS):
             raise MatchlogError(f"--date-format {self._format!r}: give one like '%d/%m/%Y', or {_DAYS} or {_SECONDS}")
         self._could_be_days = self._could_be_compact = not self._format
@@ -101,7 +85,7 @@ class Dates:
 
     @cached_property
     def _zone(self) -> tzinfo:
-        return self._stated_zone or zone_of(self._reading)
+        return self._stated_zone or self._context.zone()
 
     def _formatted(self, text: str) -> datetime:
         try:

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable
 from itertools import product
 
-from matchlog.replay.traces.record import Reading
+from matchlog.replay.traces.reader import ReadContext
 
 #: In the order in which they happen to a job.
 TIME_FIELDS = ("submit", "eligible", "start", "end")
@@ -19,8 +19,8 @@ Times = dict[str, int]
 class RepeatedHour:
     """Settles the times of one file's rows, which it must be given in order."""
 
-    def __init__(self, reading: Reading) -> None:
-        self._reading = reading
+    def __init__(self, context: ReadContext) -> None:
+        self._context = context
         self._recent = deque[Times](maxlen=_ROWS_THAT_SHOW_ORDER)
 
     def settle(self, meanings: dict[str, tuple[int, ...]], wait_ms: int | None, run_ms: int | None) -> Times:
@@ -39,7 +39,7 @@ class RepeatedHour:
         if len(choices) > 1:
             choices = self._in_order(choices)
         if len(choices) > 1:
-            self._reading.assume(_UNSETTLED)
+            self._context.assume(_UNSETTLED)
         return choices[0]
 
     def _in_order(self, choices: list[Times]) -> list[Times]:
@@ -51,7 +51,7 @@ class RepeatedHour:
             kept = [times for times in choices if before and sign * times[field] >= before[-1]]
             if kept and before == sorted(before):
                 if len(kept) < len(choices):  # The clock went back here, which settles the rows before too.
-                    self._reading.assumptions.pop(_UNSETTLED, None)
+                    self._context.assumptions.pop(_UNSETTLED, None)
                 return sorted(kept, key=lambda times: sign * times[field])
         return choices
 

@@ -9,7 +9,8 @@ from typing import TypeVar
 from matchlog.errors import InputError
 from matchlog.events.model import FOREVER
 from matchlog.events.types import JobSubmitted
-from matchlog.replay.traces.record import NO_RUN_TIME, NO_SUBMIT_TIME, Note, Reading, Record
+from matchlog.replay.traces.reader import ReadContext
+from matchlog.replay.traces.record import NO_RUN_TIME, NO_SUBMIT_TIME, JobRecord, Note
 from matchlog.replay.traces.tables import cells
 from matchlog.replay.traces.tables.columns import UNITS, Columns, field_headed, field_named, parse_columns, words_of
 from matchlog.replay.traces.tables.dates import Dates
@@ -24,8 +25,8 @@ _DIGIT = re.compile(r"\d")
 Value = TypeVar("Value")
 
 
-def read(table: Table, reading: Reading) -> Iterator[Record]:
-    layout = Layout(table, fields_in(dict(enumerate(table.header))), reading)
+def read(table: Table, context: ReadContext) -> Iterator[JobRecord]:
+    layout = Layout(table, fields_in(dict(enumerate(table.header))), context)
     layout.name_unused(range(len(table.header)))
     is_like_sacct = table.separator == "|" and not table.header
     return map(layout.record, _without_steps(table.rows(), layout) if is_like_sacct else table.rows())
@@ -47,7 +48,7 @@ def overruled_by(columns: Columns) -> set[str]:
     return {*columns.names, *(["run"] if gives_run else [])}
 
 
-def name_inferred(headings: dict[str, str], with_units: Container[str], reading: Reading) -> None:
+def name_inferred(headings: dict[str, str], with_units: Container[str], context: ReadContext) -> None:
     """Say how each field's heading was understood, unless it is the field's own name."""
     inferred = []
     for field, heading in headings.items():
@@ -56,12 +57,12 @@ def name_inferred(headings: dict[str, str], with_units: Container[str], reading:
             unit = f" in {'MiB' if field == 'memory' else 'seconds'}" * lacks_unit
             inferred.append(f"{heading[:40]} as {field}{unit}")
     if inferred:
-        reading.assume(f"Columns are read by their headings: {', '.join(inferred)}. --columns overrides that.")
+        context.assume(f"Columns are read by their headings: {', '.join(inferred)}. --columns overrides that.")
 
 
-def name_unused(headings: list[str], reading: Reading) -> None:
+def name_unused(headings: list[str], context: ReadContext) -> None:
     if headings:
-        reading.assume(f"Columns that are not used: {listed([heading[:40] for heading in headings], _MAX_NAMED)}.")
+        context.assume(f"Columns that are not used: {listed([heading[:40] for heading in headings], _MAX_NAMED)}.")
 
 
 def _is_inferred(heading: str, field: str) -> bool:
@@ -85,8 +86,10 @@ class Layout:
     The `standard` fields are in columns that the file's format defines.
     """
 
-    def __init__(self, table: Table, found: dict[str, int], reading: Reading, standard: Container[str] = ()) -> None:
-        columns = parse_columns(reading.options.columns)
+    def __init__(
+        self, table: Table, found: dict[str, int], context: ReadContext, standard: Container[str] = ()
+    ) -> None:
+        columns = parse_columns(context.options.columns)
         given = {field: table.index(name, field) for field, name in columns.names.items() if name}
         overruled = overruled_by(columns)
         kept = {field: index for field, index in found.items() if field not in overruled}
@@ -94,21 +97,21 @@ class Layout:
         #: The times of the last row that `record` read.
         self.times_ms: dict[str, int] = {}
         self._table = table
-        self._reading = reading
+        self._context = context
         self._time_fields = [field for field in TIME_FIELDS if field in self.places]
         is_utc = any("utc" in words_of(self._heading(field)) for field in self._time_fields)
-        self._dates = Dates(table.path, reading, UTC if is_utc else None)
-        self._repeated_hour = RepeatedHour(reading)
+        self._dates = Dates(table.path, context, UTC if is_utc else None)
+        self._repeated_hour = RepeatedHour(context)
         stated = {field: table.scale(index, field) for field, index in self.places.items()}
         self._scales = {field: scale for field, scale in stated.items() if scale} | columns.scales
         headed = (field for field in self.places if field not in given and field not in standard)
-        name_inferred({field: self._heading(field) for field in headed}, self._scales, reading)
+        name_inferred({field: self._heading(field) for field in headed}, self._scales, context)
         self._numerals = Numerals(table, columns.decimal_mark)
         fields = self.places.keys()
         if "submit" not in fields:
-            reading.remedies[NO_SUBMIT_TIME] = f"name its column, as in --columns submit=1,run=2 ({table.outline()})"
+            context.remedies[NO_SUBMIT_TIME] = f"name its column, as in --columns submit=1,run=2 ({table.outline()})"
         if not fields & {"run", "cpu_time"} and not ("end" in fields and fields & {"start", "wait"}):
-            reading.remedies[NO_RUN_TIME] = (
+            context.remedies[NO_RUN_TIME] = (
                 f"give --columns run=NAME, or start and end, or cpu_time for core-seconds ({table.outline()})"
             )
 
@@ -116,7 +119,7 @@ class Layout:
         """Say which of those columns make no difference to the replay."""
         used = {index for field, index in self.places.items() if field != "partition"}
         header = self._table.header
-        name_unused([header[index] for index in indexes if index not in used and header[index]], self._reading)
+        name_unused([header[index] for index in indexes if index not in used and header[index]], self._context)
 
     def _heading(self, field: str) -> str:
         index = self.places[field]
@@ -145,11 +148,11 @@ class Layout:
         }
         return self._repeated_hour.settle(meanings, wait_ms, run_ms)
 
-    def record(self, row: Row) -> Record:
+    def record(self, row: Row) -> JobRecord:
         cpus = max(self.value(row, "cpus", cells.quantity) or 0, 0)
         wait_ms, run_ms = self.value(row, "wait", cells.duration_ms), self.value(row, "run", cells.duration_ms)
         times_ms = self.times_ms = self._times_ms(row, wait_ms, run_ms)
-        record = Record(self._request(row, cpus or 1), times_ms.get("submit"), machine=self.text(row, "machine"))
+        record = JobRecord(self._request(row, cpus or 1), times_ms.get("submit"), machine=self.text(row, "machine"))
         record.notes = () if cpus else (Note.ONE_CORE,)
         start_ms, end_ms = times_ms.get("start"), times_ms.get("end")
         if start_ms == 0 and record.submit_ms:  # Many tools write zero for "never".

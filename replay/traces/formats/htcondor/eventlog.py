@@ -13,7 +13,8 @@ from matchlog.events.ads.convert import GRID_UNIVERSE, is_site, why_no_slot
 from matchlog.replay.traces.formats.htcondor.eventlog_dates import LogClock, needs_year
 from matchlog.replay.traces.formats.htcondor.requests import Shapes, Texts
 from matchlog.replay.traces.formats.htcondor.schedds import host_of
-from matchlog.replay.traces.record import NO_SLOT, NO_SUBMIT_TIME, Act, Reading, Record, Step
+from matchlog.replay.traces.reader import ReadContext
+from matchlog.replay.traces.record import NO_SLOT, NO_SUBMIT_TIME, Act, JobRecord, Step
 from matchlog.textfile import FilePath, read_lines
 
 HEADING = re.compile(
@@ -78,12 +79,12 @@ class _Job:
             self.steps.append(step)
 
 
-def read(path: FilePath, reading: Reading) -> Iterator[Record]:
-    return _records(_text_events(path, LogClock(path, reading)), reading)
+def read(path: FilePath, context: ReadContext) -> Iterator[JobRecord]:
+    return _records(_text_events(path, LogClock(path, context)), context)
 
 
-def read_ads(path: FilePath, reading: Reading) -> Iterator[Record]:
-    return _records(_ad_events(path, LogClock(path, reading)), reading)
+def read_ads(path: FilePath, context: ReadContext) -> Iterator[JobRecord]:
+    return _records(_ad_events(path, LogClock(path, context)), context)
 
 
 def lacks_year(start: str) -> bool:
@@ -92,18 +93,18 @@ def lacks_year(start: str) -> bool:
     return heading is not None and needs_year(heading[4], start)
 
 
-def _records(events: Iterator[_Event], reading: Reading) -> Iterator[Record]:
-    reading.remedies.setdefault(NO_SUBMIT_TIME, "add the earlier log that has the submit events")
-    shapes = Shapes(reading)
-    has_site = any(is_site(machine.attrs) for machine in reading.machines)
+def _records(events: Iterator[_Event], context: ReadContext) -> Iterator[JobRecord]:
+    context.remedies.setdefault(NO_SUBMIT_TIME, "add the earlier log that has the submit events")
+    shapes = Shapes(context)
+    has_site = any(is_site(machine.attrs) for machine in context.machines)
     names_slots = False
     jobs: dict[tuple[int, int], _Job] = {}
 
-    def finish(number: tuple[int, int]) -> Record:
+    def finish(number: tuple[int, int]) -> JobRecord:
         job = jobs.pop(number)
         request, notes = shapes.of(job.texts | {"maxhosts": str(job.nodes)} if job.nodes > 1 else job.texts)
         request = replace(request, id=f"{number[0]}.{number[1]}")
-        record = Record(request, job.submit_ms, notes=notes, steps=tuple(job.steps), number=number, is_logged=True)
+        record = JobRecord(request, job.submit_ms, notes=notes, steps=tuple(job.steps), number=number, is_logged=True)
         record.schedd_address = job.schedd_address
         if why_no_slot(job.texts, has_site) or _ran_beside_schedd(job, names_slots):
             record.flaw = NO_SLOT

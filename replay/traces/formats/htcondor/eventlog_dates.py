@@ -6,8 +6,7 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from functools import cached_property
 
 from matchlog.errors import InputError
-from matchlog.replay.traces.record import Reading
-from matchlog.replay.traces.tables.dates import zone_of
+from matchlog.replay.traces.reader import ReadContext
 from matchlog.textfile import FilePath, read_lines, read_start
 
 _WITHOUT_YEAR = re.compile(r"(\d\d?)/(\d\d?)(?:/(\d\d|\d{4}))?[ T](.*)")
@@ -43,9 +42,9 @@ def _may_repeat(date: datetime) -> bool:
 class LogClock:
     """A log's dates. One without a year is put in the year that brings it nearest to the date before."""
 
-    def __init__(self, path: FilePath, reading: Reading) -> None:
+    def __init__(self, path: FilePath, context: ReadContext) -> None:
         self._path = path
-        self._reading = reading
+        self._context = context
         self._last: datetime | None = None
         self._last_text, self._last_ms = "", 0
         #: The days on which the log shows where the clocks went back.
@@ -61,8 +60,8 @@ class LogClock:
             except (ValueError, OverflowError):
                 raise InputError(f"{text[:40]!r} is not a date", self._path, line) from None
             self._last_text = text
-            if self._reading.around_ms is None:
-                self._reading.around_ms = self._last_ms
+            if self._context.around_ms is None:
+                self._context.around_ms = self._last_ms
         return self._last_ms
 
     def _local_ms(self, date: datetime, line: int, event: Iterable[str]) -> int:
@@ -71,7 +70,7 @@ class LogClock:
         second_ms = _ms(date.replace(tzinfo=self._zone, fold=1))
         back_ms = self._last_ms - first_ms
         if second_ms <= first_ms:
-            if _DISORDER_MS < back_ms < _HOUR_MS and self._reading.options.timezone is None and _may_repeat(date):
+            if _DISORDER_MS < back_ms < _HOUR_MS and self._context.options.timezone is None and _may_repeat(date):
                 cause = "the clock goes back here, as it does when summer time ends: give --timezone"
                 raise InputError(cause, self._path, line)
             return first_ms
@@ -81,9 +80,9 @@ class LogClock:
             time_ms = second_ms if _DISORDER_MS < back_ms <= second_ms - first_ms + _DISORDER_MS else first_ms
         if time_ms == second_ms or stated:
             self._settled_days.add(date.date())
-            self._reading.assumptions.pop(self._doubt(date), None)
+            self._context.assumptions.pop(self._doubt(date), None)
         elif date.date() not in self._settled_days:
-            self._reading.assume(self._doubt(date))
+            self._context.assume(self._doubt(date))
         return time_ms
 
     def _doubt(self, date: datetime) -> str:
@@ -94,7 +93,7 @@ class LogClock:
 
     @cached_property
     def _zone(self) -> tzinfo:
-        return zone_of(self._reading)
+        return self._context.zone()
 
     def _dated(self, parts: re.Match[str]) -> datetime:
         month, day = int(parts[1]), int(parts[2])
@@ -111,10 +110,10 @@ class LogClock:
     def _first_guess(self, month: int) -> datetime:
         if stated := _stated_utc(read_start(self._path)):
             date = stated
-        elif self._reading.around_ms is not None:
-            date = datetime(1970, 1, 1) + timedelta(milliseconds=self._reading.around_ms)
+        elif self._context.around_ms is not None:
+            date = datetime(1970, 1, 1) + timedelta(milliseconds=self._context.around_ms)
         else:
             leap_day = any(") 02/29 " in line for line in read_lines(self._path))
             date = datetime(2004 - (month > 2) if leap_day else 2001, month, 1)
-            self._reading.assume(f"The log's dates have no year, so it is taken to start in {date.year}.")
+            self._context.assume(f"The log's dates have no year, so it is taken to start in {date.year}.")
         return date

@@ -11,6 +11,7 @@ from matchlog.events.ads.convert import GLOBAL_JOB_ID, PARALLEL_UNIVERSE, is_sit
 from matchlog.replay.traces.assembly.spool import EarlierRun
 from matchlog.replay.traces.formats.htcondor.exports import COUNTS, renamed, typed
 from matchlog.replay.traces.formats.htcondor.requests import Shapes, Texts
+from matchlog.replay.traces.reader import ReadContext
 from matchlog.replay.traces.record import (
     NEVER_STARTED,
     NO_RUN_TIME,
@@ -19,9 +20,8 @@ from matchlog.replay.traces.record import (
     UNFINISHED,
     Act,
     Epoch,
+    JobRecord,
     Note,
-    Reading,
-    Record,
 )
 from matchlog.replay.traces.tables import cells
 from matchlog.replay.traces.tables.columns import parse_columns
@@ -41,12 +41,12 @@ _MAX_CYCLES = 100_000
 _MAX_EVEN_RUNS = 100
 
 
-def read(path: FilePath, reading: Reading) -> Iterator[Record]:
-    columns = parse_columns(reading.options.columns)
+def read(path: FilePath, context: ReadContext) -> Iterator[JobRecord]:
+    columns = parse_columns(context.options.columns)
     columns.names = {field: name.lower() for field, name in columns.names.items()}
     if ends_with_epoch := columns.names.get("end") == "epochwritedate":
         del columns.names["end"]
-    jobs = _Jobs(path, reading, ends_with_epoch)
+    jobs = _Jobs(path, context, ends_with_epoch)
     unseen = dict(columns.names)
     for ad, line, _ in stream_ads(path):
         texts = ad.texts
@@ -58,16 +58,16 @@ def read(path: FilePath, reading: Reading) -> Iterator[Record]:
         is_untyped = is_untyped or any(texts.get(name, "").endswith(".0") for name in COUNTS)
         yield jobs.record(typed(texts, str, columns, path, line) if is_untyped else texts, line)
     for field, name in unseen.items():
-        reading.assume(f"No ad in {path} has {name}, which --columns gives for {field}.")
+        context.assume(f"No ad in {path} has {name}, which --columns gives for {field}.")
 
 
-def read_table(table: Table, reading: Reading) -> Iterator[Record]:
-    jobs = _Jobs(table.path, reading)
-    columns = parse_columns(reading.options.columns)
+def read_table(table: Table, context: ReadContext) -> Iterator[JobRecord]:
+    jobs = _Jobs(table.path, context)
+    columns = parse_columns(context.options.columns)
     columns.names = {field: table.attributes[table.index(name, field)] for field, name in columns.names.items()}
     numerals = Numerals(table, columns.decimal_mark)
     if "requirements" in table.attributes:
-        reading.assume("A table holds what Requirements and Rank came to, not the expressions, so they are ignored.")
+        context.assume("A table holds what Requirements and Rank came to, not the expressions, so they are ignored.")
     for line, texts in table.ads():
         yield jobs.record(typed(renamed(texts, columns), numerals.plain, columns, table.path, line), line)
 
@@ -75,18 +75,18 @@ def read_table(table: Table, reading: Reading) -> Iterator[Record]:
 class _Jobs:
     """Turns the ads of one file into records."""
 
-    def __init__(self, path: FilePath, reading: Reading, ends_with_epoch: bool = False) -> None:
+    def __init__(self, path: FilePath, context: ReadContext, ends_with_epoch: bool = False) -> None:
         self._path = path
-        self._reading = reading
-        self._shapes = Shapes(reading)
-        self._has_site = any(is_site(machine.attrs) for machine in reading.machines)
+        self._context = context
+        self._shapes = Shapes(context)
+        self._has_site = any(is_site(machine.attrs) for machine in context.machines)
         #: Whether each job's last epoch is its end, even if the job did not exit then.
         self._ends_with_epoch = ends_with_epoch
-        self._dates = Dates(path, reading)
-        self._repeated_hour = RepeatedHour(reading) if reading.options.timezone else None
-        reading.remedies.setdefault(NO_SUBMIT_TIME, "include QDate in the dump, or give --columns submit=NAME")
+        self._dates = Dates(path, context)
+        self._repeated_hour = RepeatedHour(context) if context.options.timezone else None
+        context.remedies.setdefault(NO_SUBMIT_TIME, "include QDate in the dump, or give --columns submit=NAME")
 
-    def record(self, texts: Texts, line: int) -> Record:
+    def record(self, texts: Texts, line: int) -> JobRecord:
         try:
             return self._record(self._with_settled_dates(texts))
         except ValueError as error:
@@ -106,9 +106,9 @@ class _Jobs:
         times = self._repeated_hour.settle(meanings, None, self._ms(texts, "remotewallclocktime"))
         return texts | {_DATES[field]: str(times[field] / 1000) for field in times if len(meanings[field]) > 1}
 
-    def _record(self, texts: Texts) -> Record:
+    def _record(self, texts: Texts) -> JobRecord:
         request, notes = self._shapes.of(texts)
-        record = Record(request, self._ms(texts, "qdate", is_date=True), notes=notes)
+        record = JobRecord(request, self._ms(texts, "qdate", is_date=True), notes=notes)
         self._identify(record, texts)
         if texts.get("jobuniverse") == PARALLEL_UNIVERSE:
             record.nodes = texts.get("allremotehosts", "").count(",") + 1
@@ -125,7 +125,7 @@ class _Jobs:
             self._add_run(record, texts)
         return record
 
-    def _identify(self, record: Record, texts: Texts) -> None:
+    def _identify(self, record: JobRecord, texts: Texts) -> None:
         global_id = texts.get("globaljobid", "")
         cluster, proc = texts.get("clusterid", ""), texts.get("procid", "")
         if parts := GLOBAL_JOB_ID.fullmatch(global_id):
@@ -140,7 +140,7 @@ class _Jobs:
         name = f"{cluster}.{proc}" if record.number else global_id.strip('"')
         record.request = replace(record.request, id=name)
 
-    def _add_run(self, record: Record, texts: Texts) -> None:
+    def _add_run(self, record: JobRecord, texts: Texts) -> None:
         last_start_ms = self._ms(texts, "jobcurrentstartdate", is_date=True)
         record.start_ms = self._ms(texts, "jobstartdate", is_date=True) or last_start_ms
         if record.start_ms is None and record.submit_ms is not None and "initialwaitduration" in texts:
@@ -160,12 +160,12 @@ class _Jobs:
         matched_ms = self._ms(texts, "lastmatchtime", is_date=True)
         if matched_ms and last_start_ms and matched_ms <= last_start_ms:
             record.startup_ms = last_start_ms - matched_ms
-        if len(self._reading.cycles) < _MAX_CYCLES and (rejected_ms := self._ms(texts, "lastrejmatchtime", True)):
-            self._reading.cycles.add(rejected_ms // 1000)
+        if len(self._context.cycles) < _MAX_CYCLES and (rejected_ms := self._ms(texts, "lastrejmatchtime", True)):
+            self._context.cycles.add(rejected_ms // 1000)
         if "releasereason" in texts:
             record.notes += (Note.UNDATED_HOLD,)
 
-    def _wall_ms(self, record: Record, texts: Texts, started_ms: int | None) -> int:
+    def _wall_ms(self, record: JobRecord, texts: Texts, started_ms: int | None) -> int:
         if (wall_ms := self._ms(texts, "remotewallclocktime")) is not None:
             return wall_ms
         if record.end_ms is not None and started_ms is not None:
@@ -174,21 +174,21 @@ class _Jobs:
             self._ms(texts, "committedtime") or (self._ms(texts, "cumulativeslottime") or 0) // record.request.cpus
         )
         if not wall_ms and record.submit_ms is not None and "jobstatus" not in texts and "completiondate" not in texts:
-            self._reading.remedies[NO_RUN_TIME] = "include RemoteWallClockTime in the dump, or give --columns run=NAME"
+            self._context.remedies[NO_RUN_TIME] = "include RemoteWallClockTime in the dump, or give --columns run=NAME"
         return wall_ms
 
-    def _last_run_ms(self, record: Record, texts: Texts, started_ms: int) -> int | None:
+    def _last_run_ms(self, record: JobRecord, texts: Texts, started_ms: int) -> int | None:
         """`CommittedTime` comes first, since it includes the work that a checkpoint saved from earlier runs."""
         if stated_ms := self._ms(texts, "committedtime") or self._ms(texts, "lastremotewallclocktime"):
             return stated_ms
         end_ms = record.end_ms or (record.is_removed and self._ms(texts, "enteredcurrentstatus", is_date=True))
         return end_ms - started_ms if end_ms and 0 < end_ms - started_ms <= record.wall_ms else None
 
-    def _add_epoch(self, record: Record, texts: Texts) -> None:
+    def _add_epoch(self, record: JobRecord, texts: Texts) -> None:
         """One run, as the shadow saw it end. The ad still says that the job is running."""
         start_ms, end_ms = (self._ms(texts, name, is_date=True) for name in ("jobcurrentstartdate", "epochwritedate"))
         record.flaw = UNFINISHED
-        self._reading.remedies[UNFINISHED] = (
+        self._context.remedies[UNFINISHED] = (
             "the epoch file does not show their end; "
             "add the history, or give --columns end=EpochWriteDate to take each job's last epoch as its end"
         )
@@ -223,7 +223,7 @@ class _Jobs:
         return None if time_ms is None or time_ms < is_date else time_ms
 
 
-def _add_earlier_runs(record: Record, texts: Texts) -> None:
+def _add_earlier_runs(record: JobRecord, texts: Texts) -> None:
     """Tell the runs before the last apart by the ad's counts: retried, held, or else evicted."""
     earlier_ms = record.lost_ms = record.wall_ms - record.run_ms
     if texts.get("numjobstarts", "").isdecimal():

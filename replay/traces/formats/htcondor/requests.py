@@ -12,7 +12,8 @@ from matchlog.events.ads.hidden import AT_SUBMISSION, is_hidden, is_kept
 from matchlog.events.model import FOREVER
 from matchlog.events.types import JobSubmitted, PoolConfigured
 from matchlog.policies.matching.neighbours import is_neighbour_attribute
-from matchlog.replay.traces.record import Note, Reading
+from matchlog.replay.traces.reader import ReadContext
+from matchlog.replay.traces.record import Note
 
 #: A gang costs a few bytes in a file, but each of its members costs more in a trace.
 MAX_MEAN_MEMBERS, _SPARE_MEMBERS = 1000, 500_000
@@ -25,12 +26,12 @@ Shape = tuple[JobSubmitted, tuple[Note, ...]]
 
 
 class Shapes:
-    def __init__(self, reading: Reading) -> None:
-        ads = [machine.attrs for machine in reading.machines if machine.attrs]
+    def __init__(self, context: ReadContext) -> None:
+        ads = [machine.attrs for machine in context.machines if machine.attrs]
         self._machine_names = frozenset[str]().union(*ads)
         #: A dump made with `-attributes` or `-af` cannot show that a slot lacks something.
         self._has_whole_ads = not self._machine_names.isdisjoint(("requirements", "start"))
-        knobs = [text for each in reading.settings if isinstance(each, PoolConfigured) for text in each.knobs.values()]
+        knobs = [text for each in context.settings if isinstance(each, PoolConfigured) for text in each.knobs.values()]
         read_by_pool = _names_in({text for ad in ads for text in ad.values()}.union(knobs))
         self._read_by_pool = frozenset(filterfalse(_is_kept, read_by_pool))
         self._shapes: dict[tuple[object, ...], Shape] = {}

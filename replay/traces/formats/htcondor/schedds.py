@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from matchlog.replay.traces.record import Record
+from matchlog.replay.traces.record import JobRecord
 
 _HOST = re.compile(r"alias=([^&>]+)|<\[?([^\]?<>]+?)\]?:\d+[?>]", re.IGNORECASE)
 _PORT = re.compile(r"sock=([^&>]+)|:(\d+)[?>]")
@@ -34,7 +34,7 @@ class Schedds:
         self._addresses = defaultdict[int, set[str]](set)
         self.are_several = False
 
-    def see(self, record: Record, source: int) -> None:
+    def see(self, record: JobRecord, source: int) -> None:
         if name := record.schedd:
             self._names[name.lower()] = max(name, self._names.get(name.lower(), name))
         if record.schedd_address:
@@ -68,7 +68,7 @@ class Schedds:
                 self._names[address] = f"{host}:{_last(_PORT, address)}" if is_shared else host
         self.are_several = len(set(self._names.values()) - {""}) > 1
 
-    def name_of(self, record: Record, source: int) -> str:
+    def name_of(self, record: JobRecord, source: int) -> str:
         """Empty if nothing says. Events without their submit event are of the one schedd that their file has."""
         if record.schedd or record.schedd_address:
             return self._names[record.schedd.lower() or record.schedd_address]

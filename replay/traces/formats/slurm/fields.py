@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from matchlog.events.model import FOREVER
 from matchlog.replay.traces.gangs import as_gang
-from matchlog.replay.traces.record import UNFINISHED, Note, Reading, Record
+from matchlog.replay.traces.reader import ReadContext
+from matchlog.replay.traces.record import UNFINISHED, JobRecord, Note
 from matchlog.replay.traces.tables import cells
 
 _UNFINISHED_STATES = ("pending", "running", "suspended")
@@ -30,7 +31,7 @@ def memory(size: float, cpus: int, times: int) -> float:
     return cells.bounded(size % _PER_CORE_FLAG * (cpus if size >= _PER_CORE_FLAG else times))
 
 
-def resources(amounts: dict[str, float], reading: Reading) -> dict[str, float]:
+def resources(amounts: dict[str, float], context: ReadContext) -> dict[str, float]:
     """From trackable resources such as `mem` and `gres/gpu:a100`. A typed one may be listed again without its type."""
     typed, untyped = defaultdict[str, float](float), {"memory": amounts.get("mem", 0)}
     for key, amount in amounts.items():
@@ -38,16 +39,16 @@ def resources(amounts: dict[str, float], reading: Reading) -> dict[str, float]:
         name, _, model = rest.partition(":")
         name = "gpus" if name == "gpu" else name
         if kind in ("license", "bb") and amount:
-            reading.assume("Requests for licenses and burst buffers are not replayed.")
+            context.assume("Requests for licenses and burst buffers are not replayed.")
         elif kind == "gres" and model:
             typed[name] += amount
-            reading.assume("The types of GPUs and other generic resources are ignored: any will do.")
+            context.assume("The types of GPUs and other generic resources are ignored: any will do.")
         elif kind == "gres" and name not in _USAGE:
             untyped[name] = amount
     return typed | untyped
 
 
-def finish(record: Record, state: str, line: int) -> None:
+def finish(record: JobRecord, state: str, line: int) -> None:
     if re.search(r"[\[, ]", record.machine):  # A list of nodes, or "None assigned".
         record.machine = ""
     if state.lower().startswith(_UNFINISHED_STATES):
@@ -55,10 +56,10 @@ def finish(record: Record, state: str, line: int) -> None:
     record.position = line
 
 
-def with_components_joined(records: Iterable[Record]) -> Iterator[Record]:
+def with_components_joined(records: Iterable[JobRecord]) -> Iterator[JobRecord]:
     """The components of a heterogeneous job, such as 11+0 and 11+1, become one gang."""
     #: By job, offset and submit time. A job that was requeued has several of those.
-    components = defaultdict[str, dict[int, dict[int, Record]]](dict)
+    components = defaultdict[str, dict[int, dict[int, JobRecord]]](dict)
     for record in records:
         if record.submit_ms is not None and (found := _COMPONENT.fullmatch(record.request.id)):
             runs = components[found[1]].setdefault(int(found[2]), {})
@@ -74,7 +75,7 @@ def with_components_joined(records: Iterable[Record]) -> Iterator[Record]:
             yield _joined(job_id, [part for part in parts if part is not None])
 
 
-def _joined(job_id: str, parts: list[Record]) -> Record:
+def _joined(job_id: str, parts: list[JobRecord]) -> JobRecord:
     first = parts[0]
     request = as_gang([(part.request, part.nodes) for part in parts])
     run_ms = max(part.run_ms for part in parts)

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from matchlog.errors import InputError
 from matchlog.replay.traces.formats.accounting import allocate, hold_until_eligible
 from matchlog.replay.traces.formats.slurm import fields
-from matchlog.replay.traces.record import NO_RUN_TIME, NO_SUBMIT_TIME, Note, Reading, Record
+from matchlog.replay.traces.reader import ReadContext
+from matchlog.replay.traces.record import NO_RUN_TIME, NO_SUBMIT_TIME, JobRecord, Note
 from matchlog.replay.traces.tables import cells
 from matchlog.replay.traces.tables.layout import Row, Table
 from matchlog.replay.traces.tables.rows import Layout, fields_in
@@ -118,7 +119,7 @@ def xdmod_table(path: FilePath, start: str) -> Table | None:
     return None
 
 
-def read(table: Table, reading: Reading) -> Iterator[Record]:
+def read(table: Table, context: ReadContext) -> Iterator[JobRecord]:
     if table.width > _MAX_COLUMNS:
         raise InputError(f"sacct has no {table.width:,} columns: give --format table", table.path, table.first_line)
     names = table.names
@@ -126,28 +127,28 @@ def read(table: Table, reading: Reading) -> Iterator[Record]:
     standard = {
         field: names.index(name) for field, options in _COLUMNS.items() for name in reversed(options) if name in names
     }
-    layout = Layout(table, fields_in(added) | standard, reading, standard)
+    layout = Layout(table, fields_in(added) | standard, context, standard)
     layout.name_unused(index for index, name in enumerate(names) if name in _UNUSED_NAMES or index in added)
     if "submit" not in layout.places:
-        reading.remedies[NO_SUBMIT_TIME] = f"save the output of {COMMAND}"
-    if NO_RUN_TIME in reading.remedies:
+        context.remedies[NO_SUBMIT_TIME] = f"save the output of {COMMAND}"
+    if NO_RUN_TIME in context.remedies:
         otherwise = " cpu_time=CPUTimeRAW to divide that by the cores" if "cputimeraw" in names else " run=NAME"
-        reading.remedies[NO_RUN_TIME] = f"run sacct with Elapsed, or Start and End; or give --columns{otherwise}"
-    return fields.with_components_joined(_records(table, layout, reading))
+        context.remedies[NO_RUN_TIME] = f"run sacct with Elapsed, or Start and End; or give --columns{otherwise}"
+    return fields.with_components_joined(_records(table, layout, context))
 
 
-def _records(table: Table, layout: Layout, reading: Reading) -> Iterator[Record]:
+def _records(table: Table, layout: Layout, context: ReadContext) -> Iterator[JobRecord]:
     mender = _Mender(table, frozenset(layout.places.values()))
     for line, pieces in mender.joined():
         if (mended := mender.mend(pieces)) is None:
-            reading.remedies.setdefault(
+            context.remedies.setdefault(
                 _BROKEN,
                 f"the first, on line {line}, has {len(pieces)} cells for {table.width} columns; "
                 "run sacct with a --delimiter that no job's name holds",
             )
-            yield Record.unusable(_BROKEN)
+            yield JobRecord.unusable(_BROKEN)
         elif not _is_step(layout, (line, mended)):
-            yield _record(layout, (line, list(map(_uncut, mended)) if table.starts else mended), reading)
+            yield _record(layout, (line, list(map(_uncut, mended)) if table.starts else mended), context)
 
 
 def _is_step(layout: Layout, row: Row) -> bool:
@@ -162,13 +163,13 @@ def _uncut(cell: str) -> str:
     return cut[1] or "" if (cut := _CUT_SHORT.fullmatch(cell)) else cell
 
 
-def _record(layout: Layout, row: Row, reading: Reading) -> Record:
+def _record(layout: Layout, row: Row, context: ReadContext) -> JobRecord:
     record = layout.record(row)
     amounts: dict[str, float] = {}
     for field in "reqtres", "alloctres":
         amounts |= layout.value(row, field, _trackable) or {}
     if any(layout.text(row, field).endswith("+") for field in layout.places.keys() & _OFTEN_CUT):
-        reading.assume("sacct cut some names or resources short, and what it cut is missing: run it with --parsable2.")
+        context.assume("sacct cut some names or resources short, and what it cut is missing: run it with --parsable2.")
     tracked_cpus, tracked_nodes = int(amounts.pop("cpu", 0)), int(amounts.pop("node", 0))
     if not tracked_cpus and "cpus" not in layout.places:
         for field in "alloctres", "reqtres":
@@ -181,7 +182,7 @@ def _record(layout: Layout, row: Row, reading: Reading) -> Record:
         amounts["mem"] = layout.value(row, "reqmem", lambda text: _memory(text.lower(), cpus or 1, nodes or 1)) or 0
     if estimate_ms := layout.value(row, "minutes", partial(cells.duration_ms, unit_seconds=60)):
         record.request = replace(record.request, estimate_ms=estimate_ms)
-    allocate(record, cpus, nodes, fields.resources(amounts, reading) | record.request.resources)
+    allocate(record, cpus, nodes, fields.resources(amounts, context) | record.request.resources)
     hold_until_eligible(record, layout.times_ms.get("eligible"))
     is_unended = layout.text(row, "end").lower() == "unknown"
     fields.finish(record, layout.text(row, "state") or "running" * is_unended, row[0])

@@ -11,7 +11,8 @@ from matchlog.events.types import JobSubmitted
 from matchlog.replay.traces.formats.accounting import allocate, hold_until_eligible
 from matchlog.replay.traces.formats.json_members import LEADING_COMMENTS, converted, members
 from matchlog.replay.traces.formats.slurm import fields
-from matchlog.replay.traces.record import Reading, Record
+from matchlog.replay.traces.reader import ReadContext
+from matchlog.replay.traces.record import JobRecord
 from matchlog.replay.traces.tables import cells
 from matchlog.textfile import FilePath
 
@@ -91,27 +92,27 @@ def recognise(start: str) -> bool:
     return _SIGN.match(start) is not None
 
 
-def read(path: FilePath, reading: Reading) -> Iterator[Record]:
-    reading.assume("Slurm's partitions, QOS, priorities, constraints and reservations are not replayed.")
-    return fields.with_components_joined(_records(path, reading))
+def read(path: FilePath, context: ReadContext) -> Iterator[JobRecord]:
+    context.assume("Slurm's partitions, QOS, priorities, constraints and reservations are not replayed.")
+    return fields.with_components_joined(_records(path, context))
 
 
-def _records(path: FilePath, reading: Reading) -> Iterator[Record]:
+def _records(path: FilePath, context: ReadContext) -> Iterator[JobRecord]:
     for position, (key, _, value, line) in enumerate(members(path, ["jobs"])):
         if key == "jobs":
             job = converted(_Job, value, "this is not a job as sacct --json prints it", path, line)
             try:
-                yield _record(job, position, reading)
+                yield _record(job, position, context)
             except ValueError as error:
                 raise InputError(f"job {job.job_id}: a time or a size {error}", path, line) from None
 
 
-def _record(job: _Job, position: int, reading: Reading) -> Record:
+def _record(job: _Job, position: int, context: ReadContext) -> JobRecord:
     time = job.time
     request = JobSubmitted(
         _id(job), job.user or "", estimate_ms=60 * (_ms(time.limit) or 0) or FOREVER, group=job.account or ""
     )
-    record = Record(request, _ms(time.submission), start_ms=_ms(time.start), end_ms=_ms(time.end))
+    record = JobRecord(request, _ms(time.submission), start_ms=_ms(time.start), end_ms=_ms(time.end))
     if record.start_ms and record.end_ms and record.start_ms == _ms(time.eligible) and time.elapsed is not None:
         # The early JSON plugins print the eligible time in place of the start.
         record.start_ms = max(record.start_ms, record.end_ms - (_ms(time.elapsed) or 0) - (_ms(time.suspended) or 0))
@@ -129,7 +130,7 @@ def _record(job: _Job, position: int, reading: Reading) -> Record:
     nodes = int(amounts.get("node") or _value(job.allocation_nodes) or 0)
     if "mem" not in amounts:
         amounts["mem"] = _memory(job.required, cpus or 1, nodes or 1)
-    allocate(record, cpus, nodes, fields.resources(amounts, reading))
+    allocate(record, cpus, nodes, fields.resources(amounts, context))
     hold_until_eligible(record, _ms(time.eligible))
     state = job.state.current or ""
     fields.finish(record, state if isinstance(state, str) else state[0], position)
