@@ -1,4 +1,4 @@
-"""The list of commands, and how a failure becomes a line and an exit status."""
+"""The list of commands, and the error handling that turns a failure into a message and an exit status."""
 
 import gc
 import io
@@ -16,20 +16,14 @@ from matchlog.cli.output import printable
 from matchlog.errors import MatchlogError
 from matchlog.version import __version__
 
-#: Each module's `app` holds these commands. Only the module whose command is asked for is loaded.
+#: Each command, in the order of `--help`, and its module. Only the module of the command being run is loaded.
 COMMANDS = {
-    "replaying": "replay",
-    "sweeping": "sweep",
-    "speculating": "speculate",
-    "logs": "verify why events",
-    "inspecting": "inspect",
-    "negotiating": "negotiate",
-    "checking": "check",
-    "daemons": "up negotiator schedd startd",
-    "jobs": "submit q wait rm hold release prio need",
-    "machines": "status userprio drain",
-    "condor": "condor",
-    "postgres": "postgres",
+    **{name: name for name in ("replay", "sweep", "speculate", "verify", "why", "events")},
+    **{name: name for name in ("inspect", "negotiate", "check")},
+    **dict.fromkeys(("up", "negotiator", "schedd", "startd"), "daemons"),
+    **{name: name for name in ("submit", "q", "wait")},
+    **dict.fromkeys(("rm", "hold", "release", "prio", "need"), "job_actions"),
+    **{name: name for name in ("status", "userprio", "drain", "condor", "postgres")},
 }
 
 BAD_INPUT = 2
@@ -56,7 +50,7 @@ def _root(
 
 def build(command: str = "") -> typer.Typer:
     app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False, callback=_root)
-    for module in [module for module, names in COMMANDS.items() if command in names.split()] or COMMANDS:
+    for module in [COMMANDS[command]] if command in COMMANDS else dict.fromkeys(COMMANDS.values()):
         app.add_typer(import_module(f"matchlog.cli.{module}").app)
     _set_command_class(app)
     return app

@@ -1,4 +1,4 @@
-"""`condor`: record, shadow or steer a real HTCondor pool."""
+"""`matchlog condor`: record, shadow or steer a real HTCondor pool."""
 
 import signal
 import sys

@@ -22,6 +22,12 @@ PoolLog = Annotated[
         help="A path or a postgresql:// URL. By default, ~/.local/state/matchlog/pool.db.",
     ),
 ]
+Jobs = Annotated[
+    list[str] | None, typer.Argument(metavar="[JOBS]...", help="Ids such as 12.3, cluster numbers or owners.")
+]
+Constraint = Annotated[
+    str | None, typer.Option("--constraint", "-constraint", metavar="EXPR", help="Only jobs for which this is true.")
+]
 Resources = Annotated[
     list[str] | None, typer.Option("--resource", metavar="NAME=AMOUNT", help="Any other resource. Repeatable.")
 ]

@@ -1,4 +1,4 @@
-"""`postgres`: start a log in a database, and say which roles may use it."""
+"""`matchlog postgres`: create a log in a database, and grant roles access to it."""
 
 from typing import TYPE_CHECKING, Annotated
 

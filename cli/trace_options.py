@@ -1,4 +1,4 @@
-"""The options that say how to read a trace: one for each field of `ReadOptions`."""
+"""The options of the commands that read or replay a trace."""
 
 from typing import Annotated
 
@@ -26,4 +26,20 @@ Format = Annotated[
 ]
 Separator = Annotated[
     str | None, typer.Option(metavar="TEXT", help="What separates a table's cells, such as ':', tab or space.")
+]
+Policies = Annotated[
+    list[str],
+    typer.Option("--policy", "-p", metavar="POLICY", help="easy, file.py:function or name,key=value. Repeatable."),
+]
+Startup = Annotated[
+    str | None,
+    typer.Option(metavar="TIME", help="The time from a match to its start. By default, what the trace shows."),
+]
+Metrics = Annotated[
+    list[str] | None,
+    typer.Option("--metric", metavar="FUNCTION", help="Add a column, as [NAME=]file.py:function. Repeatable."),
+]
+Estimates = Annotated[
+    str,
+    typer.Option(metavar="RULE", help="Tell policies true run times: filled where a job declares none, exact for all."),
 ]

@@ -14,7 +14,7 @@ Integers = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Records = NDArray[np.void]
 
-#: Stands for a start that never came, or a machine that is not known.
+#: Marks a job that never started, or an unknown machine.
 NONE = -1
 
 _JOB = np.dtype([(name, np.int64) for name in ("number", "submit_ms", "start_ms", "end_ms", "is_left")])
@@ -28,7 +28,7 @@ class RunArrays:
     starved: int
     #: `is_left` is 1 for a job that was still in the queue when the run ended.
     jobs: Records
-    #: One row for each machine of each stint. `is_first` is 1 in one row of each stint.
+    #: One row for each machine of each run of a job. `is_first` is 1 in one row of each run.
     holdings: Records
 
     @classmethod
@@ -45,11 +45,11 @@ class RunArrays:
                     (outcome.number, outcome.submit_ms, start_ms, outcome.end_ms, outcome.fate in ("idle", "held"))
                 )
                 user = user_numbers.get(outcome.owner, len(users))
-                for stint in outcome.stints:
-                    shares = [(share.machine, share.cpus) for share in stint.shares] or [("", outcome.cpus)]
+                for span in outcome.spans:
+                    shares = [(share.machine, share.cpus) for share in span.shares] or [("", outcome.cpus)]
                     for index, (machine, held) in enumerate(shares):
                         cpus = min(held, outcome.cpus)  # As in the figures, the spare cores of a slot count as unused.
-                        holdings.extend((stint.start_ms, stint.end_ms, cpus, user, places[machine], not index))
+                        holdings.extend((span.start_ms, span.end_ms, cpus, user, places[machine], not index))
         return cls(name, starved, np.frombuffer(jobs, _JOB), np.frombuffer(holdings, _HOLDING))
 
     @property
@@ -75,7 +75,7 @@ class RunArrays:
 
 
 def _mean_level(edges_ms: Floats, starts_ms: Integers, ends_ms: Integers, amounts: Integers) -> Floats:
-    """Each step up or down counts in full in every later bin, and in its own bin for the part that follows it."""
+    """The mean of a step function in each bin. A step counts in part in its own bin, and in full after it."""
     bins = len(edges_ms) - 1
     places = np.clip((np.concatenate([starts_ms, ends_ms]) - edges_ms[0]) / (edges_ms[1] - edges_ms[0]), 0, bins)
     steps, own_bins = np.concatenate([amounts, -amounts]), places.astype(np.int64)

@@ -148,7 +148,7 @@ class Charts:
 
 @contextmanager
 def _chart(height: float, across: str, up: str) -> Iterator[Axes]:
-    """A host program's own matplotlib settings neither change the chart nor are changed by it."""
+    """Set up a chart, isolated from the calling program's matplotlib settings."""
     with style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser draws the text, with its own fonts.
         figure = Figure((_WIDTH_INCHES, height))
@@ -162,7 +162,7 @@ def _as_part_of_whole(axes: Axes) -> None:
 
 
 def _svg(axes: Axes) -> Markup:
-    """matplotlib escapes what text there is. The page gives the size and the font, and ids would only repeat."""
+    """The figure as SVG, without the size, font and ids, which the page sets. matplotlib escapes its text."""
     figure, text = axes.get_figure(root=True), io.StringIO()
     assert figure is not None
     figure.savefig(text, format="svg", transparent=True, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))

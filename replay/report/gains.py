@@ -1,4 +1,4 @@
-"""Who gains and who loses: each job's wait in one run against its wait in another."""
+"""Compares each job's wait in one run with its wait in another."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from matchlog.replay.results.metrics import BREAKDOWNS, size_order
 from matchlog.replay.results.outcomes import Outcome, Outcomes
 
-#: Of more users, groups or sizes, those who gain most and those who lose most are shown.
+#: Past this many users, groups or sizes, only those that gain or lose most are shown.
 MAX_PARTS = 16
 _EXTREME_JOBS = 3
-#: A smaller change is below what most recordings can tell.
+#: Most recordings are not precise enough to show a smaller change.
 _SAME_MS = 1000
 
 
@@ -50,7 +50,7 @@ class Change:
 
     @property
     def loss(self) -> tuple[int, float]:
-        """Sorts from the greatest gain to the greatest loss. Never to start is worse than any wait."""
+        """A sort key from the greatest gain to the greatest loss. Never starting is worse than any wait."""
         return self.lost or -self.won, self.seconds
 
 

@@ -19,7 +19,7 @@ def duration(seconds: float | None, sign: str = "") -> str:
 
 
 def shown(name: str) -> str:
-    """A user's text with nothing in it that cannot be seen."""
+    """A user's text, with unprintable characters made visible."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in name) or "(none)"
 
 

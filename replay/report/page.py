@@ -83,7 +83,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(duration=duration, shown=shown, count=count, spelled=_spelled, custom=format_custom)
+    environment.filters.update(duration=duration, shown=shown, count=count, spelled=_formatted, custom=format_custom)
     environment.globals.update(
         marked=marked,
         version=__version__,
@@ -94,5 +94,5 @@ def _environment() -> Environment:
     return environment
 
 
-def _spelled(figure: float | None, spec: str = ",.0f") -> str:
+def _formatted(figure: float | None, spec: str = ",.0f") -> str:
     return "-" if figure is None else format(figure, spec)

@@ -1,4 +1,4 @@
-"""Who held which core when, as a grid of a fixed size: cores down, time across."""
+"""Draws each core's user over time, on a grid of fixed size with a row for each core."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

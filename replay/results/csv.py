@@ -21,7 +21,7 @@ def write_csv(path: FilePath, runs: Iterable[tuple[str, Outcomes]]) -> None:
         writer = csv.writer(file)
         writer.writerow(HEADINGS)
         for name, outcomes in runs:
-            policy = _inert(name)
+            policy = _escape_formula(name)
             writer.writerows(_row(policy, outcome) for outcome in outcomes)
 
 
@@ -29,9 +29,9 @@ def _row(policy: str, outcome: Outcome) -> tuple[object, ...]:
     start_ms, slowdown = outcome.start_ms, outcome.bounded_slowdown
     return (
         policy,
-        _inert(outcome.job),
-        _inert(outcome.owner),
-        _inert(outcome.group),
+        _escape_formula(outcome.job),
+        _escape_formula(outcome.owner),
+        _escape_formula(outcome.group),
         outcome.cpus,
         seconds(outcome.submit_ms),
         None if start_ms is None else seconds(start_ms),
@@ -42,10 +42,10 @@ def _row(policy: str, outcome: Outcome) -> tuple[object, ...]:
         outcome.preemptions,
         seconds(outcome.lost_ms * outcome.cpus),
         outcome.fate,
-        _inert(" ".join([share.machine for share in outcome.shares])),
+        _escape_formula(" ".join([share.machine for share in outcome.shares])),
     )
 
 
-def _inert(text: str) -> str:
-    """A leading apostrophe keeps a spreadsheet from running the cell as a formula."""
+def _escape_formula(text: str) -> str:
+    """The text, with a leading apostrophe if a spreadsheet would run it as a formula."""
     return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) or text.startswith(("\t", "\r")) else text

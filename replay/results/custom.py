@@ -8,7 +8,7 @@ from numbers import Integral, Real
 from matchlog.errors import MatchlogError
 from matchlog.replay.results.outcomes import Outcomes
 from matchlog.runtime.loader.errors import PolicyFailed
-from matchlog.runtime.loader.policy import find_function
+from matchlog.runtime.loader.functions import find_function
 
 #: Its argument can be iterated any number of times, in the trace's order, and has a length.
 Metric = Callable[[Outcomes], float | None]

@@ -1,11 +1,11 @@
-"""From the outcomes of a trace's recording and runs to figures that can be compared."""
+"""Computes comparable figures from the outcomes of a trace's recording and of its runs."""
 
 from collections.abc import Container, Mapping, Sequence
 
 from msgspec.structs import asdict, replace
 
 from matchlog.replay.results.custom import Metric
-from matchlog.replay.results.metrics import Meter, with_starved_wait
+from matchlog.replay.results.metrics import MetricsCollector, with_starved_wait
 from matchlog.replay.results.outcomes import Outcomes
 from matchlog.replay.results.spill import Scratch
 from matchlog.replay.results.tables import Comparison, ModelError, Run, SameJobs, Schedule, TraceSummary
@@ -23,10 +23,10 @@ def compare(
     """The waits of every run cover the same jobs: all but those that no machine would take in any run."""
 
     def measure(outcomes: Outcomes, exempt: Container[int]) -> Schedule:
-        meter = Meter(scratch, by, exempt, custom)
+        collector = MetricsCollector(scratch, by, exempt, custom)
         for block in outcomes.blocks():
-            meter.extend(block)
-        return Schedule(**asdict(meter.metrics(trace.cpus)), by=meter.breakdowns(trace.cpus))
+            collector.extend(block)
+        return Schedule(**asdict(collector.metrics(trace.cpus)), by=collector.breakdowns(trace.cpus))
 
     recorded = measure(recording, exempt=range(trace.jobs)) if len(recording) else None
     if recorded and (recorded.utilization or 0) > 1:

@@ -1,4 +1,4 @@
-"""How well a schedule served its jobs, overall and for each user, group and size of job."""
+"""The metrics of a schedule, overall and for each user, group and size of job."""
 
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from matchlog.events.model import FOREVER
 from matchlog.replay.results.custom import Metric, evaluate
 from matchlog.replay.results.outcomes import SLOWDOWN_BOUND_MS, Outcome, Outcomes
-from matchlog.replay.results.spill import Sample, Scratch
+from matchlog.replay.results.spill import Scratch, SortedSample
 from matchlog.words import seconds
 
 
@@ -97,7 +97,7 @@ BREAKDOWNS: dict[str, Callable[[Outcome], str]] = {
 }
 
 
-class Meter:
+class MetricsCollector:
     """Measures one run, a block of outcomes at a time. A job whose number is `exempt` is never counted as starved."""
 
     def __init__(
@@ -107,17 +107,17 @@ class Meter:
         exempt: Container[int] = (),
         custom: Mapping[str, Metric] | None = None,
     ) -> None:
-        self._overall = _Tally(scratch, exempt, custom or {})
-        self._parts = {name: defaultdict[str, _Tally](lambda: _Tally(scratch, exempt, custom or {})) for name in by}
+        self._overall = _Totals(scratch, exempt, custom or {})
+        self._parts = {name: defaultdict[str, _Totals](lambda: _Totals(scratch, exempt, custom or {})) for name in by}
 
     def extend(self, outcomes: Sequence[Outcome]) -> None:
         self._overall.extend(outcomes)
-        for name, tallies in self._parts.items():
+        for name, totals in self._parts.items():
             part_of, parts = BREAKDOWNS[name], defaultdict[str, list[Outcome]](list)
             for outcome in outcomes:
                 parts[part_of(outcome)].append(outcome)
             for part, members in parts.items():
-                tallies[part].extend(members)
+                totals[part].extend(members)
 
     def metrics(self, cpus: int) -> Metrics:
         """The figures so far, on a pool of that many cores."""
@@ -127,24 +127,26 @@ class Meter:
         """Sizes go from small to large, and users and groups from most jobs to fewest."""
         makespan_ms = self._overall.makespan_ms
         return {
-            name: {part: tallies[part].metrics(cpus, makespan_ms) for part in _in_order(name, tallies)}
-            for name, tallies in self._parts.items()
+            name: {part: totals[part].metrics(cpus, makespan_ms) for part in _in_order(name, totals)}
+            for name, totals in self._parts.items()
         }
 
 
-def _in_order(breakdown: str, tallies: dict[str, "_Tally"]) -> list[str]:
+def _in_order(breakdown: str, totals: dict[str, "_Totals"]) -> list[str]:
     if breakdown == "size":
-        return sorted(tallies, key=size_order)
-    return sorted(tallies, key=lambda name: (-tallies[name].jobs, name))
+        return sorted(totals, key=size_order)
+    return sorted(totals, key=lambda name: (-totals[name].jobs, name))
 
 
-class _Tally:
+class _Totals:
     def __init__(self, scratch: Scratch, exempt: Container[int], custom: Mapping[str, Metric]) -> None:
         self._custom, self._outcomes = custom, Outcomes(scratch)
         self.jobs = self._starved = 0
         self._exempt = exempt
-        self.waits_ms = Sample(scratch)
-        self._wait_ms = self._busy_ms = self._lost_ms = self._preemptions = self._last_end_ms = self._untold = 0
+        self.waits_ms = SortedSample(scratch)
+        self._wait_ms = self._busy_ms = self._lost_ms = self._preemptions = self._last_end_ms = (
+            self._unknown_preemptions
+        ) = 0
         self._slowdown = 0.0
         self._first_submit_ms = FOREVER
 
@@ -153,9 +155,9 @@ class _Tally:
         return max(self._last_end_ms - self._first_submit_ms, 0)
 
     def extend(self, outcomes: Sequence[Outcome]) -> None:
-        """This runs for every job of every replay, so it is one loop over locals."""
+        """Add outcomes to the totals. It is one loop over locals, since it runs for every job of every replay."""
         first_submit_ms, last_end_ms, slowdown = self._first_submit_ms, self._last_end_ms, self._slowdown
-        waits_ms, busy_ms, untold = [], 0, 0
+        waits_ms, busy_ms, unknown_preemptions = [], 0, 0
         for outcome in outcomes:
             submit_ms, start_ms, end_ms, run_ms = outcome.submit_ms, outcome.start_ms, outcome.end_ms, outcome.run_ms
             if submit_ms < first_submit_ms:
@@ -171,7 +173,7 @@ class _Tally:
                 self._lost_ms += outcome.lost_ms * outcome.cpus
                 run_ms = run_ms or outcome.lost_ms
             if outcome.preemptions is None:
-                untold += 1
+                unknown_preemptions += 1
             elif outcome.preemptions:
                 self._preemptions += outcome.preemptions
             stretch = (end_ms - submit_ms) / (run_ms if run_ms > SLOWDOWN_BOUND_MS else SLOWDOWN_BOUND_MS)
@@ -181,7 +183,7 @@ class _Tally:
         self.waits_ms.extend(waits_ms)
         self._wait_ms += sum(waits_ms)
         self._busy_ms += busy_ms
-        self._untold += untold
+        self._unknown_preemptions += unknown_preemptions
         if self._custom:
             self._outcomes.extend(outcomes)
 
@@ -193,7 +195,7 @@ class _Tally:
             return with_starved_wait(nothing, seconds(run_makespan_ms))
         ranks = [min(-(-percent * (started + starved) // 100), started) for percent in (50, 90, 99, 100)]
         p50, p90, p99, longest = map(seconds, self.waits_ms.at_ranks(ranks))
-        is_told = self._untold < started
+        has_preemptions = self._unknown_preemptions < started
         of_started = Metrics(
             jobs=self.jobs,
             unstarted=self.jobs - started,
@@ -206,8 +208,8 @@ class _Tally:
             mean_bounded_slowdown=self._slowdown / started,
             makespan=seconds(self.makespan_ms),
             utilization=(self._busy_ms + self._lost_ms) / capacity_ms if capacity_ms else 0.0,
-            preemptions=self._preemptions if is_told else None,
-            lost_work=seconds(self._lost_ms) if is_told or self._lost_ms else None,
+            preemptions=self._preemptions if has_preemptions else None,
+            lost_work=seconds(self._lost_ms) if has_preemptions or self._lost_ms else None,
             metrics=custom,
         )
         return with_starved_wait(of_started, seconds(max(run_makespan_ms, 1)), starved)

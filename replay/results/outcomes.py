@@ -1,4 +1,4 @@
-"""What became of each job. A policy's run and the recorded one both come down to these rows, and are measured alike."""
+"""Each job's outcome, in one form for both a policy's run and the recorded one."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from heapq import heappop, heappush, merge
@@ -15,7 +15,7 @@ from matchlog.replay.traces import TraceJob
 SLOWDOWN_BOUND_MS: Final = 10_000
 
 
-class Stint(msgspec.Struct, frozen=True, array_like=True, gc=False):
+class RunSpan(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """One unbroken run of a job."""
 
     start_ms: int
@@ -23,8 +23,8 @@ class Stint(msgspec.Struct, frozen=True, array_like=True, gc=False):
     shares: tuple[Share, ...]
 
 
-def length_ms(stints: Iterable[Stint]) -> int:
-    return sum(stint.end_ms - stint.start_ms for stint in stints)
+def length_ms(spans: Iterable[RunSpan]) -> int:
+    return sum(span.end_ms - span.start_ms for span in spans)
 
 
 class Outcome(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -39,7 +39,7 @@ class Outcome(msgspec.Struct, frozen=True, array_like=True, gc=False):
     start_ms: int | None
     #: When it last stopped running. For a job that never started, when it was removed, or the run ended.
     end_ms: int
-    #: The time in runs that went on to their end, and the place of the one that ended the job, if one did.
+    #: Its time in runs that were not interrupted, and where its last run was if that ended the job.
     run_ms: int
     shares: tuple[Share, ...]
     #: `completed`, `removed` or `timed out`; `idle` or `held` if it was still in the queue when the run ended.
@@ -48,9 +48,9 @@ class Outcome(msgspec.Struct, frozen=True, array_like=True, gc=False):
     preemptions: int | None = 0
     #: The time in runs that an eviction or a hold cut short, and those runs as far as they are known.
     lost_ms: int = 0
-    lost_stints: tuple[Stint, ...] = ()
+    lost_spans: tuple[RunSpan, ...] = ()
     #: The runs that exited and were retried, which are part of `run_ms`.
-    retried_stints: tuple[Stint, ...] = ()
+    retried_spans: tuple[RunSpan, ...] = ()
 
     @property
     def wait_ms(self) -> int | None:
@@ -63,14 +63,14 @@ class Outcome(msgspec.Struct, frozen=True, array_like=True, gc=False):
         return max(1.0, (self.end_ms - self.submit_ms) / max(self.run_ms or self.lost_ms, SLOWDOWN_BOUND_MS))
 
     @property
-    def stints(self) -> tuple[Stint, ...]:
-        earlier = self.lost_stints + self.retried_stints
-        last_ms = self.run_ms - length_ms(self.retried_stints)
-        return (*earlier, Stint(self.end_ms - last_ms, self.end_ms, self.shares)) if last_ms else earlier
+    def spans(self) -> tuple[RunSpan, ...]:
+        earlier = self.lost_spans + self.retried_spans
+        last_ms = self.run_ms - length_ms(self.retried_spans)
+        return (*earlier, RunSpan(self.end_ms - last_ms, self.end_ms, self.shares)) if last_ms else earlier
 
 
 def as_recorded(jobs: Iterable[TraceJob], first_number: int) -> list[Outcome]:
-    """The trace's own account of those jobs. A job of which it gives none is left out."""
+    """The outcomes that the trace records for those jobs. A job with no recorded start is left out."""
     outcomes = []
     for number, job in enumerate(jobs, first_number):
         request, submit_ms, wait_ms, lost_ms = job.request, job.submit_ms, job.recorded_wait_ms, job.recorded_lost_ms

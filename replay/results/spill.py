@@ -1,4 +1,4 @@
-"""What keeps a long run's measurements in constant memory: a temporary file, and exact percentiles over it."""
+"""A temporary file for a run's measurements, and exact percentiles over it in constant memory."""
 
 import os
 import tempfile
@@ -30,7 +30,7 @@ class Scratch:
         self._file.close()
 
 
-class Sample:
+class SortedSample:
     """Integers from zero up, kept in sorted blocks."""
 
     def __init__(self, scratch: Scratch) -> None:

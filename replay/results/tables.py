@@ -59,10 +59,12 @@ class ModelError(Struct, frozen=True):
 
     @classmethod
     def between(cls, run: Metrics, recorded: Metrics, same: SameJobs) -> "ModelError":
-        return cls(_excess(same.mean_wait, same.recorded_mean_wait), _excess(run.makespan, recorded.makespan))
+        return cls(
+            _relative_error(same.mean_wait, same.recorded_mean_wait), _relative_error(run.makespan, recorded.makespan)
+        )
 
     def __str__(self) -> str:
-        return f"mean wait {_spelled(self.mean_wait, '+.1%')}, makespan {_spelled(self.makespan, '+.1%')}"
+        return f"mean wait {_formatted(self.mean_wait, '+.1%')}, makespan {_formatted(self.makespan, '+.1%')}"
 
 
 class Run(Schedule, frozen=True):
@@ -132,16 +134,16 @@ def starved_note(runs: Sequence[Metrics]) -> list[str]:
     return [f"A job that could have started and never did counts as a wait of {wait:,.0f} s, the longest makespan."]
 
 
-def _excess(modelled: float | None, recorded: float | None) -> float | None:
+def _relative_error(modelled: float | None, recorded: float | None) -> float | None:
     return modelled / recorded - 1 if recorded and modelled is not None else None
 
 
 def _against(error: float | None, modelled: float | None, recorded: float | None) -> str:
-    figures = f"{_spelled(modelled, '.1f')} s against {_spelled(recorded, '.1f')} s"
+    figures = f"{_formatted(modelled, '.1f')} s against {_formatted(recorded, '.1f')} s"
     return figures if error is None else f"{error:+.1%} ({figures})"
 
 
-def _spelled(figure: float | None, spec: str) -> str:
+def _formatted(figure: float | None, spec: str) -> str:
     return "-" if figure is None else format(figure, spec)
 
 
@@ -164,15 +166,15 @@ _USUALLY_ZERO = ("unstarted", "preemptions", "lost_work")
 
 def table_of(rows: Sequence[Metrics | None], jobs: int | None = None) -> tuple[list[str], list[list[str]]]:
     """Headings and cells. A count that is zero in every row is left out, as is a number of `jobs` that all share."""
-    unsaid = {"jobs": jobs, **dict.fromkeys(_USUALLY_ZERO, 0)}
+    omitted_if = {"jobs": jobs, **dict.fromkeys(_USUALLY_ZERO, 0)}
     columns = {
         heading: (field, spec)
         for heading, (field, spec) in _COLUMNS.items()
-        if field not in unsaid or any(getattr(row, field) not in (None, unsaid[field]) for row in rows if row)
+        if field not in omitted_if or any(getattr(row, field) not in (None, omitted_if[field]) for row in rows if row)
     }
     custom = list(dict.fromkeys(name for row in rows if row for name in row.metrics))
     cells = [
-        [marked(row, field, _spelled(getattr(row, field, None), spec)) for field, spec in columns.values()]
+        [marked(row, field, _formatted(getattr(row, field, None), spec)) for field, spec in columns.values()]
         + [format_custom(row.metrics[name] if row else None) for name in custom]
         for row in rows
     ]
@@ -187,7 +189,7 @@ def format_custom(value: float | None) -> str:
 
 
 def marked(row: Metrics | None, field: str, text: str) -> str:
-    """A figure's text, changed to show where a starved job has made it a lower bound, or no wait at all."""
+    """A figure's text, with ">" or "never" where starved jobs make it a lower bound."""
     if row is None or not row.starved or getattr(row, field) is None:
         return text
     if field in ("wait_p50", "wait_p90", "wait_p99") and getattr(row, field) == row.max_wait:

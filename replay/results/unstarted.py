@@ -1,4 +1,4 @@
-"""What became of the jobs that a run never started."""
+"""Counts the jobs that a run never started, by cause."""
 
 from collections.abc import Hashable, Iterable
 
@@ -45,7 +45,7 @@ class UnstartedTally:
                     self.unmatchable.add(outcome.number)
 
     def _why_idle(self, job_id: str) -> str:
-        """A job is retired as idle only when the run is over, so the pool is empty."""
+        """Why a job never started. This is called after the run, when the pool is empty."""
         job, plan = self._history.job(job_id), self._plan or Plan(self._history)
         assert job is not None
         if (shape := plan.shape(job)) not in self._fits:

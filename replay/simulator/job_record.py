@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from matchlog.events.model import IDLE, Job
-from matchlog.replay.results.outcomes import Outcome, Stint, length_ms
+from matchlog.replay.results.outcomes import Outcome, RunSpan, length_ms
 from matchlog.replay.traces import TraceJob
 
 
@@ -18,8 +18,8 @@ class JobRecord(Struct, gc=False):
     #: The job as it was when its current run began, or None if it is not running.
     running: Job | None = None
     preemptions: int = 0
-    lost_stints: tuple[Stint, ...] = ()
-    retried_stints: tuple[Stint, ...] = ()
+    lost_spans: tuple[RunSpan, ...] = ()
+    retried_spans: tuple[RunSpan, ...] = ()
     #: Whether one of its arrival's `actions` holds it.
     is_held_waiting: bool = False
     is_timed_out: bool = False
@@ -27,22 +27,22 @@ class JobRecord(Struct, gc=False):
     def lose_run(self, job: Job, now_ms: int) -> None:
         """The job is now idle or held. If it was running, that work is lost."""
         if self.running is not None:
-            self.lost_stints += (Stint(self.running.started_ms, now_ms, self.running.shares),)
+            self.lost_spans += (RunSpan(self.running.started_ms, now_ms, self.running.shares),)
             self.preemptions += job.status is IDLE
             self.running = None
 
     def retry_run(self, job: Job, now_ms: int) -> None:
         """The run went on to its end, and the job will run again."""
-        self.retried_stints += (Stint(job.started_ms, now_ms, job.shares),)
+        self.retried_spans += (RunSpan(job.started_ms, now_ms, job.shares),)
         self.running = None
 
     def outcome(self, job: Job, now_ms: int) -> Outcome:
         """What became of a job that has just left the pool, or is still in it when the simulation ends."""
-        running, lost, retried = self.running, self.lost_stints, self.retried_stints
+        running, lost, retried = self.running, self.lost_spans, self.retried_spans
         if running is not None:
             end_ms, run_ms, shares = now_ms, now_ms - running.started_ms, running.shares
         else:
-            end_ms, run_ms, shares = max((stint.end_ms for stint in lost + retried), default=now_ms), 0, ()
+            end_ms, run_ms, shares = max((span.end_ms for span in lost + retried), default=now_ms), 0, ()
         if retried:
             run_ms += length_ms(retried)
         fate = "timed out" if self.is_timed_out else job.status.value

@@ -1,4 +1,4 @@
-"""Check one scenario, or search many."""
+"""`check` tests a policy on one scenario, and `search` on many."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -10,10 +10,10 @@ from hypothesis.strategies import SearchStrategy
 from msgspec import Struct
 
 from matchlog.errors import MatchlogError
-from matchlog.replay.testing import properties as claims
+from matchlog.replay.testing import properties as built_in
 from matchlog.replay.testing import rules, starvation
-from matchlog.replay.testing.determinism.rerun import ESSENTIALS, sound_run
-from matchlog.replay.testing.failure import CheckFailed, Failure, Finding, LogPath, expect_room_for, report
+from matchlog.replay.testing.determinism.rerun import ALWAYS_CHECKED, checked_run
+from matchlog.replay.testing.failure import CheckFailed, Failure, Finding, LogPath, check_log_path, report
 from matchlog.replay.testing.given import untimed_and_untraced, will_be_reported
 from matchlog.replay.testing.run import Run, Violation
 from matchlog.replay.testing.scenario import Scenario
@@ -35,10 +35,10 @@ SHRINK_TIME = 30
 PROPERTIES = {
     "no_starvation": starvation,
     "no_stranding": starvation,
-    "no_idle_capacity": claims,
-    "priority_order": claims,
-    "reservations_kept": claims,
-    "share_bounds": claims,
+    "no_idle_capacity": built_in,
+    "priority_order": built_in,
+    "reservations_kept": built_in,
+    "share_bounds": built_in,
     "rules_kept": rules,
 }
 
@@ -66,13 +66,13 @@ def check(
         raise MatchlogError(f"check takes one Scenario, as @given(scenarios()) draws them, not {scenario!r:.40}")
     shrink_time = parse_seconds("--shrink-time", shrink_time)
     with untimed_and_untraced():
-        judge = _Judge(policy, properties)
-        outcome = judge.examine(scenario)
+        checker = _Checker(policy, properties)
+        outcome = checker.examine(scenario)
         if isinstance(outcome, Run):
             return outcome
         if log is not None and hypothesis.currently_in_test_context() and Path(log).exists():
             log = None  # A verbose Hypothesis reports every failing example, and an earlier one took the path.
-        failure = judge.conclude(outcome, log, shrink_time) if will_be_reported() else None
+        failure = checker.shrink_and_report(outcome, log, shrink_time) if will_be_reported() else None
     raise CheckFailed(str(failure or outcome.violation), failure)
 
 
@@ -90,8 +90,8 @@ def search(
     if examples < 1:
         raise MatchlogError(f"a search needs at least one example, not {examples}")
     shrink_time = parse_seconds("--shrink-time", shrink_time)
-    expect_room_for(log)
-    judge = _Judge(policy, properties)
+    check_log_path(log)
+    checker = _Checker(policy, properties)
     tried = 0
     finding: Finding | None = None
 
@@ -110,42 +110,42 @@ def search(
         tried += 1
         if progress:
             progress("check", tried, examples)
-        if isinstance(outcome := judge.examine(scenario), Finding):
+        if isinstance(outcome := checker.examine(scenario), Finding):
             finding = outcome
             raise _Found
 
     with suppress(_Found):
         attempt()
-    failure = None if finding is None else judge.conclude(finding, log, shrink_time)
-    names = [*ESSENTIALS, *(name for name, _ in judge.properties)]
-    return Verdict(failure is None, str(judge.policy), names, tried, seed, failure)
+    failure = None if finding is None else checker.shrink_and_report(finding, log, shrink_time)
+    names = [*ALWAYS_CHECKED, *(name for name, _ in checker.properties)]
+    return Verdict(failure is None, str(checker.policy), names, tried, seed, failure)
 
 
 class _Found(BaseException):
     """Ends a search. Hypothesis would replay an `Exception`, and call a policy that does not repeat itself flaky."""
 
 
-class _Judge:
+class _Checker:
     def __init__(self, policy: PolicySource, properties: Sequence[PropertySource]) -> None:
         self.policy: NamedPolicy = load_policy(policy)
         self.properties = [_load_property(source) for source in properties]
 
     def examine(self, scenario: Scenario, only: str | None = None) -> Run | Finding:
-        """With `only`, whatever cannot show a breach of that property is left out."""
+        """Run the scenario and check its properties. With `only`, check just that one."""
         properties = [each for each in self.properties if only in (None, each[0])]
         try:
-            with sound_run(self.policy, scenario, rerun=only is None or only in ESSENTIALS) as run:
+            with checked_run(self.policy, scenario, rerun=only is None or only in ALWAYS_CHECKED) as run:
                 return next(filter(None, (_finding(*each, run) for each in properties)), run)
         except Breach as breach:
             assert breach.run is not None
             return Finding(breach.name, breach, breach.run)
 
-    def conclude(self, finding: Finding, log: LogPath | None, shrink_time: float) -> Failure:
+    def shrink_and_report(self, finding: Finding, log: LogPath | None, shrink_time: float) -> Failure:
         def fails_alike(scenario: Scenario) -> bool:
             nonlocal finding
             try:
                 outcome = self.examine(scenario, only=finding.property)
-            except PolicyFailed:  # A user's property may not be ready for a scenario as bare as this.
+            except PolicyFailed:  # A user's property may raise on a scenario this small.
                 return False
             if isinstance(outcome, Finding) and outcome.property == finding.property:
                 finding = outcome
@@ -172,7 +172,7 @@ def _finding(name: str, holds: Callable[[Run], object], run: Run) -> Finding | N
 
 
 def _load_property(source: PropertySource) -> Property:
-    """Properties are named and take options just as policies do, so the same loader serves."""
+    """Load a property. It is named and takes options as a policy does, so it uses the same loader."""
     if not isinstance(source, str):
         if not callable(source):
             raise MatchlogError(f"a property is a function or a name, each as its own argument, not {source!r:.60}")
@@ -184,7 +184,7 @@ def _load_property(source: PropertySource) -> Property:
         name = name.strip().lower().replace("-", "_")
         if name not in PROPERTIES:
             choices = f"use {', '.join(PROPERTIES)} or file.py:function"
-            cause = "is always checked" if name in ESSENTIALS else f"is unknown{suggestion(name, PROPERTIES)}"
+            cause = "is always checked" if name in ALWAYS_CHECKED else f"is unknown{suggestion(name, PROPERTIES)}"
             raise MatchlogError(f"property {name!r} {cause}: {choices}")
         place = f"{PROPERTIES[name].__name__}:"
     try:

@@ -1,68 +1,23 @@
-"""How a failed check is told: the shrunk scenario, its timeline, and a log for `why`.
-
-A run as a few lines of text.
-"""
+"""The report of a failed check: the shrunk scenario, its timeline, and a log for `why`."""
 
 import os
 import shlex
 import sys
 import tempfile
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec import Struct
 
-from matchlog import events
 from matchlog.errors import InputError
-from matchlog.events import Fact, Status, open_log
+from matchlog.events import open_log
 from matchlog.events.batch import virtual_draft
-from matchlog.replay.audit.describe import describe_decisions
 from matchlog.replay.testing.run import Run, Violation
 from matchlog.replay.testing.scenario import Scenario
+from matchlog.replay.testing.timeline import timeline
 from matchlog.runtime.loader.policy import NamedPolicy, spelled
 from matchlog.words import count, instant
-
-_HEAD_LINES, _TAIL_LINES = 24, 4
-
-
-def timeline(run: Run, until: float | None) -> list[str]:
-    """What happened up to that time. The middle of a long story is left out."""
-    facts = [fact for fact in run.facts if until is None or fact.time <= until]
-    steps = [(instant(fact.time_ms), text) for fact in facts for text in _describe(run, fact)]
-    if (extra := len(steps) - _HEAD_LINES - _TAIL_LINES) > 1:
-        steps[_HEAD_LINES:-_TAIL_LINES] = [("...", f"{extra} more steps")]
-    width = max((len(time) for time, _ in steps), default=0)
-    return [f"{time:<{width}}  {text}" for time, text in steps]
-
-
-def _describe(run: Run, fact: Fact) -> Iterator[str]:
-    match event := fact.event:
-        case events.PoolConfigured():
-            yield from (f"{name} = {value}" for name, value in event.knobs.items())
-        case events.MachineAdvertised():
-            yield from (f"{host.name} joins: {host}" for host in run.scenario.machines if host.name == event.name)
-        case events.MachineLeft():
-            yield f"{event.machine} leaves"
-        case events.MachineDrained():
-            yield f"{event.machine} {'drains' if event.draining else 'takes jobs again'}"
-        case events.JobSubmitted():
-            job = next((job for job in run.scenario.jobs if job.id == event.id), None)
-            yield f"job {event.id} arrives: {job or 'another like job ' + event.id.rpartition('+')[0]}"
-        case events.CycleCompleted():
-            yield f"policy: {'; '.join(describe_decisions(event)) or 'start nothing'}"
-        case events.JobHeld() | events.JobReleased() | events.JobRemoved() | events.JobNeeded():
-            yield f"job {event.job} is {type(event).__name__.removeprefix('Job').lower()}"
-        case events.JobReprioritised():
-            yield f"job {event.job} gets priority {event.priority}"
-        case events.JobExited() | events.JobVacated():
-            for ended in fact.jobs:
-                if ended.status is Status.COMPLETED:
-                    yield f"job {ended.id} {'fails' if ended.exit_code else 'ends'}"
-                elif ended.status is Status.IDLE:
-                    yield f"job {ended.id} is back in the queue: {ended.reason}"
-
 
 LogPath = str | os.PathLike[str]
 
@@ -105,7 +60,7 @@ class CheckFailed(AssertionError):
         self.failure = failure
 
 
-def expect_room_for(log: LogPath | None) -> None:
+def check_log_path(log: LogPath | None) -> None:
     if log is not None and Path(log).exists():
         raise InputError("it exists already, and a failure's log never replaces a file", log)
     if log is not None and not Path(log).parent.is_dir():
@@ -115,7 +70,7 @@ def expect_room_for(log: LogPath | None) -> None:
 def report(policy: NamedPolicy, finding: Finding, log: LogPath | None, is_minimal: bool) -> Failure:
     """Write the finding's log, in a new temporary folder unless a path is given."""
     name, violation, run = finding
-    expect_room_for(log)
+    check_log_path(log)
     path = os.fspath(log or Path(tempfile.mkdtemp(prefix="matchlog-check-"), "failure.db"))
     with open_log(path, create=True) as saved:
         for batch in run.log.batches():

@@ -1,4 +1,4 @@
-"""Properties that a policy may claim. Each takes a run, and raises `Violation` if it does not hold."""
+"""The optional properties of a policy. Each takes a run, and raises `Violation` if it does not hold."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -90,7 +90,7 @@ def reservations_kept(run: Run) -> None:
                 if reservation.start_ms is not None:
                     promise = reservation.start_ms, fact.time_ms
                     promises[reservation.job] = min(promise, promises.get(reservation.job, promise))
-        if _is_upset(fact):
+        if _voids_reservations(fact):
             promises.clear()
         for job in fact.jobs:
             if job.status is not Status.IDLE:
@@ -103,7 +103,7 @@ def reservations_kept(run: Run) -> None:
         _expect_kept(promises, FOREVER)
 
 
-def _is_upset(fact: Fact) -> bool:
+def _voids_reservations(fact: Fact) -> bool:
     return isinstance(fact.event, _UPSETS) or (type(fact.event) is events.JobNeeded and bool(fact.jobs))
 
 

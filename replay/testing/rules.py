@@ -1,4 +1,4 @@
-"""Whether a run kept the pool's hard rules. This counts for itself, from the events, and does not ask `Plan`."""
+"""Checks that a run kept the pool's hard rules, counting from the events and independently of `Plan`."""
 
 from matchlog.events import Job
 from matchlog.policies import History

@@ -78,7 +78,7 @@ class Arrival(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True):
 
 
 class Incident(Struct, frozen=True):
-    """Something done to a job or a machine. One that makes no sense at its time does nothing."""
+    """An action on a job or a machine. It is ignored if it does not apply at that time."""
 
     at: float
     action: JobAction | MachineAction

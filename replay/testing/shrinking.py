@@ -1,4 +1,4 @@
-"""Cuts a failing scenario down until no one cut leaves it failing.
+"""Shrinks a failing scenario until no single simplification still fails.
 
 Knowing what a scenario means, this needs far fewer runs than Hypothesis's shrinker, and works on one written by hand.
 """
@@ -24,11 +24,11 @@ def shrink(scenario: Scenario, fails: Callable[[Scenario], bool], seconds: float
     """Offer `fails` ever simpler scenarios: the last that it accepts is the simplest. False if CPU time ran out."""
     deadline = time.process_time() + seconds
     tried = {repr(scenario)}
-    kinds: list[Cuts] = [_parts_removed, _scaled_down, _details_removed, _traded]
+    kinds: list[Cuts] = [_parts_removed, _scaled_down, _details_removed, _removed_and_resized]
     cuts = kinds[0]
     while True:
-        # The kind of cut that worked last is the likeliest to work again.
-        ordered = sorted(kinds, key=lambda kind: kind is not cuts or kind is _traded)
+        # The kind of simplification that worked last is the likeliest to work again.
+        ordered = sorted(kinds, key=lambda kind: kind is not cuts or kind is _removed_and_resized)
         for kind, candidate in ((each, simpler) for each in ordered for simpler in each(scenario)):
             if (key := repr(candidate)) not in tried:
                 if time.process_time() >= deadline:
@@ -55,14 +55,14 @@ def _parts_removed(scenario: Scenario) -> Iterator[Scenario]:
 
 def _details_removed(scenario: Scenario) -> Iterator[Scenario]:
     hosts, jobs, incidents = scenario.machines, scenario.jobs, scenario.incidents
-    yield from (replace(scenario, jobs=plainer) for plainer in _plainer(jobs))
-    yield from (replace(scenario, machines=plainer) for plainer in _plainer(hosts))
-    yield from (replace(scenario, incidents=plainer) for plainer in _plainer(incidents))
+    yield from (replace(scenario, jobs=plainer) for plainer in _simplified(jobs))
+    yield from (replace(scenario, machines=plainer) for plainer in _simplified(hosts))
+    yield from (replace(scenario, incidents=plainer) for plainer in _simplified(incidents))
     yield _renumbered(scenario)
 
 
-def _traded(scenario: Scenario) -> Iterator[Scenario]:
-    """What only gives room, or only takes it up, can go if something else changes size to match."""
+def _removed_and_resized(scenario: Scenario) -> Iterator[Scenario]:
+    """Remove a machine or a job, and resize another part to make up for it."""
     hosts, jobs = scenario.machines, scenario.jobs
     for fewer_hosts in filter(None, _fewer(hosts)):
         lost = sum(host.cpus for host in hosts) - sum(host.cpus for host in fewer_hosts)
@@ -137,7 +137,7 @@ def _scaled_down(scenario: Scenario) -> Iterator[Scenario]:
         yield _with(scenario, hosts, [replace(job, cpus=narrower(job.cpus)) for job in scenario.jobs])
 
 
-def _plainer(parts: Sequence[Part]) -> Iterator[list[Part]]:
+def _simplified(parts: Sequence[Part]) -> Iterator[list[Part]]:
     """One field at its default in every part, and then one field of one part made simpler."""
     defaults = {
         field.name: field.default_factory() if callable(field.default_factory) else field.default

@@ -1,4 +1,4 @@
-"""Whether every job gets its turn. Any queue empties once arrivals stop, so this makes sure that they do not."""
+"""Checks that every job starts. Any queue empties once arrivals stop, so the check keeps jobs arriving."""
 
 from msgspec.structs import replace
 
@@ -11,12 +11,12 @@ _DAY = 86_400
 #: Each job in the queue may double the wait of those behind it. A wait must outlast that by this many doublings.
 _SPARE_DOUBLINGS = 8
 _MOST_DOUBLINGS = 20
-#: A flood that needs more jobs than this gives no verdict. The same fault will show in a smaller pool.
+#: A check that needs more jobs than this gives no verdict. The same fault will show in a smaller pool.
 _MOST_JOBS = 500
 
 
 def no_stranding(run: Run) -> None:
-    """Once nothing more can happen, no job waits that the pool could run: not even behind one that it never could."""
+    """When the run ends, no job that the pool could run is still idle, even behind one that it cannot run."""
     for job in run.history.idle if run.finished else ():
         if run.could_ever_start(job):
             raise Violation(f"job {job.id} fits the empty pool, but never starts", job.id, run.history.now)
@@ -30,14 +30,14 @@ def no_starvation(run: Run) -> None:
     jobs, starts = run.scenario.jobs, run.starts
     waiters = [job for job in jobs if starts.get(job.id, job.at) > job.at]
 
-    def passers(job: Arrival) -> int:
+    def overtakers(job: Arrival) -> int:
         return sum(other.at >= job.at and starts.get(other.id, starts[job.id]) < starts[job.id] for other in jobs)
 
     if waiters:
-        _Flood(run, max(waiters, key=lambda job: (passers(job), job.cpus + sum(job.peers)))).judge()
+        _EndlessArrivals(run, max(waiters, key=lambda job: (overtakers(job), job.cpus + sum(job.peers)))).judge()
 
 
-class _Flood:
+class _EndlessArrivals:
     """The scenario again, except that while one job waits, each other job that starts is followed by one like it.
 
     Each is longer by the time waited so far. Years then pass in a few cycles, and a policy that ages jobs has its say.

@@ -149,7 +149,7 @@ def _scenario(
 
 
 def _cap(pool: dict[str, Any], jobs: list[Arrival], owner: str) -> str:
-    """Unless jobs may be oversized, it has room for the cores of the owner's largest."""
+    """A user's ceiling. Unless jobs may be oversized, it allows that user's largest job."""
     sizes = [job.cpus + sum(job.peers) for job in jobs if job.owner == owner and not pool["oversized"]]
     return str(max([pool["cap"], *sizes]))
 

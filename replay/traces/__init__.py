@@ -18,21 +18,21 @@ from matchlog.replay.traces.trace import Trace, TraceJob
 from matchlog.textfile import FilePath, read_start
 from matchlog.words import count
 
-__all__ = ["ReadOptions", "Trace", "TraceJob", "read_trace", "survey_trace"]
+__all__ = ["ReadOptions", "Trace", "TraceJob", "read_trace", "read_trace_or_empty"]
 
 
 def read_trace(paths: FilePath | Sequence[FilePath], options: ReadOptions = ReadOptions()) -> Trace:  # noqa: B008
     """Read and check a whole trace, so that a bad line is found before anything runs. Several files are merged."""
     files = [paths] if isinstance(paths, str | PathLike) else paths
     with ExitStack() as on_failure:
-        trace = on_failure.enter_context(survey_trace(files, options))
+        trace = on_failure.enter_context(read_trace_or_empty(files, options))
         if not len(trace):
             raise InputError(_why_empty(trace), ", ".join(map(str, files)))
         on_failure.pop_all()
         return trace
 
 
-def survey_trace(paths: Sequence[FilePath], options: ReadOptions) -> Trace:
+def read_trace_or_empty(paths: Sequence[FilePath], options: ReadOptions) -> Trace:
     """As `read_trace`, but a trace in which no job can be replayed is no error."""
     if not paths:
         raise MatchlogError("name at least one trace")

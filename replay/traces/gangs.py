@@ -1,4 +1,4 @@
-"""Jobs that take several machines: as the file says, or because no one machine is large enough."""
+"""Divides a job among several machines, because its file says so or because no machine is large enough."""
 
 from collections.abc import Iterable
 from functools import lru_cache
@@ -13,7 +13,7 @@ from matchlog.events.types import JobSubmitted, MachineAdvertised
 _Amounts = tuple[tuple[str, int], ...]
 
 
-class Divider:
+class JobDivider:
     """Lets a parallel job use several machines when no one machine can hold it."""
 
     def __init__(self, machines: Iterable[MachineAdvertised]) -> None:
@@ -23,7 +23,7 @@ class Divider:
         self._fewest_machines = lru_cache(4096)(self._count_machines)
 
     def divided(self, request: JobSubmitted, nodes: int) -> JobSubmitted:
-        """The request itself if one machine holds it. `nodes` is how many it had, or zero."""
+        """The request, divided unless one machine holds it. `nodes` is how many nodes it ran on, or zero."""
         needed = self._fewest_machines((("cpus", request.cpus), *request.resources.items()))
         if needed == 1 or (not needed and not request.cpus > self._widest > 0):
             return request

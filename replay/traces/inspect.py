@@ -1,4 +1,4 @@
-"""What was understood from a file."""
+"""Summarises how a file was read, for `matchlog inspect`."""
 
 from collections import Counter
 from contextlib import ExitStack
@@ -11,8 +11,8 @@ from matchlog.events.batch import FORMAT_VERSION
 from matchlog.events.fold import facts
 from matchlog.events.logs import open_log
 from matchlog.events.types import PolicyChosen, tag_of
-from matchlog.replay.traces import ReadOptions, survey_trace
-from matchlog.replay.traces.assembly.machine_files import Pool
+from matchlog.replay.traces import ReadOptions, read_trace_or_empty
+from matchlog.replay.traces.assembly.machine_files import MachineFile
 from matchlog.replay.traces.assembly.pipes import rereadable
 from matchlog.replay.traces.assembly.settings import PoolConfig
 from matchlog.replay.traces.formats import recognition
@@ -59,7 +59,7 @@ def inspect(
 
 
 def _of_trace(path: FilePath, options: ReadOptions) -> Summary:
-    with survey_trace([path], options) as trace:
+    with read_trace_or_empty([path], options) as trace:
         owners, widest, submits_ms = set(trace.dropped_owners), 0, list[int]()
         for job in trace:
             owners.add(job.request.owner)
@@ -85,7 +85,7 @@ def _of_queue(path: FilePath) -> Summary:
     return {"statuses": dict(statuses.most_common())}
 
 
-def _of_pool(pool: Pool) -> Summary:
+def _of_pool(pool: MachineFile) -> Summary:
     resources = Counter[str]()
     for machine in pool.machines:
         resources.update(machine.resources)

@@ -1,4 +1,4 @@
-"""What a user can say about a trace that its files do not."""
+"""The options that say how to read a trace."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,11 +1,11 @@
-"""What every reader but SWF's yields: one job as one file tells it, before files are merged."""
+"""A job as one file records it, before the files are merged. Every reader yields these."""
 
 from enum import IntEnum, auto
 
 from msgspec import Struct
 
 from matchlog.events.types import JobSubmitted
-from matchlog.replay.traces.assembly.spool import EarlierRun
+from matchlog.replay.traces.assembly.sorted_jobs import EarlierRun
 
 NO_SUBMIT_TIME = "no submit time"
 NO_RUN_TIME = "no run time"
@@ -15,7 +15,7 @@ NO_SLOT = "ran outside the pool's slots"
 
 
 class Note(IntEnum):
-    """Something that was assumed of one job."""
+    """An assumption that was made about one job."""
 
     ONE_CORE = auto()
     SUBMIT_FROM_ID = auto()
@@ -36,7 +36,7 @@ class Note(IntEnum):
     REPEATED = auto()
 
 
-SENTENCES = {
+NOTE_TEXTS = {
     Note.ONE_CORE: "No core count for {jobs}: each takes one core.",
     Note.SUBMIT_FROM_ID: "No QDate for {jobs}: the submit time is the one in GlobalJobId.",
     Note.RESTARTED: "{jobs} started again after an eviction: the runs that were lost to it are not replayed.",
@@ -57,8 +57,8 @@ SENTENCES = {
 }
 
 
-class Act(IntEnum):
-    """What can happen to a job. TRANSFER is the first sign of a match, and RETRY an exit back to the queue."""
+class StepKind(IntEnum):
+    """A step in a job's life. TRANSFER is the first sign of a match, and RETRY is an exit back to the queue."""
 
     RELEASE = auto()
     TRANSFER = auto()
@@ -70,8 +70,8 @@ class Act(IntEnum):
     REMOVE = auto()
 
 
-#: When, what, and on which machine.
-Step = tuple[int, Act, str]
+#: A step's time in milliseconds, its kind, and its machine.
+Step = tuple[int, StepKind, str]
 
 
 class Epoch(Struct, array_like=True, gc=False):
@@ -91,17 +91,17 @@ class JobRecord(Struct, array_like=True, gc=False):
     end_ms: int | None = None
     wall_ms: int = 0
     machine: str = ""
-    #: Why it cannot be replayed, if the reader knows better than "no run time".
-    flaw: str = ""
+    #: Why it cannot be replayed, if the reader has a more exact reason than "no run time".
+    drop_reason: str = ""
     notes: tuple[Note, ...] = ()
-    #: Its holds while it waited. Until `follow` has been through them, also all else that happened to it.
+    #: Its holds while it waited. Until `derive_runs` has run, all of its other steps too.
     steps: tuple[Step, ...] = ()
     #: From its match to its start.
     startup_ms: int | None = None
     #: HTCondor's cluster and proc, and the schedd that counted them. They name a job across files and formats.
     number: tuple[int, int] | None = None
     schedd: str = ""
-    #: From an event log: `steps` are all that it says, and the rest of the job may be in another file.
+    #: It is from an event log, so only `steps` are known. The rest of the job may be in another file.
     is_logged: bool = False
     #: Its place in the queue, where that is not its place in the file.
     position: int = 0
@@ -117,7 +117,7 @@ class JobRecord(Struct, array_like=True, gc=False):
     #: In the parallel universe, the fewest nodes that all the procs of its cluster had between them.
     #: In another scheduler's accounting, the nodes that it had. Else zero.
     nodes: int = 0
-    #: From an epoch file: `steps` are those of one run, and `flaw` is empty if that can have been its last.
+    #: From an epoch file: `steps` are those of one run, and `drop_reason` is empty if that can have been its last.
     epoch: Epoch | None = None
     #: For a job with no `number`. Records of one file that share this and a submit time are one job.
     key: str = ""
@@ -129,6 +129,6 @@ class JobRecord(Struct, array_like=True, gc=False):
         return None if self.submit_ms is None else self.submit_ms + self.late_ms
 
     @classmethod
-    def unusable(cls, flaw: str) -> "JobRecord":
-        """A job that is only to be counted."""
-        return cls(JobSubmitted(), None, flaw=flaw)
+    def unusable(cls, drop_reason: str) -> "JobRecord":
+        """A record for a job that is dropped, and only counted."""
+        return cls(JobSubmitted(), None, drop_reason=drop_reason)

@@ -1,11 +1,11 @@
-"""A trace: jobs in order of submission, the machines that they ran on, and an account of how it was read."""
+"""A trace: its jobs in order of submission, its machines, and what was dropped or assumed in reading it."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Self
 
 from matchlog.events.types import MachineAdvertised, PoolConfigured, UserAdjusted
-from matchlog.replay.traces.assembly.spool import Spool, TraceJob
+from matchlog.replay.traces.assembly.sorted_jobs import SortedJobs, TraceJob
 
 __all__ = ["Trace", "TraceJob"]
 
@@ -16,7 +16,7 @@ class Trace:
     def __init__(self, machines: Sequence[MachineAdvertised] = ()) -> None:
         self.format = ""
         self.machines = list(machines)
-        #: What else the pool starts with: its knobs and its users' terms.
+        #: The pool's initial knobs and user priorities.
         self.settings: list[PoolConfigured | UserAdjusted] = []
         #: From a job's match to its start, and between negotiation cycles, as far as the files show them.
         self.startup_ms: int | None = None
@@ -33,7 +33,7 @@ class Trace:
         self.assumptions: list[str] = []
         #: What to tell a user whose trace names no machines.
         self.machines_hint = "such as --machines 64x8 for 64 machines of 8 cores"
-        self.jobs = Spool()
+        self.jobs = SortedJobs()
 
     def drop(self, reason: str, owner: str) -> None:
         """Count a job that cannot be replayed."""

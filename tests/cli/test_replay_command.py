@@ -30,14 +30,14 @@ def submitted(trace, *lines):
     return result, [fact.event for fact in read_events("run.db") if isinstance(fact.event, JobSubmitted)]
 
 
-def test_trap_13_minus_one_is_not_a_quantity(trace):
+def test_minus_one_is_not_a_quantity(trace):
     result, (unknown, known) = submitted(trace, LINE, "2 0 5 100 4 -1 -1 4 -1 1024 1 1 1 -1 1 -1 -1 -1")
     assert (unknown.cpus, unknown.estimate, unknown.resources) == (4, math.inf, {})
     assert known.resources["memory"] * 1024 == 4096
     assert "No estimate for 2 jobs" in result["trace"]["assumptions"][0]
 
 
-def test_trap_14_a_release_comes_before_a_start_at_the_same_time(trace):
+def test_a_release_comes_before_a_start_at_the_same_time(trace):
     write_swf(trace, 1, [(0, 10, 1, 10)] * 2)
     (run,) = matchlog("replay", trace, "-p", "fcfs", "--log", "run.db", "--json").json["runs"]
     assert (run["mean_wait"], run["makespan"], run["utilization"]) == (5, 20, 1)

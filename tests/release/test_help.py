@@ -50,5 +50,5 @@ def test_each_command_is_listed_under_its_module():
 def test_help_imports_nothing_heavy():
     script = "import sys; from matchlog.cli.app import run; run(['--help']); print(*sys.modules, file=sys.stderr)"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True, timeout=120)
-    assert "matchlog.cli.replaying" in done.stderr.split()
+    assert "matchlog.cli.replay" in done.stderr.split()
     assert not HEAVY.intersection(done.stderr.split())

@@ -10,7 +10,7 @@ from matchlog.replay.simulator.driver import VirtualPool
 from matchlog.replay.simulator.execution import Execution
 from matchlog.replay.simulator.log_writer import SimulatedLogWriter
 from matchlog.replay.traces import TraceJob
-from matchlog.replay.traces.assembly.spool import EarlierRun
+from matchlog.replay.traces.assembly.sorted_jobs import EarlierRun
 from matchlog.runtime.loader.policy import load_policy
 from support.pools import job, machine
 

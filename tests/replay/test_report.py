@@ -16,8 +16,8 @@ from matchlog.replay import replay
 from matchlog.replay.report.arrays import RunArrays
 from matchlog.replay.report.gains import Gains
 from matchlog.replay.report.timeline import IDLE, Rows, paint
-from matchlog.replay.results.metrics import Meter
-from matchlog.replay.results.outcomes import Outcome, Outcomes, Stint
+from matchlog.replay.results.metrics import MetricsCollector
+from matchlog.replay.results.outcomes import Outcome, Outcomes, RunSpan
 from matchlog.replay.results.spill import Scratch
 from support.browser import chromium
 from support.pools import machine
@@ -30,10 +30,10 @@ NAMES = ["<script>alert(1)</script>", "=1+1", '"><img src=x>', "</svg>$\\frac$",
 @pytest.fixture
 def measured():
     def measure(*outcomes, machines=MACHINES):
-        kept, meter = Outcomes(scratch), Meter(scratch)
+        kept, collector = Outcomes(scratch), MetricsCollector(scratch)
         kept.extend(outcomes)
-        meter.extend(outcomes)
-        return RunArrays.of("run", kept, ["ann"], machines, 0), meter.metrics(3)
+        collector.extend(outcomes)
+        return RunArrays.of("run", kept, ["ann"], machines, 0), collector.metrics(3)
 
     with closing(Scratch()) as scratch:
         yield measure
@@ -42,10 +42,10 @@ def measured():
 def outcome(number, owner, start, end, host="b", cpus=1, lost=()):
     """Submitted at zero. `lost` are the starts and ends of earlier runs."""
     shares = (Share(host, cpus),)
-    stints = tuple(Stint(1000 * began, 1000 * ended, shares) for began, ended in lost)
-    first_ms = stints[0].start_ms if lost else 1000 * start
+    spans = tuple(RunSpan(1000 * began, 1000 * ended, shares) for began, ended in lost)
+    first_ms = spans[0].start_ms if lost else 1000 * start
     run_ms = 1000 * (end - start)
-    return Outcome(number, f"j{number}", owner, "", cpus, 0, first_ms, 1000 * end, run_ms, shares, "", 0, 0, stints)
+    return Outcome(number, f"j{number}", owner, "", cpus, 0, first_ms, 1000 * end, run_ms, shares, "", 0, 0, spans)
 
 
 def test_curves_are_means_over_each_stretch(measured):

@@ -1,8 +1,6 @@
-"""Finds the functions and the variables that a policy can reach, short of matchlog's own and other libraries'.
+"""Finds the variables that a policy keeps between calls, and resets them as a restart would.
 
-What a policy keeps between calls, and a way to make it forget, as a restart would.
-
-Keeping something is no fault, since it may be a cache or a debugging aid. Deciding by it is.
+matchlog's own variables and other libraries' are left out. A policy may keep a cache, but must not decide by it.
 """
 
 import inspect
@@ -32,7 +30,7 @@ class Variable(NamedTuple):
     write: Callable[[list[Any]], object]
 
 
-class Reach:
+class ReachableState:
     def __init__(self, policy: object) -> None:
         self.functions: list[FunctionType] = []
         self.variables: list[Variable] = []
@@ -152,12 +150,12 @@ def _set_entry(names: dict[str, Any], name: str, value: list[Any]) -> None:
 _FIRST: dict[Hashable, tuple[Variable, list[Any]]] = {}
 
 
-class Memory:
+class RetainedState:
     def __init__(self, variables: Sequence[Variable]) -> None:
         self._before = [(variable, variable.read()) for variable in variables]
         self._kept: list[tuple[Variable, list[Any]]] = []
 
-    def notice(self) -> list[str]:
+    def changed_names(self) -> list[str]:
         """The names of the variables that the policy has changed, now or in an earlier check."""
         for variable, value in self._before:
             if variable.key not in _FIRST and not _is_same(variable.read(), value):
@@ -165,15 +163,15 @@ class Memory:
         self._kept = [_FIRST[variable.key] for variable, _ in self._before if variable.key in _FIRST]
         return list(dict.fromkeys(variable.name for variable, _ in self._kept))
 
-    def forget(self) -> None:
+    def reset(self) -> None:
         for variable, value in self._kept:
             variable.write(value)
 
     @contextmanager
-    def set_aside(self) -> Iterator[None]:
-        """Forget for the length of a block, and then leave the user's variables as they were."""
+    def temporarily_reset(self) -> Iterator[None]:
+        """Reset the variables during a block, and then restore them."""
         latest = [(variable, variable.read()) for variable, _ in self._kept]
-        self.forget()
+        self.reset()
         try:
             yield
         finally:

@@ -1,11 +1,8 @@
-"""Puts hooks into a policy's own code, as pytest does for `assert`.
+"""Runs a policy in fake environments that differ in set order, hashes, addresses, clocks and random state.
 
-A process cannot change its hash seed, and a patched clock would mislead every other thread. So the policy's functions
-are compiled again with each call and loop going through a hook, and run that code for the length of a check.
-
-What differs between two processes that run one policy: set order, hashes, addresses, clocks and random state.
-
-There are several made-up worlds, and each is the same every time, so a policy that depends on one fails repeatably.
+A process cannot change its hash seed, and a patched clock would affect every other thread. So during a check the
+policy's functions are recompiled with each call and loop going through a hook, as pytest does for `assert`.
+Each environment is the same every time, so a policy that depends on one fails repeatably.
 """
 
 import ast
@@ -59,7 +56,7 @@ def _rewritten(source: str, file: str, hooks: object) -> dict[CodeType, CodeType
             plain = compile(source, file, "exec", dont_inherit=True)
         except (SyntaxError, ValueError):
             return {}
-        tree = ast.fix_missing_locations(_Hooker().visit(ast.parse(source)))
+        tree = ast.fix_missing_locations(_HookInserter().visit(ast.parse(source)))
         changed = _bound(compile(tree, file, "exec", dont_inherit=True), hooks)
     return {
         old: new for old, new in zip(codes_in(plain), codes_in(changed), strict=False) if _place(old) == _place(new)
@@ -87,7 +84,7 @@ def _through(hook: str, node: ast.expr) -> ast.expr:
     return ast.copy_location(ast.Call(ast.Attribute(ast.Constant(_PLACEHOLDER), hook, ast.Load()), [node], []), node)
 
 
-class _Hooker(ast.NodeTransformer):
+class _HookInserter(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> ast.Call:
         self.generic_visit(node)
         node.func = _through("callee", node.func)
@@ -125,7 +122,7 @@ _CONSUMERS = {id(f) for f in (list, tuple, sorted, min, max, iter, enumerate, zi
 _CONSUMERS |= {id(f) for f in (chain, cycle, islice, product)}
 
 
-class Surroundings:
+class FakeEnvironment:
     def __init__(self) -> None:
         self._world = 0
         self._is_other = False
@@ -150,7 +147,7 @@ class Surroundings:
         self._stand_ins = {id(real): stand_in for real, stand_in in stand_ins}
 
     @contextmanager
-    def borrowed(self) -> Iterator[None]:
+    def restoring_random_state(self) -> Iterator[None]:
         """Give the global random states back afterwards."""
         states = random.getstate(), numpy.random.get_state()
         self._world, self._is_other, self._turns = 0, False, 0
@@ -177,7 +174,7 @@ class Surroundings:
         is_numpy_new = numpy.random.get_state(legacy=False)["state"]["pos"] == _UNDRAWN
         return random.getstate() != twin.getstate() or not is_numpy_new
 
-    # The hooks that `rewriting` puts in the policy's code.
+    # The hooks that `hooked` puts in the policy's code.
 
     def turn(self, value: object) -> object:
         self._turns += 1
@@ -248,4 +245,4 @@ def _seeded(make: Callable[[Any], object], seed: object = None) -> object:
     return make(random.getrandbits(64) if seed is None else seed)
 
 
-SURROUNDINGS = Surroundings()
+SURROUNDINGS = FakeEnvironment()

@@ -1,4 +1,4 @@
-"""What every policy must be. Its cycles are run again from the log alone, in other surroundings, and must agree."""
+"""Checks that a policy is deterministic: reruns its cycles from the log in other environments, and compares."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -13,7 +13,7 @@ from matchlog.events.reader import ListReader
 from matchlog.policies import Fold, History, Plan
 from matchlog.policies.runner import PolicyRunner
 from matchlog.replay.audit.describe import describe_decisions
-from matchlog.replay.testing.determinism.globals import Memory, Reach
+from matchlog.replay.testing.determinism.globals import ReachableState, RetainedState
 from matchlog.replay.testing.determinism.instrument import SURROUNDINGS, hooked
 from matchlog.replay.testing.run import Cycle, Run
 from matchlog.replay.testing.scenario import Scenario
@@ -21,7 +21,7 @@ from matchlog.replay.testing.simulation import Breach, Simulation
 from matchlog.runtime.loader.policy import NamedPolicy
 from matchlog.words import listed
 
-ESSENTIALS = ("no_exceptions", "settles", "deterministic", "pure", "machine_order")
+ALWAYS_CHECKED = ("no_exceptions", "settles", "deterministic", "pure", "machine_order")
 
 #: Each is rebuilt from the start of the log, so a long run has only some of its cycles run again.
 _MOST_RERUNS = 24
@@ -30,29 +30,29 @@ _MOST_WORLDS = 8
 
 
 @contextmanager
-def sound_run(policy: NamedPolicy, scenario: Scenario, *, rerun: bool) -> Iterator[Run]:
+def checked_run(policy: NamedPolicy, scenario: Scenario, *, rerun: bool) -> Iterator[Run]:
     """The scenario's run, once it has passed the essentials. Raises `Breach` otherwise. Most need `rerun`."""
-    reach = Reach(policy.function)
-    memory = Memory(reach.variables)
+    reach = ReachableState(policy.function)
+    memory = RetainedState(reach.variables)
 
-    def steadied(history: History) -> Plan:
+    def with_fixed_environment(history: History) -> Plan:
         SURROUNDINGS.enter(history.position, world=0)
         return policy.function(history)
 
-    simulation = Simulation(replace(policy, function=steadied), scenario)
-    with hooked(reach.functions, SURROUNDINGS), SURROUNDINGS.borrowed():
+    simulation = Simulation(replace(policy, function=with_fixed_environment), scenario)
+    with hooked(reach.functions, SURROUNDINGS), SURROUNDINGS.restoring_random_state():
         try:
             run = simulation.play()
         except Breach:
-            if not memory.notice():
+            if not memory.changed_names():
                 raise
-        kept = memory.notice()
-        with memory.set_aside():
+        kept = memory.changed_names()
+        with memory.temporarily_reset():
             if kept:  # That run may have been swayed by earlier scenarios, and so would not repeat.
                 run = Simulation(simulation.run.policy, scenario).play()
             for cycle, world in _trials(run.cycles) if rerun and run.cycles else ():
                 _Trial(policy, cycle, memory, kept).judge(world)
-            memory.forget()
+            memory.reset()
             yield run
 
 
@@ -66,7 +66,7 @@ def _trials(cycles: Sequence[Cycle]) -> Iterator[tuple[Cycle, int]]:
 
 
 class _Trial:
-    def __init__(self, policy: NamedPolicy, cycle: Cycle, memory: Memory, kept: list[str]) -> None:
+    def __init__(self, policy: NamedPolicy, cycle: Cycle, memory: RetainedState, kept: list[str]) -> None:
         self._policy = policy
         self._cycle = cycle
         self._memory = memory
@@ -95,7 +95,7 @@ class _Trial:
         entries = self._cycle.run.entries[: self._cycle.decisions.read]
         runner = PolicyRunner(ListReader(_machines_reversed(entries) if is_reordered else entries))
         history = runner.history
-        self._memory.forget()
+        self._memory.reset()
         SURROUNDINGS.enter(history.position, world=world)
         decisions = runner.run(self._policy.function).event
         for kind, fold in runner.folds.items():

@@ -1,4 +1,4 @@
-"""What a trace shows of its pool when nobody says: the least that could have run its jobs as recorded."""
+"""Infers the smallest pool that could have run a trace as recorded, and its negotiation interval."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -6,10 +6,10 @@ from heapq import heappop, heappush
 from itertools import pairwise
 
 from matchlog.events.types import MachineAdvertised
-from matchlog.replay.traces.assembly.spool import TraceJob
+from matchlog.replay.traces.assembly.sorted_jobs import TraceJob
 from matchlog.words import count
 
-#: Hosts that add up to this many times the pool's peak came and went, as glideins do, and were never there together.
+#: If the hosts add up to this many times the pool's peak use, they came and went, as glideins do.
 _MOST_IDLE_CAPACITY = 2
 _WHOLE_POOL = "*"
 _FEWEST_GAPS = 10

@@ -15,7 +15,7 @@ from matchlog.policies.matching.backfill_slots import merge_backfill
 from matchlog.replay.traces.assembly.machine_sizes import Kind, machines_of
 from matchlog.replay.traces.tables import cells
 from matchlog.replay.traces.tables.layout import Table
-from matchlog.replay.traces.tables.numerals import Numerals
+from matchlog.replay.traces.tables.numerals import NumberFormat
 from matchlog.textfile import FilePath
 from matchlog.words import count
 
@@ -24,7 +24,7 @@ _TABLE_COLUMNS = {name: f"totalslot{name}" for name in ("cpus", "memory", "disk"
 
 
 @dataclass
-class Pool:
+class MachineFile:
     machines: list[MachineAdvertised] = field(default_factory=list)
     #: The ads or rows in the file, those that are slots, and the cores that those state.
     records: int = 0
@@ -41,17 +41,17 @@ def is_slot(ad: Ad) -> bool:
     return not ad.texts.keys().isdisjoint(("name", "machine")) and "cpus" in ad.texts
 
 
-def read_dump(path: FilePath) -> Pool:
+def read_dump(path: FilePath) -> MachineFile:
     return _pool_of(((ad, line) for ad, line, _ in stream_ads(path)), path)
 
 
-def read_table(table: Table) -> Pool:
+def read_table(table: Table) -> MachineFile:
     """What `condor_status -af:h Name SlotType Cpus Memory` prints."""
     return _pool_of(((Ad(texts), line) for line, texts in table.ads()), table.path)
 
 
-def _pool_of(ads: Iterable[tuple[Ad, int]], path: FilePath) -> Pool:
-    pool, slots = Pool(), dict[str, Ad]()
+def _pool_of(ads: Iterable[tuple[Ad, int]], path: FilePath) -> MachineFile:
+    pool, slots = MachineFile(), dict[str, Ad]()
     for ad, line in ads:
         pool.records += 1
         if is_slot(ad):
@@ -66,11 +66,11 @@ def _pool_of(ads: Iterable[tuple[Ad, int]], path: FilePath) -> Pool:
         raise InputError("no ad here is a slot's: --machines takes what condor_status -long prints", path)
     if len(slots) < pool.slots:
         pool.assumptions.append(f"{count(pool.slots - len(slots), 'slot')} came twice in the dump: the last ad counts.")
-    _fold(slots, pool)
+    _merge_dynamic_slots(slots, pool)
     return pool
 
 
-def _fold(slots: dict[str, Ad], pool: Pool) -> None:
+def _merge_dynamic_slots(slots: dict[str, Ad], pool: MachineFile) -> None:
     children = defaultdict[str, list[Ad]](list)
     parents = {name: ad for name, ad in slots.items() if not is_a(ad, "dynamic")}
     for name in sorted(slots.keys() - parents.keys()):
@@ -80,7 +80,7 @@ def _fold(slots: dict[str, Ad], pool: Pool) -> None:
     if any(is_a(ad, "partitionable") and "totalslotcpus" in ad.texts for ad in parents.values()):
         fate = "their machines' sizes are unknown, so they are left out"
     else:
-        parents |= {name: _stand_in(name, children[name][0]) for name in orphaned}
+        parents |= {name: _inferred_parent(name, children[name][0]) for name in orphaned}
         fate = "each parent is taken to be the sum of its children"
     if orphaned:
         pool.assumptions.append(f"The dump lacks the parent of {orphans}: {fate}.")
@@ -115,16 +115,16 @@ def without_backfill(offers: list[MachineAdvertised], assumptions: list[str]) ->
     return merged
 
 
-def _stand_in(name: str, child: Ad) -> Ad:
-    """A parent with nothing left over."""
+def _inferred_parent(name: str, child: Ad) -> Ad:
+    """A partitionable slot with no free resources, for dynamic slots whose parent the dump lacks."""
     texts = {name: text for name, text in child.texts.items() if not name.startswith("totalslot")}
     texts |= dict.fromkeys(amounts(child), "0")
     return Ad(texts | {"name": literal(name), "slottype": '"Partitionable"', "partitionableslot": "true"})
 
 
-def read_sizes(table: Table) -> Pool:
+def read_sizes(table: Table) -> MachineFile:
     """LAPIS's pool file: a row for each size of machine, with a Count."""
-    pool, kinds, numerals = Pool(), list[Kind](), Numerals(table, None)
+    pool, kinds, numerals = MachineFile(), list[Kind](), NumberFormat(table, None)
     for line, row in table.rows():
         named = dict(zip(table.names, row, strict=False))
         given = {name: named[column] for name, column in _TABLE_COLUMNS.items() if column in named}

@@ -1,4 +1,4 @@
-"""The records of several files, on disk, come back as one record for each job."""
+"""Merges the records of several files into one record for each job, using a temporary database."""
 
 import sqlite3
 from collections import Counter, defaultdict
@@ -13,11 +13,11 @@ from msgspec.structs import replace
 from matchlog.errors import MatchlogError
 from matchlog.events.ads.convert import job_id
 from matchlog.replay.traces.formats.htcondor.schedds import Schedds
-from matchlog.replay.traces.formats.runs import follow, join_epochs
-from matchlog.replay.traces.record import NO_SLOT, UNFINISHED, Act, JobRecord, Note, Step
+from matchlog.replay.traces.formats.runs import derive_runs, join_epochs
+from matchlog.replay.traces.record import NO_SLOT, UNFINISHED, JobRecord, Note, Step, StepKind
 
 #: Each schedd counts its own clusters, and no pool has this many.
-MAX_NAMESAKES = 1000
+MAX_JOBS_PER_ID = 1000
 #: Time zones differ by multiples of this.
 _ZONE_STEP_MS = 15 * 60_000
 _WIDEST_ZONE_GAP_MS = 26 * 3_600_000
@@ -29,18 +29,18 @@ _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(JobRecord).decode
 
 
-class Copy(Struct, gc=False):
+class FileRecord(Struct, gc=False):
     source: int
     record: JobRecord
 
 
 class Merged(Struct, gc=False):
     record: JobRecord
-    #: How many more ads of the same job one file has, as an epoch file does.
-    surplus: int = 0
+    #: How many extra ads of the same job one file has, as an epoch file does.
+    duplicates: int = 0
 
 
-class Ledger:
+class RecordMerger:
     """HTCondor's jobs are grouped by cluster and proc, which also orders them. Others are grouped by submit time."""
 
     def __init__(self) -> None:
@@ -77,7 +77,7 @@ class Ledger:
 
     def jobs(self, log_offset_ms: int) -> Iterator[Merged]:
         self._index()
-        self._schedds.settle(self._namesakes())
+        self._schedds.settle(self._shared_job_ids())
         rows = self._db.execute("SELECT major, minor, source, record FROM records ORDER BY major, minor, rowid")
         for (major, _), group in groupby(rows, itemgetter(0, 1)):
             found = list(group)
@@ -85,7 +85,7 @@ class Ledger:
                 record.schedd = self._schedds.name_of(record, found[0][2])
                 yield self._named(Merged(record))
                 continue
-            copies = [Copy(source, _shifted(_decode(data), log_offset_ms)) for _, _, source, data in found]
+            copies = [FileRecord(source, _shifted(_decode(data), log_offset_ms)) for _, _, source, data in found]
             if major == _UNNUMBERED:
                 yield from map(_merge_rows, _by_content(copies))
             else:
@@ -98,7 +98,7 @@ class Ledger:
                         job.record.request = replace(job.record.request, id=f"{name}#{seen[name]}")
                     yield job
 
-    def _namesakes(self) -> Iterator[tuple[str, str, int]]:
+    def _shared_job_ids(self) -> Iterator[tuple[str, str, int]]:
         pairs = self._db.execute(
             "SELECT log.rowid, log.schedd, other.schedd, other.queued_ms - log.queued_ms AS gap "
             "FROM records log JOIN records other USING (major, minor) "
@@ -132,15 +132,15 @@ def _zone_gap_ms(gap_ms: int) -> int:
 def _shifted(record: JobRecord, offset_ms: int) -> JobRecord:
     if offset_ms and record.is_logged:
         record.submit_ms = None if record.submit_ms is None else record.submit_ms + offset_ms
-        record.steps = tuple((time_ms + offset_ms, act, machine) for time_ms, act, machine in record.steps)
+        record.steps = tuple((time_ms + offset_ms, action, machine) for time_ms, action, machine in record.steps)
     return record
 
 
-def _by_content(copies: list[Copy]) -> Iterable[list[Copy]]:
-    """Two like rows of one file are two jobs, unless they share a key. Another file's like rows are those again."""
+def _by_content(copies: list[FileRecord]) -> Iterable[list[FileRecord]]:
+    """Group records by job. Equal rows are one job if they are in different files or share a key."""
     seen = Counter[object]()
-    keyed: dict[object, list[Copy]] = {}
-    jobs = defaultdict[object, list[Copy]](list)
+    keyed: dict[object, list[FileRecord]] = {}
+    jobs = defaultdict[object, list[FileRecord]](list)
     for copy in sorted(copies, key=lambda copy: (copy.source, copy.record.position)):
         record, request = copy.record, copy.record.request
         is_named = request.id and (request.owner or record.key)
@@ -153,15 +153,15 @@ def _by_content(copies: list[Copy]) -> Iterable[list[Copy]]:
     return jobs.values()
 
 
-def _merge_rows(copies: list[Copy]) -> Merged:
-    """PBS and Grid Engine have a record of each run that was cut short, beside the one of the job's end."""
+def _merge_rows(copies: list[FileRecord]) -> Merged:
+    """Merge one job's rows. PBS and Grid Engine write one for each interrupted run, and one for the last."""
     if len(copies) == 1:
         return Merged(copies[0].record)
     merged = _merge(copies)
     job, last_start_ms = merged.record, merged.record.start_ms or 0
-    unfinished = (copy.record for copy in copies if copy.record.flaw == UNFINISHED and copy.record.end_ms)
+    unfinished = (copy.record for copy in copies if copy.record.drop_reason == UNFINISHED and copy.record.end_ms)
     lost = {run.start_ms: run for run in unfinished if run.start_ms and run.start_ms < last_start_ms}
-    if lost and not job.flaw:
+    if lost and not job.drop_reason:
         first = lost[min(lost)]
         job.start_ms, job.steps, job.evictions = first.start_ms, first.steps, len(lost)
         job.lost_ms = sum(run.run_ms for run in lost.values())
@@ -170,18 +170,18 @@ def _merge_rows(copies: list[Copy]) -> Merged:
     return merged
 
 
-def _by_submission(copies: list[Copy]) -> list[list[Copy]]:
+def _by_submission(copies: list[FileRecord]) -> list[list[FileRecord]]:
     """Tell apart the jobs that share a cluster and proc."""
-    jobs: list[list[Copy]] = []
+    jobs: list[list[FileRecord]] = []
     for copy in sorted(copies, key=lambda copy: _place(copy.record)):
         record = copy.record
         same = [job for job in jobs if _is_same(job[0].record, record)]
         if same:
             min(same, key=lambda job: abs(_place(job[0].record)[2] - _place(record)[2])).append(copy)
-        elif len(jobs) < MAX_NAMESAKES:
+        elif len(jobs) < MAX_JOBS_PER_ID:
             jobs.append([copy])
         else:
-            raise MatchlogError(f"over {MAX_NAMESAKES:,} different jobs of the trace are numbered {record.request.id}")
+            raise MatchlogError(f"over {MAX_JOBS_PER_ID:,} different jobs of the trace are numbered {record.request.id}")
     return jobs
 
 
@@ -201,8 +201,8 @@ def _is_same(first: JobRecord, other: JobRecord) -> bool:
     return abs(gap_ms + first.late_ms - other.late_ms) <= _SAME_SUBMISSION_MS
 
 
-def _merge(copies: list[Copy]) -> Merged:
-    """Ads know most about a job. Its events add the holds, and the run if the ads lack it."""
+def _merge(copies: list[FileRecord]) -> Merged:
+    """Merge one job's records. The ads come first, and the events add its holds and any run that the ads lack."""
     ads = [copy for copy in copies if not copy.record.is_logged]
     logged = [copy.record for copy in copies if copy.record.is_logged]
     job = _from_ads([copy.record for copy in ads]) if ads else _from_events(logged)
@@ -218,33 +218,33 @@ def _from_ads(ads: list[JobRecord]) -> JobRecord:
     """The fullest ad, with the runs that the job's epochs give."""
     whole = [ad for ad in ads if not ad.epoch]
     if len(whole) == len(ads):
-        return max(ads, key=_worth)
+        return max(ads, key=_completeness)
     epochs = join_epochs([ad for ad in ads if ad.epoch])
-    job = max(whole, key=_worth, default=epochs)
-    if job is epochs or job.submit_ms is None or job.flaw == UNFINISHED:
+    job = max(whole, key=_completeness, default=epochs)
+    if job is epochs or job.submit_ms is None or job.drop_reason == UNFINISHED:
         return epochs
     return _with_runs(job, epochs) if len(epochs.earlier_runs) >= len(job.earlier_runs) else job
 
 
-def _with_runs(ad: JobRecord, followed: JobRecord) -> JobRecord:
-    """The ad knows only the sum of a job's earlier runs. Its steps give each one."""
-    earlier = followed.earlier_runs
+def _with_runs(ad: JobRecord, from_steps: JobRecord) -> JobRecord:
+    """The ad with its earlier runs taken from the steps, since an ad gives only their sum."""
+    earlier = from_steps.earlier_runs
     # CommittedTime can include earlier runs, which must not count twice.
-    run_ms = min(ad.run_ms, max(ad.wall_ms - sum(run.run_ms for run in earlier), followed.run_ms))
+    run_ms = min(ad.run_ms, max(ad.wall_ms - sum(run.run_ms for run in earlier), from_steps.run_ms))
     done_ms = run_ms + sum(run.run_ms for run in earlier if run.held_ms is None)
-    lost_ms = min(max(ad.wall_ms - done_ms, 0), followed.lost_ms) if earlier else ad.wall_ms - done_ms
+    lost_ms = min(max(ad.wall_ms - done_ms, 0), from_steps.lost_ms) if earlier else ad.wall_ms - done_ms
     notes = tuple(note for note in ad.notes if note is not Note.EVEN_RUNS)
     return replace(ad, run_ms=run_ms, earlier_runs=earlier, wall_ms=done_ms + lost_ms, lost_ms=lost_ms, notes=notes)
 
 
-def _worth(record: JobRecord) -> tuple[object, ...]:
-    is_usable = record.submit_ms is not None, not record.flaw and record.run_ms > 0
+def _completeness(record: JobRecord) -> tuple[object, ...]:
+    is_usable = record.submit_ms is not None, not record.drop_reason and record.run_ms > 0
     return *is_usable, record.end_ms or 0, len(record.request.attrs), _encode(record)
 
 
 def _from_events(parts: list[JobRecord]) -> JobRecord:
     parts = sorted(parts, key=lambda part: (not part.steps, part.steps[:1], -len(part.steps)))
-    # A file's own order is kept, since it alone tells apart what happened within one second.
+    # Each file's order is kept, since nothing else orders the events of one second.
     steps: list[Step] = []
     for part in parts:
         seen = Counter(map(_in_seconds, steps))
@@ -254,27 +254,27 @@ def _from_events(parts: list[JobRecord]) -> JobRecord:
                 steps.append(step)
     fullest = max(parts, key=lambda part: (Note.ONE_CORE not in part.notes, len(part.request.attrs)))
     submit_ms = min((part.submit_ms for part in parts if part.submit_ms is not None), default=None)
-    follow(job := replace(fullest, submit_ms=submit_ms, steps=tuple(steps)))
-    return replace(job, flaw=NO_SLOT) if any(part.flaw == NO_SLOT for part in parts) else job
+    derive_runs(job := replace(fullest, submit_ms=submit_ms, steps=tuple(steps)))
+    return replace(job, drop_reason=NO_SLOT) if any(part.drop_reason == NO_SLOT for part in parts) else job
 
 
-def _in_seconds(step: Step) -> tuple[int, Act]:
-    """What two logs agree on, although only one may have fractions of a second or the slot's name."""
+def _in_seconds(step: Step) -> tuple[int, StepKind]:
+    """A key that is equal for one step in two logs, even if only one has milliseconds or the slot's name."""
     return step[0] // 1000, step[1]
 
 
 def _with_events(ad: JobRecord, parts: list[JobRecord]) -> JobRecord:
-    if ad.flaw == NO_SLOT:
+    if ad.drop_reason == NO_SLOT:
         return ad
     submits_ms = [part.submit_ms for part in parts if part.submit_ms is not None]
     gap_ms = _zone_gap_ms(ad.queued_ms - submits_ms[0]) if ad.queued_ms is not None and submits_ms else 0
     events = _from_events([_shifted(part, gap_ms) for part in parts])
-    lacks_run = ad.flaw == UNFINISHED or ((ad.flaw or ad.run_ms <= 0) and not ad.end_ms)
-    if ad.submit_ms is None or (lacks_run and not events.flaw):
+    lacks_run = ad.drop_reason == UNFINISHED or ((ad.drop_reason or ad.run_ms <= 0) and not ad.end_ms)
+    if ad.submit_ms is None or (lacks_run and not events.drop_reason):
         submit_ms = events.submit_ms if ad.submit_ms is None else ad.submit_ms
         notes = {*ad.notes, *events.notes} - {Note.ONE_CORE} | {Note.ONE_CORE} & {*ad.notes}
         events = replace(events, nodes=ad.nodes)
         return replace(events, request=ad.request, submit_ms=submit_ms, notes=tuple(notes))
-    if not events.flaw and events.submit_ms is not None:
+    if not events.drop_reason and events.submit_ms is not None:
         ad = replace(_with_runs(ad, events), evictions=events.evictions)
     return replace(ad, steps=events.steps, notes=tuple(note for note in ad.notes if note is not Note.UNDATED_HOLD))

@@ -1,4 +1,4 @@
-"""A pipe can be read only once, and a reader looks at a file several times."""
+"""Copies a pipe to a temporary file, since readers go through their input several times."""
 
 import os
 import shutil
@@ -14,7 +14,7 @@ from matchlog.textfile import FilePath, read_start
 _BLOCK_BYTES = 2**20
 
 
-class _Copy:
+class _PipeCopy:
     """A temporary file that messages call by the pipe's name."""
 
     def __init__(self, path: str, name: str) -> None:
@@ -33,7 +33,7 @@ def rereadable(path: FilePath, stack: ExitStack) -> FilePath:
         return path
     try:
         copy = stack.enter_context(tempfile.NamedTemporaryFile())  # noqa: SIM115 (the stack closes it)
-        kept = _Copy(copy.name, os.fspath(path))
+        kept = _PipeCopy(copy.name, os.fspath(path))
         # A pipe may never end, and other programs need the disk too.
         room = shutil.disk_usage(copy.name).free // 2
         with Path(path).open("rb") as pipe:
@@ -51,6 +51,6 @@ def rereadable(path: FilePath, stack: ExitStack) -> FilePath:
 
 
 def _is_pipe(path: FilePath) -> bool:
-    with suppress(OSError, ValueError):  # Whoever opens it says what is wrong.
+    with suppress(OSError, ValueError):  # The reader reports the error when it opens the path.
         return stat.S_ISFIFO(Path(path).stat().st_mode)
     return False

@@ -1,4 +1,4 @@
-"""From files of any format to a trace: read, merge, fit the jobs to the machines, and say what was assumed."""
+"""Builds a trace from files of any format: reads and merges them, and fits the jobs to the machines."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -13,19 +13,19 @@ from matchlog.events.model import UNMETERED
 from matchlog.events.types import JobHeld, JobReleased, JobSubmitted
 from matchlog.replay.traces.assembly.inferred_pool import infer_interval_ms, infer_machines
 from matchlog.replay.traces.assembly.machine_files import without_backfill
-from matchlog.replay.traces.assembly.merge import Ledger, Merged
+from matchlog.replay.traces.assembly.merge import Merged, RecordMerger
 from matchlog.replay.traces.formats import recognition
 from matchlog.replay.traces.formats.htcondor import eventlog
 from matchlog.replay.traces.formats.htcondor.parallel import join_procs
-from matchlog.replay.traces.gangs import Divider
+from matchlog.replay.traces.gangs import JobDivider
 from matchlog.replay.traces.options import ReadOptions
 from matchlog.replay.traces.reader import READ_AS_UTC, ReadContext
-from matchlog.replay.traces.record import NO_RUN_TIME, NO_SUBMIT_TIME, SENTENCES, Act, JobRecord, Note
+from matchlog.replay.traces.record import NO_RUN_TIME, NO_SUBMIT_TIME, NOTE_TEXTS, JobRecord, Note, StepKind
 from matchlog.replay.traces.trace import Trace, TraceJob
 from matchlog.textfile import FilePath, read_start
 from matchlog.words import count, listed
 
-_ACTIONS: dict[Act, type[JobHeld | JobReleased]] = {Act.HOLD: JobHeld, Act.RELEASE: JobReleased}
+_ACTIONS: dict[StepKind, type[JobHeld | JobReleased]] = {StepKind.HOLD: JobHeld, StepKind.RELEASE: JobReleased}
 _OPTIONS = {
     recognition.STATUS: "--machines",
     recognition.LAPIS_POOL: "--machines",
@@ -41,15 +41,15 @@ def assemble(paths: Sequence[FilePath], options: ReadOptions, trace: Trace) -> N
     trace.format = "+".join(dict.fromkeys(found.name for _, found in files))
     if options.columns and all(found.name in recognition.WITHOUT_COLUMNS for _, found in files):
         raise MatchlogError(f"--columns does not apply to {trace.format}: drop it, or give --format table")
-    with closing(Ledger()) as ledger:
+    with closing(RecordMerger()) as merger:
         for path, found in files:
             if found.jobs is None:
                 use = f"give it as {_OPTIONS[found.name]}" if found.name in _OPTIONS else "it has no times to replay"
                 raise InputError(f"this is not a trace but a file of the kind {found.name}: {use}", path)
             if found.name == recognition.EVENT_LOG and context.around_ms is None:
-                context.around_ms = ledger.earliest_ms()
-            ledger.add(found.jobs(context))
-        offset_ms = ledger.log_offset_ms() if recognition.EVENT_LOG in trace.format else None
+                context.around_ms = merger.earliest_ms()
+            merger.add(found.jobs(context))
+        offset_ms = merger.log_offset_ms() if recognition.EVENT_LOG in trace.format else None
         if offset_ms is not None:
             context.assumptions.pop(READ_AS_UTC, None)
         if offset_ms:
@@ -57,7 +57,7 @@ def assemble(paths: Sequence[FilePath], options: ReadOptions, trace: Trace) -> N
         trace.machines = trace.machines or without_backfill([*context.stated_machines.values()], trace.assumptions)
         trace.by_cluster = any(found.name == recognition.OWN_LOG for _, found in files)
         trace.settings[:0] = context.stated_settings
-        _Intake(trace, context).take(join_procs(ledger.jobs(offset_ms or 0)))
+        _TraceBuilder(trace, context).take(join_procs(merger.jobs(offset_ms or 0)))
     if trace.interval_ms is None:
         trace.interval_ms = infer_interval_ms(context.cycles)
     if len(trace) and not trace.machines:
@@ -66,7 +66,7 @@ def assemble(paths: Sequence[FilePath], options: ReadOptions, trace: Trace) -> N
 
 
 def _place(path: FilePath, found: recognition.Format) -> tuple[bool, bool, str, str, str]:
-    """An order that comes from the content. Event logs are last, since the files before can tell them the year."""
+    """A sort key from the file's content. Event logs come last, since they may need the year from other files."""
     start = "" if found.is_external or found.name == recognition.OWN_LOG else read_start(path)
     return found.name == recognition.EVENT_LOG, eventlog.lacks_year(start), found.name, start, str(path)
 
@@ -75,7 +75,7 @@ def _without(resources: dict[str, int], names: set[str]) -> dict[str, int]:
     return {name: amount for name, amount in resources.items() if name not in names}
 
 
-class _Intake:
+class _TraceBuilder:
     """Keeps each merged job that can be replayed, and counts the rest."""
 
     def __init__(self, trace: Trace, context: ReadContext) -> None:
@@ -85,9 +85,9 @@ class _Intake:
         self._numbers = counter(1)
         self._startups = self._startups_ms = self._unowned = 0
         machines = trace.machines
-        self._divider = Divider(machines)
+        self._divider = JobDivider(machines)
         self._cpus = sum(machine.cpus for machine in machines)
-        #: A short description that never mentions a resource says nothing of it. A slot's ad would have.
+        #: A size such as `64x8` leaves other resources unknown, whereas a slot's ad lists all that it has.
         self._is_described = bool(context.machines) and not any(machine.attrs for machine in machines)
         self._stated = UNMETERED.union(*(machine.resources for machine in machines))
         self._wildcards = tuple(name[:-1] for name in self._stated if name.endswith("*"))
@@ -96,10 +96,10 @@ class _Intake:
     def take(self, jobs: Iterable[Merged]) -> None:
         trace = self._trace
         for job in jobs:
-            record, surplus = job.record, job.surplus
-            trace.records += 1 + surplus
-            if surplus:
-                trace.dropped[f"another {'ad' if record.number else 'record'} of the same job"] += surplus
+            record, duplicates = job.record, job.duplicates
+            trace.records += 1 + duplicates
+            if duplicates:
+                trace.dropped[f"another {'ad' if record.number else 'record'} of the same job"] += duplicates
             if reason := self._keep(record):
                 trace.drop(reason, record.request.owner)
         trace.dropped = Counter(dict(sorted(trace.dropped.items())))
@@ -112,9 +112,9 @@ class _Intake:
         """Add the job to the trace, or say why not."""
         submit_ms = record.submit_ms
         if submit_ms is None:
-            return record.flaw if record.flaw and not record.is_logged else NO_SUBMIT_TIME
-        if record.flaw or record.run_ms + sum(run.run_ms for run in record.earlier_runs) <= 0:
-            return record.flaw or NO_RUN_TIME
+            return record.drop_reason if record.drop_reason and not record.is_logged else NO_SUBMIT_TIME
+        if record.drop_reason or record.run_ms + sum(run.run_ms for run in record.earlier_runs) <= 0:
+            return record.drop_reason or NO_RUN_TIME
         request = self._fitted(record)
         if request.spread and request.cpus > self._cpus > 0:
             return "wider than the machine"
@@ -122,7 +122,7 @@ class _Intake:
         if wait_ms is not None and wait_ms < 0:
             wait_ms = 0
             record.notes += (Note.EARLY_START,)
-        actions = tuple((max(time_ms, submit_ms), _ACTIONS[act](request.id)) for time_ms, act, _ in record.steps)
+        actions = tuple((max(time_ms, submit_ms), _ACTIONS[action](request.id)) for time_ms, action, _ in record.steps)
         recorded = record.wall_ms, record.machine, actions, record.end_ms, record.evictions, record.lost_ms
         runs = record.earlier_runs, record.is_removed
         self._trace.jobs.add(TraceJob(submit_ms, record.run_ms, request, wait_ms, *recorded, *runs))
@@ -157,7 +157,7 @@ class _Intake:
 
     def _sentences(self) -> Iterable[str]:
         yield from self._context.assumptions
-        yield from (SENTENCES[note].format(jobs=count(number, "job")) for note, number in sorted(self._notes.items()))
+        yield from (NOTE_TEXTS[note].format(jobs=count(number, "job")) for note, number in sorted(self._notes.items()))
         if self._unowned:
             yield f"No owner for {count(self._unowned, 'job')}: they count as one user."
         if names := sorted(self._unstated):

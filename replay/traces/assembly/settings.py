@@ -1,4 +1,4 @@
-"""What the pool starts with, from `--config` and `--userprio`."""
+"""Reads the pool's initial settings from `--config` and `--userprio`."""
 
 import re
 from collections.abc import Iterator
@@ -52,13 +52,13 @@ class PoolConfig:
             yield f"The configuration makes no slots here, so these knobs change none: {listed(names, len(names))}."
 
     def placed(self, error: InputError) -> InputError:
-        """A complaint that starts with a knob's name, with the place where that knob is set."""
+        """The error, with the file and line that set the knob that it is about."""
         name = error.cause.partition(" ")[0].upper()
         origin = self.negotiator.origins().get(name) or self._startd.origins().get(name)
         return error if origin is None or error.path else InputError(error.cause, origin.path, origin.line)
 
     def with_declared_resources(self, offers: list[MachineAdvertised]) -> list[MachineAdvertised]:
-        """No ad can state a wildcard, but it does state everything else."""
+        """Add the configuration's resources to the machines. One with an ad gets only the wildcards."""
         if not (declared := _declared_resources(self._startd)):
             return offers
         wildcards = {name: amount for name, amount in declared.items() if name.endswith("*")}

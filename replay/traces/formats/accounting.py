@@ -1,4 +1,4 @@
-"""What the accounting records of Slurm, PBS and Grid Engine have in common."""
+"""Helpers that the readers of Slurm, PBS and Grid Engine accounting share."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from msgspec.structs import replace
 
 from matchlog.replay.traces.reader import ReadContext
-from matchlog.replay.traces.record import Act, JobRecord, Note
+from matchlog.replay.traces.record import JobRecord, Note, StepKind
 from matchlog.replay.traces.tables import cells
 from matchlog.words import listed
 
@@ -26,7 +26,7 @@ def allocate(record: JobRecord, cpus: int, nodes: int, amounts: Mapping[str, flo
 def hold_until_eligible(record: JobRecord, eligible_ms: int | None) -> None:
     submit_ms = record.submit_ms
     if submit_ms is not None and eligible_ms is not None and submit_ms < eligible_ms <= (record.start_ms or 0):
-        record.steps = ((submit_ms, Act.HOLD, ""), (eligible_ms, Act.RELEASE, ""))
+        record.steps = ((submit_ms, StepKind.HOLD, ""), (eligible_ms, StepKind.RELEASE, ""))
         record.notes += (Note.NOT_ELIGIBLE,)
 
 

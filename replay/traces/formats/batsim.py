@@ -82,9 +82,9 @@ def _record(job: _Job, profiles: dict[str, _Profile]) -> JobRecord:
     submit_ms = round(job.subtime * 1000) if job.subtime >= 0 else None
     record = JobRecord(JobSubmitted(name, user, job.res, estimate_ms, spread=True), submit_ms)
     if delay is None:
-        record.flaw = _NEEDS_PLATFORM
+        record.drop_reason = _NEEDS_PLATFORM
     elif job.res < 1:
-        record.flaw = "no processors"
+        record.drop_reason = "no processors"
     elif delay > 0:
         record.wall_ms = max(round(delay * 1000), 1)
         record.run_ms = min(record.wall_ms, estimate_ms)

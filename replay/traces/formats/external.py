@@ -7,7 +7,7 @@ from matchlog.errors import InputError, MatchlogError
 from matchlog.replay.traces.reader import ReadContext, ReadFunction, TraceReader
 from matchlog.replay.traces.record import JobRecord
 from matchlog.runtime.loader.errors import PolicyFailed
-from matchlog.runtime.loader.policy import find_function
+from matchlog.runtime.loader.functions import find_function
 from matchlog.textfile import FilePath
 
 

@@ -103,7 +103,7 @@ def _record(run: _Run, requests: dict[str, str], context: ReadContext) -> JobRec
     submit_ms, start_ms, end_ms = (max(epoch_ms(time), 0) or None for time in times)
     record = JobRecord(request, submit_ms, start_ms=start_ms, end_ms=end_ms)
     record.run_ms = record.wall_ms = max(end_ms - start_ms, 0) if start_ms and end_ms else 0
-    record.flaw = UNFINISHED if run.failed in (_MIGRATED, _RESCHEDULED) else ""
+    record.drop_reason = UNFINISHED if run.failed in (_MIGRATED, _RESCHEDULED) else ""
     gpus = _gpus(first_of(_GPUS))
     allocate(record, run.slots, 1, {"gpus": gpus, "memory": _mebibytes(first_of(_MEMORY)) * max(run.slots, 1)})
     if run.slots <= 1:  # A parallel job's line names only the first of its hosts.

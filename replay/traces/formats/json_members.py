@@ -12,7 +12,7 @@ from matchlog.classad.adfiles.buffer import BadText, Source, Unfinished
 from matchlog.errors import InputError
 from matchlog.textfile import FilePath, open_text, read_start
 
-#: JSON has none, but a file that starts with some is still recognised, so that the error can say so.
+#: JSON has no comments, but a file that starts with some is still recognised, so that the error can say so.
 LEADING_COMMENTS = r"(?:\s*+(?:#|//|/\*).*+)*+\s*+"
 
 _OPENING, _CLOSING, _COLON = (re.compile(rf"\s*+{mark}\s*+") for mark in (r"[{\[]", r",?\s*+[}\]]", ":"))

@@ -1,4 +1,4 @@
-"""JSON objects that are no job ads. Their keys are understood as a table's headings are."""
+"""Reads JSON objects that are not job ads, treating their keys as a table's headings."""
 
 from collections.abc import Iterator
 from dataclasses import replace as with_fields

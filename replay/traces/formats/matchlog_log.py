@@ -19,9 +19,9 @@ from matchlog.events.types import (
     PoolConfigured,
     UserAdjusted,
 )
-from matchlog.replay.traces.formats.runs import follow
+from matchlog.replay.traces.formats.runs import derive_runs
 from matchlog.replay.traces.reader import ReadContext
-from matchlog.replay.traces.record import Act, JobRecord, Step
+from matchlog.replay.traces.record import JobRecord, Step, StepKind
 from matchlog.runtime.condor.settings import SET_ASIDE
 from matchlog.textfile import FilePath
 
@@ -57,7 +57,7 @@ def _note_pool(fact: Fact, context: ReadContext, has_jobs: bool) -> None:
 
 
 def _record(job: Job) -> JobRecord:
-    """A real pool's job keeps its number, by which that pool's history and event log know it too."""
+    """A recorded HTCondor job keeps its cluster and proc, so that it merges with the pool's own files."""
     record = JobRecord(_request(job), _submitted_ms(job), position=job.position)
     if parts := _RECORDED_ID.fullmatch(job.id):
         record.schedd, record.number = parts[1], (int(parts[2]), int(parts[3]))
@@ -79,26 +79,26 @@ def _submitted_ms(job: Job) -> int:
 
 
 def _steps(fact: Fact, job: Job, before: tuple[Step, ...]) -> Iterator[Step]:
-    holding = (Act.HOLD, Act.RELEASE)
-    last = next((act for _, act, _ in reversed(before) if act not in holding), None)
-    if last is Act.REMOVE:
+    holding = (StepKind.HOLD, StepKind.RELEASE)
+    last = next((action for _, action, _ in reversed(before) if action not in holding), None)
+    if last is StepKind.REMOVE:
         return
-    was_held = next((act for _, act, _ in reversed(before) if act in holding), None) is Act.HOLD
-    # To set a job aside is steering's doing, which a replay must not repeat.
+    was_held = next((action for _, action, _ in reversed(before) if action in holding), None) is StepKind.HOLD
+    # A hold that only keeps a job from the steering policy is not replayed.
     is_held = HELD in (job.status, job.fate) and not job.reason.startswith(SET_ASIDE)
     if REMOVED in (job.status, job.fate):
-        yield fact.time_ms, Act.REMOVE, ""
+        yield fact.time_ms, StepKind.REMOVE, ""
         return
     if is_held != was_held:
-        yield fact.time_ms, Act.HOLD if is_held else Act.RELEASE, ""
+        yield fact.time_ms, StepKind.HOLD if is_held else StepKind.RELEASE, ""
     if job.status is MATCHED:
-        yield fact.time_ms, Act.TRANSFER, ""
-    elif job.status is RUNNING and last is not Act.EXECUTE:
-        yield job.started_ms, Act.EXECUTE, job.machines[0] if len(job.shares) == 1 else ""
-    elif job.status in (IDLE, HELD) and last is Act.EXECUTE:
-        yield _ended_ms(fact), Act.RETRY if job.has_exited else Act.EVICT, ""
+        yield fact.time_ms, StepKind.TRANSFER, ""
+    elif job.status is RUNNING and last is not StepKind.EXECUTE:
+        yield job.started_ms, StepKind.EXECUTE, job.machines[0] if len(job.shares) == 1 else ""
+    elif job.status in (IDLE, HELD) and last is StepKind.EXECUTE:
+        yield _ended_ms(fact), StepKind.RETRY if job.has_exited else StepKind.EVICT, ""
     elif job.status is COMPLETED:
-        yield _ended_ms(fact), Act.TERMINATE, ""
+        yield _ended_ms(fact), StepKind.TERMINATE, ""
 
 
 def _ended_ms(fact: Fact) -> int:
@@ -107,5 +107,5 @@ def _ended_ms(fact: Fact) -> int:
 
 
 def _finished(record: JobRecord) -> JobRecord:
-    follow(record)
+    derive_runs(record)
     return record

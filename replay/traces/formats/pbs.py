@@ -26,7 +26,7 @@ _ATTRIBUTE = re.compile(r"""(?<!\S)([\w.-]++)=("[^"]*+"|'[^']*+'|\S*+)""")
 _QUEUED, _STARTED, _RERUN, _ENDED, _DELETED, _ABORTED = "Q", "S", "R", "E", "D", "A"
 _REQUEST = "resource_list."
 _GPUS = ("ngpus", "gpus", "gpu")
-#: What is replayed, and what only says the same again.
+#: The resources that are replayed, and those that only repeat them.
 _USED = frozenset(
     {"ncpus", "nodes", "neednodes", "nodect", "procs", "select", "mpiprocs", "mem", "pmem", "walltime", *_GPUS}
 )
@@ -62,7 +62,7 @@ def read(path: FilePath, context: ReadContext) -> Iterator[JobRecord]:
                 raise InputError(f"job {job_id[:40]}: a time or a size {error}", path, line) from None
             queued.discard(job_id)
             unended.pop(job_id, None)
-            record.flaw = "" if kind == _ENDED else UNFINISHED
+            record.drop_reason = "" if kind == _ENDED else UNFINISHED
             if kind == _STARTED:
                 unended[job_id] = record
             else:
@@ -109,7 +109,7 @@ def _record(job_id: str, attributes: Attributes) -> JobRecord:
 
 
 def _allocate(record: JobRecord, attributes: Attributes) -> None:
-    """Each version states the size in its own way, and a site's defaults fill in the others with a 1."""
+    """Set the job's size. Each version states it in its own field, and a site's defaults set the others to 1."""
 
     def requested(name: str) -> str:
         return attributes.get(_REQUEST + name, "").lower()

@@ -64,11 +64,11 @@ _KNOWN_COLUMNS = history.MARKS | sacct.NAMES | _SLOT_COLUMNS | {*FIELDS.values()
 
 
 class Format(NamedTuple):
-    """What a file is. One that holds jobs has `jobs`, and one that holds machines has `pool`."""
+    """A file's format. `jobs` reads a file of jobs, and `pool` reads a file of machines."""
 
     name: str
     jobs: Callable[[ReadContext], Iterable[JobRecord]] | None = None
-    pool: Callable[[], machine_files.Pool] | None = None
+    pool: Callable[[], machine_files.MachineFile] | None = None
     #: Nothing ruled this format out, but nothing showed it either, so an installed reader may know better.
     is_guess: bool = False
     is_external: bool = False
@@ -246,7 +246,7 @@ def _has_job_times(headings: Iterable[str]) -> bool:
     return "submit" in fields and not fields.isdisjoint(("run", "end", "cpu_time"))
 
 
-def read_pool(path: FilePath) -> machine_files.Pool:
+def read_pool(path: FilePath) -> machine_files.MachineFile:
     found = recognise(path, ReadOptions())
     if found.pool is None:
         raise InputError(f"--machines takes a condor_status dump or a LAPIS pool, but this is {found.name}", path)

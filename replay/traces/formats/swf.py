@@ -21,7 +21,7 @@ from matchlog.words import count
 
 _FIELDS = 18
 _HEADER = re.compile(r"\s*;\s*(\w+)\s*:\s*(\S+)")
-#: A header that no row of a table split by semicolons follows, or else more numbers than a table starts with.
+#: A `;` header that is not a table with semicolons, or a line with more numbers than a table starts with.
 _START = re.compile(r"(\s*+;.*+)++(?!\s*+[^\s;]*+;)|\s*+(-?[\d.]++[ \t]++){11}")
 _PARTS_OF_A_JOB = (2, 3, 4)
 _BLOCK_LINES = 256
@@ -127,16 +127,16 @@ def _records(path: FilePath, lines: Lines) -> Iterator[tuple[list[str], Row]]:
 
 
 def _parse(path: FilePath, block: list[tuple[int, str]]) -> Iterable[tuple[list[str], Row]]:
-    """The usual block is converted at once. One with a comment or an odd number is gone through field by field."""
+    """Parse a block of lines at once, or field by field if it has a comment or an unusual number."""
     jobs = [line.split() for _, line in block]
     try:
         return zip(jobs, msgspec.convert(jobs, list[Row], strict=False), strict=True)
     except msgspec.ValidationError:
         numbered = ((line, fields) for (line, _), fields in zip(block, jobs, strict=True) if fields)
-        return [(fields, _careful_row(fields, path, line)) for line, fields in numbered if fields[0][0] != ";"]
+        return [(fields, _parse_row(fields, path, line)) for line, fields in numbered if fields[0][0] != ";"]
 
 
-def _careful_row(fields: list[str], path: FilePath, line: int) -> Row:
+def _parse_row(fields: list[str], path: FilePath, line: int) -> Row:
     numbers: list[Any] = []
     for index, text in enumerate(fields[:_FIELDS], 1):
         try:

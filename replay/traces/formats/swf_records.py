@@ -1,4 +1,4 @@
-"""An SWF file as one of several. Alone, it takes a faster way that skips merging."""
+"""Reads an SWF file that is merged with other files. A single SWF file is read directly, which is faster."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Which column of a table, or attribute of an ad, holds each field of a job: by `--columns`, or by its heading."""
+"""Maps a table's columns, or an ad's attributes, to a job's fields, by `--columns` or by their headings."""
 
 import re
 
@@ -81,7 +81,7 @@ _SIZE_UNITS = {
 _SECONDS, _MEBIBYTES = (
     {name: scale for names, scale in units.items() for name in names.split()} for units in (_TIME_UNITS, _SIZE_UNITS)
 )
-#: For each field that has units, what turns each into seconds or MiB.
+#: For each field that has units, the factor from each unit to seconds or MiB.
 UNITS = dict.fromkeys(("submit", "start", "end", "wait", "run", "cpu_time", "estimate"), _SECONDS) | {
     "memory": _MEBIBYTES
 }
@@ -91,13 +91,13 @@ _DECIMAL_MARKS = {"point": ".", "comma": ","}
 class Columns(Struct):
     #: For each field, its column's name or number, or nothing if no column is to be used.
     names: dict[str, str] = {}
-    #: For each field that was given a unit, what turns its numbers into seconds or MiB.
+    #: For each field that was given a unit, the factor from its numbers to seconds or MiB.
     scales: dict[str, float] = {}
     decimal_mark: str | None = None
 
 
 def plain(name: str) -> str:
-    """A column's name without what differs between one saving of a file and another."""
+    """A column's name, normalised so that its different spellings compare equal."""
     return "".join(filter(str.isalnum, name.lower()))
 
 
@@ -132,7 +132,7 @@ def _field_without_unit(name: str, heading: str) -> str | None:
 
 
 def stated_scale(heading: str, field: str) -> float | None:
-    """What turns the column's numbers into seconds or MiB, if its heading has a unit."""
+    """The factor from the column's numbers to seconds or MiB, if its heading has a unit."""
     return UNITS.get(field, {}).get(stated_unit(heading, field))
 
 
@@ -145,7 +145,7 @@ def words_of(heading: str) -> list[str]:
 
 
 def _unit(heading: str, units: dict[str, float]) -> str:
-    """A unit is the last word, or is too long to be in the heading by chance."""
+    """The heading's unit: its last word, or any word that is too long to be there by chance."""
     if (last := "".join(words_of(heading)[-1:])) in units:
         return last
     return max((unit for unit in units if len(unit) > 4 and unit in plain(heading)), key=len, default="")

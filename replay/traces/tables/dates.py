@@ -1,4 +1,4 @@
-"""Dates as files spell them. One that could mean two days is settled by the rest of its file, or refused."""
+"""Parses dates in files. An ambiguous date is resolved by the rest of its file, or refused."""
 
 import re
 from datetime import UTC, datetime, timedelta, tzinfo
@@ -50,9 +50,9 @@ class Dates:
 
     def ms(self, text: str) -> int:
         """A date, or a number of seconds. Raises `ValueError`."""
-        return self.meanings_ms(text)[0]
+        return self.candidates_ms(text)[0]
 
-    def meanings_ms(self, text: str) -> tuple[int, ...]:
+    def candidates_ms(self, text: str) -> tuple[int, ...]:
         """As `ms`, but a time in the hour that repeats in autumn has two meanings, the earlier first."""
         if "%" in self._format:
             date = self._formatted(text)

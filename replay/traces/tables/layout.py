@@ -21,14 +21,14 @@ Row = tuple[int, list[str]]
 MAX_COLUMNS = 10_000
 #: The first line of a table that was written for Excel.
 SEPARATOR_HINT = re.compile(r'"?sep=(\W)"?\n', re.IGNORECASE)
-#: Each is less often found inside a cell than the next.
+#: In order of preference: the earlier ones are less likely to occur inside a cell.
 _SEPARATORS = ("\t", "|", ";", ",", " ")
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 _OTHER_SEPARATOR = re.compile(r"""[A-Za-z]++([^\w "']{1,8})[A-Za-z]++(?:\1|$)""")
 _UNIT_SEPARATOR = "\x1f"
 _SAMPLE_ROWS = 60
 _TOTALS = ("total", "totals", "grand total", "sum")
-#: A table holds what these came to, not the expressions.
+#: A table holds the values of these attributes, and not their expressions.
 _EVALUATED = ("requirements", "rank")
 _RULE = re.compile(r"\s*-{2,}(?: +-+)+\s*")
 _PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,17})(?:\.[0-9]+)?")
@@ -61,7 +61,7 @@ class Table:
         return [re.sub(r"[^a-z0-9_]", "", name.lower()) for name in self.header]
 
     def scale(self, index: int, field: str) -> float | None:
-        """What turns a column's numbers into seconds or MiB, if its heading or a row of units says."""
+        """The factor from a column's numbers to seconds or MiB, if its heading or a row of units gives one."""
         labels = [*self.header[index : index + 1], *self._units[index : index + 1]]
         return next(filter(None, (stated_scale(label, field) for label in labels)), None)
 
@@ -103,7 +103,7 @@ class Table:
             yield line, {name: as_expression(cell) for name, cell in pairs if name and not is_missing(cell)}
 
     def index(self, column: str, field: str) -> int:
-        """Where the column is that `--columns` gives by name or number."""
+        """The index of the column that `--columns` gives by name or number."""
         if column.isdecimal() and len(column) < 9 and 1 <= int(column) <= self.width:
             return int(column) - 1
         if column in self.header:
@@ -152,7 +152,7 @@ def _aligned(path: FilePath, lines: list[str]) -> Table | None:
 
 
 def _delimiters(lines: list[str]) -> list[str]:
-    """What comes between the names on the first line, as `sacct --delimiter` may choose anything."""
+    """Candidate separators from the first line, since `sacct --delimiter` can be any text."""
     found = _OTHER_SEPARATOR.match(next(filter(None, lines), ""))
     return [found[1]] if found and found[1].strip("\t;,") not in ("", "|") else []
 

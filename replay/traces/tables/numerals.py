@@ -1,4 +1,4 @@
-"""A number such as 4,096 or 1.200 could be a fraction or thousands. The rest of its table decides, or it is refused."""
+"""Decides from the rest of a table whether a number such as 4,096 or 1.200 is a fraction or thousands."""
 
 import re
 from functools import cached_property
@@ -10,16 +10,16 @@ _FRACTION = re.compile(r"-?\d[\d.,]*([.,])\d+")
 _OTHER_MARK = {",": ".", ".": ","}
 
 
-class Numerals:
+class NumberFormat:
     def __init__(self, table: Table, decimal_mark: str | None) -> None:
         self._table = table
         self._given = decimal_mark
         # Spreadsheets that group with points separate with semicolons.
-        self._doubtful_marks = ",." if table.separator == ";" or decimal_mark == "," else ","
+        self._ambiguous_marks = ",." if table.separator == ";" or decimal_mark == "," else ","
 
     def plain(self, text: str) -> str:
         """The cell, in a spelling that has only one meaning. Raises `ValueError`."""
-        if text.isdecimal() or not (found := _AMBIGUOUS.fullmatch(text)) or found[1] not in self._doubtful_marks:
+        if text.isdecimal() or not (found := _AMBIGUOUS.fullmatch(text)) or found[1] not in self._ambiguous_marks:
             return text
         decimal_mark = self._given or self._shown
         if decimal_mark is None:

@@ -1,4 +1,4 @@
-"""When summer time ends, an hour comes twice. The rest of a row, or else the order of the rows, says which is meant."""
+"""Resolves times in the hour that repeats when summer time ends, by the rest of the row or the rows' order."""
 
 from collections import deque
 from collections.abc import Callable
@@ -23,16 +23,16 @@ class RepeatedHour:
         self._context = context
         self._recent = deque[Times](maxlen=_ROWS_THAT_SHOW_ORDER)
 
-    def settle(self, meanings: dict[str, tuple[int, ...]], wait_ms: int | None, run_ms: int | None) -> Times:
+    def settle(self, candidates: dict[str, tuple[int, ...]], wait_ms: int | None, run_ms: int | None) -> Times:
         """One time for each field, from the one or two that it could mean."""
-        settled = {field: times[0] for field, times in meanings.items() if len(times) == 1}
-        if len(settled) < len(meanings):
-            settled = self._choose(meanings, wait_ms, run_ms)
+        settled = {field: times[0] for field, times in candidates.items() if len(times) == 1}
+        if len(settled) < len(candidates):
+            settled = self._choose(candidates, wait_ms, run_ms)
         self._recent.append(settled)
         return settled
 
-    def _choose(self, meanings: dict[str, tuple[int, ...]], wait_ms: int | None, run_ms: int | None) -> Times:
-        choices = [dict(zip(meanings, times, strict=True)) for times in product(*meanings.values())]
+    def _choose(self, candidates: dict[str, tuple[int, ...]], wait_ms: int | None, run_ms: int | None) -> Times:
+        choices = [dict(zip(candidates, times, strict=True)) for times in product(*candidates.values())]
         choices = _narrowed(choices, lambda times: _lasts(times, "start", "end", run_ms))
         choices = _narrowed(choices, lambda times: _lasts(times, "submit", "start", wait_ms))
         choices = _narrowed(choices, lambda times: list(times.values()) == sorted(times.values()))
@@ -43,7 +43,7 @@ class RepeatedHour:
         return choices[0]
 
     def _in_order(self, choices: list[Times]) -> list[Times]:
-        """Those that keep up the order of the rows before, the nearest first."""
+        """The candidates that continue the order of the earlier rows, nearest first."""
         for field in choices[0]:
             before = [times[field] for times in self._recent if field in times]
             sign = -1 if before and before[-1] < before[0] else 1

@@ -15,7 +15,7 @@ from matchlog.replay.traces.tables import cells
 from matchlog.replay.traces.tables.columns import UNITS, Columns, field_headed, field_named, parse_columns, words_of
 from matchlog.replay.traces.tables.dates import Dates
 from matchlog.replay.traces.tables.layout import Row, Table
-from matchlog.replay.traces.tables.numerals import Numerals
+from matchlog.replay.traces.tables.numerals import NumberFormat
 from matchlog.replay.traces.tables.repeated_hour import TIME_FIELDS, RepeatedHour
 from matchlog.words import listed
 
@@ -26,7 +26,7 @@ Value = TypeVar("Value")
 
 
 def read(table: Table, context: ReadContext) -> Iterator[JobRecord]:
-    layout = Layout(table, fields_in(dict(enumerate(table.header))), context)
+    layout = ColumnMap(table, fields_in(dict(enumerate(table.header))), context)
     layout.name_unused(range(len(table.header)))
     is_like_sacct = table.separator == "|" and not table.header
     return map(layout.record, _without_steps(table.rows(), layout) if is_like_sacct else table.rows())
@@ -69,7 +69,7 @@ def _is_inferred(heading: str, field: str) -> bool:
     return field_headed(heading) == field != field_named(heading)
 
 
-def _without_steps(rows: Iterator[Row], layout: "Layout") -> Iterator[Row]:
+def _without_steps(rows: Iterator[Row], layout: "ColumnMap") -> Iterator[Row]:
     """`sacct --noheader` follows job 12 with its steps, such as 12.batch and 12.0."""
     last_job = None
     for row in rows:
@@ -80,7 +80,7 @@ def _without_steps(rows: Iterator[Row], layout: "Layout") -> Iterator[Row]:
             yield row
 
 
-class Layout:
+class ColumnMap:
     """Where a table keeps each field: where its header says, unless `--columns` says otherwise.
 
     The `standard` fields are in columns that the file's format defines.
@@ -106,7 +106,7 @@ class Layout:
         self._scales = {field: scale for field, scale in stated.items() if scale} | columns.scales
         headed = (field for field in self.places if field not in given and field not in standard)
         name_inferred({field: self._heading(field) for field in headed}, self._scales, context)
-        self._numerals = Numerals(table, columns.decimal_mark)
+        self._numerals = NumberFormat(table, columns.decimal_mark)
         fields = self.places.keys()
         if "submit" not in fields:
             context.remedies[NO_SUBMIT_TIME] = f"name its column, as in --columns submit=1,run=2 ({table.outline()})"
@@ -116,7 +116,7 @@ class Layout:
             )
 
     def name_unused(self, indexes: Iterable[int]) -> None:
-        """Say which of those columns make no difference to the replay."""
+        """Tell the user which of those columns the replay does not use."""
         used = {index for field, index in self.places.items() if field != "partition"}
         header = self._table.header
         name_unused([header[index] for index in indexes if index not in used and header[index]], self._context)
@@ -141,12 +141,12 @@ class Layout:
             raise InputError(f"{heading} {text[:40]!r} {error}{advice}", self._table.path, row[0]) from None
 
     def _times_ms(self, row: Row, wait_ms: int | None, run_ms: int | None) -> dict[str, int]:
-        meanings = {
+        candidates = {
             field: times_ms
             for field in self._time_fields
-            if (times_ms := self.value(row, field, self._dates.meanings_ms)) and times_ms[0] >= 0
+            if (times_ms := self.value(row, field, self._dates.candidates_ms)) and times_ms[0] >= 0
         }
-        return self._repeated_hour.settle(meanings, wait_ms, run_ms)
+        return self._repeated_hour.settle(candidates, wait_ms, run_ms)
 
     def record(self, row: Row) -> JobRecord:
         cpus = max(self.value(row, "cpus", cells.quantity) or 0, 0)

@@ -1,4 +1,4 @@
-"""The part of this host that is this process's own: its CPU affinity, its cgroups' limits and its visible GPUs."""
+"""The resources that this process may use: its CPU affinity, its cgroups' limits and its visible GPUs."""
 
 import os
 import re
@@ -11,7 +11,7 @@ _SELF = Path("/proc/self")
 
 
 def own_cpus(process: Path = _SELF) -> int:
-    """A quota counts as its whole cores, and as at least one."""
+    """The usable cores. A cgroup's quota is rounded down, to at least one."""
     limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
     for folder in _cgroups(process, "cpu"):
         match _numbers(folder / "cpu.max", folder / "cpu.cfs_quota_us", folder / "cpu.cfs_period_us"):
@@ -21,7 +21,7 @@ def own_cpus(process: Path = _SELF) -> int:
 
 
 def own_memory(process: Path = _SELF) -> int:
-    """In bytes."""
+    """The usable memory, in bytes."""
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     for folder in _cgroups(process, "memory"):
         limits += _numbers(folder / "memory.max", folder / "memory.high", folder / "memory.limit_in_bytes")

@@ -1,4 +1,4 @@
-"""From what a user asks for to the event that submits it. Bad input is refused here, before it reaches the log."""
+"""Builds the event that submits a job. Bad input is refused here, before it reaches the log."""
 
 import json
 import os
@@ -53,7 +53,7 @@ class JobOptions(Needs, total=False):
     requirements: str | None
     rank: str | None
     attrs: Mapping[str, str | int | float | bool]
-    #: Tags: never run beside another job that is `apart` by this one, and prefer to be beside those `near` by that.
+    #: Tags. A job never runs beside one with the same `apart` tag, and prefers one with the same `near` tag.
     apart: str | None
     near: str | None
     #: The machine attribute, such as Rack, that says what counts as beside. By default, the machine.
@@ -118,7 +118,7 @@ def call_request(name: str, arguments: Sequence[object], user: str, **options: U
 
 
 def resource_for(name: str) -> str:
-    """Machines offer this for each coroutine that they have, and calls ask for it, so they go nowhere else."""
+    """The resource that routes a call to the machines that have its coroutine."""
     return f"call_{name.lower()}"
 
 

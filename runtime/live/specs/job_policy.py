@@ -32,7 +32,7 @@ class AttributeRefused(MatchlogError):
 
 
 def with_job_policy(request: JobSubmitted) -> JobSubmitted:
-    """Raises AttributeRefused for an expression that could not do in a matchlog pool what it says."""
+    """The request with its job policy applied. Raises AttributeRefused for what a live pool cannot do."""
     if request.attrs.keys().isdisjoint((*_EXPRESSIONS, "userlog")):
         return request
     from matchlog.runtime.actors.job_ad import status_ad, status_attributes

@@ -1,6 +1,6 @@
-"""What a startd offers: the caller's figures, over an HTCondor configuration's, over what this host has.
+"""Builds the slots that a startd offers, from the caller's options, else a configuration, else what the host has.
 
-A machine cut into slots, as HTCondor's `NUM_SLOTS` and `SLOT_TYPE_<N>` do. Uncut, it is one partitionable slot.
+A machine is one partitionable slot, unless it is divided as by HTCondor's `NUM_SLOTS` and `SLOT_TYPE_<N>`.
 """
 
 import os
@@ -112,7 +112,7 @@ _LIST_ITEM = re.compile(r"[^,\s]+")
 
 
 class MachineOptions(TypedDict, total=False):
-    #: Each is as much of this host as is this process's own, unless given.
+    #: By default, as much as this process may use.
     cpus: int | None
     memory: Size | None
     disk: Size | None
@@ -167,10 +167,10 @@ def make_offers(name: str, only_owners: Sequence[str] | None, **options: Unpack[
         check_reads_public(key, text, attrs.keys())
     _require(attrs, only_owners)
     offer = Offer(MachineAdvertised(name, cpus, resources, attrs=attrs | all_gpus(attrs)), devices)
-    return _cut(offer, slots) if slots else [offer]
+    return _divide_into_slots(offer, slots) if slots else [offer]
 
 
-def _cut(machine: Offer, slots: list[Slot]) -> list[Offer]:
+def _divide_into_slots(machine: Offer, slots: list[Slot]) -> list[Offer]:
     name, totals = machine.advert.name, {"cpus": machine.advert.cpus} | machine.advert.resources
     parts = {resource: divide(resource, total, slots) for resource, total in totals.items()}
     attrs = {f"total{key}": str(total) for key, total in totals.items() if "*" not in key} | machine.advert.attrs

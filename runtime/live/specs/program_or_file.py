@@ -12,7 +12,7 @@ _STATEMENT = re.compile(r"^[ \t]*(executable[ \t]*=|queue([ \t]|$))", re.IGNOREC
 
 
 def is_submit_file(word: str) -> bool:
-    """By content. What could not be run anyway counts as one, since the reader can best say what is wrong with it."""
+    """Decide by content. A file that cannot be run counts as a submit file, whose reader explains errors best."""
     if not os.path.isfile(word):  # noqa: PTH113 (Path raises for a word that is too long to be a name)
         return word.lower().endswith((".sub", ".submit"))
     try:

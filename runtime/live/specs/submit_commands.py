@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 
 class Rule(NamedTuple):
-    #: Why the command is refused. Empty if it is built.
+    #: Why the command is refused. Empty if it is supported.
     refusal: str
-    #: The values that are taken all the same, because they ask for what a live pool does anyway.
+    #: Values that are still accepted, because they ask for what a live pool does anyway.
     harmless: tuple[str, ...] = ()
 
 

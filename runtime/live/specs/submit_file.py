@@ -1,4 +1,4 @@
-"""From an HTCondor submit file to the events that submit its jobs. Each line does what it does there, or is refused."""
+"""Converts an HTCondor submit file to job events. Each line works as in HTCondor, or is refused."""
 
 import os
 from collections.abc import Callable
@@ -29,7 +29,7 @@ from matchlog.textfile import FilePath
 from matchlog.units import MAX_AMOUNT
 
 _STANDARD = ("cpus", "memory", "disk", "gpus")
-#: Stands for any machine, to see whether a request that is an expression can give a number.
+#: A sample machine, to test whether a request's expression can give a number.
 _A_MACHINE = {f"{prefix}{name}": "1024" for name in _STANDARD for prefix in ("", "total", "totalslot")}
 #: `RequestWallTime` and the like are no resources, though `condor_submit` would require a machine to have them.
 _NOT_RESOURCES = frozenset({"walltime", "runtime", "virtualmemory", "swap"})
@@ -40,7 +40,7 @@ _OF_ONE_MEMBER = frozenset(
     "transferoutputremaps transferexecutable preserverelativepaths filesystemdomain killsig removekillsig holdkillsig "
     "killsigtimeout jobmaxvacatetime wantgracefulremoval requirements".split()
 )
-#: How like a command's name an unused name must be to be taken for a slip.
+#: How similar to a command an unused name must be to count as a typo.
 _SLIP_RATIO = 0.85
 #: Names that people write for a command, often from another scheduler, and that are not spelt like it.
 _MISTAKEN_FOR = {
@@ -58,7 +58,7 @@ _MISTAKEN_FOR = {
 def read_requests(
     path: FilePath, owner: str, cluster: int = 1, warn: Callable[[str], object] | None = None
 ) -> list[JobSubmitted]:
-    """The file's jobs, numbered from that cluster. `warn` hears of macros that no line uses."""
+    """The file's jobs, numbered from that cluster. `warn` is called for macros that no line uses."""
     reader = _LiveReader(Path(path), owner, cluster)
     if not reader.read_jobs():
         raise InputError("the file queues no jobs", path)
@@ -105,7 +105,7 @@ class _LiveReader(SubmitReader):
         rule = rule_for(name)
         if rule and rule.refusal:
             _refuse(source, source.text, rule)
-        elif name not in RULES and not name.startswith("my.") and (meant := _meant(name)):
+        elif name not in RULES and not name.startswith("my.") and (meant := _intended_command(name)):
             raise source.error(f"{source.name} is not a submit command (did you mean {meant}?)")
         elif name.startswith(("require_gpus", "gpus_m")):
             raise source.error(f"{source.name} would have no effect: no job with request_gpus follows")
@@ -115,7 +115,7 @@ class _LiveReader(SubmitReader):
             self.warnings.append(str(source.error(f"{source.name} is not a submit command, and no line uses it")))
 
     def _check_member(self, job: Draft, request: JobSubmitted) -> None:
-        """A gang is matched and judged as one job, so all that bears on that must be the same for every member."""
+        """Refuse members that differ in what matching or job policy reads, since a gang is one job to both."""
         terms = {name: text for name, text in job.texts.items() if name not in _OF_ONE_MEMBER}
         terms = {name: text for name, text in terms.items() if not _is_request(name)}
         if written := job.command("MY.Requirements", "requirements"):
@@ -132,7 +132,7 @@ class _LiveReader(SubmitReader):
             raise ParseError(f"a gang has at most {MAX_GANG_MEMBERS:,} members")
 
 
-def _meant(name: str) -> str:
+def _intended_command(name: str) -> str:
     if meant := next((command for command, names in _MISTAKEN_FOR.items() if name in names), None):
         return meant
     commands = [each for each in RULES if not each.startswith("my.") and "*" not in each]
@@ -189,7 +189,7 @@ def _request(job: Draft, is_gang: bool) -> JobSubmitted:
 
 
 def _check_amount(job: Draft, name: str, text: str, is_gang: bool) -> None:
-    """A request that is no number on any machine would leave its job idle for ever."""
+    """Refuse a request that is not a number on any machine, since its job would stay idle for ever."""
     value = evaluate(f"MY.{job.spellings[name]}", job.texts, {} if is_gang else _A_MACHINE)
     if text == "undefined" or (isinstance(value, int | float) and 0 <= value <= MAX_AMOUNT):
         return

@@ -1,4 +1,4 @@
-"""From a submit file's job to the `Command` that its machine runs."""
+"""Builds the `Command` that a machine runs for a job of a submit file."""
 
 import math
 import os
@@ -30,7 +30,7 @@ def task_of(job: Draft) -> Command:
 
 
 class _Attributes:
-    """`+Name` can set any of these to anything, so each is checked as it is read."""
+    """Reads a job's attributes and checks each one, since `+Name` can set them to anything."""
 
     def __init__(self, job: Draft) -> None:
         self._job = job
@@ -64,7 +64,7 @@ class _Attributes:
         )
 
     def _transfer(self) -> Transfer | None:
-        """`IF_NEEDED` allows either way. A job that says what to transfer gets the way in which that counts."""
+        """The job's file transfer. With `IF_NEEDED`, files are transferred if the job names any."""
         should = self._choice("ShouldTransferFiles", "IF_NEEDED", "YES", "NO")
         when = self._choice("WhenToTransferOutput", "ON_EXIT", "ON_SUCCESS", "ON_EXIT_OR_EVICT")
         inputs, outputs, remaps = self._files("TransferInput"), self._files("TransferOutput"), self._remaps()

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from matchlog.errors import InputError
-from matchlog.replay.traces.assembly.spool import EarlierRun
+from matchlog.replay.traces.assembly.sorted_jobs import EarlierRun
 from support.commands import matchlog
 from support.samples import BEGINNING, SAMPLES, event_log, job_ad, read, sample
 
@@ -64,7 +64,7 @@ def test_a_job_that_was_held_and_then_removed(save):
 
 def test_each_dropped_job_has_a_reason(save):
     flaws = [{"JobUniverse": 7}, {"JobStatus": 2}, {"QDate": None}, {"RemoteWallClockTime": 0.0}, {}]
-    trace = read(save("".join(job_ad(ProcId=n, **flaw) for n, flaw in enumerate(flaws))))
+    trace = read(save("".join(job_ad(ProcId=n, **drop_reason) for n, drop_reason in enumerate(flaws))))
     assert trace.dropped == dict.fromkeys(
         ["ran outside the pool's slots", "had not finished", "no submit time", "no run time"], 1
     )

@@ -6,7 +6,7 @@ from matchlog.events.model import Share
 from matchlog.events.types import JobExited, JobObserved, JobSubmitted, MachineAdvertised
 from matchlog.replay import replay
 from matchlog.replay.simulator.log_writer import SimulatedLogWriter
-from matchlog.replay.traces.assembly.spool import EarlierRun
+from matchlog.replay.traces.assembly.sorted_jobs import EarlierRun
 from support.fake_condor import FakePool, Run
 from support.live import local_pool
 from support.samples import BEGINNING, SAMPLES, job_ad, read

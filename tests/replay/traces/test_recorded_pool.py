@@ -5,7 +5,7 @@ from itertools import permutations
 import pytest
 
 from matchlog.events.types import JobHeld, JobReleased, UserAdjusted
-from matchlog.replay.traces.assembly.spool import EarlierRun
+from matchlog.replay.traces.assembly.sorted_jobs import EarlierRun
 from support import ROOT, shared
 from support.samples import job_ad, read
 

@@ -6,7 +6,7 @@ import pytest
 
 from matchlog.errors import InputError
 from matchlog.replay import replay
-from matchlog.replay.traces.assembly.spool import EarlierRun
+from matchlog.replay.traces.assembly.sorted_jobs import EarlierRun
 from support.samples import BEGINNING, event_log, job_ad, read
 
 SUBMIT, EXECUTE, EVICT, TERMINATE, ABORT, HOLD, RELEASE = 0, 1, 4, 5, 9, 12, 13

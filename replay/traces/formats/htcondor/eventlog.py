@@ -11,10 +11,10 @@ from matchlog.classad.adfiles import stream_ads
 from matchlog.errors import InputError
 from matchlog.events.ads.convert import GRID_UNIVERSE, is_site, why_no_slot
 from matchlog.replay.traces.formats.htcondor.eventlog_dates import LogClock, needs_year
-from matchlog.replay.traces.formats.htcondor.requests import Shapes, Texts
+from matchlog.replay.traces.formats.htcondor.requests import RequestCache, Texts
 from matchlog.replay.traces.formats.htcondor.schedds import host_of
 from matchlog.replay.traces.reader import ReadContext
-from matchlog.replay.traces.record import NO_SLOT, NO_SUBMIT_TIME, Act, JobRecord, Step
+from matchlog.replay.traces.record import NO_SLOT, NO_SUBMIT_TIME, JobRecord, Step, StepKind
 from matchlog.textfile import FilePath, read_lines
 
 HEADING = re.compile(
@@ -24,14 +24,14 @@ HEADING = re.compile(
 _SUBMIT, _NODE_EXECUTE, _GRID_SUBMIT, _AD_INFORMATION, _FILE_TRANSFER = 0, 14, 27, 28, 40
 #: By event number. A shadow's exception (7) and a failure to reconnect (24) also end a run.
 _ACTS = {
-    1: Act.EXECUTE,
-    4: Act.EVICT,
-    5: Act.TERMINATE,
-    7: Act.EVICT,
-    9: Act.REMOVE,
-    12: Act.HOLD,
-    13: Act.RELEASE,
-    24: Act.EVICT,
+    1: StepKind.EXECUTE,
+    4: StepKind.EVICT,
+    5: StepKind.TERMINATE,
+    7: StepKind.EVICT,
+    9: StepKind.REMOVE,
+    12: StepKind.HOLD,
+    13: StepKind.RELEASE,
+    24: StepKind.EVICT,
 }
 _INPUT_STARTED = 2
 #: All the daemons of a host can listen here.
@@ -53,9 +53,9 @@ class _Event:
     number: tuple[int, int]
     time_ms: int
     machine: str = ""
-    #: What it tells of the job's ad.
+    #: The job attributes that the event gives.
     texts: Texts = field(default_factory=dict)
-    act: Act | None = None
+    action: StepKind | None = None
     #: The address of the daemon that took the job, or ran it.
     address: str = ""
     names_slot: bool = False
@@ -74,7 +74,7 @@ class _Job:
     start_address: str = ""
 
     def add(self, step: Step) -> None:
-        """Overlapping pieces of a log can be joined in one file, so a step may come again."""
+        """Add an event. Repeats are ignored, since a file may join overlapping pieces of a log."""
         if not (self.steps and (step == self.steps[-1] or (step[0] < self.steps[-1][0] and step in self.steps))):
             self.steps.append(step)
 
@@ -95,7 +95,7 @@ def lacks_year(start: str) -> bool:
 
 def _records(events: Iterator[_Event], context: ReadContext) -> Iterator[JobRecord]:
     context.remedies.setdefault(NO_SUBMIT_TIME, "add the earlier log that has the submit events")
-    shapes = Shapes(context)
+    shapes = RequestCache(context)
     has_site = any(is_site(machine.attrs) for machine in context.machines)
     names_slots = False
     jobs: dict[tuple[int, int], _Job] = {}
@@ -107,26 +107,26 @@ def _records(events: Iterator[_Event], context: ReadContext) -> Iterator[JobReco
         record = JobRecord(request, job.submit_ms, notes=notes, steps=tuple(job.steps), number=number, is_logged=True)
         record.schedd_address = job.schedd_address
         if why_no_slot(job.texts, has_site) or _ran_beside_schedd(job, names_slots):
-            record.flaw = NO_SLOT
+            record.drop_reason = NO_SLOT
         return record
 
     for event in events:
-        act = event.act
+        action = event.action
         names_slots |= event.names_slot
         if event.code == _SUBMIT:
             if event.number in jobs:
                 yield finish(event.number)
             jobs[event.number] = _Job(event.time_ms, schedd_address=event.address)
-        elif act is not None:
-            jobs.setdefault(event.number, _Job()).add((event.time_ms, act, event.machine))
+        elif action is not None:
+            jobs.setdefault(event.number, _Job()).add((event.time_ms, action, event.machine))
         if job := jobs.get(event.number):
             job.texts |= event.texts
             job.nodes = max(job.nodes, event.node + 1)
             if event.code == _GRID_SUBMIT:
                 job.texts["jobuniverse"] = GRID_UNIVERSE
-            elif act is Act.EXECUTE and not event.names_slot:
+            elif action is StepKind.EXECUTE and not event.names_slot:
                 job.start_address = event.address
-        if act in (Act.TERMINATE, Act.REMOVE):
+        if action in (StepKind.TERMINATE, StepKind.REMOVE):
             yield finish(event.number)
     yield from map(finish, list(jobs))
 
@@ -166,21 +166,21 @@ def _text_events(path: FilePath, clock: LogClock) -> Iterator[_Event]:
 
 def _text_event(heading: re.Match[str], body: list[str], time_ms: int) -> _Event:
     event = _Event(int(heading[1]), (int(heading[2]), int(heading[3])), time_ms)
-    act = event.act = _ACTS.get(event.code)
+    action = event.action = _ACTS.get(event.code)
     if event.code == _SUBMIT:
         event.address = _address(heading[5])
-    elif act is Act.EXECUTE:
+    elif action is StepKind.EXECUTE:
         slots = [line.partition(":")[2].strip() for line in body if line.strip().lower().startswith("slotname:")]
         event.machine = slots[0] if slots else host_of(heading[5])
         event.address, event.names_slot = _address(heading[5]), bool(slots)
-    elif act in (Act.EVICT, Act.TERMINATE):
+    elif action in (StepKind.EVICT, StepKind.TERMINATE):
         event.texts = _requests(body)
-        if act is Act.EVICT and any("terminated and was requeued" in line.lower() for line in body):
-            event.act = Act.RETRY
+        if action is StepKind.EVICT and any("terminated and was requeued" in line.lower() for line in body):
+            event.action = StepKind.RETRY
     elif event.code == _NODE_EXECUTE and (node := _NODE.match(heading[5])):
         event.node = int(node[1])
     elif event.code == _FILE_TRANSFER and "started transferring input" in heading[5].lower():
-        event.act = Act.TRANSFER
+        event.action = StepKind.TRANSFER
     elif event.code == _AD_INFORMATION:
         try:
             event.texts = parse_ad("\n".join(filter(_TOLD.match, body))).texts
@@ -219,15 +219,15 @@ def _ad_events(path: FilePath, clock: LogClock) -> Iterator[_Event]:
         if not (isinstance(code, int) and isinstance(time, str)):
             raise InputError("an event needs an EventTypeNumber and an EventTime", path, line)
         if isinstance(cluster, int) and isinstance(proc, int):
-            event = _Event(code, (cluster, proc), clock.ms(time, line), act=_ACTS.get(code))
+            event = _Event(code, (cluster, proc), clock.ms(time, line), action=_ACTS.get(code))
             host = str(ad.get("ExecuteHost") or ad.get("SubmitHost", ""))
             event.address, event.names_slot = _address(host), "slotname" in ad.texts
-            if event.act is Act.EXECUTE:
+            if event.action is StepKind.EXECUTE:
                 event.machine = str(ad.get("SlotName") or host_of(host))
-            elif event.act is Act.EVICT and ad.get("TerminatedAndRequeued") is True:
-                event.act = Act.RETRY
+            elif event.action is StepKind.EVICT and ad.get("TerminatedAndRequeued") is True:
+                event.action = StepKind.RETRY
             elif code == _FILE_TRANSFER and ad.get("Type") == _INPUT_STARTED:
-                event.act = Act.TRANSFER
+                event.action = StepKind.TRANSFER
             elif code == _NODE_EXECUTE and isinstance(node := ad.get("Node"), int):
                 event.node = node
             event.texts = {name: text for name, text in ad.texts.items() if _TOLD.match(f"{name} = ")}

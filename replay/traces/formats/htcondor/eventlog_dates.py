@@ -80,12 +80,12 @@ class LogClock:
             time_ms = second_ms if _DISORDER_MS < back_ms <= second_ms - first_ms + _DISORDER_MS else first_ms
         if time_ms == second_ms or stated:
             self._settled_days.add(date.date())
-            self._context.assumptions.pop(self._doubt(date), None)
+            self._context.assumptions.pop(self._note_ambiguity(date), None)
         elif date.date() not in self._settled_days:
-            self._context.assume(self._doubt(date))
+            self._context.assume(self._note_ambiguity(date))
         return time_ms
 
-    def _doubt(self, date: datetime) -> str:
+    def _note_ambiguity(self, date: datetime) -> str:
         return (
             f"{self._path} has times in the hour that repeats on {date.date()}, and its order does not say in which: "
             "they are taken as summer time."

@@ -1,4 +1,4 @@
-"""A job's ad as HTCondor would have it, from an export that renamed its attributes or lost their types."""
+"""Restores a job's ad from an export that renamed its attributes or lost their types."""
 
 import re
 from collections.abc import Callable
@@ -39,7 +39,7 @@ def renamed(texts: Texts, columns: Columns) -> Texts:
 
 
 def typed(texts: Texts, plain: Callable[[str], str], columns: Columns, path: FilePath, line: int) -> Texts:
-    """What must be a number becomes one, and what must be text stays text. `plain` settles how a number is spelled."""
+    """The ad with its numbers and strings given their proper types. `plain` normalises a number's spelling."""
     if "clusterid" not in texts and (parts := _JOB_NUMBER.fullmatch(texts.get("id", ""))):
         texts["clusterid"], texts["procid"] = parts[1], parts[2] or "0"
         del texts["id"]

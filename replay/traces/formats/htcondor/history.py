@@ -8,9 +8,9 @@ from matchlog.classad import Ad
 from matchlog.classad.adfiles import stream_ads
 from matchlog.errors import InputError
 from matchlog.events.ads.convert import GLOBAL_JOB_ID, PARALLEL_UNIVERSE, is_site, why_no_slot
-from matchlog.replay.traces.assembly.spool import EarlierRun
+from matchlog.replay.traces.assembly.sorted_jobs import EarlierRun
 from matchlog.replay.traces.formats.htcondor.exports import COUNTS, renamed, typed
-from matchlog.replay.traces.formats.htcondor.requests import Shapes, Texts
+from matchlog.replay.traces.formats.htcondor.requests import RequestCache, Texts
 from matchlog.replay.traces.reader import ReadContext
 from matchlog.replay.traces.record import (
     NEVER_STARTED,
@@ -18,16 +18,16 @@ from matchlog.replay.traces.record import (
     NO_SLOT,
     NO_SUBMIT_TIME,
     UNFINISHED,
-    Act,
     Epoch,
     JobRecord,
     Note,
+    StepKind,
 )
 from matchlog.replay.traces.tables import cells
 from matchlog.replay.traces.tables.columns import parse_columns
 from matchlog.replay.traces.tables.dates import Dates
 from matchlog.replay.traces.tables.layout import Table
-from matchlog.replay.traces.tables.numerals import Numerals
+from matchlog.replay.traces.tables.numerals import NumberFormat
 from matchlog.replay.traces.tables.repeated_hour import RepeatedHour
 from matchlog.textfile import FilePath
 
@@ -65,7 +65,7 @@ def read_table(table: Table, context: ReadContext) -> Iterator[JobRecord]:
     jobs = _Jobs(table.path, context)
     columns = parse_columns(context.options.columns)
     columns.names = {field: table.attributes[table.index(name, field)] for field, name in columns.names.items()}
-    numerals = Numerals(table, columns.decimal_mark)
+    numerals = NumberFormat(table, columns.decimal_mark)
     if "requirements" in table.attributes:
         context.assume("A table holds what Requirements and Rank came to, not the expressions, so they are ignored.")
     for line, texts in table.ads():
@@ -78,7 +78,7 @@ class _Jobs:
     def __init__(self, path: FilePath, context: ReadContext, ends_with_epoch: bool = False) -> None:
         self._path = path
         self._context = context
-        self._shapes = Shapes(context)
+        self._shapes = RequestCache(context)
         self._has_site = any(is_site(machine.attrs) for machine in context.machines)
         #: Whether each job's last epoch is its end, even if the job did not exit then.
         self._ends_with_epoch = ends_with_epoch
@@ -95,16 +95,16 @@ class _Jobs:
             raise InputError(error.cause, self._path, line) from None
 
     def _with_settled_dates(self, texts: Texts) -> Texts:
-        """An export may spell its dates in local time, in which an hour repeats in autumn."""
+        """The ad with its dates resolved. An export may use local time, in which an hour repeats in autumn."""
         if self._repeated_hour is None:
             return texts
         spelled = (
             field for field, name in _DATES.items() if '"' in texts.get(name, "") and self._ms(texts, name, True)
         )
-        if not (meanings := {field: self._dates.meanings_ms(str(Ad(texts)[_DATES[field]])) for field in spelled}):
+        if not (candidates := {field: self._dates.candidates_ms(str(Ad(texts)[_DATES[field]])) for field in spelled}):
             return texts
-        times = self._repeated_hour.settle(meanings, None, self._ms(texts, "remotewallclocktime"))
-        return texts | {_DATES[field]: str(times[field] / 1000) for field in times if len(meanings[field]) > 1}
+        times = self._repeated_hour.settle(candidates, None, self._ms(texts, "remotewallclocktime"))
+        return texts | {_DATES[field]: str(times[field] / 1000) for field in times if len(candidates[field]) > 1}
 
     def _record(self, texts: Texts) -> JobRecord:
         request, notes = self._shapes.of(texts)
@@ -114,13 +114,13 @@ class _Jobs:
             record.nodes = texts.get("allremotehosts", "").count(",") + 1
         status = texts.get("jobstatus", "")
         if why_no_slot(texts, self._has_site):
-            record.flaw = NO_SLOT
+            record.drop_reason = NO_SLOT
         elif status in (str(_REMOVED), str(_COMPLETED)):
             self._add_run(record, texts)
         elif "epochwritedate" in texts:
             self._add_epoch(record, texts)
         elif status.isdecimal():
-            record.flaw = UNFINISHED
+            record.drop_reason = UNFINISHED
         else:
             self._add_run(record, texts)
         return record
@@ -149,7 +149,7 @@ class _Jobs:
         record.run_ms = record.wall_ms = self._wall_ms(record, texts, last_start_ms or record.start_ms)
         record.is_removed = texts.get("jobstatus") == str(_REMOVED)
         if record.is_removed and record.start_ms is None and not record.run_ms:
-            record.flaw = NEVER_STARTED
+            record.drop_reason = NEVER_STARTED
         if last_start_ms is not None and last_start_ms != record.start_ms:
             record.run_ms = self._last_run_ms(record, texts, last_start_ms) or record.run_ms
             record.wall_ms = max(record.wall_ms, record.run_ms)
@@ -187,27 +187,27 @@ class _Jobs:
     def _add_epoch(self, record: JobRecord, texts: Texts) -> None:
         """One run, as the shadow saw it end. The ad still says that the job is running."""
         start_ms, end_ms = (self._ms(texts, name, is_date=True) for name in ("jobcurrentstartdate", "epochwritedate"))
-        record.flaw = UNFINISHED
+        record.drop_reason = UNFINISHED
         self._context.remedies[UNFINISHED] = (
             "the epoch file does not show their end; "
             "add the history, or give --columns end=EpochWriteDate to take each job's last epoch as its end"
         )
         record.start_ms = self._ms(texts, "jobstartdate", is_date=True)
         if (start_ms := start_ms or record.start_ms) is None or end_ms is None:
-            return  # It tells of a transfer, or of the shadow's start.
+            return  # This ad records a file transfer or the shadow's start, and not a run.
         has_exited = "exitcode" in texts or "exitsignal" in texts or _count(texts, "numjobcompletions") > 0
         was_vacated = (self._ms(texts, "lastvacatetime", is_date=True) or 0) > start_ms
         completions = _count(texts, "numjobcompletions") if "numjobcompletions" in texts else None
         record.epoch = Epoch(completions, _count(texts, "numholds"))
-        act = Act.RETRY if has_exited and not was_vacated else Act.EVICT
-        record.steps = (start_ms, Act.EXECUTE, texts.get("remotehost", "").strip('"')), (end_ms, act, "")
+        action = StepKind.RETRY if has_exited and not was_vacated else StepKind.EVICT
+        record.steps = (start_ms, StepKind.EXECUTE, texts.get("remotehost", "").strip('"')), (end_ms, action, "")
         ad = Ad(texts)
         stays = ad.get("onexitremove") is False or ad.get("onexithold") is True
-        if self._ends_with_epoch or (act is Act.RETRY and not stays):
-            record.flaw = ""
+        if self._ends_with_epoch or (action is StepKind.RETRY and not stays):
+            record.drop_reason = ""
 
     def _ms(self, texts: Texts, name: str, is_date: bool = False) -> int | None:
-        """A date or a duration. HTCondor writes zero for a date that never came."""
+        """A date or a duration in milliseconds. HTCondor writes zero for a date that is not set."""
         text = texts.get(name)
         if text is None:
             return None

@@ -1,4 +1,4 @@
-"""A parallel job has an ad for each `queue` statement, and is one gang. Only the first ad tells how it ran."""
+"""Joins a parallel job's ads, one for each `queue` statement, into a gang. Only the first records the run."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -23,11 +23,11 @@ def join_procs(jobs: Iterable[Merged]) -> Iterator[Merged]:
 
 
 def _joined(procs: list[Merged]) -> Merged:
-    """A history may have the first ad alone. The nodes that it names beyond its own are taken to be like its own."""
+    """One gang from a cluster's ads. Nodes whose ads are missing get the first ad's request."""
     record, requests = procs[0].record, [proc.record.request for proc in procs]
     first = record.request
     one_node = replace(first, members=first.members[:1])
     requests += [one_node] * (record.nodes - sum(len(request.members) or 1 for request in requests))
     if len(requests) > 1:
         record = replace(record, request=gang_of(requests))
-    return Merged(record, sum(1 + proc.surplus for proc in procs) - 1)
+    return Merged(record, sum(1 + proc.duplicates for proc in procs) - 1)

@@ -1,4 +1,4 @@
-"""From a job's ad to its request. Jobs that asked for the same thing share the work, and the result."""
+"""Converts job ads to requests, with a cache for jobs that ask for the same things."""
 
 from collections.abc import Iterable
 from functools import lru_cache
@@ -25,7 +25,7 @@ Texts = dict[str, str]
 Shape = tuple[JobSubmitted, tuple[Note, ...]]
 
 
-class Shapes:
+class RequestCache:
     def __init__(self, context: ReadContext) -> None:
         ads = [machine.attrs for machine in context.machines if machine.attrs]
         self._machine_names = frozenset[str]().union(*ads)
@@ -83,15 +83,15 @@ class Shapes:
 
     def _trim_requirements(self, texts: Texts) -> list[Note]:
         parts = clauses(texts.pop("requirements"))
-        kept = [part for part in parts if self._can_judge(references(part).names, texts)]
+        kept = [part for part in parts if self._can_evaluate(references(part).names, texts)]
         if not (kept or self._machine_names):
             return [Note.REQUIREMENTS_IGNORED]
         if kept:
             texts["requirements"] = " && ".join(f"({part})" for part in kept)
         return [Note.REQUIREMENTS_TRIMMED] if len(kept) < len(parts) else []
 
-    def _can_judge(self, names: frozenset[str], texts: Texts) -> bool:
-        """Every machine tells of its jobs, as in `ChildTag`, even one that has no ad."""
+    def _can_evaluate(self, names: frozenset[str], texts: Texts) -> bool:
+        """Whether the machines have the attributes that it reads. All have `Child*` ones, even without an ad."""
         of_neighbours = set(filter(is_neighbour_attribute, names))
         known = self._machine_names | texts.keys() | of_neighbours
         return bool(self._machine_names or of_neighbours) and names <= known

@@ -1,4 +1,4 @@
-"""Which schedd a job is of. An ad names it, but an event log gives only the address that it listened on."""
+"""Finds each job's schedd. An ad gives its name, but an event log gives only its address."""
 
 import re
 from collections import Counter, defaultdict
@@ -10,7 +10,7 @@ _HOST = re.compile(r"alias=([^&>]+)|<\[?([^\]?<>]+?)\]?:\d+[?>]", re.IGNORECASE)
 _PORT = re.compile(r"sock=([^&>]+)|:(\d+)[?>]")
 #: A submit event is written when its whole cluster is in the queue, which is nearly always at once.
 _AT_ONCE_MS, _AT_MOST_MS = 2000, 60_000
-#: A log and ads are of one schedd if over this share of the jobs that they number alike were submitted together.
+#: A log and ads share a schedd if over this part of their jobs with equal ids were submitted together.
 _AGREEMENT = 0.9
 
 
@@ -25,7 +25,7 @@ def _last(pattern: re.Pattern[str], address: str) -> str:
 
 
 class Schedds:
-    """It is shown every record, then settled, and then names each record's schedd."""
+    """Call `see` for every record, then `settle` once, and then `name_of` for each record."""
 
     def __init__(self) -> None:
         #: From a name in lower case, or an address, to the name to use.
@@ -55,7 +55,7 @@ class Schedds:
             host = host_of(address).lower()
             on_host = [name for name in named if name.rpartition("@")[2] == host]
             agreeing = [name for name in named if near[address, name] > _AGREEMENT * shared[address, name]]
-            # With no job in common, nothing speaks against a schedd on its host, or against any if it names no host.
+            # With no job in common, the address may be any schedd on its host, or any at all if it has no host.
             possible = [name for name in (on_host if "alias=" in address else named) if not shared[address, name]]
             if agreeing:
                 name = max((name in on_host, at_once[address, name], name) for name in agreeing)[2]
@@ -69,7 +69,7 @@ class Schedds:
         self.are_several = len(set(self._names.values()) - {""}) > 1
 
     def name_of(self, record: JobRecord, source: int) -> str:
-        """Empty if nothing says. Events without their submit event are of the one schedd that their file has."""
+        """The record's schedd, or "" if unknown. Events with no submit event get their file's only schedd."""
         if record.schedd or record.schedd_address:
             return self._names[record.schedd.lower() or record.schedd_address]
         names = {self._names[address] for address in self._addresses.get(source, ())}

@@ -1,4 +1,4 @@
-"""What Slurm's records mean, whether `sacct` printed them as a table or as JSON."""
+"""Interprets the fields that `sacct`'s tables and its JSON share."""
 
 import re
 from collections import defaultdict
@@ -27,7 +27,7 @@ def count(text: str) -> float:
 
 
 def memory(size: float, cpus: int, times: int) -> float:
-    """A job's MiB, from a request that counts `times` unless it is flagged as being for each core."""
+    """A job's memory in MiB: the request multiplied by `times`, or by its cores if it has the per-core flag."""
     return cells.bounded(size % _PER_CORE_FLAG * (cpus if size >= _PER_CORE_FLAG else times))
 
 
@@ -52,7 +52,7 @@ def finish(record: JobRecord, state: str, line: int) -> None:
     if re.search(r"[\[, ]", record.machine):  # A list of nodes, or "None assigned".
         record.machine = ""
     if state.lower().startswith(_UNFINISHED_STATES):
-        record.flaw = UNFINISHED
+        record.drop_reason = UNFINISHED
     record.position = line
 
 
@@ -65,7 +65,7 @@ def with_components_joined(records: Iterable[JobRecord]) -> Iterator[JobRecord]:
             runs = components[found[1]].setdefault(int(found[2]), {})
             # Exports that overlap list it again, and one may have been made before it ended.
             runs[record.submit_ms] = max(
-                record, runs.get(record.submit_ms, record), key=lambda r: (not r.flaw, r.run_ms)
+                record, runs.get(record.submit_ms, record), key=lambda r: (not r.drop_reason, r.run_ms)
             )
         else:
             yield record
@@ -86,7 +86,7 @@ def _joined(job_id: str, parts: list[JobRecord]) -> JobRecord:
         wall_ms=run_ms,
         end_ms=max(part.end_ms or 0 for part in parts) or None,
         machine="",
-        flaw=max(part.flaw for part in parts),
+        drop_reason=max(part.drop_reason for part in parts),
         notes=(*first.notes, Note.HETEROGENEOUS),
         is_divisible=False,
     )

@@ -13,7 +13,7 @@ from matchlog.replay.traces.reader import ReadContext
 from matchlog.replay.traces.record import NO_RUN_TIME, NO_SUBMIT_TIME, JobRecord, Note
 from matchlog.replay.traces.tables import cells
 from matchlog.replay.traces.tables.layout import Row, Table
-from matchlog.replay.traces.tables.rows import Layout, fields_in
+from matchlog.replay.traces.tables.rows import ColumnMap, fields_in
 from matchlog.textfile import FilePath
 
 COMMAND = (
@@ -88,7 +88,7 @@ _GENERIC = re.compile(r"(?:per_(\w+):)?(?:gres[:/])?(\w+(?::[\w.-]+?)??)(?:[:=](
 #: Some versions print this in place of `gpu`.
 _GPU_PLUGIN_ID = "7696487"
 _MAX_SURPLUS_CELLS = 500
-#: More than sacct has fields, and few enough to mend a row by recursion.
+#: Above the number of fields in sacct, and low enough to repair a row by recursion.
 _MAX_COLUMNS = 200
 _BROKEN = "a row that is broken or ambiguous"
 
@@ -127,7 +127,7 @@ def read(table: Table, context: ReadContext) -> Iterator[JobRecord]:
     standard = {
         field: names.index(name) for field, options in _COLUMNS.items() for name in reversed(options) if name in names
     }
-    layout = Layout(table, fields_in(added) | standard, context, standard)
+    layout = ColumnMap(table, fields_in(added) | standard, context, standard)
     layout.name_unused(index for index, name in enumerate(names) if name in _UNUSED_NAMES or index in added)
     if "submit" not in layout.places:
         context.remedies[NO_SUBMIT_TIME] = f"save the output of {COMMAND}"
@@ -137,10 +137,10 @@ def read(table: Table, context: ReadContext) -> Iterator[JobRecord]:
     return fields.with_components_joined(_records(table, layout, context))
 
 
-def _records(table: Table, layout: Layout, context: ReadContext) -> Iterator[JobRecord]:
-    mender = _Mender(table, frozenset(layout.places.values()))
-    for line, pieces in mender.joined():
-        if (mended := mender.mend(pieces)) is None:
+def _records(table: Table, layout: ColumnMap, context: ReadContext) -> Iterator[JobRecord]:
+    repairer = _RowRepairer(table, frozenset(layout.places.values()))
+    for line, pieces in repairer.joined():
+        if (mended := repairer.repair(pieces)) is None:
             context.remedies.setdefault(
                 _BROKEN,
                 f"the first, on line {line}, has {len(pieces)} cells for {table.width} columns; "
@@ -151,8 +151,8 @@ def _records(table: Table, layout: Layout, context: ReadContext) -> Iterator[Job
             yield _record(layout, (line, list(map(_uncut, mended)) if table.starts else mended), context)
 
 
-def _is_step(layout: Layout, row: Row) -> bool:
-    """A step is part of a job that has its own row. Where its id is cut short, it shows by what it leaves blank."""
+def _is_step(layout: ColumnMap, row: Row) -> bool:
+    """Whether the row is a job step. If its id is truncated, its blank cells show it."""
     job_id = layout.text(row, "id")
     if "." in job_id or not job_id.endswith("+"):
         return _STEP.fullmatch(job_id) is not None
@@ -163,7 +163,7 @@ def _uncut(cell: str) -> str:
     return cut[1] or "" if (cut := _CUT_SHORT.fullmatch(cell)) else cell
 
 
-def _record(layout: Layout, row: Row, context: ReadContext) -> JobRecord:
+def _record(layout: ColumnMap, row: Row, context: ReadContext) -> JobRecord:
     record = layout.record(row)
     amounts: dict[str, float] = {}
     for field in "reqtres", "alloctres":
@@ -230,7 +230,7 @@ def _fits(name: str, cell: str) -> bool:
 
 
 def _could_start(pieces: list[str], names: list[str]) -> bool:
-    """Whether a row could begin so. Past the first free text, nothing can be told."""
+    """Whether these cells could start a row. Only those before the first free-text column can be checked."""
     for name, cell in zip(names, pieces, strict=False):
         if _FREE_TEXT.fullmatch(name):
             break
@@ -239,8 +239,8 @@ def _could_start(pieces: list[str], names: list[str]) -> bool:
     return True
 
 
-class _Mender:
-    """Puts rows together again, going by which columns hold free text and what the others must look like."""
+class _RowRepairer:
+    """Repairs rows whose free text holds separators or line breaks, using the patterns of the other columns."""
 
     def __init__(self, table: Table, used: frozenset[int]) -> None:
         self._table = table
@@ -255,7 +255,7 @@ class _Mender:
         """Each row's pieces, over as many lines as it takes."""
         width, first_line, pending = self._table.width, 0, list[str]()
         for line, pieces in self._table.cells():
-            if pending and self._is_whole(pieces):  # This one is whole, so the last never was.
+            if pending and self._is_whole(pieces):  # This line is a whole row, so the one before it was incomplete.
                 if len(pending) > 1 or not self._is_free[-1]:
                     yield first_line, pending
                 pending = []
@@ -275,13 +275,13 @@ class _Mender:
 
     def _is_whole(self, pieces: list[str]) -> bool:
         if len(pieces) > self._table.width + self._table.padding:
-            return self.mend(pieces) is not None
+            return self.repair(pieces) is not None
         return len(pieces) >= self._table.width and all(map(_fits, self._names, pieces))
 
     def _ends_last_row(self, pieces: list[str]) -> bool:
         return self._is_free[-1] and len(pieces) < self._table.width / 2 and not _could_start(pieces, self._names)
 
-    def mend(self, pieces: list[str]) -> list[str] | None:
+    def repair(self, pieces: list[str]) -> list[str] | None:
         """One cell for each column, or None unless all ways to join the pieces agree on the cells that are used."""
         width, padding = self._table.width, self._table.padding
         if len(pieces) > width and padding and not any(pieces[-padding:]):
@@ -303,7 +303,7 @@ class _Mender:
 
         @cache
         def last_ends(column: int) -> list[tuple[int, tuple[str, ...]]]:
-            """The last two ways to end a free cell and go on. Wherever it starts, they show whether there is doubt."""
+            """The last two places where a free-text cell can end. Two are enough to show an ambiguity."""
             found: dict[object, tuple[int, tuple[str, ...]]] = {}
             for end in range(len(pieces) - width + column + 1, column, -1):
                 for rest in ways(column + 1, end):
@@ -313,5 +313,5 @@ class _Mender:
             return list(found.values())[:2]
 
         if not ways(0, 0) and not pieces[-1]:  # Rows can end in a separator even though the header does not.
-            return self.mend(pieces[:-1])
+            return self.repair(pieces[:-1])
         return list(*ways(0, 0)) if len(ways(0, 0)) == 1 else None

@@ -138,7 +138,7 @@ def _record(job: _Job, position: int, context: ReadContext) -> JobRecord:
 
 
 def _id(job: _Job) -> str:
-    """As sacct's table spells it, so that a job that is in both counts once."""
+    """The job's id as sacct's table prints it, so that a job in both kinds of file counts once."""
     for parent, mark, index in (job.het, "+", job.het.job_offset), (job.array, "_", job.array.task_id):
         if (parent_id := _value(parent.job_id)) and (number := _value(index)) is not None:
             return f"{parent_id:.0f}{mark}{number:.0f}"
@@ -162,5 +162,5 @@ def _value(number: _Number) -> float | None:
 
 
 def _ms(seconds: _Number) -> int | None:
-    """Slurm writes zero for a time that never came."""
+    """A time in milliseconds. Slurm writes zero for a time that is not set."""
     return max(round(cells.bounded(_value(seconds) or 0) * 1000), 0) or None

@@ -1,4 +1,4 @@
-"""`inspect`."""
+"""`matchlog inspect`: show how a file was read."""
 
 import sys
 from contextlib import redirect_stdout

@@ -17,7 +17,7 @@ _submit_ms = attrgetter("submit_ms")
 
 
 class EarlierRun(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    """A run before a job's last that no scheduler could have spared it: it exited and was retried, or it was held."""
+    """An earlier run that would happen under any policy: the job exited and was retried, or it was held."""
 
     run_ms: int
     #: How long it then sat on hold. None if it exited.
@@ -36,7 +36,7 @@ class TraceJob(msgspec.Struct, frozen=True, array_like=True, gc=False):
     recorded_wait_ms: int | None = None
     recorded_run_ms: int = 0
     recorded_machine: str = ""
-    #: The holds that found it waiting, and their releases, each with its time.
+    #: The holds placed while it was idle, and their releases, each with its time.
     actions: tuple[tuple[int, JobHeld | JobReleased], ...] = ()
     #: When it last stopped, how often it was evicted, and the part of `recorded_run_ms` in runs that were cut short.
     recorded_end_ms: int | None = None
@@ -47,7 +47,7 @@ class TraceJob(msgspec.Struct, frozen=True, array_like=True, gc=False):
     is_removed: bool = False
 
 
-class Spool:
+class SortedJobs:
     """An external merge sort. Jobs submitted at the same time keep the order in which they were added."""
 
     def __init__(self) -> None:

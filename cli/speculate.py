@@ -1,4 +1,4 @@
-"""`speculate`."""
+"""`matchlog speculate`: replay simulated users who disclose speculative jobs."""
 
 import sys
 from contextlib import redirect_stdout

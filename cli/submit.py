@@ -1,4 +1,4 @@
-"""`submit`: queue a command, or the jobs of an HTCondor submit file."""
+"""`matchlog submit`: queue a command, or the jobs of an HTCondor submit file."""
 
 from itertools import groupby
 from typing import TYPE_CHECKING, Annotated, Any
@@ -21,7 +21,7 @@ _FOR_FILES_TOO = ("words", "log", "wait", "json")
 
 
 class _Submit(Command):
-    """What follows a command's first word is the command's own. A submit file takes no arguments, so options may."""
+    """Passes the words after a program's name to that program. After a submit file, they are options."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         ctx.allow_interspersed_args = False

@@ -1,4 +1,4 @@
-"""`replay`."""
+"""`matchlog replay`: compare policies on a trace."""
 
 import shlex
 import sys
@@ -10,30 +10,26 @@ import typer
 from matchlog import replay as api
 from matchlog.cli.options import Json
 from matchlog.cli.output import print_json, print_table, progress_bar, say
-from matchlog.cli.trace_options import Columns, Config, DateFormat, Format, Machines, Separator, Timezone, Userprio
+from matchlog.cli.trace_options import (
+    Columns,
+    Config,
+    DateFormat,
+    Estimates,
+    Format,
+    Machines,
+    Metrics,
+    Policies,
+    Separator,
+    Startup,
+    Timezone,
+    Userprio,
+)
 from matchlog.words import count
 
 if TYPE_CHECKING:
     from matchlog.replay.results.tables import Comparison
 
 app = typer.Typer()
-
-Policies = Annotated[
-    list[str],
-    typer.Option("--policy", "-p", metavar="POLICY", help="easy, file.py:function or name,key=value. Repeatable."),
-]
-Startup = Annotated[
-    str | None,
-    typer.Option(metavar="TIME", help="The time from a match to its start. By default, what the trace shows."),
-]
-Metrics = Annotated[
-    list[str] | None,
-    typer.Option("--metric", metavar="FUNCTION", help="Add a column, as [NAME=]file.py:function. Repeatable."),
-]
-Estimates = Annotated[
-    str,
-    typer.Option(metavar="RULE", help="Tell policies true run times: filled where a job declares none, exact for all."),
-]
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""`sweep`."""
+"""`matchlog sweep`: replay many combinations in parallel."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -7,8 +7,19 @@ import typer
 from matchlog import replay as api
 from matchlog.cli.options import CHECK_FAILED, Json
 from matchlog.cli.output import print_json, print_table, progress_bar, say
-from matchlog.cli.replaying import Estimates, Metrics, Policies, Startup
-from matchlog.cli.trace_options import Columns, Config, DateFormat, Format, Separator, Timezone, Userprio
+from matchlog.cli.trace_options import (
+    Columns,
+    Config,
+    DateFormat,
+    Estimates,
+    Format,
+    Metrics,
+    Policies,
+    Separator,
+    Startup,
+    Timezone,
+    Userprio,
+)
 from matchlog.errors import MatchlogError
 from matchlog.words import count
 

@@ -1,4 +1,4 @@
-"""`negotiate`: one cycle over a pool's dumps."""
+"""`matchlog negotiate`: run one cycle over a pool's dumps."""
 
 from collections import defaultdict
 from pathlib import Path
