@@ -144,9 +144,8 @@ class _Totals:
         self.jobs = self._starved = 0
         self._exempt = exempt
         self.waits_ms = SortedSample(scratch)
-        self._wait_ms = self._busy_ms = self._lost_ms = self._preemptions = self._last_end_ms = (
-            self._unknown_preemptions
-        ) = 0
+        self._wait_ms = self._busy_ms = self._lost_ms = self._preemptions = self._last_end_ms = 0
+        self._unknown_preemptions = 0
         self._slowdown = 0.0
         self._first_submit_ms = FOREVER
 
