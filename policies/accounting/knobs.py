@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from matchlog.classad import ParseError, evaluate
 from matchlog.classad.config.defaults import DEFAULTS
-from matchlog.errors import InputError
+from matchlog.errors import KnobError
 
 #: A default that refers to another knob is not here: whoever reads that knob supplies it.
 _DEFAULTS = {name.upper(): text for name, text in DEFAULTS.items() if "$(" not in text}
@@ -54,7 +54,7 @@ class Knobs:
         text = self._text_or_default(name)
         value = _value(name, {"t": "true", "f": "false"}.get(text.lower(), text)) if text else default
         if not isinstance(value, int | float):
-            raise InputError(f"{name} must be true or false, not {text!r}")
+            raise KnobError(name, f"must be true or false, not {text!r}")
         return bool(value)
 
     def number(self, name: str, default: float = 0.0, *, least: float = 0.0) -> float:
@@ -63,7 +63,7 @@ class Knobs:
             return default
         value = _value(name, text)
         if not isinstance(value, int | float) or not least <= value < math.inf:
-            raise InputError(f"{name} must be a number of at least {least:g}, not {text!r}")
+            raise KnobError(name, f"must be a number of at least {least:g}, not {text!r}")
         return float(value)
 
     def _text_or_default(self, name: str) -> str:
@@ -85,4 +85,4 @@ def _value(name: str, text: str) -> object:
     try:
         return evaluate(text)
     except ParseError as error:
-        raise InputError(f"{name} = {text} does not parse: {error}") from None
+        raise KnobError(name, f"= {text} does not parse: {error}") from None

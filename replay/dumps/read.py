@@ -13,7 +13,7 @@ from matchlog.classad import Ad, read_submit
 from matchlog.classad.adfiles import PlacedAd, read_userprio, stream_ads
 from matchlog.classad.config.defaults import DEFAULTS
 from matchlog.classad.values import literal
-from matchlog.errors import InputError
+from matchlog.errors import InputError, KnobError
 from matchlog.events.ads.convert import (
     UNQUEUED,
     adjustments,
@@ -108,7 +108,7 @@ class Dumps:
 
     def placed(self, error: InputError) -> InputError:
         """An error about a knob, with the file and line where that knob is set."""
-        return error if self._config is None else self._config.placed(error)
+        return self._config.placed(error) if self._config and isinstance(error, KnobError) else error
 
     def _holder_of(self, slot: MachineAdvertised) -> JobSubmitted | None:
         """The job on a claimed slot. The dumps differ in age, so if they disagree on its owner, use the slot's."""

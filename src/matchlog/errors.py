@@ -25,6 +25,15 @@ class InputError(MatchlogError):
         return f"{', '.join(place)}: {self.cause}" if place else self.cause
 
 
+class KnobError(InputError):
+    """A knob's value cannot be used. Whoever has the configuration can look up where `knob` was set."""
+
+    def __init__(self, knob: str, problem: str) -> None:
+        super().__init__(f"{knob} {problem}")
+        self.args = (knob, problem)
+        self.knob = knob
+
+
 class MissingExtra(MatchlogError):
     """A feature needs an optional dependency that is not installed."""
 

@@ -9,7 +9,7 @@ import pytest
 from release import command_surface, python_surface, surface
 
 import matchlog.replay
-from matchlog.cli import jobs
+from matchlog.cli import job_actions, q
 from matchlog.events import Job, JobRequest, Status
 from matchlog.policies import History
 from support import ROOT
@@ -92,8 +92,8 @@ def test_only_a_change_that_stops_a_program_breaks_the_promise(before, after, br
 
 @pytest.mark.slow
 def test_a_lost_flag_or_key_is_noticed(current, monkeypatch):
-    monkeypatch.setitem(jobs.q.__annotations__, "idle", jobs.Reason)
-    monkeypatch.setattr("matchlog.cli.machines.print_json", lambda result: print("{}"))
+    monkeypatch.setitem(q.q.__annotations__, "idle", job_actions.Reason)
+    monkeypatch.setattr("matchlog.cli.drain.print_json", lambda result: print("{}"))
     assert set(surface.broken(current, surface.lines(command_surface.items()))) >= {
         "gone: command matchlog q takes --idle",
         "gone: json drain.draining",

@@ -1,6 +1,6 @@
 """The sample traces, and ways to read and vary them."""
 
-from matchlog.replay.traces import ReadOptions, survey_trace
+from matchlog.replay.traces import ReadOptions, read_trace_or_empty
 from support import ROOT
 
 SAMPLES = ROOT / "tests/data/traces"
@@ -16,7 +16,7 @@ def sample(name):
 
 def read(*paths, **options):
     """The trace, closed, with its jobs as a list in `jobs`."""
-    with survey_trace(paths, ReadOptions(**options)) as trace:
+    with read_trace_or_empty(paths, ReadOptions(**options)) as trace:
         jobs = list(trace)
         return Read(trace, jobs)
 

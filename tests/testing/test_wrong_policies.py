@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from matchlog.replay.testing.determinism.rerun import ESSENTIALS
+from matchlog.replay.testing.determinism.rerun import ALWAYS_CHECKED
 from matchlog.testing import Arrival, CheckFailed, Host, Scenario, check, search
 from support.commands import matchlog
 
@@ -54,7 +54,7 @@ SLOW = [
     ("name", "broken", "words"), [*EVERYDAY, *(pytest.param(*case, marks=pytest.mark.slow) for case in SLOW)]
 )
 def test_caught_and_shrunk(name, broken, words):
-    policy, added = f"{FILE}:{name}", [] if broken in ESSENTIALS else [broken]
+    policy, added = f"{FILE}:{name}", [] if broken in ALWAYS_CHECKED else [broken]
     failure = search(policy, *added).failure
     assert failure.property == broken
     assert words in failure.message

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from matchlog.classad import Ad, Config, evaluate, read_config
 from matchlog.classad.adfiles import read_userprio
-from matchlog.errors import InputError
+from matchlog.errors import InputError, KnobError
 from matchlog.events.ads.convert import adjustments, configured
 from matchlog.events.model import FOREVER
 from matchlog.events.types import MachineAdvertised, PoolConfigured
@@ -47,15 +47,15 @@ class PoolConfig:
     def notes(self, machines: list[MachineAdvertised]) -> Iterator[str]:
         """What was skipped or can have no effect on those machines, in sentences."""
         yield from self.warnings
-        yield from (f"{self.placed(InputError(f'{name} {why}'))}." for name, why in ineffective_knobs(self.event.knobs))
+        yield from (f"{self.placed(KnobError(name, why))}." for name, why in ineffective_knobs(self.event.knobs))
         if names := sorted(unapplied_slot_knobs(self._startd, machines)):
             yield f"The configuration makes no slots here, so these knobs change none: {listed(names, len(names))}."
 
-    def placed(self, error: InputError) -> InputError:
+    def placed(self, error: KnobError) -> InputError:
         """The error, with the file and line that set the knob that it is about."""
-        name = error.cause.partition(" ")[0].upper()
+        name = error.knob.upper()
         origin = self.negotiator.origins().get(name) or self._startd.origins().get(name)
-        return error if origin is None or error.path else InputError(error.cause, origin.path, origin.line)
+        return error if origin is None else InputError(error.cause, origin.path, origin.line)
 
     def with_declared_resources(self, offers: list[MachineAdvertised]) -> list[MachineAdvertised]:
         """Add the configuration's resources to the machines. One with an ad gets only the wildcards."""
