@@ -47,7 +47,7 @@ def failure_of(*arguments):
 
 @settings(max_examples=8)
 @given(matchlog.testing.scenarios())
-def test_shortest_first(scenario):
+def test_a_correct_policy_passes_under_given(scenario):
     matchlog.testing.check(shortest_first, scenario)
 
 
@@ -113,7 +113,7 @@ def ages(history):
 
 
 @pytest.mark.parametrize("policy", [memoises_and_counts, uses_sets_soundly, draws_lots])
-def test_harmless_habits_pass(policy):
+def test_caches_sets_and_seeded_randomness_pass(policy):
     verdict = search(policy, examples=8)
     assert verdict.ok, str(verdict.failure)
 

@@ -36,7 +36,7 @@ def test_every_built_in_policy_is_checked_with_every_feature():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("policy", "features"), CLAIMS)
-def test_claim(policy, features):
+def test_each_policy_has_the_properties_that_it_claims(policy, features):
     among = scenarios(**dict.fromkeys(re.findall(r"\w+", features), False))
     verdict = search(
         policy, *CLAIMS[policy, features], examples=15, seed=list(CLAIMS).index((policy, features)), among=among

@@ -53,7 +53,7 @@ SLOW = [
 @pytest.mark.parametrize(
     ("name", "broken", "words"), [*EVERYDAY, *(pytest.param(*case, marks=pytest.mark.slow) for case in SLOW)]
 )
-def test_caught_and_shrunk(name, broken, words):
+def test_a_wrong_policy_is_caught_and_shrunk(name, broken, words):
     policy, added = f"{FILE}:{name}", [] if broken in ALWAYS_CHECKED else [broken]
     failure = search(policy, *added).failure
     assert failure.property == broken

@@ -181,7 +181,7 @@ def _by_submission(copies: list[FileRecord]) -> list[list[FileRecord]]:
         elif len(jobs) < MAX_JOBS_PER_ID:
             jobs.append([copy])
         else:
-            raise MatchlogError(f"over {MAX_JOBS_PER_ID:,} different jobs of the trace are numbered {record.request.id}")
+            raise MatchlogError(f"over {MAX_JOBS_PER_ID:,} different jobs have the id {record.request.id}")
     return jobs
 
 

@@ -23,7 +23,7 @@ def pbs(kind="E", job="1.head", start=10, end=110, text=""):
     return f"03/17/2026 09:00:00;{kind};{job};user=ann {times} {text}\n"
 
 
-def test_pbs():
+def test_a_pbs_log_is_read():
     trace = read(ACCOUNTING / "jobs.pbs")
     assert (trace.format, trace.dropped) == ("pbs", {"removed before it started": 1})
     assert list(map(figures, trace.jobs)) == [
@@ -65,7 +65,7 @@ def test_a_rerun_pbs_job_counts_once_in_one_log_or_two(save):
         assert (job.recorded_wait_ms, job.run_ms, job.recorded_lost_ms) == (10_000, 100_000, 30_000)
 
 
-def test_grid_engine():
+def test_a_grid_engine_file_is_read():
     trace = read(ACCOUNTING / "jobs.sge")
     assert (trace.format, trace.jobs[0].request.estimate_ms) == ("grid-engine", 3_600_000)
     assert {name: figures(job) for name, job in trace.by_id.items()} == {
@@ -90,7 +90,7 @@ def test_a_file_that_is_cut_off_is_refused(name, line, save):
         read(save((ACCOUNTING / name).read_text()[:-100]))
 
 
-def test_sacct_json():
+def test_sacct_json_is_read():
     trace = read(ACCOUNTING / "sacct.json")
     assert (trace.format, trace.dropped) == ("sacct-json", {"had not finished": 1})
     assert {name: figures(job) for name, job in trace.by_id.items()} == {

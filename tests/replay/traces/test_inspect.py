@@ -28,7 +28,7 @@ EXAMPLE = ROOT / "examples/recorded-pool"
         ([EXAMPLE / "userprio-end.long"], {"format": "htcondor-userprio", "users": 4, "groups": 1}),
     ],
 )
-def test_samples(arguments, expected):
+def test_each_sample_file_is_read(arguments, expected):
     found = matchlog("inspect", *arguments, "--json").json
     assert {key: found[key] for key in expected} == expected
     assert f"records: {found['records']}\n" in matchlog("inspect", *arguments).out

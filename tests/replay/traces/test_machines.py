@@ -13,12 +13,12 @@ def sizes(machines):
     return [(each.cpus, each.resources) for each in read(SAMPLES / "history.raw", machines=machines).machines]
 
 
-def test_a_description():
+def test_a_size_description_gives_machines():
     assert sizes("2x8, 1X32:mem=1GB:gpus=4") == [(8, {}), (8, {}), (32, {"gpus": 4, "memory": 1024})]
 
 
 @pytest.mark.parametrize("description", ["0x8", "8x", "2x4:mem=lots", "missing.long", "999999999x1", ""])
-def test_a_bad_description(description):
+def test_a_bad_size_description_is_refused(description):
     with pytest.raises(MatchlogError, match="--machines"):
         sizes(description)
 
@@ -34,12 +34,12 @@ def test_dynamic_slots_without_a_parent_are_added_up(save):
     assert sizes(save(DUMP.split("\n\n", 1)[1])) == [(6, {"memory": 6144}), SIZES[1]]
 
 
-def test_a_table_of_slots(save):
+def test_a_table_of_slots_gives_machines(save):
     table = "Name SlotType Cpus Memory\nslot1@a Partitionable 2 768\nslot1_1@a Dynamic 6 32000\nslot1@b Static 1 2048\n"
     assert sizes(save(table)) == SIZES
 
 
-def test_a_lapis_pool():
+def test_a_lapis_pool_file_gives_machines():
     assert sizes(SAMPLES / "lapis-pool.csv") == [*SIZES, SIZES[1]]
 
 

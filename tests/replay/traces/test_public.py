@@ -35,7 +35,7 @@ def test_the_facts_are_there():
 
 
 @pytest.mark.parametrize("name", having(lambda name, facts: "replayable" in facts and name != EPOCHS))
-def test_trace(name):
+def test_inspect_summarises_a_trace(name):
     facts, trace = FACTS[name], read(public(name), columns=COLUMNS.get(name))
     jobs = trace.jobs
     assert (trace.records, len(jobs)) == (facts.get("records", facts.get("jobs")), facts["replayable"])
@@ -55,7 +55,7 @@ def test_trace(name):
 
 
 @pytest.mark.parametrize("name", having(lambda name, facts: "slots" in facts))
-def test_slots(name):
+def test_inspect_summarises_a_status_dump(name):
     facts, found = FACTS[name], inspect(public(name))
     assert (found["slots"], found["cpus"]) == (facts["slots"], facts["total_cpus"])
     assert found["records"] == facts.get("ads", facts.get("records", facts["slots"]))
@@ -65,7 +65,7 @@ def test_slots(name):
 
 
 @pytest.mark.parametrize("name", having(lambda name, facts: name.startswith(("config", "submit", "userprio"))))
-def test_files_without_times(name):
+def test_inspect_summarises_files_that_are_not_traces(name):
     facts, found = FACTS[name], inspect(public(name))
     assert found["format"] == f"htcondor-{name.partition('/')[0]}"
     expected = facts.get("distinct_macros") or facts.get("records") or facts["jobs"]

@@ -60,14 +60,14 @@ def test_an_ambiguous_cell_names_the_option_that_settles_it(text, words, options
     assert (job.submit_ms / 1000, job.run_ms / 1000) == (submit, run)
 
 
-def test_units_and_positions(save):
+def test_columns_can_be_given_by_position_and_with_units(save):
     [job] = read(save("2 1.5 4 8 ann\n"), columns="submit=1:h,run=2:min,cpus=3,memory=4:GB,owner=5").jobs
     assert (job.submit_ms, job.run_ms, job.request.resources, job.request.owner) == (
         7_200_000, 90_000, {"memory": 8192}, "ann",
     )  # fmt: skip
 
 
-def test_timezone():
+def test_dates_are_read_in_the_given_timezone():
     trace = read(SAMPLES / "jobs.sacct", timezone="America/Chicago")
     assert (trace.jobs[0].submit_ms / 1000 - BEGINNING, trace.assumes("UTC")) == (5 * 3600, False)
 
@@ -88,7 +88,7 @@ def test_timezone():
         (sample("batsim.json").replace('"res": 2', '"res": "two"'), {}, "line 5: this job: Expected `int`"),
     ],
 )
-def test_bad_input(text, options, message, save):
+def test_bad_input_is_refused_with_its_cause(text, options, message, save):
     with pytest.raises(MatchlogError, match=message):
         read(save(text), **options)
 
