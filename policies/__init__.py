@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from matchlog.errors import InputError
 from matchlog.lazy import exports
 from matchlog.policies.history import Fold, History
 from matchlog.policies.plan import Plan, Policy
@@ -28,6 +29,7 @@ __all__ = [
     "Fill",
     "Fold",
     "History",
+    "InputError",
     "Placer",
     "Plan",
     "Policy",

@@ -4,9 +4,19 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
-from matchlog import InputError
 from matchlog.events import Fact, Job, MachineAdvertised, Match, Share
-from matchlog.policies import Dispatcher, Fill, Fold, History, Placer, Plan, Reason, pool_capacity, user_weight
+from matchlog.policies import (
+    Dispatcher,
+    Fill,
+    Fold,
+    History,
+    InputError,
+    Placer,
+    Plan,
+    Reason,
+    pool_capacity,
+    user_weight,
+)
 
 RESOURCES = ("cpus", "memory", "gpus")
 NOTHING = [0] * len(RESOURCES)

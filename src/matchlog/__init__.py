@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from matchlog.errors import InputError, MatchlogError
+from matchlog.errors import MatchlogError
 from matchlog.lazy import exports
 from matchlog.version import __version__
 
@@ -21,7 +21,6 @@ __all__ = [
     "Fact",
     "Fold",
     "History",
-    "InputError",
     "Job",
     "Machine",
     "MatchlogError",

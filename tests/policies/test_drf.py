@@ -2,9 +2,8 @@ from collections import Counter
 
 import pytest
 
-from matchlog import InputError
 from matchlog.events import UserAdjusted
-from matchlog.policies import drf
+from matchlog.policies import InputError, drf
 from support.pools import history_of, job, machine, running, simulate
 
 
