@@ -10,10 +10,11 @@ import trio
 from matchlog.errors import MatchlogError
 from matchlog.events.model import Call
 from matchlog.runtime.actors.orders import Cause, Ending, KeepAlive, Order, Run, Start, Stop
+from matchlog.runtime.executors import Report
 from matchlog.runtime.secrets import redacted
 
 Coroutine = Callable[..., Awaitable[object]]
-#: Told what a run returned, or what it raised.
+#: Called with what a run returned, or what it raised.
 Keeper = Callable[[Run, object, Exception | None], None]
 
 _current: ContextVar[Run] = ContextVar("matchlog.current_run")
@@ -27,9 +28,7 @@ def current_run() -> Run:
 
 
 class CoroutineExecutor:
-    def __init__(
-        self, nursery: trio.Nursery, registry: Mapping[str, Coroutine], keep: Keeper, report: Callable[[Ending], None]
-    ) -> None:
+    def __init__(self, nursery: trio.Nursery, registry: Mapping[str, Coroutine], keep: Keeper, report: Report) -> None:
         self._nursery = nursery
         self._registry = registry
         self._keep = keep
@@ -63,7 +62,7 @@ class CoroutineExecutor:
                 ending = Ending(key, Cause.EXITED)
             if ending.cause is Cause.LOST and key in self._stopped:
                 ending = Ending(key, Cause.STOPPED)
-        except SystemExit as stop:  # It means the job, not the program that hosts the pool.
+        except SystemExit as stop:  # It ends the job, not the program that hosts the pool.
             code = stop.code or 0
             status, reason = (code, "") if isinstance(code, int) and 0 <= code <= 255 else (1, redacted(str(code)))
             ending = Ending(key, Cause.STOPPED if key in self._stopped else Cause.EXITED, status, reason=reason[:500])

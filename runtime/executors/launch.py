@@ -1,7 +1,4 @@
-"""Exactly what a job's process gets: its command, its files, its account and a new environment.
-
-Puts the values that a match gave a job's `$$()` references into its command.
-"""
+"""What a job's process is started with: its command with every macro filled in, its files, account and environment."""
 
 import os
 import re
@@ -18,6 +15,7 @@ from matchlog.runtime.executors.accounts import Accounts
 
 
 def filled_in(command: Command, match_attrs: dict[str, str]) -> Command:
+    """The command, with the values that its match gave its `$$()` references."""
     if not match_attrs:
         return command
     from matchlog.classad import Ad  # Work without expressions never loads the language.
@@ -92,8 +90,8 @@ def launch_of(run: Run, accounts: Accounts) -> Launch:
     task = filled_in(job.task, job.match.attrs)
     command = command_of(task, run.rank)
     # HTCondor gives every job a scratch folder, and scripts that are written for it count on that.
-    is_htcondors = command.transfer is not None or "jobuniverse" in job.attrs
-    scratch = f"{tempfile.gettempdir()}/matchlog-{os.urandom(8).hex()}" if is_htcondors else ""
+    is_htcondor_job = command.transfer is not None or "jobuniverse" in job.attrs
+    scratch = f"{tempfile.gettempdir()}/matchlog-{os.urandom(8).hex()}" if is_htcondor_job else ""
     env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
     env |= {"HOME": account.home, "USER": account.name, "LOGNAME": account.name, "OMP_NUM_THREADS": str(run.cpus)}
     env |= dict.fromkeys(_SCRATCH_VARIABLES, scratch) if scratch else {}
@@ -122,6 +120,24 @@ def launch_of(run: Run, accounts: Accounts) -> Launch:
 def command_of(task: Command, rank: int) -> Command:
     """What one member of a gang runs."""
     return task.from_rank.get(max((first for first in task.from_rank if first <= rank), default=0), task)
+
+
+def with_own_command(run: Run) -> Run:
+    """The run, with its job's `task` replaced by this member's command, in which every macro is filled in."""
+    job = run.job
+    assert isinstance(job.task, Command) and job.match is not None
+    command = command_of(filled_in(job.task, job.match.attrs), run.rank)
+    own = replace(
+        command,
+        argv=tuple(_ranked(word, run) for word in command.argv),
+        env={name: _ranked(value, run) for name, value in command.env.items()} | _placement(run),
+        cwd=_ranked(command.cwd, run),
+        stdin=_path(command.stdin, run),
+        stdout=_path(command.stdout, run),
+        stderr=_path(command.stderr, run),
+        from_rank={},
+    )
+    return replace(run, job=replace(job, task=own))
 
 
 def _files(transfer: Transfer, command: Command, run: Run) -> Files:

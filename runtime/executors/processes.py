@@ -1,4 +1,4 @@
-"""Runs commands as processes. The watchdog looks after them, and this is the startd's end of the line to it."""
+"""Runs commands as processes. A watchdog process starts and kills them, on orders that this sends over a socket."""
 
 import json
 import math
@@ -6,7 +6,6 @@ import os
 import signal
 import socket
 import subprocess
-from collections.abc import Callable
 from contextlib import suppress
 
 import msgspec
@@ -15,6 +14,7 @@ import trio
 from matchlog.errors import MatchlogError
 from matchlog.events.model import HELD, IDLE, REMOVED, Command
 from matchlog.runtime.actors.orders import Cause, Ending, KeepAlive, Order, Run, Start, Stop
+from matchlog.runtime.executors import Report
 from matchlog.runtime.executors.accounts import Accounts
 from matchlog.runtime.executors.launch import Launch, command_of, launch_of
 from matchlog.runtime.executors.standalone import standalone_command, standalone_environment
@@ -27,14 +27,14 @@ _ORDERS_PER_SEND = 16
 
 
 class ProcessExecutor:
-    def __init__(self, accounts: Accounts, grace: float, presence: int, report: Callable[[Ending], None]) -> None:
+    def __init__(self, accounts: Accounts, grace: float, presence: int, report: Report) -> None:
         """`presence` is a descriptor that the watchdog keeps open for as long as any job could be alive."""
         self._accounts = accounts
         self._grace = grace
         self._presence = presence
         self._report = report
         self._until_ms = 0
-        # Unbounded in type only: the machine's cores bound the starts and stops.
+        # The machine's cores limit how many orders can be waiting.
         self._send_order, self._orders = trio.open_memory_channel[Order](math.inf)
         self._is_needed = trio.Event()
         #: The runs that the watchdog has been given, with the process group of each that it has started.
@@ -74,7 +74,7 @@ class ProcessExecutor:
             stream.socket.close()
             with trio.move_on_after(_EXIT_SECONDS, shield=True):
                 await process.wait()
-            if process.returncode:  # It did not live to end its jobs.
+            if process.returncode:  # It died before it could kill its jobs.
                 for group in filter(None, self._groups.values()):
                     with suppress(OSError):
                         os.killpg(group, signal.SIGKILL)
@@ -100,20 +100,20 @@ class ProcessExecutor:
     async def _forward(self, first: Start, stream: trio.SocketStream) -> None:
         self._groups[first.run.key] = None
         with suppress(trio.BrokenResourceError):  # The listener sees that the watchdog has gone.
-            await stream.send_all(await self._line(KeepAlive(self._until_ms)) + await self._line(first))
+            await stream.send_all(await self._encode(KeepAlive(self._until_ms)) + await self._encode(first))
             async for order in self._orders:
-                lines = [await self._line(order)]
+                lines = [await self._encode(order)]
                 with suppress(trio.WouldBlock):
                     while len(lines) < _ORDERS_PER_SEND:
-                        lines.append(await self._line(self._orders.receive_nowait()))
+                        lines.append(await self._encode(self._orders.receive_nowait()))
                 await stream.send_all(b"".join(lines))
 
-    async def _line(self, order: Order) -> bytes:
+    async def _encode(self, order: Order) -> bytes:
         match order:
             case KeepAlive():
                 message: tuple[object, ...] = ("lease", order.until_ms / 1000)
             case Stop():
-                message = ("stop", order.key, *self._terms(order))
+                message = ("stop", order.key, *self._stop_options(order))
             case Start(run):
                 self._groups[run.key] = None
                 try:
@@ -123,7 +123,7 @@ class ProcessExecutor:
                     return b""
         return json.dumps(message).encode() + b"\n"
 
-    def _terms(self, order: Stop) -> tuple[float, int, bool]:
+    def _stop_options(self, order: Stop) -> tuple[float, int, bool]:
         """The seconds that a run has to stop, the signal that asks it to, and whether it will run again."""
         command = self._commands.get(order.key, Command(()))
         grace = self._grace if command.max_vacate_ms is None else command.max_vacate_ms / 1000

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 from matchlog.lazy import exports
 
 if TYPE_CHECKING:
+    from matchlog.runtime.actors.orders import Cause, Ending, KeepAlive, Order, Run, Start, Stop
+    from matchlog.runtime.executors import Executor, Report
     from matchlog.runtime.executors.coroutines import current_run
     from matchlog.runtime.live.client import Change, Client, connect, wait_for_pool
     from matchlog.runtime.live.daemon import serve as serve
@@ -18,16 +20,25 @@ if TYPE_CHECKING:
     from matchlog.runtime.live.wait import StillRunning
 
 __all__ = [
+    "Cause",
     "Change",
     "Client",
+    "Ending",
+    "Executor",
     "JobHandle",
     "JobView",
+    "KeepAlive",
     "MachineView",
+    "Order",
     "Outcome",
     "Pool",
     "PoolClosed",
     "PoolView",
+    "Report",
+    "Run",
+    "Start",
     "StillRunning",
+    "Stop",
     "connect",
     "current_run",
     "default_log",
@@ -40,6 +51,8 @@ DEFAULT_POLICY = "fairshare"
 __getattr__ = exports(
     __name__,
     {
+        "..actors.orders": "Cause Ending KeepAlive Order Run Start Stop",
+        "..executors": "Executor Report",
         "..executors.coroutines": "current_run",
         ".client": "Change Client connect wait_for_pool",
         ".daemon": "serve",

@@ -11,6 +11,7 @@ from matchlog.errors import MatchlogError
 from matchlog.events.fold import Fact
 from matchlog.events.logs import Log, LogSource, MemoryLog, open_log
 from matchlog.events.types import JobSubmitted, MachineDrained
+from matchlog.runtime.executors import ExecutorFactory
 from matchlog.runtime.executors.coroutines import Coroutine
 from matchlog.runtime.live import DEFAULT_POLICY, views
 from matchlog.runtime.live.host.event_stream import EventStream
@@ -109,13 +110,19 @@ class Pool:
         return self._host.node.log
 
     async def add_machine(
-        self, name: str | None = None, *, run_as: str | None = None, **options: Unpack[MachineOptions]
+        self,
+        name: str | None = None,
+        *,
+        run_as: str | None = None,
+        executor: ExecutorFactory | None = None,
+        **options: Unpack[MachineOptions],
     ) -> AddedMachine:
         """Run a startd here, under this host's name unless given one.
 
         Under root, a job runs as its owner's account, or as nobody, unless `run_as` names an account for all jobs.
+        `executor(nursery, report)` makes an `Executor` that runs its commands instead, and chooses the account itself.
         """
-        return await self._host.add_machine(name or host_name(), run_as, options)
+        return await self._host.add_machine(name or host_name(), run_as, executor, options)
 
     async def remove_machine(self, name: str) -> None:
         """Stop one of this program's startds. Its jobs go back to the queue."""

@@ -22,6 +22,7 @@ from matchlog.events.types import PoolConfigured
 from matchlog.runtime.actors.leases import Identity, LeaseHolder
 from matchlog.runtime.actors.schedd import Schedd
 from matchlog.runtime.actors.step import Actor
+from matchlog.runtime.executors import ExecutorFactory
 from matchlog.runtime.executors.accounts import Accounts
 from matchlog.runtime.executors.coroutines import Coroutine
 from matchlog.runtime.live.host.log_io import AsyncLog, in_thread
@@ -162,15 +163,21 @@ class Host:
         negotiator.swap(policy)
         await self.node.until(lambda: negotiator.is_settled)
 
-    async def add_machine(self, name: str, run_as: str | None, options: MachineOptions) -> AddedMachine:
+    async def add_machine(
+        self, name: str, run_as: str | None, executor: ExecutorFactory | None, options: MachineOptions
+    ) -> AddedMachine:
         self._check_open()
+        if executor is not None and not callable(executor):
+            raise MatchlogError(
+                f"executor must be a class or function that takes (nursery, report), not {executor!r:.60}"
+            )
         writer = await self._writer("startd", name)
         is_private = isinstance(self.node.log, MemoryLog | SqliteLog)
         accounts = await in_thread(partial(Accounts, run_as, is_private=is_private))
         offers = await in_thread(partial(make_offers, name, accounts.only_owners, **options))
         if slots_of(name, self._machines) or any(offer.advert.name in self._machines for offer in offers):
             raise MatchlogError(f"this pool already has a machine named {name}")
-        slots = [LocalMachine(self.node, offer, writer, accounts, self.registry) for offer in offers]
+        slots = [LocalMachine(self.node, offer, writer, accounts, self.registry, executor) for offer in offers]
         earlier, grace = dict(self.node.state.leases), self._settings.grace_ms / 1000
         for slot in slots:
             self._spawn(partial(slot.run, grace, self._lock.descriptor, self.submit_queue.keep))
@@ -189,7 +196,7 @@ class Host:
         )
         self._log_writers[name] = log_writer
         self._spawn(log_writer.run)
-        return AddedMachine(name, sum(offer.advert.cpus for offer in offers), accounts.caveat)
+        return AddedMachine(name, sum(offer.advert.cpus for offer in offers), "" if executor else accounts.caveat)
 
     async def remove_machine(self, name: str) -> None:
         if not (slots := [self._machines[slot] for slot in slots_of(name, self._machines)]):

@@ -1,4 +1,4 @@
-"""One machine of this process: its startd, and the executors that do what the startd says."""
+"""One machine of this process: its startd, and the executors that carry out its orders."""
 
 from collections.abc import Mapping
 
@@ -14,8 +14,10 @@ from matchlog.events.state import Lease
 from matchlog.events.types import ClaimGranted
 from matchlog.runtime.actors.orders import Cause, Ending, KeepAlive, Order, Start, Stop
 from matchlog.runtime.actors.startd import Startd
+from matchlog.runtime.executors import Executor, ExecutorFactory
 from matchlog.runtime.executors.accounts import Accounts
 from matchlog.runtime.executors.coroutines import Coroutine, CoroutineExecutor, Keeper
+from matchlog.runtime.executors.custom import CustomExecutor
 from matchlog.runtime.executors.processes import ProcessExecutor
 from matchlog.runtime.live.host.node import Node, Wakeup
 from matchlog.runtime.live.specs.job import resource_for
@@ -25,13 +27,19 @@ from matchlog.runtime.live.specs.machine import Offer
 class AddedMachine(Struct, frozen=True):
     name: str
     cpus: int
-    #: What may be unexpected about the accounts that its jobs run under, if anything.
+    #: A warning about the accounts that its jobs run under, or nothing.
     caveat: str
 
 
 class LocalMachine:
     def __init__(
-        self, node: Node, offer: Offer, writer: str, accounts: Accounts, registry: Mapping[str, Coroutine]
+        self,
+        node: Node,
+        offer: Offer,
+        writer: str,
+        accounts: Accounts,
+        registry: Mapping[str, Coroutine],
+        executor: ExecutorFactory | None,
     ) -> None:
         self.name = offer.advert.name
         self.writer = writer
@@ -40,9 +48,10 @@ class LocalMachine:
         self._advert = offer.advert
         self._accounts = accounts
         self._registry = registry
+        self._factory = executor
         self._wakeup = Wakeup()
         self._startd = Startd(node.state, offer.advert, node.identity, offer.devices, self._objection)
-        self._executor_of: dict[str, ProcessExecutor | CoroutineExecutor] = {}
+        self._executor_of: dict[str, Executor] = {}
         self.advertise()
 
     def advertise(self) -> None:
@@ -86,9 +95,8 @@ class LocalMachine:
         node.machine_wakeups[self.name] = self._wakeup
         try:
             async with trio.open_nursery() as nursery:
-                self._processes = ProcessExecutor(self._accounts, grace, lock, self._on_ending)
+                self._commands = self._command_executor(nursery, grace, lock)
                 self._coroutines = CoroutineExecutor(nursery, self._registry, keep, self._on_ending)
-                nursery.start_soon(self._processes.run)
                 await node.drive(self._startd, self.writer, self._wakeup, lease_holder, self._obey)
                 nursery.cancel_scope.cancel()
         finally:
@@ -97,19 +105,26 @@ class LocalMachine:
             self.has_left = True
             node.notify_all()
 
+    def _command_executor(self, nursery: trio.Nursery, grace: float, lock: int) -> Executor:
+        if self._factory is not None:
+            return CustomExecutor(self._factory, nursery, self._on_ending)
+        processes = ProcessExecutor(self._accounts, grace, lock, self._on_ending)
+        nursery.start_soon(processes.run)
+        return processes
+
     def _obey(self, order: Order) -> None:
         match order:
             case KeepAlive():
-                self._processes.obey(order)
+                self._commands.obey(order)
                 self._coroutines.obey(order)
             case Start(run) if run.job.task is None or not is_whole(run.job.task):
                 self._on_ending(Ending(run.key, Cause.JOB_FAULT, reason="it has no command"))
             case Start(run) if objection := self._objection(run.job):  # The grant was another holder's, or an admin's.
                 self._on_ending(Ending(run.key, Cause.JOB_FAULT, reason=objection))
             case Start(run):
-                self._executor_of[run.key] = self._coroutines if isinstance(run.job.task, Call) else self._processes
+                self._executor_of[run.key] = self._coroutines if isinstance(run.job.task, Call) else self._commands
                 self._executor_of[run.key].obey(order)
-            case Stop(key):
+            case Stop(key) if key in self._executor_of:  # Stopping one run may have ended another.
                 self._executor_of[key].obey(order)
 
     def _on_ending(self, ending: Ending) -> None:
