@@ -17,17 +17,17 @@ from matchlog.replay.simulator.log_writer import SimulatedLogWriter
 from matchlog.replay.simulator.timers import AnswerClaim, EndHold, RecordedAction, Timer, TimerQueue
 from matchlog.replay.traces import TraceJob
 from matchlog.runtime.actors import schedd, startd
+from matchlog.runtime.loader.policy import NamedPolicy
 
 #: A simulation in which one job starts this often will never end.
 MAX_ATTEMPTS = 10_000
 
 
-class NeverSettles(MatchlogError):
-    """A policy keeps evicting a job and starting it again."""
-
-
 class Daemons:
-    def __init__(self, writer: SimulatedLogWriter, arrivals: Arrivals, execution: Execution) -> None:
+    def __init__(
+        self, writer: SimulatedLogWriter, arrivals: Arrivals, execution: Execution, policy: NamedPolicy
+    ) -> None:
+        self.policy = policy
         self.writer = writer
         self.arrivals = arrivals
         #: Virtual time. Only the event loop moves it.
@@ -52,7 +52,7 @@ class Daemons:
     def append(self, event: Event) -> None:
         """Append an event, and all that the schedd and the startds say in answer."""
         if jobs := self.writer.append(event, self.now_ms):
-            self._react(jobs)
+            self.react(jobs)
 
     def schedule(self, time_ms: int, timer: Timer) -> None:
         self.timers.add(max(time_ms, self.now_ms), timer)
@@ -74,7 +74,7 @@ class Daemons:
         # React only to the last event, so that a job on several machines ends on all of them together.
         for event in self._execution.end_run(self._state, job, record, self.now_ms, self.timers):
             jobs = self.writer.append(event, self.now_ms)
-        self._react(jobs)
+        self.react(jobs)
 
     def fire(self, timer: Timer) -> None:
         match timer:
@@ -96,7 +96,7 @@ class Daemons:
         self.outcomes += (record.outcome(self._state.jobs[id_], self.now_ms) for id_, record in self._records.items())
         self._records.clear()
 
-    def _react(self, jobs: Sequence[Job]) -> None:
+    def react(self, jobs: Sequence[Job]) -> None:
         """Answer each change to a job, and each change that the answers make, until there is nothing to answer."""
         state, append, now_ms = self._state, self.writer.append, self.now_ms
         changed = list(jobs)
@@ -131,11 +131,12 @@ class Daemons:
     def _start_run(self, job: Job) -> None:
         record = self._records[job.id]
         if job.attempt - record.runs_done > MAX_ATTEMPTS:
-            raise NeverSettles(f"it started job {job.id} {MAX_ATTEMPTS:,} times")
+            raise MatchlogError(f"policy {self.policy} never settles: it started job {job.id} {MAX_ATTEMPTS:,} times")
         record.running = job
         end_ms = job.started_ms + self._execution.run_ms(job, record)
         deadline_ms = startd.deadline_ms(job, job.started_ms)
-        self.run_ends.add(end_ms if end_ms < deadline_ms else deadline_ms, job)
+        record.overruns = deadline_ms < end_ms
+        self.run_ends.add(deadline_ms if record.overruns else end_ms, job)
 
     def _answer_claim(self, claimed: Job) -> None:
         for machine in claimed.awaited:

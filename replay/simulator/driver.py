@@ -15,7 +15,7 @@ from matchlog.policies import History, Plan
 from matchlog.policies.runner import CycleResult
 from matchlog.replay.results.outcomes import Outcome
 from matchlog.replay.simulator.arrivals import Arrivals, TraceArrivals
-from matchlog.replay.simulator.daemons import Daemons, NeverSettles
+from matchlog.replay.simulator.daemons import Daemons
 from matchlog.replay.simulator.execution import Execution
 from matchlog.replay.simulator.forked_log import ForkedLog
 from matchlog.replay.simulator.log_writer import SimulatedLogWriter
@@ -49,8 +49,7 @@ class VirtualPool:
         execution: Execution | None = None,
     ) -> None:
         self.writer = writer
-        self._daemons = Daemons(writer, arrivals or TraceArrivals(), execution or Execution())
-        self._policy = policy
+        self._daemons = Daemons(writer, arrivals or TraceArrivals(), execution or Execution(), policy)
         self._seed = seed
         self._interval_ms = interval_ms
         #: The events that are still to be appended at the first instant.
@@ -86,19 +85,51 @@ class VirtualPool:
 
         The pool stays at that cycle until `negotiate` or `apply` completes it.
         """
-        try:
-            return self.writer.history if self._is_at_cycle or self._run_to_cycle() else None
-        except NeverSettles as error:
-            raise self._never_settles(error) from None
+        if self._is_at_cycle:
+            return self.writer.history
+        daemons, state = self._daemons, self.writer.state
+        arrivals, run_ends, timers = daemons.arrivals, daemons.run_ends, daemons.timers
+        if self._setup:
+            self._set_up()
+        while True:
+            if self._is_between_arrivals:
+                now_ms = daemons.now_ms
+            else:
+                now_ms = arrivals.next_ms if arrivals.next_ms < run_ends.next_ms else run_ends.next_ms
+                if timers.next_ms < now_ms:
+                    now_ms = timers.next_ms
+                if now_ms != FOREVER:
+                    self._idle_cycles = 0
+                elif self._cycle_ms == FOREVER or not state.idle or self._idle_cycles == MAX_IDLE_CYCLES:
+                    return None
+                else:
+                    self._idle_cycles += 1
+                now_ms = daemons.now_ms = self._cycle_ms if self._cycle_ms < now_ms else now_ms
+                while run_ends.next_ms == now_ms:
+                    daemons.end_run(run_ends.pop())
+            if arrivals.next_ms == now_ms:
+                for arrival in arrivals.take():
+                    daemons.submit(arrival)
+            self._is_between_arrivals = arrivals.next_ms == now_ms
+            while timers.next_ms == now_ms:  # Before any cycle, so that a job that is held on arrival cannot start.
+                daemons.fire(timers.pop())
+            due_ms = cycle_due_ms(state)
+            if due_ms is None or due_ms > now_ms or self._earliest_cycle_ms > now_ms:
+                self._cycle_ms = FOREVER if due_ms is None else max(due_ms, self._earliest_cycle_ms)
+                continue
+            if state.now_ms < now_ms:
+                self.writer.append(_TICK, now_ms)
+            self._is_at_cycle = True
+            return self.writer.history
 
     def negotiate(self, policy: NamedPolicy | None = None) -> None:
         """Complete the cycle by calling the pool's policy. Given another, log the change and use it from now on."""
         if not self._is_at_cycle:
             raise _no_cycle()
-        if policy is not None and policy != self._policy:
-            self._policy = policy
+        if policy is not None and policy != self._daemons.policy:
+            self._daemons.policy = policy
             self._daemons.append(policy.chosen(self._seed))
-        self._complete_cycle(self.writer.runner.run(self._policy.function))
+        self._complete_cycle(self.writer.runner.run(self._daemons.policy.function))
 
     def apply(self, plan: Plan) -> None:
         """Complete the cycle with a plan that was made from its history. The log still names the pool's policy."""
@@ -124,42 +155,6 @@ class VirtualPool:
         other._daemons = self._daemons.copy(other.writer)
         return other
 
-    def _run_to_cycle(self) -> bool:
-        daemons, state = self._daemons, self.writer.state
-        arrivals, run_ends, timers = daemons.arrivals, daemons.run_ends, daemons.timers
-        if self._setup:
-            self._set_up()
-        while True:
-            if self._is_between_arrivals:
-                now_ms = daemons.now_ms
-            else:
-                now_ms = arrivals.next_ms if arrivals.next_ms < run_ends.next_ms else run_ends.next_ms
-                if timers.next_ms < now_ms:
-                    now_ms = timers.next_ms
-                if now_ms != FOREVER:
-                    self._idle_cycles = 0
-                elif self._cycle_ms == FOREVER or not state.idle or self._idle_cycles == MAX_IDLE_CYCLES:
-                    return False
-                else:
-                    self._idle_cycles += 1
-                now_ms = daemons.now_ms = self._cycle_ms if self._cycle_ms < now_ms else now_ms
-                while run_ends.next_ms == now_ms:
-                    daemons.end_run(run_ends.pop())
-            if arrivals.next_ms == now_ms:
-                for arrival in arrivals.take():
-                    daemons.submit(arrival)
-            self._is_between_arrivals = arrivals.next_ms == now_ms
-            while timers.next_ms == now_ms:  # Before any cycle, so that a job that is held on arrival cannot start.
-                daemons.fire(timers.pop())
-            due_ms = cycle_due_ms(state)
-            if due_ms is None or due_ms > now_ms or self._earliest_cycle_ms > now_ms:
-                self._cycle_ms = FOREVER if due_ms is None else max(due_ms, self._earliest_cycle_ms)
-                continue
-            if state.now_ms < now_ms:
-                self.writer.append(_TICK, now_ms)
-            self._is_at_cycle = True
-            return True
-
     def _set_up(self) -> None:
         """The pool comes into being when the first thing happens in it."""
         daemons = self._daemons
@@ -172,21 +167,16 @@ class VirtualPool:
     def _complete_cycle(self, result: CycleResult) -> None:
         state, now_ms = self.writer.state, self._daemons.now_ms
         self._is_at_cycle = False
-        try:
-            self._daemons.append(result.event)
-        except NeverSettles as error:
-            raise self._never_settles(error) from None
+        if jobs := self.writer.append(result.event, now_ms):
+            self._daemons.react(jobs)
         if result.error is not None:
             self.writer.flush()
-            where = f"in cycle {state.cycles} ({instant(now_ms)}), policy {self._policy}"
+            where = f"in cycle {state.cycles} ({instant(now_ms)}), policy {self._daemons.policy}"
             raise PolicyFailed.of(result.error, where) from result.error
         if self._interval_ms:
             self._earliest_cycle_ms = now_ms + self._interval_ms
         due_ms = cycle_due_ms(state)
         self._cycle_ms = FOREVER if due_ms is None else max(due_ms, self._earliest_cycle_ms, now_ms)
-
-    def _never_settles(self, error: NeverSettles) -> MatchlogError:
-        return MatchlogError(f"policy {self._policy} never settles: {error}")
 
 
 def _no_cycle() -> MatchlogError:

@@ -31,20 +31,24 @@ class Execution(Struct, frozen=True):
     def run_ms(self, job: Job, record: JobRecord) -> int:
         """How long the job's current run lasts if nothing stops it."""
         earlier = record.arrival.earlier_runs
-        return earlier[record.runs_done].run_ms if record.runs_done < len(earlier) else record.arrival.run_ms
+        if earlier and record.runs_done < len(earlier):
+            return earlier[record.runs_done].run_ms
+        return record.arrival.run_ms
 
     def end_run(
         self, state: PoolState, job: Job, record: JobRecord, now_ms: int, timers: TimerQueue[Timer]
     ) -> Sequence[Event]:
         """The events for a run that has reached its end or its time limit."""
         arrival = record.arrival
-        if now_ms - job.started_ms < self.run_ms(job, record):
+        if record.overruns:
             record.is_timed_out = True
             return [startd.report(state, job, machine, _TERMINATED, is_overtime=True) for machine in job.machines]
         if record.runs_done == len(arrival.earlier_runs):
             if arrival.is_removed:
                 return [JobRemoved(job.id)]
-            return [startd.report(state, job, share.machine, _EXITED) for share in job.shares]
+            if len(job.shares) == 1:  # The usual case, which this makes quicker.
+                return (startd.report(state, job, job.shares[0].machine, _EXITED),)
+            return [startd.report(state, job, machine, _EXITED) for machine in job.machines]
         held_ms = arrival.earlier_runs[record.runs_done].held_ms
         record.runs_done += 1
         if held_ms is not None:

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from matchlog.events.model import IDLE, Job
+from matchlog.events.model import COMPLETED, IDLE, Job
 from matchlog.replay.results.outcomes import Outcome, RunSpan, length_ms
 from matchlog.replay.traces import TraceJob
 
@@ -22,6 +22,8 @@ class JobRecord(Struct, gc=False):
     retried_spans: tuple[RunSpan, ...] = ()
     #: Whether one of its arrival's `actions` holds it.
     is_held_waiting: bool = False
+    #: Whether its current run would pass its time limit, and whether that has happened.
+    overruns: bool = False
     is_timed_out: bool = False
 
     def lose_run(self, job: Job, now_ms: int) -> None:
@@ -45,7 +47,7 @@ class JobRecord(Struct, gc=False):
             end_ms, run_ms, shares = max((span.end_ms for span in lost + retried), default=now_ms), 0, ()
         if retried:
             run_ms += length_ms(retried)
-        fate = "timed out" if self.is_timed_out else job.status.value
+        fate = "timed out" if self.is_timed_out else "completed" if job.status is COMPLETED else job.status.value
         return Outcome(
             self.number, job.id, job.owner, job.group, job.cpus, job.submitted_ms, job.first_started_ms,
             end_ms, run_ms, shares, fate, self.preemptions, length_ms(lost) if lost else 0, lost, retried,
