@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, tzinfo
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from matchlog.errors import MatchlogError
+from matchlog.errors import InputError, MatchlogError
 from matchlog.events.types import JobSubmitted, MachineAdvertised, PoolConfigured, UserAdjusted
 from matchlog.replay.traces.options import ReadOptions
 from matchlog.replay.traces.record import JobRecord
@@ -33,6 +33,8 @@ class ReadContext:
     assumptions: dict[str, None] = field(default_factory=dict)
     #: For each reason to drop a job, what the user can do to keep such jobs.
     remedies: dict[str, str] = field(default_factory=dict)
+    #: What a later record of the file may yet settle, and the error to raise if none does.
+    ambiguities: dict[object, InputError] = field(default_factory=dict)
     #: The seconds in which a negotiation cycle is known to have run.
     cycles: set[int] = field(default_factory=set)
     #: Some time within the trace, which gives a year to dates that have none.

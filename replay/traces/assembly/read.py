@@ -49,6 +49,8 @@ def assemble(paths: Sequence[FilePath], options: ReadOptions, trace: Trace) -> N
             if found.name == recognition.EVENT_LOG and context.around_ms is None:
                 context.around_ms = merger.earliest_ms()
             merger.add(found.jobs(context))
+            if context.ambiguities:
+                raise next(iter(context.ambiguities.values()))
         offset_ms = merger.log_offset_ms() if recognition.EVENT_LOG in trace.format else None
         if offset_ms is not None:
             context.assumptions.pop(READ_AS_UTC, None)

@@ -101,7 +101,7 @@ class ColumnMap:
         self._time_fields = [field for field in TIME_FIELDS if field in self.places]
         is_utc = any("utc" in words_of(self._heading(field)) for field in self._time_fields)
         self._dates = Dates(table.path, context, UTC if is_utc else None)
-        self._repeated_hour = RepeatedHour(context)
+        self._repeated_hour = RepeatedHour(table.path, context)
         stated = {field: table.scale(index, field) for field, index in self.places.items()}
         self._scales = {field: scale for field, scale in stated.items() if scale} | columns.scales
         headed = (field for field in self.places if field not in given and field not in standard)
@@ -146,7 +146,7 @@ class ColumnMap:
             for field in self._time_fields
             if (times_ms := self.value(row, field, self._dates.candidates_ms)) and times_ms[0] >= 0
         }
-        return self._repeated_hour.settle(candidates, wait_ms, run_ms)
+        return self._repeated_hour.settle(candidates, wait_ms, run_ms, row[0])
 
     def record(self, row: Row) -> JobRecord:
         cpus = max(self.value(row, "cpus", cells.quantity) or 0, 0)

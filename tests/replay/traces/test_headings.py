@@ -2,7 +2,7 @@
 
 import pytest
 
-from matchlog.errors import MatchlogError
+from matchlog.errors import InputError, MatchlogError
 from matchlog.replay import inspect, replay
 from matchlog.replay.traces.tables.columns import field_headed
 from support.samples import ACCOUNTING, BEGINNING, SAMPLES, read
@@ -62,7 +62,12 @@ def test_the_order_of_the_rows_settles_the_repeated_hour(save):
     rows = "".join(f"2026-11-01 {time},1\n" for time in ("00:50", "01:40", "01:10", "01:50", "02:00"))
     trace = read(save(f"submit,run\n{rows}"), timezone="America/Chicago")
     assert [(job.submit_ms - trace.jobs[0].submit_ms) / 60_000 for job in trace.jobs] == [0, 50, 80, 120, 130]
-    assert not trace.assumes("repeats in autumn")
+
+
+@pytest.mark.parametrize("later", ["", "2026-11-01 01:40,1\n2026-11-01 01:10,1\n"])
+def test_a_repeated_hour_that_nothing_settles_is_refused_although_another_autumn_is_settled(later, save):
+    with pytest.raises(InputError, match=r"line 3.*hour that repeats"):
+        read(save(f"submit,run\n2025-11-02 00:50,1\n2025-11-02 01:30,1\n{later}"), timezone="America/Chicago")
 
 
 def test_a_row_that_repeats_whole_with_its_id_is_one_job(save):

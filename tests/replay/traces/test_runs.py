@@ -147,7 +147,6 @@ AUTUMN = autumn(
 def test_the_order_of_a_log_settles_the_hour_that_repeats(save):
     trace = read(save(AUTUMN), timezone="America/Chicago")
     assert [job.run_ms / 60_000 for job in trace.jobs] == [140, 25]
-    assert not trace.assumes("hour that repeats")
 
 
 def test_without_a_zone_a_clock_that_goes_back_in_autumn_is_refused(save):
@@ -155,11 +154,18 @@ def test_without_a_zone_a_clock_that_goes_back_in_autumn_is_refused(save):
         read(save(AUTUMN))
 
 
-@pytest.mark.parametrize(("utc", "minutes"), [("06:30", 60), ("07:30", 120), (None, 60)])
+@pytest.mark.parametrize(("utc", "minutes"), [("06:30", 60), ("07:30", 120)])
 def test_an_events_own_utc_time_settles_the_hour_that_repeats(utc, minutes, save):
-    told = f"\tJob terminated of its own accord at 2026-11-01T{utc}:00Z.\n" if utc else ""
+    told = f"\tJob terminated of its own accord at 2026-11-01T{utc}:00Z.\n"
     end = autumn((TERMINATE, "1.0", "01:30:00")).replace("...", f"{told}...")
     trace = read(
         save(autumn((SUBMIT, "1.0", "00:00:00"), (EXECUTE, "1.0", "00:30:00")) + end), timezone="America/Chicago"
     )
-    assert (trace.jobs[0].run_ms / 60_000, trace.assumes("hour that repeats")) == (minutes, utc is None)
+    assert trace.jobs[0].run_ms / 60_000 == minutes
+
+
+def test_a_log_that_does_not_settle_the_hour_that_repeats_is_refused(save):
+    path = save(autumn((SUBMIT, "1.0", "00:00:00"), (EXECUTE, "1.0", "00:30:00"), (TERMINATE, "1.0", "01:30:00")))
+    with pytest.raises(InputError, match=r"line 5.*hour that repeats"):
+        read(path, timezone="America/Chicago")
+    assert read(path, timezone="-05:00").jobs[0].run_ms == 3_600_000

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from matchlog.errors import InputError
 from matchlog.replay.traces.reader import ReadContext
+from matchlog.replay.traces.tables.repeated_hour import UNSETTLED
 from matchlog.textfile import FilePath, read_lines, read_start
 
 _WITHOUT_YEAR = re.compile(r"(\d\d?)/(\d\d?)(?:/(\d\d|\d{4}))?[ T](.*)")
@@ -80,16 +81,10 @@ class LogClock:
             time_ms = second_ms if _DISORDER_MS < back_ms <= second_ms - first_ms + _DISORDER_MS else first_ms
         if time_ms == second_ms or stated:
             self._settled_days.add(date.date())
-            self._context.assumptions.pop(self._note_ambiguity(date), None)
+            self._context.ambiguities.pop(date.date(), None)
         elif date.date() not in self._settled_days:
-            self._context.assume(self._note_ambiguity(date))
+            self._context.ambiguities.setdefault(date.date(), InputError(UNSETTLED, self._path, line))
         return time_ms
-
-    def _note_ambiguity(self, date: datetime) -> str:
-        return (
-            f"{self._path} has times in the hour that repeats on {date.date()}, and its order does not say in which: "
-            "they are taken as summer time."
-        )
 
     @cached_property
     def _zone(self) -> tzinfo:

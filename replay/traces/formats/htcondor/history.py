@@ -83,18 +83,18 @@ class _Jobs:
         #: Whether each job's last epoch is its end, even if the job did not exit then.
         self._ends_with_epoch = ends_with_epoch
         self._dates = Dates(path, context)
-        self._repeated_hour = RepeatedHour(context) if context.options.timezone else None
+        self._repeated_hour = RepeatedHour(path, context) if context.options.timezone else None
         context.remedies.setdefault(NO_SUBMIT_TIME, "include QDate in the dump, or give --columns submit=NAME")
 
     def record(self, texts: Texts, line: int) -> JobRecord:
         try:
-            return self._record(self._with_settled_dates(texts))
+            return self._record(self._with_settled_dates(texts, line))
         except ValueError as error:
             raise InputError(str(error), self._path, line) from None
         except InputError as error:
             raise InputError(error.cause, self._path, line) from None
 
-    def _with_settled_dates(self, texts: Texts) -> Texts:
+    def _with_settled_dates(self, texts: Texts, line: int) -> Texts:
         """The ad with its dates resolved. An export may use local time, in which an hour repeats in autumn."""
         if self._repeated_hour is None:
             return texts
@@ -103,7 +103,7 @@ class _Jobs:
         )
         if not (candidates := {field: self._dates.candidates_ms(str(Ad(texts)[_DATES[field]])) for field in spelled}):
             return texts
-        times = self._repeated_hour.settle(candidates, None, self._ms(texts, "remotewallclocktime"))
+        times = self._repeated_hour.settle(candidates, None, self._ms(texts, "remotewallclocktime"), line)
         return texts | {_DATES[field]: str(times[field] / 1000) for field in times if len(candidates[field]) > 1}
 
     def _record(self, texts: Texts) -> JobRecord:
