@@ -105,10 +105,12 @@ def _record(run: _Run, requests: dict[str, str], context: ReadContext) -> JobRec
     record.run_ms = record.wall_ms = max(end_ms - start_ms, 0) if start_ms and end_ms else 0
     record.drop_reason = UNFINISHED if run.failed in (_MIGRATED, _RESCHEDULED) else ""
     gpus = _gpus(first_of(_GPUS))
+    if is_per_slot := gpus % 1 > 0:  # Only a share for each slot can be a fraction, which may have been rounded up.
+        gpus = round(gpus * max(run.slots, 1), 2)
     allocate(record, run.slots, 1, {"gpus": gpus, "memory": _mebibytes(first_of(_MEMORY)) * max(run.slots, 1)})
     if run.slots <= 1:  # A parallel job's line names only the first of its hosts.
         record.machine = run.hostname or ""
-    elif gpus:
+    elif gpus and not is_per_slot:
         context.assume("A parallel job's GPUs count once, as for a JOB consumable, and not for each of its slots.")
     return record
 

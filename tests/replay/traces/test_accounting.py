@@ -202,3 +202,10 @@ def test_cores_that_sacct_cut_off_are_not_taken_for_one(save):
 
 def test_an_id_with_a_host_is_no_step(save):
     assert list(read(save(f"jobid,submit,elapsed\n61.head,{SUBMITTED},5\n")).by_id) == ["61.head"]
+
+
+@pytest.mark.parametrize(("asked", "slots", "gpus"), [("0.25", 8, 2), ("0.166667", 6, 1), ("2", 8, 2)])
+def test_grid_engines_fraction_of_a_gpu_is_for_each_slot(asked, slots, gpus, save):
+    times = {"submission_time": 1773738000, "start_time": 1773738010, "end_time": 1773738310}
+    run = {"job_number": 1, **times, "slots": slots, "category": f"-l gpus={asked},h_vmem=1G"}
+    assert read(save(json.dumps(run))).jobs[0].request.resources == {"gpus": gpus, "memory": 1024 * slots}
