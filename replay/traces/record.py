@@ -123,6 +123,8 @@ class JobRecord(Struct, array_like=True, gc=False):
     key: str = ""
     #: From an event log: where its schedd listened when it was submitted.
     schedd_address: str = ""
+    #: From Slurm: RETRY or EVICT if the job may have gone back to the queue, with a new record for its next run.
+    requeued_by: StepKind | None = None
 
     @property
     def queued_ms(self) -> int | None:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from matchlog.errors import MatchlogError
 from matchlog.events.ads.convert import job_id
 from matchlog.replay.traces.formats.htcondor.schedds import Schedds
-from matchlog.replay.traces.formats.runs import derive_runs, join_epochs
+from matchlog.replay.traces.formats.runs import derive_runs, join_epochs, join_requeued
 from matchlog.replay.traces.record import NO_SLOT, UNFINISHED, JobRecord, Note, Step, StepKind
 
 #: Each schedd counts its own clusters, and no pool has this many.
@@ -76,6 +76,18 @@ class RecordMerger:
         return offsets.most_common(1)[0][0] if offsets else None
 
     def jobs(self, log_offset_ms: int) -> Iterator[Merged]:
+        """Each job once. One that Slurm requeued waits here for the records of its later runs."""
+        requeued: dict[tuple[str, str], list[Merged]] = {}
+        for job in self._submissions(log_offset_ms):
+            record = job.record
+            name = record.request.id, record.request.owner
+            if record.requeued_by and record.key and name[0]:
+                requeued.setdefault(name, []).append(job)
+            else:
+                yield _merge_requeued([*requeued.pop(name), job]) if name in requeued else job
+        yield from map(_merge_requeued, requeued.values())
+
+    def _submissions(self, log_offset_ms: int) -> Iterator[Merged]:
         self._index()
         self._schedds.settle(self._shared_job_ids())
         rows = self._db.execute("SELECT major, minor, source, record FROM records ORDER BY major, minor, rowid")
@@ -168,6 +180,10 @@ def _merge_rows(copies: list[FileRecord]) -> Merged:
         job.wall_ms += job.lost_ms
         job.notes = (*first.notes, *{*job.notes} & {Note.REPEATED}, Note.RESTARTED)
     return merged
+
+
+def _merge_requeued(runs: list[Merged]) -> Merged:
+    return Merged(join_requeued([run.record for run in runs]), sum(1 + run.duplicates for run in runs) - 1)
 
 
 def _by_submission(copies: list[FileRecord]) -> list[list[FileRecord]]:

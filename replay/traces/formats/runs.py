@@ -84,6 +84,23 @@ def join_epochs(epochs: list[JobRecord]) -> JobRecord:
     return job
 
 
+def join_requeued(records: list[JobRecord]) -> JobRecord:
+    """One job from Slurm's record of each of its runs, in order. Slurm gives each a new submit time."""
+    first, last = records[0], records[-1]
+    runs = [record for record in records if record.run_ms > 0]
+    if len(records) == 1 or not runs:
+        return last
+    steps = list(first.steps)
+    for run in runs:
+        start_ms = run.start_ms or run.submit_ms or 0
+        ending = StepKind.TERMINATE if run is runs[-1] else run.requeued_by or StepKind.RETRY
+        steps += (start_ms, StepKind.EXECUTE, run.machine), (start_ms + run.run_ms, ending, "")
+    job = replace(runs[-1], submit_ms=first.submit_ms, start_ms=None, steps=tuple(steps), notes=runs[0].notes)
+    derive_runs(job)
+    start_ms = job.start_ms if runs[0].start_ms else None
+    return replace(job, start_ms=start_ms, drop_reason=last.drop_reason)
+
+
 def _until_the_end(steps: tuple[Step, ...]) -> Iterator[Step]:
     """The steps up to the one that ends the job. An exit that another start follows is a retry."""
     last_start_ms = max((time_ms for time_ms, action, _ in steps if action is StepKind.EXECUTE), default=0)

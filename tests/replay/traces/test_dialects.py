@@ -42,9 +42,17 @@ def test_sacct_without_a_header_still_has_steps(save):
     assert list(read(save("".join(rows)), columns="id,submit,run").by_id) == ["7", "8"]
 
 
-def test_each_run_of_a_requeued_slurm_job_is_a_job(save):
-    rows = f"7|{SUBMITTED}|01:00|REQUEUED\n7|2026-03-17T09:05:00|02:00|COMPLETED\n"
-    assert [job.run_ms for job in read(save(f"JobID|Submit|Elapsed|State\n{rows}")).jobs] == [60_000, 120_000]
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_requeued_slurm_job_is_one_job_whose_preempted_runs_are_lost(order, save):
+    rows = [
+        f"7|{SUBMITTED}|2026-03-17T09:00:10|01:00|REQUEUED\n",
+        "7|2026-03-17T09:01:10|2026-03-17T09:03:00|00:30|PREEMPTED\n",
+        "7|2026-03-17T09:03:30|2026-03-17T09:05:00|02:00|COMPLETED\n",
+        "8|2026-03-17T09:02:00|2026-03-17T09:02:00|00:05|NODE_FAIL\n",
+    ]
+    job, other = read(save("JobID|Submit|Start|Elapsed|State\n" + "".join(rows[::order]))).jobs
+    assert [run.run_ms for run in job.earlier_runs] == [60_000]
+    assert (job.recorded_wait_ms, job.run_ms, other.run_ms) == (10_000, 120_000, 5000)
 
 
 def test_sacct_without_times_is_told_what_to_run(save):

@@ -10,10 +10,11 @@ from msgspec.structs import replace
 from matchlog.events.model import FOREVER
 from matchlog.replay.traces.gangs import as_gang
 from matchlog.replay.traces.reader import ReadContext
-from matchlog.replay.traces.record import UNFINISHED, JobRecord, Note
+from matchlog.replay.traces.record import UNFINISHED, JobRecord, Note, StepKind
 from matchlog.replay.traces.tables import cells
 
 _UNFINISHED_STATES = ("pending", "running", "suspended")
+_REQUEUED_BY = {"requeued": StepKind.RETRY, "preempted": StepKind.EVICT, "node_fail": StepKind.EVICT}
 #: Some versions print the flag that means "for each core" as part of the number, in its bit 31 or 63.
 _PER_CORE_FLAG = 2**31
 #: These are measurements, although they are listed as generic resources.
@@ -53,6 +54,7 @@ def finish(record: JobRecord, state: str, line: int) -> None:
         record.machine = ""
     if state.lower().startswith(_UNFINISHED_STATES):
         record.drop_reason = UNFINISHED
+    record.requeued_by = _REQUEUED_BY.get(state.lower())
     record.position = line
 
 
