@@ -1,4 +1,4 @@
-"""Where a replay writes. Each place is checked before anything runs, so a slip costs neither a run nor a file."""
+"""Where a replay writes. Each place is checked before anything runs, so a mistake wastes no run and loses no file."""
 
 import os
 import re

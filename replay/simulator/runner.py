@@ -50,7 +50,7 @@ class Replayed(Struct, frozen=True):
 
 
 class ReplayRunner:
-    """One trace and the conditions that every policy meets alike."""
+    """Runs policies over one trace, all under the same conditions."""
 
     def __init__(
         self,

@@ -74,7 +74,7 @@ def speculate(
     seed: int = 0,
     log: FilePath | None = None,
 ) -> Speculation:
-    """Put the same users before `fcfs`, and before each policy (by default `speculative`) with their plans disclosed.
+    """Run the same users under `fcfs`, and under each policy (by default `speculative`) with their plans disclosed.
 
     Each user needs `results` results, from batches of 1 to `batch` one-core jobs. `run` and `think` are mean seconds.
     After each result a user drops the rest of the batch with a chance of their own, between 0 and `change`.
@@ -103,11 +103,11 @@ def speculate(
 
 
 def _plan(random: Random, results: int, run: float, think: float, most_jobs: int, change: float) -> Iterator[_Batch]:
-    """All is drawn beforehand, so that every run meets the same jobs and the same changes of mind."""
-    fickleness = random.uniform(0, change)
+    """Draw one user's batches in advance, so that every run has the same jobs and the same changes of mind."""
+    drop_chance = random.uniform(0, change)
     while results:
         size, needed = random.randint(1, most_jobs), 1
-        while needed < min(size, results) and random.random() >= fickleness:
+        while needed < min(size, results) and random.random() >= drop_chance:
             needed += 1
         results -= needed
         run_ms = [max(1, round(1000 * run * random.expovariate(1))) for _ in range(size)]
@@ -155,16 +155,16 @@ class _User:
         self._name = name
         self._style = style
         self._finished_ms: dict[str, int] = {}
-        self._life = self._live(batches)
+        self._needs = self._work_through(batches)
         #: The job whose result they need next, until they have had them all.
-        self.awaited = next(self._life, None)
+        self.awaited = next(self._needs, None)
 
     def receive(self, job_id: str, now_ms: int) -> None:
         self._finished_ms[job_id] = now_ms
         while self.awaited in self._finished_ms:
-            self.awaited = next(self._life, None)
+            self.awaited = next(self._needs, None)
 
-    def _live(self, batches: list[_Batch]) -> Iterator[str]:
+    def _work_through(self, batches: list[_Batch]) -> Iterator[str]:
         """Yields each job that they need, and is resumed once it has finished. `now_ms` runs ahead as they think."""
         now_ms, numbers = 0, count(1)
         for batch in batches:

@@ -168,7 +168,7 @@ def _reference(what: str, source: object) -> str:
 
 
 def _as_texts(vary: Mapping[str, Sequence[object]]) -> dict[str, list[str]]:
-    """Each option's values as a command line would give them. A string is taken to be such a text already."""
+    """Each option's values as a command line would give them. A string is used as it is."""
     return {
         option: [value if isinstance(value, str) else _option_text(option, value) for value in _each(values)]
         for option, values in vary.items()
@@ -213,7 +213,7 @@ def _takes(policy: str, option: str) -> bool:
     try:
         named = load_policy(policy)
     except MatchlogError:
-        return True  # It may need that very option. If the fault is another, its runs will say so.
+        return True  # It may need that very option. Any other error will show in its runs.
     parameters = inspect.signature(named.function).parameters
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
     return option not in named.options and (takes_any or option in list(parameters)[1:])

@@ -46,7 +46,7 @@ class Trial(Point, frozen=True, kw_only=True):
 
 
 def attempt(point: Point, folder: str, timeout: float | None) -> Trial:
-    """Run the point as `matchlog replay` would in that folder. This is what a worker is given to do."""
+    """Run the point as `matchlog replay` would in that folder. Each worker calls this."""
     command = [sys.executable, "-P", "-m", __name__]
     try:
         done = subprocess.run(

@@ -1,4 +1,4 @@
-"""Plays a scenario through the real actors in virtual time, and watches each call of the policy."""
+"""Plays a scenario through the simulator, and watches each call of the policy."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -20,11 +20,11 @@ from matchlog.replay.traces import TraceJob
 from matchlog.runtime.loader.errors import PolicyFailed
 from matchlog.runtime.loader.policy import NamedPolicy
 
-#: Past this many cycles, and a few for each job, a run is cut short. It is no fault: a policy may poll.
+#: Past this many cycles, and a few for each job, a run is cut short. That is not a failure, since a policy may poll.
 _SPARE_CYCLES = 400
 _CYCLES_PER_JOB = 4
 #: A job that starts this often in one instant is being evicted in a loop.
-_MOST_STARTS = 25
+_MAX_STARTS = 25
 _BOOSTED_PRIORITY = 10
 
 
@@ -48,14 +48,14 @@ class Simulation:
         self._writer.watchers.append(self._watch)
         watched = replace(policy, function=self._call) if watch_history else policy
         self._pool = VirtualPool(self._writer, watched, setup_of(scenario), seed=scenario.seed)
-        self._most_cycles = _SPARE_CYCLES
+        self._max_cycles = _SPARE_CYCLES
         self._breach: Breach | None = None
         self._starts: dict[tuple[str, int], int] = {}
         #: Called with each job as it starts.
         self.on_start: Callable[[Job], None] = lambda job: None
 
     def submit(self, job: Arrival) -> None:
-        self._most_cycles += _CYCLES_PER_JOB
+        self._max_cycles += _CYCLES_PER_JOB
         self._pool.schedule(milliseconds(job.at), TraceJob(milliseconds(job.at), milliseconds(job.runs), job.request()))
 
     def play(self) -> Run:
@@ -96,7 +96,7 @@ class Simulation:
         run.facts.append(fact)
         if type(fact.event) is CycleCompleted:
             run.cycles.append(Cycle(run, fact.time, fact.event, dict(self._writer.state.reservations)))
-            if not fact.event.error and (self._breach or len(run.cycles) > self._most_cycles):
+            if not fact.event.error and (self._breach or len(run.cycles) > self._max_cycles):
                 raise _Stop
         elif type(fact.event) is events.ClaimGranted:
             for job in fact.jobs:
@@ -105,8 +105,8 @@ class Simulation:
     def _started(self, job: Job) -> None:
         key = job.id, job.started_ms
         self._starts[key] = self._starts.get(key, 0) + 1
-        if self._starts[key] > _MOST_STARTS:
-            self._note("settles", f"job {job.id} was started and evicted {_MOST_STARTS} times in one instant", job.id)
+        if self._starts[key] > _MAX_STARTS:
+            self._note("settles", f"job {job.id} was started and evicted {_MAX_STARTS} times in one instant", job.id)
         for incident in self.run.scenario.incidents:
             if incident.target == job.id and incident.at > job.started:
                 if incident.action == "vacate":

@@ -2,6 +2,6 @@
 
 Each actor's file has its decisions at the top, as plain functions of the pool's state, and every driver calls those.
 Below them is the class that adds leases and timeouts, which the trio driver and the fault simulation both run.
-Nothing that an actor remembers has to outlive it: recovery is a new object over the same state.
-`step.py` has the contract between the actors and their drivers.
+An actor stores nothing of its own, so after a crash a new one starts from the same state.
+`step.py` has the contract between the actors and their drivers, and `orders.py` the one with executors.
 """

@@ -1,4 +1,4 @@
-"""Which machines to back off. A broken machine frees its cores fastest, so left alone it would swallow the queue."""
+"""Backs off machines that keep failing. Such a machine frees its cores fastest, so it would fail the whole queue."""
 
 import re
 from collections import defaultdict
@@ -22,17 +22,17 @@ from matchlog.events.types import (
 from matchlog.runtime.actors.job_policy import is_success
 
 #: How many claims in a row a machine may refuse, ignore or fail to start.
-STRIKES = 3
+MAX_FAILED_CLAIMS = 3
 #: How many jobs in a row may fail on it while jobs of the same kinds succeed elsewhere.
 BAD_EXITS = 10
 #: By how many a kind's successes elsewhere must outnumber its failures there.
-_LEAST_LEAD = 2
-#: A job that has been running for this long did start, or its startd would have said so.
+_MIN_LEAD = 2
+#: A job that has run for this long did start, since its startd would have reported a failure by now.
 _LAUNCH_MS = 3_000
-FIRST_REST_MS = 5_000
-LONGEST_REST_MS = 600_000
-#: When every strike came from one job, the fault may well be that job's.
-LONGEST_DOUBTFUL_REST_MS = 30_000
+FIRST_BACKOFF_MS = 5_000
+MAX_BACKOFF_MS = 600_000
+#: When every failed claim came from one job, the fault may well be that job's.
+MAX_ONE_JOB_BACKOFF_MS = 30_000
 
 
 _PER_JOB_MACRO = re.compile(r"(?<!\$)\$\(")
@@ -43,7 +43,7 @@ Paths = tuple[str, ...]
 
 
 def _kind_of(job: Job) -> Kind:
-    """Jobs of one kind should fare alike: a cluster, or an owner's single jobs that have the same requirements."""
+    """Jobs that should succeed or fail alike: a cluster, or an owner's single jobs that have the same requirements."""
     cluster, _, proc = job.id.partition(".")
     return (job.owner, "", job.attrs.get("requirements", "")) if proc in ("", "0") else (job.owner, cluster, "")
 
@@ -66,7 +66,7 @@ class _Unstarted(Struct):
 
     #: When the first was granted. What started well before that may have lost its files since.
     since_ms: int
-    #: Where only a cluster makes them alike, the place of the first, since the rest of a cluster may be bad.
+    #: If they share only a cluster, the position of the first. Only later jobs are evidence against the machine.
     position: int
     count: int = 0
 
@@ -84,30 +84,30 @@ class _Failures(Struct):
     lead: int = 0
 
 
-class _Record(Struct):
+class _MachineRecord(Struct):
     """What has gone wrong on a machine since a job last succeeded there."""
 
-    struck_by: list[str] = []
+    failed_claims: list[str] = []
     failures: dict[Kind, _Failures] = {}
     unstarted: dict[Hashable, _Unstarted] = {}
-    next_rest_ms: int = FIRST_REST_MS
+    next_backoff_ms: int = FIRST_BACKOFF_MS
 
     @property
     def bad_exits(self) -> int:
         """The failures that are evidence against the machine."""
-        return sum(each.count for each in self.failures.values() if each.lead >= _LEAST_LEAD)
+        return sum(each.count for each in self.failures.values() if each.lead >= _MIN_LEAD)
 
     @property
-    def rest_ms(self) -> int:
-        is_doubtful = len(set(self.struck_by)) == 1 and self.bad_exits < BAD_EXITS
-        return min(self.next_rest_ms, LONGEST_DOUBTFUL_REST_MS) if is_doubtful else self.next_rest_ms
+    def backoff_ms(self) -> int:
+        is_one_job = len(set(self.failed_claims)) == 1 and self.bad_exits < BAD_EXITS
+        return min(self.next_backoff_ms, MAX_ONE_JOB_BACKOFF_MS) if is_one_job else self.next_backoff_ms
 
 
 class BackoffTracker:
     def __init__(self, state: PoolState) -> None:
         self._state = state
-        self._records: defaultdict[str, _Record] = defaultdict(_Record)
-        self._accused: dict[str, str] = {}
+        self._records: defaultdict[str, _MachineRecord] = defaultdict(_MachineRecord)
+        self._to_back_off: dict[str, str] = {}
         self._restore_ms: dict[str, int] = {}
 
     def observe(self, fact: Fact) -> None:
@@ -116,16 +116,16 @@ class BackoffTracker:
                 self._succeeded(event.machine, fact.jobs[0])
             case JobExited() | JobVacated(verdict=Verdict()):
                 if not event.started:
-                    self._pardon(event.job)
+                    self._forget_failures_of(event.job)
                     self._could_not_start(event.machine, fact.jobs[0])
                 self._failed(event.machine, fact.jobs[0])
             case ClaimRefused():
-                self.strike(event.machine, event.job, f"it keeps refusing jobs ({event.reason})")
+                self.note_failed_claim(event.machine, event.job, f"it keeps refusing jobs ({event.reason})")
             case JobVacated(failed=True):
-                self.strike(event.machine, event.job, f"it keeps failing to start jobs, such as {event.job}")
+                self.note_failed_claim(event.machine, event.job, f"it keeps failing to start jobs, such as {event.job}")
             case MachineBackedOff():
                 record = self._records[event.machine]
-                record.next_rest_ms = min(2 * event.rest_ms, LONGEST_REST_MS)
+                record.next_backoff_ms = min(2 * event.rest_ms, MAX_BACKOFF_MS)
                 record.failures.clear()
             case MachineRestored():
                 self._restore_ms.pop(event.machine, None)
@@ -133,17 +133,17 @@ class BackoffTracker:
                 self._records.pop(event.machine, None)
                 self._restore_ms.pop(event.machine, None)
 
-    def strike(self, machine: str, job: str, reason: str) -> None:
+    def note_failed_claim(self, machine: str, job: str, reason: str) -> None:
         if not self._state.machines[machine].draining:
             record = self._records[machine]
-            record.struck_by = [*record.struck_by, job][-STRIKES:]
-            if len(record.struck_by) == STRIKES:
-                self._accused[machine] = reason
+            record.failed_claims = [*record.failed_claims, job][-MAX_FAILED_CLAIMS:]
+            if len(record.failed_claims) == MAX_FAILED_CLAIMS:
+                self._to_back_off[machine] = reason
 
     def _succeeded(self, machine: str, job: Job) -> None:
         if not self._records:
             return
-        kind, own = _kind_of(job), self._records.pop(machine, _Record())
+        kind, own = _kind_of(job), self._records.pop(machine, _MachineRecord())
         failed_here = own.failures[kind].count if kind in own.failures else 0
         for record in self._records.values():
             if failures := record.failures.get(kind):
@@ -153,7 +153,7 @@ class BackoffTracker:
         record = self._records[machine]
         record.failures.setdefault(_kind_of(job), _Failures(job.position)).count += 1
         if record.bad_exits >= BAD_EXITS:
-            self._suspect(machine, f"{record.bad_exits} jobs in a row failed on it, but not elsewhere")
+            self._back_off_if_few(machine, f"{record.bad_exits} jobs in a row failed on it, but not elsewhere")
 
     def _could_not_start(self, machine: str, job: Job) -> None:
         """A machine that lacks a mount would fail the whole queue before one long job had succeeded elsewhere."""
@@ -165,7 +165,7 @@ class BackoffTracker:
         failing = {name for name, record in self._records.items() if kind in record.unstarted}
         started = (other for name in self._state.holders.keys() - failing for other in self._started_on(name, kind))
         if any(map(unstarted.is_contradicted_by, started)):
-            self._suspect(machine, f"it cannot start jobs that start elsewhere, such as {job.id}")
+            self._back_off_if_few(machine, f"it cannot start jobs that start elsewhere, such as {job.id}")
 
     def _started_on(self, machine: str, kind: Hashable) -> Iterator[Job]:
         state = self._state
@@ -173,29 +173,29 @@ class BackoffTracker:
             if job.status is RUNNING and job.started_ms <= state.now_ms - _LAUNCH_MS and _launch_kind_of(job) == kind:
                 yield job
 
-    def _suspect(self, machine: str, reason: str) -> None:
+    def _back_off_if_few(self, machine: str, reason: str) -> None:
         """Jobs fail for their own reasons too, so their failures never take out more than half of the pool."""
-        if 2 * (len(self._state.backoffs) + len(self._accused) + 1) <= len(self._state.machines):
-            self._accused[machine] = reason
+        if 2 * (len(self._state.backoffs) + len(self._to_back_off) + 1) <= len(self._state.machines):
+            self._to_back_off[machine] = reason
 
-    def _pardon(self, job: str) -> None:
+    def _forget_failures_of(self, job: str) -> None:
         """No machine could start this job, so its failures say nothing about those that tried."""
         for machine, record in self._records.items():
-            if job in record.struck_by:
-                record.struck_by = [other for other in record.struck_by if other != job]
-                record.next_rest_ms = FIRST_REST_MS
-                self._accused.pop(machine, None)
+            if job in record.failed_claims:
+                record.failed_claims = [other for other in record.failed_claims if other != job]
+                record.next_backoff_ms = FIRST_BACKOFF_MS
+                self._to_back_off.pop(machine, None)
                 if machine in self._state.backoffs:
                     self._restore_ms[machine] = 0
 
     def step(self, now_ms: int) -> list[Event]:
         state = self._state
         events: list[Event] = [
-            MachineBackedOff(machine, reason, self._records[machine].rest_ms)
-            for machine, reason in self._accused.items()
+            MachineBackedOff(machine, reason, self._records[machine].backoff_ms)
+            for machine, reason in self._to_back_off.items()
             if machine in state.machines and machine not in state.backoffs
         ]
-        self._accused.clear()
+        self._to_back_off.clear()
         for machine, backoff in state.backoffs.items():
             if now_ms >= self._restore_ms.setdefault(machine, now_ms + backoff.rest_ms):
                 events.append(MachineRestored(machine))

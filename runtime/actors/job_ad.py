@@ -15,7 +15,7 @@ def status_ad(job: Job, now_ms: int) -> dict[str, str]:
 
 
 def status_attributes(job: Job, now_ms: int) -> dict[str, object]:
-    """None stands for one that HTCondor would not have set yet, such as `NumHolds` before the first hold."""
+    """The changing attributes, with None for each that HTCondor would not have set yet."""
     past, is_running = job.counters, job.status in (RUNNING, STOPPING)
     runs = past.runs + is_running
     started = _seconds(job.started_ms if is_running else past.started_ms)

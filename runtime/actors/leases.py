@@ -12,11 +12,11 @@ from matchlog.events.types import Event, LeaseEnded, LeaseRenewed, MachineLeft
 from matchlog.runtime.actors.step import Step
 
 _RENEWALS_PER_LEASE = 3
-_LOOKS_PER_LEASE = 10
+_CHECKS_PER_LEASE = 10
 
 
 class Identity(Struct, frozen=True):
-    """One life of one process. A restart is a new holder."""
+    """A process as a holder of leases. After a restart it is a new holder."""
 
     holder: str
     lease_ms: int
@@ -24,17 +24,17 @@ class Identity(Struct, frozen=True):
     gone: set[str] = set()
 
     @property
-    def look_ms(self) -> int:
-        """How often to look at other holders' leases."""
-        return self.lease_ms // _LOOKS_PER_LEASE
+    def check_interval_ms(self) -> int:
+        """How often to check other holders' leases."""
+        return self.lease_ms // _CHECKS_PER_LEASE
 
 
 def expiry_ms(lease_ms: int) -> int:
-    """How long others wait. The extra quarter covers clocks that run a tenth fast or slow."""
+    """How long others wait before they end a lease. The extra quarter covers clocks that run a tenth fast or slow."""
     return lease_ms * 5 // 4
 
 
-def ending(actor: str, lease: Lease, reason: str) -> list[Event]:
+def end_lease(actor: str, lease: Lease, reason: str) -> list[Event]:
     """End a lease. A startd's machine goes with it, which sends its jobs back to the queue."""
     kind, _, name = actor.partition(":")
     ended = LeaseEnded(actor, lease.position, reason)
@@ -42,7 +42,7 @@ def ending(actor: str, lease: Lease, reason: str) -> list[Event]:
 
 
 class LeaseMonitor:
-    """Times other holders' leases."""
+    """Ends other holders' leases when they expire."""
 
     def __init__(self, identity: Identity) -> None:
         self._gone = identity.gone
@@ -50,15 +50,15 @@ class LeaseMonitor:
 
     def end_if_over(self, actor: str, lease: Lease, now_ms: int) -> list[Event]:
         if lease.holder in self._gone:
-            return ending(actor, lease, "its process died")
+            return end_lease(actor, lease, "its process died")
         position, since_ms = self._seen.get(actor, (0, 0))
         if position != lease.position:
             self._seen[actor] = (lease.position, now_ms)
         elif now_ms - since_ms >= expiry_ms(lease.lease_ms):
-            return ending(actor, lease, "its lease ran out")
+            return end_lease(actor, lease, "its lease ran out")
         return []
 
-    def start_again(self) -> None:
+    def restart_timers(self) -> None:
         self._seen.clear()
 
     def forget_ended(self, state: PoolState) -> None:
@@ -70,7 +70,7 @@ class LeaseHolder:
 
     def __init__(self, state: PoolState, actor: str, identity: Identity) -> None:
         self.actor = actor
-        #: How long the lease is certainly this holder's.
+        #: Until when the lease is certainly this holder's.
         self.until_ms = 0
         self.is_retiring = False
         self._state = state
@@ -99,11 +99,11 @@ class LeaseHolder:
             self._renew_ms = self._sent_ms + identity.lease_ms // _RENEWALS_PER_LEASE
         self._sent_ms = None
         if self.is_retiring:
-            return Step(ending(self.actor, lease, "it shut down") if lease and is_held else ())
+            return Step(end_lease(self.actor, lease, "it shut down") if lease and is_held else ())
         if is_held and now_ms < self._renew_ms and not renew:
             return Step(wake_ms=self._renew_ms)
         takeover: list[Event] = []
         if lease and not is_held and not (takeover := self._monitor.end_if_over(self.actor, lease, now_ms)):
-            return Step(wake_ms=now_ms + identity.look_ms)
+            return Step(wake_ms=now_ms + identity.check_interval_ms)
         self._sent_ms = now_ms
         return Step([*takeover, LeaseRenewed(self.actor, identity.holder, identity.lease_ms)])

@@ -1,7 +1,4 @@
-"""The negotiator calls the policy, and turns its plan into a cycle.
-
-A live negotiator: it decides when to run a cycle, and stands by while another has the lease.
-"""
+"""The negotiator: it decides when a cycle is due. A live one also runs the cycles while it has the lease."""
 
 from matchlog.events.model import FOREVER
 from matchlog.events.rules.leases import NEGOTIATOR
@@ -13,7 +10,7 @@ from matchlog.runtime.loader.policy import NamedPolicy
 
 
 def cycle_due_ms(state: PoolState) -> int | None:
-    """When the next cycle is wanted: now if something has changed for a job that waits, else when the last asked."""
+    """When the next cycle is wanted: now if a job waits and the pool has changed, else when the policy asked."""
     if state.changed_position > state.read_position and state.idle:
         return state.now_ms
     return state.wake_ms
@@ -46,7 +43,7 @@ class Negotiator:
         self._earliest_ms = 0
         self._retry_ms = FOREVER
         self._retry_wait_ms = _FIRST_RETRY_MS
-        #: The newest log time, and when it was first seen. Between events, log time is reckoned from these.
+        #: The newest log time, and when it was first seen. Between events, log time is computed from these.
         self._clock = (-1, 0)
         #: Doubles with each tick that leaves log time where it was, as all do after the store's clock steps back.
         self._tick_gap_ms = 0

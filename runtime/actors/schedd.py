@@ -68,7 +68,7 @@ class Schedd:
             return own
         if 0 < self.lease_holder.until_ms <= now_ms:
             # The log may have been down for everyone. Give the startds time to report what ended meanwhile.
-            self._monitor.start_again()
+            self._monitor.restart_timers()
             self._pending = dict.fromkeys(self._pending)
         events = [*own.events, *self._backoff.step(now_ms)]
         if now_ms >= self._next_check_ms or own.events or self._identity.gone:
@@ -83,7 +83,7 @@ class Schedd:
 
     def _check_leases(self, now_ms: int) -> list[Event]:
         leases = self._state.leases
-        self._next_check_ms = now_ms + self._identity.look_ms
+        self._next_check_ms = now_ms + self._identity.check_interval_ms
         self._schedds = sorted({self.lease_holder.actor, *(actor for actor in leases if actor.startswith("schedd:"))})
         self._monitor.forget_ended(self._state)
         others = (actor for actor in leases if actor != self.lease_holder.actor)
@@ -98,12 +98,12 @@ class Schedd:
         if not may_serve(self._state, self._name, job):
             return None
         if job.status is MATCHED:
-            is_late = waited_ms >= self._identity.look_ms
+            is_late = waited_ms >= self._identity.check_interval_ms
             return claim_for(self._state, job) if is_late or self._is_responsible_for(job) else None
         if waited_ms < expiry_ms(self._identity.lease_ms):
             return None
         for machine in job.awaited:
-            self._backoff.strike(machine, job.id, "it keeps ignoring claims")
+            self._backoff.note_failed_claim(machine, job.id, "it keeps ignoring claims")
         return ClaimWithdrawn(job.id, job.attempt, f"{job.awaited[0]} did not answer the claim")
 
     def _is_responsible_for(self, job: Job) -> bool:

@@ -12,7 +12,7 @@ from matchlog.events.user_logs import UserLogEntry, UserLogEvent
 _MOST_ENTRIES = 2_000
 
 
-class Appendix(Struct, frozen=True, array_like=True):
+class PendingEntries(Struct, frozen=True, array_like=True):
     """What is to be appended to one file."""
 
     path: str
@@ -22,12 +22,12 @@ class Appendix(Struct, frozen=True, array_like=True):
     entries: list[tuple[int, str]]
 
 
-def appendices(state: PoolState, owner: str) -> list[Appendix]:
-    """The oldest unwritten entries of an owner's files, up to a number that takes moments to write."""
+def pending_entries(state: PoolState, owner: str) -> list[PendingEntries]:
+    """The oldest unwritten entries of an owner's files, up to a limit that keeps each write short."""
     found, room = [], _MOST_ENTRIES
     for path, entries in state.user_logs.unwritten.get(owner, {}).items():
         mark = sha256(repr((state.user_logs.first_ms, owner, path)).encode()).hexdigest()[:12]
-        found.append(Appendix(path, mark, [(entry.serial, _text(entry)) for entry in entries[:room]]))
+        found.append(PendingEntries(path, mark, [(entry.serial, _text(entry)) for entry in entries[:room]]))
         if (room := room - len(entries)) <= 0:
             break
     return found
@@ -53,7 +53,7 @@ def _lines(entry: UserLogEntry) -> list[str]:
         case UserLogEvent.TERMINATED:
             return ["Job terminated.", *_termination(entry.exit or Exit()), *_usage("Run", "Total")]
         case UserLogEvent.ABORTED:
-            return ["Job was aborted."]  # Readers allow only one more line, which the signature takes.
+            return ["Job was aborted."]  # Readers allow only one more line, and the mark uses it.
         case UserLogEvent.HELD:
             assert entry.hold is not None, "every hold has a verdict"
             reason = " ".join(entry.hold.reason.replace("\0", " ").split()) or "Reason unspecified"

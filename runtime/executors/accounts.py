@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from matchlog.errors import MatchlogError
 
-#: Below this, accounts belong to the system's services. A login that is named after one does not become it.
+#: Below this, accounts belong to the system's services. An owner with such a name never gets that account.
 _FIRST_USER_ID = 500
 _NOBODY_ID = 65534
 
@@ -41,7 +41,7 @@ def _named(name: str) -> Account | None:
 
 
 class Accounts:
-    """One startd's rule. `is_private` says that whoever can append to the log is the startd's own user."""
+    """Chooses the account for each job. `is_private` says that only the startd's own user can append to the log."""
 
     def __init__(self, run_as: str | None, *, is_private: bool) -> None:
         self.own = own_account()
@@ -55,7 +55,7 @@ class Accounts:
 
     @property
     def caveat(self) -> str:
-        """What whoever starts the startd might not expect of this rule."""
+        """A warning for whoever starts the startd, if the choice of accounts may surprise them."""
         if self.only_owners:
             name = self.own.name
             return f"only {name}'s jobs will run here; --run-as {name} takes everyone's, and lets them read its login"

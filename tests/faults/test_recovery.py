@@ -29,7 +29,7 @@ from matchlog.events.snapshot import encode_snapshot, read_snapshots
 from matchlog.events.state import PoolState
 from matchlog.policies import Plan, conservative
 from matchlog.policies.runner import PolicyRunner
-from matchlog.runtime.actors.backoff import FIRST_REST_MS, LONGEST_DOUBTFUL_REST_MS
+from matchlog.runtime.actors.backoff import FIRST_BACKOFF_MS, MAX_ONE_JOB_BACKOFF_MS
 from matchlog.runtime.actors.startd import MAX_LAUNCHES, NOT_STARTED
 from support.faults.executor import Machine
 from support.faults.pool import Pool
@@ -54,8 +54,8 @@ class SmallPool(Pool):
 
     def finish(self, *works):
         settle(self)
-        assert not self.witness.violations
-        return [self.witness.outcomes[work.name] for work in works]
+        assert not self.checker.violations
+        return [self.checker.outcomes[work.name] for work in works]
 
     def events(self, kind):
         return [fact.event for fact in facts(self.store.entries) if type(fact.event) is kind and not fact.refusal]
@@ -85,7 +85,7 @@ def test_jobs_run_on_without_a_negotiator_or_a_schedd():
     assert pool.finish(work)[0].attempt == 1
 
 
-def test_a_restarted_schedd_claims_before_the_lease_of_its_last_life_has_ended():
+def test_a_restarted_schedd_claims_before_its_old_lease_has_ended():
     pool = SmallPool(Machine("a", 1))
     pool.services[1].process.crash()
     pool.services[1].start()
@@ -108,27 +108,29 @@ def test_a_job_that_ends_while_the_log_is_down_does_not_run_again():
     work = pool.users.submit(2_000)
     pool.world.run(500)
     pool.store.down_until_ms = pool.world.now_ms + 5 * LEASE_MS
-    pool.startds["a"].process.line.cut_until_ms = pool.store.down_until_ms + LEASE_MS // 2  # The schedd is back first.
+    pool.startds["a"].process.connection.cut_until_ms = (
+        pool.store.down_until_ms + LEASE_MS // 2
+    )  # The schedd is back first.
     assert pool.finish(work)[0].attempt == 1
 
 
 @pytest.mark.parametrize("defect", ["refuses", "cannot launch"])
-def test_a_broken_machine_rests_longer_each_time_and_every_job_runs_elsewhere(defect):
+def test_a_broken_machine_is_backed_off_longer_each_time_and_every_job_runs_elsewhere(defect):
     pool = SmallPool(Machine("broken", 4, defect=defect), Machine("sound", 1))
     ended = pool.finish(*(pool.users.submit(4_000) for _ in range(20)))
     assert {(each.exit_code, each.match.machine) for each in ended} == {(0, "sound")}
     rests = [(event.machine, event.rest_ms) for event in pool.events(MachineBackedOff)]
-    assert rests[:4] == [("broken", FIRST_REST_MS * 2**times) for times in range(4)]
+    assert rests[:4] == [("broken", FIRST_BACKOFF_MS * 2**times) for times in range(4)]
 
 
-def test_a_machine_on_which_every_job_fails_does_not_swallow_the_queue():
+def test_a_machine_on_which_every_job_fails_does_not_fail_the_queue():
     pool = SmallPool(Machine("broken", 1, defect="fails"), Machine("sound", 8))
     ended = pool.finish(*(pool.users.submit(1_000) for _ in range(200)))
     assert {event.machine for event in pool.events(MachineBackedOff)} == {"broken"}
     assert sum(each.exit_code != 0 for each in ended) <= 40
 
 
-def test_a_machine_that_lacks_the_files_rests_before_any_job_has_succeeded():
+def test_a_machine_that_lacks_the_files_is_backed_off_before_any_job_has_succeeded():
     pool = SmallPool(Machine("broken", 1, defect="lacks files"), Machine("sound", 4))
     for proc in range(150):
         pool.users.submit(3_600_000, id=f"1.{proc}")
@@ -137,7 +139,7 @@ def test_a_machine_that_lacks_the_files_rests_before_any_job_has_succeeded():
     assert len(pool.state.idle) > 90
 
 
-def test_the_bad_half_of_a_cluster_rests_no_machine():
+def test_the_bad_half_of_a_cluster_backs_off_no_machine():
     pool = SmallPool(Machine("a", 2), Machine("b", 1))
     for proc in range(100):
         pool.users.submit(3_600_000, is_misspelt=proc > 1, id=f"1.{proc}")
@@ -146,7 +148,7 @@ def test_the_bad_half_of_a_cluster_rests_no_machine():
     assert not pool.state.idle and not pool.events(MachineBackedOff)
 
 
-def test_a_program_that_is_deleted_under_its_running_jobs_rests_no_machine():
+def test_a_program_that_is_deleted_under_its_running_jobs_backs_off_no_machine():
     pool = SmallPool(emptied := Machine("a", 1), Machine("b", 1))
     for proc in range(2):
         pool.users.submit(3_600_000, id=f"1.{proc}")
@@ -170,7 +172,7 @@ def test_jobs_that_fail_everywhere_back_off_no_machine():
     [{}, {"cpus": 3, "members": (Member(2), Member(1))}, {"attrs": {"requirements": 'Name == "a"'}}],
     ids=["plain", "gang", "pinned"],
 )
-def test_misspelt_commands_end_at_once_and_rest_no_machine(shape):
+def test_misspelt_commands_end_at_once_and_back_off_no_machine(shape):
     pool = SmallPool(Machine("a", 2), Machine("b", 2), Machine("c", 2))
     typos = [pool.users.submit(1, is_misspelt=True, **shape) for _ in range(60)]
     pool.finish(*(pool.users.submit(100) for _ in range(20)))
@@ -178,7 +180,7 @@ def test_misspelt_commands_end_at_once_and_rest_no_machine(shape):
     assert not pool.events(MachineBackedOff)
 
 
-def test_a_failing_cluster_rests_no_machine_while_another_succeeds_elsewhere():
+def test_a_failing_cluster_backs_off_no_machine_while_another_succeeds_elsewhere():
     pool = SmallPool(Machine("a", 1), Machine("b", 1), Machine("c", 1))
     for proc in range(40):
         pool.users.submit(50, exit_code=1, id=f"1.{proc}", attrs={"requirements": 'Name == "a"'})
@@ -191,7 +193,7 @@ def test_a_job_that_no_machine_can_launch_ends_and_costs_them_little():
     pool = SmallPool(*(Machine(name, 2, defect="cannot launch") for name in "abc"))
     [ended] = pool.finish(pool.users.submit(1))
     assert ended.exit_code == NOT_STARTED and 0 < len(pool.events(JobVacated)) < MAX_LAUNCHES
-    assert all(event.rest_ms <= LONGEST_DOUBTFUL_REST_MS for event in pool.events(MachineBackedOff))
+    assert all(event.rest_ms <= MAX_ONE_JOB_BACKOFF_MS for event in pool.events(MachineBackedOff))
     pool.world.run(500)
     assert not pool.state.backoffs and not pool.state.failed_launches
 
@@ -240,7 +242,7 @@ def restless(history):
     return plan
 
 
-def test_a_store_clock_that_steps_back_draws_few_ticks():
+def test_a_store_clock_that_steps_back_causes_few_ticks():
     pool = SmallPool(policy=restless)
     pool.users.submit(1)
     pool.world.run(500)
@@ -275,7 +277,7 @@ def test_a_late_verdict_counts_only_for_the_job_as_it_was_judged(meanwhile, is_h
     assert (state.jobs["j"].status is HELD) is is_held
 
 
-def test_promises_made_while_a_machine_was_away_do_not_stall_an_empty_pool():
+def test_reservations_made_while_a_machine_was_away_do_not_stall_an_empty_pool():
     log = MemoryLog(lambda: 0)
     promise = Reservation("endless", 1_000, (Share("a", 2),))
     log.append([PolicyChosen("conservative"), machine("a", 2), job("wide", 3, estimate=16, spread=True)])

@@ -6,7 +6,7 @@ import pytest
 
 from support.faults import simulate
 from support.faults.bugs import BUGS
-from support.faults.witness import DISAGREEMENT
+from support.faults.invariants import DISAGREEMENT
 
 #: What the everyday seeds must put the pool through, or they would pass for want of trouble.
 ORDEALS = {

@@ -1,4 +1,4 @@
-"""What the watchdog asks of the kernel. Where that is not Linux, only process groups hold a job together."""
+"""The system calls that track and signal a job's processes. Outside Linux, only process groups are used."""
 
 import ctypes
 import fcntl
@@ -17,7 +17,7 @@ def prctl(option: int, value: int) -> None:
         _c_prctl(option, value, 0, 0, 0)
 
 
-class Tripwire:
+class ExitSignal:
     """Has the kernel signal a process group when this process ends, even by KILL.
 
     When one end of a pipe closes, the kernel signals the owner of the other. Either end may be the first to close.
@@ -30,14 +30,14 @@ class Tripwire:
                 fcntl.fcntl(end, fcntl.F_SETSIG, number)
                 fcntl.fcntl(end, fcntl.F_SETFL, os.O_ASYNC)
 
-    def aim(self, group: int) -> None:
+    def send_to(self, group: int) -> None:
         for end in self.ends:
             with suppress(OSError):
                 fcntl.fcntl(end, fcntl.F_SETOWN, -group)
 
 
 def signal_group(group: int | None, number: int) -> bool:
-    """Says whether the group still has a member."""
+    """Signal a process group, and return whether it still has a member."""
     if group is None:
         return False
     try:
@@ -58,7 +58,7 @@ def children(pid: int) -> list[int]:
 
 
 def _children_by_search(pid: int) -> list[int]:
-    """For kernels that do not list a process's children."""
+    """Find a process's children on a kernel that does not list them."""
     found = []
     for name in filter(str.isdigit, os.listdir("/proc")):
         with suppress(OSError, IndexError):

@@ -19,8 +19,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from . import kernel, sandbox
-from .line import encoded
-from .opening import O_PATH, Opener, closing, empty_once, open_plainly, open_warily
+from .channel import encoded
+from .job_files import O_PATH, Opener, closing, empty_once, open_as_root, open_file
 from .sandbox import Catalog, TransferError
 
 RUN, COPY_OUT, SAVE, DISCARD, CLEAN = "run", "copy out", "save to spool", "discard spool", "clean"
@@ -57,7 +57,7 @@ def launch_from(fields: dict[str, object]) -> Launch:
 
 def serve(channel: int) -> None:
     kernel.prctl(kernel.SET_CHILD_SUBREAPER, 1)  # A job's orphans stay here, apart from those of other jobs.
-    tripwire, nothing = kernel.Tripwire(signal.SIGKILL), os.open(os.devnull, os.O_RDWR)
+    exit_signal, nothing = kernel.ExitSignal(signal.SIGKILL), os.open(os.devnull, os.O_RDWR)
     _let_go(nothing)
     with open(channel, "rb") as lines:
         while True:
@@ -70,7 +70,7 @@ def serve(channel: int) -> None:
                     after_run(step, launch_from(fields), catalog, exit_code)
                     os.write(channel, encoded("exited", 0, True))
                     continue
-                pid, catalog = _launch(launch_from(fields), tripwire)
+                pid, catalog = _launch(launch_from(fields), exit_signal)
             except (OSError, ValueError, TransferError) as error:
                 _let_go(nothing)
                 os.write(channel, encoded("failed", *_failure(error)))
@@ -103,7 +103,7 @@ class _NoScratch(OSError):
 
 
 def _failure(error: Exception) -> tuple[str, str, list[int], bool]:
-    """Whose fault it is, as a value of `orders.Cause`; why; the hold's codes; and whether the scratch folder stays."""
+    """A failure's `Cause`, its reason, its hold codes, and whether to keep the scratch folder."""
     if isinstance(error, TransferError):
         return "job_fault", describe(error), [error.hold_code, error.errno], error.keeps_scratch
     is_machines = isinstance(error, _NoScratch) or (isinstance(error, OSError) and error.errno in _MACHINE_ERRORS)
@@ -116,13 +116,13 @@ def describe(error: Exception) -> str:
     return str(error)[:1000]
 
 
-def _launch(launch: Launch, tripwire: kernel.Tripwire) -> tuple[int, Catalog]:
+def _launch(launch: Launch, exit_signal: kernel.ExitSignal) -> tuple[int, Catalog]:
     catalog = _make_scratch(launch) if launch.scratch else {}
     if launch.opens_first:
-        _enter(launch, open_warily)
+        _enter(launch, open_as_root)
     with _acting_as(launch.ids):
         if not launch.opens_first:
-            _enter(launch, open_plainly)
+            _enter(launch, open_file)
         if launch.transfer:
             os.chdir(launch.scratch)
         program = _find(launch.argv[0], launch.env)
@@ -130,7 +130,7 @@ def _launch(launch: Launch, tripwire: kernel.Tripwire) -> tuple[int, Catalog]:
         # HUP, which says that the watchdog has died, waits until the job would die with the shepherd.
         signal.pthread_sigmask(signal.SIG_SETMASK, [signal.SIGTERM, signal.SIGHUP])
         pid = os.posix_spawn(program, launch.argv, launch.env, setpgroup=0, setsigmask=())
-    tripwire.aim(pid)
+    exit_signal.send_to(pid)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGHUP])
     return pid, catalog
 
@@ -180,14 +180,14 @@ def _enter(launch: Launch, opener: Opener) -> None:
 
 
 def _let_go(nothing: int) -> None:
-    """Keep none of a job's files open, nor its folder."""
+    """Close the job's files, and leave its folder."""
     os.chdir("/")
     for target in range(3):
         os.dup2(nothing, target)
 
 
 def _find(program: str, env: dict[str, str]) -> str:
-    """Search as a shell does: a folder that this user may not enter does not hold the program."""
+    """Search the PATH as a shell does, skipping the folders that this user may not enter."""
     if "/" in program:
         return program
     for folder in env.get("PATH", os.defpath).split(":"):
@@ -197,7 +197,7 @@ def _find(program: str, env: dict[str, str]) -> str:
 
 
 def _reap(flags: int) -> bool:
-    """Says whether no child is left."""
+    """Reap the children that have exited, and return whether none is left."""
     with suppress(ChildProcessError):
         while os.waitpid(-1, flags)[0]:
             pass

@@ -1,6 +1,6 @@
 """Appends entries to one owner's user logs, in a process of its own that has only that owner's rights.
 
-It reads `[ids, is_wary, [[path, mark, [[serial, text], ...]], ...]]` as JSON, and answers with a list of
+It reads `[ids, stays_root, [[path, mark, [[serial, text], ...]], ...]]` as JSON, and answers with a list of
 `[errno, cause]`, one for each file, where 0 means that the file has all of those entries.
 """
 
@@ -16,7 +16,7 @@ import sys
 from collections.abc import Iterable
 from contextlib import suppress
 
-from .opening import closing, open_plainly, open_warily
+from .job_files import closing, open_as_root, open_file
 
 _SERIAL_DIGITS = 20
 
@@ -52,13 +52,13 @@ def _append(descriptor: int, mark: str, entries: Iterable[tuple[int, str]]) -> N
 
 
 def main() -> None:
-    ids, is_wary, files = json.loads(sys.stdin.buffer.read())
-    if ids is not None and not is_wary:
+    ids, stays_root, files = json.loads(sys.stdin.buffer.read())
+    if ids is not None and not stays_root:
         uid, gid, groups = ids
         os.setgroups(groups)
         os.setgid(gid)
         os.setuid(uid)
-    opener = open_warily if is_wary else open_plainly
+    opener = open_as_root if stays_root else open_file
     results: list[tuple[int | None, str | None]] = []
     for path, mark, entries in files:
         try:

@@ -1,4 +1,4 @@
-"""The watchdog's loop: it hands launches to shepherds, keeps the deadlines, and reports each job's end."""
+"""The watchdog's loop: it hands launches to shepherds, enforces deadlines, and reports each job's end."""
 
 # ruff: noqa: TID251 (it runs apart from matchlog, so its imports are relative)
 
@@ -12,7 +12,7 @@ import time
 from contextlib import suppress
 
 from . import kernel
-from .line import Line
+from .channel import Channel
 from .sandbox import Catalog
 from .shepherd import CLEAN, COPY_OUT, DISCARD, RUN, SAVE, after_run, describe, launch_from, serve
 
@@ -25,9 +25,9 @@ _HANDLED_SIGNALS = (*_ENDING_SIGNALS, signal.SIGCHLD, signal.SIGPIPE, signal.SIG
 
 
 class Shepherd:
-    def __init__(self, pid: int, line: Line) -> None:
+    def __init__(self, pid: int, channel: Channel) -> None:
         self.pid = pid
-        self.line = line
+        self.channel = channel
         self.is_reusable = True
         #: Its wait status, once it has gone.
         self.status: int | None = None
@@ -56,7 +56,7 @@ class Job:
         #: What its scratch folder held when it started, if it did start.
         self.catalog: Catalog | None = None
         self.keeps_scratch = False
-        #: The terms of the order to stop it.
+        #: What the order to stop it asked for.
         self.stop_signal: int = signal.SIGTERM
         self.grace, self.will_rerun = math.inf, True
         #: Zero once it has been killed.
@@ -87,7 +87,7 @@ class Job:
             self.shepherd.signal(signal.SIGTERM)
         elif self.stop_signal == signal.SIGTERM:
             kernel.signal_group(self.group, signal.SIGTERM)
-        elif self.status is None:  # A signal of its own choosing would kill children that do not expect it.
+        elif self.status is None:  # A job's own kill signal would kill children that do not expect it.
             with suppress(OSError):
                 os.kill(self.group, self.stop_signal)
         kernel.signal_group(self.group, signal.SIGCONT)
@@ -99,9 +99,9 @@ class Job:
 
 
 class Watchdog:
-    def __init__(self, channel: int) -> None:
+    def __init__(self, descriptor: int) -> None:
         self._poll = select.poll()
-        self._line = Line(channel, self._poll)
+        self._channel = Channel(descriptor, self._poll)
         self._startd = os.getppid()
         self._jobs: dict[str, Job] = {}
         self._shepherds: dict[int, Shepherd] = {}
@@ -109,11 +109,11 @@ class Watchdog:
         self._until = 0.0
         self._is_orphaned = False
         self._alarms, self._bell = os.pipe()
-        # Shepherds stay in this group, and each has a tripwire for its job. So no death leaves a job running.
+        # Shepherds stay in this group, and each has an `ExitSignal` for its job, so no job outlives them.
         self._private = [self._alarms, self._bell]
-        for tripwire in map(kernel.Tripwire, (signal.SIGHUP, signal.SIGCONT)):
-            tripwire.aim(os.getpid())
-            self._private += tripwire.ends
+        for exit_signal in map(kernel.ExitSignal, (signal.SIGHUP, signal.SIGCONT)):
+            exit_signal.send_to(os.getpid())
+            self._private += exit_signal.ends
 
     def run(self) -> None:
         os.set_blocking(self._bell, False)
@@ -123,23 +123,23 @@ class Watchdog:
         kernel.prctl(kernel.SET_CHILD_SUBREAPER, 1)
         self._poll.register(self._alarms, select.POLLIN)
         # A fork of the startd may hold the socket open, so its closing is not the only sign of death.
-        while self._line.is_open and not self._is_orphaned and os.getppid() == self._startd:
+        while self._channel.is_open and not self._is_orphaned and os.getppid() == self._startd:
             ready = dict(self._poll.poll(self._sleep() * 1000))
-            for job in [job for job in self._jobs.values() if job.shepherd.line.descriptor in ready]:
+            for job in [job for job in self._jobs.values() if job.shepherd.channel.descriptor in ready]:
                 self._hear(job)
             if self._alarms in ready:
                 os.read(self._alarms, 4096)
                 self._reap()
             self._enforce()
-            for kind, *arguments in self._line.receive() if self._line.descriptor in ready else ():
+            for kind, *arguments in self._channel.receive() if self._channel.descriptor in ready else ():
                 getattr(self, f"_on_{kind}")(*arguments)
                 self._enforce()
             for job in [job for job in self._jobs.values() if job.status is not None]:
                 self._finish(job)
-            self._line.flush()
+            self._channel.flush()
 
     def kill_all(self) -> None:
-        """Returns only when nothing is left, because this process's end is taken as proof of that."""
+        """Kill every job, and wait until all have gone, since others take this process's exit as proof of that."""
         for job in self._jobs.values():
             job.kill()
         while self._shepherds:
@@ -160,7 +160,7 @@ class Watchdog:
 
     def _on_start(self, key: str, fields: dict[str, object]) -> None:
         if time.monotonic() >= self._until:
-            self._line.send("ended", key, "lost", 0, 0, _LAPSED)
+            self._channel.send("ended", key, "lost", 0, 0, _LAPSED)
         else:
             self._begin(Job(key, fields), RUN)
 
@@ -174,11 +174,11 @@ class Watchdog:
             return
         job.step, job.group, job.status, job.kill_at = step, None, None, time.monotonic() + job.grace
         self._jobs[job.key] = job
-        job.shepherd.line.send(step, job.fields, job.catalog, job.exit_code)
-        job.shepherd.line.flush()
+        job.shepherd.channel.send(step, job.fields, job.catalog, job.exit_code)
+        job.shepherd.channel.flush()
 
     def _on_stop(self, key: str, grace: float, number: int, will_rerun: bool) -> None:
-        """Outputs that are already on their way back have the grace in which to arrive."""
+        """Stop a job. Outputs that are already being copied back get the grace period to finish."""
         if job := self._jobs.get(key):
             job.grace, job.kill_at = grace, min(job.kill_at, time.monotonic() + grace)
             if job.step == RUN and self._is_running(job):
@@ -186,7 +186,7 @@ class Watchdog:
                 job.terminate()
 
     def _is_running(self, job: Job) -> bool:
-        """And not yet told to stop. A job that has finished by itself keeps its own result."""
+        """Whether the job runs and has not been told to stop. One that has finished keeps its own result."""
         self._hear(job)
         return job.status is None and job.cause == "exited" and job.step != CLEAN
 
@@ -204,12 +204,12 @@ class Watchdog:
                 job.kill()
 
     def _hear(self, job: Job) -> None:
-        job.shepherd.line.flush()
-        for message in job.shepherd.line.receive():
+        job.shepherd.channel.flush()
+        for message in job.shepherd.channel.receive():
             match message:
                 case ["started", pid, catalog]:
                     job.group, job.catalog = pid, catalog
-                    self._line.send("started", job.key, pid)
+                    self._channel.send("started", job.key, pid)
                     if job.cause == "stopped":
                         job.terminate()
                 case ["exited", status, is_alone]:
@@ -237,7 +237,7 @@ class Watchdog:
                     job.cause, job.reason = "lost", "its parent process was killed"
                 job.status = status if job.status is None else job.status
                 job.kill()
-        shepherd.line.close()
+        shepherd.channel.close()
 
     def _finish(self, job: Job) -> None:
         """Move on from a step that is over, once all that is left of it has been killed."""
@@ -260,7 +260,7 @@ class Watchdog:
 
     def _report(self, job: Job) -> None:
         code = job.exit_code
-        self._line.send("ended", job.key, job.cause, max(code, 0), max(-code, 0), job.reason, *job.hold_codes)
+        self._channel.send("ended", job.key, job.cause, max(code, 0), max(-code, 0), job.reason, *job.hold_codes)
 
     def _kill_strays(self) -> None:
         """Kill what dead shepherds have left here, such as the daemons that their jobs started."""
@@ -286,7 +286,7 @@ class Watchdog:
                         os._exit(0)
             finally:
                 signal.pthread_sigmask(signal.SIG_SETMASK, ())
-            shepherd = self._shepherds[pid] = Shepherd(pid, Line(ours.detach(), self._poll))
+            shepherd = self._shepherds[pid] = Shepherd(pid, Channel(ours.detach(), self._poll))
         return shepherd
 
     def _leave_to_parent(self) -> None:
@@ -296,15 +296,15 @@ class Watchdog:
         for descriptor in self._private:
             os.close(descriptor)
         for shepherd in self._shepherds.values():
-            shepherd.line.close()
+            shepherd.channel.close()
 
 
 def main() -> None:
-    channel, presence = map(int, sys.argv[2:])
+    connection, lock = map(int, sys.argv[2:])
     # Shepherds keep both open too, because their closing is taken as proof that no job is left.
-    for descriptor in (channel, presence):
+    for descriptor in (connection, lock):
         os.set_inheritable(descriptor, False)
-    watchdog = Watchdog(channel)
+    watchdog = Watchdog(connection)
     try:
         watchdog.run()
     finally:

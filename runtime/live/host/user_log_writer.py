@@ -1,4 +1,4 @@
-"""A startd's writing of user logs. Any startd may write any entry, since each is written once however many try."""
+"""Writes HTCondor user logs for a startd. Any startd may try any entry, and each is written only once."""
 
 import errno
 import math
@@ -11,13 +11,13 @@ import trio
 from matchlog.diagnostics import logger
 from matchlog.errors import MatchlogError
 from matchlog.events.types import UserLogWritten
-from matchlog.runtime.actors.user_log import Appendix, appendices
+from matchlog.runtime.actors.user_log import PendingEntries, pending_entries
 from matchlog.runtime.executors.accounts import Accounts
 from matchlog.runtime.executors.standalone import standalone_command, standalone_environment
 from matchlog.runtime.live.host.node import Node
 
-#: These may pass, so the entries are kept and tried again.
-_PASSING_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ESTALE, errno.ENOLCK, errno.ENOMEM, errno.ENFILE)
+#: These may be temporary, so the entries are kept and tried again.
+_TEMPORARY_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ESTALE, errno.ENOLCK, errno.ENOMEM, errno.ENFILE)
 _WRITE_SECONDS, _RETRY_SECONDS, _PAUSE_SECONDS = 60, 5, 0.1
 #: How long a startd leaves entries to those whose names come before its own.
 _FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 1, 10
@@ -82,7 +82,7 @@ class UserLogWriter:
         return before and min(_FIRST_WAIT_SECONDS + math.log2(before), _LONGEST_WAIT_SECONDS)
 
     async def _write(self, owner: str) -> bool:
-        """Says whether every file was dealt with."""
+        """Write an owner's pending entries, and return False if any must be tried again."""
         accounts = self._accounts
         try:
             account = await trio.to_thread.run_sync(accounts.for_owner, owner, abandon_on_cancel=True)
@@ -92,20 +92,20 @@ class UserLogWriter:
             return False
         changes_user = account.uid != accounts.own.uid
         ids = (account.uid, account.gid, account.groups) if changes_user else None
-        is_wary = changes_user and accounts.is_private and owner == accounts.own.name
-        files = appendices(self._node.state, owner)
+        stays_root = changes_user and accounts.is_private and owner == accounts.own.name
+        files = pending_entries(self._node.state, owner)
         events = []
-        for file, (number, cause) in zip(files, await _append(ids, is_wary, files), strict=False):
+        for file, (number, cause) in zip(files, await _append(ids, stays_root, files), strict=False):
             if number:
                 logger().warning(f"cannot write the log {file.path}: {cause}", owner=owner)
-            if number not in _PASSING_ERRORS:
+            if number not in _TEMPORARY_ERRORS:
                 events.append(UserLogWritten(owner, file.path, file.entries[-1][0], cause, number))
         if events:
             await self._node.append(events, self._writer)
         return len(events) == len(files)
 
     def _could_run_jobs_of(self, owner: str) -> bool:
-        """Only then does the owner have the rights of the account that this startd would run them as."""
+        """Whether this startd takes the owner's jobs, so that the owner already has the rights of its job account."""
         if self._accounts.is_private or self._takes_anyone:
             return True
         files = self._node.state.user_logs.unwritten.get(owner, {})
@@ -113,13 +113,13 @@ class UserLogWriter:
 
 
 async def _append(
-    ids: tuple[int, int, list[int]] | None, is_wary: bool, files: list[Appendix]
+    ids: tuple[int, int, list[int]] | None, stays_root: bool, files: list[PendingEntries]
 ) -> list[tuple[int, str]]:
     """The errno and cause for each file, or none if the process failed."""
     with suppress(OSError, subprocess.CalledProcessError), trio.move_on_after(_WRITE_SECONDS):
         done = await trio.run_process(
             standalone_command("user_log"),
-            stdin=msgspec.json.encode((ids, is_wary, files)),
+            stdin=msgspec.json.encode((ids, stays_root, files)),
             capture_stdout=True,
             deliver_cancel=_kill,
             cwd="/",

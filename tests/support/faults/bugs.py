@@ -14,7 +14,7 @@ from matchlog.runtime.actors.leases import LeaseHolder, expiry_ms
 from matchlog.runtime.actors.schedd import Schedd
 from matchlog.runtime.actors.startd import Startd
 from matchlog.runtime.executors.watchdog import user_log
-from support.faults.witness import (
+from support.faults.invariants import (
     DISAGREEMENT,
     DISOBEYED,
     FREED_EARLY,

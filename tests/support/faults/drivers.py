@@ -1,4 +1,4 @@
-"""Each actor over a fold of its own, stepped as `daemons/stepping.py` promises and no sooner than it must be."""
+"""Each actor over a fold of its own, stepped as `actors/step.py` promises and no sooner than it must be."""
 
 from functools import partial
 
@@ -16,7 +16,7 @@ from matchlog.runtime.actors.negotiator import Negotiator
 from matchlog.runtime.actors.schedd import Schedd
 from matchlog.runtime.actors.startd import Startd
 from matchlog.runtime.actors.step import Step
-from matchlog.runtime.actors.user_log import appendices
+from matchlog.runtime.actors.user_log import pending_entries
 from matchlog.runtime.executors.watchdog.user_log import unwritten
 from support.faults.executor import Executor
 
@@ -61,10 +61,10 @@ class Driver:
         process = self.process
         if not process.is_alive:
             return
-        if delay_ms := max(process.line.outage_ms, process.frozen_until_ms - self._world.now_ms):
+        if delay_ms := max(process.connection.outage_ms, process.frozen_until_ms - self._world.now_ms):
             self._world.after(delay_ms + self._world.latency_ms("lagging read"), self._read, end)
             return
-        self.catch_up(end - self._world.mishap("read that ends inside a batch"))
+        self.catch_up(end - self._world.fault("read that ends inside a batch"))
         self._is_reading = False
         if self.state.position < len(self._store.entries):
             self._read_soon()
@@ -80,7 +80,7 @@ class Driver:
         step = self._step(process.clock.now_ms())
         if step.events:
             self._awaited = FOREVER
-            process.line.append(step.events, self.writer, self._on_answer)
+            process.connection.append(step.events, self.writer, self._on_answer)
         elif step.wake_ms < self._wake_ms:
             self._wake_ms = step.wake_ms
             self._world.after(max(1, process.clock.wait_ms(step.wake_ms)), self._wake, step.wake_ms)
@@ -192,8 +192,8 @@ class UserLogDriver(Driver):
         self.writer = f"startd:{machine.name}"
 
     def _step(self, now_ms):
-        files, events = self.process.witness.user_logs, []
-        for file in appendices(self.state, "ann"):
+        files, events = self.process.checker.user_logs, []
+        for file in pending_entries(self.state, "ann"):
             files[file.path] += unwritten(files[file.path], file.mark, file.entries)
             events.append(UserLogWritten("ann", file.path, file.entries[-1][0]))
         return Step(events, FOREVER)

@@ -1,4 +1,4 @@
-"""A machine, and the watchdog that starts and kills simulated processes on it as `daemons/orders.py` promises."""
+"""A machine, and the watchdog that starts and kills simulated processes on it as `actors/orders.py` promises."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -34,7 +34,7 @@ class Machine:
 class Executor:
     def __init__(self, process, machine, report):
         self._process = process
-        self._world, self._witness = process.world, process.witness
+        self._world, self._checker = process.world, process.checker
         self._machine = machine
         self._report = report
         self._until_ms = 0
@@ -57,7 +57,7 @@ class Executor:
                 left_ms = self._process.clock.wait_ms(until_ms)
                 self._world.after(left_ms + _DYING_MS, self._enforce, until_ms)
                 if left_ms:
-                    self._witness.permitted(self._process.identity.holder, self._machine, left_ms + _DYING_MS)
+                    self._checker.permitted(self._process.identity.holder, self._machine, left_ms + _DYING_MS)
             case Start(run):
                 self._start(run)
             case Stop(key):
@@ -69,22 +69,22 @@ class Executor:
             self.kill_all()
 
     def _start(self, run):
-        work, defect = self._witness.work_of(run.job), self._machine.defect
+        work, defect = self._checker.work_of(run.job), self._machine.defect
         if self._process.clock.now_ms() >= self._until_ms:
             self._tell(Ending(run.key, Cause.LOST, reason="the lease ran out"))
         elif defect in ("cannot launch", "lacks files") or work.is_misspelt:
-            self._witness.could_not_launch(run)
+            self._checker.could_not_launch(run)
             cause = Cause.MACHINE_FAULT if defect == "cannot launch" else Cause.JOB_FAULT
             self._tell(Ending(run.key, cause, reason="no such program"))
         else:
             self._runs[run.key] = run
-            self._witness.started(run, self._machine)
+            self._checker.started(run, self._machine)
             duration_ms, exit_code = (1, 1) if defect == "fails" else work.outcome(run.rank)
             self._world.after(duration_ms, self._end, Ending(run.key, Cause.EXITED, exit_code))
 
     def _end(self, ending):
         if run := self._runs.pop(ending.key, None):
-            self._witness.ended(run, ending)
+            self._checker.ended(run, ending)
             self._tell(ending)
 
     def _tell(self, ending):

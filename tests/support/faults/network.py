@@ -8,7 +8,7 @@ from support.faults.world import LEASE_MS
 _RETRY_MS = 500
 
 
-class Line:
+class Connection:
     """One process's connection. Like the live one, it repeats an append under the same id until that is answered."""
 
     def __init__(self, world, store, name):
@@ -31,17 +31,17 @@ class Line:
         else:
             self._send(batch, on_answer)
 
-    def _latency_ms(self, mishap):
+    def _latency_ms(self, fault):
         world = self._world
         return (
-            world.random.randrange(LEASE_MS * 2 // 3) if world.now_ms < self.slow_until_ms else world.latency_ms(mishap)
+            world.random.randrange(LEASE_MS * 2 // 3) if world.now_ms < self.slow_until_ms else world.latency_ms(fault)
         )
 
     def _send(self, batch, on_answer):
         world = self._world
         if self.is_open:
             world.after(self._latency_ms("delayed append"), self._arrive, batch, on_answer)
-            if world.mishap("repeated append"):
+            if world.fault("repeated append"):
                 world.after(world.random.randrange(40_000), self._arrive, batch, None)
 
     def _arrive(self, batch, on_answer):
@@ -53,7 +53,7 @@ class Line:
         position = self._store.commit(batch)
         if on_answer is None:
             return
-        if world.mishap("lost acknowledgement"):
+        if world.fault("lost acknowledgement"):
             world.after(_RETRY_MS, self._send, batch, on_answer)
         else:
             world.after(self._latency_ms("delayed acknowledgement"), on_answer, position)

@@ -4,8 +4,8 @@ from itertools import count
 
 from matchlog.runtime.actors.leases import Identity
 from support.faults.drivers import NegotiatorDriver, NegotiatorLeaseDriver, ScheddDriver, StartdDriver, UserLogDriver
-from support.faults.network import Line
-from support.faults.witness import Witness
+from support.faults.invariants import InvariantChecker
+from support.faults.network import Connection
 from support.faults.workload import Users
 from support.faults.world import LEASE_MS, Clock, Store, World
 
@@ -17,8 +17,8 @@ class Pool:
     def __init__(self, seed):
         self.world = World(seed)
         self.store = Store(self.world)
-        self.witness = Witness(self.world, self.store)
-        self.users = Users(self.world, self.store, self.witness)
+        self.checker = InvariantChecker(self.world, self.store)
+        self.users = Users(self.world, self.store, self.checker)
         self.services = []
         #: Whether the processes share a host, and so can learn of a death without waiting for a lease.
         self.is_one_host = False
@@ -72,10 +72,10 @@ class Service:
 
 class Process:
     def __init__(self, pool, drivers):
-        self.world, self.store, self.witness = pool.world, pool.store, pool.witness
+        self.world, self.store, self.checker = pool.world, pool.store, pool.checker
         self.identity = Identity(next(pool.holders), LEASE_MS)
         self.clock = Clock(self.world)
-        self.line = Line(self.world, self.store, self.identity.holder)
+        self.connection = Connection(self.world, self.store, self.identity.holder)
         self.is_alive = True
         self.frozen_until_ms = 0
         self._pool = pool
@@ -91,7 +91,7 @@ class Process:
     def crash(self):
         if not self.is_alive:
             return
-        self.is_alive = self.line.is_open = False
+        self.is_alive = self.connection.is_open = False
         self.store.readers = [reader for reader in self.store.readers if reader.process is not self]
         for executor in self.executors:
             executor.orphan()

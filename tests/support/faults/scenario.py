@@ -1,4 +1,4 @@
-"""One seed's story: a pool, a storm of work and faults, and then a calm in which every job must end."""
+"""One seed's run: a pool, a period of work and faults, and then a period without faults in which every job must end."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -8,7 +8,7 @@ from matchlog.events.batch import draft
 from matchlog.policies import BUILT_IN
 from matchlog.runtime.loader.policy import load_policy
 from support.faults.executor import Machine
-from support.faults.network import Line
+from support.faults.network import Connection
 from support.faults.pool import Pool
 from support.faults.workload import LICENCES, preempting
 from support.faults.world import LEASE_MS
@@ -35,11 +35,11 @@ def simulate(seed, verify=True):
         _weather_a_storm(pool)
         settle(pool)
         if verify:
-            pool.witness.verify([policy_named(policy) for policy in set(_POLICIES)])
+            pool.checker.verify([policy_named(policy) for policy in set(_POLICIES)])
     except Exception as error:
         error.add_note(f"in seed {seed}, at {pool.world.now_ms} ms")
         raise
-    return Outcome(pool.witness.violations, pool.world.counts, pool.store.log)
+    return Outcome(pool.checker.violations, pool.world.counts, pool.store.log)
 
 
 def _weather_a_storm(pool):
@@ -58,19 +58,19 @@ def _weather_a_storm(pool):
         world.after(delay_ms, pool.users.submit_at_random, schedds, has_limits, pool.has_user_logs)
     for _ in range(random.randint(1, 8)):
         world.after(random.randrange(STORM_MS * 2 // 3), storm.strike)
-    world.roughness = random.choice((0, 0.005, 0.02, 0.06))
+    world.fault_rate = random.choice((0, 0.005, 0.02, 0.06))
     world.slow_kind = random.choice((None, None, LeaseEnded, LeaseEnded, CycleCompleted, ClaimGranted, JobExited))
     world.run(STORM_MS)
-    world.roughness, world.slow_kind = 0, None
+    world.fault_rate, world.slow_kind = 0, None
 
 
 def settle(pool):
     """Run until every job has ended, or should have, and make the last checks."""
     for _ in range(CALM_MS // 1000):
-        if pool.witness.is_finished:
+        if pool.checker.is_finished:
             break
         pool.world.run(1000)
-    pool.witness.close(pool.store.readers)
+    pool.checker.close(pool.store.readers)
 
 
 def _start_actors(pool, schedds, machines):
@@ -99,7 +99,7 @@ class Storm:
         self._machines = machines
         # Only startds have work to lose, so they are struck twice as often.
         self._services = [*pool.services, *(service for service in pool.services if service.process.executors)]
-        self._admin = Line(pool.world, pool.store, "admin")
+        self._admin = Connection(pool.world, pool.store, "admin")
 
     def strike(self):
         random = self._world.random
@@ -126,11 +126,11 @@ class Storm:
         service.process.frozen_until_ms = self._world.now_ms + for_ms
 
     def partition(self, service, for_ms):
-        service.process.line.cut_until_ms = self._world.now_ms + for_ms
+        service.process.connection.cut_until_ms = self._world.now_ms + for_ms
 
     def congestion(self, service, for_ms):
         """The line is slow for a while, and then fails."""
-        service.process.line.slow_until_ms = self._world.now_ms + for_ms
+        service.process.connection.slow_until_ms = self._world.now_ms + for_ms
         self._world.after(for_ms, self.partition, service, for_ms)
 
     def store_outage(self, service, for_ms):

@@ -6,11 +6,11 @@ from functools import partial
 from matchlog import Plan
 from matchlog.events import JobHeld, JobReleased, JobRemoved, JobReprioritised, JobSubmitted, Member
 from matchlog.events.model import FOREVER, RUNNING, Command, Exit
-from support.faults.network import Line
+from support.faults.network import Connection
 
 #: How many jobs may hold the pool's one concurrency limit at once.
 LICENCES = 2
-STUMBLE = "the policy stumbled"
+POLICY_ERROR = "the policy raised on purpose"
 RETRIES = 2
 _UNLESS_UNSTARTABLE = {"periodicrelease": "HoldReasonCode =!= 6", "periodicremove": "HoldReasonCode =?= 6"}
 #: Job policies, each of which lets its job end.
@@ -47,17 +47,17 @@ class Work:
 
 
 class Users:
-    def __init__(self, world, store, witness):
+    def __init__(self, world, store, checker):
         self._world = world
-        self._witness = witness
-        self._line = Line(world, store, "users")
+        self._checker = checker
+        self._connection = Connection(world, store, "users")
 
     def submit(self, duration_ms, exit_code=0, is_misspelt=False, policy="", attrs=None, **request):
-        name, attrs = f"work-{len(self._witness.works)}", (attrs or {}) | JOB_POLICIES.get(policy, {})
+        name, attrs = f"work-{len(self._checker.works)}", (attrs or {}) | JOB_POLICIES.get(policy, {})
         command = Command(("./wrok" if is_misspelt else "./work", name))
         event = JobSubmitted(owner="ann", task=command, attrs=attrs, **request)
-        work = self._witness.works[name] = Work(name, event, duration_ms, exit_code, is_misspelt, policy)
-        self._line.append([event], "user:ann", lambda _: setattr(work, "is_acknowledged", True))
+        work = self._checker.works[name] = Work(name, event, duration_ms, exit_code, is_misspelt, policy)
+        self._connection.append([event], "user:ann", lambda _: setattr(work, "is_acknowledged", True))
         return work
 
     def submit_at_random(self, schedds, has_limits, has_user_logs):
@@ -109,13 +109,13 @@ class Users:
             self._tell(JobReprioritised(work.id, 5))
 
     def _tell(self, event, on_answer=lambda _: None):
-        self._line.append([event], "user:ann", on_answer)
+        self._connection.append([event], "user:ann", on_answer)
 
 
 def preempting(history):
     """Highest priority first, evicting lower ones. It asks for cycles by the clock, and now and then it raises."""
     if history.random.random() < 0.03:
-        raise RuntimeError(STUMBLE)
+        raise RuntimeError(POLICY_ERROR)
     plan = Plan(history)
     for job in sorted(history.idle, key=lambda job: -job.priority):
         if history.now_ms - job.submitted_ms < 200 and not job.priority and history.now_ms % 2:

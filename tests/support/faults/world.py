@@ -20,34 +20,34 @@ class World:
         self.random = Random(seed)
         self.now_ms = 0
         #: The chance that any one message is slow, repeated or lost.
-        self.roughness = 0.0
+        self.fault_rate = 0.0
         #: The kind of event that is late half of the time. Evenly spread delays would seldom hit the rare kinds.
         self.slow_kind = None
         #: How often each thing has happened, which shows that the faults reach what they are meant to.
         self.counts = Counter()
-        self._agenda = []
+        self._timers = []
         self._order = count()
 
     def after(self, delay_ms, action, *arguments):
-        heappush(self._agenda, (self.now_ms + delay_ms, next(self._order), action, arguments))
+        heappush(self._timers, (self.now_ms + delay_ms, next(self._order), action, arguments))
 
     def run(self, for_ms):
-        agenda, end_ms = self._agenda, self.now_ms + for_ms
-        while agenda and agenda[0][0] <= end_ms:
-            self.now_ms, _, action, arguments = heappop(agenda)
+        timers, end_ms = self._timers, self.now_ms + for_ms
+        while timers and timers[0][0] <= end_ms:
+            self.now_ms, _, action, arguments = heappop(timers)
             action(*arguments)
         self.now_ms = end_ms
 
-    def mishap(self, name):
-        if self.random.random() >= self.roughness:
+    def fault(self, name):
+        if self.random.random() >= self.fault_rate:
             return False
         self.counts[name] += 1
         return True
 
-    def latency_ms(self, mishap):
+    def latency_ms(self, fault):
         """Most are short, and a few outlast a lease."""
         draw = self.random.random
-        return int(draw() ** 3 * 2 * LEASE_MS) if self.mishap(mishap) else 1 + int(draw() * 30)
+        return int(draw() ** 3 * 2 * LEASE_MS) if self.fault(fault) else 1 + int(draw() * 30)
 
 
 class Clock:

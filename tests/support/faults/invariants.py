@@ -1,4 +1,4 @@
-"""The invariants. The witness sees every simulated process start and end, whatever the log says of it."""
+"""The invariants. The checker sees every simulated process start and end, whatever the log says of it."""
 
 import re
 from collections import Counter, defaultdict
@@ -9,7 +9,7 @@ from matchlog.events.state import PoolState
 from matchlog.replay.audit.verify import verify
 from matchlog.runtime.actors.orders import Cause
 from matchlog.runtime.actors.startd import CANNOT_START
-from support.faults.workload import LICENCES, RETRIES, STUMBLE
+from support.faults.workload import LICENCES, POLICY_ERROR, RETRIES
 
 LOST = "an acknowledged job was lost"
 OVERCOMMITTED = "a machine or a limit was overcommitted"
@@ -20,13 +20,13 @@ REPEATED = "something happened again that may happen once"
 RAISED = "a policy could not cope with the state that it was given"
 DISAGREEMENT = "two folds of one log disagree"
 DISOBEYED = "a job's own policy was not obeyed"
-MISREPORTED = "a user log does not tell a job's story"
+MISREPORTED = "a user log has the wrong events for a job"
 
 #: In event numbers: submitted; then runs, evictions, and holds with their releases; then terminated or aborted.
-_STORY = re.compile(r"000( 001 004|( 001)? 012 013)*(( 001)? 005|( 001)?( 012)? 009)")
+_EVENT_ORDER = re.compile(r"000( 001 004|( 001)? 012 013)*(( 001)? 005|( 001)?( 012)? 009)")
 
 
-class Witness:
+class InvariantChecker:
     def __init__(self, world, store):
         self.works = {}
         #: The first evidence against each invariant that has been broken.
@@ -48,7 +48,7 @@ class Witness:
     def work_of(self, job):
         return self.works[job.task.argv[1]]
 
-    def _accuse(self, invariant, evidence):
+    def _violated(self, invariant, evidence):
         self.violations.setdefault(
             invariant, f"at {self._world.now_ms} ms, position {self._store.state.position}: {evidence}"
         )
@@ -57,9 +57,9 @@ class Witness:
         name, attempt = self.work_of(run.job).name, run.job.attempt
         for other in self._live[name].values():
             if other.job.attempt != attempt or other.rank == run.rank:
-                self._accuse(RAN_TWICE, f"{name} started on {machine.name} while it ran on {other.machine}")
+                self._violated(RAN_TWICE, f"{name} started on {machine.name} while it ran on {other.machine}")
         if run.key in self._started or name in self.outcomes:
-            self._accuse(REPEATED, f"{name} started again as {run.key}")
+            self._violated(REPEATED, f"{name} started again as {run.key}")
         self._started.add(run.key)
         self._live[name][id(run)] = self._on_machine[machine.name][id(run)] = run
         self._check_room(machine)
@@ -70,12 +70,12 @@ class Witness:
         runs = self._on_machine[machine.name].values()
         gpus = [gpu for run in runs for gpu in run.devices.get("gpus", ())]
         if sum(run.cpus for run in runs) > machine.cpus or len(set(gpus)) != len(gpus):
-            self._accuse(OVERCOMMITTED, f"{machine} runs {[(run.key, run.cpus, run.devices) for run in runs]}")
+            self._violated(OVERCOMMITTED, f"{machine} runs {[(run.key, run.cpus, run.devices) for run in runs]}")
         if any(len(run.devices.get("gpus", ())) < _gpus_wanted(run) for run in runs):
-            self._accuse(OVERCOMMITTED, f"{machine} had no GPU left for a job that needs one")
+            self._violated(OVERCOMMITTED, f"{machine} had no GPU left for a job that needs one")
         licensed = [name for name, runs in self._live.items() if runs and self.works[name].is_licensed]
         if len(licensed) > LICENCES:
-            self._accuse(OVERCOMMITTED, f"{licensed} all use one of {LICENCES} licences")
+            self._violated(OVERCOMMITTED, f"{licensed} all use one of {LICENCES} licences")
 
     def ended(self, run, ending):
         name = self.work_of(run.job).name
@@ -95,25 +95,25 @@ class Witness:
                 self._holders[actor] = holder
             case LeaseEnded(actor, reason="its lease ran out"):
                 if self._permits.get((actor, self._holders[actor]), 0) > self._world.now_ms:
-                    self._accuse(FREED_EARLY, f"the lease of {actor} ended while its watchdog still let jobs run")
-            case CycleCompleted(error=error) if error and STUMBLE not in error:
-                self._accuse(RAISED, error)
+                    self._violated(FREED_EARLY, f"the lease of {actor} ended while its watchdog still let jobs run")
+            case CycleCompleted(error=error) if error and POLICY_ERROR not in error:
+                self._violated(RAISED, error)
             case JobPolicyFired(verdict=verdict):
                 self._check_verdict(fact.jobs[0], verdict.fate)
         for job in fact.jobs:
             work = self.work_of(job)
             if type(fact.event) is JobSubmitted:
                 if work.id:
-                    self._accuse(REPEATED, f"{work.name} was queued as both {work.id} and {job.id}")
+                    self._violated(REPEATED, f"{work.name} was queued as both {work.id} and {job.id}")
                 work.id = job.id
             if stranded := [run.machine for run in self._live[work.name].values() if run.machine not in job.machines]:
-                self._accuse(FREED_EARLY, f"{work.name} is on {stranded} after {fact.event}")
+                self._violated(FREED_EARLY, f"{work.name} is on {stranded} after {fact.event}")
             if job.status in (COMPLETED, REMOVED):
                 self.outcomes[work.name] = job
-                if not self._is_earned(work, job):
-                    self._accuse(LOST, f"nothing that {work.name} did explains its end by {fact.event}")
+                if not self._is_explained(work, job):
+                    self._violated(LOST, f"nothing that {work.name} did explains its end by {fact.event}")
                 if job.status is COMPLETED and not self._has_run_enough(work, job):
-                    self._accuse(DISOBEYED, f"{work.name} {work.policy}, but ended by {fact.event}")
+                    self._violated(DISOBEYED, f"{work.name} {work.policy}, but ended by {fact.event}")
                 self._world.counts["retried job"] += work.policy == "retries" and job.counters.completions > 0
                 self._world.counts["no-op job"] += work.request.noop is not None
             self._world.counts["preemption"] += job.reason.startswith("preempted") and not job.shares
@@ -121,9 +121,9 @@ class Witness:
     def _check_verdict(self, job, fate):
         self._periodic_holds[job.id] += fate is HELD
         if self._periodic_holds[job.id] > 1:
-            self._accuse(DISOBEYED, f"{job.id} asked to be held only once")
+            self._violated(DISOBEYED, f"{job.id} asked to be held only once")
         if fate is IDLE and job.counters.hold.hold_code == HoldCode.USER_REQUEST:
-            self._accuse(DISOBEYED, f"{job.id} was released from its owner's hold")
+            self._violated(DISOBEYED, f"{job.id} was released from its owner's hold")
 
     def _has_run_enough(self, work, job):
         """Whether a completed job has exited as often as its policy asks, and no more."""
@@ -136,7 +136,7 @@ class Witness:
             return earlier == RETRIES if job.exit_code or job.signal else earlier <= RETRIES
         return earlier == 1
 
-    def _is_earned(self, work, job):
+    def _is_explained(self, work, job):
         """Whether the job's processes, its policy or its owner did what the log gives as its end."""
         if work.request.noop is not None:
             return job.attempt == 0
@@ -164,23 +164,23 @@ class Witness:
         for work in self.works.values():
             if work.name not in self.outcomes:
                 job = state.jobs.get(work.id)
-                self._accuse(LOST if work.is_acknowledged and job is None else STUCK, f"{work.name}: {job}")
+                self._violated(LOST if work.is_acknowledged and job is None else STUCK, f"{work.name}: {job}")
             elif work.request.user_log:
-                self._check_story(work)
+                self._check_user_log(work)
         for driver in drivers:
             driver.catch_up()
             if differences := _differences(driver.state, state):
-                self._accuse(DISAGREEMENT, f"{driver.writer} differs in {differences}")
+                self._violated(DISAGREEMENT, f"{driver.writer} differs in {differences}")
 
-    def _check_story(self, work):
+    def _check_user_log(self, work):
         heading = rf"^(\d+) \(0*{work.id.partition('.')[0]}\."
         story = " ".join(re.findall(heading, self.user_logs[work.request.user_log].decode(), re.MULTILINE))
-        if not _STORY.fullmatch(story) or story.endswith("005") != (self.outcomes[work.name].status is COMPLETED):
-            self._accuse(MISREPORTED, f"{work.name}: {story}")
+        if not _EVENT_ORDER.fullmatch(story) or story.endswith("005") != (self.outcomes[work.name].status is COMPLETED):
+            self._violated(MISREPORTED, f"{work.name}: {story}")
 
     def verify(self, policies):
         if not (verdict := verify(self._store.log, *policies, snapshots=True)).ok:
-            self._accuse(DISAGREEMENT, f"verify found {verdict.first_divergence or verdict.damage}")
+            self._violated(DISAGREEMENT, f"verify found {verdict.first_divergence or verdict.damage}")
 
 
 def _gpus_wanted(run):

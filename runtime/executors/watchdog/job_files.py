@@ -1,4 +1,4 @@
-"""Opening a job's folder and files, as its own user or, with care, as root."""
+"""Opening a job's folder and files, as its own user or as root."""
 
 import errno
 import fcntl
@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 O_PATH = getattr(os, "O_PATH", os.O_RDONLY)
-_MOST_LINKS = 40
+_MAX_LINKS = 40
 
 Opener = Callable[[str, int], int]
 
@@ -21,7 +21,7 @@ def closing(descriptor: int) -> Iterator[int]:
         os.close(descriptor)
 
 
-def open_plainly(path: str, flags: int, folder: int | None = None) -> int:
+def open_file(path: str, flags: int, folder: int | None = None) -> int:
     return os.open(path, flags | os.O_NOCTTY, 0o666, dir_fd=folder)
 
 
@@ -39,7 +39,7 @@ def empty_once(descriptor: int, path: str, opener: Opener, attempt: str, sharers
     name = f".{name}.members"
     with (
         closing(opener(f"{parent or '.'}/", O_PATH)) as folder,
-        closing(open_plainly(name, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, folder)) as counter,
+        closing(open_file(name, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, folder)) as counter,
     ):
         fcntl.lockf(counter, fcntl.LOCK_EX)
         heading = f"{attempt}\n".encode()
@@ -53,21 +53,21 @@ def empty_once(descriptor: int, path: str, opener: Opener, attempt: str, sharers
             os.unlink(name, dir_fd=folder)
 
 
-def open_warily(path: str, flags: int) -> int:
-    """An earlier job could have left a link to where only root may go. So follow only root's links, to folders."""
+def open_as_root(path: str, flags: int) -> int:
+    """Follow only links that root owns, and only to folders, since a job could have left one to a file of root's."""
     *names, last = path.split("/")
-    folder, links = open_plainly("/" if path.startswith("/") else ".", O_PATH), 0
+    folder, links = open_file("/" if path.startswith("/") else ".", O_PATH), 0
     try:
         while names:
-            with closing(open_plainly(names.pop(0) or ".", O_PATH | os.O_NOFOLLOW, folder)) as found:
+            with closing(open_file(names.pop(0) or ".", O_PATH | os.O_NOFOLLOW, folder)) as found:
                 if not stat.S_ISLNK((status := os.fstat(found)).st_mode):
                     os.dup2(found, folder, inheritable=False)
                     continue
-                if status.st_uid or (links := links + 1) > _MOST_LINKS:
+                if status.st_uid or (links := links + 1) > _MAX_LINKS:
                     raise OSError(errno.ELOOP, "")
                 target = os.readlink("", dir_fd=found)
                 names[:0] = ["/"] * target.startswith("/") + target.split("/")
-        return open_plainly(last or ".", flags | os.O_NOFOLLOW, folder)
+        return open_file(last or ".", flags | os.O_NOFOLLOW, folder)
     except OSError as error:
         cause = "root does not open a job's files through a link" if error.errno == errno.ELOOP else error.strerror
         raise OSError(error.errno, cause, path) from None

@@ -1,4 +1,4 @@
-"""Lines of JSON over a socket that never blocks, since a peer that has stopped reading must not stop the watch."""
+"""Lines of JSON over a non-blocking socket, so that a peer that stops reading cannot block the watchdog."""
 
 import json
 import os
@@ -14,7 +14,7 @@ def encoded(*message: object) -> bytes:
     return json.dumps(message).encode() + b"\n"
 
 
-class Line:
+class Channel:
     def __init__(self, descriptor: int, poll: "select.poll") -> None:
         self.descriptor = descriptor
         self.is_open = True
