@@ -102,6 +102,12 @@ def test_an_error_in_a_reader_names_the_line_of_the_trace(tmp_path, line, cause)
         inspect(path, format=READER)
 
 
+def test_an_empty_file_is_refused_as_for_built_in_readers(tmp_path):
+    (path := tmp_path / "jobs").touch()
+    with pytest.raises(MatchlogError, match="the file is empty"):
+        inspect(path, format=READER)
+
+
 def test_a_reader_must_yield_records():
     with pytest.raises(MatchlogError, match=r"must yield what context\.job returns"):
         inspect(TRACE, format=lambda path, context: [{"submit": 0}])

@@ -1,6 +1,7 @@
 """Finds and runs trace readers from outside matchlog: a user's own, or one that an installed package registers."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 from matchlog import plugins
 from matchlog.errors import InputError, MatchlogError
@@ -45,6 +46,8 @@ def recognise_installed(path: FilePath, start: str, failures: list[str]) -> Trac
 
 def read(reader: TraceReader, path: FilePath, context: ReadContext) -> Iterator[JobRecord]:
     """The reader's records. Whatever goes wrong in it becomes an error that names the file and the line."""
+    if Path(path).is_file() and not Path(path).stat().st_size:
+        raise InputError("the file is empty", path)
     context.line, is_empty = None, True
     try:
         for record in reader(path, context):
