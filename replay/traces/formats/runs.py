@@ -97,8 +97,7 @@ def join_requeued(records: list[JobRecord]) -> JobRecord:
         steps += (start_ms, StepKind.EXECUTE, run.machine), (start_ms + run.run_ms, ending, "")
     job = replace(runs[-1], submit_ms=first.submit_ms, start_ms=None, steps=tuple(steps), notes=runs[0].notes)
     derive_runs(job)
-    start_ms = job.start_ms if runs[0].start_ms else None
-    return replace(job, start_ms=start_ms, drop_reason=last.drop_reason)
+    return replace(job, start_ms=runs[0].start_ms, drop_reason=last.drop_reason)
 
 
 def _until_the_end(steps: tuple[Step, ...]) -> Iterator[Step]:
