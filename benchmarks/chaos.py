@@ -19,7 +19,7 @@ from support.chaos import SCENARIOS
 def main() -> None:
     by_name = {scenario.__name__: scenario for scenario in SCENARIOS}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("scenarios", nargs="*", metavar="ORDEAL", help=", ".join(by_name))
+    parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help=", ".join(by_name))
     parser.add_argument("--rounds", type=int)
     options = parser.parse_args()
     if unknown := set(options.scenarios) - by_name.keys():
