@@ -12,14 +12,17 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from matchlog.events import CycleCompleted, Event, JobEdited, JobSubmitted, MachineAdvertised, PolicyChosen
+from matchlog.events.batch import Entry
+from matchlog.events.permissions import REPLAY
+from matchlog.events.reader import ListReader
 from matchlog.policies import Plan, htcondor
-from matchlog.replay.dumps.negotiate import Standstill
+from matchlog.policies.runner import PolicyRunner
 from matchlog.replay.dumps.read import Dumps
 
 TOOLS = Path(__file__).parents[1] / "tests/tools"
@@ -50,22 +53,36 @@ def pairs(result: dict) -> list[tuple[str, str]]:
     return [(match["job"], match["slot"]) for match in result["matches"]]
 
 
-def timed_cycle(pool: Standstill) -> tuple[Plan, float]:
+class Pool:
+    """Events folded at one instant and written to no log, as in `negotiate`."""
+
+    def __init__(self, now: float) -> None:
+        self.now_ms = round(now * 1000)
+        self.reader = ListReader([])
+        self.history = PolicyRunner(self.reader).history
+
+    def extend(self, events: Iterable[Event]) -> None:
+        for event in events:
+            fact = self.reader.apply(Entry(self.reader.state.position + 1, self.now_ms, REPLAY, event, 1))
+            assert not fact.refusal, fact.refusal
+
+
+def timed_cycle(pool: Pool) -> tuple[Plan, float]:
     started = time.process_time()
     plan = htcondor(pool.history)
     return plan, time.process_time() - started
 
 
-def pool_of(folder: Path, change: Callable[[Event], Event] = lambda event: event) -> Standstill:
+def pool_of(folder: Path, change: Callable[[Event], Event] = lambda event: event) -> Pool:
     dumps = Dumps(*(folder / name for name in FILES.values()))
-    pool = Standstill(dumps.now)
+    pool = Pool(dumps.now)
     pool.extend(map(change, dumps.events()))
     return pool
 
 
-def one_in_a_hundred_changed(pool: Standstill) -> list[Event]:
+def one_in_a_hundred_changed(pool: Pool) -> list[Event]:
     """New values for attributes that Requirements and ranks read, in slots' ads and in jobs'."""
-    rng, events = random.Random(1), [fact.event for fact in pool.facts]
+    rng, events = random.Random(1), [fact.event for fact in pool.reader.past()]
     slots = [event for event in events if isinstance(event, MachineAdvertised)]
     idle = {job.id for job in pool.history.idle}
     jobs = [event for event in events if isinstance(event, JobSubmitted) and event.id in idle]

@@ -13,6 +13,7 @@ from msgspec import Struct
 from matchlog.diagnostics import logger
 from matchlog.errors import MatchlogError
 from matchlog.events.logs import Log, LogError, MemoryLog, SqliteLog
+from matchlog.events.logs.base import LogAccessDenied
 from matchlog.events.model import FOREVER
 from matchlog.events.permissions import ADMIN
 from matchlog.events.read_private import reveal_state
@@ -223,8 +224,8 @@ class Host:
     async def _writer(self, kind: str, name: str) -> str:
         try:
             return await self.node.io.call(partial(self.node.log.writer, kind, name))
-        except LogError as error:
-            if kind in ("startd", "schedd") and "may not append as" in str(error):
+        except LogAccessDenied as error:
+            if kind in ("startd", "schedd"):
                 raise LogError(f"{error}. If its grant is for another name, give that with --name") from None
             raise
 
