@@ -12,6 +12,7 @@ import msgspec
 from matchlog.events import Event
 from matchlog.events.queue import Queue
 from matchlog.events.types import tag_of
+from matchlog.policies.accounting import Standing
 from matchlog.policies.matching.candidates import Candidates
 from matchlog.replay.testing.strategies import FEATURES
 from support import ROOT
@@ -182,7 +183,7 @@ def _names(kind):
 
 
 def _hints(owner):
-    deferred = {"Candidates": Candidates}
+    deferred = {"Candidates": Candidates, "Standing": Standing}
     while True:
         try:
             return typing.get_type_hints(owner, localns=deferred)
