@@ -22,7 +22,7 @@ USER_DOCS = ["README.md", "docs/tutorial/**/*.md", "docs/how-to/**/*.md", "docs/
 
 #: Users make these, and may pass arguments by position. Events are made by keyword, and the rest only by matchlog.
 CONSTRUCTED = {
-    *("Ad", "Dispatcher", "MemoryLog", "Placer", "Plan", "Reason", "TraceReader"),
+    *("Ad", "Dispatcher", "Ending", "InputError", "MemoryLog", "Placer", "Plan", "Reason", "TraceReader"),
     *("Arrival", "Host", "Incident", "Scenario", "Violation"),
 }
 
@@ -152,7 +152,8 @@ class _Walk:
         positional, star, keywords = [], "*", []
         for each in inspect.signature(function).parameters.values():
             if each.kind is each.VAR_KEYWORD:
-                unpacked = [name for typed in typing.get_args(each.annotation) for name in typed.__annotations__]
+                typed = filter(typing.is_typeddict, typing.get_args(each.annotation))  # Unpack[a TypedDict]
+                unpacked = [name for options in typed for name in options.__annotations__]
                 names = FEATURES if function is self._exported["matchlog.testing.scenarios"] else unpacked
                 keywords += [f"{name}=..." for name in names]
             elif each.kind is each.VAR_POSITIONAL:
