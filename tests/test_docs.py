@@ -48,3 +48,10 @@ def test_examples_run(page, tmp_path, monkeypatch):
             assert not doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test, clear_globs=False).failed
         else:
             exec(compile(block, str(page), "exec"), vars(module))
+
+
+def test_a_quoted_example_is_what_the_file_holds():
+    blocks = [(name, block) for page in PAGES for _, name, block in BLOCK.findall(page.read_text())]
+    quoted = [(name, block) for name, block in blocks if name.startswith("examples/")]
+    assert quoted
+    assert [name for name, block in quoted if block not in (ROOT / name).read_text()] == []

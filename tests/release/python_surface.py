@@ -20,9 +20,10 @@ from support import ROOT
 PACKAGES = ["", ".classad", ".events", ".policies", ".replay", ".testing", ".runtime.live", ".runtime.condor"]
 USER_DOCS = ["README.md", "docs/tutorial/**/*.md", "docs/how-to/**/*.md", "docs/reference/**/*.md"]
 
-#: Users make these, and may pass arguments by position. Events are made by keyword, and the rest only by matchlog.
+#: Users make these, or match them, by position. Events are made by keyword, and the rest only by matchlog.
 CONSTRUCTED = {
-    *("Ad", "Dispatcher", "Ending", "InputError", "MemoryLog", "Placer", "Plan", "Reason", "TraceReader"),
+    *("Ad", "Dispatcher", "InputError", "MemoryLog", "Placer", "Plan", "Reason", "TraceReader"),
+    *("Ending", "KeepAlive", "Start", "Stop"),
     *("Arrival", "Host", "Incident", "Scenario", "Violation"),
 }
 
@@ -37,12 +38,14 @@ INTERNAL = {
     "Host": "offer",
     "Job": "fate",
     "JobCounters": "*",
+    "JobRecord": "*",
     "Log": "batches commit entries format_version private_parts snapshots writer",
     "NamedPolicy": "*",
-    "Outcome": "of",
+    "Outcome": "of shares",
     "PrivateRef": "*",
     "Queue": "first",
-    "Run": "entries key",
+    "ReadContext": "assumptions cycles line machines",
+    "testing.run.Run": "entries key",
     "Trial": "failed",
 }
 
@@ -109,7 +112,8 @@ class _Walk:
 
     def _class(self, path, kind, within=()):
         ours = [base for base in kind.__mro__ if base.__module__.startswith("matchlog.")]
-        hidden = {name for base in ours for name in INTERNAL.get(base.__name__, "").split()}
+        paths = [f"{base.__module__}.{base.__name__}" for base in ours]
+        hidden = {name for key, names in INTERNAL.items() for name in names.split() if _any_is(paths, key)}
         if "*" in hidden:
             return
         if not within and kind.__name__ in CONSTRUCTED:
@@ -168,6 +172,10 @@ class _Walk:
     def _is_promised(self, parameter):
         name, is_optional, _ = parameter.partition("=")
         return name in self._shown or not is_optional
+
+
+def _any_is(paths, name):
+    return any(path.endswith(f".{name}") for path in paths)
 
 
 def _parameter(parameter):

@@ -40,6 +40,13 @@ def test_the_index_leads_to_every_page(index):
     assert [page.name for page in others if f"({page.relative_to(index.parent)}" not in index.read_text()] == []
 
 
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_the_source_paths_that_a_page_names_exist(page):
+    folders = "|".join(["benchmarks", "classad", "cli", "events", "examples", "policies", "replay", "runtime", "tests"])
+    paths = re.findall(rf"[` ]((?:{folders})/[\w./-]*)[`: ]", prose(page))
+    assert [path for path in paths if not (ROOT / path).exists()] == []
+
+
 def test_a_missing_file_or_heading_is_found(tmp_path):
     page = tmp_path / "page.md"
     page.write_text("# The `why`, again\n[a](#the-why-again) [`b`](page.md#how) [c](gone.md) `[d](code)`\n")
