@@ -1,13 +1,14 @@
 """Parses the sizes, durations and times that users give to any command or function.
 
 Each `parse_` function takes the argument's name first, for its error message. Trace readers build on `read_duration`
-and `split_size`. Patterns are compiled on first use, since every command imports this module.
+and `split_size`.
 """
 
 import math
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta, tzinfo
+from functools import lru_cache
 from typing import Final
 
 from matchlog.errors import MatchlogError
@@ -25,10 +26,10 @@ KIB, MIB = 2**10, 2**20
 MAX_AMOUNT = 2**50
 
 _NUMBER = r"(\d{1,18}(?:\.\d*)?|\.\d+)"
-_SIZE_UNIT = r"(?i)(?:([kmgtp])(?:i?b)?|b)$"
+_SIZE_UNIT = re.compile(r"(?i)(?:([kmgtp])(?:i?b)?|b)$")
 _TERM = rf"(?i){_NUMBER} ?(ms|d(?:ays?)?|h(?:(?:ou)?rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?) *"
 _UNIT_SECONDS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
-_CLOCK = r"(?:(\d{1,6})(?:[-+]| days?,? ))?(?:(\d{1,9}):)?(\d{1,9}):(\d\d?(?:[.,]\d+)?)"
+_CLOCK = re.compile(r"(?:(\d{1,6})(?:[-+]| days?,? ))?(?:(\d{1,9}):)?(\d{1,9}):(\d\d?(?:[.,]\d+)?)")
 
 
 def parse_whole(what: str, value: object, least: int = 0) -> int:
@@ -48,9 +49,10 @@ def parse_size(what: str, value: Size, unit_bytes: int) -> int:
     raise MatchlogError(f"{what} must be a size such as 512MB or 16GB, not {value!r}")
 
 
+@lru_cache(maxsize=1024)  # A trace repeats a few sizes in every row.
 def split_size(text: str, bare_bytes: int) -> tuple[str, int]:
     """A size's number, and the bytes in its unit. As in HTCondor and Slurm, a GB is 1,024 MB."""
-    if not text[-1:].isalpha() or not (unit := re.search(_SIZE_UNIT, text)):
+    if not text[-1:].isalpha() or not (unit := _SIZE_UNIT.search(text)):
         return text, bare_bytes
     return text[: unit.start()].rstrip(), KIB ** ("kmgtp".index(unit[1].lower()) + 1) if unit[1] else 1
 
@@ -88,7 +90,7 @@ def parse_time(what: str, value: Time, zone: Callable[[], tzinfo] = lambda: UTC)
 
 def read_duration(text: str) -> float | None:
     """The seconds in `1h 30m` or in `[days-][hours:]minutes:seconds`. None for other text, even a bare number."""
-    if clock := re.fullmatch(_CLOCK, text):
+    if clock := _CLOCK.fullmatch(text):
         days, hours, minutes, seconds = (float(part.replace(",", ".")) if part else 0 for part in clock.groups())
         if clock[1] and not clock[2]:  # Slurm's days-hours:minutes.
             hours, minutes, seconds = minutes, seconds, 0
