@@ -21,7 +21,9 @@ from matchlog.replay.testing.shrinking import shrink
 from matchlog.replay.testing.simulation import Breach
 from matchlog.replay.testing.strategies import scenarios
 from matchlog.runtime.loader.errors import PolicyFailed
-from matchlog.runtime.loader.policy import NamedPolicy, PolicySource, load_policy, spelled
+from matchlog.runtime.loader.functions import find_function
+from matchlog.runtime.loader.options import Options
+from matchlog.runtime.loader.policy import NamedPolicy, PolicySource, load_policy, parse_name_and_options, spelled
 from matchlog.units import Duration, parse_seconds
 from matchlog.words import suggestion
 
@@ -172,13 +174,13 @@ def _finding(name: str, holds: Callable[[Run], object], run: Run) -> Finding | N
 
 
 def _load_property(source: PropertySource) -> Property:
-    """Load a property. It is named and takes options as a policy does, so it uses the same loader."""
+    """Load a property. It is named and takes options as a policy does."""
     if not isinstance(source, str):
         if not callable(source):
             raise MatchlogError(f"a property is a function or a name, each as its own argument, not {source!r:.60}")
         function = source.func if isinstance(source, partial) else source
         return getattr(function, "__name__", type(function).__name__), source
-    name, comma, options = source.partition(",")
+    name, texts = parse_name_and_options("property", source)
     place = ""
     if ":" not in name:
         name = name.strip().lower().replace("-", "_")
@@ -187,9 +189,8 @@ def _load_property(source: PropertySource) -> Property:
             cause = "is always checked" if name in ALWAYS_CHECKED else f"is unknown{suggestion(name, PROPERTIES)}"
             raise MatchlogError(f"property {name!r} {cause}: {choices}")
         place = f"{PROPERTIES[name].__name__}:"
-    try:
-        loaded = load_policy(f"{place}{name}{comma}{options}")
-    except MatchlogError as error:
-        raise MatchlogError(str(error).replace(f"policy {place}", "property ").replace("a history", "a run")) from None
-    holds: Callable[..., object] = loaded.function
-    return spelled(name, loaded.options), holds
+    function = find_function(place + name)[0]
+    options = Options(function, f"property {name}", "a run")
+    values = options.read(texts, lambda hook: find_function(hook)[0])
+    options.check(values)
+    return spelled(name, dict(sorted(texts.items()))), partial(function, **values)

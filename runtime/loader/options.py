@@ -19,13 +19,15 @@ _FUNCTION_NAME = re.compile(r"(.+\.py|[A-Za-z_][\w.]*):[A-Za-z_]\w*", re.IGNOREC
 class Options:
     """The parameters of a policy after the history."""
 
-    def __init__(self, function: Any, policy: str) -> None:
+    def __init__(self, function: Any, label: str, first_argument: str = "a history") -> None:
+        """Errors call the function by its `label`, such as "policy easy"."""
         self._function = function
-        self._policy = policy
+        self._label = label
+        self._first_argument = first_argument
         try:
             self._signature = inspect.signature(function)
         except ValueError:
-            raise MatchlogError(f"policy {policy} is not a Python function") from None
+            raise MatchlogError(f"{label} is not a Python function") from None
 
     def read(self, texts: dict[str, str], find_hook: Callable[[str], object] = str) -> dict[str, object]:
         """Parse each option. A value that names a function is passed to `find_hook`, which by default loads nothing."""
@@ -45,11 +47,11 @@ class Options:
         try:
             self._signature.bind(None, **values)
         except TypeError as error:
-            cause = f"cannot be called with a history and its options: {error}"
-            raise MatchlogError(f"policy {self._policy} {cause}") from None
+            cause = f"cannot be called with {self._first_argument} and its options: {error}"
+            raise MatchlogError(f"{self._label} {cause}") from None
         for key, value in values.items():
             if key in self._signature.parameters and (wanted := self._wanted_instead(key, value)):
-                raise MatchlogError(f"policy {self._policy}: option {key} must be {wanted}, not {value!r}")
+                raise MatchlogError(f"{self._label}: option {key} must be {wanted}, not {value!r}")
 
     def _check_names(self, given: dict[str, Any]) -> None:
         parameters = list(self._signature.parameters.values())[1:]
@@ -58,7 +60,7 @@ class Options:
             for key in given:
                 if key not in known:
                     has = f"it takes {listed(known, len(known))}" if known else "it takes none"
-                    raise MatchlogError(f"policy {self._policy} has no option {key!r}{suggestion(key, known)}: {has}")
+                    raise MatchlogError(f"{self._label} has no option {key!r}{suggestion(key, known)}: {has}")
 
     def _wanted_instead(self, key: str, value: object) -> str:
         """What the option must be, in words, or "" if the value is acceptable."""

@@ -65,16 +65,22 @@ def load_policy(source: PolicySource) -> NamedPolicy:
         options = {key: plain(value) for key, value in given.items()}
         texts = {key: _format_value(value) for key, value in options.items()}
         return _bind(function, _name_of(function), options, texts)
+    name, texts = parse_name_and_options("policy", source)
+    function, named_in = find_function(name) if ":" in name else _find_by_name(name)
+    options = Options(function, f"policy {name}").read(texts, lambda hook: find_function(hook)[0])
+    return _bind(function, name if ":" in name else name.lower(), options, texts, named_in)
+
+
+def parse_name_and_options(kind: str, source: str) -> tuple[str, dict[str, str]]:
+    """Parse `name,key=value,...`. `kind` says in errors what is being named."""
     name, *parts = _split_options(source)
     for part in parts:
         if "=" not in part:
-            raise MatchlogError(f"policy {name}: write options as name,key=value, not {part!r}")
+            raise MatchlogError(f"{kind} {name}: write options as name,key=value, not {part!r}")
     texts = {key.strip(): text.strip() for key, _, text in (part.partition("=") for part in parts)}
     if len(texts) < len(parts):
-        raise MatchlogError(f"policy {name}: an option is given twice in {source!r}")
-    function, named_in = find_function(name) if ":" in name else _find_by_name(name)
-    options = Options(function, name).read(texts, lambda hook: find_function(hook)[0])
-    return _bind(function, name if ":" in name else name.lower(), options, texts, named_in)
+        raise MatchlogError(f"{kind} {name}: an option is given twice in {source!r}")
+    return name, texts
 
 
 def _split_options(source: str) -> list[str]:
@@ -104,7 +110,7 @@ def reload_policy(chosen: PolicyChosen) -> NamedPolicy:
             f"itself: add --policy {wanted}, or in Python pass the policy after the log"
         )
     function = getattr(policies, chosen.name)
-    return _bind(function, chosen.name, Options(function, chosen.name).read(chosen.options), chosen.options)
+    return _bind(function, chosen.name, Options(function, f"policy {chosen.name}").read(chosen.options), chosen.options)
 
 
 def _find_by_name(name: str) -> tuple[Any, bytes]:
@@ -127,7 +133,7 @@ def _bind(
 ) -> NamedPolicy:
     if inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function):
         raise MatchlogError(f"policy {name} must be a plain function that returns a Plan, without async or yield")
-    Options(function, name).check(options)
+    Options(function, f"policy {name}").check(options)
     hooks = [value for _, value in sorted(options.items()) if callable(value)]
     sources = [source_of(each) for each in (function, *hooks)]
     if named_in and named_in not in sources:  # The file only builds the policy, as with `partial`.
