@@ -1,6 +1,6 @@
 """The log's format: events are stored in batches, and each batch's hash covers every batch before it.
 
-docs/logs.md specifies it. A body holds public copies of its events, and the salted hash of each one's private part.
+docs/reference/logs.md specifies it. A body holds public copies of its events, and each private part's salted hash.
 """
 
 import os
