@@ -12,6 +12,8 @@ from matchlog.replay.traces import TraceJob
 class Arrivals(Protocol):
     #: When the next job arrives, never in the past. `FOREVER` if none is due, though `observe` may change that.
     next_ms: int
+    #: Whether `observe` is to be called. A plain replay is quicker without those calls.
+    follows_schedule: bool
 
     def take(self) -> Sequence[TraceJob]:
         """Remove jobs that arrive at `next_ms`. If some are left for that instant, a cycle may run before them."""
@@ -29,6 +31,8 @@ class TraceArrivals:
     With `by_cluster`, each cluster of an instant gets a cycle before the next arrives. HTCondor's files round times to
     the second, but its negotiator answers the first `condor_submit` of a second without waiting for the others.
     """
+
+    follows_schedule = False
 
     def __init__(self, jobs: Iterable[TraceJob] = (), *, by_cluster: bool = False) -> None:
         self._jobs = iter(jobs)

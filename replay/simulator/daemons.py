@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
+from heapq import heappush
 from typing import Self
 
 from msgspec.structs import replace
@@ -32,14 +33,14 @@ class Daemons:
         self.arrivals = arrivals
         #: Virtual time. Only the event loop moves it.
         self.now_ms = 0
-        #: When each run ends, with the job as it was at the start of that run.
-        self.run_ends: TimerQueue[Job] = TimerQueue()
+        #: A heap of each run's end, its number, and the job as it was at the start. A `TimerQueue` would be slower.
+        self.run_ends: list[tuple[int, int, Job]] = []
         self.timers: TimerQueue[Timer] = TimerQueue()
         self.outcomes: list[Outcome] = []
         self._state = writer.state
         self._execution = execution
         self._records: dict[str, JobRecord] = {}
-        self._submitted = 0
+        self._submitted = self._runs = 0
 
     def copy(self, writer: SimulatedLogWriter) -> Self:
         """An independent copy that appends through `writer`, which is a copy of this one's."""
@@ -74,7 +75,10 @@ class Daemons:
         # React only to the last event, so that a job on several machines ends on all of them together.
         for event in self._execution.end_run(self._state, job, record, self.now_ms, self.timers):
             jobs = self.writer.append(event, self.now_ms)
-        self.react(jobs)
+        if jobs and jobs[0].status is COMPLETED and not self.arrivals.follows_schedule:  # A shortcut for most jobs.
+            self.outcomes.append(self._records.pop(job.id).outcome(jobs[0], self.now_ms))
+        else:
+            self.react(jobs)
 
     def fire(self, timer: Timer) -> None:
         match timer:
@@ -106,7 +110,8 @@ class Daemons:
                 if status is COMPLETED or status is REMOVED:
                     if record := self._records.pop(job.id, None):  # A job that an event submitted has none.
                         self.outcomes.append(record.outcome(job, now_ms))
-                    self.arrivals.observe(job, now_ms)
+                    if self.arrivals.follows_schedule:
+                        self.arrivals.observe(job, now_ms)
             elif status is MATCHED:
                 if claim := schedd.claim_for(state, job):
                     changed += append(claim, now_ms)
@@ -117,7 +122,8 @@ class Daemons:
                     changed += append(startd.answer(state, job, machine), now_ms)
             elif status is RUNNING:
                 self._start_run(job)
-                self.arrivals.observe(job, now_ms)
+                if self.arrivals.follows_schedule:
+                    self.arrivals.observe(job, now_ms)
             elif status is STOPPING:
                 for machine in job.machines:
                     changed += append(startd.vacated(job, machine), now_ms)
@@ -126,7 +132,8 @@ class Daemons:
             else:
                 if record := self._records.get(job.id):
                     record.lose_run(job, now_ms)
-                self.arrivals.observe(job, now_ms)
+                if self.arrivals.follows_schedule:
+                    self.arrivals.observe(job, now_ms)
 
     def _start_run(self, job: Job) -> None:
         record = self._records[job.id]
@@ -136,7 +143,8 @@ class Daemons:
         end_ms = job.started_ms + self._execution.run_ms(job, record)
         deadline_ms = startd.deadline_ms(job, job.started_ms)
         record.overruns = deadline_ms < end_ms
-        self.run_ends.add(deadline_ms if record.overruns else end_ms, job)
+        self._runs += 1
+        heappush(self.run_ends, (deadline_ms if record.overruns else end_ms, self._runs, job))
 
     def _answer_claim(self, claimed: Job) -> None:
         for machine in claimed.awaited:

@@ -4,8 +4,9 @@ At each instant it ends the runs that are over, submits the arrivals, fires the 
 is due.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from copy import copy
+from heapq import heappop
 from typing import Self
 
 from matchlog.errors import MatchlogError
@@ -28,6 +29,7 @@ from matchlog.words import instant
 #: With nothing running or still to come, a policy may ask for this many cycles before its waiting jobs are given up.
 MAX_IDLE_CYCLES = 10_000
 
+_MANY_OUTCOMES = 256
 _TICK = ClockTicked()
 
 
@@ -74,10 +76,13 @@ class VirtualPool:
         """Append an event or submit a job at that time, or now if it has passed. A watcher may call this."""
         self._daemons.schedule(time_ms, step)
 
-    def run(self) -> None:
-        """Run until nothing more can happen, and finish."""
+    def run(self, take_outcomes: Callable[[], None] | None = None) -> None:
+        """Run until nothing more can happen, and finish. `take_outcomes` is called whenever many have gathered."""
+        outcomes, run_policy, policy = self.outcomes, self.writer.runner.run, self._daemons.policy.function
         while self.next_cycle() is not None:
-            self.negotiate()
+            self._complete_cycle(run_policy(policy))
+            if take_outcomes and len(outcomes) >= _MANY_OUTCOMES:
+                take_outcomes()
         self.finish()
 
     def next_cycle(self) -> History | None:
@@ -95,7 +100,9 @@ class VirtualPool:
             if self._is_between_arrivals:
                 now_ms = daemons.now_ms
             else:
-                now_ms = arrivals.next_ms if arrivals.next_ms < run_ends.next_ms else run_ends.next_ms
+                now_ms = arrivals.next_ms
+                if run_ends and run_ends[0][0] < now_ms:
+                    now_ms = run_ends[0][0]
                 if timers.next_ms < now_ms:
                     now_ms = timers.next_ms
                 if now_ms != FOREVER:
@@ -105,8 +112,8 @@ class VirtualPool:
                 else:
                     self._idle_cycles += 1
                 now_ms = daemons.now_ms = self._cycle_ms if self._cycle_ms < now_ms else now_ms
-                while run_ends.next_ms == now_ms:
-                    daemons.end_run(run_ends.pop())
+                while run_ends and run_ends[0][0] == now_ms:
+                    daemons.end_run(heappop(run_ends)[2])
             if arrivals.next_ms == now_ms:
                 for arrival in arrivals.take():
                     daemons.submit(arrival)

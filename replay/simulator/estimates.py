@@ -25,11 +25,13 @@ def parse_estimates(text: str) -> Estimates:
 def with_estimates(jobs: Sequence[TraceJob], estimates: Estimates) -> Sequence[TraceJob]:
     if estimates == "declared":
         return jobs
-    return [_with_true_estimate(job) if estimates == "exact" or lacks_estimate(job) else job for job in jobs]
+    return [
+        _with_true_estimate(job) if estimates == "exact" or job.request.estimate_ms >= FOREVER else job for job in jobs
+    ]
 
 
-def lacks_estimate(job: TraceJob) -> bool:
-    return job.request.estimate_ms >= FOREVER
+def count_unestimated(jobs: Sequence[TraceJob]) -> int:
+    return len([job for job in jobs if job.request.estimate_ms >= FOREVER])
 
 
 def describe_estimates(estimates: Estimates, unestimated: int) -> list[str]:

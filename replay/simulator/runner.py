@@ -16,7 +16,7 @@ from matchlog.replay.results.tables import TraceSummary
 from matchlog.replay.results.unstarted import Unstarted, UnstartedTally
 from matchlog.replay.simulator.arrivals import TraceArrivals
 from matchlog.replay.simulator.driver import VirtualPool
-from matchlog.replay.simulator.estimates import Estimates, describe_estimates, lacks_estimate, with_estimates
+from matchlog.replay.simulator.estimates import Estimates, count_unestimated, describe_estimates, with_estimates
 from matchlog.replay.simulator.execution import Execution
 from matchlog.replay.simulator.log_writer import SimulatedLogWriter
 from matchlog.replay.traces import Trace, TraceJob
@@ -114,12 +114,7 @@ class ReplayRunner:
                 unstarted.extend(pool.outcomes)
                 pool.outcomes.clear()
 
-            finished = pool.outcomes
-            while pool.next_cycle() is not None:
-                pool.negotiate()
-                if len(finished) >= _BLOCK_JOBS:  # So that memory stays flat.
-                    take_outcomes()
-            pool.finish()
+            pool.run(take_outcomes)
             take_outcomes()
             digest = log.head().digest
         self._were_models.append(is_model := _is_model(policy))
@@ -136,7 +131,7 @@ class ReplayRunner:
                 return
             if not self._were_models:
                 self.recording.extend(as_recorded(block, done))
-                self._unestimated += sum(map(lacks_estimate, block))
+                self._unestimated += count_unestimated(block)
             yield with_estimates(block, self._estimates)
             done += len(block)
 

@@ -148,7 +148,7 @@ def test_arrivals_can_depend_on_the_schedule():
     class Chain:
         """Each job is submitted a second after the one before it completes."""
 
-        next_ms, submitted = 0, 0
+        next_ms, submitted, follows_schedule = 0, 0, True
 
         def take(self):
             now_ms, self.next_ms, self.submitted = self.next_ms, FOREVER, self.submitted + 1
