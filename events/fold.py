@@ -51,14 +51,6 @@ def apply(state: PoolState, entry: Entry) -> Fact:
     return Fact(entry.position, state.now_ms, event, jobs)
 
 
-def apply_simulated(state: PoolState, event: Event, time_ms: int) -> Sequence[Job]:
-    """`apply` for the simulator, which is too hot for an `Entry` and a `Fact` per event. It raises `Refused`."""
-    state.position += 1
-    if time_ms > state.now_ms:
-        state.now_ms = time_ms
-    return RULES[type(event)](state, event)
-
-
 def _note_private(state: PoolState, job: Job, event: Event, ref: PrivateRef) -> Job:
     """Record in a job where its private command or reason is stored, so that a snapshot can lead to it."""
     if type(event) is JobSubmitted or type(event) is JobEdited:

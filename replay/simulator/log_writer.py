@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from matchlog.events.batch import Entry, virtual_draft
-from matchlog.events.fold import Fact, apply_simulated
+from matchlog.events.fold import Fact
 from matchlog.events.logs import Log
 from matchlog.events.model import Job
 from matchlog.events.permissions import REPLAY
 from matchlog.events.reader import StateReader
-from matchlog.events.rules import Refused
+from matchlog.events.rules import RULES, Refused
 from matchlog.events.types import Event
 from matchlog.policies.runner import PolicyRunner
 
@@ -47,8 +47,12 @@ class SimulatedLogWriter:
         self._events.append(event)
         self._times_ms.append(time_ms)
         state = self.state
+        # This is `fold.apply` without its checks of the writer. It is inline because a call here slows a replay by 1%.
+        state.position += 1
+        if time_ms > state.now_ms:
+            state.now_ms = time_ms
         try:
-            jobs = apply_simulated(state, event, time_ms)
+            jobs = RULES[type(event)](state, event)
         except Refused as refusal:
             self._notify(Fact(state.position, time_ms, event, (), str(refusal)))
             return ()

@@ -11,7 +11,7 @@ from matchlog.runtime.loader.policy import NamedPolicy
 
 def cycle_due_ms(state: PoolState) -> int | None:
     """When the next cycle is wanted: now if a job waits and the pool has changed, else when the policy asked."""
-    if state.changed_position > state.read_position and state.idle:
+    if state.changed_position > state.read_position and state.idle._jobs:  # noqa: SLF001 (a call to __len__ is slow)
         return state.now_ms
     return state.wake_ms
 

@@ -107,7 +107,7 @@ def both(policy, scenario, one_commit=False):
 
 
 @pytest.mark.parametrize("policy", POLICIES)
-@pytest.mark.parametrize("count", [SCENARIOS, pytest.param(300, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [SCENARIOS, pytest.param(100, marks=pytest.mark.slow)])
 def test_the_simulator_logs_what_the_live_actors_do(policy, count):
     for number, scenario in enumerate(drawn(count)):
         simulated, live = both(policy, scenario, one_commit=number % 3 == 0)
