@@ -24,7 +24,7 @@ from matchlog.errors import MatchlogError
 from matchlog.words import count
 
 if TYPE_CHECKING:
-    from matchlog.replay.simulator.sweep import Sweep
+    from matchlog.replay.experiments.sweep import Sweep
 
 app = typer.Typer()
 

@@ -9,11 +9,11 @@ if TYPE_CHECKING:
     from matchlog.replay.audit.verify import Verification, verify
     from matchlog.replay.audit.why import Explanation, why
     from matchlog.replay.dumps.negotiate import Negotiation, negotiate
+    from matchlog.replay.experiments.replay import replay
+    from matchlog.replay.experiments.sweep import Sweep, sweep
     from matchlog.replay.results.outcomes import Outcome, Outcomes
     from matchlog.replay.results.tables import Comparison, Run
-    from matchlog.replay.simulator.compare import replay
     from matchlog.replay.simulator.speculate import Speculation, speculate
-    from matchlog.replay.simulator.sweep import Sweep, sweep
     from matchlog.replay.traces.inspect import inspect
     from matchlog.replay.traces.reader import ReadContext, TraceReader
     from matchlog.replay.traces.record import JobRecord
@@ -44,7 +44,7 @@ __all__ = [
 __getattr__ = exports(
     __name__,
     {
-        ".simulator.compare": "replay",
+        ".experiments.replay": "replay",
         ".audit.why": "Explanation why",
         ".traces.inspect": "inspect",
         ".traces.reader": "ReadContext TraceReader",
@@ -54,7 +54,7 @@ __getattr__ = exports(
         ".dumps.negotiate": "Negotiation negotiate",
         ".results.tables": "Comparison Run",
         ".simulator.speculate": "Speculation speculate",
-        ".simulator.sweep": "Sweep sweep",
+        ".experiments.sweep": "Sweep sweep",
         ".audit.verify": "Verification verify",
     },
 )

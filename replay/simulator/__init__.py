@@ -1,4 +1,4 @@
-"""A pool in virtual time, and the commands that are built on it: `replay`, `sweep` and `speculate`.
+"""A pool in virtual time, which `runner.py` builds from a trace, a policy and `conditions.py`.
 
 `driver.py` is the event loop. It takes jobs from `arrivals.py`, and gives them and each cycle's decisions to the schedd
 and startds of `daemons.py`. Those ask `execution.py` how each run goes, keep a `job_record.py` for each job, and put

@@ -1,6 +1,6 @@
-"""Run policies one after another over a trace that has been read, and keep what became of each job."""
+"""Run a policy over a trace that has been read, and keep what became of each job."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 
@@ -15,8 +15,9 @@ from matchlog.replay.results.spill import Scratch
 from matchlog.replay.results.tables import TraceSummary
 from matchlog.replay.results.unstarted import Unstarted, UnstartedTally
 from matchlog.replay.simulator.arrivals import TraceArrivals
+from matchlog.replay.simulator.conditions import Conditions
 from matchlog.replay.simulator.driver import VirtualPool
-from matchlog.replay.simulator.estimates import Estimates, count_unestimated, describe_estimates, with_estimates
+from matchlog.replay.simulator.estimates import count_unestimated, describe_estimates, with_estimates
 from matchlog.replay.simulator.execution import Execution
 from matchlog.replay.simulator.log_writer import SimulatedLogWriter
 from matchlog.replay.traces import Trace, TraceJob
@@ -49,94 +50,93 @@ class Replayed(Struct, frozen=True):
     unmatchable: set[int]
 
 
-class ReplayRunner:
-    """Runs policies over one trace, all under the same conditions."""
+class Recording:
+    """What the trace itself records. A run collects it as it reads the jobs, which saves a pass over the trace."""
 
-    def __init__(
-        self,
-        trace: Trace,
-        scratch: Scratch,
-        seed: int,
-        interval_ms: int,
-        startup_ms: int | None,
-        estimates: Estimates,
-        progress: Progress | None,
-    ) -> None:
-        #: The trace's own outcomes. The first run collects them, which saves a pass over the trace.
-        self.recording = Outcomes(scratch)
-        #: For each finished run, whether its policy was the model.
-        self._were_models: list[bool] = []
-        self._trace = trace
-        self._cpus = sum(machine.cpus for machine in trace.machines)
-        self._scratch = scratch
-        self._seed = seed
-        self._interval_ms = interval_ms
-        self._startup_ms = (trace.startup_ms or 0) if startup_ms is None else startup_ms
-        self._estimates = estimates
-        self._unestimated = 0
-        self._progress = progress
-        self._assumptions = [*trace.assumptions, *_unmodelled(trace)]
-        if startup_ms is None and self._startup_ms:
-            self._assumptions.append(
-                f"Under every policy a job starts {seconds(self._startup_ms)} s after its match, "
-                "the mean in the recording. --startup changes that."
-            )
+    def __init__(self, scratch: Scratch) -> None:
+        self.outcomes = Outcomes(scratch)
+        self.unestimated = 0
 
-    def summary(self) -> TraceSummary:
-        trace = self._trace
-        dropped = dict(trace.dropped)
-        conditions = describe_estimates(self._estimates, self._unestimated)
-        if any(self._were_models) and not all(self._were_models) and not self._interval_ms:
-            conditions.append(_UNEQUAL_TIMING)
-        return TraceSummary(
-            trace.format, len(trace), dropped, len(trace.machines), self._cpus, [*self._assumptions, *conditions],
-            self._unestimated, conditions,
-        )  # fmt: skip
+    def extend(self, jobs: Sequence[TraceJob], first_number: int) -> None:
+        self.outcomes.extend(as_recorded(jobs, first_number))
+        self.unestimated += count_unestimated(jobs)
 
-    def run(self, policy: NamedPolicy, path: Path | None) -> Replayed:
-        outcomes = Outcomes(self._scratch)
-        with SqliteLog.create(path) if path else SqliteLog.temporary() as log:
-            writer = SimulatedLogWriter(log, SNAPSHOT_EVENTS if path else None)
-            arrivals = TraceArrivals(chain.from_iterable(self._blocks(str(policy))), by_cluster=self._trace.by_cluster)
-            pool = VirtualPool(
-                writer,
-                policy,
-                _setup(self._trace),
-                arrivals,
-                seed=self._seed,
-                interval_ms=self._interval_ms,
-                execution=Execution(self._startup_ms),
-            )
-            unstarted = UnstartedTally(writer.history)
 
-            def take_outcomes() -> None:
-                outcomes.extend(pool.outcomes)
-                unstarted.extend(pool.outcomes)
-                pool.outcomes.clear()
+def run_policy(
+    trace: Trace,
+    policy: NamedPolicy,
+    conditions: Conditions,
+    scratch: Scratch,
+    path: Path | None = None,
+    progress: Progress | None = None,
+    recording: Recording | None = None,
+) -> Replayed:
+    """Run the trace to its end. `path` keeps the log."""
 
-            pool.run(take_outcomes)
-            take_outcomes()
-            digest = log.head().digest
-        self._were_models.append(is_model := _is_model(policy))
-        kept, causes = str(path) if path else None, list(unstarted.causes.values())
-        return Replayed(str(policy), is_model, digest, kept, outcomes, causes, unstarted.unmatchable)
-
-    def _blocks(self, name: str) -> Iterator[Sequence[TraceJob]]:
-        """The trace's jobs in blocks, with the estimates that policies see. It reports progress between blocks."""
-        jobs, done = iter(self._trace), 0
+    def blocks() -> Iterator[Sequence[TraceJob]]:
+        jobs, done = iter(trace), 0
         while True:
-            if self._progress:
-                self._progress(name, done, len(self._trace))
+            if progress:
+                progress(str(policy), done, len(trace))
             if not (block := list(islice(jobs, _BLOCK_JOBS))):
                 return
-            if not self._were_models:
-                self.recording.extend(as_recorded(block, done))
-                self._unestimated += count_unestimated(block)
-            yield with_estimates(block, self._estimates)
+            if recording:
+                recording.extend(block, done)
+            yield with_estimates(block, conditions.estimates)
             done += len(block)
 
+    outcomes = Outcomes(scratch)
+    with SqliteLog.create(path) if path else SqliteLog.temporary() as log:
+        writer = SimulatedLogWriter(log, SNAPSHOT_EVENTS if path else None)
+        pool = build_pool(writer, trace, chain.from_iterable(blocks()), policy, conditions)
+        unstarted = UnstartedTally(writer.history)
 
-def _is_model(policy: NamedPolicy) -> bool:
+        def take_outcomes() -> None:
+            outcomes.extend(pool.outcomes)
+            unstarted.extend(pool.outcomes)
+            pool.outcomes.clear()
+
+        pool.run(take_outcomes)
+        take_outcomes()
+        digest = log.head().digest
+    kept, causes = str(path) if path else None, list(unstarted.causes.values())
+    return Replayed(str(policy), is_model(policy), digest, kept, outcomes, causes, unstarted.unmatchable)
+
+
+def build_pool(
+    writer: SimulatedLogWriter, trace: Trace, jobs: Iterable[TraceJob], policy: NamedPolicy, conditions: Conditions
+) -> VirtualPool:
+    """The trace's pool, before anything has happened in it."""
+    return VirtualPool(
+        writer,
+        policy,
+        _setup(trace),
+        TraceArrivals(jobs, by_cluster=trace.by_cluster),
+        seed=conditions.seed,
+        interval_ms=conditions.interval_ms,
+        execution=Execution((trace.startup_ms or 0) if conditions.startup_ms is None else conditions.startup_ms),
+    )
+
+
+def summarize(trace: Trace, named: Sequence[NamedPolicy], conditions: Conditions, unestimated: int) -> TraceSummary:
+    """The trace's size, and all that was assumed in reading it and in running those policies over it."""
+    assumptions = [*trace.assumptions, *_unmodelled(trace)]
+    if conditions.startup_ms is None and trace.startup_ms:
+        assumptions.append(
+            f"Under every policy a job starts {seconds(trace.startup_ms)} s after its match, "
+            "the mean in the recording. --startup changes that."
+        )
+    unequal = describe_estimates(conditions.estimates, unestimated)
+    if len(set(map(is_model, named))) > 1 and not conditions.interval_ms:
+        unequal.append(_UNEQUAL_TIMING)
+    cpus = sum(machine.cpus for machine in trace.machines)
+    return TraceSummary(
+        trace.format, len(trace), dict(trace.dropped), len(trace.machines), cpus, [*assumptions, *unequal],
+        unestimated, unequal,
+    )  # fmt: skip
+
+
+def is_model(policy: NamedPolicy) -> bool:
     """Whether it is the built-in `htcondor`, however it was named, with no step replaced."""
     # The first test only spares other replays the time that importing it takes.
     return getattr(policy.function, "__name__", "") == "htcondor" and policy.function is policies.htcondor

@@ -11,9 +11,9 @@ from msgspec import Struct
 from matchlog.errors import MatchlogError
 from matchlog.events import Fact, JobNeeded, JobRemoved, JobSubmitted, MachineAdvertised, Status
 from matchlog.events.logs import SqliteLog
+from matchlog.replay.experiments.output_paths import log_paths
 from matchlog.replay.simulator.driver import VirtualPool
 from matchlog.replay.simulator.log_writer import SimulatedLogWriter
-from matchlog.replay.simulator.output_paths import log_paths
 from matchlog.replay.traces import TraceJob
 from matchlog.runtime.loader.policy import NamedPolicy, PolicySource, load_policy
 from matchlog.textfile import FilePath

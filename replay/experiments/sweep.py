@@ -15,12 +15,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from matchlog.errors import MatchlogError, MissingExtra
+from matchlog.replay.experiments.replay import parse_delay
+from matchlog.replay.experiments.sweep_worker import Point, Trial, attempt
 from matchlog.replay.results.custom import MetricSources, load_metrics, name_metrics
 from matchlog.replay.results.metrics import with_starved_wait
-from matchlog.replay.simulator.compare import parse_delay
 from matchlog.replay.simulator.estimates import parse_estimates
 from matchlog.replay.simulator.runner import Progress
-from matchlog.replay.simulator.sweep_worker import Point, Trial, attempt
 from matchlog.replay.traces.options import FormatSource
 from matchlog.runtime.loader.options import literal, plain
 from matchlog.runtime.loader.policy import PolicySource, load_policy

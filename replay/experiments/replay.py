@@ -5,15 +5,16 @@ from contextlib import closing
 from os import PathLike
 
 from matchlog.errors import InputError, MatchlogError
+from matchlog.replay.experiments.output_paths import OUTCOMES_CSV, REPORT, check_outputs, log_paths
 from matchlog.replay.results.csv import write_csv
 from matchlog.replay.results.custom import MetricSources, load_metrics
 from matchlog.replay.results.measure import compare
 from matchlog.replay.results.metrics import BREAKDOWNS
 from matchlog.replay.results.spill import Scratch
 from matchlog.replay.results.tables import Comparison
+from matchlog.replay.simulator.conditions import Conditions
 from matchlog.replay.simulator.estimates import parse_estimates
-from matchlog.replay.simulator.output_paths import OUTCOMES_CSV, REPORT, check_outputs, log_paths
-from matchlog.replay.simulator.runner import Progress, ReplayRunner
+from matchlog.replay.simulator.runner import Progress, Recording, run_policy, summarize
 from matchlog.replay.traces import ReadOptions, read_trace
 from matchlog.replay.traces.options import FormatSource
 from matchlog.runtime.loader.policy import PolicySource, load_policy
@@ -55,9 +56,13 @@ def replay(
     """
     if not policies:
         raise MatchlogError("name at least one policy to replay, such as --policy easy")
-    interval_ms = round(parse_delay("--interval", interval) * 1000)
-    startup_ms = None if startup is None else round(parse_delay("--startup", startup) * 1000)
-    breakdowns, told = _breakdowns(by), parse_estimates(estimates)
+    conditions = Conditions(
+        seed=seed,
+        interval_ms=round(parse_delay("--interval", interval) * 1000),
+        startup_ms=None if startup is None else round(parse_delay("--startup", startup) * 1000),
+        estimates=parse_estimates(estimates),
+    )
+    breakdowns = _breakdowns(by)
     named = [load_policy(policy) for policy in policies]
     custom = load_metrics(metrics)
     logs = log_paths(log, named)
@@ -74,11 +79,15 @@ def replay(
         if not workload.machines:
             cause = f"the trace does not say what it ran on: give a size, {workload.machines_hint}"
             raise InputError(cause, files[0])
-        runner = ReplayRunner(workload, scratch, seed, interval_ms, startup_ms, told, progress)
-        replays = [runner.run(policy, path) for policy, path in zip(named, logs, strict=True)]
+        recording = Recording(scratch)
+        replays = [
+            run_policy(workload, policy, conditions, scratch, path, progress, None if index else recording)
+            for index, (policy, path) in enumerate(zip(named, logs, strict=True))
+        ]
+        summary = summarize(workload, named, conditions, recording.unestimated)
         measured = breakdowns if report is None else list(BREAKDOWNS)
-        comparison = compare(runner.summary(), runner.recording, replays, measured, custom, scratch)
-        outcomes = [*([runner.recording] if comparison.recorded else []), *(each.outcomes for each in replays)]
+        comparison = compare(summary, recording.outcomes, replays, measured, custom, scratch)
+        outcomes = [*([recording.outcomes] if comparison.recorded else []), *(each.outcomes for each in replays)]
         if csv is not None:
             write_csv(csv, zip([name for name, _ in comparison.schedules()], outcomes, strict=True))
         if report is not None:

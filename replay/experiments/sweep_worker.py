@@ -64,7 +64,7 @@ def attempt(point: Point, folder: str, timeout: float | None) -> Trial:
 
 
 def _main() -> None:
-    from matchlog.replay.simulator.compare import replay
+    from matchlog.replay.experiments.replay import replay
 
     point = msgspec.json.decode(sys.stdin.buffer.read(), type=Point)
     with os.fdopen(os.dup(1), "wb") as answer:
