@@ -140,10 +140,14 @@ class LockstepPool:
                 self._commit([([event_for(self._scenario, step)], "admin")])
             case ("vacate", job):
                 self._commit([([JobVacated(job.id, job.attempt, job.machines[0])], "admin")])
-            case ("fail", job) if machine := self._machines.get(job.machines[0]):
-                attempt = job.id, job.attempt
-                for key in [key for key, (_, run) in machine.runs.items() if (run.job.id, run.job.attempt) == attempt]:
+            case ("fail", job):
+                machine, attempt = self._machines.get(job.machines[0]), (job.id, job.attempt)
+                runs = [run for _, run in machine.runs.values()] if machine else []
+                keys = [run.key for run in runs if (run.job.id, run.job.attempt) == attempt]
+                for key in keys:
                     machine.end(key, Cause.EXITED, exit_code=1)
+                if not keys:  # The simulator logs the late exit too. It is refused, but it moves the log's clock.
+                    self._commit([([JobExited(*attempt, job.machines[0], exit_code=1)], "admin")])
 
     def _start_machine(self, host):
         if host.name in self._machines:
