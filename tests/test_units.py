@@ -5,7 +5,7 @@ import pytest
 from matchlog import MatchlogError
 from matchlog.cli.app import run
 from matchlog.replay import read_events, replay, speculate, sweep, why
-from matchlog.replay.traces.assembly.machine_sizes import describe_machines
+from matchlog.replay.traces.machines.sizes import describe_machines
 from matchlog.replay.traces.tables import cells
 from matchlog.units import FOREVER, MIB, parse_milliseconds, parse_seconds, parse_size, parse_time
 

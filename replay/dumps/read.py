@@ -32,11 +32,11 @@ from matchlog.policies.matching.backfill_slots import is_backfill, limit_backfil
 from matchlog.policies.matching.concurrency_limits import parse_limits
 from matchlog.policies.matching.slot_ad import UNMETERED_AMOUNT, is_claimed_in_ad
 from matchlog.replay.traces import ReadOptions
-from matchlog.replay.traces.assembly import machine_files
-from matchlog.replay.traces.assembly.machine_sizes import describe_machines
 from matchlog.replay.traces.assembly.pipes import rereadable
 from matchlog.replay.traces.assembly.settings import PoolConfig
 from matchlog.replay.traces.formats import recognition
+from matchlog.replay.traces.machines import files as machine_files
+from matchlog.replay.traces.machines.sizes import describe_machines
 from matchlog.textfile import FilePath
 from matchlog.words import count, listed
 

@@ -10,6 +10,7 @@ from matchlog.replay.results.outcomes import Outcomes
 from matchlog.replay.results.spill import Scratch
 from matchlog.replay.results.tables import Comparison, ModelError, Run, SameJobs, Schedule, TraceSummary
 from matchlog.replay.simulator.runner import Replayed
+from matchlog.replay.traces.machines.timeline import MachineTimeline
 
 
 def compare(
@@ -22,17 +23,17 @@ def compare(
 ) -> Comparison:
     """The waits of every run cover the same jobs: all but those that no machine would take in any run."""
 
-    def measure(outcomes: Outcomes, exempt: Container[int]) -> Schedule:
+    def measure(outcomes: Outcomes, machines: MachineTimeline, exempt: Container[int]) -> Schedule:
         collector = MetricsCollector(scratch, by, exempt, custom)
         for block in outcomes.blocks():
             collector.extend(block)
-        return Schedule(**asdict(collector.metrics(trace.cpus)), by=collector.breakdowns(trace.cpus))
+        return Schedule(**asdict(collector.metrics(machines)), by=collector.breakdowns(machines))
 
-    recorded = measure(recording, exempt=range(trace.jobs)) if len(recording) else None
+    recorded = measure(recording, replays[0].machines, exempt=range(trace.jobs)) if len(recording) else None
     if recorded and (recorded.utilization or 0) > 1:
         trace, recorded = _without_utilization(trace, recorded)
     unmatchable = set.intersection(*(each.unmatchable for each in replays))
-    schedules = [measure(each.outcomes, unmatchable) for each in replays]
+    schedules = [measure(each.outcomes, each.machines, unmatchable) for each in replays]
     longest = max(each.makespan for each in [*schedules, recorded] if each)
     models = [schedule for schedule, each in zip(schedules, replays, strict=True) if each.is_model]
     runs = []

@@ -12,6 +12,7 @@ from matchlog.events.model import FOREVER
 from matchlog.replay.results.custom import Metric, evaluate
 from matchlog.replay.results.outcomes import SLOWDOWN_BOUND_MS, Outcome, Outcomes
 from matchlog.replay.results.spill import Scratch, SortedSample
+from matchlog.replay.traces.machines.timeline import MachineTimeline
 from matchlog.words import seconds
 
 
@@ -119,15 +120,15 @@ class MetricsCollector:
             for part, members in parts.items():
                 totals[part].extend(members)
 
-    def metrics(self, cpus: int) -> Metrics:
-        """The figures so far, on a pool of that many cores."""
-        return self._overall.metrics(cpus, self._overall.makespan_ms)
+    def metrics(self, machines: MachineTimeline) -> Metrics:
+        """The figures so far, on those machines."""
+        return self._overall.metrics(self._overall.capacity_ms(machines), self._overall.makespan_ms)
 
-    def breakdowns(self, cpus: int) -> Breakdowns:
+    def breakdowns(self, machines: MachineTimeline) -> Breakdowns:
         """Sizes go from small to large, and users and groups from most jobs to fewest."""
-        makespan_ms = self._overall.makespan_ms
+        capacity_ms, makespan_ms = self._overall.capacity_ms(machines), self._overall.makespan_ms
         return {
-            name: {part: totals[part].metrics(cpus, makespan_ms) for part in _in_order(name, totals)}
+            name: {part: totals[part].metrics(capacity_ms, makespan_ms) for part in _in_order(name, totals)}
             for name, totals in self._parts.items()
         }
 
@@ -152,6 +153,9 @@ class _Totals:
     @property
     def makespan_ms(self) -> int:
         return max(self._last_end_ms - self._first_submit_ms, 0)
+
+    def capacity_ms(self, machines: MachineTimeline) -> int:
+        return machines.core_ms(self._first_submit_ms, self._last_end_ms)
 
     def extend(self, outcomes: Sequence[Outcome]) -> None:
         """Add outcomes to the totals. It is one loop over locals, since it runs for every job of every replay."""
@@ -186,8 +190,8 @@ class _Totals:
         if self._custom:
             self._outcomes.extend(outcomes)
 
-    def metrics(self, cpus: int, run_makespan_ms: int) -> Metrics:
-        started, starved, capacity_ms = len(self.waits_ms), self._starved, cpus * run_makespan_ms
+    def metrics(self, capacity_ms: int, run_makespan_ms: int) -> Metrics:
+        started, starved = len(self.waits_ms), self._starved
         custom = {name: evaluate(name, metric, self._outcomes) for name, metric in self._custom.items()}
         if not started:
             nothing = Metrics(self.jobs, self.jobs, starved, None, None, None, None, None, None, 0, 0.0, 0, 0, custom)

@@ -11,11 +11,12 @@ from matchlog.replay.results.outcomes import Outcome
 _CAUSES = {
     "unmatchable": "no machine would take it, even in an empty pool",
     "passed_over": "the policy left it waiting, even in an empty pool",
+    "machines_left": "the machines that would take it left the pool first",
 }
 
 
 class Unstarted(Struct):
-    """The jobs that never started for one cause: `unmatchable` or `passed_over`."""
+    """The jobs that never started for one cause: `unmatchable`, `passed_over` or `machines_left`."""
 
     cause: str
     jobs: int
@@ -28,27 +29,33 @@ class Unstarted(Struct):
 
 
 class UnstartedTally:
-    def __init__(self, history: History) -> None:
+    """`history` is the pool after its run, when it is empty. `whole` is the same with the machines that have left."""
+
+    def __init__(self, history: History, whole: History | None = None) -> None:
         self.causes: dict[str, Unstarted] = {}
         #: The numbers of the jobs that no machine would take.
         self.unmatchable: set[int] = set()
-        self._history = history
-        self._plan: Plan | None = None
-        self._fits: dict[Hashable, bool] = {}
+        self._pools = {"passed_over": _EmptyPool(history)} | ({"machines_left": _EmptyPool(whole)} if whole else {})
 
     def extend(self, outcomes: Iterable[Outcome]) -> None:
         for outcome in outcomes:
             if outcome.start_ms is None:
-                cause = self._why_idle(outcome.job)
+                cause = next((cause for cause, pool in self._pools.items() if pool.takes(outcome.job)), "unmatchable")
                 self.causes.setdefault(cause, Unstarted(cause, 0, outcome.job)).jobs += 1
                 if cause == "unmatchable":
                     self.unmatchable.add(outcome.number)
 
-    def _why_idle(self, job_id: str) -> str:
-        """Why a job never started. This is called after the run, when the pool is empty."""
+
+class _EmptyPool:
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self._plan: Plan | None = None
+        self._fits: dict[Hashable, bool] = {}
+
+    def takes(self, job_id: str) -> bool:
         job, plan = self._history.job(job_id), self._plan or Plan(self._history)
         assert job is not None
         if (shape := plan.shape(job)) not in self._fits:
             self._fits[shape] = plan.place(job) is not None
         self._plan = None if plan.matches else plan
-        return "passed_over" if self._fits[shape] else "unmatchable"
+        return self._fits[shape]

@@ -15,7 +15,7 @@ from matchlog.replay.simulator.arrivals import Arrivals
 from matchlog.replay.simulator.execution import Execution
 from matchlog.replay.simulator.job_record import JobRecord
 from matchlog.replay.simulator.log_writer import SimulatedLogWriter
-from matchlog.replay.simulator.timers import AnswerClaim, EndHold, RecordedAction, Timer, TimerQueue
+from matchlog.replay.simulator.timers import AnswerClaim, ChangeMachines, EndHold, RecordedAction, Timer, TimerQueue
 from matchlog.replay.traces import TraceJob
 from matchlog.runtime.actors import schedd, startd
 from matchlog.runtime.loader.policy import NamedPolicy
@@ -90,6 +90,10 @@ class Daemons:
             case EndHold(job_id, number):
                 if self._record(job_id, number):
                     self.append(JobReleased(job_id))
+            case ChangeMachines(changes, index):
+                self.append(changes[index][1])
+                if index + 1 < len(changes):
+                    self.schedule(changes[index + 1][0], ChangeMachines(changes, index + 1))
             case TraceJob():
                 self.submit(timer)
             case _:

@@ -20,7 +20,9 @@ from matchlog.replay.simulator.daemons import Daemons
 from matchlog.replay.simulator.execution import Execution
 from matchlog.replay.simulator.forked_log import ForkedLog
 from matchlog.replay.simulator.log_writer import SimulatedLogWriter
+from matchlog.replay.simulator.timers import ChangeMachines
 from matchlog.replay.traces import TraceJob
+from matchlog.replay.traces.machines.timeline import MachineTimeline
 from matchlog.runtime.actors.negotiator import cycle_due_ms
 from matchlog.runtime.loader.errors import PolicyFailed
 from matchlog.runtime.loader.policy import NamedPolicy
@@ -34,7 +36,7 @@ _TICK = ClockTicked()
 
 
 class VirtualPool:
-    """A pool in virtual time. `setup` is its settings and machines, and `interval_ms` the least time between cycles.
+    """A pool in virtual time. `setup` is its first events, and `interval_ms` the least time between cycles.
 
     Call `run`, or step it: `next_cycle`, then `negotiate` or `apply`, and so on, and `finish` at the end.
     """
@@ -49,13 +51,15 @@ class VirtualPool:
         seed: int = 0,
         interval_ms: int = 0,
         execution: Execution | None = None,
+        machines: MachineTimeline | None = None,
     ) -> None:
         self.writer = writer
         self._daemons = Daemons(writer, arrivals or TraceArrivals(), execution or Execution(), policy)
+        self._machines = machines or MachineTimeline()
         self._seed = seed
         self._interval_ms = interval_ms
-        #: The events that are still to be appended at the first instant.
-        self._setup: tuple[Event, ...] = (*setup, policy.chosen(seed))
+        #: The events that are still to be appended at the first instant. None once they have been.
+        self._setup: tuple[Event, ...] | None = tuple(setup)
         #: When a cycle is next wanted, and the earliest that the interval allows.
         self._cycle_ms = FOREVER
         self._earliest_cycle_ms = 0
@@ -94,8 +98,8 @@ class VirtualPool:
             return self.writer.history
         daemons, state = self._daemons, self.writer.state
         arrivals, run_ends, timers = daemons.arrivals, daemons.run_ends, daemons.timers
-        if self._setup:
-            self._set_up()
+        if self._setup is not None:
+            self._set_up(self._setup)
         while True:
             if self._is_between_arrivals:
                 now_ms = daemons.now_ms
@@ -162,14 +166,17 @@ class VirtualPool:
         other._daemons = self._daemons.copy(other.writer)
         return other
 
-    def _set_up(self) -> None:
+    def _set_up(self, setup: Iterable[Event]) -> None:
         """The pool comes into being when the first thing happens in it."""
         daemons = self._daemons
         first_ms = min(daemons.arrivals.next_ms, daemons.timers.next_ms)
         daemons.now_ms = 0 if first_ms == FOREVER else first_ms
-        setup, self._setup = self._setup, ()
-        for event in setup:
+        self._setup = None
+        machines, changes = self._machines.events(daemons.now_ms)
+        for event in (*setup, *machines, daemons.policy.chosen(self._seed)):
             daemons.append(event)
+        if changes:
+            daemons.schedule(changes[0][0], ChangeMachines(changes))
 
     def _complete_cycle(self, result: CycleResult) -> None:
         state, now_ms = self.writer.state, self._daemons.now_ms

@@ -9,7 +9,8 @@ from msgspec import Struct
 from matchlog import policies
 from matchlog.events.logs import SqliteLog
 from matchlog.events.reader import SNAPSHOT_EVENTS
-from matchlog.events.types import Event, PoolConfigured
+from matchlog.events.types import Event, MachineDrained, PoolConfigured
+from matchlog.policies import History
 from matchlog.replay.results.outcomes import Outcomes, as_recorded
 from matchlog.replay.results.spill import Scratch
 from matchlog.replay.results.tables import TraceSummary
@@ -21,6 +22,7 @@ from matchlog.replay.simulator.estimates import count_unestimated, describe_esti
 from matchlog.replay.simulator.execution import Execution
 from matchlog.replay.simulator.log_writer import SimulatedLogWriter
 from matchlog.replay.traces import Trace, TraceJob
+from matchlog.replay.traces.machines.timeline import MachineTimeline
 from matchlog.runtime.loader.policy import NamedPolicy
 from matchlog.words import listed, seconds
 
@@ -48,6 +50,8 @@ class Replayed(Struct, frozen=True):
     why_unstarted: list[Unstarted]
     #: The numbers of the jobs that no machine would take.
     unmatchable: set[int]
+    #: The machines that it ran on.
+    machines: MachineTimeline
 
 
 class Recording:
@@ -89,18 +93,31 @@ def run_policy(
     with SqliteLog.create(path) if path else SqliteLog.temporary() as log:
         writer = SimulatedLogWriter(log, SNAPSHOT_EVENTS if path else None)
         pool = build_pool(writer, trace, chain.from_iterable(blocks()), policy, conditions)
-        unstarted = UnstartedTally(writer.history)
 
         def take_outcomes() -> None:
             outcomes.extend(pool.outcomes)
-            unstarted.extend(pool.outcomes)
             pool.outcomes.clear()
 
         pool.run(take_outcomes)
-        take_outcomes()
         digest = log.head().digest
+        unstarted = UnstartedTally(writer.history, _with_every_machine(pool, trace.timeline))
+        unstarted.extend(pool.outcomes)
+        take_outcomes()
     kept, causes = str(path) if path else None, list(unstarted.causes.values())
-    return Replayed(str(policy), is_model(policy), digest, kept, outcomes, causes, unstarted.unmatchable)
+    return Replayed(
+        str(policy), is_model(policy), digest, kept, outcomes, causes, unstarted.unmatchable, trace.timeline
+    )
+
+
+def _with_every_machine(pool: VirtualPool, timeline: MachineTimeline) -> History | None:
+    """A finished pool's history if all the machines that it ever had came back. None if that would change nothing."""
+    if not (timeline.periods and pool.writer.state.idle):
+        return None
+    writer = pool.copy().writer
+    for machine in timeline.machines:
+        writer.append(machine, pool.now_ms)
+        writer.append(MachineDrained(machine.name, draining=False), pool.now_ms)
+    return writer.history
 
 
 def build_pool(
@@ -115,6 +132,7 @@ def build_pool(
         seed=conditions.seed,
         interval_ms=conditions.interval_ms,
         execution=Execution((trace.startup_ms or 0) if conditions.startup_ms is None else conditions.startup_ms),
+        machines=trace.timeline,
     )
 
 
@@ -129,7 +147,7 @@ def summarize(trace: Trace, named: Sequence[NamedPolicy], conditions: Conditions
     unequal = describe_estimates(conditions.estimates, unestimated)
     if len(set(map(is_model, named))) > 1 and not conditions.interval_ms:
         unequal.append(_UNEQUAL_TIMING)
-    cpus = sum(machine.cpus for machine in trace.machines)
+    cpus = trace.timeline.peak_cpus()
     return TraceSummary(
         trace.format, len(trace), dict(trace.dropped), len(trace.machines), cpus, [*assumptions, *unequal],
         unestimated, unequal,
@@ -143,13 +161,13 @@ def is_model(policy: NamedPolicy) -> bool:
 
 
 def _setup(trace: Trace) -> list[Event]:
-    """The pool's settings and machines. An interval that only the trace shows becomes knobs, for `htcondor`."""
+    """The pool's settings. An interval that only the trace shows becomes knobs, for `htcondor`."""
     setup: list[Event] = [*trace.settings]
     if trace.interval_ms is not None and "NEGOTIATOR_INTERVAL" not in (knobs := _knobs(trace)):
         interval = seconds(trace.interval_ms)
         rests = {name: str(min(default, interval)) for name, default in _RESTS.items()}
         setup.append(PoolConfigured(rests | knobs | {"NEGOTIATOR_INTERVAL": str(interval)}))
-    return [*setup, *trace.machines]
+    return setup
 
 
 def _knobs(trace: Trace) -> dict[str, str]:

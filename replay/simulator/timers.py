@@ -1,5 +1,6 @@
 """What a simulation has scheduled for later. Timers are immutable data, so a copy of a simulation can share them."""
 
+from collections.abc import Sequence
 from heapq import heappop, heappush
 from typing import Generic, TypeVar
 
@@ -34,8 +35,15 @@ class EndHold(Struct, frozen=True, gc=False):
     number: int
 
 
+class ChangeMachines(Struct, frozen=True, gc=False):
+    """The next of the machines' changes is due. One timer stands for them all, so that a copy costs little."""
+
+    changes: Sequence[tuple[int, Event]]
+    index: int = 0
+
+
 #: An event is appended as it is, and a `TraceJob` is submitted.
-Timer = AnswerClaim | RecordedAction | EndHold | Event | TraceJob
+Timer = AnswerClaim | ChangeMachines | RecordedAction | EndHold | Event | TraceJob
 
 
 class TimerQueue(Generic[T]):

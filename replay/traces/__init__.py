@@ -5,25 +5,28 @@ An SWF file alone is read straight into the trace. Everything else is imported o
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from os import PathLike
 from os.path import exists
+from typing import TYPE_CHECKING
 
 from matchlog.errors import InputError, MatchlogError
 from matchlog.events.logs import is_log
-from matchlog.replay.traces.assembly.machine_sizes import describe_machines
 from matchlog.replay.traces.assembly.pipes import rereadable
 from matchlog.replay.traces.formats import swf
-from matchlog.replay.traces.options import ReadOptions
+from matchlog.replay.traces.machines.sizes import describe_machines
+from matchlog.replay.traces.options import ReadOptions, as_paths
 from matchlog.replay.traces.trace import Trace, TraceJob
 from matchlog.textfile import FilePath, read_start
 from matchlog.words import count
+
+if TYPE_CHECKING:
+    from matchlog.replay.traces.machines.series import DumpSeries
 
 __all__ = ["ReadOptions", "Trace", "TraceJob", "read_trace", "read_trace_or_empty"]
 
 
 def read_trace(paths: FilePath | Sequence[FilePath], options: ReadOptions = ReadOptions()) -> Trace:  # noqa: B008
     """Read and check a whole trace, so that a bad line is found before anything runs. Several files are merged."""
-    files = [paths] if isinstance(paths, str | PathLike) else paths
+    files = as_paths(paths)
     with ExitStack() as on_failure:
         trace = on_failure.enter_context(read_trace_or_empty(files, options))
         if not len(trace):
@@ -39,7 +42,7 @@ def read_trace_or_empty(paths: Sequence[FilePath], options: ReadOptions) -> Trac
     with ExitStack() as copies, ExitStack() as on_failure:
         paths = [rereadable(path, copies) for path in paths]
         trace = on_failure.enter_context(Trace())
-        _add_pool(options, trace, copies)
+        series = _add_pool(options, trace, copies)
         if len(paths) == 1 and _is_swf(paths[0], options):
             trace.format = "swf"
             swf.read(paths[0], trace)
@@ -49,6 +52,10 @@ def read_trace_or_empty(paths: Sequence[FilePath], options: ReadOptions) -> Trac
             assemble(paths, options, trace)
         if not trace.records:
             raise InputError("the file has a header but no jobs", paths[0])
+        if series is not None:
+            from matchlog.replay.traces.machines.given import add_periods
+
+            add_periods(series, trace)
         if options.userprio is not None:
             from matchlog.replay.traces.assembly.settings import add_userprio
 
@@ -63,21 +70,19 @@ def _is_swf(path: FilePath, options: ReadOptions) -> bool:
     return not (options.columns or options.separator or is_log(path)) and swf.recognise(read_start(path))
 
 
-def _add_pool(options: ReadOptions, trace: Trace, copies: ExitStack) -> None:
+def _add_pool(options: ReadOptions, trace: Trace, copies: ExitStack) -> "DumpSeries | None":
+    series = None
     if isinstance(options.machines, str) and not exists(options.machines):  # noqa: PTH110 (Path fails on a long name)
         trace.machines = describe_machines(options.machines)
     elif options.machines is not None:
-        from matchlog.replay.traces.formats.recognition import read_pool
+        from matchlog.replay.traces.machines.given import add_machines
 
-        pool = read_pool(rereadable(options.machines, copies))
-        if not pool.machines:
-            raise InputError("no machine here has a core", options.machines)
-        trace.machines = pool.machines
-        trace.assumptions += pool.assumptions
+        series = add_machines(as_paths(options.machines), trace, copies)
     if options.config is not None:
         from matchlog.replay.traces.assembly.settings import add_config
 
         add_config(options.config, trace)
+    return series
 
 
 def _why_empty(trace: Trace) -> str:

@@ -12,10 +12,10 @@ from matchlog.events.fold import facts
 from matchlog.events.logs import open_log
 from matchlog.events.types import PolicyChosen, tag_of
 from matchlog.replay.traces import ReadOptions, read_trace_or_empty
-from matchlog.replay.traces.assembly.machine_files import MachineFile
 from matchlog.replay.traces.assembly.pipes import rereadable
 from matchlog.replay.traces.assembly.settings import PoolConfig
 from matchlog.replay.traces.formats import recognition
+from matchlog.replay.traces.machines.files import MachineFile
 from matchlog.replay.traces.options import FormatSource
 from matchlog.runtime.loader.policy import spelled
 from matchlog.textfile import FilePath

@@ -1,6 +1,7 @@
 """The options that say how to read a trace."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from os import PathLike
 from typing import Any
 
 from msgspec import Struct
@@ -11,9 +12,13 @@ from matchlog.textfile import FilePath
 FormatSource = str | Callable[..., Any]
 
 
+def as_paths(paths: FilePath | Sequence[FilePath] | None) -> list[FilePath]:
+    return [paths] if isinstance(paths, str | PathLike) else list(paths or ())
+
+
 class ReadOptions(Struct, frozen=True, kw_only=True):
-    #: A `condor_status` dump, a LAPIS pool file, or a description such as `64x8`.
-    machines: FilePath | None = None
+    #: One or more `condor_status` dumps or a folder of them, a LAPIS pool file, or a description such as `64x8`.
+    machines: FilePath | Sequence[FilePath] | None = None
     #: The pool's HTCondor configuration, and a `condor_userprio` dump.
     config: FilePath | None = None
     userprio: FilePath | None = None

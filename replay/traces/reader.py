@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from matchlog.errors import InputError, MatchlogError
 from matchlog.events.types import JobSubmitted, MachineAdvertised, PoolConfigured, UserAdjusted
+from matchlog.replay.traces.machines.timeline import MachineEvent
 from matchlog.replay.traces.options import ReadOptions
 from matchlog.replay.traces.record import JobRecord
 from matchlog.replay.traces.tables.cells import LARGEST
@@ -30,6 +31,8 @@ class ReadContext:
     #: The machines and settings that the files themselves state.
     stated_machines: dict[str, MachineAdvertised] = field(default_factory=dict)
     stated_settings: list[PoolConfigured | UserAdjusted] = field(default_factory=list)
+    #: Each change to the machines that a log records, with its time.
+    machine_events: list[tuple[int, MachineEvent]] = field(default_factory=list)
     assumptions: dict[str, None] = field(default_factory=dict)
     #: For each reason to drop a job, what the user can do to keep such jobs.
     remedies: dict[str, str] = field(default_factory=dict)

@@ -5,7 +5,7 @@ from enum import IntEnum, auto
 from msgspec import Struct
 
 from matchlog.events.types import JobSubmitted
-from matchlog.replay.traces.assembly.sorted_jobs import EarlierRun
+from matchlog.replay.traces.assembly.sorted_jobs import EarlierRun, RecordedRun
 
 NO_SUBMIT_TIME = "no submit time"
 NO_RUN_TIME = "no run time"
@@ -125,6 +125,8 @@ class JobRecord(Struct, array_like=True, gc=False):
     schedd_address: str = ""
     #: From Slurm: RETRY or EVICT if the job may have gone back to the queue, with a new record for its next run.
     requeued_by: StepKind | None = None
+    #: Its runs before the last, as far as the file dates them.
+    recorded_earlier: tuple[RecordedRun, ...] = ()
 
     @property
     def queued_ms(self) -> int | None:

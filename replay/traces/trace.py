@@ -6,6 +6,7 @@ from typing import Self
 
 from matchlog.events.types import MachineAdvertised, PoolConfigured, UserAdjusted
 from matchlog.replay.traces.assembly.sorted_jobs import SortedJobs, TraceJob
+from matchlog.replay.traces.machines.timeline import MachineTimeline, Periods
 
 __all__ = ["Trace", "TraceJob"]
 
@@ -16,6 +17,8 @@ class Trace:
     def __init__(self, machines: Sequence[MachineAdvertised] = ()) -> None:
         self.format = ""
         self.machines = list(machines)
+        #: When the machines that come and go are in the pool.
+        self.periods: Periods = {}
         #: The pool's initial knobs and user priorities.
         self.settings: list[PoolConfigured | UserAdjusted] = []
         #: From a job's match to its start, and between negotiation cycles, as far as the files show them.
@@ -34,6 +37,10 @@ class Trace:
         #: What to tell a user whose trace names no machines.
         self.machines_hint = "such as --machines 64x8 for 64 machines of 8 cores"
         self.jobs = SortedJobs()
+
+    @property
+    def timeline(self) -> MachineTimeline:
+        return MachineTimeline(self.machines, self.periods)
 
     def drop(self, reason: str, owner: str) -> None:
         """Count a job that cannot be replayed."""

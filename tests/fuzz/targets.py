@@ -26,7 +26,7 @@ from matchlog.events.reader import StateReader
 from matchlog.events.snapshot import encode_snapshot, read_snapshots
 from matchlog.policies.runner import PolicyRunner
 from matchlog.replay import inspect, replay, verify
-from matchlog.replay.traces.assembly.machine_sizes import describe_machines
+from matchlog.replay.traces.machines.sizes import describe_machines
 from matchlog.version import __version__
 from support import ROOT
 from support.faults import simulate
@@ -134,7 +134,7 @@ def _traces(folder):
 
 def options(data, folder):
     machines, columns, timezone, date_format, table = (text or None for text in _lines(data, 5))
-    with patch("matchlog.replay.traces.assembly.machine_sizes.MAX_MACHINES", _FEW):
+    with patch("matchlog.replay.traces.machines.sizes.MAX_MACHINES", _FEW):
         describe_machines(machines or "1")
     inspect(_saved((table or "").encode(), folder), columns=columns, timezone=timezone, date_format=date_format)
 

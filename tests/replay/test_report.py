@@ -19,6 +19,7 @@ from matchlog.replay.report.timeline import IDLE, Rows, paint
 from matchlog.replay.results.metrics import MetricsCollector
 from matchlog.replay.results.outcomes import Outcome, Outcomes, RunSpan
 from matchlog.replay.results.spill import Scratch
+from matchlog.replay.traces.machines.timeline import MachineTimeline
 from support.browser import chromium
 from support.pools import machine
 from support.traces import write_generated, write_swf
@@ -33,7 +34,7 @@ def measured():
         kept, collector = Outcomes(scratch), MetricsCollector(scratch)
         kept.extend(outcomes)
         collector.extend(outcomes)
-        return RunArrays.of("run", kept, ["ann"], machines, 0), collector.metrics(3)
+        return RunArrays.of("run", kept, ["ann"], machines, 0), collector.metrics(MachineTimeline(MACHINES))
 
     with closing(Scratch()) as scratch:
         yield measure

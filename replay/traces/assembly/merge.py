@@ -250,6 +250,7 @@ def _with_runs(ad: JobRecord, from_steps: JobRecord) -> JobRecord:
     done_ms = run_ms + sum(run.run_ms for run in earlier if run.held_ms is None)
     lost_ms = min(max(ad.wall_ms - done_ms, 0), from_steps.lost_ms) if earlier else ad.wall_ms - done_ms
     notes = tuple(note for note in ad.notes if note is not Note.EVEN_RUNS)
+    ad = replace(ad, recorded_earlier=from_steps.recorded_earlier)
     return replace(ad, run_ms=run_ms, earlier_runs=earlier, wall_ms=done_ms + lost_ms, lost_ms=lost_ms, notes=notes)
 
 

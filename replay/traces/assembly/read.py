@@ -11,13 +11,14 @@ from msgspec.structs import replace
 from matchlog.errors import InputError, MatchlogError
 from matchlog.events.model import UNMETERED
 from matchlog.events.types import JobHeld, JobReleased, JobSubmitted
-from matchlog.replay.traces.assembly.inferred_pool import infer_interval_ms, infer_machines
-from matchlog.replay.traces.assembly.machine_files import without_backfill
 from matchlog.replay.traces.assembly.merge import Merged, RecordMerger
 from matchlog.replay.traces.formats import recognition
 from matchlog.replay.traces.formats.htcondor import eventlog
 from matchlog.replay.traces.formats.htcondor.parallel import join_procs
 from matchlog.replay.traces.gangs import JobDivider
+from matchlog.replay.traces.machines.files import without_backfill
+from matchlog.replay.traces.machines.from_log import logged_periods
+from matchlog.replay.traces.machines.inferred import infer_interval_ms, infer_machines
 from matchlog.replay.traces.options import ReadOptions
 from matchlog.replay.traces.reader import READ_AS_UTC, ReadContext
 from matchlog.replay.traces.record import NO_RUN_TIME, NO_SUBMIT_TIME, NOTE_TEXTS, JobRecord, Note, StepKind
@@ -56,7 +57,9 @@ def assemble(paths: Sequence[FilePath], options: ReadOptions, trace: Trace) -> N
             context.assumptions.pop(READ_AS_UTC, None)
         if offset_ms:
             context.assume(f"The event log's clock is moved by {offset_ms / 3_600_000:+g} h, to agree with the ads.")
-        trace.machines = trace.machines or without_backfill([*context.stated_machines.values()], trace.assumptions)
+        if not trace.machines:
+            trace.machines = without_backfill([*context.stated_machines.values()], trace.assumptions)
+            trace.periods = logged_periods(context.machine_events, trace.machines)
         trace.by_cluster = any(found.name == recognition.OWN_LOG for _, found in files)
         trace.settings[:0] = context.stated_settings
         _TraceBuilder(trace, context).take(join_procs(merger.jobs(offset_ms or 0)))
@@ -126,7 +129,7 @@ class _TraceBuilder:
             record.notes += (Note.EARLY_START,)
         actions = tuple((max(time_ms, submit_ms), _ACTIONS[action](request.id)) for time_ms, action, _ in record.steps)
         recorded = record.wall_ms, record.machine, actions, record.end_ms, record.evictions, record.lost_ms
-        runs = record.earlier_runs, record.is_removed
+        runs = record.earlier_runs, record.is_removed, record.recorded_earlier
         self._trace.jobs.add(TraceJob(submit_ms, record.run_ms, request, wait_ms, *recorded, *runs))
         if record.is_removed:
             record.notes += (Note.REMOVED_WHILE_RUNNING,)

@@ -24,6 +24,15 @@ class EarlierRun(msgspec.Struct, frozen=True, array_like=True, gc=False):
     held_ms: int | None = None
 
 
+class RecordedRun(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """When and where a job really ran. The machine is empty if the trace does not say."""
+
+    start_ms: int
+    end_ms: int
+    machine: str = ""
+    is_evicted: bool = False
+
+
 class TraceJob(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """One job of a trace. Only `request` reaches the log, so no policy can see the rest."""
 
@@ -45,6 +54,18 @@ class TraceJob(msgspec.Struct, frozen=True, array_like=True, gc=False):
     earlier_runs: tuple[EarlierRun, ...] = ()
     #: Whether its last run ends with its removal.
     is_removed: bool = False
+    #: Its runs before the last, as far as the trace dates them.
+    recorded_earlier: tuple[RecordedRun, ...] = ()
+
+    def recorded_runs(self) -> tuple[RecordedRun, ...]:
+        """Its runs as they really were, in order. It has none if the trace records no start."""
+        if self.recorded_wait_ms is None:
+            return ()
+        start_ms = self.submit_ms + self.recorded_wait_ms
+        if self.recorded_end_ms is None:
+            return (RecordedRun(start_ms, start_ms + (self.recorded_run_ms or self.run_ms), self.recorded_machine),)
+        start_ms = max(start_ms, self.recorded_end_ms - self.run_ms)
+        return *self.recorded_earlier, RecordedRun(start_ms, max(start_ms, self.recorded_end_ms), self.recorded_machine)
 
 
 class SortedJobs:

@@ -7,8 +7,8 @@ from msgspec import Struct
 from matchlog.errors import InputError
 from matchlog.events.model import FOREVER
 from matchlog.events.types import JobSubmitted
-from matchlog.replay.traces.assembly.machine_sizes import identical_machines
 from matchlog.replay.traces.formats.json_members import converted, members
+from matchlog.replay.traces.machines.sizes import identical_machines
 from matchlog.replay.traces.reader import ReadContext
 from matchlog.replay.traces.record import JobRecord, Note
 from matchlog.replay.traces.tables.cells import LARGEST

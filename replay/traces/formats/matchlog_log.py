@@ -14,12 +14,11 @@ from matchlog.events.types import (
     JobExited,
     JobSubmitted,
     MachineAdvertised,
-    MachineDrained,
-    MachineLeft,
     PoolConfigured,
     UserAdjusted,
 )
 from matchlog.replay.traces.formats.runs import derive_runs
+from matchlog.replay.traces.machines.timeline import MachineEvent
 from matchlog.replay.traces.reader import ReadContext
 from matchlog.replay.traces.record import JobRecord, Step, StepKind
 from matchlog.runtime.condor.settings import SET_ASIDE
@@ -30,10 +29,16 @@ _RECORDED_ID = re.compile(r"(.+)#(\d{1,10})\.(\d{1,10})")
 
 def read(path: FilePath, context: ReadContext) -> Iterator[JobRecord]:
     open_jobs: dict[int, JobRecord] = {}
+    changes: list[tuple[int, MachineEvent]] = []
+    has_begun = False
     with open_log(path) as log:
         for fact in facts(log.entries()):
             if not fact.refusal:
                 _note_pool(fact, context, bool(open_jobs))
+                if isinstance(fact.event, MachineEvent):
+                    # A recorded job may be older than the log, so the first machines are there from the beginning.
+                    changes.append((fact.time_ms if has_begun else 0, fact.event))
+            has_begun = has_begun or bool(fact.jobs)
             for job in fact.jobs:
                 if job.position not in open_jobs:
                     open_jobs[job.position] = _record(job)
@@ -41,6 +46,9 @@ def read(path: FilePath, context: ReadContext) -> Iterator[JobRecord]:
                 record.steps += tuple(_steps(fact, job, record.steps))
                 if job.status in (COMPLETED, REMOVED):
                     yield _finished(open_jobs.pop(job.position))
+                    # Only changes before a job's end count, or a pool that was shut down would strand a slower policy.
+                    context.machine_events += changes
+                    changes.clear()
     yield from map(_finished, open_jobs.values())
 
 
@@ -52,8 +60,6 @@ def _note_pool(fact: Fact, context: ReadContext, has_jobs: bool) -> None:
         context.stated_settings.append(event)
         if has_jobs:
             context.assume("Knobs or users' terms changed during the log. Here the last values hold throughout.")
-    elif isinstance(event, MachineLeft | MachineDrained):
-        context.assume("Machines left or were drained in the log. Here each is in the pool throughout.")
 
 
 def _record(job: Job) -> JobRecord:

@@ -1,20 +1,21 @@
 """Finds a file's format, from `--format` or from its content, and the reader for it."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 from matchlog import plugins
 from matchlog.classad import Ad, ParseError, adfiles
 from matchlog.errors import InputError, MatchlogError
 from matchlog.events.logs import is_log
-from matchlog.replay.traces.assembly import machine_files
 from matchlog.replay.traces.formats import batsim, external, gridengine, json_rows, matchlog_log, pbs, swf, swf_records
 from matchlog.replay.traces.formats.htcondor import eventlog, history
 from matchlog.replay.traces.formats.json_members import LEADING_COMMENTS
 from matchlog.replay.traces.formats.slurm import sacct, sacct_json
+from matchlog.replay.traces.machines import files as machine_files
 from matchlog.replay.traces.options import ReadOptions
 from matchlog.replay.traces.reader import ReadContext, ReadFunction, TraceReader
 from matchlog.replay.traces.record import JobRecord
@@ -72,6 +73,12 @@ class Format(NamedTuple):
     #: Nothing ruled this format out, but nothing showed it either, so an installed reader may know better.
     is_guess: bool = False
     is_external: bool = False
+    #: Reads a status dump's ads, to join them with those of other dumps.
+    slots: Callable[[], Iterable[machine_files.SlotAd]] | None = None
+
+    @classmethod
+    def of_slots(cls, slots: Callable[[], Iterable[machine_files.SlotAd]], path: FilePath) -> "Format":
+        return cls(STATUS, pool=lambda: machine_files.read_dumps(slots(), path), slots=slots)
 
 
 def recognise(path: FilePath, options: ReadOptions) -> Format:
@@ -183,7 +190,7 @@ def _of_ads(path: FilePath, form: adfiles.Form, options: ReadOptions) -> Format 
     if _is_userprio(first):
         return Format(USERPRIO)
     if machine_files.is_slot(first) or (names & _DAEMON_MARKS and not _is_job(first)):
-        return Format(STATUS, pool=partial(machine_files.read_dump, path))
+        return Format.of_slots(partial(machine_files.ads_of_dump, path), path)
     if not _is_job(first) and form not in ("long", "history"):
         return Format(
             _name_of_jobs(first), partial(json_rows.read, path, list(names)), is_guess=not _has_job_times(names)
@@ -231,7 +238,7 @@ def _of_table(path: FilePath, start: str, options: ReadOptions) -> Format | None
     names = set(table.names)
     if not options.columns and names.isdisjoint(history.MARKS) and _TIMES.isdisjoint(map(field_headed, table.header)):
         if "cpus" in names and names & {"name", "machine"} and names & _SLOT_COLUMNS:
-            return Format(STATUS, pool=partial(machine_files.read_table, table))
+            return Format.of_slots(partial(machine_files.ads_of_table, table), table.path)
         if "totalslotcpus" in names:
             return Format(LAPIS_POOL, pool=partial(machine_files.read_sizes, table))
     if names & {"qdate", "globaljobid"}:
@@ -246,8 +253,16 @@ def _has_job_times(headings: Iterable[str]) -> bool:
     return "submit" in fields and not fields.isdisjoint(("run", "end", "cpu_time"))
 
 
-def read_pool(path: FilePath) -> machine_files.MachineFile:
-    found = recognise(path, ReadOptions())
-    if found.pool is None:
-        raise InputError(f"--machines takes a condor_status dump or a LAPIS pool, but this is {found.name}", path)
-    return found.pool()
+def read_pool(paths: Sequence[FilePath]) -> machine_files.MachineFile:
+    """One file of machines, or several status dumps."""
+    dumps = []
+    for path in paths:
+        found = recognise(path, ReadOptions())
+        if found.slots is not None:
+            dumps.append(found.slots)
+        elif found.pool is not None and len(paths) == 1:
+            return found.pool()
+        else:
+            kinds = "a condor_status dump or a LAPIS pool" if len(paths) == 1 else "several condor_status dumps"
+            raise InputError(f"--machines takes {kinds}, but this is {found.name}", path)
+    return machine_files.read_dumps(chain.from_iterable(slots() for slots in dumps), paths[0])

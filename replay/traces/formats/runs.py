@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from matchlog.replay.traces.assembly.sorted_jobs import EarlierRun
+from matchlog.replay.traces.assembly.sorted_jobs import EarlierRun, RecordedRun
 from matchlog.replay.traces.record import NEVER_STARTED, UNFINISHED, JobRecord, Note, Step, StepKind
 
 #: HTCondor logs an eviction when it stops a job to hold or remove it, and the cause at most this much later.
@@ -19,6 +19,7 @@ class _Run:
     end_ms: int
     #: EVICT, RETRY, HOLD, TERMINATE or REMOVE.
     cause: StepKind
+    machine: str
     #: How long the hold that ended it lasted.
     held_ms: int = 0
 
@@ -50,7 +51,7 @@ def derive_runs(record: JobRecord) -> None:
         else:
             stopped = None
             if running_since_ms is not None:
-                runs.append(stopped := _Run(running_since_ms, time_ms, action))
+                runs.append(stopped := _Run(running_since_ms, time_ms, action, record.machine))
             elif runs and runs[-1].cause is StepKind.EVICT and time_ms - runs[-1].end_ms <= _SAME_CAUSE_MS:
                 stopped = runs[-1]
                 stopped.cause = action
@@ -121,6 +122,10 @@ def _add_runs(record: JobRecord, runs: list[_Run]) -> None:
     record.run_ms, record.end_ms = last.length_ms, last.end_ms
     record.wall_ms = sum(run.length_ms for run in runs)
     record.lost_ms = sum(run.length_ms for run in earlier if run.cause is not StepKind.RETRY)
+    record.recorded_earlier = tuple(
+        RecordedRun(run.start_ms, run.start_ms + run.length_ms, run.machine, run.cause is StepKind.EVICT)
+        for run in earlier
+    )
     record.earlier_runs = tuple(
         EarlierRun(run.length_ms, run.held_ms if run.cause is StepKind.HOLD else None)
         for run in earlier

@@ -13,7 +13,7 @@ import msgspec
 from matchlog.errors import InputError
 from matchlog.events.model import FOREVER
 from matchlog.events.types import JobSubmitted
-from matchlog.replay.traces.assembly.machine_sizes import identical_machines
+from matchlog.replay.traces.machines.sizes import identical_machines
 from matchlog.replay.traces.tables.cells import LARGEST
 from matchlog.replay.traces.trace import Trace, TraceJob
 from matchlog.textfile import FilePath, read_lines

@@ -8,7 +8,7 @@ from matchlog.classad import Ad
 from matchlog.classad.adfiles import stream_ads
 from matchlog.errors import InputError
 from matchlog.events.ads.convert import GLOBAL_JOB_ID, PARALLEL_UNIVERSE, is_site, why_no_slot
-from matchlog.replay.traces.assembly.sorted_jobs import EarlierRun
+from matchlog.replay.traces.assembly.sorted_jobs import EarlierRun, RecordedRun
 from matchlog.replay.traces.formats.htcondor.exports import COUNTS, renamed, typed
 from matchlog.replay.traces.formats.htcondor.requests import RequestCache, Texts
 from matchlog.replay.traces.reader import ReadContext
@@ -156,6 +156,10 @@ class _Jobs:
         if record.end_ms is None and last_start_ms is not None:
             record.end_ms = last_start_ms + record.run_ms
         _add_earlier_runs(record, texts)
+        if record.evictions and last_start_ms and (vacated_ms := self._ms(texts, "lastvacatetime", is_date=True)):
+            began_ms = self._ms(texts, "joblaststartdate", is_date=True) or record.start_ms
+            if began_ms and began_ms <= vacated_ms <= last_start_ms:
+                record.recorded_earlier = (RecordedRun(began_ms, vacated_ms, is_evicted=True),)
         record.machine = texts.get("lastremotehost", "").strip('"')
         matched_ms = self._ms(texts, "lastmatchtime", is_date=True)
         if matched_ms and last_start_ms and matched_ms <= last_start_ms:

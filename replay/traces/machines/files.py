@@ -1,7 +1,7 @@
-"""Machines from a file: a `condor_status` dump, made empty and unclaimed, or a table of sizes as LAPIS has."""
+"""Machines from a file: `condor_status` dumps, made empty and unclaimed, or a table of sizes as LAPIS has."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from matchlog.classad import Ad
@@ -12,7 +12,8 @@ from matchlog.events.ads.convert import is_site, offer_from_ad
 from matchlog.events.ads.slots import amounts, emptied, is_a, parent_name
 from matchlog.events.types import MachineAdvertised
 from matchlog.policies.matching.backfill_slots import merge_backfill
-from matchlog.replay.traces.assembly.machine_sizes import Kind, machines_of
+from matchlog.replay.traces.machines.series import DumpSeries, Sighting, heard_ms, split_dumps
+from matchlog.replay.traces.machines.sizes import Kind, machines_of
 from matchlog.replay.traces.tables import cells
 from matchlog.replay.traces.tables.layout import Table
 from matchlog.replay.traces.tables.numerals import NumberFormat
@@ -21,6 +22,9 @@ from matchlog.words import count
 
 _WEEK, _ZONE_STEP = 7 * 86_400, 900
 _TABLE_COLUMNS = {name: f"totalslot{name}" for name in ("cpus", "memory", "disk", "gpus")}
+
+#: An ad, with its file and line.
+SlotAd = tuple[Ad, FilePath, int]
 
 
 @dataclass
@@ -31,6 +35,8 @@ class MachineFile:
     slots: int = 0
     advertised_cpus: int = 0
     assumptions: list[str] = field(default_factory=list)
+    #: None for a fixed pool.
+    series: DumpSeries | None = None
 
 
 def is_slot(ad: Ad) -> bool:
@@ -41,18 +47,46 @@ def is_slot(ad: Ad) -> bool:
     return not ad.texts.keys().isdisjoint(("name", "machine")) and "cpus" in ad.texts
 
 
-def read_dump(path: FilePath) -> MachineFile:
-    return _pool_of(((ad, line) for ad, line, _ in stream_ads(path)), path)
+def ads_of_dump(path: FilePath) -> Iterator[SlotAd]:
+    return ((ad, path, line) for ad, line, _ in stream_ads(path))
 
 
-def read_table(table: Table) -> MachineFile:
+def ads_of_table(table: Table) -> Iterator[SlotAd]:
     """What `condor_status -af:h Name SlotType Cpus Memory` prints."""
-    return _pool_of(((Ad(texts), line) for line, texts in table.ads()), table.path)
+    return ((Ad(texts), table.path, line) for line, texts in table.ads())
 
 
-def _pool_of(ads: Iterable[tuple[Ad, int]], path: FilePath) -> MachineFile:
-    pool, slots = MachineFile(), dict[str, Ad]()
-    for ad, line in ads:
+def read_dumps(ads: Iterable[SlotAd], path: FilePath) -> MachineFile:
+    """One dump, or a series of them in any order. `path` is for the error if there is no slot."""
+    pool, offers, distinct = MachineFile(), dict[object, MachineAdvertised](), 0
+    seen = defaultdict[int, dict[str, tuple[MachineAdvertised, Sighting]]](dict)
+    for slots in split_dumps(_slots(ads, pool)):
+        dump = MachineFile()
+        _merge_dynamic_slots(slots, dump)
+        if not seen:
+            pool.machines, pool.assumptions, distinct = dump.machines, dump.assumptions, len(slots)
+        time_ms = max(heard_ms(ad) or 0 for ad in slots.values())
+        for offer in dump.machines:
+            sighting = Sighting.of(slots.get(offer.name) or Ad(offer.attrs), time_ms)
+            first = offers.setdefault((offer.name, offer.cpus, sighting.started_ms), offer)  # It saves memory.
+            seen[time_ms][offer.name] = first, sighting
+    if not pool.slots:
+        raise InputError("no ad here is a slot's: --machines takes what condor_status -long prints", path)
+    if len(seen) > 1:
+        pool.series = DumpSeries()
+        for time_ms in sorted(seen):
+            pool.series.add(time_ms, seen[time_ms].values())
+        pool.machines = pool.series.machines()
+    elif distinct < pool.slots:
+        pool.assumptions.insert(
+            0, f"{count(pool.slots - distinct, 'slot')} came twice in the dump: the last ad counts."
+        )
+    return pool
+
+
+def _slots(ads: Iterable[SlotAd], pool: MachineFile) -> Iterator[tuple[str, Ad]]:
+    """Each slot's name and ad. They are counted in `pool`."""
+    for ad, path, line in ads:
         pool.records += 1
         if is_slot(ad):
             try:
@@ -61,13 +95,7 @@ def _pool_of(ads: Iterable[tuple[Ad, int]], path: FilePath) -> MachineFile:
                 raise InputError(error.cause, path, line) from None
             pool.slots += 1
             pool.advertised_cpus += offer.cpus
-            slots[offer.name] = ad
-    if not slots:
-        raise InputError("no ad here is a slot's: --machines takes what condor_status -long prints", path)
-    if len(slots) < pool.slots:
-        pool.assumptions.append(f"{count(pool.slots - len(slots), 'slot')} came twice in the dump: the last ad counts.")
-    _merge_dynamic_slots(slots, pool)
-    return pool
+            yield offer.name, ad
 
 
 def _merge_dynamic_slots(slots: dict[str, Ad], pool: MachineFile) -> None:

@@ -1,0 +1,30 @@
+"""When each machine was in the pool, from the machine events of a matchlog log."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from matchlog.events.model import FOREVER
+from matchlog.events.types import MachineAdvertised, MachineDrained
+from matchlog.replay.traces.machines.timeline import MachineEvent, Period, Periods
+
+
+def logged_periods(events: Sequence[tuple[int, MachineEvent]], machines: Iterable[MachineAdvertised]) -> Periods:
+    """The periods of those machines. Where the events are of several logs, the later one counts."""
+    of_machine = defaultdict[str, list[tuple[int, MachineEvent]]](list)
+    for time_ms, event in sorted(events, key=lambda timed: timed[0]):
+        of_machine[event.name if isinstance(event, MachineAdvertised) else event.machine].append((time_ms, event))
+    periods = {machine.name: tuple(_periods(of_machine[machine.name], machine)) for machine in machines}
+    return {name: each for name, each in periods.items() if each and each != (Period(),)}
+
+
+def _periods(events: list[tuple[int, MachineEvent]], usual: MachineAdvertised) -> Iterator[Period]:
+    offer, is_draining = None, False
+    for (time_ms, event), (until_ms, _) in zip(events, [*events[1:], (FOREVER, None)], strict=False):
+        if isinstance(event, MachineAdvertised):
+            offer = event
+        elif isinstance(event, MachineDrained):
+            is_draining = event.draining
+        else:
+            offer, is_draining = None, False
+        if offer is not None and time_ms < until_ms:
+            yield Period(time_ms, until_ms, is_draining).offering(offer, usual)

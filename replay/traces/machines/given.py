@@ -1,0 +1,41 @@
+"""Reads what `--machines` names: files of machines, or a folder of status dumps."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from matchlog.errors import InputError
+from matchlog.replay.traces.assembly.pipes import rereadable
+from matchlog.replay.traces.formats.recognition import read_pool
+from matchlog.replay.traces.machines.series import DumpSeries
+from matchlog.replay.traces.trace import Trace
+from matchlog.textfile import FilePath
+from matchlog.words import count
+
+
+def add_machines(sources: Sequence[FilePath], trace: Trace, copies: ExitStack) -> DumpSeries | None:
+    """Give the trace its machines. A series of dumps is returned, for `add_periods` once the jobs are read."""
+    paths = [path for source in sources for path in _files_of(source)]
+    pool = read_pool([rereadable(path, copies) for path in paths])
+    if not pool.machines:
+        raise InputError("no machine here has a core", sources[0])
+    trace.machines = pool.machines
+    trace.assumptions += pool.assumptions
+    return pool.series
+
+
+def add_periods(series: DumpSeries, trace: Trace) -> None:
+    trace.periods = series.periods(trace)
+    if trace.periods:
+        trace.assumptions.append(
+            f"Over {count(len(series.times_ms), 'status dump')}, {count(len(trace.periods), 'machine')} joined, left "
+            "or drained. Each does so here at the same time under every policy, and evicts its jobs when it leaves."
+        )
+
+
+def _files_of(source: FilePath) -> Sequence[FilePath]:
+    if not Path(source).is_dir():
+        return [source]
+    if files := sorted(path for path in Path(source).iterdir() if path.is_file() and not path.name.startswith(".")):
+        return files
+    raise InputError("this folder has no status dumps in it", source)

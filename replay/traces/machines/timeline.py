@@ -1,0 +1,121 @@
+"""When each machine is in the pool, as plain data."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from operator import itemgetter
+from typing import Self
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from matchlog.events.model import FOREVER
+from matchlog.events.types import MachineAdvertised, MachineDrained, MachineLeft
+
+MachineEvent = MachineAdvertised | MachineDrained | MachineLeft
+
+
+class Period(Struct, frozen=True, gc=False):
+    """A time in which a machine is in the pool. If no period follows at once, it then leaves and evicts its jobs."""
+
+    from_ms: int = 0
+    until_ms: int = FOREVER
+    #: Whether it takes no new jobs.
+    is_draining: bool = False
+    #: How its offer differs in this period. Jobs that no longer fit run on.
+    cpus: int | None = None
+    resources: dict[str, int] = {}
+    attrs: dict[str, str] = {}
+
+    def offering(self, offer: MachineAdvertised, usual: MachineAdvertised) -> Self:
+        """This period, in which the machine `usual` makes that offer."""
+        if offer == usual:
+            return self
+        resources = dict.fromkeys(usual.resources, 0) | offer.resources
+        attrs = dict.fromkeys(usual.attrs, "undefined") | offer.attrs
+        changed = {name: text for name, text in attrs.items() if usual.attrs.get(name) != text}
+        return replace(self, cpus=offer.cpus, resources=resources, attrs=changed)
+
+    def offer(self, usual: MachineAdvertised) -> MachineAdvertised:
+        if self.cpus is None:
+            return usual
+        resources, attrs = usual.resources | self.resources, usual.attrs | self.attrs
+        return replace(usual, cpus=self.cpus, resources=resources, attrs=attrs)
+
+
+#: For each machine that is not simply there throughout, its periods in order of time. They do not overlap.
+Periods = dict[str, tuple[Period, ...]]
+_THROUGHOUT = (Period(),)
+
+
+class MachineTimeline(Struct, frozen=True):
+    #: Every machine that is ever in the pool, once.
+    machines: Sequence[MachineAdvertised] = ()
+    periods: Periods = {}
+
+    def periods_of(self, name: str) -> tuple[Period, ...]:
+        return self.periods.get(name, _THROUGHOUT)
+
+    def adding(self, machines: Sequence[MachineAdvertised], from_ms: int = 0, until_ms: int = FOREVER) -> Self:
+        """With more machines, which need names of their own."""
+        period = Period(from_ms, until_ms)
+        added = {} if period == Period() else {machine.name: (period,) for machine in machines}
+        return replace(self, machines=[*self.machines, *machines], periods=self.periods | added)
+
+    def without(self, names: Iterable[str], from_ms: int = 0, until_ms: int = FOREVER) -> Self:
+        """With those machines out of the pool for that time. The jobs on them at `from_ms` are evicted."""
+        periods = self.periods | {name: tuple(_outside(self.periods_of(name), from_ms, until_ms)) for name in names}
+        machines = [machine for machine in self.machines if periods.get(machine.name, _THROUGHOUT)]
+        return replace(self, machines=machines, periods={name: left for name, left in periods.items() if left})
+
+    def events(self, start_ms: int) -> tuple[list[MachineEvent], list[tuple[int, MachineEvent]]]:
+        """The events that give the pool as it is at `start_ms`, and the later ones with their times, in order."""
+        if not self.periods:
+            return [*self.machines], []
+        timed = (
+            event for machine in self.machines for event in _events(machine, self.periods_of(machine.name), start_ms)
+        )
+        ordered = sorted(timed, key=itemgetter(0))
+        first = [event for time_ms, event in ordered if time_ms == start_ms]
+        return first, ordered[len(first) :]
+
+    def spans(self) -> Iterator[tuple[int, int, int, int]]:
+        """For each period: its machine's index, its start, its end, and its cores."""
+        for index, machine in enumerate(self.machines):
+            for period in self.periods_of(machine.name):
+                yield index, period.from_ms, period.until_ms, machine.cpus if period.cpus is None else period.cpus
+
+    def core_ms(self, from_ms: int, until_ms: int) -> int:
+        """The pool's core time between those times."""
+        return sum(cpus * max(min(end, until_ms) - max(start, from_ms), 0) for _, start, end, cpus in self.spans())
+
+    def peak_cpus(self) -> int:
+        """The most cores that the pool has at once."""
+        if not self.periods:
+            return sum(machine.cpus for machine in self.machines)
+        cores = peak = 0
+        for _, change in sorted(step for _, start, end, cpus in self.spans() for step in ((start, cpus), (end, -cpus))):
+            cores += change
+            peak = max(peak, cores)
+        return peak
+
+
+def _outside(periods: Iterable[Period], from_ms: int, until_ms: int) -> Iterator[Period]:
+    for period in periods:
+        if period.from_ms < from_ms:
+            yield replace(period, until_ms=min(period.until_ms, from_ms))
+        if period.until_ms > until_ms:
+            yield replace(period, from_ms=max(period.from_ms, until_ms))
+
+
+def _events(machine: MachineAdvertised, periods: Sequence[Period], start_ms: int) -> Iterator[tuple[int, MachineEvent]]:
+    periods = [period for period in periods if period.until_ms > start_ms]
+    offered, is_draining = None, False
+    for period, following in zip(periods, [*periods[1:], None], strict=False):
+        time_ms, offer = max(period.from_ms, start_ms), period.offer(machine)
+        if offer != offered:
+            yield time_ms, offer
+        if period.is_draining != is_draining:
+            yield time_ms, MachineDrained(machine.name, period.is_draining)
+        offered, is_draining = offer, period.is_draining
+        if period.until_ms < (FOREVER if following is None else following.from_ms):
+            yield period.until_ms, MachineLeft(machine.name)
+            offered, is_draining = None, False
