@@ -8,6 +8,7 @@ import typer
 
 from matchlog.cli.options import Json
 from matchlog.cli.output import print_json, print_table, say
+from matchlog.cli.trace_options import CondorVersion
 from matchlog.words import count, listed
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ def negotiate(
     jobs: Annotated[Path, typer.Option("--jobs", metavar="FILE", help="What condor_q -long prints, or a submit file.")],
     config: Annotated[Path | None, typer.Option(metavar="FILE", help="The negotiator's configuration.")] = None,
     userprio: Annotated[Path | None, typer.Option(metavar="FILE", help="What condor_userprio prints.")] = None,
+    condor_version: CondorVersion = None,
     policy: Annotated[
         str, typer.Option("--policy", "-p", metavar="POLICY", help="A name, file.py:function or module:function.")
     ] = "htcondor",
@@ -43,7 +45,10 @@ def negotiate(
     """
     from matchlog.replay.dumps.negotiate import negotiate
 
-    result = negotiate(machines, jobs, config=config, userprio=userprio, policy=policy, now=now, seed=seed, log=log)
+    result = negotiate(
+        machines, jobs, config=config, userprio=userprio, condor_version=condor_version, policy=policy, now=now,
+        seed=seed, log=log,
+    )  # fmt: skip
     if json:
         print_json(result)
     else:

@@ -12,6 +12,7 @@ from matchlog.cli.options import Json
 from matchlog.cli.output import print_json, print_table, progress_bar, say
 from matchlog.cli.trace_options import (
     Columns,
+    CondorVersion,
     Config,
     DateFormat,
     Estimates,
@@ -45,6 +46,7 @@ def replay(
     machines: Machines = None,
     config: Config = None,
     userprio: Userprio = None,
+    condor_version: CondorVersion = None,
     by: Annotated[
         list[str] | None, typer.Option(metavar="KEY", help="Add the figures of each user, group or size. Repeatable.")
     ] = None,
@@ -79,6 +81,7 @@ def replay(
             machines=machines,
             config=config,
             userprio=userprio,
+            condor_version=condor_version,
             columns=columns,
             timezone=timezone,
             date_format=date_format,

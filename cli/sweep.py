@@ -9,6 +9,7 @@ from matchlog.cli.options import CHECK_FAILED, Json
 from matchlog.cli.output import print_json, print_table, progress_bar, say
 from matchlog.cli.trace_options import (
     Columns,
+    CondorVersion,
     Config,
     DateFormat,
     Estimates,
@@ -56,6 +57,7 @@ def sweep(
     timeout: Annotated[str | None, typer.Option(metavar="TIME", help="Give up a run after this long.")] = None,
     config: Config = None,
     userprio: Userprio = None,
+    condor_version: CondorVersion = None,
     startup: Startup = None,
     estimates: Estimates = "declared",
     columns: Columns = None,
@@ -81,6 +83,7 @@ def sweep(
             seed=seed or 0,
             config=config,
             userprio=userprio,
+            condor_version=condor_version,
             columns=columns,
             timezone=timezone,
             date_format=date_format,

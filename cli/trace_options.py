@@ -13,6 +13,9 @@ Machines = Annotated[
 ]
 Config = Annotated[str | None, typer.Option(metavar="FILE", help="The pool's HTCondor configuration.")]
 Userprio = Annotated[str | None, typer.Option(metavar="FILE", help="What condor_userprio -allusers printed.")]
+CondorVersion = Annotated[
+    str | None, typer.Option(metavar="X.Y", help="HTCondor's version, such as 25.14. By default, what the ads state.")
+]
 Columns = Annotated[
     str | None, typer.Option(metavar="MAP", help="What a table's columns mean, such as submit=Queued,run=3.")
 ]

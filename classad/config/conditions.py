@@ -4,10 +4,10 @@ import operator
 import re
 from dataclasses import dataclass
 
-from matchlog.classad.config.defaults import VERSION
 from matchlog.classad.config.lines import Line, excerpt
 from matchlog.classad.config.macros import Macros
 from matchlog.classad.config.templates import is_template
+from matchlog.classad.config.versions import VERSION_KNOB, parse_version
 from matchlog.classad.errors import ParseError
 
 _KEYWORD = re.compile(r":?(if|elif|else|endif)(?:\s+(.*))?", re.IGNORECASE)
@@ -84,7 +84,9 @@ class Conditions:
             return float(text) != 0
         if " " in text and (match := _VERSION.fullmatch(text)):
             version = tuple(map(int, match[2].split(".")))
-            return bool(_COMPARISONS[match[1]](VERSION[: len(version)], version))
+            overridden = self._macros.environ.get(f"_CONDOR_{VERSION_KNOB}")  # It reaches the macros only at the end.
+            own = parse_version(overridden or self._macros.value(VERSION_KNOB))
+            return bool(_COMPARISONS[match[1]](own[: len(version)], version))
         match text.split():
             case ["defined"]:
                 return False

@@ -1,6 +1,6 @@
 """HTCondor's built-in macros and scheduling defaults, spelled as `condor_config_val` prints them."""
 
-VERSION = (23, 9, 6)
+from matchlog.classad.config.versions import CHANGED_DEFAULTS, VERSION_KNOB, Version
 
 # HTCondor detects these. A file is seldom read on its own host, and must read the same everywhere.
 HOST_STAND_INS = {
@@ -15,10 +15,10 @@ HOST_STAND_INS = {
 
 DAEMONS = ("Collector", "Master", "Negotiator", "Schedd", "Shadow", "Startd", "Starter", "Submit")
 
+#: Those of the oldest tested version.
 DEFAULTS = {
     **HOST_STAND_INS,
     "ARCH": "X86_64",
-    "CONDOR_VERSION": ".".join(map(str, VERSION)),
     "IsLinux": "true",
     "IsWindows": "false",
     "OPSYS": "LINUX",
@@ -100,10 +100,12 @@ DEFAULTS = {
     "JOB_DEFAULT_REQUESTCPUS": "1",
     "JOB_DEFAULT_REQUESTDISK": "DiskUsage",
     "JOB_DEFAULT_REQUESTMEMORY": "ifthenelse(MemoryUsage =!= UNDEFINED,MemoryUsage,(ImageSize+1023)/1024)",
+    "MAX_CONCURRENT_UPLOADS": "100",
     "MAX_JOBS_PER_OWNER": "100000",
     "MAX_JOBS_PER_SUBMISSION": "20000",
     "MAX_JOBS_RUNNING": "MIN({$(DETECTED_MEMORY), 10000})",
     "MAX_JOBS_SUBMITTED": "2147483647",
+    "SCHEDD_MIN_INTERVAL": "5",
     # Names for use in policy expressions
     "ActivityTimer": "(time() - EnteredCurrentActivity)",
     "BackgroundLoad": "0.3",
@@ -149,3 +151,10 @@ DEFAULTS = {
     "SPOOL": "$(LOCAL_DIR)/spool",
     "UID_DOMAIN": "$(FULL_HOSTNAME)",
 }
+
+
+def defaults_of(version: Version) -> dict[str, str]:
+    changed = {
+        name: text for since, knobs in CHANGED_DEFAULTS.items() if version >= since for name, text in knobs.items()
+    }
+    return DEFAULTS | changed | {VERSION_KNOB: str(version)}

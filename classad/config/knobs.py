@@ -6,11 +6,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from matchlog.classad.ad import evaluate
-from matchlog.classad.config.defaults import DAEMONS, DEFAULTS, HOST_STAND_INS
+from matchlog.classad.config.defaults import DAEMONS, HOST_STAND_INS, defaults_of
 from matchlog.classad.config.functions import split_list
 from matchlog.classad.config.lines import Assignment, blame
 from matchlog.classad.config.macros import Macros
 from matchlog.classad.config.statements import Reader, refuse_command
+from matchlog.classad.config.versions import DEFAULT_VERSION, VERSION_KNOB, Version, parse_version
 from matchlog.classad.errors import ParseError
 from matchlog.classad.values import literal
 from matchlog.textfile import FilePath
@@ -66,9 +67,9 @@ class Config(Mapping[str, str]):
         return iter(dict.fromkeys(self._macros.unprefixed(name).upper() for name in self._macros.table))
 
 
-def default_config() -> Config:
+def default_config(version: Version = DEFAULT_VERSION) -> Config:
     """HTCondor's built-in defaults, untouched by any file or by the environment."""
-    return Config(Reader(_built_in(Path(), {})))
+    return Config(Reader(_built_in(Path(), {}, version)))
 
 
 def read_config(
@@ -78,24 +79,36 @@ def read_config(
     *,
     environ: Mapping[str, str] | None = None,
     seed: int = 0,
+    version: str | None = None,
 ) -> Config:
     """Read a configuration as the daemon `subsystem`, such as "NEGOTIATOR", with that local name would.
 
     `environ` serves `$ENV()` and `_CONDOR_NAME` overrides, and defaults to this process's environment.
-    `seed` decides `$RANDOM_CHOICE()` and `$RANDOM_INTEGER()`.
+    `seed` decides `$RANDOM_CHOICE()` and `$RANDOM_INTEGER()`. `version`, such as "25.14", decides the defaults and
+    `if version`, unless the files set `CONDOR_VERSION`, as a dump by `condor_config_val` does.
     """
     path = Path(path)
     environ = dict(os.environ if environ is None else environ)
-    reader = Reader(_built_in(path.parent, environ, subsystem, local_name, seed))
+    own = parse_version(version) if version else DEFAULT_VERSION
+    reader = Reader(_built_in(path.parent, environ, own, subsystem, local_name, seed))
     reader.read(path)
     _read_local_sources(reader)
     _apply_overrides(reader.macros)
+    if (stated := reader.macros.find(VERSION_KNOB)) and stated.path:
+        with blame(stated.path, stated.line):
+            _replace_defaults(reader.macros, parse_version(reader.macros.value(VERSION_KNOB)))
     return Config(reader)
 
 
-def environment_config(environ: Mapping[str, str]) -> Config:
+def _replace_defaults(macros: Macros, version: Version) -> None:
+    for name, text in defaults_of(version).items():
+        if not ((found := macros.find(name)) and found.path):
+            macros.assign(Assignment(name, text))
+
+
+def environment_config(environ: Mapping[str, str], version: Version = DEFAULT_VERSION) -> Config:
     """The defaults under `_CONDOR_NAME` overrides: what a tool sees when there is no file."""
-    macros = _built_in(Path(), environ)
+    macros = _built_in(Path(), environ, version)
     _apply_overrides(macros)
     return Config(Reader(macros))
 
@@ -109,13 +122,14 @@ def _apply_overrides(macros: Macros) -> None:
 def _built_in(
     directory: Path,
     environ: Mapping[str, str],
+    version: Version,
     subsystem: str | None = None,
     local_name: str | None = None,
     seed: int = 0,
 ) -> Macros:
     subsystem = subsystem or "TOOL"
     defaults = {
-        **DEFAULTS,
+        **defaults_of(version),
         **{f"Is{daemon}": literal(daemon.upper() == subsystem.upper()) for daemon in DAEMONS},
         "SUBSYSTEM": subsystem,
         "LOCALNAME": local_name or subsystem,

@@ -13,6 +13,7 @@ from matchlog.classad.config.knobs import environment_config
 from matchlog.classad.config.lines import Assignment, Line, excerpt
 from matchlog.classad.config.macros import Macros
 from matchlog.classad.config.statements import Reader
+from matchlog.classad.config.versions import VERSION_KNOB, Version, version_of
 from matchlog.classad.errors import ParseError
 from matchlog.classad.submit.attributes import fill
 from matchlog.classad.submit.job_draft import PARALLEL, Draft
@@ -25,7 +26,7 @@ MAX_AD_CHARS = 2**28
 
 _QUEUE = re.compile(r"queue(?:\s+(.*))?", re.IGNORECASE)
 _PARALLEL_NODE = "#pArAlLeLnOdE#"  # HTCondor's mark for where a node's number will go.
-_PLATFORM_MACROS = ("ARCH", "OPSYS", "OPSYSANDVER", "OPSYSMAJORVER", "OPSYSVER", "SPOOL")
+_PLATFORM_MACROS = ("ARCH", "OPSYS", "OPSYSANDVER", "OPSYSMAJORVER", "OPSYSVER", "SPOOL", VERSION_KNOB)
 
 
 def read_submit(
@@ -43,7 +44,7 @@ def read_submit(
     """The job ads that `condor_submit` would make, in order. Nothing is run, and no file is written.
 
     `owner` defaults to the current user. Relative paths start from `directory`, by default the file's own.
-    `config` holds knobs that replace the defaults. `environ` serves `getenv` and `$ENV()`,
+    `config` holds knobs that replace the defaults, `CONDOR_VERSION` among them. `environ` serves `getenv` and `$ENV()`,
     `now` serves `$(SUBMIT_TIME)`, and `seed` decides `$RANDOM_*()`. `cluster` is the first cluster's number.
     `warn` hears of each line that had no effect.
     """
@@ -56,9 +57,9 @@ def read_submit(
 
 
 @lru_cache(maxsize=1)
-def _default_knobs(variables: tuple[tuple[str, str], ...]) -> dict[str, str]:
+def _default_knobs(variables: tuple[tuple[str, str], ...], version: Version) -> dict[str, str]:
     """Expanding them takes longer than reading a short file, and the environment seldom changes."""
-    return dict(environment_config(dict(variables)))
+    return dict(environment_config(dict(variables), version))
 
 
 def _built_in(path: Path, knobs: Mapping[str, str], now: float) -> dict[str, str]:
@@ -111,7 +112,9 @@ class SubmitReader(Reader):
     ) -> None:
         environ = dict(os.environ if environ is None else environ)
         given = {name.upper(): text for name, text in (config or {}).items()}
-        self._knobs = _default_knobs(tuple(environ.items())) | given
+        self._knobs = (
+            _default_knobs(tuple(environ.items()), version := version_of(given)) | given | {VERSION_KNOB: str(version)}
+        )
         folder = Path(path.parent if directory is None else directory).absolute()
         defaults = _built_in(path, self._knobs, time.time() if now is None else now)
         super().__init__(_WatchedMacros(defaults, directory=folder, environ=environ, seed=seed))

@@ -6,12 +6,9 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from matchlog.classad import ParseError, evaluate
-from matchlog.classad.config.defaults import DEFAULTS
+from matchlog.classad.config.defaults import DEFAULTS, defaults_of
+from matchlog.classad.config.versions import VERSION_KNOB, Version, parse_version, version_of
 from matchlog.errors import KnobError
-
-#: A default that refers to another knob is not here: whoever reads that knob supplies it.
-_DEFAULTS = {name.upper(): text for name, text in DEFAULTS.items() if "$(" not in text}
-_DEFAULTS |= {"NEGOTIATOR_CYCLE_DELAY": "20", "FORCE_NEGOTIATOR_SLOT_WEIGHT": "false"}
 
 _MODELLED = re.compile(
     r"NEGOTIATOR_((PRE|POST)_JOB_RANK|(SLOT|JOB|SLOT_POOLSIZE)_CONSTRAINT|CONSIDER_PREEMPTION"
@@ -23,6 +20,7 @@ _MODELLED = re.compile(
     r"|(DEFAULT|NICE_USER|REMOTE)_PRIO_FACTOR|CONCURRENCY_LIMIT_DEFAULT(_.+)?|.+_LIMIT"
     r"|CLAIM_(WORKLIFE|PARTITIONABLE_LEFTOVERS)|SLOT_WEIGHT|UID_DOMAIN|ACCOUNTANT_LOCAL_DOMAIN"
     r"|(SLOT_TYPE_\d+_)?MODIFY_REQUEST_EXPR_REQUEST(CPUS|MEMORY|DISK)|MUST_MODIFY_REQUEST_EXPRS"
+    r"|CONDOR_VERSION|SCHEDD_(MIN_)?INTERVAL|MAX_CONCURRENT_UPLOADS(_PER_USER)?|SCHEDD_ENABLE_PER_USER_MATCH_LIMITS"
 )
 #: These do not affect matches: they say how the daemon runs or, with a dot, are for a second negotiator.
 _IRRELEVANT = re.compile(r"NEGOTIATOR_(\w*LOG\w*|DEBUG|HOST|NAME|ARGS|ENVIRONMENT|ADDRESS_FILE|ATTRS|EXPRS|\w+\..+)")
@@ -35,13 +33,18 @@ class Knobs:
         self._config = config
 
     @property
+    def version(self) -> Version:
+        """The version of HTCondor that the pool runs."""
+        return version_of(self._config)
+
+    @property
     def domain(self) -> str:
         """`UID_DOMAIN`, or an empty string."""
         return self.text("UID_DOMAIN")
 
     def text(self, name: str) -> str:
         name = name.upper()
-        return self._config.get(name, _DEFAULTS.get(name, "")).strip()
+        return (self._config[name] if name in self._config else self._default(name)).strip()
 
     def expression(self, name: str) -> str:
         """The knob's text, checked to parse, or an empty string."""
@@ -67,7 +70,21 @@ class Knobs:
         return float(value)
 
     def _text_or_default(self, name: str) -> str:
-        return self.text(name) or _DEFAULTS.get(name.upper(), "")
+        return self.text(name) or self._default(name.upper())
+
+    def _default(self, name: str) -> str:
+        return _defaults(self._config.get(VERSION_KNOB, "")).get(name, "")
+
+
+@lru_cache(maxsize=16)
+def _defaults(version: str) -> dict[str, str]:
+    """A default that refers to another knob is not here: whoever reads that knob supplies it."""
+    try:
+        defaults = defaults_of(parse_version(version))
+    except ParseError:  # There is none, or `Knobs.version` will report it.
+        defaults = DEFAULTS
+    plain = {name.upper(): text for name, text in defaults.items() if "$(" not in text}
+    return plain | {"NEGOTIATOR_CYCLE_DELAY": "20", "FORCE_NEGOTIATOR_SLOT_WEIGHT": "false"}
 
 
 def unmodelled_knobs(config: Mapping[str, str]) -> list[str]:
@@ -76,7 +93,7 @@ def unmodelled_knobs(config: Mapping[str, str]) -> list[str]:
         name
         for name, text in sorted(config.items())
         if not (_MODELLED.fullmatch(name) or _IRRELEVANT.fullmatch(name))
-        and text.strip().lower() not in ("", _DEFAULTS.get(name, "").lower())
+        and text.strip().lower() not in ("", _defaults(config.get(VERSION_KNOB, "")).get(name, "").lower())
     ]
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from matchlog.classad import Config
 from matchlog.classad.config.knobs import default_config
+from matchlog.classad.config.versions import version_of
 from matchlog.errors import InputError
 from matchlog.events.model import MachineOffer
 from matchlog.policies.accounting.knobs import Knobs
@@ -29,8 +30,8 @@ _OF_DAEMONS = re.compile(
     |DAEMON_SHUTDOWN(_FAST)?|HIBERNATE|ROOSTER_UNHIBERNATE|CGROUP_MEMORY_LIMIT_POLICY|DEFAULT_DRAINING_START_EXPR
     |\w*HOOK_FETCH_WORK|CLASSAD_USER_MAP(FILE|DATA)_\w+
     # The schedd
-    |MAX_JOBS_(RUNNING|SUBMITTED|PER_\w+)|MAX_RUNNING_\w+|MAX_PENDING_STARTD_CONTACTS|MAX_CONCURRENT_(UP|DOWN)LOADS
-    |CURB_MATCHMAKING|JOB_(START|STOP)_(COUNT|DELAY)|SCHEDD_((MIN_)?INTERVAL(_TIMESLICE)?|USE_SLOT_WEIGHT|ROUND_ATTR_\w+)
+    |MAX_JOBS_(RUNNING|SUBMITTED|PER_\w+)|MAX_RUNNING_\w+|MAX_PENDING_STARTD_CONTACTS|MAX_CONCURRENT_DOWNLOADS
+    |CURB_MATCHMAKING|JOB_(START|STOP)_(COUNT|DELAY)|SCHEDD_(INTERVAL_TIMESLICE|USE_SLOT_WEIGHT|ROUND_ATTR_\w+)
     |SYSTEM_(PERIODIC_(HOLD|RELEASE|REMOVE|VACATE)(_NAMES)?|ON_VACATE_COOL_DOWN|MAX_RELEASES)
     |(JOB_TRANSFORM|SUBMIT_REQUIREMENT)_NAMES|START_(LOCAL|SCHEDULER|VANILLA)_UNIVERSE|FLOCK_(TO|FROM)
     |UNUSED_CLAIM_TIMEOUT|DEDICATED_SCHEDULER_\w+|SCHEDD_PREEMPTION_\w+
@@ -87,7 +88,7 @@ def unapplied_slot_knobs(config: Config, machines: Sequence[MachineOffer]) -> se
 
 def _changed(config: Config) -> Iterator[str]:
     """The knobs that are set to other than nothing or their default. Their macros are not expanded."""
-    defaults = default_config()
+    defaults = default_config(version_of(config))
     for name, assignment in config.origins().items():
         if _normalised(assignment.text) not in ("", _normalised(defaults.get(_unprefixed(name), ""))):
             yield name

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from msgspec import Struct
 from msgspec.structs import replace
 
+from matchlog import policies
 from matchlog.classad import Ad
 from matchlog.classad.values import literal
 from matchlog.errors import InputError, MatchlogError
@@ -21,6 +22,7 @@ from matchlog.policies.reasons import Reason
 from matchlog.policies.runner import PolicyRunner, why_unmatched
 from matchlog.replay.dumps.read import Dumps
 from matchlog.replay.simulator.log_writer import SimulatedLogWriter
+from matchlog.replay.traces.assembly.condor_version import version_notes
 from matchlog.runtime.condor.privacy import public
 from matchlog.runtime.loader.errors import PolicyFailed
 from matchlog.runtime.loader.policy import NamedPolicy, PolicySource, load_policy
@@ -70,6 +72,7 @@ def negotiate(
     *,
     config: FilePath | None = None,
     userprio: FilePath | None = None,
+    condor_version: str | None = None,
     policy: PolicySource = "htcondor",
     now: Time | None = None,
     seed: int = 0,
@@ -83,7 +86,8 @@ def negotiate(
     if now is not None and not 0 <= now <= _LATEST:
         raise MatchlogError(f"--now must lie between 1970 and the year 9999, not at {now:g} s")
     named = load_policy(policy)
-    dumps = Dumps(machines, jobs, config, userprio, now)
+    dumps = Dumps(machines, jobs, config, userprio, now, condor_version)
+    dumps.notes += version_notes(dumps.knobs) if named.function is policies.htcondor else []
     events = [*dumps.events(), named.chosen(seed)]
     runner = _runner_after(events, dumps.now)
     started = time.process_time()

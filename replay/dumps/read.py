@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from matchlog.classad import Ad, read_submit
 from matchlog.classad.adfiles import PlacedAd, read_userprio, stream_ads
 from matchlog.classad.config.defaults import DEFAULTS
+from matchlog.classad.config.versions import VERSION_KNOB
 from matchlog.classad.values import literal
 from matchlog.errors import InputError, KnobError
 from matchlog.events.ads.convert import (
@@ -25,13 +26,14 @@ from matchlog.events.ads.convert import (
     why_no_slot,
 )
 from matchlog.events.model import Share
-from matchlog.events.types import Event, JobObserved, JobSubmitted, MachineAdvertised
+from matchlog.events.types import Event, JobObserved, JobSubmitted, MachineAdvertised, PoolConfigured
 from matchlog.policies.accounting import submitter_of, unmodelled_knobs
 from matchlog.policies.accounting.submitters import qualified
 from matchlog.policies.matching.backfill_slots import is_backfill, limit_backfill
 from matchlog.policies.matching.concurrency_limits import parse_limits
 from matchlog.policies.matching.slot_ad import UNMETERED_AMOUNT, is_claimed_in_ad
 from matchlog.replay.traces import ReadOptions
+from matchlog.replay.traces.assembly.condor_version import find_version
 from matchlog.replay.traces.assembly.pipes import rereadable
 from matchlog.replay.traces.assembly.settings import PoolConfig
 from matchlog.replay.traces.formats import recognition
@@ -67,27 +69,31 @@ class Dumps:
         config: FilePath | None = None,
         userprio: FilePath | None = None,
         now: float | None = None,
+        condor_version: str | None = None,
     ) -> None:
         #: What had to be assumed or left out, in sentences.
         self.notes: list[str] = []
-        self.knobs: dict[str, str] = {}
         self._settings: list[Event] = []
         self._latest_time = 0
         self._slots: dict[str, MachineAdvertised] = {}
         self._waiting: list[JobSubmitted] = []
         self._running: dict[str, JobSubmitted] = {}
-        self._config = None if config is None else PoolConfig(config)
         #: The knobs that are set, would change a real pool's schedule, and do not change this one.
         self.unmodelled: list[str] = []
-        self._read_machines(machines)
-        if self._config is not None:
-            self._settings.append(self._config.event)
-            self.knobs = self._config.event.knobs
-            self.notes += self._config.notes(list(self._slots.values()))
-            self.unmodelled = sorted([*unmodelled_knobs(self.knobs), *self._config.unmodelled])
+        offers = self._offers_of(machines)
         with ExitStack() as copies:
+            queue = rereadable(jobs, copies)
+            version = find_version(condor_version, offers, [queue])
+            self._config = None if config is None else PoolConfig(config, version)
+            self._add_slots(offers)
+            self.knobs = version.knobs() if self._config is None else self._config.event.knobs
+            if self._config is not None:
+                self.notes += self._config.notes(list(self._slots.values()))
+                self.unmodelled = sorted([*unmodelled_knobs(self.knobs), *self._config.unmodelled])
+            if self._config is not None or self.knobs:
+                self._settings.append(PoolConfigured(self.knobs))
             try:
-                self._read_jobs(rereadable(jobs, copies), now)
+                self._read_jobs(queue, now)
             except InputError as error:
                 raise (error if error.path else InputError(error.cause, jobs)) from None
             if userprio is not None:
@@ -118,18 +124,19 @@ class Dumps:
             return replace(placeholder, id=job.id)
         return job
 
-    def _read_machines(self, source: FilePath) -> None:
+    def _offers_of(self, source: FilePath) -> list[MachineAdvertised]:
         if isinstance(source, str) and not exists(source):  # noqa: PTH110 (Path fails on a long name)
-            offers = describe_machines(source)
-        else:
-            offers = list(self._offers_in(source))
+            return describe_machines(source)
+        if not (offers := list(self._offers_in(source))):
+            raise InputError(f"no ad here is a slot's: {_MACHINES_HINT}", source)
+        return offers
+
+    def _add_slots(self, offers: list[MachineAdvertised]) -> None:
         offers = offers if self._config is None else self._config.with_declared_resources(offers)
         latest = list({offer.name: offer for offer in offers}.values())
         self._slots = {offer.name: offer for offer in limit_backfill(latest)}
         if any(map(is_backfill, latest)):
             self.notes.append("A backfill slot has only what its primary slots leave, and loses it to their next jobs.")
-        if not offers:
-            raise InputError(f"no ad here is a slot's: {_MACHINES_HINT}", source)
         if repeated := len(offers) - len(self._slots):
             self.notes.append(f"{count(repeated, 'slot')} came twice in the dump: the last ad counts.")
 
@@ -177,7 +184,8 @@ class Dumps:
     def _job_ads(self, path: FilePath, now: float | None) -> Iterator[Ad]:
         if _is_submit_file(path):
             self._complete_slots()
-            yield from read_submit(path, now=now, warn=self.notes.append)
+            version = {VERSION_KNOB: self.knobs.get(VERSION_KNOB, "")}
+            yield from read_submit(path, config=version, now=now, warn=self.notes.append)
             return
         ads: dict[tuple[str, str], Ad] = {}
         repeated = 0

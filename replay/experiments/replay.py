@@ -31,6 +31,7 @@ def replay(
     machines: FilePath | None = None,
     config: FilePath | None = None,
     userprio: FilePath | None = None,
+    condor_version: str | None = None,
     columns: str | None = None,
     timezone: str | None = None,
     date_format: str | None = None,
@@ -72,8 +73,8 @@ def replay(
     if report is not None:
         from matchlog.replay.report import write_report  # A missing extra shows now, and not after the run.
     options = ReadOptions(
-        machines=machines, config=config, userprio=userprio, columns=columns, timezone=timezone,
-        date_format=date_format, format=format, separator=separator,
+        machines=machines, config=config, userprio=userprio, condor_version=condor_version, columns=columns,
+        timezone=timezone, date_format=date_format, format=format, separator=separator,
     )  # fmt: skip
     with read_trace(files, options) as workload, closing(Scratch()) as scratch:
         if not workload.machines:

@@ -46,6 +46,7 @@ def sweep(
     seed: int | Sequence[int] = 0,
     config: FilePath | None = None,
     userprio: FilePath | None = None,
+    condor_version: str | None = None,
     columns: str | None = None,
     timezone: str | None = None,
     date_format: str | None = None,
@@ -80,7 +81,7 @@ def sweep(
         Point(
             trace=os.fspath(trace), policy=name, machines=_text(pool), interval=gap, seed=number, config=_text(config),
             userprio=_text(userprio), columns=columns, timezone=timezone, date_format=date_format, format=format,
-            separator=separator, startup=startup,
+            separator=separator, startup=startup, condor_version=condor_version,
             estimates=parse_estimates(estimates), metrics=references,
         )
         for trace, pool, gap, number, name in product(*axes)

@@ -22,6 +22,7 @@ class Point(Struct, frozen=True, kw_only=True):
     seed: int
     config: str | None
     userprio: str | None
+    condor_version: str | None
     columns: str | None
     timezone: str | None
     date_format: str | None

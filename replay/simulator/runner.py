@@ -139,6 +139,10 @@ def build_pool(
 def summarize(trace: Trace, named: Sequence[NamedPolicy], conditions: Conditions, unestimated: int) -> TraceSummary:
     """The trace's size, and all that was assumed in reading it and in running those policies over it."""
     assumptions = [*trace.assumptions, *_unmodelled(trace)]
+    if any(map(is_model, named)):
+        from matchlog.replay.traces.assembly.condor_version import version_notes
+
+        assumptions += version_notes(_knobs(trace))
     if conditions.startup_ms is None and trace.startup_ms:
         assumptions.append(
             f"Under every policy a job starts {seconds(trace.startup_ms)} s after its match, "

@@ -42,8 +42,13 @@ def read_trace_or_empty(paths: Sequence[FilePath], options: ReadOptions) -> Trac
     with ExitStack() as copies, ExitStack() as on_failure:
         paths = [rereadable(path, copies) for path in paths]
         trace = on_failure.enter_context(Trace())
-        series = _add_pool(options, trace, copies)
-        if len(paths) == 1 and _is_swf(paths[0], options):
+        series = _add_machines(options, trace, copies)
+        is_swf = len(paths) == 1 and _is_swf(paths[0], options)
+        if options.config or options.condor_version or not is_swf or any(each.attrs for each in trace.machines):
+            from matchlog.replay.traces.assembly.settings import add_knobs
+
+            add_knobs(paths, options, trace)
+        if is_swf:
             trace.format = "swf"
             swf.read(paths[0], trace)
         else:
@@ -70,19 +75,14 @@ def _is_swf(path: FilePath, options: ReadOptions) -> bool:
     return not (options.columns or options.separator or is_log(path)) and swf.recognise(read_start(path))
 
 
-def _add_pool(options: ReadOptions, trace: Trace, copies: ExitStack) -> "DumpSeries | None":
-    series = None
+def _add_machines(options: ReadOptions, trace: Trace, copies: ExitStack) -> "DumpSeries | None":
     if isinstance(options.machines, str) and not exists(options.machines):  # noqa: PTH110 (Path fails on a long name)
         trace.machines = describe_machines(options.machines)
     elif options.machines is not None:
         from matchlog.replay.traces.machines.given import add_machines
 
-        series = add_machines(as_paths(options.machines), trace, copies)
-    if options.config is not None:
-        from matchlog.replay.traces.assembly.settings import add_config
-
-        add_config(options.config, trace)
-    return series
+        return add_machines(as_paths(options.machines), trace, copies)
+    return None
 
 
 def _why_empty(trace: Trace) -> str:

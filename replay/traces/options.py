@@ -22,6 +22,8 @@ class ReadOptions(Struct, frozen=True, kw_only=True):
     #: The pool's HTCondor configuration, and a `condor_userprio` dump.
     config: FilePath | None = None
     userprio: FilePath | None = None
+    #: The pool's version of HTCondor, such as `25.14`. By default, what its configuration or its ads state.
+    condor_version: str | None = None
     #: What a table's columns mean, such as `submit=Queued,run=Seconds`.
     columns: str | None = None
     #: The zone of dates that name none, such as `America/Chicago`. By default UTC.

@@ -6,8 +6,9 @@ from msgspec import Struct
 
 from matchlog.classad import Ad
 from matchlog.classad.config.knobs import default_config, environment_config
+from matchlog.classad.config.versions import DEFAULT_VERSION, VERSION_KNOB, Version, commonest_version
 from matchlog.errors import InputError
-from matchlog.events.ads.convert import SCHEDULING_KNOB, adjustments, configured
+from matchlog.events.ads.convert import SCHEDD_KNOB, SCHEDULING_KNOB, adjustments, configured
 from matchlog.events.types import PoolConfigured, UserAdjusted
 from matchlog.runtime.condor.bindings import Bindings, CondorError, Texts, locate
 
@@ -56,7 +57,7 @@ class CollectorPoller:
         self._slots = {name: slots[name] for name in sorted(parents) if name in slots}
         self._last_heard_from = max((int(ad.get("lastheardfrom", 0)) for ad in self._slots.values()), default=0)
         claims = [ad for ad in summaries.values() if ad.get("state") in ('"Claimed"', '"Preempting"')]
-        knobs, users = (None, []) if self._polls % _POLLS_PER_NEGOTIATOR_QUERY else self._query_negotiator()
+        knobs, users = (None, []) if self._polls % _POLLS_PER_NEGOTIATOR_QUERY else self._query_negotiator(schedds)
         self._polls += 1
         return CollectorReport(schedds, self._slots, claims, knobs, users)
 
@@ -64,17 +65,27 @@ class CollectorPoller:
         ads = self._bindings.call("collect", self._pool, "Startd", constraint, projection)
         return {str(Ad(ad)["name"]): ad for ad in ads if "name" in ad}
 
-    def _query_negotiator(self) -> tuple[PoolConfigured | None, list[UserAdjusted]]:
+    def _query_negotiator(self, schedds: dict[str, Texts]) -> tuple[PoolConfigured | None, list[UserAdjusted]]:
         """Its knobs and users. They are optional, so a negotiator that is down or refuses is not an error."""
+        version = commonest_version(location["CondorVersion"] for location in schedds.values())
+        stated = {VERSION_KNOB: str(version)} if version else {}
         knobs, users = None, []
         with suppress(CondorError, InputError):
             for location in list(locate(self._bindings, self._pool, "Negotiator").values())[:1]:
                 users = adjustments(map(Ad, self._bindings.call("priorities", location)))
-                knobs = _non_default(self._bindings.call("knobs", location, _KNOBS))
-        return knobs, users
+                texts = self._bindings.call("knobs", location, _KNOBS) | self._schedd_knobs(schedds)
+                knobs = _non_default(texts, version or DEFAULT_VERSION)
+        return None if knobs is None else PoolConfigured(knobs | stated), users
+
+    def _schedd_knobs(self, schedds: dict[str, Texts]) -> Texts:
+        """The model has one value of each for the whole pool, so the first schedd that answers stands for all."""
+        for location in schedds.values():
+            with suppress(CondorError):
+                return dict(self._bindings.call("knobs", location, f"({SCHEDD_KNOB.pattern})$"))
+        return {}
 
 
-def _non_default(knobs: Texts) -> PoolConfigured:
-    defaults = default_config()
+def _non_default(knobs: Texts, version: Version) -> Texts:
+    defaults = default_config(version)
     changed = {name: text for name, text in knobs.items() if text != defaults.get(name, "")}
-    return configured(environment_config({f"_CONDOR_{name}": text for name, text in changed.items()}))
+    return configured(environment_config({f"_CONDOR_{name}": text for name, text in changed.items()}, version)).knobs

@@ -211,7 +211,7 @@ def test_a_reused_dynamic_slot_keeps_its_size():
 
 @pytest.mark.parametrize(("version", "start"), [("23.9.6", 60), ("24.7.0", 10)])
 def test_a_job_with_limits_reuses_a_claim_only_where_the_schedd_remembers_them(version, start):
-    pool = slots(1, ad=f'CondorVersion = "$CondorVersion: {version} $"')
+    pool = [knobs(CONDOR_VERSION=version), *slots(1)]
     arrivals = ((0, 10, each) for each in jobs_of("ann", 2, ad='ConcurrencyLimits = "lic"'))
     assert starts(pool, *arrivals)["ann2"] == start
 

@@ -11,10 +11,12 @@ def test_no_scenario_is_missing():
     assert len(FOLDERS) >= 51
 
 
+@pytest.mark.parametrize("version", ["23.9", "25.14"])
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
-def test_recorded_scenario(folder):
-    result = negotiate_in(folder)
-    assert pairs(result) == recorded_pairs((folder / "expected.json").read_text())
+def test_recorded_scenario(folder, version):
+    result = negotiate_in(folder, condor_version=version)
+    own = folder / f"expected-{version}.json"
+    assert pairs(result) == recorded_pairs((own if own.exists() else folder / "expected.json").read_text())
     assert not result.unmodelled
     assert all(each.kinds != ["policy"] for each in result.unmatched), "every job that is left has a reason"
 

@@ -1,12 +1,12 @@
 """The jobs that the schedd starts without the negotiator: on a claim whose job has left, or in p-slot leftovers."""
 
-import re
 from collections import Counter
 from contextlib import suppress
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from matchlog.classad.config.versions import Change
 from matchlog.errors import InputError
 from matchlog.events.ads.convert import has_consumption_policy, is_site
 from matchlog.events.fold import Fact
@@ -14,15 +14,13 @@ from matchlog.events.model import IDLE, MATCHED, Job, Machine, Match
 from matchlog.events.types import CycleCompleted, JobExited, JobVacated, MachineLeft, PoolConfigured
 from matchlog.policies.accounting import Knobs, submitter_of, submitter_queues
 from matchlog.policies.accounting.hooks import JobOrder, MachineFilter
-from matchlog.policies.builtin.htcondor.requests import ResourceRequests
+from matchlog.policies.builtin.htcondor.requests import ResourceRequests, schedd_name
 from matchlog.policies.history import Fold, History
 from matchlog.policies.matching.concurrency_limits import parse_limits
 from matchlog.policies.plan import Plan
 
 #: A startd waits this long before it tells the collector of a change.
 AD_DELAY_MS = 1000
-#: Before this version the schedd forgot a claim's limits, so a job with limits could never reuse one.
-_REUSES_LIMITS_FROM = (24, 7)
 
 
 class ReusableClaim(Struct, gc=False):
@@ -49,6 +47,8 @@ class ScheddClaims(Fold):
     #: CLAIM_WORKLIFE. Below zero for no limit.
     worklife_ms: float = 1_200_000.0
     uses_leftovers: bool = True
+    #: If not, the schedd forgets a claim's limits, so that only a job without any can reuse it.
+    keeps_limits: bool = False
     domain: str = ""
 
     def update(self, fact: Fact) -> None:
@@ -104,6 +104,7 @@ class ScheddClaims(Fold):
         self.domain = knobs.domain
         with suppress(InputError):  # The next negotiation reports a bad value.
             self.worklife_ms, self.uses_leftovers = read_claim_knobs(knobs)
+            self.keeps_limits = knobs.version.has(Change.CLAIMS_KEEP_LIMITS)
 
 
 def read_claim_knobs(knobs: Knobs) -> tuple[float, bool]:
@@ -133,49 +134,45 @@ def use_claims(
 ) -> None:
     """Give each claim to its submitter's first job that suits it. Priorities and quotas are not consulted."""
     queues = submitter_queues(history)
-    requests: dict[str, ResourceRequests] = {}
+    requests: dict[tuple[str, str], ResourceRequests] = {}
     for claim in claims.open:
         if claim.submitter not in queues:
             continue
         if claim.is_leftover and not has_leftovers(plan.machine(claim.match.machine)):
             continue
-        if claim.submitter not in requests:
-            requests[claim.submitter] = ResourceRequests(plan, queues[claim.submitter], job_order)
-        waiting = requests[claim.submitter]
+        schedd = schedd_name(claim.job)
+        if (queue := queues[claim.submitter].grouped_by(schedd_name).get(schedd)) is None:
+            continue
+        if (schedd, claim.submitter) not in requests:
+            requests[schedd, claim.submitter] = ResourceRequests(plan, queue, job_order)
+        waiting = requests[schedd, claim.submitter]
         for job in waiting:
             machine = plan.machine(claim.match.machine)
             if machine_filter is not None and not machine_filter(job, machine):
                 continue
-            if not _suits(plan, claim, job, machine) or not _start(plan, claim, job):
+            if not _suits(plan, claim, job, machine, claims.keeps_limits) or not _start(plan, claim, job):
                 waiting.skip_autocluster()
             elif not (claim.is_leftover and has_leftovers(plan.machine(machine))):
                 break
 
 
-def _suits(plan: Plan, claim: ReusableClaim, job: Job, machine: Machine) -> bool:
+def _suits(plan: Plan, claim: ReusableClaim, job: Job, machine: Machine, keeps_limits: bool) -> bool:
     # The schedd releases a claim at once if no job is waiting, so a job that was submitted later cannot use it.
     if job.submitted_ms > claim.opened_ms or job.members:
         return False
     # Only the negotiator counts limits, so a claim passes only between jobs that have the same.
-    keeps_limits = claim.match.limits and not claim.is_leftover and _remembers_limits(machine)
-    if _limits(plan, job, machine) != (claim.match.limits if keeps_limits else {}):
+    if limits_of(plan, job, machine) != (claim.match.limits if keeps_limits and not claim.is_leftover else {}):
         return False
     if claim.is_leftover or machine.attrs.get("rank", "0.0") == "0.0":
         return True
     return _rank(plan, job, machine) >= _rank(plan, claim.job, machine)
 
 
-def _remembers_limits(machine: Machine) -> bool:
-    """Whether the schedd remembers a claim's limits. Its version is unknown, so this reads the slot's."""
-    version = re.search(r"(\d+)\.(\d+)\.\d", machine.attrs.get("condorversion", ""))
-    return version is None or (int(version[1]), int(version[2])) >= _REUSES_LIMITS_FROM
-
-
 def _start(plan: Plan, claim: ReusableClaim, job: Job) -> Match | None:
     return plan.place(job, claim.match.machine) if claim.is_leftover else plan.reuse(job, claim.match.shares[0])
 
 
-def _limits(plan: Plan, job: Job, machine: Machine) -> dict[str, int]:
+def limits_of(plan: Plan, job: Job, machine: Machine) -> dict[str, int]:
     if "concurrencylimits" not in job.attrs and "concurrencylimitsexpr" not in job.attrs:
         return {}
     text = plan.evaluate("MY.ConcurrencyLimitsExpr ?: MY.ConcurrencyLimits", job, machine, my="job")

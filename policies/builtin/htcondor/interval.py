@@ -1,7 +1,9 @@
 """When the negotiator runs: every NEGOTIATOR_INTERVAL, and sooner when the schedd has new jobs for it."""
 
 import math
+from contextlib import suppress
 
+from matchlog.classad.config.versions import Change
 from matchlog.errors import InputError
 from matchlog.events.fold import Fact
 from matchlog.events.model import FOREVER
@@ -14,6 +16,7 @@ from matchlog.events.types import (
     PoolConfigured,
 )
 from matchlog.policies.accounting import Knobs
+from matchlog.policies.builtin.htcondor.submitter_ads import SubmitterAds
 from matchlog.policies.history import Fold
 
 _DEFAULT_INTERVAL_MS = 60_000
@@ -38,6 +41,10 @@ class NegotiationTimer(Fold):
     due_position: int = 0
     #: The position at which the schedd last had a new job, and so would have sent a reschedule.
     reschedule_position: int = 0
+    #: The times at which a schedd has yet to send one, since it must first count its jobs.
+    reschedules_ms: list[int] = []
+    #: None if every submission refreshes the ads.
+    submitter_ads: SubmitterAds | None = None
 
     @property
     def is_due(self) -> bool:
@@ -47,6 +54,10 @@ class NegotiationTimer(Fold):
         """When to negotiate again if nothing happens: the longer the pool has been quiet, the later."""
         interval_ms, quiet_ms = self.interval_ms or _DEFAULT_INTERVAL_MS, now_ms - self.changed_ms
         return now_ms + interval_ms * (1 + quiet_ms // (16 * interval_ms)) if quiet_ms < _MAX_QUIET_MS else math.inf
+
+    def reschedules_after(self, now_ms: int) -> list[int]:
+        """When the reschedules that are on their way would bring a negotiation, if there is one now."""
+        return [max(asks_ms, now_ms + self.cycle_delay_ms) for asks_ms in self.reschedules_ms if asks_ms > now_ms]
 
     def first_after(self, now_ms: int, seconds: float) -> float:
         """The time of the first negotiation that is at least `seconds` after this one."""
@@ -62,24 +73,40 @@ class NegotiationTimer(Fold):
             self.due_ms = self.last_ms + self.interval_ms
         if fact.jobs or type(event) not in (CycleCompleted, ClockTicked, LeaseRenewed):
             self.changed_ms = fact.time_ms
+        if (asks_ms := self._reschedule_ms(fact)) is not None:
+            self._reschedule(asks_ms, fact)
         if type(event) is CycleCompleted:
             self.wake_ms = 0 if event.shadow else event.wake_ms or FOREVER
             if 0 < self.due_position <= event.read and not event.shadow:
                 self._negotiated(fact.time_ms, event.read)
-        elif type(event) is JobSubmitted or type(event) is JobReleased:
-            self.due_ms, self.reschedule_position = min(self.due_ms, self.last_ms + self.cycle_delay_ms), fact.position
         elif type(event) is PoolConfigured:
             self._configure(event.knobs)
         elif type(event) is LeaseRenewed and not self.is_configured:
             # A lease means a live pool, where jobs should not wait for the timer unless a knob sets it.
             self.interval_ms = self.cycle_delay_ms = self.due_ms = 0
+            self.submitter_ads = None
         if not self.due_position and fact.time_ms >= self.due_ms:
             self.due_position = fact.position
 
+    def _reschedule_ms(self, fact: Fact) -> int | None:
+        """When a schedd asks for a negotiation because of this event, if it does."""
+        if self.submitter_ads is not None:
+            return self.submitter_ads.update(fact)
+        return fact.time_ms if type(fact.event) in (JobSubmitted, JobReleased) else None
+
+    def _reschedule(self, asks_ms: int, fact: Fact) -> None:
+        self.due_ms = min(self.due_ms, max(asks_ms, self.last_ms + self.cycle_delay_ms))
+        if asks_ms == fact.time_ms:
+            self.reschedule_position = fact.position
+        elif asks_ms not in self.reschedules_ms:
+            self.reschedules_ms.append(asks_ms)
+
     def _negotiated(self, now_ms: int, read: int) -> None:
         pause_ms = self.cycle_delay_ms if self.reschedule_position > read else self.interval_ms
-        self.last_ms, self.due_ms, self.due_position = now_ms, now_ms + pause_ms, 0
+        self.last_ms, self.due_position = now_ms, 0
+        self.due_ms = min([now_ms + pause_ms, *self.reschedules_after(now_ms)])
         self.has_negotiated = True
+        self.reschedules_ms = [asks_ms for asks_ms in self.reschedules_ms if asks_ms > now_ms]
 
     def _configure(self, config: dict[str, str]) -> None:
         if config.get("NEGOTIATOR_INTERVAL") or config.get("NEGOTIATOR_CYCLE_DELAY"):
@@ -88,6 +115,10 @@ class NegotiationTimer(Fold):
             except InputError:
                 self.interval_ms = self.cycle_delay_ms = 0  # So that the next cycle negotiates, and reports the knob.
             self.is_configured, self.due_ms = True, min(self.due_ms, self.last_ms + self.interval_ms)
+        with suppress(InputError):  # The next negotiation reports a bad value.
+            knobs, ads = Knobs(config), self.submitter_ads or SubmitterAds()
+            are_late = self.interval_ms and knobs.version.has(Change.RESCHEDULES_BY_PRESSURE)
+            self.submitter_ads = ads.configured(knobs) if are_late else None
 
 
 def read_intervals(knobs: Knobs) -> tuple[int, int]:

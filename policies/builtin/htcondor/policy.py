@@ -45,6 +45,13 @@ def _run_daemons(history: History, plan: Plan, hooks: Hooks) -> None:
     if len(plan.matches) < len(history.idle):
         if claims.uses_leftovers and any(has_leftovers(plan.machine(name)) for name in cycle.slot_list.matched):
             plan.wake_at(history.now)
-        elif plan.matches or claims.unadvertised(history.now_ms) or cycle.slot_list.may_change_with_time():
-            plan.wake_at(timer.retry_ms(history.now_ms) / 1000)
+        elif plan.matches or _has_news(timer, claims, history.now_ms) or cycle.slot_list.may_change_with_time():
+            plan.wake_at(min([timer.retry_ms(history.now_ms), *timer.reschedules_after(history.now_ms)]) / 1000)
             plan.wake_at(timer.first_after(history.now_ms, cycle.slot_list.least_retirement) / 1000)
+
+
+def _has_news(timer: NegotiationTimer, claims: ScheddClaims, now_ms: int) -> bool:
+    """Whether a startd or a schedd has yet to tell the collector of a change."""
+    return bool(claims.unadvertised(now_ms)) or (
+        timer.submitter_ads is not None and timer.submitter_ads.are_stale(now_ms)
+    )

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from matchlog.classad.analysis import References
+from matchlog.classad.config.versions import Change
 from matchlog.classad.values import literal
 from matchlog.events.model import Job
 from matchlog.policies.accounting.usage import Usage
@@ -59,6 +60,8 @@ class PreemptibleSlots:
         # It keeps this priority in 32 bits.
         attrs["remoteuserprio"] = repr(float(np.float32(min(self._usage.standing(submitter).priority, 3e38))))
         attrs.pop("remotenegotiatinggroup", None)  # This comes from the startd's ad, which must not be overwritten.
+        if not self._settings.version.has(Change.REMOTE_USER_FLOOR):
+            del attrs["remoteuserfloor"]
         if self._is_first_cycle:  # It adds a group's attributes only once an earlier cycle has computed the quotas.
             attrs = {name: text for name, text in attrs.items() if not name.startswith("remotegroup")}
         # Usage changes with every match. Slots read it from the job's ad, so that their own ads can be built once.

@@ -3,6 +3,8 @@
 from matchlog.events.model import Job
 from matchlog.policies.builtin.htcondor.cycle import NegotiationCycle
 from matchlog.policies.builtin.htcondor.interval import NegotiationTimer
+from matchlog.policies.builtin.htcondor.requests import schedd_name
+from matchlog.policies.builtin.htcondor.submitter_ads import SubmitterAd
 from matchlog.policies.matching.candidates import Candidates
 from matchlog.policies.reasons import Reason
 from matchlog.policies.reasons.rules import retiring
@@ -17,7 +19,13 @@ def between_negotiations(timer: NegotiationTimer) -> Reason:
 
 def explain(cycle: NegotiationCycle, job: Job) -> Reason | None:
     submitter = cycle.usage.submitter_of(job)
-    key = (cycle.plan.shape(job), submitter, cycle.hooks.machine_filter and job.id)
+    key = (
+        cycle.plan.shape(job),
+        submitter,
+        schedd_name(job),
+        _is_past_limit(cycle, job, submitter),
+        cycle.hooks.machine_filter and job.id,
+    )
     if key not in cycle.reasons:
         cycle.reasons[key] = _reason(cycle, job, submitter)
     return cycle.reasons[key]
@@ -29,6 +37,8 @@ def _reason(cycle: NegotiationCycle, job: Job, submitter: str) -> Reason | None:
         return Reason("constraint", text, waiting_helps=False)
     if cycle.plan.blocking_limits(job):
         return None
+    if unoffered := _unoffered(cycle, job, submitter):
+        return unoffered
     if job.members or job.spread:
         return _ceiling(cycle, submitter) or _quota(cycle, submitter, job.cpus) or _share(cycle, submitter)
     roomy = cycle.plan.candidates(job, ranked=False).roomy()
@@ -54,6 +64,25 @@ def _reason(cycle: NegotiationCycle, job: Job, submitter: str) -> Reason | None:
     if victims := cycle.slot_list.retiring_victims(job, submitter):
         return retiring({victim.id: retirement_end_ms(cycle.history._state, victim) for victim in victims})
     return None
+
+
+def _unoffered(cycle: NegotiationCycle, job: Job, submitter: str) -> Reason | None:
+    if cycle.ads is not None and not cycle.ads.get(submitter, {}).get(schedd_name(job), SubmitterAd()).idle:
+        text = f"Its schedd has yet to advertise that {submitter} has idle jobs, which can take SCHEDD_INTERVAL."
+        return Reason("interval", text)
+    if _is_past_limit(cycle, job, submitter):
+        return Reason(
+            "limit",
+            f"Its schedd offered only the first {cycle.settings.offer_limit} idle jobs of {submitter} "
+            "(MAX_CONCURRENT_UPLOADS_PER_USER).",
+        )
+    return None
+
+
+def _is_past_limit(cycle: NegotiationCycle, job: Job, submitter: str) -> bool:
+    """Whether the submitter's last turn ended because the schedd offered no more jobs, and not this one."""
+    offered = cycle.cut_short.get((submitter, schedd_name(job)))
+    return offered is not None and job.id not in offered
 
 
 def _excluded(cycle: NegotiationCycle, job: Job, roomy: Candidates) -> Reason | None:

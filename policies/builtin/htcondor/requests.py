@@ -1,7 +1,9 @@
 """One submitter's idle jobs in HTCondor's order, grouped by autocluster so that a refusal can skip a whole one."""
 
-from collections.abc import Iterator
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
 from heapq import heapify, heappop, heapreplace
+from typing import Any
 
 from matchlog.events.model import Job
 from matchlog.events.queue import Queue
@@ -10,10 +12,16 @@ from matchlog.policies.accounting.hooks import JobOrder
 from matchlog.policies.plan import Plan
 
 
+def schedd_name(job: Job) -> str:
+    """The schedd in an id such as `SCHEDD#12.0`. In a pool with one schedd it is empty."""
+    return job.id.rpartition("#")[0]
+
+
 class ResourceRequests:
-    """Each iteration is one pass over the jobs that the plan has yet to place."""
+    """The jobs that a submitter has in one schedd. Each iteration is one pass over those that are not yet placed."""
 
     def __init__(self, plan: Plan, queue: Queue, job_order: JobOrder | None) -> None:
+        self.schedd = schedd_name(queue[0])
         self._matches = plan.matches
         self._key = key = job_order_with(job_order)
         self._autoclusters = [alike.sorted_by(key) for alike in plan.by_shape(queue).values()]
@@ -22,6 +30,8 @@ class ResourceRequests:
         self._skips = False
         #: The index of the latest job's autocluster.
         self.autocluster = 0
+        #: The autoclusters of which this pass has left a job unplaced.
+        self._passed: dict[int, None] = {}
 
     def skip_autocluster(self) -> None:
         """For the rest of this pass, skip the latest job's autocluster."""
@@ -36,15 +46,44 @@ class ResourceRequests:
         )
         heads = [(key(job), job.position, autocluster, at, job) for autocluster, at, job in firsts]
         heapify(heads)
+        self._passed = {}
         while heads:
             _, _, autocluster, at, job = heads[0]
             self.autocluster, self._skips = autocluster, False
             if job.id not in matches:
                 yield job
-            if at == placed[autocluster] and job.id in matches:
+            if job.id not in matches:
+                self._passed[autocluster] = None
+            elif at == placed[autocluster]:
                 placed[autocluster] += 1
             if self._skips or at + 1 == len(autoclusters[autocluster]):
                 heappop(heads)
             else:
                 job = autoclusters[autocluster][at + 1]
                 heapreplace(heads, (key(job), job.position, autocluster, at + 1, job))
+
+    def place_of(self, job: Job) -> tuple[Any, int]:
+        """A sort key for the jobs' order."""
+        return self._key(job), job.position
+
+    def passed_over(self, job: Job) -> list[Job]:
+        """The unplaced jobs that come before this one, in order: the first of each autocluster."""
+        firsts = filter(None, map(self._first_unplaced, self._passed))
+        return sorted((each for each in firsts if self.place_of(each) < self.place_of(job)), key=self.place_of)
+
+    def is_one_request(self, earlier: Job, later: Job, is_offered: Callable[[Job], bool]) -> bool:
+        """Whether no job of a skipped autocluster comes between two like jobs, so that one request counts both."""
+        for autocluster in self._passed.keys() - {self.autocluster}:
+            jobs = self._autoclusters[autocluster]
+            at = bisect_right(jobs, self.place_of(earlier), key=self.place_of)
+            while at < len(jobs) and self.place_of(jobs[at]) < self.place_of(later):
+                if jobs[at].id not in self._matches and is_offered(jobs[at]):
+                    return False
+                at += 1
+        return True
+
+    def _first_unplaced(self, autocluster: int) -> Job | None:
+        jobs, placed = self._autoclusters[autocluster], self._placed
+        while placed[autocluster] < len(jobs) and jobs[placed[autocluster]].id in self._matches:
+            placed[autocluster] += 1
+        return jobs[placed[autocluster]] if placed[autocluster] < len(jobs) else None

@@ -9,6 +9,7 @@ from matchlog.events.ads.convert import UNQUEUED
 from matchlog.policies.accounting import Group, idle_demand
 from matchlog.policies.builtin.htcondor.cycle import NegotiationCycle
 from matchlog.policies.builtin.htcondor.pie import negotiate_with
+from matchlog.policies.builtin.htcondor.submitter_ads import SubmitterAd
 
 
 def negotiate(cycle: NegotiationCycle) -> None:
@@ -27,15 +28,24 @@ class _AllocationRounds:
         tree.assign_quotas(cycle.slot_weights.quota_total)
         self._members: dict[Group, list[str]] = {group: [] for group in tree.groups}
         self._demand = dict.fromkeys(tree.groups, 0.0)
-        running, knobs = self._running_demand(), cycle.settings.knobs
+        demand = self._queued_demand() if cycle.ads is None else self._advertised_demand(cycle.ads)
         for name in cycle.submitters():
             group = usage.group_of(name)
             self._members[group].append(name)
-            idle = idle_demand(cycle.queues[name], knobs) if name in cycle.queues else 0
-            self._demand[group] += running.get(name, 0.0) + idle
+            self._demand[group] += demand.get(name, 0.0)
         regrouped = [group for group in tree.groups[1:] if group.autoregroups]
         self._members[tree.root] += [name for group in regrouped for name in self._members[group]]
         self._regroups = bool(regrouped)
+
+    def _advertised_demand(self, ads: dict[str, dict[str, SubmitterAd]]) -> dict[str, float]:
+        is_weighted = self._cycle.settings.knobs.flag("NEGOTIATOR_USE_WEIGHTED_DEMAND")
+        return {name: sum(ad.weight if is_weighted else ad.jobs for ad in each.values()) for name, each in ads.items()}
+
+    def _queued_demand(self) -> dict[str, float]:
+        running, knobs = self._running_demand(), self._cycle.settings.knobs
+        return running | {
+            name: running.get(name, 0.0) + idle_demand(queue, knobs) for name, queue in self._cycle.queues.items()
+        }
 
     def _running_demand(self) -> dict[str, float]:
         """The demand of running jobs. Schedds report demand, so a claim with no job in a queue adds none."""

@@ -2,10 +2,12 @@
 
 from matchlog.classad import evaluate
 from matchlog.classad.analysis import references
+from matchlog.classad.config.versions import Change
 from matchlog.classad.values import is_true
 from matchlog.policies.accounting import Knobs
 from matchlog.policies.builtin.htcondor.claim_reuse import read_claim_knobs
 from matchlog.policies.builtin.htcondor.interval import read_intervals
+from matchlog.policies.builtin.htcondor.submitter_ads import SubmitterAds
 
 
 class NegotiatorKnobs:
@@ -13,6 +15,7 @@ class NegotiatorKnobs:
 
     def __init__(self, knobs: Knobs) -> None:
         self.knobs = knobs
+        self.version = knobs.version
         self.pre_job_rank = knobs.expression("NEGOTIATOR_PRE_JOB_RANK")
         self.post_job_rank = knobs.expression("NEGOTIATOR_POST_JOB_RANK")
         self.preemption_rank = knobs.expression("PREEMPTION_RANK")
@@ -33,10 +36,22 @@ class NegotiatorKnobs:
         self.ignores_priorities = knobs.flag("NEGOTIATOR_IGNORE_USER_PRIORITIES")
         self.enforces_quotas = knobs.flag("NEGOTIATOR_STRICT_ENFORCE_QUOTA")
         self.rounds = int(knobs.number("GROUP_QUOTA_MAX_ALLOCATION_ROUNDS", least=1))
+        #: How many of a submitter's jobs a schedd offers in one turn, or 0 for all.
+        self.offer_limit = _offer_limit(knobs)
         # Only the folds use these, but a fold must not raise, so they are checked here.
         knobs.number("PRIORITY_HALFLIFE", least=0.001)
         read_intervals(knobs)
         read_claim_knobs(knobs)
+        SubmitterAds().configured(knobs)
+
+
+def _offer_limit(knobs: Knobs) -> int:
+    if not (
+        knobs.version.has(Change.PER_USER_MATCH_LIMITS) and knobs.flag("SCHEDD_ENABLE_PER_USER_MATCH_LIMITS", True)
+    ):
+        return 0
+    limit = int(knobs.number("MAX_CONCURRENT_UPLOADS_PER_USER", -1, least=-1))
+    return int(knobs.number("MAX_CONCURRENT_UPLOADS")) // 5 if limit == -1 else limit
 
 
 def _is_always_false(expression: str) -> bool:

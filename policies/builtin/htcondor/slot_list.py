@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from matchlog.classad.analysis import References
+from matchlog.classad.config.versions import Change
 from matchlog.events.model import Job, Machine, Match
 from matchlog.policies.accounting.usage import Usage
 from matchlog.policies.builtin.htcondor.consumption import consumption_costs
@@ -29,6 +30,8 @@ from matchlog.policies.builtin.htcondor.settings import NegotiatorKnobs
 from matchlog.policies.builtin.htcondor.slot_weights import SlotWeights
 from matchlog.policies.matching.job_ad import Texts
 from matchlog.policies.plan import Plan
+
+_RANKS_LOWER = "MY.Rank < MY.CurrentRank"
 
 
 class _CachedOffers:
@@ -66,6 +69,7 @@ class SlotList:
         self._ranks = f"{{Rank, Requirements, {settings.pre_job_rank or 0}, {settings.post_job_rank or 0}}}"
         self._claimed_offers: dict[Hashable, Offers] = {}
         self._cached_offers: dict[Hashable, _CachedOffers] = {}
+        self._accepting: dict[Hashable, NDArray[np.bool_]] = {}
         self._refused: list[int] = []
         self._has_hit_slice = False
         #: The machines whose free part it has matched.
@@ -171,20 +175,34 @@ class SlotList:
         return self._claimed.holders[slot - self._first_claimed] if slot >= self._first_claimed else None
 
     def take(self, job: Job, submitter: str, slot: int, cost: float) -> Match | None:
-        """Make a match from the latest offers, unless Plan refuses it."""
+        """Match the job to the slot, unless Plan refuses it."""
         holder = self.holder(slot)
         if holder is None:
             name = self._slots.name_at(slot)
             if match := self._plan.place(job, name):
                 self.matched.append(name)
-        elif match := self._plan.place(job, self.machine(slot), evict=[holder]):
-            self._usage.charge(self._usage.submitter_of(holder), -cost)
-        if match is None:
-            self._refused.append(slot)
         else:
+            match = self._plan.place(job, self.machine(slot), evict=[holder])
+            if match and not self._settings.version.has(Change.VICTIMS_KEEP_USAGE):
+                self._usage.charge(self._usage.submitter_of(holder), -cost)
+        if match is not None:
             self._is_open[slot] = False
             self._slots_by_submitter[submitter].append(slot)
         return match
+
+    def refuse(self, slot: int) -> None:
+        """Leave the slot out of later offers to the latest autocluster."""
+        self._refused.append(slot)
+
+    def accepts(self, slot: int, job: Job) -> bool:
+        """Whether the schedd finds that the two match, and that the slot ranks the job no lower than its own."""
+        shape = self._plan.shape(job)
+        if shape not in self._accepting:
+            idle, claimed = self._plan.candidates(job, opening=True, ranked=False), self._claimed.claims.against(job)
+            accepts = self._accepting[shape] = np.zeros(len(self._is_open), bool)
+            accepts[idle.rows] = ~idle.truth(_RANKS_LOWER)
+            accepts[self._first_claimed :] = claimed.agree() & ~claimed.truth(_RANKS_LOWER)
+        return bool(self._accepting[shape][slot])
 
 
 def _reads_time(found: References) -> bool:

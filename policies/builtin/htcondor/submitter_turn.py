@@ -1,10 +1,14 @@
 """One submitter's turn in a spin: each job in order takes the first slot of its match list, until the slice is used."""
 
+from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 
 from matchlog.events.model import Job
+from matchlog.policies.builtin.htcondor.claim_reuse import limits_of
 from matchlog.policies.builtin.htcondor.cycle import NegotiationCycle
 from matchlog.policies.builtin.htcondor.matchlist import COST, IDLE, KIND, NO_OFFERS, SLOT, MatchList, Offers, Slice
+from matchlog.policies.builtin.htcondor.requests import ResourceRequests
 from matchlog.policies.plan import Plan
 
 
@@ -13,17 +17,24 @@ def take_turn(cycle: NegotiationCycle, submitter: str, pie_slice: Slice, room: f
 
     With `may_exceed`, preemption by rank goes on after the slice is used.
     """
+    wants_more = [_negotiate(cycle, submitter, each, pie_slice, room, may_exceed) for each in cycle.requests(submitter)]
+    return any(wants_more)
+
+
+def _negotiate(
+    cycle: NegotiationCycle, submitter: str, requests: ResourceRequests, pie_slice: Slice, room: float, may_exceed: bool
+) -> bool:
+    """The turn's part with one schedd."""
     plan, settings, hooks = cycle.plan, cycle.settings, cycle.hooks
-    requests = cycle.requests(submitter)
     has_hooks = bool(hooks.machine_filter or hooks.machine_rank or hooks.victim)
     cached: tuple[int, bool] | None = None
     matchlist = MatchList(NO_OFFERS, pie_slice)
     is_limited = False
-    for job in requests:
+    for job, previous in _offered(cycle, submitter, requests):
         by_rank_only = pie_slice.used >= pie_slice.limit
         if (by_rank_only and not may_exceed) or pie_slice.used >= room:
             return True
-        if not cycle.meets_constraint(job) or _is_over_cap(plan, job):
+        if _is_over_cap(plan, job):
             requests.skip_autocluster()
             continue
         if job.members or job.spread:
@@ -36,7 +47,8 @@ def take_turn(cycle: NegotiationCycle, submitter: str, pie_slice: Slice, room: f
             cached = (requests.autocluster, by_rank_only)
             matchlist = MatchList(cycle.slot_list.offers(job, submitter, by_rank_only=by_rank_only), pie_slice)
         for offer in matchlist.draw(partial(_order_by_hooks, cycle, job) if has_hooks else None):
-            if _match(cycle, submitter, job, offer, pie_slice, matchlist):
+            takers = _takers(cycle, requests, job, previous, int(offer[SLOT]))
+            if _match(cycle, submitter, job, takers, offer, pie_slice, matchlist):
                 break
         else:
             is_limited |= matchlist.is_limited
@@ -48,6 +60,53 @@ def take_turn(cycle: NegotiationCycle, submitter: str, pie_slice: Slice, room: f
     return is_limited or pie_slice.used >= min(pie_slice.limit, room)
 
 
+def _offered(cycle: NegotiationCycle, submitter: str, requests: ResourceRequests) -> Iterator[tuple[Job, Job | None]]:
+    """The jobs that the schedd offers, each with the one before it if that is of the same autocluster."""
+    limit = cycle.settings.offer_limit
+    first = {job.id for job in islice(_within_constraint(cycle, requests), limit)} if limit else None
+    cycle.cut_short.pop((submitter, requests.schedd), None)
+    previous, autocluster = None, -1
+    for job in _within_constraint(cycle, requests):
+        if first is not None and job.id not in first:
+            cycle.cut_short[submitter, requests.schedd] = first
+            return
+        yield job, previous if requests.autocluster == autocluster else None
+        previous, autocluster = job, requests.autocluster
+
+
+def _within_constraint(cycle: NegotiationCycle, requests: ResourceRequests) -> Iterator[Job]:
+    for job in requests:
+        if cycle.meets_constraint(job):
+            yield job
+        else:
+            requests.skip_autocluster()
+
+
+def _takers(
+    cycle: NegotiationCycle, requests: ResourceRequests, job: Job, previous: Job | None, slot: int
+) -> list[Job]:
+    """The jobs to which the schedd would give a slot that was matched for this one, best first.
+
+    A series of like jobs is one request, which names only its first job. For each further slot the schedd looks
+    through the submitter's whole queue, so it may pick a job that the negotiator has rejected.
+    """
+    if previous is None or not (earlier := requests.passed_over(job)):
+        return [job]
+    earlier = [each for each in earlier if _could_take(cycle, each, job, slot)]
+    return [*earlier, job] if earlier and requests.is_one_request(previous, job, cycle.meets_constraint) else [job]
+
+
+def _could_take(cycle: NegotiationCycle, other: Job, job: Job, slot: int) -> bool:
+    if other.members or other.spread or not cycle.slot_list.accepts(slot, other):
+        return False
+    machine, holder, hooks = cycle.slot_list.machine(slot), cycle.slot_list.holder(slot), cycle.hooks
+    return (
+        limits_of(cycle.plan, other, machine) == limits_of(cycle.plan, job, machine)
+        and bool(hooks.machine_filter is None or hooks.machine_filter(other, machine))
+        and (hooks.victim is None or holder is None or hooks.victim(other, holder) is not None)
+    )
+
+
 def _is_over_cap(plan: Plan, job: Job) -> bool:
     if "concurrencylimits" in job.attrs and plan.blocking_limits(job):
         return True
@@ -55,10 +114,17 @@ def _is_over_cap(plan: Plan, job: Job) -> bool:
 
 
 def _match(
-    cycle: NegotiationCycle, submitter: str, job: Job, offer: list[float], pie_slice: Slice, matchlist: MatchList
+    cycle: NegotiationCycle,
+    submitter: str,
+    job: Job,
+    takers: list[Job],
+    offer: list[float],
+    pie_slice: Slice,
+    matchlist: MatchList,
 ) -> bool:
     slot, cost = int(offer[SLOT]), offer[COST]
-    if not cycle.slot_list.take(job, submitter, slot, cost):
+    if not any(cycle.slot_list.take(each, submitter, slot, cost) for each in takers):
+        cycle.slot_list.refuse(slot)
         return False
     cycle.usage.charge(submitter, cost)
     pie_slice.spend(cost, is_idle=offer[KIND] == IDLE)

@@ -12,6 +12,7 @@ from matchlog.errors import InputError, MatchlogError
 from matchlog.events.model import UNMETERED
 from matchlog.events.types import JobHeld, JobReleased, JobSubmitted
 from matchlog.replay.traces.assembly.merge import Merged, RecordMerger
+from matchlog.replay.traces.assembly.settings import with_stated
 from matchlog.replay.traces.formats import recognition
 from matchlog.replay.traces.formats.htcondor import eventlog
 from matchlog.replay.traces.formats.htcondor.parallel import join_procs
@@ -61,7 +62,7 @@ def assemble(paths: Sequence[FilePath], options: ReadOptions, trace: Trace) -> N
             trace.machines = without_backfill([*context.stated_machines.values()], trace.assumptions)
             trace.periods = logged_periods(context.machine_events, trace.machines)
         trace.by_cluster = any(found.name == recognition.OWN_LOG for _, found in files)
-        trace.settings[:0] = context.stated_settings
+        trace.settings[:] = with_stated(context.stated_settings, trace.settings, options)
         _TraceBuilder(trace, context).take(join_procs(merger.jobs(offset_ms or 0)))
     if trace.interval_ms is None:
         trace.interval_ms = infer_interval_ms(context.cycles)

@@ -1,43 +1,50 @@
 """Reads the pool's initial settings from `--config` and `--userprio`."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 
 from msgspec.structs import replace
 
 from matchlog.classad import Ad, Config, evaluate, read_config
 from matchlog.classad.adfiles import read_userprio
+from matchlog.classad.config.versions import VERSION_KNOB
 from matchlog.errors import InputError, KnobError
-from matchlog.events.ads.convert import adjustments, configured
+from matchlog.events.ads.convert import SCHEDD_KNOB, adjustments, configured
+from matchlog.events.logs import is_log
 from matchlog.events.model import FOREVER
-from matchlog.events.types import MachineAdvertised, PoolConfigured
+from matchlog.events.types import MachineAdvertised, PoolConfigured, UserAdjusted
 from matchlog.policies.accounting.unmodelled import ineffective_knobs, unapplied_slot_knobs, unmodelled_daemon_knobs
+from matchlog.replay.traces.assembly.condor_version import VersionSources, find_version
 from matchlog.replay.traces.assembly.pipes import rereadable
+from matchlog.replay.traces.options import ReadOptions
 from matchlog.replay.traces.tables.cells import LARGEST
 from matchlog.replay.traces.trace import Trace
 from matchlog.textfile import FilePath
 from matchlog.words import listed
 
+Setting = PoolConfigured | UserAdjusted
+
 _RESOURCE_KNOB = "MACHINE_RESOURCE_"
 _NOT_RESOURCES = ("names", "inventory_")
 #: The modelled knobs that another daemon than the negotiator acts on.
 _OF_THE_STARTD = re.compile(r"CLAIM_WORKLIFE|SLOT_WEIGHT|\w*MODIFY_REQUEST_EXPR\w+")
-_OF_THE_SCHEDD = re.compile(r"CLAIM_PARTITIONABLE_LEFTOVERS")
 
 
 class PoolConfig:
     """One configuration as each daemon reads it, since `STARTD.NAME` and `if $(IsStartd)` hold for one alone."""
 
-    def __init__(self, path: FilePath) -> None:
+    def __init__(self, path: FilePath, version: VersionSources = VersionSources()) -> None:  # noqa: B008
         with ExitStack() as copies:
             path = rereadable(path, copies)
             # The environment is this machine's, not the pool's, and a replay must not depend on it.
+            environ = {f"_CONDOR_{VERSION_KNOB}": version.option} if version.option else {}
             self.negotiator, self._startd, schedd = (
-                read_config(path, daemon, environ={}) for daemon in ("NEGOTIATOR", "STARTD", "SCHEDD")
+                read_config(path, daemon, environ=environ, version=version.option or version.ads)
+                for daemon in ("NEGOTIATOR", "STARTD", "SCHEDD")
             )
-        knobs = configured(self.negotiator).knobs
-        for config, pattern in ((self._startd, _OF_THE_STARTD), (schedd, _OF_THE_SCHEDD)):
+        knobs = version.knobs() | configured(self.negotiator).knobs
+        for config, pattern in ((self._startd, _OF_THE_STARTD), (schedd, SCHEDD_KNOB)):
             knobs = knobs | {name: text for name, text in configured(config).knobs.items() if pattern.fullmatch(name)}
         self.event = PoolConfigured(dict(sorted(knobs.items())))
         self.warnings = dict.fromkeys((*self.negotiator.warnings, *self._startd.warnings, *schedd.warnings))
@@ -65,8 +72,29 @@ class PoolConfig:
         return [replace(each, resources=(wildcards if each.attrs else declared) | each.resources) for each in offers]
 
 
-def add_config(path: FilePath, trace: Trace) -> None:
-    config = PoolConfig(path)
+def add_knobs(paths: Sequence[FilePath], options: ReadOptions, trace: Trace) -> None:
+    """Add the pool's configuration, and with it the pool's version."""
+    job_files = (path for path in paths if not (options.format or is_log(path)))
+    version = find_version(options.condor_version, trace.machines, job_files)
+    if options.config is not None:
+        _add_config(options.config, trace, version)
+    elif knobs := version.knobs():
+        trace.settings.append(PoolConfigured(knobs))
+
+
+def with_stated(stated: list[Setting], given: list[Setting], options: ReadOptions) -> list[Setting]:
+    """A log's own settings, and then the user's. A configuration replaces the log's knobs, but keeps its version."""
+    logged = next((event.knobs for event in reversed(stated) if isinstance(event, PoolConfigured)), {})
+    version = {name: text for name, text in logged.items() if name == VERSION_KNOB and not options.condor_version}
+
+    def merged(knobs: dict[str, str]) -> PoolConfigured:
+        return PoolConfigured(version | knobs if options.config else logged | knobs | version)
+
+    return [*stated, *(merged(event.knobs) if isinstance(event, PoolConfigured) else event for event in given)]
+
+
+def _add_config(path: FilePath, trace: Trace, version: VersionSources) -> None:
+    config = PoolConfig(path, version)
     trace.settings.append(config.event)
     trace.assumptions += config.notes(trace.machines)
     if names := config.unmodelled:

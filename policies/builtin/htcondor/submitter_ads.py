@@ -1,0 +1,108 @@
+"""What each schedd last told the collector of its submitters, which is all that the negotiator knows of them.
+
+This matters under `Change.RESCHEDULES_BY_PRESSURE`. Before it, every submission refreshed the ads.
+"""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from matchlog.events.ads.convert import UNQUEUED
+from matchlog.events.fold import Fact
+from matchlog.events.model import COMPLETED, FOREVER, HELD, IDLE, REMOVED, Job
+from matchlog.events.types import CycleCompleted, JobReleased, JobSubmitted
+from matchlog.policies.accounting import Knobs, submitter_of
+from matchlog.policies.accounting.weights import knob_formula, weigh
+from matchlog.policies.builtin.htcondor.requests import schedd_name
+
+
+class SubmitterAd(Struct, frozen=True, gc=False):
+    idle: int = 0
+    #: Its idle and running jobs, and their slot weight.
+    jobs: int = 0
+    weight: int = 0
+
+
+class _Schedd(Struct):
+    #: By submitter: the queue as it is, and as it was when the schedd last counted it.
+    queue: dict[str, SubmitterAd] = {}
+    ads: dict[str, SubmitterAd] = {}
+    counted_ms: int = -FOREVER
+    next_count_ms: int = FOREVER
+
+    def add(self, submitter: str, job: SubmitterAd, sign: int) -> None:
+        ad = self.queue.pop(submitter, SubmitterAd())
+        if jobs := ad.jobs + sign:
+            self.queue[submitter] = SubmitterAd(ad.idle + sign * job.idle, jobs, ad.weight + sign * job.weight)
+
+
+def _has_pressure(ads: dict[str, SubmitterAd]) -> bool:
+    return any(ad.idle for ad in ads.values())
+
+
+class SubmitterAds(Struct):
+    """A schedd counts its jobs every SCHEDD_INTERVAL, and sooner when it wants a negotiation."""
+
+    schedds: dict[str, _Schedd] = {}
+    #: What each job that is idle or running adds, and to which submitter.
+    jobs: dict[str, tuple[str, SubmitterAd]] = {}
+    interval_ms: int = 0
+    min_interval_ms: int = 0
+    domain: str = ""
+    slot_weight: str = ""
+
+    def configured(self, knobs: Knobs) -> "SubmitterAds":
+        return replace(
+            self,
+            interval_ms=round(1000 * knobs.number("SCHEDD_INTERVAL", 300, least=1)),
+            min_interval_ms=round(1000 * knobs.number("SCHEDD_MIN_INTERVAL")),
+            domain=knobs.domain,
+            slot_weight=knobs.expression("SLOT_WEIGHT"),
+        )
+
+    def update(self, fact: Fact) -> int | None:
+        """Take in the next event. If it makes a schedd ask for a negotiation, returns when the schedd will ask."""
+        now_ms, kind = fact.time_ms, type(fact.event)
+        # A count comes after the submissions of its instant, and before the negotiation that they cause.
+        self._count(now_ms if kind is CycleCompleted else now_ms - 1)
+        asks_ms = None
+        for job in fact.jobs:
+            schedd = self.schedds.get(name := schedd_name(job)) or self.schedds.setdefault(name, _Schedd())
+            self._track(schedd, job)
+            is_new = kind is JobSubmitted and job.status is IDLE
+            if kind is JobReleased or (is_new and (_is_materialized(job) or not _has_pressure(schedd.ads))):
+                asks_ms = max(now_ms, schedd.counted_ms + self.min_interval_ms)
+                asks_ms = schedd.next_count_ms = min(schedd.next_count_ms, asks_ms)
+        return asks_ms
+
+    def at(self, now_ms: int) -> Iterator[tuple[str, str, SubmitterAd]]:
+        """Each schedd, submitter and ad that the collector has."""
+        for name, schedd in self.schedds.items():
+            for submitter, ad in (schedd.queue if schedd.next_count_ms <= now_ms else schedd.ads).items():
+                yield name, submitter, ad
+
+    def are_stale(self, now_ms: int) -> bool:
+        return any(now_ms < schedd.next_count_ms and schedd.ads != schedd.queue for schedd in self.schedds.values())
+
+    def _count(self, until_ms: int) -> None:
+        for schedd in self.schedds.values():
+            if schedd.next_count_ms <= until_ms:
+                schedd.ads = dict(schedd.queue)
+                schedd.counted_ms = until_ms - (until_ms - schedd.next_count_ms) % self.interval_ms
+                schedd.next_count_ms = schedd.counted_ms + self.interval_ms
+
+    def _track(self, schedd: _Schedd, job: Job) -> None:
+        if known := self.jobs.pop(job.id, None):
+            schedd.add(*known, -1)
+        if job.status not in (HELD, COMPLETED, REMOVED) and not job.id.startswith(UNQUEUED):
+            formula = knob_formula(self.slot_weight)
+            weight = sum(int(weigh(formula, each.cpus, each.resources)) for each in job.shares or (job,))
+            ad = SubmitterAd(int(job.status is IDLE), 1, weight)
+            known = self.jobs[job.id] = known[0] if known else submitter_of(job, self.domain), ad
+            schedd.add(*known, 1)
+
+
+def _is_materialized(job: Job) -> bool:
+    """Whether a factory made the job. A factory always asks for a negotiation."""
+    return "jobmaterializelimit" in job.attrs
