@@ -13,6 +13,8 @@ from matchlog.replay.traces import TraceJob
 
 #: Bounded slowdown treats shorter jobs as this long, so that they do not swamp the mean.
 SLOWDOWN_BOUND_MS: Final = 10_000
+#: The fate of a job that its DAG or its factory never submitted.
+UNSUBMITTED: Final = "unsubmitted"
 
 
 class RunSpan(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -42,7 +44,7 @@ class Outcome(msgspec.Struct, frozen=True, array_like=True, gc=False):
     #: Its time in runs that were not interrupted, and where its last run was if that ended the job.
     run_ms: int
     shares: tuple[Share, ...]
-    #: `completed`, `removed` or `timed out`; `idle` or `held` if it was still in the queue when the run ended.
+    #: `completed`, `removed` or `timed out`; or, when the run ended, still `idle`, `held` or `unsubmitted`.
     fate: str
     #: How often it was evicted. None in a recording that does not say.
     preemptions: int | None = 0

@@ -6,17 +6,20 @@ from msgspec import Struct
 
 from matchlog.policies.history import History
 from matchlog.policies.plan import Plan
-from matchlog.replay.results.outcomes import Outcome
+from matchlog.replay.results.outcomes import UNSUBMITTED, Outcome
 
 _CAUSES = {
     "unmatchable": "no machine would take it, even in an empty pool",
     "passed_over": "the policy left it waiting, even in an empty pool",
     "machines_left": "the machines that would take it left the pool first",
+    "removed": "a periodic expression removed it while it waited",
+    "held": "a periodic expression held it while it waited, and none released it",
+    UNSUBMITTED: "its DAG or its factory was waiting for a job that never finished",
 }
 
 
 class Unstarted(Struct):
-    """The jobs that never started for one cause: `unmatchable`, `passed_over` or `machines_left`."""
+    """The jobs that never started for one cause."""
 
     cause: str
     jobs: int
@@ -33,16 +36,18 @@ class UnstartedTally:
 
     def __init__(self, history: History, whole: History | None = None) -> None:
         self.causes: dict[str, Unstarted] = {}
-        #: The numbers of the jobs that no machine would take.
+        #: The numbers of the jobs that no machine would take, and of those that only such jobs held up.
         self.unmatchable: set[int] = set()
         self._pools = {"passed_over": _EmptyPool(history)} | ({"machines_left": _EmptyPool(whole)} if whole else {})
 
     def extend(self, outcomes: Iterable[Outcome]) -> None:
         for outcome in outcomes:
             if outcome.start_ms is None:
-                cause = next((cause for cause, pool in self._pools.items() if pool.takes(outcome.job)), "unmatchable")
+                takers = (cause for cause, pool in self._pools.items() if pool.takes(outcome.job))
+                cause = outcome.fate if outcome.fate in _CAUSES else next(takers, "unmatchable")
                 self.causes.setdefault(cause, Unstarted(cause, 0, outcome.job)).jobs += 1
-                if cause == "unmatchable":
+                # The unsubmitted come last, when the other causes are known.
+                if cause == "unmatchable" or self.causes.keys() == {"unmatchable", UNSUBMITTED}:
                     self.unmatchable.add(outcome.number)
 
 

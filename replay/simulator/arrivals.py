@@ -21,6 +21,9 @@ class Arrivals(Protocol):
     def observe(self, job: Job, now_ms: int) -> None:
         """Note that a job has started, gone back to the queue, been held or left the pool."""
 
+    def unsubmitted(self) -> Iterable[TraceJob]:
+        """The jobs that wait for something in the pool before they can arrive. Each has its `number`."""
+
     def copy(self) -> Self:
         """The same jobs still to come. Taking from one does not change the other."""
 
@@ -45,7 +48,7 @@ class TraceArrivals:
         assert first is not None, "no job is left"
         taken = [first]
         for job in self._jobs:
-            if job.submit_ms != self.next_ms or (self._by_cluster and _cluster_of(job) != _cluster_of(first)):
+            if job.submit_ms != self.next_ms or (self._by_cluster and job.cluster != first.cluster):
                 self._next, self.next_ms = job, job.submit_ms
                 return taken
             taken.append(job)
@@ -55,12 +58,11 @@ class TraceArrivals:
     def observe(self, job: Job, now_ms: int) -> None:
         """Recorded times do not depend on the schedule."""
 
+    def unsubmitted(self) -> Iterable[TraceJob]:
+        return ()
+
     def copy(self) -> Self:
         """The jobs are still read once. Those that only one of the two has taken stay in memory for the other."""
         other: Self = copy(self)
         self._jobs, other._jobs = tee(self._jobs)
         return other
-
-
-def _cluster_of(job: TraceJob) -> str:
-    return job.request.id.rpartition(".")[0]

@@ -8,15 +8,24 @@ from typing import Self
 from msgspec.structs import replace
 
 from matchlog.errors import MatchlogError
-from matchlog.events.model import CLAIMING, COMPLETED, IDLE, MATCHED, REMOVED, RUNNING, STOPPING, Job
+from matchlog.events.model import CLAIMING, COMPLETED, HELD, IDLE, MATCHED, REMOVED, RUNNING, STOPPING, Job
 from matchlog.events.types import Event, JobHeld, JobReleased
 from matchlog.replay.results.outcomes import Outcome
 from matchlog.replay.simulator.arrivals import Arrivals
 from matchlog.replay.simulator.execution import Execution
-from matchlog.replay.simulator.job_record import JobRecord
+from matchlog.replay.simulator.job_record import JobRecord, unsubmitted_outcome
 from matchlog.replay.simulator.log_writer import SimulatedLogWriter
-from matchlog.replay.simulator.timers import AnswerClaim, ChangeMachines, EndHold, RecordedAction, Timer, TimerQueue
+from matchlog.replay.simulator.timers import (
+    AnswerClaim,
+    ChangeMachines,
+    CheckPeriodic,
+    EndHold,
+    RecordedAction,
+    Timer,
+    TimerQueue,
+)
 from matchlog.replay.traces import TraceJob
+from matchlog.replay.traces.trace import HoldCommand
 from matchlog.runtime.actors import schedd, startd
 from matchlog.runtime.loader.policy import NamedPolicy
 
@@ -39,6 +48,7 @@ class Daemons:
         self.outcomes: list[Outcome] = []
         self._state = writer.state
         self._execution = execution
+        self._has_system_policy = bool(execution.periodic.system)
         self._records: dict[str, JobRecord] = {}
         self._submitted = self._runs = 0
 
@@ -63,9 +73,12 @@ class Daemons:
         if request.id in self._records:  # Traces reuse numbers, and neither job may be lost.
             request = replace(request, id=f"{request.id}#{self._state.position}")
         for job in self.writer.append(request, self.now_ms):
-            self._records[job.id] = JobRecord(self._submitted, arrival)
+            number = self._submitted if arrival.number is None else arrival.number
+            self._records[job.id] = JobRecord(number, arrival)
             for time_ms, action in arrival.actions:
-                self.schedule(time_ms, RecordedAction(replace(action, job=job.id), self._submitted))
+                self.schedule(time_ms, RecordedAction(replace(action, job=job.id), number))
+            if arrival.periodic or self._has_system_policy:
+                self._execution.periodic.watch(job, self.now_ms, self.timers)
             self._submitted += 1
 
     def end_run(self, job: Job) -> None:
@@ -94,14 +107,19 @@ class Daemons:
                 self.append(changes[index][1])
                 if index + 1 < len(changes):
                     self.schedule(changes[index + 1][0], ChangeMachines(changes, index + 1))
+            case CheckPeriodic():
+                self._check_periodic(timer)
+            case HoldCommand():
+                self._hold_all(timer)
             case TraceJob():
                 self.submit(timer)
             case _:
                 self.append(timer)
 
     def close_records(self) -> None:
-        """Give an outcome to each job that is still in the pool."""
+        """Give an outcome to each job that is still in the pool, or that waits for one that is."""
         self.outcomes += (record.outcome(self._state.jobs[id_], self.now_ms) for id_, record in self._records.items())
+        self.outcomes += (unsubmitted_outcome(arrival, self.now_ms) for arrival in self.arrivals.unsubmitted())
         self._records.clear()
 
     def react(self, jobs: Sequence[Job]) -> None:
@@ -120,7 +138,7 @@ class Daemons:
                 if claim := schedd.claim_for(state, job):
                     changed += append(claim, now_ms)
             elif status is CLAIMING and self._execution.startup_ms:
-                self.timers.add(now_ms + self._execution.startup_ms, AnswerClaim(job))
+                self.timers.add(now_ms + self._execution.grant_ms(job), AnswerClaim(job))
             elif status is CLAIMING:
                 for machine in job.awaited:
                     changed += append(startd.answer(state, job, machine), now_ms)
@@ -136,6 +154,8 @@ class Daemons:
             else:
                 if record := self._records.get(job.id):
                     record.lose_run(job, now_ms)
+                    if record.arrival.periodic or self._has_system_policy:
+                        self._execution.periodic.watch(job, now_ms, self.timers)
                 if self.arrivals.follows_schedule:
                     self.arrivals.observe(job, now_ms)
 
@@ -149,6 +169,8 @@ class Daemons:
         record.overruns = deadline_ms < end_ms
         self._runs += 1
         heappush(self.run_ends, (deadline_ms if record.overruns else end_ms, self._runs, job))
+        if record.arrival.periodic or self._has_system_policy:
+            self._execution.periodic.watch(job, self.now_ms, self.timers)
 
     def _answer_claim(self, claimed: Job) -> None:
         for machine in claimed.awaited:
@@ -166,6 +188,23 @@ class Daemons:
             is_due = record.is_held_waiting = self._state.jobs[action.job].status in (IDLE, MATCHED, CLAIMING)
         if is_due:
             self.append(action)
+
+    def _hold_all(self, command: HoldCommand) -> None:
+        jobs = self._state.jobs
+        for job_id, record in list(self._records.items()):
+            if command.covers(record.arrival) and jobs[job_id].status is not HELD:
+                self.schedule(command.end_ms, EndHold(job_id, record.number))
+                self.append(JobHeld(job_id))
+
+    def _check_periodic(self, timer: CheckPeriodic) -> None:
+        job, execution = timer.job, self._execution
+        if self._state.jobs.get(job.id) is not job:
+            return
+        record = self._records[job.id]
+        fired = execution.periodic.check(timer, record.arrival, self.now_ms, self.timers)
+        # The trace may record this very hold or removal, which must not happen twice.
+        if fired and not (job.status is RUNNING and execution.ends_in(record, fired.verdict.fate)):
+            self.append(fired)
 
     def _record(self, job_id: str, number: int) -> JobRecord | None:
         """The job's record, unless that job has left the pool."""

@@ -23,6 +23,7 @@ from matchlog.replay.simulator.log_writer import SimulatedLogWriter
 from matchlog.replay.simulator.timers import ChangeMachines
 from matchlog.replay.traces import TraceJob
 from matchlog.replay.traces.machines.timeline import MachineTimeline
+from matchlog.replay.traces.trace import HoldCommand
 from matchlog.runtime.actors.negotiator import cycle_due_ms
 from matchlog.runtime.loader.errors import PolicyFailed
 from matchlog.runtime.loader.policy import NamedPolicy
@@ -76,8 +77,8 @@ class VirtualPool:
         """What became of each arrival, added as it leaves or at `finish`. The caller may empty this at any time."""
         return self._daemons.outcomes
 
-    def schedule(self, time_ms: int, step: Event | TraceJob) -> None:
-        """Append an event or submit a job at that time, or now if it has passed. A watcher may call this."""
+    def schedule(self, time_ms: int, step: Event | TraceJob | HoldCommand) -> None:
+        """Append an event, submit a job or hold jobs at that time, or now if it has passed. A watcher may call this."""
         self._daemons.schedule(time_ms, step)
 
     def run(self, take_outcomes: Callable[[], None] | None = None) -> None:

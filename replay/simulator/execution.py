@@ -6,10 +6,12 @@ from signal import SIGTERM
 from msgspec import Struct
 from msgspec.structs import replace
 
-from matchlog.events.model import IDLE, Job, Verdict
+from matchlog.events.model import HELD, IDLE, REMOVED, Job, Status, Verdict
 from matchlog.events.state import PoolState
 from matchlog.events.types import Event, JobHeld, JobRemoved
 from matchlog.replay.simulator.job_record import JobRecord
+from matchlog.replay.simulator.noise import Noise
+from matchlog.replay.simulator.periodic import PeriodicPolicy
 from matchlog.replay.simulator.timers import EndHold, Timer, TimerQueue
 from matchlog.runtime.actors import startd
 from matchlog.runtime.actors.orders import Cause, Ending
@@ -27,6 +29,23 @@ class Execution(Struct, frozen=True):
 
     #: How long a startd takes to grant a claim.
     startup_ms: int = 0
+    #: With noise, each claim takes one of these instead.
+    startups_ms: tuple[int, ...] = ()
+    noise: Noise | None = None
+    periodic: PeriodicPolicy = PeriodicPolicy()
+
+    def grant_ms(self, job: Job) -> int:
+        """How long the job's current claim takes to be granted."""
+        if self.noise and self.startups_ms:
+            return self.noise.choice(self.startups_ms, "startup", job.id, job.attempt)
+        return self.startup_ms
+
+    def ends_in(self, record: JobRecord, status: Status) -> bool:
+        """Whether the trace has the job's current run end in that status, by a hold or a removal."""
+        earlier = record.arrival.earlier_runs
+        if record.runs_done < len(earlier):
+            return status is HELD and earlier[record.runs_done].held_ms is not None
+        return status is REMOVED and record.arrival.is_removed
 
     def run_ms(self, job: Job, record: JobRecord) -> int:
         """How long the job's current run lasts if nothing stops it."""

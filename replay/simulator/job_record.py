@@ -3,14 +3,14 @@
 from msgspec import Struct
 
 from matchlog.events.model import COMPLETED, IDLE, Job
-from matchlog.replay.results.outcomes import Outcome, RunSpan, length_ms
+from matchlog.replay.results.outcomes import UNSUBMITTED, Outcome, RunSpan, length_ms
 from matchlog.replay.traces import TraceJob
 
 
 class JobRecord(Struct, gc=False):
     """One job in the pool. Every field's value is immutable, so a shallow copy is independent."""
 
-    #: Its place in the order of arrival.
+    #: Its place in the trace.
     number: int
     arrival: TraceJob
     #: How many of the trace's `earlier_runs` it has been through.
@@ -48,7 +48,16 @@ class JobRecord(Struct, gc=False):
         if retried:
             run_ms += length_ms(retried)
         fate = "timed out" if self.is_timed_out else "completed" if job.status is COMPLETED else job.status.value
+        # A factory's job has waited since its cluster was submitted, which is its QDate.
+        submit_ms = self.arrival.submit_ms if self.arrival.factory else job.submitted_ms
         return Outcome(
-            self.number, job.id, job.owner, job.group, job.cpus, job.submitted_ms, job.first_started_ms,
+            self.number, job.id, job.owner, job.group, job.cpus, submit_ms, job.first_started_ms,
             end_ms, run_ms, shares, fate, self.preemptions, length_ms(lost) if lost else 0, lost, retried,
         )  # fmt: skip
+
+
+def unsubmitted_outcome(arrival: TraceJob, now_ms: int) -> Outcome:
+    """For a job that its DAG or its factory had yet to submit when the simulation ended."""
+    assert arrival.number is not None
+    job, submit_ms = arrival.request, min(arrival.submit_ms, now_ms)
+    return Outcome(arrival.number, job.id, job.owner, job.group, job.cpus, submit_ms, None, now_ms, 0, (), UNSUBMITTED)

@@ -17,10 +17,13 @@ from matchlog.replay.results.tables import TraceSummary
 from matchlog.replay.results.unstarted import Unstarted, UnstartedTally
 from matchlog.replay.simulator.arrivals import TraceArrivals
 from matchlog.replay.simulator.conditions import Conditions
+from matchlog.replay.simulator.dependent_arrivals import DependentArrivals
 from matchlog.replay.simulator.driver import VirtualPool
 from matchlog.replay.simulator.estimates import count_unestimated, describe_estimates, with_estimates
 from matchlog.replay.simulator.execution import Execution
 from matchlog.replay.simulator.log_writer import SimulatedLogWriter
+from matchlog.replay.simulator.noise import Noise
+from matchlog.replay.simulator.periodic import PeriodicPolicy
 from matchlog.replay.traces import Trace, TraceJob
 from matchlog.replay.traces.machines.timeline import MachineTimeline
 from matchlog.runtime.loader.policy import NamedPolicy
@@ -124,16 +127,29 @@ def build_pool(
     writer: SimulatedLogWriter, trace: Trace, jobs: Iterable[TraceJob], policy: NamedPolicy, conditions: Conditions
 ) -> VirtualPool:
     """The trace's pool, before anything has happened in it."""
-    return VirtualPool(
+    noise = None if conditions.noise_seed is None else Noise(conditions.noise_seed)
+    if noise:
+        jobs = noise.with_sub_second_times(jobs)
+    pool = VirtualPool(
         writer,
         policy,
         _setup(trace),
-        TraceArrivals(jobs, by_cluster=trace.by_cluster),
+        DependentArrivals(jobs) if trace.has_dependent_jobs else TraceArrivals(jobs, by_cluster=trace.by_cluster),
         seed=conditions.seed,
         interval_ms=conditions.interval_ms,
-        execution=Execution((trace.startup_ms or 0) if conditions.startup_ms is None else conditions.startup_ms),
         machines=trace.timeline,
+        execution=_execution(trace, conditions, noise),
     )
+    for command in trace.hold_commands:
+        pool.schedule(command.start_ms, command)
+    return pool
+
+
+def _execution(trace: Trace, conditions: Conditions, noise: Noise | None) -> Execution:
+    periodic = PeriodicPolicy.of(_knobs(trace))
+    if conditions.startup_ms is not None:
+        return Execution(conditions.startup_ms, periodic=periodic)
+    return Execution(trace.startup_ms or 0, trace.startups_ms, noise, periodic)
 
 
 def summarize(trace: Trace, named: Sequence[NamedPolicy], conditions: Conditions, unestimated: int) -> TraceSummary:

@@ -9,6 +9,7 @@ from msgspec import Struct
 from matchlog.events.model import FOREVER, Job
 from matchlog.events.types import Event, JobHeld, JobReleased
 from matchlog.replay.traces import TraceJob
+from matchlog.replay.traces.trace import HoldCommand
 
 T = TypeVar("T")
 
@@ -29,7 +30,7 @@ class RecordedAction(Struct, frozen=True, gc=False):
 
 
 class EndHold(Struct, frozen=True, gc=False):
-    """A job that was held while it ran has been on hold for as long as it was in the trace."""
+    """A hold that stopped a run, or that a command placed, has lasted as long as it did in the trace."""
 
     job_id: str
     number: int
@@ -42,8 +43,16 @@ class ChangeMachines(Struct, frozen=True, gc=False):
     index: int = 0
 
 
+class CheckPeriodic(Struct, frozen=True, gc=False):
+    """A job's periodic expressions are to be evaluated, unless the job has changed since."""
+
+    job: Job
+    #: How far ahead the next check may be.
+    span_ms: int
+
+
 #: An event is appended as it is, and a `TraceJob` is submitted.
-Timer = AnswerClaim | ChangeMachines | RecordedAction | EndHold | Event | TraceJob
+Timer = AnswerClaim | ChangeMachines | RecordedAction | EndHold | CheckPeriodic | HoldCommand | Event | TraceJob
 
 
 class TimerQueue(Generic[T]):

@@ -5,7 +5,7 @@ from enum import IntEnum, auto
 from msgspec import Struct
 
 from matchlog.events.types import JobSubmitted
-from matchlog.replay.traces.assembly.sorted_jobs import EarlierRun, RecordedRun
+from matchlog.replay.traces.assembly.sorted_jobs import EarlierRun, Factory, RecordedRun
 
 NO_SUBMIT_TIME = "no submit time"
 NO_RUN_TIME = "no run time"
@@ -70,8 +70,20 @@ class StepKind(IntEnum):
     REMOVE = auto()
 
 
-#: A step's time in milliseconds, its kind, and its machine.
+#: A step's time in milliseconds, its kind, and its machine. A hold that `condor_hold` placed has `BY_USER` there.
 Step = tuple[int, StepKind, str]
+BY_USER = "by user"
+#: When such a hold began and ended.
+UserHold = tuple[int, int]
+
+
+class NodeName(Struct, frozen=True, array_like=True, gc=False):
+    """What DAGMan says of a job that it submits."""
+
+    node: str
+    #: The cluster of the DAGMan job, and the names of the node's parents, if the file has them.
+    dagman: str = ""
+    parents: tuple[str, ...] | None = None
 
 
 class Epoch(Struct, array_like=True, gc=False):
@@ -127,6 +139,10 @@ class JobRecord(Struct, array_like=True, gc=False):
     requeued_by: StepKind | None = None
     #: Its runs before the last, as far as the file dates them.
     recorded_earlier: tuple[RecordedRun, ...] = ()
+    node: NodeName | None = None
+    factory: Factory | None = None
+    periodic: dict[str, str] | None = None
+    user_holds: tuple[UserHold, ...] = ()
 
     @property
     def queued_ms(self) -> int | None:

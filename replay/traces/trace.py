@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from typing import Self
 
 from matchlog.events.types import MachineAdvertised, PoolConfigured, UserAdjusted
-from matchlog.replay.traces.assembly.sorted_jobs import SortedJobs, TraceJob
+from matchlog.replay.traces.assembly.sorted_jobs import HoldCommand, SortedJobs, TraceJob
 from matchlog.replay.traces.machines.timeline import MachineTimeline, Periods
 
-__all__ = ["Trace", "TraceJob"]
+__all__ = ["HoldCommand", "Trace", "TraceJob"]
 
 
 class Trace:
@@ -24,6 +24,11 @@ class Trace:
         #: From a job's match to its start, and between negotiation cycles, as far as the files show them.
         self.startup_ms: int | None = None
         self.interval_ms: int | None = None
+        #: A sample of the start-up delays, of which `startup_ms` is the mean.
+        self.startups_ms: tuple[int, ...] = ()
+        #: Whether any job is a DAG's node or is made by a factory.
+        self.has_dependent_jobs = False
+        self.hold_commands: list[HoldCommand] = []
         #: Whether clusters with the same submit time were submitted one after another, as in HTCondor's files.
         self.by_cluster = False
         #: How many jobs the files hold, before any is dropped.

@@ -158,6 +158,9 @@ def test_arrivals_can_depend_on_the_schedule():
             if job.status is Status.COMPLETED and self.submitted < 3:
                 self.next_ms = now_ms + 1000
 
+        def unsubmitted(self):
+            return ()
+
     pool = VirtualPool(SimulatedLogWriter(MemoryLog()), load_policy("fcfs"), [machine("a", 4)], Chain())
     assert [each.start_ms for each in result(pool)[1]] == [0, 11_000, 22_000]
 

@@ -271,7 +271,8 @@ def _from_events(parts: list[JobRecord]) -> JobRecord:
                 steps.append(step)
     fullest = max(parts, key=lambda part: (Note.ONE_CORE not in part.notes, len(part.request.attrs)))
     submit_ms = min((part.submit_ms for part in parts if part.submit_ms is not None), default=None)
-    derive_runs(job := replace(fullest, submit_ms=submit_ms, steps=tuple(steps)))
+    node = next((part.node for part in parts if part.node), None)
+    derive_runs(job := replace(fullest, submit_ms=submit_ms, steps=tuple(steps), node=node))
     return replace(job, drop_reason=NO_SLOT) if any(part.drop_reason == NO_SLOT for part in parts) else job
 
 
@@ -290,8 +291,9 @@ def _with_events(ad: JobRecord, parts: list[JobRecord]) -> JobRecord:
     if ad.submit_ms is None or (lacks_run and not events.drop_reason):
         submit_ms = events.submit_ms if ad.submit_ms is None else ad.submit_ms
         notes = {*ad.notes, *events.notes} - {Note.ONE_CORE} | {Note.ONE_CORE} & {*ad.notes}
-        events = replace(events, nodes=ad.nodes)
+        events = replace(events, nodes=ad.nodes, node=ad.node or events.node, factory=ad.factory, periodic=ad.periodic)
         return replace(events, request=ad.request, submit_ms=submit_ms, notes=tuple(notes))
     if not events.drop_reason and events.submit_ms is not None:
         ad = replace(_with_runs(ad, events), evictions=events.evictions)
-    return replace(ad, steps=events.steps, notes=tuple(note for note in ad.notes if note is not Note.UNDATED_HOLD))
+    notes_left = tuple(note for note in ad.notes if note is not Note.UNDATED_HOLD)
+    return replace(ad, steps=events.steps, user_holds=events.user_holds, node=ad.node or events.node, notes=notes_left)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from itertools import count as counter
+from itertools import islice
 from unicodedata import normalize
 
 from msgspec.structs import replace
@@ -11,6 +12,7 @@ from msgspec.structs import replace
 from matchlog.errors import InputError, MatchlogError
 from matchlog.events.model import UNMETERED
 from matchlog.events.types import JobHeld, JobReleased, JobSubmitted
+from matchlog.replay.traces.assembly.dependencies import Dependencies
 from matchlog.replay.traces.assembly.merge import Merged, RecordMerger
 from matchlog.replay.traces.assembly.settings import with_stated
 from matchlog.replay.traces.formats import recognition
@@ -28,6 +30,7 @@ from matchlog.textfile import FilePath, read_start
 from matchlog.words import count, listed
 
 _ACTIONS: dict[StepKind, type[JobHeld | JobReleased]] = {StepKind.HOLD: JobHeld, StepKind.RELEASE: JobReleased}
+_STARTUP_SAMPLE = 1000
 _OPTIONS = {
     recognition.STATUS: "--machines",
     recognition.LAPIS_POOL: "--machines",
@@ -89,7 +92,9 @@ class _TraceBuilder:
         self._context = context
         self._notes = Counter[Note]()
         self._numbers = counter(1)
-        self._startups = self._startups_ms = self._unowned = 0
+        self._unowned = 0
+        self._startups_ms = Counter[int]()
+        self._dependencies = Dependencies()
         machines = trace.machines
         self._divider = JobDivider(machines)
         self._cpus = sum(machine.cpus for machine in machines)
@@ -110,9 +115,13 @@ class _TraceBuilder:
                 trace.drop(reason, record.request.owner)
         trace.dropped = Counter(dict(sorted(trace.dropped.items())))
         trace.remedies = {reason: text for reason, text in self._context.remedies.items() if reason in trace.dropped}
-        if self._startups:
-            trace.startup_ms = round(self._startups_ms / self._startups)
+        if startups := self._startups_ms.total():
+            trace.startup_ms = round(sum(delay * jobs for delay, jobs in self._startups_ms.items()) / startups)
+            in_order = Counter(dict(sorted(self._startups_ms.items()))).elements()
+            step = 1 + startups // _STARTUP_SAMPLE
+            trace.startups_ms = tuple(islice(in_order, step // 2, None, step))
         trace.assumptions += self._sentences()
+        self._dependencies.link(trace)
 
     def _keep(self, record: JobRecord) -> str | None:
         """Add the job to the trace, or say why not."""
@@ -131,7 +140,18 @@ class _TraceBuilder:
         actions = tuple((max(time_ms, submit_ms), _ACTIONS[action](request.id)) for time_ms, action, _ in record.steps)
         recorded = record.wall_ms, record.machine, actions, record.end_ms, record.evictions, record.lost_ms
         runs = record.earlier_runs, record.is_removed, record.recorded_earlier
-        self._trace.jobs.add(TraceJob(submit_ms, record.run_ms, request, wait_ms, *recorded, *runs))
+        job = TraceJob(
+            submit_ms,
+            record.run_ms,
+            request,
+            wait_ms,
+            *recorded,
+            *runs,
+            factory=record.factory,
+            periodic=record.periodic,
+        )
+        self._trace.jobs.add(job)
+        self._dependencies.see(record, job)
         if record.is_removed:
             record.notes += (Note.REMOVED_WHILE_RUNNING,)
         if earlier := record.earlier_runs:
@@ -141,8 +161,7 @@ class _TraceBuilder:
         self._unowned += not request.owner
         self._trace.by_cluster |= record.number is not None
         if record.startup_ms is not None:
-            self._startups += 1
-            self._startups_ms += record.startup_ms
+            self._startups_ms[record.startup_ms] += 1
         return None
 
     def _fitted(self, record: JobRecord) -> JobSubmitted:

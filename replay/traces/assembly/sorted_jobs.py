@@ -9,6 +9,7 @@ from operator import attrgetter
 
 import msgspec
 
+from matchlog.events.model import FOREVER
 from matchlog.events.types import JobHeld, JobReleased, JobSubmitted
 
 _RUN_JOBS = 8192
@@ -31,6 +32,40 @@ class RecordedRun(msgspec.Struct, frozen=True, array_like=True, gc=False):
     end_ms: int
     machine: str = ""
     is_evicted: bool = False
+
+
+class DagNode(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """A job's place in a DAG."""
+
+    #: Names the DAG within the trace.
+    dag: str
+    #: The ids of the jobs that it waited for, and how long after the last of them it was submitted.
+    parents: tuple[str, ...] = ()
+    delay_ms: int = 0
+    #: How many jobs waited for it.
+    children: int = 0
+
+
+class Factory(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """Under late materialization, the most jobs of a cluster that may be idle or held, and be in the queue at all."""
+
+    max_idle: int = FOREVER
+    max_materialize: int = FOREVER
+
+
+class HoldCommand(msgspec.Struct, frozen=True, gc=False):
+    """A `condor_hold` of one cluster, or else of all that an owner has in one schedd, and the release that undid it."""
+
+    start_ms: int
+    end_ms: int
+    schedd: str
+    owner: str
+    cluster: str = ""
+
+    def covers(self, job: "TraceJob") -> bool:
+        if self.cluster:
+            return job.cluster == self.cluster
+        return job.request.owner == self.owner and job.schedd == self.schedd
 
 
 class TraceJob(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -56,6 +91,13 @@ class TraceJob(msgspec.Struct, frozen=True, array_like=True, gc=False):
     is_removed: bool = False
     #: Its runs before the last, as far as the trace dates them.
     recorded_earlier: tuple[RecordedRun, ...] = ()
+    node: DagNode | None = None
+    #: If a factory made it, `submit_ms` is its cluster's, and it joins the queue when there is room.
+    factory: Factory | None = None
+    #: Its periodic expressions, and the attributes that they read.
+    periodic: dict[str, str] | None = None
+    #: Its place in the trace, where jobs may arrive in another order.
+    number: int | None = None
 
     def recorded_runs(self) -> tuple[RecordedRun, ...]:
         """Its runs as they really were, in order. It has none if the trace records no start."""
@@ -66,6 +108,21 @@ class TraceJob(msgspec.Struct, frozen=True, array_like=True, gc=False):
             return (RecordedRun(start_ms, start_ms + (self.recorded_run_ms or self.run_ms), self.recorded_machine),)
         start_ms = max(start_ms, self.recorded_end_ms - self.run_ms)
         return *self.recorded_earlier, RecordedRun(start_ms, max(start_ms, self.recorded_end_ms), self.recorded_machine)
+
+    @property
+    def cluster(self) -> str:
+        """`12` for the job `12.0`, and `SCHEDD#12` for `SCHEDD#12.0`."""
+        return self.request.id.rpartition(".")[0]
+
+    @property
+    def schedd(self) -> str:
+        """Empty unless the trace has several."""
+        return self.cluster.rpartition("#")[0]
+
+    def submitted_at(self, submit_ms: int) -> "TraceJob":
+        """The job submitted at another time, with its holds moved along."""
+        actions = tuple((time_ms + submit_ms - self.submit_ms, action) for time_ms, action in self.actions)
+        return msgspec.structs.replace(self, submit_ms=submit_ms, actions=actions)
 
 
 class SortedJobs:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from matchlog.replay.traces.assembly.sorted_jobs import EarlierRun, RecordedRun
-from matchlog.replay.traces.record import NEVER_STARTED, UNFINISHED, JobRecord, Note, Step, StepKind
+from matchlog.replay.traces.record import BY_USER, NEVER_STARTED, UNFINISHED, JobRecord, Note, Step, StepKind
 
 #: HTCondor logs an eviction when it stops a job to hold or remove it, and the cause at most this much later.
 _SAME_CAUSE_MS = 2000
@@ -33,6 +33,7 @@ def derive_runs(record: JobRecord) -> None:
     runs: list[_Run] = []
     holds: list[Step] = []
     running_since_ms = transfer_ms = held_since_ms = held_run = None
+    is_by_user = False
     record.drop_reason = UNFINISHED
     for time_ms, action, machine in _until_the_end(record.steps):
         if action is StepKind.TRANSFER:
@@ -43,6 +44,8 @@ def derive_runs(record: JobRecord) -> None:
                 record.start_ms = time_ms
                 record.startup_ms = None if transfer_ms is None else max(time_ms - transfer_ms, 0)
         elif action is StepKind.RELEASE:
+            if held_since_ms is not None and is_by_user:
+                record.user_holds += ((held_since_ms, max(time_ms, held_since_ms)),)
             if held_since_ms is not None and held_run is not None:
                 held_run.held_ms = max(time_ms - held_since_ms, 0)
             elif held_since_ms is not None:
@@ -57,7 +60,7 @@ def derive_runs(record: JobRecord) -> None:
                 stopped.cause = action
             running_since_ms = transfer_ms = None
             if action is StepKind.HOLD and held_since_ms is None:
-                held_since_ms, held_run = time_ms, stopped
+                held_since_ms, held_run, is_by_user = time_ms, stopped, machine == BY_USER
             elif action in _ENDINGS:
                 record.is_removed = action is StepKind.REMOVE
                 record.drop_reason = NEVER_STARTED if record.is_removed and not runs else ""

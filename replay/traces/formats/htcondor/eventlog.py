@@ -8,13 +8,16 @@ from msgspec.structs import replace
 
 from matchlog.classad import ParseError, parse_ad
 from matchlog.classad.adfiles import stream_ads
+from matchlog.classad.values import literal
 from matchlog.errors import InputError
 from matchlog.events.ads.convert import GRID_UNIVERSE, is_site, why_no_slot
+from matchlog.events.model import HoldCode
 from matchlog.replay.traces.formats.htcondor.eventlog_dates import LogClock, needs_year
 from matchlog.replay.traces.formats.htcondor.requests import RequestCache, Texts
 from matchlog.replay.traces.formats.htcondor.schedds import host_of
+from matchlog.replay.traces.formats.htcondor.submission import node_name
 from matchlog.replay.traces.reader import ReadContext
-from matchlog.replay.traces.record import NO_SLOT, NO_SUBMIT_TIME, JobRecord, Step, StepKind
+from matchlog.replay.traces.record import BY_USER, NO_SLOT, NO_SUBMIT_TIME, JobRecord, Step, StepKind
 from matchlog.textfile import FilePath, read_lines
 
 HEADING = re.compile(
@@ -40,8 +43,12 @@ _ADDRESS = re.compile(r"<[^<>\s]+>")
 #: The schedd runs a job of the scheduler universe itself, and one of the local universe in a starter with no startd.
 _NOT_A_STARTD = re.compile(r"[?&]sock=(schedd|starter)_")
 _TOLD = re.compile(
-    r"\s*(owner|acctgroup|accountinggroup|jobprio|jobuniverse|concurrencylimits|request\w+) = ", re.IGNORECASE
+    r"\s*(owner|acctgroup|accountinggroup|jobprio|jobuniverse|concurrencylimits|request\w+"
+    r"|dagmanjobid|dag(parent)?nodenames?) = ",
+    re.IGNORECASE,
 )
+_DAG_NODE = re.compile(r"^\s*DAG Node: (\S+)", re.MULTILINE | re.IGNORECASE)
+_HELD_BY_USER = re.compile(rf"\s*Code {HoldCode.USER_REQUEST.value} Subcode ", re.IGNORECASE)
 _NODE = re.compile(r" Node (\d{1,9}) ")
 _AMOUNT = re.compile(r"\d{1,12}(?:\.\d+)?")
 _MAX_EVENT_LINES = 100_000
@@ -105,7 +112,7 @@ def _records(events: Iterator[_Event], context: ReadContext) -> Iterator[JobReco
         request, notes = shapes.of(job.texts | {"maxhosts": str(job.nodes)} if job.nodes > 1 else job.texts)
         request = replace(request, id=f"{number[0]}.{number[1]}")
         record = JobRecord(request, job.submit_ms, notes=notes, steps=tuple(job.steps), number=number, is_logged=True)
-        record.schedd_address = job.schedd_address
+        record.schedd_address, record.node = job.schedd_address, node_name(job.texts)
         if why_no_slot(job.texts, has_site) or _ran_beside_schedd(job, names_slots):
             record.drop_reason = NO_SLOT
         return record
@@ -168,7 +175,9 @@ def _text_event(heading: re.Match[str], body: list[str], time_ms: int) -> _Event
     event = _Event(int(heading[1]), (int(heading[2]), int(heading[3])), time_ms)
     action = event.action = _ACTS.get(event.code)
     if event.code == _SUBMIT:
-        event.address = _address(heading[5])
+        event.address, event.texts = _address(heading[5]), _dag_node("\n".join(body))
+    elif action is StepKind.HOLD and any(map(_HELD_BY_USER.match, body)):
+        event.machine = BY_USER
     elif action is StepKind.EXECUTE:
         slots = [line.partition(":")[2].strip() for line in body if line.strip().lower().startswith("slotname:")]
         event.machine = slots[0] if slots else host_of(heading[5])
@@ -187,6 +196,10 @@ def _text_event(heading: re.Match[str], body: list[str], time_ms: int) -> _Event
         except ParseError:  # The event only repeats what the job's ad says.
             event.texts = {}
     return event
+
+
+def _dag_node(notes: str) -> Texts:
+    return {"dagnodename": literal(found[1])} if (found := _DAG_NODE.search(notes)) else {}
 
 
 def _address(text: str) -> str:
@@ -226,9 +239,13 @@ def _ad_events(path: FilePath, clock: LogClock) -> Iterator[_Event]:
                 event.machine = str(ad.get("SlotName") or host_of(host))
             elif event.action is StepKind.EVICT and ad.get("TerminatedAndRequeued") is True:
                 event.action = StepKind.RETRY
+            elif event.action is StepKind.HOLD and ad.get("HoldReasonCode") == HoldCode.USER_REQUEST:
+                event.machine = BY_USER
             elif code == _FILE_TRANSFER and ad.get("Type") == _INPUT_STARTED:
                 event.action = StepKind.TRANSFER
             elif code == _NODE_EXECUTE and isinstance(node := ad.get("Node"), int):
                 event.node = node
             event.texts = {name: text for name, text in ad.texts.items() if _TOLD.match(f"{name} = ")}
+            if code == _SUBMIT:
+                event.texts |= _dag_node(str(ad.get("LogNotes", "")))
             yield event

@@ -10,7 +10,8 @@ from matchlog.errors import InputError
 from matchlog.events.ads.convert import GLOBAL_JOB_ID, PARALLEL_UNIVERSE, is_site, why_no_slot
 from matchlog.replay.traces.assembly.sorted_jobs import EarlierRun, RecordedRun
 from matchlog.replay.traces.formats.htcondor.exports import COUNTS, renamed, typed
-from matchlog.replay.traces.formats.htcondor.requests import RequestCache, Texts
+from matchlog.replay.traces.formats.htcondor.requests import RequestCache, Texts, periodic_policy
+from matchlog.replay.traces.formats.htcondor.submission import factory, node_name
 from matchlog.replay.traces.reader import ReadContext
 from matchlog.replay.traces.record import (
     NEVER_STARTED,
@@ -109,6 +110,7 @@ class _Jobs:
     def _record(self, texts: Texts) -> JobRecord:
         request, notes = self._shapes.of(texts)
         record = JobRecord(request, self._ms(texts, "qdate", is_date=True), notes=notes)
+        record.node, record.factory, record.periodic = node_name(texts), factory(texts), periodic_policy(texts)
         self._identify(record, texts)
         if texts.get("jobuniverse") == PARALLEL_UNIVERSE:
             record.nodes = texts.get("allremotehosts", "").count(",") + 1

@@ -20,6 +20,7 @@ MAX_MEAN_MEMBERS, _SPARE_MEMBERS = 1000, 500_000
 _REMEMBERED, _REMEMBERED_SHAPES = 2**12, 2**14
 #: A slot's Requirements compare these with its own amounts, and match nothing if one is undefined.
 _DEFAULT_REQUESTS = {"requestcpus": "1", "requestmemory": "0", "requestdisk": "0"}
+_PERIODIC = ("periodichold", "periodicrelease", "periodicremove", "periodicvacate")
 
 Texts = dict[str, str]
 Shape = tuple[JobSubmitted, tuple[Note, ...]]
@@ -60,10 +61,7 @@ class RequestCache:
     def _also_read(self, names: tuple[str, ...], texts: Texts) -> tuple[str, ...]:
         """The other attributes that the job's expressions, the slots' and the negotiator's can come to read."""
         own = [texts[name] for name in names if name != "requirements" or self._machine_names]
-        seen, pending = set(names), _names_in(own) | self._read_by_pool
-        while pending := pending - seen:
-            seen |= pending
-            pending = _names_in(_visible(name, texts) for name in pending)
+        seen = _reachable(_names_in(own) | self._read_by_pool, texts, known=names)
         return tuple(sorted(filterfalse(_is_kept, seen)))
 
     def _shape(self, texts: Texts) -> Shape:
@@ -95,6 +93,22 @@ class RequestCache:
         of_neighbours = set(filter(is_neighbour_attribute, names))
         known = self._machine_names | texts.keys() | of_neighbours
         return bool(self._machine_names or of_neighbours) and names <= known
+
+
+def periodic_policy(texts: Texts) -> Texts | None:
+    """The job's periodic expressions and the attributes that they read, as they were at submission."""
+    if not (names := [name for name in _PERIODIC if name in texts and texts[name].lower() != "false"]):
+        return None
+    return {name: text for name in sorted(_reachable(frozenset(names), texts)) if (text := _visible(name, texts))}
+
+
+def _reachable(pending: frozenset[str], texts: Texts, known: Iterable[str] = ()) -> set[str]:
+    """Those names, and the attributes that their expressions can come to read. The `known` are not followed."""
+    seen = set(known)
+    while pending := pending - seen:
+        seen |= pending
+        pending = _names_in(_visible(name, texts) for name in pending)
+    return seen
 
 
 _is_hidden = lru_cache(_REMEMBERED)(is_hidden)
