@@ -22,7 +22,8 @@ _JOB_CONTROL: set[type[events.Event]] = {
     events.JobEdited,
 }
 
-_LEASES: set[type[events.Event]] = {events.LeaseRenewed, events.LeaseEnded}
+_LeaseEvent = events.LeaseRenewed | events.LeaseLapsed | events.LeaseEnded
+_LEASES: set[type[events.Event]] = {events.LeaseRenewed, events.LeaseLapsed, events.LeaseEnded}
 
 RIGHTS: dict[str, set[type[events.Event]]] = {
     "user": _JOB_CONTROL,
@@ -71,7 +72,7 @@ def may_serve(state: PoolState, schedd: str, job: Job) -> bool:
 
 
 def _is_own(state: PoolState, kind: str, name: str, event: events.Event) -> bool:
-    if type(event) is events.LeaseRenewed or type(event) is events.LeaseEnded:
+    if isinstance(event, _LeaseEvent):
         return _is_own_lease(kind, name, event)
     if type(event) is events.UserLogWritten:
         return True  # Any startd may write any user log that its accounts allow.
@@ -83,9 +84,9 @@ def _is_own(state: PoolState, kind: str, name: str, event: events.Event) -> bool
     return job is None or (job.owner == name if kind == "user" else may_serve(state, name, job))
 
 
-def _is_own_lease(kind: str, name: str, event: events.LeaseRenewed | events.LeaseEnded) -> bool:
+def _is_own_lease(kind: str, name: str, event: _LeaseEvent) -> bool:
     if kind == "schedd":  # Schedds expire every actor's lease.
-        return isinstance(event, events.LeaseEnded) or event.actor == f"schedd:{name}"
+        return not isinstance(event, events.LeaseRenewed) or event.actor == f"schedd:{name}"
     if kind == "startd":
         return event.actor.startswith("startd:") and _is_own_machine(name, event.actor.removeprefix("startd:"))
     return event.actor == NEGOTIATOR

@@ -17,6 +17,8 @@ class Lease(Struct, frozen=True):
     lease_ms: int
     #: Where it was last renewed.
     position: int
+    #: Whether its holder's heartbeats have stopped since.
+    is_lapsed: bool = False
 
 
 class PoolState:

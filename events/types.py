@@ -32,12 +32,19 @@ class ClockTicked(Value, frozen=True, tag="clock.ticked"):
 
 
 class LeaseRenewed(Value, frozen=True, tag="lease.renewed"):
-    """A process took an actor's lease, or renewed it."""
+    """A process took an actor's lease, or renewed it after a lapse or with a new offer. Heartbeats are not events."""
 
     #: `negotiator`, `schedd:NAME` or `startd:MACHINE`.
     actor: str
     holder: str
     lease_ms: int
+
+
+class LeaseLapsed(Value, frozen=True, tag="lease.lapsed"):
+    """A holder's heartbeats stopped. This counts unless it has renewed its lease since position `renewal`."""
+
+    actor: str
+    renewal: int
 
 
 class LeaseEnded(Value, frozen=True, tag="lease.ended"):
@@ -260,6 +267,7 @@ Event = (
     | GroupGranted
     | ClockTicked
     | LeaseRenewed
+    | LeaseLapsed
     | LeaseEnded
     | PolicyChosen
     | CycleCompleted

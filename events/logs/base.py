@@ -10,6 +10,8 @@ from hashlib import sha256
 from itertools import islice
 from typing import Self
 
+from msgspec import Struct
+
 from matchlog.errors import MatchlogError
 from matchlog.events.batch import (
     FORMAT_VERSION,
@@ -78,6 +80,15 @@ class LogRewound(LogError):
         )
 
 
+class Heartbeat(Struct, frozen=True):
+    """The last sign of life from the holder of an actor's lease. Both times are by the store's clock."""
+
+    holder: str
+    #: It grows with each beat, even if the clock steps back.
+    time_ms: int
+    age_ms: int
+
+
 def check_limits(new: Draft) -> None:
     """Refuse a draft that exceeds the limits which all stores share."""
     for what, label in (("id", new.id), ("writer", new.writer)):
@@ -122,6 +133,14 @@ class Log(ABC):
     @abstractmethod
     def snapshots(self) -> Iterator[tuple[int, bytes]]:
         """Each snapshot's position and data, newest first."""
+
+    @abstractmethod
+    def beat(self, holder: str, actors: Sequence[str]) -> int:
+        """Overwrite those actors' heartbeats. Returns the position of the head, as read during the call."""
+
+    @abstractmethod
+    def heartbeats(self) -> dict[str, Heartbeat]:
+        """The last heartbeat of each actor."""
 
     @abstractmethod
     def close(self) -> None: ...

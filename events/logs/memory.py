@@ -7,7 +7,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 
 from matchlog.events.batch import Batch, Draft, Head, stamp
-from matchlog.events.logs.base import SNAPSHOTS_KEPT, Log, check_limits
+from matchlog.events.logs.base import SNAPSHOTS_KEPT, Heartbeat, Log, check_limits
 from matchlog.events.logs.notify import Notifier
 from matchlog.events.model import PrivateRef
 
@@ -30,6 +30,7 @@ class MemoryLog(Log):
         self._by_id: dict[tuple[str, str], Batch] = {}
         self._private: dict[int, bytes] = {}
         self._snapshots: dict[int, bytes] = {}
+        self._beats: dict[str, tuple[str, int]] = {}
 
     def commit(self, new: Draft) -> Batch:
         check_limits(new)
@@ -58,6 +59,18 @@ class MemoryLog(Log):
 
     def snapshots(self) -> Iterator[tuple[int, bytes]]:
         return iter(self._snapshots.items())
+
+    def beat(self, holder: str, actors: Sequence[str]) -> int:
+        with self._lock:
+            for actor in actors:
+                _, last_ms = self._beats.get(actor, ("", 0))
+                self._beats[actor] = holder, max(last_ms + 1, self._clock_ms())
+            return self.head().position
+
+    def heartbeats(self) -> dict[str, Heartbeat]:
+        with self._lock:
+            now_ms = self._clock_ms()
+            return {actor: Heartbeat(holder, ms, now_ms - ms) for actor, (holder, ms) in self._beats.items()}
 
     def close(self) -> None:
         pass

@@ -15,7 +15,7 @@ import msgspec
 from matchlog.diagnostics import logger
 from matchlog.events.batch import Batch, Draft, Head, stamp
 from matchlog.events.logs import sqlite_file
-from matchlog.events.logs.base import SNAPSHOTS_KEPT, Log, LogDamaged, LogError, LogUnavailable, check_limits
+from matchlog.events.logs.base import SNAPSHOTS_KEPT, Heartbeat, Log, LogDamaged, LogError, LogUnavailable, check_limits
 from matchlog.events.logs.memory import wall_clock_ms
 from matchlog.events.logs.notify import FileNotifier
 from matchlog.events.logs.sqlite_file import already_exists, create_private, has_wal_race, is_archived, refuse_address
@@ -247,6 +247,21 @@ class SqliteLog(Log):
                 return iter(msgspec.convert(rows, list[tuple[int, bytes]], builtin_types=[bytes]))
         except LogDamaged:
             return iter(())  # They are only a cache. `check_storage` reports the damage.
+
+    def beat(self, holder: str, actors: Sequence[str]) -> int:
+        upsert = """INSERT INTO heartbeats VALUES (?, ?, ?) ON CONFLICT (actor)
+            DO UPDATE SET holder = excluded.holder, time_ms = max(time_ms + 1, excluded.time_ms)"""
+        if actors:
+            with self._connection("write"), self._transaction():
+                self._db.executemany(upsert, [(actor, holder, wall_clock_ms()) for actor in actors])
+        return self.head().position
+
+    def heartbeats(self) -> dict[str, Heartbeat]:
+        if self.format_version() == 1:
+            return {}
+        with self._connection("read"):
+            rows = self._db.execute("SELECT *, ? - time_ms FROM heartbeats", (wall_clock_ms(),))
+            return {actor: Heartbeat(*beat) for actor, *beat in rows}
 
     def check_storage(self) -> None:
         position = self.head().position + 1

@@ -26,6 +26,7 @@ RULES: dict[type[event.Event], Callable[[PoolState, Any], Sequence[Job]]] = {
     event.MachineBackedOff: pool.back_off,
     event.MachineRestored: pool.restore,
     event.LeaseRenewed: leases.renew,
+    event.LeaseLapsed: leases.lapse,
     event.LeaseEnded: leases.end,
     event.Undecodable: pool.refuse_undecodable,
     event.PolicyChosen: cycles.choose_policy,

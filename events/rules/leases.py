@@ -2,9 +2,11 @@
 
 from typing import Final
 
+from msgspec.structs import replace
+
 from matchlog.events.rules.refusal import Refused
 from matchlog.events.state import Lease, PoolState
-from matchlog.events.types import LeaseEnded, LeaseRenewed
+from matchlog.events.types import LeaseEnded, LeaseLapsed, LeaseRenewed
 
 NEGOTIATOR: Final = "negotiator"
 
@@ -21,13 +23,25 @@ def renew(state: PoolState, event: LeaseRenewed) -> tuple[()]:
     return ()
 
 
+def lapse(state: PoolState, event: LeaseLapsed) -> tuple[()]:
+    if (lease := _unchanged(state, event)).is_lapsed:
+        raise Refused(f"the lease of {event.actor} has already lapsed")
+    state.leases[event.actor] = replace(lease, is_lapsed=True)
+    return ()
+
+
 def end(state: PoolState, event: LeaseEnded) -> tuple[()]:
-    lease = state.leases.get(event.actor)
-    if lease is None or lease.position != event.renewal:
-        raise Refused(f"the lease of {event.actor} has been renewed or ended since position {event.renewal}")
+    _unchanged(state, event)
     del state.leases[event.actor]
     _fence(state, event.actor)
     return ()
+
+
+def _unchanged(state: PoolState, event: LeaseLapsed | LeaseEnded) -> Lease:
+    lease = state.leases.get(event.actor)
+    if lease is None or lease.position != event.renewal:
+        raise Refused(f"the lease of {event.actor} has been renewed or ended since position {event.renewal}")
+    return lease
 
 
 def _fence(state: PoolState, actor: str) -> None:

@@ -1,17 +1,19 @@
 """Leases: how an actor shows that it is alive, and how the others come to know that it is not.
 
-No two clocks are ever compared. The holder counts from before it sent a renewal. Anyone else counts for longer, from
-after reading that renewal, and ends the lease by naming it; the fold refuses that if a newer one has come. So the
-holder has always stopped first, however late appends and reads are.
+A holder sends heartbeats, which stay out of the log. When they stop, a monitor appends that the lease has lapsed.
+
+No two clocks are ever compared. The holder counts from before it last read the log and found no lapse. A monitor counts
+for longer, from after reading the lapse, and then ends the lease; the fold refuses that if it was renewed meanwhile. So
+the holder has always stopped first, however late appends and reads are, and whatever becomes of the heartbeats.
 """
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from matchlog.events.state import Lease, PoolState
-from matchlog.events.types import Event, LeaseEnded, LeaseRenewed, MachineLeft
+from matchlog.events.types import Event, LeaseEnded, LeaseLapsed, LeaseRenewed, MachineLeft
+from matchlog.runtime.actors.heartbeats import Heartbeats
 from matchlog.runtime.actors.step import Step
 
-_RENEWALS_PER_LEASE = 3
 _CHECKS_PER_LEASE = 10
 
 
@@ -22,6 +24,7 @@ class Identity(Struct, frozen=True):
     lease_ms: int
     #: The holders that the driver knows to be dead, with all of their jobs. Nobody need wait for their leases.
     gone: set[str] = set()
+    heartbeats: Heartbeats = field(default_factory=Heartbeats)
 
     @property
     def check_interval_ms(self) -> int:
@@ -30,7 +33,7 @@ class Identity(Struct, frozen=True):
 
 
 def expiry_ms(lease_ms: int) -> int:
-    """How long others wait before they end a lease. The extra quarter covers clocks that run a tenth fast or slow."""
+    """How long others wait to end a lapsed lease. The extra quarter covers clocks that run a tenth fast or slow."""
     return lease_ms * 5 // 4
 
 
@@ -41,22 +44,52 @@ def end_lease(actor: str, lease: Lease, reason: str) -> list[Event]:
     return [ended, MachineLeft(name, reason)] if kind == "startd" else [ended]
 
 
+class _Sighting(Struct, frozen=True):
+    """A lease and its holder's last beat, and since when both have been as they are."""
+
+    lease: Lease
+    beat_ms: int
+    since_ms: int
+
+
 class LeaseMonitor:
-    """Ends other holders' leases when they expire."""
+    """Watches other holders' leases: it says when they lapse, and ends them when they expire."""
 
     def __init__(self, identity: Identity) -> None:
+        #: Whether any of those holders has been seen to beat or renew.
+        self.has_seen_life = False
         self._gone = identity.gone
-        self._seen: dict[str, tuple[int, int]] = {}
+        self._heartbeats = identity.heartbeats
+        self._seen: dict[str, _Sighting] = {}
 
-    def end_if_over(self, actor: str, lease: Lease, now_ms: int) -> list[Event]:
+    def check(self, actor: str, lease: Lease, now_ms: int) -> list[Event]:
         if lease.holder in self._gone:
             return end_lease(actor, lease, "its process died")
-        position, since_ms = self._seen.get(actor, (0, 0))
-        if position != lease.position:
-            self._seen[actor] = (lease.position, now_ms)
-        elif now_ms - since_ms >= expiry_ms(lease.lease_ms):
-            return end_lease(actor, lease, "its lease ran out")
-        return []
+        if lease.is_lapsed:
+            has_expired = now_ms - self._since_ms(actor, lease, 0, now_ms) >= expiry_ms(lease.lease_ms)
+            return end_lease(actor, lease, "its lease ran out") if has_expired else []
+        if not self._is_silent(actor, lease, now_ms):
+            return []
+        # Only a startd has work to stop first. The fold refuses what any other actor decides too late.
+        if actor.startswith("startd:"):
+            return [LeaseLapsed(actor, lease.position)]
+        return end_lease(actor, lease, "its lease ran out")
+
+    def _is_silent(self, actor: str, lease: Lease, now_ms: int) -> bool:
+        """Whether two reads of the table, far enough apart, gave the same beat. A read that hangs proves nothing."""
+        heartbeats = self._heartbeats
+        heartbeats.is_table_wanted = True
+        if heartbeats.table is None:
+            return False
+        since_ms = self._since_ms(actor, lease, heartbeats.last_beat_ms(actor, lease.holder), now_ms)
+        return heartbeats.sent_ms - since_ms >= lease.lease_ms
+
+    def _since_ms(self, actor: str, lease: Lease, beat_ms: int, now_ms: int) -> int:
+        seen = self._seen.get(actor)
+        if seen is None or (seen.lease, seen.beat_ms) != (lease, beat_ms):
+            self.has_seen_life |= seen is not None and not lease.is_lapsed
+            seen = self._seen[actor] = _Sighting(lease, beat_ms, now_ms)
+        return seen.since_ms
 
     def restart_timers(self) -> None:
         self._seen.clear()
@@ -70,14 +103,23 @@ class LeaseHolder:
 
     def __init__(self, state: PoolState, actor: str, identity: Identity) -> None:
         self.actor = actor
-        #: Until when the lease is certainly this holder's.
-        self.until_ms = 0
+        #: When it last set out to read the log, and found the lease its own and not lapsed. None until it has.
+        self.confirmed_ms: int | None = None
         self.is_retiring = False
         self._state = state
         self._identity = identity
         self._monitor = LeaseMonitor(identity)
-        self._sent_ms: int | None = None
-        self._renew_ms = 0
+        self._renewed_ms = 0
+
+    @property
+    def until_ms(self) -> int:
+        """Until when the lease has certainly not been ended for silence."""
+        return 0 if self.confirmed_ms is None else self.confirmed_ms + self._identity.lease_ms
+
+    @property
+    def has_live_rival(self) -> bool:
+        """Whether another holder has the lease, and has been seen to be alive."""
+        return self.actor in self._state.leases and not self.is_held and self._monitor.has_seen_life
 
     @property
     def is_held(self) -> bool:
@@ -94,16 +136,15 @@ class LeaseHolder:
 
     def step(self, now_ms: int, *, renew: bool = False) -> Step:
         identity, lease, is_held = self._identity, self._state.leases.get(self.actor), self.is_held
-        if self._sent_ms is not None and is_held:
-            self.until_ms = self._sent_ms + identity.lease_ms
-            self._renew_ms = self._sent_ms + identity.lease_ms // _RENEWALS_PER_LEASE
-        self._sent_ms = None
+        is_sound = lease is not None and is_held and not lease.is_lapsed
+        if is_sound:
+            self.confirmed_ms = max(self._renewed_ms, identity.heartbeats.sent_ms)
         if self.is_retiring:
             return Step(end_lease(self.actor, lease, "it shut down") if lease and is_held else ())
-        if is_held and now_ms < self._renew_ms and not renew:
-            return Step(wake_ms=self._renew_ms)
-        takeover: list[Event] = []
-        if lease and not is_held and not (takeover := self._monitor.end_if_over(self.actor, lease, now_ms)):
-            return Step(wake_ms=now_ms + identity.check_interval_ms)
-        self._sent_ms = now_ms
+        if is_sound and not renew:
+            return Step()
+        takeover = self._monitor.check(self.actor, lease, now_ms) if lease and not is_held else []
+        if lease and not is_held and not any(type(event) is LeaseEnded for event in takeover):
+            return Step(takeover, now_ms + identity.check_interval_ms)
+        self._renewed_ms = now_ms
         return Step([*takeover, LeaseRenewed(self.actor, identity.holder, identity.lease_ms)])

@@ -17,6 +17,7 @@ def cycle_due_ms(state: PoolState) -> int | None:
 
 
 _FIRST_RETRY_MS, _LONGEST_RETRY_MS = 1_000, 60_000
+_LONGEST_TICK_GAP_MS = 8_000
 
 
 class Negotiator:
@@ -63,7 +64,7 @@ class Negotiator:
         tick_ms = FOREVER if due_ms is None else self._clock[1] + due_ms - state.now_ms + self._tick_gap_ms
         if now_ms < tick_ms:
             return Step(wake_ms=min(tick_ms, self._retry_ms))
-        self._clock, self._tick_gap_ms = (state.now_ms, now_ms), 2 * self._tick_gap_ms + 1
+        self._clock, self._tick_gap_ms = (state.now_ms, now_ms), min(2 * self._tick_gap_ms + 1, _LONGEST_TICK_GAP_MS)
         return Step([ClockTicked()])
 
     def _cycle(self, policy: NamedPolicy, now_ms: int) -> Step:

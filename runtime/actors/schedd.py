@@ -87,7 +87,7 @@ class Schedd:
         self._schedds = sorted({self.lease_holder.actor, *(actor for actor in leases if actor.startswith("schedd:"))})
         self._monitor.forget_ended(self._state)
         others = (actor for actor in leases if actor != self.lease_holder.actor)
-        return [event for actor in others for event in self._monitor.end_if_over(actor, leases[actor], now_ms)]
+        return [event for actor in others for event in self._monitor.check(actor, leases[actor], now_ms)]
 
     def _apply_job_policy(self, now_ms: int) -> list[Event]:
         log_time_ms = self._periodic.log_time_ms(now_ms)

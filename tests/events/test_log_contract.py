@@ -55,6 +55,20 @@ def test_a_new_log_is_empty(log):
     assert (log.head(), list(log.entries()), list(log.batches()), list(log.snapshots())) == (Head(), [], [], [])
 
 
+def test_heartbeats_are_overwritten_and_add_no_event(connect):
+    log = connect()
+    head = log.append(held("a", "b")).head
+    assert log.beat("one", ["negotiator", "startd:m"]) == 2
+    before = connect().heartbeats()
+    log.beat("two", ["startd:m"])
+    after = connect().heartbeats()
+    assert {actor: beat.holder for actor, beat in after.items()} == {"negotiator": "one", "startd:m": "two"}
+    assert after["startd:m"].time_ms > before["startd:m"].time_ms
+    assert after["negotiator"].time_ms == before["negotiator"].time_ms
+    assert -5 <= after["negotiator"].age_ms < 60_000
+    assert log.head() == head
+
+
 def test_events_come_back_with_their_stamps(log):
     events = [JobHeld("a", "nul \0, quote ', é, 😀"), JobRemoved("b")]
     first = log.append(events, writer="startd:nœud", batch_id="it's 100%")

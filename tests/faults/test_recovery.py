@@ -62,7 +62,7 @@ class SmallPool(Pool):
 
 
 @pytest.mark.parametrize(
-    ("is_one_host", "soonest_ms", "latest_ms"), [(False, LEASE_MS, 1.7 * LEASE_MS), (True, 0, 1000)]
+    ("is_one_host", "soonest_ms", "latest_ms"), [(False, 2 * LEASE_MS, 3.5 * LEASE_MS), (True, 0, 1000)]
 )
 def test_a_dead_startds_job_moves_when_its_lease_ends_or_its_host_has_proof(is_one_host, soonest_ms, latest_ms):
     pool = SmallPool(Machine("a", 1), Machine("b", 1))
@@ -227,7 +227,7 @@ def test_a_drain_outlasts_a_restart_and_can_be_cancelled_while_the_startd_is_dow
     pool.tell(MachineDrained("a"))
     for is_cancelled in (False, True):
         pool.startds["a"].process.crash()
-        pool.world.run(2 * LEASE_MS)
+        pool.world.run(4 * LEASE_MS)
         assert not pool.state.machines
         if is_cancelled:
             pool.tell(MachineDrained("a", draining=False))
@@ -249,7 +249,7 @@ def test_a_store_clock_that_steps_back_causes_few_ticks():
     pool.store.step_clock(-3_600_000)
     ticks, cycles = len(pool.events(ClockTicked)), pool.state.cycles
     pool.world.run(60_000)
-    assert 0 < len(pool.events(ClockTicked)) - ticks < 20
+    assert 0 < len(pool.events(ClockTicked)) - ticks < 25
     pool.store.step_clock(3_600_000)
     pool.world.run(LEASE_MS)
     assert pool.state.cycles > cycles + 10

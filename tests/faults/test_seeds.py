@@ -12,12 +12,13 @@ from support.faults.invariants import DISAGREEMENT
 ORDEALS = {
     *("crash", "shutdown", "twin", "freeze", "partition", "congestion", "store outage", "clock step"),
     *("delayed append", "repeated append", "lost acknowledgement", "lagging read", "start from a snapshot"),
+    *("delayed heartbeat", "lost heartbeat", "repeated heartbeat", "LeaseLapsed"),
     *("lapsed lease that killed jobs", "restarted job", "preemption", "gang member", "refused event"),
     *("JobHeld", "JobRemoved", "MachineDrained", "MachineLeft", "MachineBackedOff", "ClaimRefused"),
     *("JobPolicyFired", "UserLogWritten", "retried job", "no-op job"),
 }
 #: These can take dozens of seeds to show.
-RARE_BUGS = ("before its holder", "clock rates", "end of a lease", "cycle counts")
+RARE_BUGS = ("before its holder", "clock rates", "end of a lease", "cycle counts", "of a lapse")
 
 
 def passing(seeds):

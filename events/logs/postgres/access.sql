@@ -147,6 +147,43 @@ BEGIN
     END IF;
 END $$;
 
+-- A login may beat for the leases that it may hold, as in _is_own_lease() in events/permissions.py.
+CREATE FUNCTION matchlog.beat(new_holder text, actors text[]) RETURNS bigint
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '10s' AS $$
+DECLARE
+    refused text;
+BEGIN
+    PERFORM matchlog.require_grant();
+    IF NOT matchlog.caller_is('admin') THEN
+        SELECT actor INTO refused FROM unnest(actors) AS actor WHERE NOT EXISTS (
+            SELECT FROM matchlog.grants,
+                unnest(ARRAY[actor, regexp_replace(actor, '^startd:.*@', 'startd:')]) AS writer
+            WHERE pg_has_role(session_user, role, 'MEMBER') AND (
+                kind = 'negotiator' AND actor = kind OR writer = kind || ':' || name
+                OR right(name, 1) = '*' AND starts_with(writer, kind || ':' || left(name, -1))
+            )
+        );
+        IF FOUND THEN
+            RAISE insufficient_privilege USING MESSAGE = format(
+                'the role %s may not hold the lease of %s; the log''s owner can allow it with "matchlog postgres grant"',
+                session_user, refused
+            );
+        END IF;
+    END IF;
+    IF length(new_holder) > {max_label} THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'the heartbeat is outside the limits of the log';
+    END IF;
+    -- As for an append, so that a primary which has lost its standby confirms no lease.
+    IF current_setting('synchronous_commit') <> 'remote_apply' THEN
+        SET LOCAL synchronous_commit = on;
+    END IF;
+    SET LOCAL idle_in_transaction_session_timeout = '5s';
+    INSERT INTO matchlog.heartbeats AS old
+    SELECT actor, new_holder, floor(extract(epoch FROM clock_timestamp()) * 1000) FROM unnest(actors) AS actor ORDER BY 1
+    ON CONFLICT (actor) DO UPDATE SET holder = excluded.holder, time_ms = greatest(old.time_ms + 1, excluded.time_ms);
+    RETURN (SELECT position FROM matchlog.head);
+END $$;
+
 -- A table with no policy shows no row to anyone but the owner. Each subquery is run once for a whole statement.
 DO $$
 DECLARE
@@ -155,7 +192,9 @@ BEGIN
     FOR name IN SELECT tablename FROM pg_tables WHERE schemaname = 'matchlog' LOOP
         EXECUTE format('ALTER TABLE matchlog.%I ENABLE ROW LEVEL SECURITY', name);
     END LOOP;
-    FOREACH name IN ARRAY ARRAY['format', 'head', 'batches', 'snapshots', 'grants'] LOOP
+    FOREACH name IN ARRAY ARRAY[
+        'format', 'head', 'batches', 'snapshots', 'grants', 'heartbeats', 'jobs', 'summary', 'archives'
+    ] LOOP
         EXECUTE format('CREATE POLICY granted ON matchlog.%I FOR SELECT USING ((SELECT matchlog.require_grant()))', name);
     END LOOP;
 END $$;

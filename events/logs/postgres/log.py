@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from matchlog.events.batch import FORMAT_VERSION, Batch, Draft, Head
 from matchlog.events.identity import check_group_is_known
-from matchlog.events.logs.base import Log, LogDamaged, LogError, LogRewound, check_limits
+from matchlog.events.logs.base import Heartbeat, Log, LogDamaged, LogError, LogRewound, check_limits
 from matchlog.events.logs.notify import Notifier
 from matchlog.events.logs.postgres import schema
 from matchlog.events.logs.postgres.address import Address
@@ -195,6 +195,16 @@ class PostgresLog(Log):
         # One at a time, because they are large and the newest usually serves.
         for (position,) in self._query("read", "SELECT position FROM matchlog.snapshots ORDER BY 1 DESC"):
             yield from self._query("read", "SELECT * FROM matchlog.snapshots WHERE position = %s", position)
+
+    def beat(self, holder: str, actors: Sequence[str]) -> int:
+        self.check_upgraded()
+        return int(self._query("write", "SELECT matchlog.beat(%s, %s::text[])", holder, list(actors))[0][0])
+
+    def heartbeats(self) -> dict[str, Heartbeat]:
+        if self.format_version() == 1:
+            return {}
+        select = "SELECT *, (extract(epoch FROM clock_timestamp()) * 1000)::bigint - time_ms FROM matchlog.heartbeats"
+        return {actor: Heartbeat(*beat) for actor, *beat in self._query("read", select)}
 
     def grant(self, role: str, kind: str, name: str | None = None) -> Grant:
         """Let a role's members append as a kind of writer. An actor's `name` defaults to the role's own."""

@@ -96,8 +96,9 @@ class Host:
                 async with trio.open_nursery() as self._nursery:
                     self.node.check_holder_locks()
                     node = self.node
-                    for task in (node.follow, node.fold, node.write, node.watch_holder_locks, self.submit_queue.run):
+                    for task in (node.follow, node.fold, node.write, node.beat, node.watch_holder_locks):
                         self._nursery.start_soon(task)
+                    self._nursery.start_soon(self.submit_queue.run)
                     task_status.started()
         except BaseExceptionGroup as group:
             if problem := _first_problem(group):

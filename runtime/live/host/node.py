@@ -13,10 +13,12 @@ from msgspec import Struct
 from matchlog.errors import MatchlogError
 from matchlog.events.batch import Batch, Draft, Entry, draft
 from matchlog.events.fold import Fact
+from matchlog.events.logs.base import Heartbeat
 from matchlog.events.model import FOREVER
 from matchlog.events.read_private import revealed
 from matchlog.events.reader import StateReader
 from matchlog.events.types import Event
+from matchlog.runtime.actors.heartbeats import beat_interval_ms
 from matchlog.runtime.actors.leases import Identity, LeaseHolder
 from matchlog.runtime.actors.orders import Order
 from matchlog.runtime.actors.startd import machines_concerned
@@ -71,7 +73,7 @@ class _Append(Struct):
 
 
 class Node:
-    """The pool's state in this process, shared by its actors. `follow`, `fold` and `write` each run as a task."""
+    """The pool's state in this process, shared by its actors. `follow`, `fold`, `write` and `beat` run as tasks."""
 
     def __init__(self, io: AsyncLog, reader: StateReader, identity: Identity) -> None:
         self.io = io
@@ -149,6 +151,31 @@ class Node:
             for wakeup in self.wakeups:
                 wakeup.set()
 
+    async def beat(self) -> NoReturn:
+        """Send this process's heartbeats, and read the others'. A process that runs no actor does neither."""
+        identity, heartbeats = self.identity, self.identity.heartbeats
+        while True:
+            sent_ms = now_ms()
+            held = [actor for actor, lease in self.state.leases.items() if lease.holder == identity.holder]
+            if held or heartbeats.is_table_wanted:
+                position, table = await self.io.call(partial(self._exchange_beats, held))
+                await self._reach(position)
+                heartbeats.record(sent_ms, table)
+                self._wake_actors()
+                self.notify_all()
+            await trio.sleep(max(0, sent_ms + beat_interval_ms(identity.lease_ms) - now_ms()) / 1000)
+
+    def _exchange_beats(self, held: list[str]) -> tuple[int, dict[str, Heartbeat] | None]:
+        position = self.log.beat(self.identity.holder, held)
+        return position, self.log.heartbeats() if self.identity.heartbeats.is_table_wanted else None
+
+    async def _reach(self, position: int) -> None:
+        await self.until(lambda: self.state.position >= position)
+
+    def _wake_actors(self) -> None:
+        for wakeup in (*self.wakeups, *self.machine_wakeups.values()):
+            wakeup.set()
+
     @property
     def is_between_batches(self) -> bool:
         """False while a long fold lets other tasks run, when the state may hold only part of a batch."""
@@ -209,8 +236,7 @@ class Node:
             lockfile.remove(holder)
         if found := set(filter(lockfile.is_gone, holders - gone)):
             gone |= found
-            for wakeup in (*self.wakeups, *self.machine_wakeups.values()):
-                wakeup.set()
+            self._wake_actors()
 
     async def watch_holder_locks(self) -> NoReturn:
         while True:

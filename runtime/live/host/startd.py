@@ -76,17 +76,13 @@ class LocalMachine:
 
     async def joined(self, earlier: Mapping[str, Lease]) -> None:
         """Wait until the pool has this machine, which takes until any earlier holder's lease has run out."""
-        leases, actor = self._node.state.leases, self._startd.lease_holder.actor
-
-        def is_in_use() -> bool:
-            lease = leases.get(actor)
-            return lease is not None and lease != earlier.get(actor) and not self._startd.lease_holder.is_held
-
+        lease_holder = self._startd.lease_holder
+        actor = lease_holder.actor
         if actor in earlier and earlier[actor].holder not in self._node.identity.gone:
             logger().warning(
                 "an earlier startd has this name, so this one waits to see if it is alive", machine=self.name
             )
-        await self._node.until(lambda: self._startd.is_advertised or is_in_use())
+        await self._node.until(lambda: self._startd.is_advertised or lease_holder.has_live_rival)
         if not self._startd.is_advertised:
             raise MatchlogError(f"another startd is running as machine {self.name}: stop it, or choose another name")
 

@@ -69,10 +69,11 @@ BUGS = {
     ),
     "a lease allows nothing for clock rates": Bug(FREED_EARLY, expiry_ms, "* 5 // 4", "* 1"),
     "a holder counts its lease from the acknowledgement": Bug(
-        FREED_EARLY, LeaseHolder.step, "self.until_ms = self._sent_ms", "self.until_ms = now_ms"
+        FREED_EARLY, LeaseHolder.step, "max(self._renewed_ms, identity.heartbeats.sent_ms)", "now_ms"
     ),
+    "a holder takes no notice of a lapse": Bug(FREED_EARLY, LeaseHolder.step, " and not lease.is_lapsed", ""),
     "a renewal does not outdate the end of a lease": Bug(
-        FREED_EARLY, leases.end, " or lease.position != event.renewal", ""
+        FREED_EARLY, leases._unchanged, " or lease.position != event.renewal", ""
     ),
     "the verdict on an exit is dropped": Bug(DISOBEYED, claims.finish, "if _is_result(job, event)", "if False"),
     "a job's policy lifts its owner's hold": Bug(

@@ -10,6 +10,7 @@ from itertools import count
 from msgspec.structs import replace
 
 from matchlog.events import ClaimGranted, JobExited, JobVacated, MachineDrained, MemoryLog
+from matchlog.events.model import FOREVER
 from matchlog.events.read_private import revealed_entries
 from matchlog.events.reader import StateReader
 from matchlog.events.rules.leases import NEGOTIATOR
@@ -59,8 +60,7 @@ class LockstepPool:
         self._log = MemoryLog(lambda: self._now_ms)
         self._reader = StateReader(self._log)
         self._state = state = self._reader.state
-        # Every scenario has some renewals. They avoid whole seconds, where they would make `htcondor`'s timer due.
-        self._identity = identity = Identity("central", 3 * (max(self._run_ms.values()) + 1))
+        self._identity = identity = Identity("central", FOREVER // 2)  # Nobody sends heartbeats here.
         self._schedd = Schedd(state, "s", identity)
         self._lease_holder = LeaseHolder(state, NEGOTIATOR, identity)
         self._negotiator = Negotiator(PolicyRunner(self._reader), identity.holder, policy, scenario.seed)

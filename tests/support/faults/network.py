@@ -1,5 +1,6 @@
-"""An append's way to the store and back, on which it may be delayed, repeated or left unanswered."""
+"""An append's or a heartbeat's way to the store and back, on which it may be delayed, repeated or left unanswered."""
 
+from functools import partial
 from itertools import count
 
 from matchlog.events.batch import draft
@@ -25,11 +26,16 @@ class Connection:
 
     def append(self, events, writer, on_answer):
         world, batch = self._world, draft(events, next(self._ids), writer, random_bytes=self._store.log.random_bytes)
+        commit = partial(self._store.commit, batch)
         if type(events[0]) is world.slow_kind and world.random.random() < 0.5:
             world.counts["delayed append"] += 1
-            world.after(world.random.randrange(LEASE_MS), self._send, batch, on_answer)
+            world.after(world.random.randrange(LEASE_MS), self._send, commit, on_answer, "append")
         else:
-            self._send(batch, on_answer)
+            self._send(commit, on_answer, "append")
+
+    def beat(self, holder, actors, on_answer):
+        log = self._store.log
+        self._send(lambda: (log.beat(holder, actors), log.heartbeats()), on_answer, "heartbeat")
 
     def _latency_ms(self, fault):
         world = self._world
@@ -37,23 +43,27 @@ class Connection:
             world.random.randrange(LEASE_MS * 2 // 3) if world.now_ms < self.slow_until_ms else world.latency_ms(fault)
         )
 
-    def _send(self, batch, on_answer):
+    def _send(self, call, on_answer, kind):
         world = self._world
-        if self.is_open:
-            world.after(self._latency_ms("delayed append"), self._arrive, batch, on_answer)
-            if world.fault("repeated append"):
-                world.after(world.random.randrange(40_000), self._arrive, batch, None)
+        if not self.is_open:
+            return
+        if kind == "heartbeat" and world.fault("lost heartbeat"):
+            world.after(world.random.randrange(2 * LEASE_MS), self._send, call, on_answer, kind)
+            return
+        world.after(self._latency_ms(f"delayed {kind}"), self._arrive, call, on_answer, kind)
+        if world.fault(f"repeated {kind}"):
+            world.after(world.random.randrange(40_000), self._arrive, call, None, kind)
 
-    def _arrive(self, batch, on_answer):
+    def _arrive(self, call, on_answer, kind):
         """What has been sent arrives even if its sender has died since."""
         world = self._world
         if outage_ms := self.outage_ms:
-            world.after(outage_ms + world.random.randrange(2 * _RETRY_MS), self._arrive, batch, on_answer)
+            world.after(outage_ms + world.random.randrange(2 * _RETRY_MS), self._arrive, call, on_answer, kind)
             return
-        position = self._store.commit(batch)
+        answer = call()
         if on_answer is None:
             return
         if world.fault("lost acknowledgement"):
-            world.after(_RETRY_MS, self._send, batch, on_answer)
+            world.after(_RETRY_MS, self._send, call, on_answer, kind)
         else:
-            world.after(self._latency_ms("delayed acknowledgement"), on_answer, position)
+            world.after(self._latency_ms("delayed acknowledgement"), on_answer, answer)

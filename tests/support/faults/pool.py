@@ -1,7 +1,9 @@
 """The processes of a simulated pool, and the ways in which each can go down and come back."""
 
+from functools import partial
 from itertools import count
 
+from matchlog.runtime.actors.heartbeats import beat_interval_ms
 from matchlog.runtime.actors.leases import Identity
 from support.faults.drivers import NegotiatorDriver, NegotiatorLeaseDriver, ScheddDriver, StartdDriver, UserLogDriver
 from support.faults.invariants import InvariantChecker
@@ -83,6 +85,30 @@ class Process:
         self.store.readers += self.drivers
         for driver in self.drivers:
             driver.step()
+        self._beat()
+
+    def _beat(self):
+        """One round of `actors/heartbeats.py`."""
+        if frozen_ms := max(0, self.frozen_until_ms - self.world.now_ms):
+            self.world.after(frozen_ms, self._beat)
+            return
+        holders = (driver.lease_holder for driver in self.drivers if hasattr(driver, "lease_holder"))
+        held = [holder.actor for holder in holders if holder.is_held]
+        self.connection.beat(self.identity.holder, held, partial(self._on_beat, self.clock.now_ms()))
+
+    def _on_beat(self, sent_ms, answer):
+        if not self.is_alive:
+            return
+        if delay_ms := max(self.connection.outage_ms, self.frozen_until_ms - self.world.now_ms):
+            self.world.after(delay_ms, self._on_beat, sent_ms, answer)
+            return
+        position, table = answer
+        for driver in self.drivers:
+            driver.catch_up(position)
+        self.identity.heartbeats.record(sent_ms, table if self.identity.heartbeats.is_table_wanted else None)
+        for driver in self.drivers:
+            driver.step()
+        self.world.after(self.clock.wait_ms(sent_ms + beat_interval_ms(LEASE_MS)), self._beat)
 
     @property
     def executors(self):
