@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 Policy = Annotated[str, typer.Option("--policy", "-p", metavar="POLICY", help="A built-in name, or file.py:function.")]
+Fallback = Annotated[str | None, typer.Option(metavar="POLICY", help="Takes over if the policy is stopped.")]
+PolicyTimeout = Annotated[str, typer.Option(metavar="TIME", help="Stop a policy that takes longer for one cycle.")]
+PolicyMemory = Annotated[str, typer.Option(metavar="SIZE", help="Stop a policy whose process needs more.")]
 Config = Annotated[str | None, typer.Option(metavar="FILE", help="An HTCondor configuration.")]
 Interval = Annotated[str, typer.Option(metavar="TIME", help="The least time between cycles.")]
 Seed = Annotated[int, typer.Option(help="Seeds the policy's random source.")]
@@ -42,6 +45,9 @@ Ready = Annotated[bool, typer.Option("--json", help="Print a line of JSON once i
 def up(
     log: PoolLog = None,
     policy: Policy = live.DEFAULT_POLICY,
+    fallback_policy: Fallback = None,
+    policy_timeout: PolicyTimeout = "30",
+    policy_memory: PolicyMemory = "4GB",
     config: Config = None,
     name: Name = None,
     cpus: Cpus = None,
@@ -73,7 +79,16 @@ def up(
         _ready(pool, f"The pool is up, with policy {policy} and machine {machine}", json)
 
     opening = live.open_pool(
-        _place(log), policy=policy, config=config, lease=lease, grace=grace, interval=interval, seed=seed
+        _place(log),
+        policy=policy,
+        config=config,
+        lease=lease,
+        grace=grace,
+        interval=interval,
+        seed=seed,
+        fallback_policy=fallback_policy,
+        policy_timeout=policy_timeout,
+        policy_memory=policy_memory,
     )
     live.serve(opening, begin)
 
@@ -82,6 +97,9 @@ def up(
 def negotiator(
     log: PoolLog = None,
     policy: Policy = live.DEFAULT_POLICY,
+    fallback_policy: Fallback = None,
+    policy_timeout: PolicyTimeout = "30",
+    policy_memory: PolicyMemory = "4GB",
     config: Config = None,
     interval: Interval = "0",
     lease: Lease = "30",
@@ -99,7 +117,16 @@ def negotiator(
         _ready(pool, f"The negotiator is up, with policy {policy}", json)
 
     opening = live.open_pool(
-        _place(log), policy=policy, schedd=False, config=config, lease=lease, interval=interval, seed=seed
+        _place(log),
+        policy=policy,
+        schedd=False,
+        config=config,
+        lease=lease,
+        interval=interval,
+        seed=seed,
+        fallback_policy=fallback_policy,
+        policy_timeout=policy_timeout,
+        policy_memory=policy_memory,
     )
     live.serve(opening, begin)
 

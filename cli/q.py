@@ -38,15 +38,16 @@ def q(
     statuses = {status for status, wanted in (("idle", idle), ("running", run), ("held", held)) if wanted}
     with client(log) as pool:
         found = pool.queue(*jobs or (), constraint=constraint, own=not (jobs or everyone))
+        fault = pool.policy_fault()
     found = [job for job in found if job.status in statuses or not statuses]
     if json:
-        print_json({"jobs": found})
+        print_json({"jobs": found, "policy_fault": fault})
         return
     if found:
         headings = ["ID", "OWNER", "STATUS", "SUBMITTED", "RUN_TIME", "PRI", "CPUS", "COMMAND", "NOTE"]
         print_table(headings, list(map(_row, found)), (0, 1, 2, 3, 7, 8))
     tally = ", ".join(f"{number:,} {status}" for status, number in sorted(Counter(j.status for j in found).items()))
-    say(count(len(found), "job") + f"; {tally}" * bool(found))
+    say(count(len(found), "job") + f"; {tally}" * bool(found), *filter(None, [fault]))
 
 
 def _row(job: "JobView") -> list[str]:

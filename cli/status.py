@@ -53,6 +53,7 @@ def _print_status(view: "PoolView") -> None:
         f"Jobs: {jobs or 'none'}",
         f"Negotiator: {f'policy {view.policy}' if view.negotiator else 'none'}",
         f"Schedds: {', '.join(view.schedds) or 'none'}",
+        *filter(None, [view.policy_fault]),
     )
 
 

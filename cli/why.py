@@ -38,6 +38,7 @@ def why(
         print_json(result)
         return
     say(f"Job {result.job} is {result.status}, as of {instant(round(result.time * 1000))}.", *result.notes)
+    say(*filter(None, [result.policy_fault]))
     say(*(f"  {line}" for line in result.story))
     for cycle in result.cycles:
         verb = "would have " * cycle.shadow + ("placed it" if cycle.placed else "left it waiting")
@@ -48,6 +49,6 @@ def why(
             helps = all(reason.waiting_helps for reason in cycle.reasons)
             say("  Waiting can help." if helps else "  Waiting will not help.")
     if result.status == "idle" and not result.cycles:
-        say("No cycle has seen it yet. As the pool stood:")
+        say("No cycle has seen it yet. " * (not result.policy_fault) + "As the pool stood:")
         say(*([f"  {reason.text}" for reason in result.obstacles] or ["  It fitted, and had only to get its turn."]))
     say(*dict.fromkeys(f"Source: {cycle.source_change}" for cycle in result.cycles if cycle.source_change))

@@ -38,7 +38,7 @@ RIGHTS: dict[str, set[type[events.Event]]] = {
         events.MachineRestored,
         events.ClockTicked,
     },
-    "negotiator": {*_LEASES, events.PolicyChosen, events.CycleCompleted, events.ClockTicked},
+    "negotiator": {*_LEASES, events.PolicyChosen, events.PolicyStopped, events.CycleCompleted, events.ClockTicked},
     "startd": {
         *_LEASES,
         events.MachineAdvertised,

@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from matchlog.events.logs import Log
 from matchlog.events.model import Job, Machine, Reservation
+from matchlog.events.policy_faults import PolicyFaults
 from matchlog.events.state import Lease, PoolState
 from matchlog.events.types import MachineBackedOff, PolicyChosen, UserAdjusted
 from matchlog.events.user_logs import UserLogs
@@ -28,6 +29,7 @@ class _Fields(Struct):
     users: dict[str, UserAdjusted]
     groups: dict[str, tuple[str, ...]]
     policy: PolicyChosen | None
+    policy_faults: PolicyFaults
     cycles: int
     last_cycle_position: int
     wake_ms: int | None

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from matchlog.events.availability import AvailabilityProfile
 from matchlog.events.model import FOREVER, IDLE, Job, Machine, Match, Reservation, Share, tally
+from matchlog.events.policy_faults import NO_FAULTS
 from matchlog.events.queue import MutableQueue
 from matchlog.events.types import MachineBackedOff, PolicyChosen, UserAdjusted
 from matchlog.events.user_logs import UserLogs
@@ -32,6 +33,7 @@ class PoolState:
         #: By user: the accounting groups that they may name.
         self.groups: dict[str, tuple[str, ...]] = {}
         self.policy: PolicyChosen | None = None
+        self.policy_faults = NO_FAULTS
         self.cycles = 0
         self.last_cycle_position = 0
         self.wake_ms: int | None = None

@@ -67,6 +67,16 @@ class PolicyChosen(Value, frozen=True, tag="policy.chosen"):
     seed: int = 0
 
 
+class PolicyStopped(Value, frozen=True, tag="policy.stopped"):
+    """The policy hung, ran out of memory or kept raising, on the log up to position `read`."""
+
+    policy: str
+    read: int
+    reason: str
+    #: The policy that is chosen in its place. With none, it is tried again after a pause.
+    fallback: str = ""
+
+
 class CycleCompleted(Value, frozen=True, tag="cycle.completed"):
     """The policy saw the log up to position `read`, and decided this."""
 
@@ -270,6 +280,7 @@ Event = (
     | LeaseLapsed
     | LeaseEnded
     | PolicyChosen
+    | PolicyStopped
     | CycleCompleted
     | MachineAdvertised
     | MachineDrained

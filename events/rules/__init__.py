@@ -30,6 +30,7 @@ RULES: dict[type[event.Event], Callable[[PoolState, Any], Sequence[Job]]] = {
     event.LeaseEnded: leases.end,
     event.Undecodable: pool.refuse_undecodable,
     event.PolicyChosen: cycles.choose_policy,
+    event.PolicyStopped: cycles.stop_policy,
     event.CycleCompleted: cycles.complete,
     event.ClusterReserved: jobs.reserve_cluster,
     event.JobSubmitted: jobs.submit,

@@ -1,17 +1,31 @@
 """The rules for negotiation cycles. The state may have changed since the policy read it, so each match is rechecked."""
 
+from msgspec.structs import replace
+
 from matchlog.events.model import IDLE, MATCHED, Job, Match
+from matchlog.events.policy_faults import NO_FAULTS, PolicyFaults
 from matchlog.events.rules import attempts
 from matchlog.events.rules.refusal import Refused, check_amounts, known_machine
 from matchlog.events.state import PoolState
-from matchlog.events.types import CycleCompleted, PolicyChosen
+from matchlog.events.types import CycleCompleted, PolicyChosen, PolicyStopped
 
 
 def choose_policy(state: PoolState, event: PolicyChosen) -> tuple[()]:
     state.policy = event
+    replaced = state.policy_faults.replaced
+    state.policy_faults = PolicyFaults(replaced=replaced) if replaced and replaced.fallback == event.name else NO_FAULTS
     state.reservations.clear()
     state.wake_ms = None
     state.last_cycle_position = state.changed_position = state.position
+    return ()
+
+
+def stop_policy(state: PoolState, event: PolicyStopped) -> tuple[()]:
+    if event.read < state.last_cycle_position:
+        raise Refused(f"the policy was stopped at {event.read}, before the decision at {state.last_cycle_position}")
+    state.policy_faults = (
+        PolicyFaults(replaced=event) if event.fallback else replace(state.policy_faults, stopped=event)
+    )
     return ()
 
 
@@ -25,6 +39,11 @@ def complete(state: PoolState, cycle: CycleCompleted) -> list[Job]:
     state.last_cycle_position = state.position
     state.read_position = cycle.read
     state.wake_ms = cycle.wake_ms
+    if cycle.error:
+        state.policy_faults = replace(state.policy_faults, error=cycle.error)
+    elif state.policy_faults is not NO_FAULTS:
+        replaced = state.policy_faults.replaced
+        state.policy_faults = PolicyFaults(replaced=replaced) if replaced else NO_FAULTS
     changed: list[Job] = []
     if cycle.shadow or not (cycle.matches or cycle.reserved or cycle.unreserved):
         return changed

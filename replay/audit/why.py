@@ -15,7 +15,7 @@ from matchlog.policies.runner import PolicyRunner
 from matchlog.replay.audit.job_history import JobHistory, Origin
 from matchlog.replay.audit.rerun import PolicyResolver, outcome, source_change
 from matchlog.runtime.loader.errors import PolicyFailed
-from matchlog.runtime.loader.policy import PolicySource
+from matchlog.runtime.loader.policy import PolicySource, spelled
 from matchlog.units import Time, parse_time
 from matchlog.words import instant, seconds
 
@@ -57,6 +57,8 @@ class Explanation(Struct, frozen=True):
     origin: Origin
     #: What the log cannot tell, in sentences.
     notes: list[str]
+    #: For a waiting job: what is wrong with the pool's policy, if anything.
+    policy_fault: str = ""
 
 
 def why(job: str | int, log: LogSource, *policies: PolicySource, at: Time | None = None) -> Explanation:
@@ -79,13 +81,16 @@ def why(job: str | int, log: LogSource, *policies: PolicySource, at: Time | None
                     arrived = f"{'seen' if steps.is_observed else 'submitted'} until {instant(steps.job.submitted_ms)}"
                     raise MatchlogError(f"job {job} was not {arrived}, after {instant(until_ms)}")
                 private_reasons.add(steps.job.private_reason)
+                faults, policy = state.policy_faults, state.policy
                 reservation = state.reservations.get(steps.job.id)
                 position, time_ms, start_ms = fact.position, fact.time_ms, reservation.start_ms if reservation else None
         if steps.job is None:
             raise MatchlogError(f"{opened.name} has no job {job}")
         lines = revealed_texts(opened, steps.lines, private_reasons)
+        fault = faults.describe(policy) if steps.job.status is IDLE else ""
         resolver, runner = PolicyResolver(opened, policies), PolicyRunner(StateReader(opened))
-        cycles = [_explain_cycle(runner, resolver, steps.job.id, fact) for fact in steps.cycles]
+        seen = [] if fault and faults.stopped else steps.cycles  # A policy that was stopped could hang here too.
+        cycles = [_explain_cycle(runner, resolver, steps.job.id, fact) for fact in seen]
         obstacles = []
         if steps.job.status is IDLE and not cycles:
             runner.reader.catch_up(position)
@@ -104,6 +109,7 @@ def why(job: str | int, log: LogSource, *policies: PolicySource, at: Time | None
         obstacles,
         steps.origin,
         notes,
+        fault,
     )
 
 
@@ -112,17 +118,18 @@ def _explain_cycle(runner: PolicyRunner, resolver: PolicyResolver, job_id: str, 
     assert isinstance(recorded, CycleCompleted)
     state = runner.reader.catch_up(recorded.read)
     assert state.policy is not None, "the fold refuses a cycle that comes before any policy"
-    policy = resolver.policy_for(state.policy)
-    placed = any(match.job == job_id for match in recorded.matches)
+    time = seconds(fact.time_ms)
     if recorded.error:
+        name = spelled(state.policy.name, state.policy.options)
         reasons = [Reason("error", f"The policy raised {recorded.error}, so nothing was placed.")]
-    else:
-        result = runner.run(policy.function, explain=job_id)
-        if result.error is not None:
-            raise PolicyFailed.of(result.error, f"in cycle {state.cycles + 1}, policy {policy}") from result.error
-        if outcome(result.event) == outcome(recorded):
-            reasons = result.reasons()
-        else:  # Its reasons would be for decisions that were never taken.
-            reasons = [Reason("diverged", "The policy no longer decides this cycle as logged: run verify.")]
-    time, change = seconds(fact.time_ms), source_change(state.policy, policy)
+        return CycleAccount(state.cycles + 1, time, name, False, reasons, recorded.shadow)
+    policy = resolver.policy_for(state.policy)
+    result = runner.run(policy.function, explain=job_id)
+    if result.error is not None:
+        raise PolicyFailed.of(result.error, f"in cycle {state.cycles + 1}, policy {policy}") from result.error
+    if outcome(result.event) == outcome(recorded):
+        reasons = result.reasons()
+    else:  # Its reasons would be for decisions that were never taken.
+        reasons = [Reason("diverged", "The policy no longer decides this cycle as logged: run verify.")]
+    placed, change = any(match.job == job_id for match in recorded.matches), source_change(state.policy, policy)
     return CycleAccount(state.cycles + 1, time, str(policy), placed, reasons, recorded.shadow, change)

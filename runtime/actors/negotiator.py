@@ -3,7 +3,7 @@
 from matchlog.events.model import FOREVER
 from matchlog.events.rules.leases import NEGOTIATOR
 from matchlog.events.state import PoolState
-from matchlog.events.types import ClockTicked
+from matchlog.events.types import ClockTicked, PolicyChosen
 from matchlog.policies.runner import PolicyRunner
 from matchlog.runtime.actors.step import Step
 from matchlog.runtime.loader.policy import NamedPolicy
@@ -20,61 +20,80 @@ _FIRST_RETRY_MS, _LONGEST_RETRY_MS = 1_000, 60_000
 _LONGEST_TICK_GAP_MS = 8_000
 
 
-class Negotiator:
-    """Runs cycles while the log says that `holder` has the negotiator's lease. A `LeaseHolder` keeps that lease.
+class CycleTimer:
+    """Says when to run a cycle, while the log says that `holder` has the negotiator's lease.
 
     It needs no clock to be safe. A change of holder counts as a decision, so the fold refuses any cycle that was
     planned before it, and a negotiator that has read past it knows to stand by.
     """
 
-    def __init__(
-        self, runner: PolicyRunner, holder: str, policy: NamedPolicy, seed: int = 0, interval_ms: int = 0
-    ) -> None:
-        #: Replace it to swap the policy.
-        self.policy = policy
+    def __init__(self, state: PoolState, holder: str, interval_ms: int = 0) -> None:
         #: Run a cycle at the next step, even if none is due.
         self.wants_cycle = False
-        #: What the policy raised in the last step, if it did.
-        self.error: Exception | None = None
-        self._runner = runner
-        self._state = runner.state
+        #: How many cycles in a row have failed.
+        self.failures = 0
+        self._state = state
         self._holder = holder
-        self._seed = seed
         self._interval_ms = interval_ms
         self._earliest_ms = 0
         self._retry_ms = FOREVER
-        self._retry_wait_ms = _FIRST_RETRY_MS
         #: The newest log time, and when it was first seen. Between events, log time is computed from these.
         self._clock = (-1, 0)
         #: Doubles with each tick that leaves log time where it was, as all do after the store's clock steps back.
         self._tick_gap_ms = 0
 
-    def step(self, now_ms: int) -> Step:
-        state, policy, self.error = self._state, self.policy, None
+    def step(self, policy: PolicyChosen, now_ms: int) -> Step | None:
+        """None if a cycle is to run now. Call `on_cycle` when it has."""
+        state = self._state
         lease = state.leases.get(NEGOTIATOR)
         if lease is None or lease.holder != self._holder:
             return Step()
-        if state.policy != (chosen := policy.chosen(self._seed)):
-            return Step([chosen])
+        if state.policy != policy:
+            return Step([policy])
         if state.now_ms != self._clock[0]:
             self._clock, self._tick_gap_ms = (state.now_ms, now_ms), 0
         due_ms = cycle_due_ms(state)
         if self.wants_cycle or now_ms >= self._retry_ms or (due_ms is not None and due_ms <= state.now_ms):
-            return self._cycle(policy, now_ms) if now_ms >= self._earliest_ms else Step(wake_ms=self._earliest_ms)
+            return None if now_ms >= self._earliest_ms else Step(wake_ms=self._earliest_ms)
         tick_ms = FOREVER if due_ms is None else self._clock[1] + due_ms - state.now_ms + self._tick_gap_ms
         if now_ms < tick_ms:
             return Step(wake_ms=min(tick_ms, self._retry_ms))
         self._clock, self._tick_gap_ms = (state.now_ms, now_ms), min(2 * self._tick_gap_ms + 1, _LONGEST_TICK_GAP_MS)
         return Step([ClockTicked()])
 
-    def _cycle(self, policy: NamedPolicy, now_ms: int) -> Step:
-        result = self._runner.run(policy.function)
-        self.error = result.error
+    def on_cycle(self, now_ms: int, *, failed: bool) -> None:
         self.wants_cycle = False
+        self.failures = self.failures + 1 if failed else 0
         self._earliest_ms = now_ms + self._interval_ms
-        if self.error is None:
-            self._retry_ms, self._retry_wait_ms = FOREVER, _FIRST_RETRY_MS
-        else:
-            self._retry_ms = now_ms + self._retry_wait_ms
-            self._retry_wait_ms = min(2 * self._retry_wait_ms, _LONGEST_RETRY_MS)
+        self._retry_ms = now_ms + self._pause_ms() if failed else FOREVER
+
+    def pause(self, now_ms: int) -> None:
+        """After a failed cycle, let no change of the pool bring the next try forward."""
+        self._earliest_ms = self._retry_ms = now_ms + self._pause_ms()
+
+    def _pause_ms(self) -> int:
+        return min(_FIRST_RETRY_MS << (self.failures - 1), _LONGEST_RETRY_MS)
+
+
+class Negotiator:
+    """Runs each cycle in the step in which it is due. A `LeaseHolder` keeps its lease."""
+
+    def __init__(
+        self, runner: PolicyRunner, holder: str, policy: NamedPolicy, seed: int = 0, interval_ms: int = 0
+    ) -> None:
+        self.timer = CycleTimer(runner.state, holder, interval_ms)
+        #: Replace it to swap the policy.
+        self.policy = policy
+        #: What the policy raised in the last step, if it did.
+        self.error: Exception | None = None
+        self._runner = runner
+        self._seed = seed
+
+    def step(self, now_ms: int) -> Step:
+        self.error = None
+        if step := self.timer.step(self.policy.chosen(self._seed), now_ms):
+            return step
+        result = self._runner.run(self.policy.function)
+        self.error = result.error
+        self.timer.on_cycle(now_ms, failed=self.error is not None)
         return Step([result.event])

@@ -115,6 +115,11 @@ class Client:
     def status(self) -> views.PoolView:
         return views.pool(self._current())
 
+    def policy_fault(self) -> str:
+        """What is wrong with the pool's policy, as in `status`. Empty if nothing is."""
+        state = self._current()
+        return state.policy_faults.describe(state.policy)
+
     def users(self) -> "list[Standing]":
         """Each submitter's fair-share standing, best first."""
         from matchlog.runtime.live.userprio import standings

@@ -19,6 +19,7 @@ from matchlog.runtime.live.host.host import Host, HostSettings
 from matchlog.runtime.live.host.job_handle import JobHandle
 from matchlog.runtime.live.host.log_io import AsyncLog, in_thread
 from matchlog.runtime.live.host.startd import AddedMachine
+from matchlog.runtime.live.policy.settings import PolicySettings
 from matchlog.runtime.live.selection import slots_to_drain
 from matchlog.runtime.live.specs.job import (
     Argv,
@@ -29,9 +30,9 @@ from matchlog.runtime.live.specs.job import (
     resource_for,
 )
 from matchlog.runtime.live.specs.machine import MachineOptions, host_name
-from matchlog.runtime.loader.policy import PolicySource, load_policy
+from matchlog.runtime.loader.policy import PolicySource
 from matchlog.textfile import FilePath
-from matchlog.units import Duration
+from matchlog.units import Duration, Size
 from matchlog.words import suggestion
 
 C = TypeVar("C", bound=Coroutine)
@@ -51,6 +52,9 @@ async def open_pool(
     grace: Duration = 5,
     interval: Duration = 0,
     seed: int = 0,
+    fallback_policy: PolicySource | None = None,
+    policy_timeout: Duration = 30,
+    policy_memory: Size | None = None,
 ) -> AsyncIterator["Pool"]:
     """Run a pool for the length of an `async with` block. Leaving it ends every task and process that it started.
 
@@ -58,9 +62,13 @@ async def open_pool(
     `negotiator` and `schedd` say whether to run those here, and `schedd` may be a name. `config` is an HTCondor
     configuration with the policy's knobs. A dead actor is replaced after `lease`, a job has `grace` between TERM and
     KILL, and `interval` is the least time between cycles.
+
+    A policy that takes longer than `policy_timeout` for a cycle, or keeps raising, is stopped, and `fallback_policy`
+    takes over. With `policy_memory`, the policy runs in a process of its own with that limit, and not in a thread.
     """
-    settings = HostSettings.of(lease, grace, interval, seed)
-    named = await in_thread(partial(load_policy, policy)) if negotiator else None
+    settings = HostSettings.of(lease, grace, interval, PolicySettings.of(seed, policy_timeout, policy_memory))
+    first = await settings.policy.host_for(policy) if negotiator else None
+    fallback = None if first is None or fallback_policy is None else await settings.policy.host_for(fallback_policy)
     async with _opened(log) as opened:
         try:
             async with trio.open_nursery() as nursery:
@@ -68,8 +76,8 @@ async def open_pool(
                 try:
                     if schedd:
                         await host.add_schedd(host_name() if schedd is True else schedd)
-                    if named is not None:
-                        await host.add_negotiator(named, config)
+                    if first is not None:
+                        await host.add_negotiator(first, fallback, config)
                     yield Pool(host)
                 finally:
                     await host.close()
@@ -186,7 +194,7 @@ class Pool:
 
     async def set_policy(self, policy: PolicySource) -> None:
         """Use another policy from the next cycle on. Running jobs are not disturbed."""
-        await self._host.swap_policy(await in_thread(partial(load_policy, policy)))
+        await self._host.swap_policy(policy)
 
     async def _submit(self, requests: Sequence[JobSubmitted]) -> list[JobHandle]:
         if not requests:

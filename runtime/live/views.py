@@ -61,6 +61,8 @@ class PoolView(Struct, frozen=True):
     policy: str | None
     position: int
     time: float
+    #: What is wrong with the policy, if it raised in its last cycle, was stopped or was replaced by its fallback.
+    policy_fault: str = ""
 
     @property
     def missing(self) -> list[str]:
@@ -124,6 +126,7 @@ def pool(state: PoolState) -> PoolView:
         state.policy.name if state.policy else None,
         state.position,
         state.now_ms / 1000,
+        state.policy_faults.describe(state.policy),
     )
 
 

@@ -15,7 +15,7 @@ from matchlog.events.logs import LogUnavailable
 from matchlog.events.types import ClaimGranted, JobHeld, JobRemoved, MachineDrained
 from matchlog.replay import verify
 from matchlog.runtime.live import PoolClosed, current_run
-from matchlog.runtime.live.host import negotiator
+from matchlog.runtime.live.policy import worker
 from support.live import ME, eventually, history, is_alive, lines, local_pool, parent_of, run
 
 
@@ -175,7 +175,7 @@ async def test_leaving_the_block_ends_every_task_and_process(how):
 
 
 async def test_a_new_pool_on_the_same_log_finishes_the_old_ones_jobs_from_a_snapshot(monkeypatch):
-    monkeypatch.setattr(negotiator, "SNAPSHOT_EVENTS", 10)
+    monkeypatch.setattr(worker, "SNAPSHOT_EVENTS", 10)
     async with local_pool("pool.db", policy="fairshare") as pool:
         for _ in range(5):
             await run(pool, "true")

@@ -35,6 +35,11 @@ class ExitSignal:
             with suppress(OSError):
                 fcntl.fcntl(end, fcntl.F_SETOWN, -group)
 
+    def close(self) -> None:
+        """Send the signal now."""
+        for end in self.ends:
+            os.close(end)
+
 
 def signal_group(group: int | None, number: int) -> bool:
     """Signal a process group, and return whether it still has a member."""

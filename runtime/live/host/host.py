@@ -33,12 +33,14 @@ from matchlog.runtime.live.host.startd import AddedMachine, LocalMachine
 from matchlog.runtime.live.host.submissions import SubmitQueue
 from matchlog.runtime.live.host.user_log_writer import UserLogWriter
 from matchlog.runtime.live.lockfile import HolderLock
+from matchlog.runtime.live.policy.settings import PolicySettings
+from matchlog.runtime.live.policy.supervisor import PolicyHost, PolicySupervisor
 from matchlog.runtime.live.selection import slots_of
 from matchlog.runtime.live.specs.job import resource_for
 from matchlog.runtime.live.specs.machine import MachineOptions, host_name, make_offers
-from matchlog.runtime.loader.policy import NamedPolicy
+from matchlog.runtime.loader.policy import PolicySource
 from matchlog.textfile import FilePath
-from matchlog.units import Duration, parse_milliseconds, parse_whole
+from matchlog.units import Duration, parse_milliseconds
 
 _LEASE_MS = range(100, 86_400_001)
 #: How long a closing pool tries to give up its leases. If it cannot, they run out by themselves.
@@ -49,17 +51,17 @@ class HostSettings(Struct, frozen=True):
     lease_ms: int
     grace_ms: int
     interval_ms: int
-    seed: int
+    policy: PolicySettings
 
     @classmethod
-    def of(cls, lease: Duration, grace: Duration, interval: Duration, seed: int) -> Self:
+    def of(cls, lease: Duration, grace: Duration, interval: Duration, policy: PolicySettings) -> Self:
         if (lease_ms := parse_milliseconds("lease", lease)) not in _LEASE_MS:
             raise MatchlogError(f"lease must be from 0.1 s to a day, not {lease!r}")
         grace_ms = parse_milliseconds("grace", grace, may_be_zero=True)
         interval_ms = parse_milliseconds("interval", interval, may_be_zero=True)
         if FOREVER in (grace_ms, interval_ms):
             raise MatchlogError("grace and interval must be finite")
-        return cls(lease_ms, grace_ms, interval_ms, parse_whole("seed", seed))
+        return cls(lease_ms, grace_ms, interval_ms, policy)
 
 
 class Host:
@@ -134,7 +136,7 @@ class Host:
         self._schedd = LocalSchedd(schedd.lease_holder, writer)
         await self._join(schedd, schedd.lease_holder, writer)
 
-    async def add_negotiator(self, policy: NamedPolicy, config: FilePath | None) -> None:
+    async def add_negotiator(self, policy: PolicyHost, fallback: PolicyHost | None, config: FilePath | None) -> None:
         node, settings = self.node, self._settings
         writer = await self._writer(NEGOTIATOR, host_name())
         if config is not None and (knobs := await in_thread(partial(_knobs, config))).knobs != node.state.knobs:
@@ -142,12 +144,22 @@ class Host:
                 raise MatchlogError(f"{config} would change the pool's knobs, which only an admin's login may do")
             await node.append([knobs], ADMIN)
         lease_holder = LeaseHolder(node.state, NEGOTIATOR, node.identity)
-        negotiator = self._negotiator = LocalNegotiator(node, lease_holder, policy, settings.seed, settings.interval_ms)
+        spare = None
+        if fallback is not None:  # A mistake in it must show now, not when it is needed.
+            spare = await self._started(fallback)
+            await spare.stop()
+        first = await self._started(policy)
+        negotiator = self._negotiator = LocalNegotiator(node, lease_holder, first, spare, settings.interval_ms)
         self._spawn(partial(negotiator.run, writer, partial(answers, node.state, self._schedd, self._machines)))
         await self._join(lease_holder, lease_holder, writer)
         await node.until(lambda: negotiator.is_settled)
         if not lease_holder.is_held:
-            logger().warning("another negotiator has the lease, so this one stands by", policy=str(policy))
+            logger().warning("another negotiator has the lease, so this one stands by", policy=first.chosen.name)
+
+    async def _started(self, policy: PolicyHost) -> PolicySupervisor:
+        supervisor = PolicySupervisor(self.node, policy, self._settings.policy.timeout_ms)
+        await supervisor.start()
+        return supervisor
 
     async def _join(self, actor: Actor, lease_holder: LeaseHolder, writer: str) -> None:
         """Start an actor, and return once its lease is held, by this process or by one not known to be dead."""
@@ -159,10 +171,11 @@ class Host:
             lambda: (lease := node.state.leases.get(lease_holder.actor)) and lease.holder not in node.identity.gone
         )
 
-    async def swap_policy(self, policy: NamedPolicy) -> None:
+    async def swap_policy(self, policy: PolicySource) -> None:
         if (negotiator := self._negotiator) is None:
             raise MatchlogError("this pool was opened without a negotiator, so it has no policy to swap")
-        negotiator.swap(policy)
+        self._check_open()
+        await negotiator.swap(await self._started(await self._settings.policy.host_for(policy)))
         await self.node.until(lambda: negotiator.is_settled)
 
     async def add_machine(

@@ -1,4 +1,4 @@
-"""Runs the negotiator in a thread, with its own reader, so that a slow policy delays only its own cycle.
+"""Runs the negotiator. Its policy runs apart, so that a slow one delays only its own cycle and a bad one is stopped.
 
 A schedd and startds in the same process answer a cycle in the commit that holds it, so a job starts after one disk
 flush and not three. Each answer is still its own actor's batch, and the fold checks it as usual: if it refuses the
@@ -6,127 +6,133 @@ match, it refuses the claim and the grant too.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from functools import partial
-from importlib import import_module
-from itertools import islice
 
 import trio
 from msgspec import Struct
 
 from matchlog.diagnostics import logger
-from matchlog.events.batch import Entry
-from matchlog.events.logs import Log, LogUnavailable
 from matchlog.events.permissions import may_serve
-from matchlog.events.reader import StateReader
+from matchlog.events.policy_faults import NO_FAULTS
 from matchlog.events.state import PoolState
-from matchlog.events.types import CycleCompleted, Event
-from matchlog.policies.runner import PolicyRunner
+from matchlog.events.types import CycleCompleted, Event, PolicyStopped
 from matchlog.runtime.actors.leases import LeaseHolder
-from matchlog.runtime.actors.negotiator import Negotiator, cycle_due_ms
+from matchlog.runtime.actors.negotiator import CycleTimer
 from matchlog.runtime.actors.schedd import claim_for
-from matchlog.runtime.actors.step import Step
 from matchlog.runtime.live.host.node import Node, PendingBatch, Wakeup, now_ms
 from matchlog.runtime.live.host.startd import LocalMachine
-from matchlog.runtime.loader.errors import PolicyFailed
-from matchlog.runtime.loader.policy import NamedPolicy
+from matchlog.runtime.live.policy.messages import PolicyFault
+from matchlog.runtime.live.policy.supervisor import PolicySupervisor
 from matchlog.runtime.secrets import redacted
 
-#: Every restart and every command reads the log from the last snapshot, so a live pool saves them often.
-SNAPSHOT_EVENTS = 2_000
-_LAG_EVENTS = SNAPSHOT_EVENTS // 10
+#: A policy that raises in this many cycles in a row is stopped.
+MAX_FAILED_CYCLES = 3
+#: Most changes need no cycle, so the policy's worker is told of them only when this many have gathered.
+_LAG_EVENTS = 200
+_MAX_REASON_CHARS = 500
 
 Answers = Callable[[Sequence[Event]], list[PendingBatch]]
 
 
 class LocalNegotiator:
-    def __init__(self, node: Node, lease_holder: LeaseHolder, policy: NamedPolicy, seed: int, interval_ms: int) -> None:
+    """Takes over a running `policy`. A `fallback` has been loaded once, and is started again when it is needed."""
+
+    def __init__(
+        self,
+        node: Node,
+        lease_holder: LeaseHolder,
+        policy: PolicySupervisor,
+        fallback: PolicySupervisor | None,
+        interval_ms: int,
+    ) -> None:
         self.lease_holder = lease_holder
         self._node = node
-        self._policy = policy
-        self._seed = seed
+        #: The policy that is in use, and the one that is to be from the next step on.
+        self._policy = self._wanted = policy
+        self._fallback = fallback
         self._interval_ms = interval_ms
+        self._timer = self._new_timer()
         self._wakeup = Wakeup()
         self._last_error = ""
         self._scope = trio.CancelScope()
         node.wakeups.append(self._wakeup)
 
-    def swap(self, policy: NamedPolicy) -> None:
-        self._policy = policy
+    async def swap(self, policy: PolicySupervisor) -> None:
+        unused, self._wanted = self._wanted, policy
         self._wakeup.set()
+        if unused is not self._policy:
+            await unused.stop()
 
     @property
     def is_settled(self) -> bool:
         """Whether the log names this negotiator's policy, or another negotiator holds the lease."""
-        return not self.lease_holder.is_held or self._node.state.policy == self._policy.chosen(self._seed)
+        return not self.lease_holder.is_held or self._node.state.policy == self._wanted.chosen
 
     def stop(self) -> None:
         self._scope.cancel()
 
     async def run(self, writer: str, answers: Answers) -> None:
         """Negotiate whenever this process holds the lease. `answers` gives the batches to commit with each step's."""
-        with self._scope:
-            while True:
-                await self._node.until(lambda: self.lease_holder.is_held)
-                await self._lead(writer, answers)
+        try:
+            with self._scope:
+                while True:
+                    if events := await self._step():
+                        await self._node.append_all([(events, writer), *answers(events)])
+        finally:
+            await self._policy.stop()
+            await self._wanted.stop()
 
-    async def _lead(self, writer: str, answers: Answers) -> None:
+    def _new_timer(self) -> CycleTimer:
+        timer = CycleTimer(self._node.state, self._node.identity.holder, self._interval_ms)
+        timer.wants_cycle = self._node.state.policy_faults != NO_FAULTS  # Only a cycle shows whether a fault is over.
+        return timer
+
+    async def _step(self) -> Sequence[Event]:
         node = self._node
-        runner = await node.io.call(partial(_restore, node.log))
-        reader = runner.reader
-        negotiator = Negotiator(runner, node.identity.holder, self._policy, self._seed, self._interval_ms)
-        while self.lease_holder.is_held:
-            negotiator.policy = self._policy
-            step = await node.io.call(partial(self._step, runner, negotiator, self._unread(reader)))
-            if step.events:
-                await node.append_all([(step.events, writer), *answers(step.events)])
-                if negotiator.error is not None or not self._has_nothing_to_do(reader):
-                    continue
+        if self._wanted is not self._policy:
+            old, self._policy, self._timer = self._policy, self._wanted, self._new_timer()
+            await old.stop()
+        await node.until(lambda: node.is_between_batches)
+        policy, position = self._policy, node.state.position
+        step = self._timer.step(policy.chosen, now_ms())
+        if step and step.events:
+            return step.events
+        is_behind = policy.position is None or position - policy.position >= _LAG_EVENTS
+        if step and not (is_behind and policy.is_running and self.lease_holder.is_held):
             await self._wakeup.wait(step.wake_ms)
-            while self._has_nothing_to_do(reader) and now_ms() < step.wake_ms:
-                await self._wakeup.wait(step.wake_ms)
+            return ()
+        began_ms = now_ms()
+        try:
+            if not policy.is_running:
+                await policy.start()  # Its file may have changed, which the next step puts in the log.
+                return ()
+            reply = await policy.call(position, runs_cycle=step is None)
+        except PolicyFault as fault:
+            self._timer.on_cycle(began_ms, failed=True)
+            return [await self._stop_policy(position, str(fault))]
+        if reply.cycle is None:
+            return ()
+        self._timer.on_cycle(began_ms, failed=bool(reply.cycle.error))
+        if reply.cycle.error:
+            self._log_error(f"a cycle of policy {policy.chosen.name} decided nothing: {reply.traceback}")
+        if self._timer.failures >= MAX_FAILED_CYCLES:
+            return [await self._stop_policy(position, reply.traceback)]
+        return [reply.cycle]
 
-    def _has_nothing_to_do(self, reader: StateReader) -> bool:
-        """Whether the next step can be skipped. Most changes need no cycle, and each step costs a thread switch."""
-        state = self._node.state
-        is_near = state.position - reader.state.position < _LAG_EVENTS
-        return is_near and self.lease_holder.is_held and self.is_settled and cycle_due_ms(state) is None
+    async def _stop_policy(self, position: int, cause: str) -> PolicyStopped:
+        """Hand over to the fallback, or else try the policy again after a pause."""
+        policy, fallback = self._policy, ""
+        await policy.stop()
+        self._timer.pause(now_ms())
+        if self._fallback is not None and self._fallback is not policy and self._wanted is policy:
+            self._wanted, fallback = self._fallback, self._fallback.chosen.name
+        reason = redacted(cause.partition("\n")[0])[:_MAX_REASON_CHARS]
+        self._log_error(f"policy {policy.chosen.name} was stopped: {reason}")
+        return PolicyStopped(policy.chosen.name, position, reason, fallback)
 
-    def _unread(self, reader: StateReader) -> list[Entry] | None:
-        """The entries that the reader lacks, from the node's recent ones. None if it must read the log."""
-        recent, lag = self._node.recent, self._node.state.position - reader.state.position
-        if not 0 <= lag <= len(recent) or not self._node.is_between_batches:
-            return None
-        return list(islice(reversed(recent), lag))[::-1]
-
-    def _step(self, runner: PolicyRunner, negotiator: Negotiator, unread: list[Entry] | None) -> Step:
-        reader = runner.reader
-        if unread is None:
-            reader.catch_up()
-        for entry in unread or ():
-            if entry.position > reader.state.position:  # A step that met an unavailable log is tried again.
-                reader.apply(entry)
-        if reader.is_snapshot_due(SNAPSHOT_EVENTS):
-            # Saved folds are decoded when the policy asks for them. A snapshot taken before that would lose them.
-            negotiator.wants_cycle = runner.has_undecoded_folds
-            if not negotiator.wants_cycle:
-                with suppress(LogUnavailable):  # A snapshot is only a cache.
-                    reader.save_snapshot(runner.saved_folds())
-        step = negotiator.step(now_ms())
-        if negotiator.error is not None:
-            self._log_error(negotiator.policy, negotiator.error)
-        return step
-
-    def _log_error(self, policy: NamedPolicy, error: Exception) -> None:
-        message = redacted(str(PolicyFailed.of(error, f"policy {policy}")))
+    def _log_error(self, message: str) -> None:
         if message != self._last_error:
-            logger().error(f"a cycle decided nothing, because {message}")
+            logger().error(redacted(message))
         self._last_error = message
-
-
-def _restore(log: Log) -> PolicyRunner:
-    import_module("matchlog.policies.matching.matcher")  # Else the first job would wait for NumPy to load.
-    return PolicyRunner(StateReader.restore(log))
 
 
 class LocalSchedd(Struct, frozen=True):
