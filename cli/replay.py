@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from collections.abc import Sequence
 from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,24 +12,27 @@ from matchlog import replay as api
 from matchlog.cli.options import Json
 from matchlog.cli.output import print_json, print_table, progress_bar, say
 from matchlog.cli.trace_options import (
+    MACHINES_HELP,
+    POLICY_HELP,
     Columns,
     CondorVersion,
     Config,
     DateFormat,
     Estimates,
     Format,
-    Machines,
     Metrics,
-    Policies,
+    Scheduler,
     Separator,
     Startup,
     Timezone,
     Userprio,
+    Workers,
 )
 from matchlog.words import count
 
 if TYPE_CHECKING:
-    from matchlog.replay.results.tables import Comparison
+    from matchlog.replay.results.metrics import Metrics as Figures
+    from matchlog.replay.results.tables import Comparison, Schedule
 
 app = typer.Typer()
 
@@ -42,8 +46,23 @@ def replay(
             help="HTCondor history or event logs, sacct, SWF, Batsim, LAPIS, CSV or a matchlog log. Files are merged.",
         ),
     ],
-    policies: Policies,
-    machines: Machines = None,
+    policies: Annotated[
+        list[str] | None,
+        typer.Option("--policy", "-p", metavar="POLICY", help=f"{POLICY_HELP} With a what-if, htcondor by default."),
+    ] = None,
+    what_if: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Named changes, in TOML. Each is run beside the baseline.")
+    ] = None,
+    knobs: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KNOB=VALUE", help="Make a what-if of these knobs. Repeatable.")
+    ] = None,
+    repeats: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Runs of each, for ranges. By default 10 with a what-if, else 1."),
+    ] = None,
+    machines: Annotated[
+        list[str] | None, typer.Option(metavar="POOL", help=f"{MACHINES_HELP} Repeat it for a series of dumps.")
+    ] = None,
     config: Config = None,
     userprio: Userprio = None,
     condor_version: CondorVersion = None,
@@ -57,7 +76,11 @@ def replay(
     interval: Annotated[str, typer.Option(metavar="TIME", help="The least time between cycles.")] = "0",
     startup: Startup = None,
     estimates: Estimates = "declared",
-    seed: Annotated[int, typer.Option(metavar="N", min=0, max=2**63 - 1, help="Seeds history.random.")] = 0,
+    seed: Annotated[
+        int, typer.Option(metavar="N", min=0, max=2**63 - 1, help="Seeds history.random, and the repeats.")
+    ] = 0,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
     columns: Columns = None,
     timezone: Timezone = None,
     date_format: DateFormat = None,
@@ -65,7 +88,7 @@ def replay(
     separator: Separator = None,
     json: Json = False,
 ) -> None:
-    """Run a trace under each policy, and compare them.
+    """Run a trace under each policy and each what-if, and compare them.
 
     For simulated users who think and change their minds, see `matchlog speculate`.
 
@@ -73,12 +96,18 @@ def replay(
     Examples:
       matchlog replay trace.swf.gz --policy easy --policy mine.py:shortest_first
       matchlog replay history --machines status.long -p htcondor -p fairshare --by user --report report.html
+      matchlog replay history --machines status.long --config condor_config --set GROUP_ACCEPT_SURPLUS=false
     """
     with progress_bar() as progress, redirect_stdout(sys.stderr if json else sys.stdout):  # A policy may print.
         result = api.replay(
             traces,
-            *policies,
-            machines=machines,
+            *policies or (),
+            what_if=what_if,
+            set=knobs or (),
+            repeats=repeats,
+            workers=workers,
+            scheduler=scheduler,
+            machines=machines[0] if machines and len(machines) == 1 else machines,
             config=config,
             userprio=userprio,
             condor_version=condor_version,
@@ -104,22 +133,44 @@ def replay(
     _print_comparison(result)
     for key in result.runs[0].by:
         _print_breakdown(result, key)
-    written = [(f"log of {run.policy}", run.log) for run in result.runs] + [("table of jobs", csv), ("report", report)]
+    logs = [(f"log of {result.name_of(run)}", run.log) for run in result.runs]
+    written = [*logs, ("table of jobs", csv), ("report", report)]
     say(*(f"The {what} is in {path}" for what, path in written if path))
 
 
 def _print_comparison(result: "Comparison") -> None:
-    from matchlog.replay.results.tables import table_of, units
+    from matchlog.replay.results.cells import units
 
     trace = result.trace
     say(str(trace), *(f"Dropped {count(number, 'job')}: {reason}" for reason, number in trace.dropped.items()))
     say(*trace.assumptions, "")
-    names, schedules = zip(*result.schedules(), strict=True)
-    headings, cells = table_of(schedules, trace.jobs)
-    print_table(["policy", *headings], [[name, *row] for name, row in zip(names, cells, strict=True)])
+    headings = _print_figures(_named(result), trace.jobs)
     digests = ", ".join(run.digest[:12] for run in result.runs)
-    say("", f"{units(headings)} {'Digest' if len(result.runs) == 1 else 'Digests'}: {digests}")
-    say(*result.unstarted_notes(), *_how_to_ask(result), *result.model_errors())
+    say("", f"{units(headings)} {'Digest' if len(result.runs) == 1 else 'Digests'}: {digests}", *result.repeats_note())
+    say(*result.unstarted_notes(), *_how_to_ask(result), *result.model_errors(), *result.trust_notes())
+    if findings := [f"{result.name_of(run)}: {run.finding}" for run in result.runs if run.finding]:
+        say("", *findings)
+
+
+def _named(result: "Comparison") -> list[tuple[dict[str, str], "Schedule"]]:
+    """The recording and each run, with the cells that name it, by their headings."""
+    from matchlog.replay.results.tables import BASELINE, RECORDED
+
+    rows: list[tuple[str, str, Schedule]] = [(RECORDED, "", result.recorded)] if result.recorded else []
+    rows += [(BASELINE if run.what_if is None else run.what_if, run.policy, run) for run in result.runs]
+    if result.what_ifs:
+        return [({"what-if": what_if, "policy": policy}, each) for what_if, policy, each in rows]
+    return [({"policy": policy or RECORDED}, each) for _, policy, each in rows]
+
+
+def _print_figures(rows: Sequence[tuple[dict[str, str], "Figures"]], jobs: int | None = None) -> list[str]:
+    """Returns the headings of the figures."""
+    from matchlog.replay.results.cells import table_of
+
+    headings, cells = table_of([figures for _, figures in rows], jobs)
+    named = [[*names.values(), *row] for (names, _), row in zip(rows, cells, strict=True)]
+    print_table([*rows[0][0], *headings], named, range(len(rows[0][0])))
+    return headings
 
 
 def _how_to_ask(result: "Comparison") -> list[str]:
@@ -132,10 +183,12 @@ def _how_to_ask(result: "Comparison") -> list[str]:
 
 
 def _print_breakdown(result: "Comparison", key: str) -> None:
-    from matchlog.replay.results.tables import table_of
-
-    parts = [(part, name, each) for part in result.runs[0].by[key] for name, each in result.schedules()]
-    rows = [(part or "(none)", name, each.by[key][part]) for part, name, each in parts if part in each.by[key]]
-    headings, cells = table_of([figures for _, _, figures in rows])
     say("")
-    print_table([key, "policy", *headings], [[*row[:2], *each] for row, each in zip(rows, cells, strict=True)], (0, 1))
+    _print_figures(
+        [
+            ({key: part or "(none)", **names}, each.by[key][part])
+            for part in result.runs[0].by[key]
+            for names, each in _named(result)
+            if part in each.by[key]
+        ]
+    )

@@ -16,10 +16,12 @@ from matchlog.cli.trace_options import (
     Format,
     Metrics,
     Policies,
+    Scheduler,
     Separator,
     Startup,
     Timezone,
     Userprio,
+    Workers,
 )
 from matchlog.errors import MatchlogError
 from matchlog.words import count
@@ -34,6 +36,7 @@ app = typer.Typer()
 def sweep(
     traces: Annotated[list[str], typer.Argument(metavar="TRACE...", help="Each is replayed on its own.")],
     policies: Policies,
+    merge: Annotated[bool, typer.Option("--merge", help="Take all the files as one trace, as replay does.")] = False,
     vary: Annotated[
         list[str] | None,
         typer.Option(metavar="OPTION=A,B", help="Values to try, in each policy that has the option. Repeatable."),
@@ -48,12 +51,8 @@ def sweep(
         list[int] | None, typer.Option(metavar="N", min=0, max=2**63 - 1, help="Seeds history.random. Repeatable.")
     ] = None,
     metrics: Metrics = None,
-    workers: Annotated[
-        int | None, typer.Option(metavar="N", help="How many runs at once. By default, one for each core.")
-    ] = None,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster. Its workers must see these files.")
-    ] = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
     timeout: Annotated[str | None, typer.Option(metavar="TIME", help="Give up a run after this long.")] = None,
     config: Config = None,
     userprio: Userprio = None,
@@ -75,7 +74,7 @@ def sweep(
     """
     with progress_bar() as progress:
         result = api.sweep(
-            traces,
+            [traces] if merge else traces,
             *policies,
             vary=_values(vary or []),
             machines=machines or None,
@@ -114,10 +113,17 @@ def _values(given: list[str]) -> dict[str, list[str]]:
     return values
 
 
-def _print_sweep(result: "Sweep") -> None:
-    from matchlog.replay.results.tables import starved_note, table_of, units
+def _trace_name(trace: str | tuple[str, ...]) -> str:
+    return trace if isinstance(trace, str) else f"{trace[0]}+{len(trace) - 1}".removesuffix("+0")
 
-    trials = result.trials
+
+def _print_sweep(result: "Sweep") -> None:
+    from msgspec.structs import replace
+
+    from matchlog.replay.results.cells import table_of, units
+    from matchlog.replay.results.tables import starved_note
+
+    trials = [replace(trial, trace=_trace_name(trial.trace)) for trial in result.trials]
     varied = [key for key in ("machines", "interval", "seed") if len({getattr(trial, key) for trial in trials}) > 1]
     keys = ["trace", *varied, "policy"]
     rows, failures = [], []
@@ -143,7 +149,7 @@ def _print_sweep(result: "Sweep") -> None:
         name = " ".join(str(getattr(trial, key)) for key in keys)
         say(*(f"In {name}, {jobs}." for jobs in (trial.run.why_unstarted if trial.run else ())))
         if trial.run and (error := trial.run.model_error):
-            say(f"Error of {name} against the recording: {error}.")
+            say(f"Error of {name} against the recording: {error}. Trust: {trial.trust}.")
     for trace in dict.fromkeys(trial.trace for trial in trials):
         runs = [trial.run for trial in trials if trial.run and trial.trace == trace]
         say(*(f"{trace}: {note}" for note in starved_note(runs)))

@@ -4,13 +4,12 @@ from typing import Annotated
 
 import typer
 
-Machines = Annotated[
-    str | None,
-    typer.Option(
-        metavar="POOL",
-        help="A condor_status dump, or a size such as 64x8 or 4x32:mem=256GB:gpus=4. By default, what the trace shows.",
-    ),
-]
+MACHINES_HELP = (
+    "A condor_status dump, or a size such as 64x8 or 4x32:mem=256GB:gpus=4. By default, what the trace shows."
+)
+POLICY_HELP = "easy, file.py:function or name,key=value. Repeatable."
+
+Machines = Annotated[str | None, typer.Option(metavar="POOL", help=MACHINES_HELP)]
 Config = Annotated[str | None, typer.Option(metavar="FILE", help="The pool's HTCondor configuration.")]
 Userprio = Annotated[str | None, typer.Option(metavar="FILE", help="What condor_userprio -allusers printed.")]
 CondorVersion = Annotated[
@@ -30,10 +29,7 @@ Format = Annotated[
 Separator = Annotated[
     str | None, typer.Option(metavar="TEXT", help="What separates a table's cells, such as ':', tab or space.")
 ]
-Policies = Annotated[
-    list[str],
-    typer.Option("--policy", "-p", metavar="POLICY", help="easy, file.py:function or name,key=value. Repeatable."),
-]
+Policies = Annotated[list[str], typer.Option("--policy", "-p", metavar="POLICY", help=POLICY_HELP)]
 Startup = Annotated[
     str | None,
     typer.Option(metavar="TIME", help="The time from a match to its start. By default, what the trace shows."),
@@ -45,4 +41,8 @@ Metrics = Annotated[
 Estimates = Annotated[
     str,
     typer.Option(metavar="RULE", help="Tell policies true run times: filled where a job declares none, exact for all."),
+]
+Workers = Annotated[int | None, typer.Option(metavar="N", help="How many runs at once. By default, one for each core.")]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster. Its workers must see these files.")
 ]

@@ -2,8 +2,10 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from copy import deepcopy
 from pathlib import Path
+from typing import Self
 
 from matchlog.classad.ad import evaluate
 from matchlog.classad.config.defaults import DAEMONS, HOST_STAND_INS, defaults_of
@@ -62,6 +64,14 @@ class Config(Mapping[str, str]):
     def origins(self) -> dict[str, Assignment]:
         """`origin` of every knob that has one, even if it is set to nothing. Names are in upper case."""
         return {name: found for name in self._names() if (found := self.origin(name))}
+
+    def with_assignments(self, assignments: Iterable[Assignment]) -> Self:
+        """A copy, as if those lines ended the last file."""
+        other: Self = deepcopy(self)
+        for assignment in assignments:
+            other._macros.assign(assignment)
+            other.assignments += (assignment,)
+        return other
 
     def _names(self) -> Iterator[str]:
         return iter(dict.fromkeys(self._macros.unprefixed(name).upper() for name in self._macros.table))

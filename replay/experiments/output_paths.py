@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 from os.path import realpath
 from pathlib import Path
 from typing import NamedTuple
@@ -21,26 +22,30 @@ class OutputKind(NamedTuple):
     start: re.Pattern[bytes]
 
 
-OUTCOMES_CSV = OutputKind("table of outcomes", re.compile(",".join(HEADINGS).encode() + rb"\r?\n"))
+OUTCOMES_CSV = OutputKind("table of outcomes", re.compile(",".join(HEADINGS).encode() + rb"(,what_if)?\r?\n"))
 REPORT = OutputKind("report", re.compile(rb'(?s)\s*<!doctype html>.*href="data:,">\n<title>Replay of '))
 
 
-def log_paths(log: FilePath | None, policies: Sequence[NamedPolicy]) -> Sequence[Path | None]:
-    """One for each policy. With several, `run.db` becomes `run-easy.db` and so on."""
+def log_paths(
+    log: FilePath | None, policies: Sequence[NamedPolicy], what_ifs: Sequence[str | None] = ()
+) -> Sequence[Path | None]:
+    """One for each policy, with its what-if. With several, `run.db` becomes `run-easy.db`, `run-grow-easy.db`."""
     if log is None:
         return [None] * len(policies)
     given = Path(log)
     refuse_to_overwrite(given)
     if len(policies) == 1:
         return [given]
-    paths = [given.with_stem(f"{given.stem}-{label}") for label in _labels(policies)]
+    paths = [given.with_stem(f"{given.stem}-{label}") for label in _labels(policies, what_ifs)]
     for path in paths:
         refuse_to_overwrite(path)
     return paths
 
 
-def _labels(policies: Sequence[NamedPolicy]) -> Iterable[str]:
-    names = [re.sub(r"\W", "", policy.name.rpartition(":")[2]) for policy in policies]
+def _labels(policies: Sequence[NamedPolicy], what_ifs: Sequence[str | None]) -> Iterable[str]:
+    prefixes = [re.sub(r"\W+", "-", what_if)[:60] + "-" if what_if else "" for what_if in what_ifs]
+    functions = [re.sub(r"\W", "", policy.name.rpartition(":")[2]) for policy in policies]
+    names = [prefix + function for prefix, function in zip_longest(prefixes, functions, fillvalue="")]
     return (name if names.count(name) == 1 else f"{name}-{number}" for number, name in enumerate(names, 1))
 
 

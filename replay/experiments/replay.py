@@ -1,34 +1,46 @@
-"""Replay one trace under each of several policies, and measure them beside the run that it records."""
+"""Replay one trace under each policy and what-if, and measure those runs beside the one that it records."""
 
 from collections.abc import Sequence
-from contextlib import closing
-from os import PathLike
+from contextlib import ExitStack, closing
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from matchlog.errors import InputError, MatchlogError
+from matchlog.replay.experiments.causes import likely_causes
 from matchlog.replay.experiments.output_paths import OUTCOMES_CSV, REPORT, check_outputs, log_paths
+from matchlog.replay.experiments.repeats import Experiment, Setup
+from matchlog.replay.experiments.workers import Workers
+from matchlog.replay.results.compare import compare
 from matchlog.replay.results.csv import write_csv
-from matchlog.replay.results.custom import MetricSources, load_metrics
-from matchlog.replay.results.measure import compare
+from matchlog.replay.results.custom import MetricSources, load_metrics, name_metrics
+from matchlog.replay.results.measure import measure
 from matchlog.replay.results.metrics import BREAKDOWNS
 from matchlog.replay.results.spill import Scratch
-from matchlog.replay.results.tables import Comparison
+from matchlog.replay.results.tables import RECORDED, Comparison
 from matchlog.replay.simulator.conditions import Conditions
 from matchlog.replay.simulator.estimates import parse_estimates
-from matchlog.replay.simulator.runner import Progress, Recording, run_policy, summarize
-from matchlog.replay.traces import ReadOptions, read_trace
-from matchlog.replay.traces.options import FormatSource
-from matchlog.runtime.loader.policy import PolicySource, load_policy
+from matchlog.replay.simulator.runner import Progress, Recording, summarize
+from matchlog.replay.traces import ReadOptions, Trace, read_trace
+from matchlog.replay.traces.options import FormatSource, as_paths
+from matchlog.runtime.loader.options import plain
+from matchlog.runtime.loader.policy import NamedPolicy, PolicySource, load_policy
 from matchlog.textfile import FilePath
-from matchlog.units import Duration, parse_seconds
+from matchlog.units import Duration, parse_seconds, parse_whole
 from matchlog.words import suggestion
 
+if TYPE_CHECKING:
+    from matchlog.replay.what_if.changes import KnobSource, WhatIf, WhatIfSource
+
 MAX_DELAY_SECONDS = 10**9
+MAX_REPEATS = 10_000
+_WHAT_IF_REPEATS = 10
 
 
 def replay(
     trace: FilePath | Sequence[FilePath],
     *policies: PolicySource,
-    machines: FilePath | None = None,
+    machines: FilePath | Sequence[FilePath] | None = None,
     config: FilePath | None = None,
     userprio: FilePath | None = None,
     condor_version: str | None = None,
@@ -41,6 +53,11 @@ def replay(
     startup: Duration | None = None,
     estimates: str = "declared",
     seed: int = 0,
+    what_if: "WhatIfSource | None" = None,
+    set: "KnobSource" = (),
+    repeats: int | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
     by: str | Sequence[str] = (),
     metrics: MetricSources = (),
     log: FilePath | None = None,
@@ -52,9 +69,16 @@ def replay(
 
     `interval` is the least time between cycles and `startup` the time from a match to its start, as 60 or "1m".
     `estimates` gives policies true run times: `filled` where a job declares none, and `exact` for every job.
+    `what_if` is a TOML file of named changes, or the same as a dict, and `set` the knobs of one more. Each is run
+    beside the baseline, `repeats` times: by default 10 with a what-if, else 1. `workers` and `scheduler` are `sweep`'s.
     `by` asks for the figures of each `user`, `group` or `size`. `metrics` adds the user's own figures to each row.
     `log` keeps the log, and never overwrites a file. With several policies, `run.db` becomes `run-easy.db` and so on.
     """
+    what_ifs: Sequence[WhatIf] = ()
+    if what_if is not None or set:
+        from matchlog.replay.what_if.changes import read_what_ifs  # It loads ClassAds, which SWF never needs.
+
+        what_ifs, policies = read_what_ifs(what_if, set, timezone), policies or ("htcondor",)
     if not policies:
         raise MatchlogError("name at least one policy to replay, such as --policy easy")
     conditions = Conditions(
@@ -63,37 +87,86 @@ def replay(
         startup_ms=None if startup is None else round(parse_delay("--startup", startup) * 1000),
         estimates=parse_estimates(estimates),
     )
-    breakdowns = _breakdowns(by)
-    named = [load_policy(policy) for policy in policies]
-    custom = load_metrics(metrics)
-    logs = log_paths(log, named)
-    files = [trace] if isinstance(trace, str | PathLike) else list(trace)
+    repeats = _repeats(repeats, _WHAT_IF_REPEATS if what_ifs else 1)
+    processes, breakdowns, custom = Workers(workers, scheduler), _breakdowns(by), load_metrics(metrics)
+    plan = _plan(policies, what_ifs)
+    named = [policy for _, policy, _ in plan]
+    logs = log_paths(log, named, [name for name, _, _ in plan])
+    files = as_paths(trace)
     policy_files = [policy.name.rpartition(":")[0] or None for policy in named]
-    check_outputs([(csv, OUTCOMES_CSV), (report, REPORT)], [*files, machines, config, userprio, *policy_files, *logs])
+    inputs = [*files, *as_paths(machines), config, userprio, *policy_files]
+    check_outputs([(csv, OUTCOMES_CSV), (report, REPORT)], [*inputs, *logs])
     if report is not None:
         from matchlog.replay.report import write_report  # A missing extra shows now, and not after the run.
     options = ReadOptions(
         machines=machines, config=config, userprio=userprio, condor_version=condor_version, columns=columns,
         timezone=timezone, date_format=date_format, format=format, separator=separator,
     )  # fmt: skip
-    with read_trace(files, options) as workload, closing(Scratch()) as scratch:
+    # A what-if's finding names the users who gain and lose.
+    measured = list(BREAKDOWNS if report else dict.fromkeys([*breakdowns, *["user"] * bool(what_ifs)]))
+    with read_trace(files, options) as workload, closing(Scratch()) as scratch, ExitStack() as stack:
         if not workload.machines:
             cause = f"the trace does not say what it ran on: give a size, {workload.machines_hint}"
             raise InputError(cause, files[0])
+        traces = {None: workload} | {each.name: _changed(workload, each, stack) for each in what_ifs}
+        setups = [Setup(name, traces[name], policy, source) for name, policy, source in plan]
         recording = Recording(scratch)
-        replays = [
-            run_policy(workload, policy, conditions, scratch, path, progress, None if index else recording)
-            for index, (policy, path) in enumerate(zip(named, logs, strict=True))
-        ]
+        experiment = Experiment(setups, conditions, repeats, measured, name_metrics(metrics))
+        runs = experiment.run(recording, scratch, logs, processes, progress)
+        recorded, kept = None, [(run.what_if, run.first.policy, run.first.outcomes) for run in runs]
+        if recording.outcomes:
+            recorded = measure(recording.outcomes, workload.timeline, range(len(workload)), measured, custom, scratch)
+            kept.insert(0, (None, RECORDED, recording.outcomes))
         summary = summarize(workload, named, conditions, recording.unestimated)
-        measured = breakdowns if report is None else list(BREAKDOWNS)
-        comparison = compare(summary, recording.outcomes, replays, measured, custom, scratch)
-        outcomes = [*([recording.outcomes] if comparison.recorded else []), *(each.outcomes for each in replays)]
+        comparison = _explained(compare(summary, recorded, runs), traces, what_ifs)
         if csv is not None:
-            write_csv(csv, zip([name for name, _ in comparison.schedules()], outcomes, strict=True))
+            write_csv(csv, kept)
         if report is not None:
-            write_report(report, files, comparison, outcomes, workload.machines)
+            write_report(report, files, comparison, [each for _, _, each in kept], workload.machines)
     return comparison.only_by(breakdowns)
+
+
+def _plan(
+    policies: Sequence[PolicySource], what_ifs: Sequence["WhatIf"]
+) -> list[tuple[str | None, NamedPolicy, PolicySource]]:
+    """The what-if and the policy of each run. A what-if that names no policy is run under each of the baseline's."""
+    baseline = [(load_policy(source), source) for source in policies]
+    plan: list[tuple[str | None, NamedPolicy, PolicySource]] = [(None, *each) for each in baseline]
+    for what_if in what_ifs:
+        own = [(load_policy(what_if.policy), what_if.policy)] if what_if.policy else baseline
+        plan += [(what_if.name, *each) for each in own]
+    return plan
+
+
+def _changed(trace: Trace, what_if: "WhatIf", stack: ExitStack) -> Trace:
+    from matchlog.replay.what_if.apply import changed
+
+    return changed(trace, what_if, stack)
+
+
+def _explained(comparison: Comparison, traces: dict[str | None, Trace], what_ifs: Sequence["WhatIf"]) -> Comparison:
+    """With what each what-if changes and assumes, and the likely causes of the baseline's error."""
+    baseline, accuracy = traces[None], comparison.accuracy
+    notes = [
+        f"In {what_if.name}: {note}"
+        for what_if in what_ifs
+        for note in traces[what_if.name].assumptions
+        if note not in baseline.assumptions
+    ]
+    if accuracy and accuracy.trust != "good":
+        accuracy = replace(accuracy, causes=list(likely_causes(baseline, comparison)))
+    return replace(
+        comparison,
+        trace=replace(comparison.trace, assumptions=[*comparison.trace.assumptions, *notes]),
+        accuracy=accuracy,
+        what_ifs={what_if.name: str(what_if) for what_if in what_ifs},
+    )
+
+
+def _repeats(given: int | None, default: int) -> int:
+    if (repeats := default if given is None else parse_whole("--repeats", plain(given), 1)) > MAX_REPEATS:
+        raise MatchlogError(f"--repeats is {repeats:,}, and the limit is {MAX_REPEATS:,}")
+    return repeats
 
 
 def parse_delay(option: str, delay: Duration) -> float:

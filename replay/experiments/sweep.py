@@ -4,19 +4,18 @@ import inspect
 import math
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from itertools import product
-from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
-from matchlog.errors import MatchlogError, MissingExtra
+from matchlog.errors import MatchlogError
 from matchlog.replay.experiments.replay import parse_delay
-from matchlog.replay.experiments.sweep_worker import Point, Trial, attempt
+from matchlog.replay.experiments.trial import Point, Trial, attempt
+from matchlog.replay.experiments.workers import Failure, Workers
 from matchlog.replay.results.custom import MetricSources, load_metrics, name_metrics
 from matchlog.replay.results.metrics import with_starved_wait
 from matchlog.replay.simulator.estimates import parse_estimates
@@ -28,7 +27,6 @@ from matchlog.textfile import FilePath
 from matchlog.units import Duration
 
 MAX_RUNS = 100_000
-_CONNECT_SECONDS = 10
 
 
 class Sweep(Struct, frozen=True):
@@ -38,7 +36,7 @@ class Sweep(Struct, frozen=True):
 
 
 def sweep(
-    traces: FilePath | Sequence[FilePath],
+    traces: FilePath | Sequence[FilePath | Sequence[FilePath]],
     *policies: PolicySource,
     vary: Mapping[str, Sequence[object]] | None = None,
     machines: FilePath | Sequence[FilePath] | None = None,
@@ -62,6 +60,7 @@ def sweep(
 ) -> Sweep:
     """Replay each trace on its own, with each of `machines`, `interval` and `seed`, under each policy.
 
+    A list within `traces` is several files that are merged into one trace.
     `vary` gives values for policies' options: each policy is run with every combination of those that it takes.
     `scheduler` is the address of a Dask scheduler, whose workers must see the same files at the same paths.
     A run that fails, or passes `timeout` seconds, has an `error` and costs the others nothing.
@@ -69,8 +68,7 @@ def sweep(
     timeout = None if timeout is None else parse_delay("--timeout", timeout)
     startup = None if startup is None else parse_delay("--startup", startup)
     intervals = [parse_delay("--interval", each) for each in _each(interval)]
-    if workers is not None and (workers < 1 or scheduler is not None):
-        raise MatchlogError("--workers is a number of local processes from 1 up, and does not go with --scheduler")
+    processes = Workers(workers, scheduler)
     names = _varied([_name(policy) for policy in policies], _as_texts(vary or {}))
     axes = _each(traces), _each(machines), intervals, _each(seed), names
     _check_size(math.prod(map(len, axes)))
@@ -79,7 +77,7 @@ def sweep(
     format = None if format is None else _reference("the reader", getattr(format, "read", format))
     points = [
         Point(
-            trace=os.fspath(trace), policy=name, machines=_text(pool), interval=gap, seed=number, config=_text(config),
+            trace=_files(trace), policy=name, machines=_text(pool), interval=gap, seed=number, config=_text(config),
             userprio=_text(userprio), columns=columns, timezone=timezone, date_format=date_format, format=format,
             separator=separator, startup=startup, condor_version=condor_version,
             estimates=parse_estimates(estimates), metrics=references,
@@ -87,10 +85,8 @@ def sweep(
         for trace, pool, gap, number, name in product(*axes)
     ]  # fmt: skip
     finished: dict[int, Trial] = {}
-    for index, trial in (
-        _on_cores(points, workers, timeout) if scheduler is None else _on_dask(points, scheduler, timeout)
-    ):
-        finished[index] = trial
+    for index, result in processes.map(attempt, points, timeout):
+        finished[index] = Trial(**asdict(points[index]), error=result.cause) if isinstance(result, Failure) else result
         if progress:
             progress("sweep", len(finished), len(points))
     trials = _over_the_same_jobs([finished[index] for index in range(len(points))])
@@ -99,7 +95,7 @@ def sweep(
 
 def _over_the_same_jobs(trials: list[Trial]) -> list[Trial]:
     """Make the waits of one trace's runs comparable. A job that only some pools can take is starved in the others."""
-    longest, most_jobs = defaultdict[str, float](float), defaultdict[str, int](int)
+    longest, most_jobs = defaultdict[object, float](float), defaultdict[object, float](int)
     for trial in trials:
         if run := trial.run:
             longest[trial.trace] = max(longest[trial.trace], run.makespan, run.max_wait or 0)
@@ -112,41 +108,6 @@ def _over_the_same_jobs(trials: list[Trial]) -> list[Trial]:
         else trial
         for trial in trials
     ]
-
-
-def _on_cores(points: list[Point], workers: int | None, timeout: float | None) -> Iterator[tuple[int, Trial]]:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    threads = ThreadPoolExecutor(workers or cores)  # Each only waits for a process.
-    try:
-        indexes = {
-            threads.submit(attempt, point, str(Path.cwd()), timeout): index for index, point in enumerate(points)
-        }
-        for future in as_completed(indexes):
-            yield indexes[future], future.result()
-    finally:
-        threads.shutdown(cancel_futures=True)
-
-
-def _on_dask(points: list[Point], address: str, timeout: float | None) -> Iterator[tuple[int, Trial]]:
-    try:
-        from distributed import Client
-        from distributed import as_completed as as_finished
-    except ModuleNotFoundError:
-        raise MissingExtra("--scheduler", "dask") from None
-    try:
-        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
-    except (OSError, ValueError) as error:
-        raise MatchlogError(f"cannot reach a Dask scheduler at {address}: {error}") from None
-    with client:
-        futures = [client.submit(attempt, point, str(Path.cwd()), timeout, pure=False) for point in points]
-        indexes = {future.key: index for index, future in enumerate(futures)}
-        for future in as_finished(futures, loop=client.loop):  # type: ignore[no-untyped-call]
-            index = indexes[future.key]
-            try:
-                trial = future.result()
-            except Exception as error:
-                trial = Trial.failed(points[index], f"the cluster lost it: {type(error).__name__}: {error}")
-            yield index, trial
 
 
 def _name(policy: PolicySource) -> str:
@@ -234,6 +195,10 @@ def _each(given: object) -> Sequence[Any]:
     if len(values) > MAX_RUNS:
         raise MatchlogError(f"this sweep has at least {len(values):,} runs, and the limit is {MAX_RUNS:,}")
     return [value.tolist() if hasattr(value, "tolist") else value for value in values]
+
+
+def _files(trace: FilePath | Sequence[FilePath]) -> str | tuple[str, ...]:
+    return os.fspath(trace) if isinstance(trace, str | os.PathLike) else tuple(os.fspath(file) for file in trace)
 
 
 def _text(path: FilePath | None) -> str | None:

@@ -25,7 +25,7 @@ _HOLDING = np.dtype([(name, np.int64) for name in ("start_ms", "end_ms", "cpus",
 class RunArrays:
     name: str
     #: How many jobs could have started, and never did.
-    starved: int
+    starved: float
     #: `is_left` is 1 for a job that was still in the queue when the run ended.
     jobs: Records
     #: One row for each machine of each run of a job. `is_first` is 1 in one row of each run.
@@ -33,7 +33,7 @@ class RunArrays:
 
     @classmethod
     def of(
-        cls, name: str, outcomes: Outcomes, users: Sequence[str], machines: Sequence[MachineOffer], starved: int
+        cls, name: str, outcomes: Outcomes, users: Sequence[str], machines: Sequence[MachineOffer], starved: float
     ) -> "RunArrays":
         """Users and machines become their indexes. Any other user is numbered `len(users)`."""
         user_numbers, places = {user: number for number, user in enumerate(users)}, _Places(machines)

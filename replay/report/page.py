@@ -12,8 +12,9 @@ from matchlog.replay.report.arrays import NONE, RunArrays
 from matchlog.replay.report.charts import OTHERS_COLOR, USER_COLORS, Charts, run_colors
 from matchlog.replay.report.gains import MAX_PARTS, Gains
 from matchlog.replay.report.labels import duration, shown
+from matchlog.replay.results.cells import custom_cell, marked
 from matchlog.replay.results.outcomes import Outcomes
-from matchlog.replay.results.tables import Comparison, format_custom, marked
+from matchlog.replay.results.tables import Comparison
 from matchlog.textfile import FilePath
 from matchlog.version import __version__
 from matchlog.words import count, listed
@@ -83,7 +84,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(duration=duration, shown=shown, count=count, spelled=_formatted, custom=format_custom)
+    environment.filters.update(duration=duration, shown=shown, count=count, spelled=_formatted, custom=custom_cell)
     environment.globals.update(
         marked=marked,
         version=__version__,

@@ -1,7 +1,7 @@
 """Each job's outcome in each run, as CSV."""
 
 import csv
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 
 from matchlog.replay.results.outcomes import Outcome, Outcomes
@@ -15,14 +15,15 @@ HEADINGS = (
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
-def write_csv(path: FilePath, runs: Iterable[tuple[str, Outcomes]]) -> None:
-    """One row for each job of each run, with jobs in the trace's order. Times are in seconds."""
+def write_csv(path: FilePath, runs: Sequence[tuple[str | None, str, Outcomes]]) -> None:
+    """One row for each job of each what-if and policy, with jobs in the trace's order. Times are in seconds."""
+    has_what_ifs = any(what_if is not None for what_if, _, _ in runs)
     with Path(path).open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(HEADINGS)
-        for name, outcomes in runs:
-            policy = _escape_formula(name)
-            writer.writerows(_row(policy, outcome) for outcome in outcomes)
+        writer.writerow([*HEADINGS, *["what_if"] * has_what_ifs])
+        for what_if, name, outcomes in runs:
+            policy, last = _escape_formula(name), (_escape_formula(what_if or ""),) * has_what_ifs
+            writer.writerows(_row(policy, outcome) + last for outcome in outcomes)
 
 
 def _row(policy: str, outcome: Outcome) -> tuple[object, ...]:

@@ -1,70 +1,54 @@
-"""Computes comparable figures from the outcomes of a trace's recording and of its runs."""
+"""Measures one schedule, recorded or replayed, from its outcomes."""
 
+from collections import defaultdict
 from collections.abc import Container, Mapping, Sequence
 
-from msgspec.structs import asdict, replace
+from msgspec import Struct
+from msgspec.structs import asdict
 
 from matchlog.replay.results.custom import Metric
-from matchlog.replay.results.metrics import MetricsCollector, with_starved_wait
+from matchlog.replay.results.metrics import MetricsCollector
 from matchlog.replay.results.outcomes import Outcomes
 from matchlog.replay.results.spill import Scratch
-from matchlog.replay.results.tables import Comparison, ModelError, Run, SameJobs, Schedule, TraceSummary
-from matchlog.replay.simulator.runner import Replayed
+from matchlog.replay.results.tables import SameJobs, Schedule
 from matchlog.replay.traces.machines.timeline import MachineTimeline
 
 
-def compare(
-    trace: TraceSummary,
-    recording: Outcomes,
-    replays: Sequence[Replayed],
+class Measured(Struct, frozen=True):
+    schedule: Schedule
+    #: The mean wait of each user's started jobs, whatever the breakdowns.
+    user_waits: dict[str, float]
+    #: Only for a run of the unchanged pool that has a recording.
+    same_jobs: SameJobs | None
+
+
+def measure(
+    outcomes: Outcomes,
+    machines: MachineTimeline,
+    exempt: Container[int],
     by: Sequence[str],
     custom: Mapping[str, Metric],
     scratch: Scratch,
-) -> Comparison:
-    """The waits of every run cover the same jobs: all but those that no machine would take in any run."""
-
-    def measure(outcomes: Outcomes, machines: MachineTimeline, exempt: Container[int]) -> Schedule:
-        collector = MetricsCollector(scratch, by, exempt, custom)
-        for block in outcomes.blocks():
-            collector.extend(block)
-        return Schedule(**asdict(collector.metrics(machines)), by=collector.breakdowns(machines))
-
-    recorded = measure(recording, replays[0].machines, exempt=range(trace.jobs)) if len(recording) else None
-    if recorded and (recorded.utilization or 0) > 1:
-        trace, recorded = _without_utilization(trace, recorded)
-    unmatchable = set.intersection(*(each.unmatchable for each in replays))
-    schedules = [measure(each.outcomes, each.machines, unmatchable) for each in replays]
-    longest = max(each.makespan for each in [*schedules, recorded] if each)
-    models = [schedule for schedule, each in zip(schedules, replays, strict=True) if each.is_model]
-    runs = []
-    for schedule, each in zip(schedules, replays, strict=True):
-        same = _same_jobs(schedule, each.outcomes, recorded, recording) if recorded else None
-        error = ModelError.between(schedule, recorded, same) if recorded and same and schedule in models else None
-        figures = asdict(schedule.mapped(lambda metrics: with_starved_wait(metrics, longest)))
-        runs.append(
-            Run(
-                **figures, policy=each.policy, digest=each.digest, log=each.log, model_error=error,
-                why_unstarted=each.why_unstarted, same_jobs=same,
-            )
-        )  # fmt: skip
-    return Comparison(trace, recorded, runs)
+    recording: Outcomes | None = None,
+) -> Measured:
+    """A job whose number is `exempt` is never counted as starved."""
+    collector = MetricsCollector(scratch, by, exempt, custom)
+    waits_ms, started = defaultdict[str, int](int), defaultdict[str, int](int)
+    for block in outcomes.blocks():
+        collector.extend(block)
+        for outcome in block:
+            if outcome.start_ms is not None:
+                waits_ms[outcome.owner] += outcome.start_ms - outcome.submit_ms
+                started[outcome.owner] += 1
+    schedule = Schedule(**asdict(collector.metrics(machines)), by=collector.breakdowns(machines))
+    user_waits = {user: waits_ms[user] / started[user] / 1000 for user in sorted(started)}
+    return Measured(schedule, user_waits, _same_jobs(schedule, outcomes, recording) if recording else None)
 
 
-def _without_utilization(trace: TraceSummary, recorded: Schedule) -> tuple[TraceSummary, Schedule]:
-    used = (recorded.utilization or 0) * trace.cpus
-    note = (
-        f"The recording used {used:,.1f} cores on average and this pool has {trace.cpus:,}, "
-        "so it ran on a larger pool, and its utilization is unknown."
-    )
-    return (
-        replace(trace, assumptions=[*trace.assumptions, note]),
-        recorded.mapped(lambda metrics: replace(metrics, utilization=None)),
-    )
-
-
-def _same_jobs(run: Schedule, outcomes: Outcomes, recorded: Schedule, recording: Outcomes) -> SameJobs:
-    if run.started == recorded.started == run.jobs:
-        return SameJobs(run.jobs, run.mean_wait, recorded.mean_wait)
+def _same_jobs(run: Schedule, outcomes: Outcomes, recording: Outcomes) -> SameJobs:
+    if run.started == len(recording) == run.jobs:
+        waits_ms = (outcome.wait_ms or 0 for block in recording.blocks() for outcome in block)
+        return SameJobs(run.jobs, run.mean_wait, sum(waits_ms) / run.jobs / 1000)
     jobs = total_ms = recorded_ms = 0
     for ours, theirs in outcomes.paired_with(recording):
         if ours.wait_ms is not None and theirs.wait_ms is not None:

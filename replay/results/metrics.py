@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from functools import cache
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -15,14 +15,29 @@ from matchlog.replay.results.spill import Scratch, SortedSample
 from matchlog.replay.traces.machines.timeline import MachineTimeline
 from matchlog.words import seconds
 
+#: Where nine in ten reruns of the pool would fall.
+Range = tuple[float, float]
+Verdict = Literal["lower", "higher", "no clear change", "not trusted"]
+
+
+class Change(Struct, frozen=True):
+    """A figure less its baseline's, repeat by repeat. With one repeat it has no range."""
+
+    mean: float
+    range: Range | None
+    verdict: Verdict
+
 
 class Metrics(Struct, frozen=True):
-    """Times are in seconds. Waits and slowdown cover the jobs that started or starved, and are None if none did."""
+    """Times are in seconds. Waits and slowdown cover the jobs that started or starved, and are None if none did.
+
+    With several repeats each figure is a mean, so even a count need not be whole.
+    """
 
     jobs: int
-    unstarted: int
+    unstarted: float
     #: The unstarted jobs that could have started. Each counts as the longest wait, so the figures are lower bounds.
-    starved: int
+    starved: float
     mean_wait: float | None
     wait_p50: float | None
     wait_p90: float | None
@@ -34,20 +49,28 @@ class Metrics(Struct, frozen=True):
     #: The part of the pool's core time, over the whole run's makespan, that these jobs used. Lost work counts.
     utilization: float | None
     #: Evictions, and the core-seconds of runs that had to start again. None for a recording that does not say.
-    preemptions: int | None
+    preemptions: float | None
     lost_work: float | None
     #: The values of the user's own metrics, by name.
     metrics: dict[str, float | None]
+    #: By the figure's name, which for a user's metric is `metrics.NAME`. One repeat has no ranges.
+    ranges: dict[str, Range] = {}
+    changes: dict[str, Change] = {}
 
     @property
-    def started(self) -> int:
+    def started(self) -> float:
         return self.jobs - self.unstarted
 
+    def figure(self, name: str) -> float | None:
+        return getattr(self, name) if name in FIGURES else self.metrics[name.removeprefix("metrics.")]
+
+
+FIGURES = Metrics.__struct_fields__[: Metrics.__struct_fields__.index("metrics")]
 
 M = TypeVar("M", bound=Metrics)
 
 
-def with_starved_wait(metrics: M, wait: float, also_starved: int = 0) -> M:
+def with_starved_wait(metrics: M, wait: float, also_starved: float = 0) -> M:
     """The figures if each starved job waited that long, which must be no less than any other job's wait."""
     starved, was = metrics.starved + also_starved, metrics.max_wait
     if not starved or not wait or (wait == was and not also_starved):

@@ -1,4 +1,4 @@
-"""What a replay returns, and how its figures are spelled in a table."""
+"""What a replay returns."""
 
 from collections.abc import Callable, Sequence
 from typing import Self
@@ -7,10 +7,12 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from matchlog.replay.results.metrics import Breakdowns, Metrics
+from matchlog.replay.results.trust import Accuracy, Trust
 from matchlog.replay.results.unstarted import Unstarted
 from matchlog.words import count, listed
 
-RECORDED = "recorded"
+RECORDED, BASELINE = "recorded", "baseline"
+NO_RECORDING = "Trust: unknown. The trace records no starts, so there is nothing to check the baseline against."
 
 
 class TraceSummary(Struct, frozen=True):
@@ -29,7 +31,7 @@ class TraceSummary(Struct, frozen=True):
         return f"{count(self.jobs, 'job')} on {count(self.machines, 'machine')} with {count(self.cpus, 'core')} in all"
 
 
-class Schedule(Metrics, frozen=True):
+class Schedule(Metrics, frozen=True, kw_only=True):
     """The figures of one run, recorded or replayed, with the breakdowns that were asked for."""
 
     by: Breakdowns
@@ -67,17 +69,22 @@ class ModelError(Struct, frozen=True):
         return f"mean wait {_formatted(self.mean_wait, '+.1%')}, makespan {_formatted(self.makespan, '+.1%')}"
 
 
-class Run(Schedule, frozen=True):
-    """One policy's figures, and the last hash of its log."""
+class Run(Schedule, frozen=True, kw_only=True):
+    """The figures of a what-if, or of the baseline, under one policy. The digest and log are the first repeat's."""
 
     policy: str
     digest: str
     log: str | None
-    #: Only for `htcondor`, which models the scheduler that made the recording, and for a run with the same figures.
+    #: Only for the baseline under `htcondor`, which models the recorded scheduler, or with the same figures as that.
     model_error: ModelError | None
     why_unstarted: list[Unstarted]
-    #: None without a recording.
+    #: None for a what-if, and without a recording.
     same_jobs: SameJobs | None
+    #: The what-if's name. None for the baseline.
+    what_if: str | None
+    #: The policy of the baseline that `changes` are measured from, and those changes in words, unless trust is poor.
+    against: str | None
+    finding: str | None
 
 
 class Comparison(Struct, frozen=True):
@@ -85,17 +92,44 @@ class Comparison(Struct, frozen=True):
     #: The figures of the schedule that the trace records, if it records one.
     recorded: Schedule | None
     runs: list[Run]
+    repeats: int
+    #: Both are None without a recording.
+    trust: Trust | None
+    accuracy: Accuracy | None
+    #: What each what-if changes, in words.
+    what_ifs: dict[str, str] = {}
 
-    def only_by(self, keys: Sequence[str]) -> "Comparison":
+    def only_by(self, keys: Sequence[str]) -> Self:
         """The same, with only those breakdowns."""
-        return Comparison(
-            self.trace, self.recorded and self.recorded.only_by(keys), [run.only_by(keys) for run in self.runs]
-        )
+        recorded = self.recorded and self.recorded.only_by(keys)
+        return replace(self, recorded=recorded, runs=[run.only_by(keys) for run in self.runs])
+
+    def name_of(self, run: Run) -> str:
+        """Its what-if, its policy or both: whatever tells it from the others."""
+        if not self.what_ifs:
+            return run.policy
+        what_if = BASELINE if run.what_if is None else run.what_if
+        is_alone = sum(other.what_if == run.what_if for other in self.runs) == 1
+        return what_if if is_alone else f"{what_if}, {run.policy}"
 
     def schedules(self) -> list[tuple[str, Schedule]]:
         """The recording and then each run, with its name."""
         recorded = [(RECORDED, self.recorded)] if self.recorded else []
-        return [*recorded, *((run.policy, run) for run in self.runs)]
+        return [*recorded, *((self.name_of(run), run) for run in self.runs)]
+
+    def baseline_of(self, run: Run) -> Run | None:
+        return next((other for other in self.runs if other.what_if is None and other.policy == run.against), None)
+
+    def trust_notes(self) -> list[str]:
+        if self.accuracy is None:
+            return [NO_RECORDING] if self.what_ifs else []
+        causes = zip(("Likely cause", "Or"), self.accuracy.causes, strict=False)
+        return [str(self.accuracy), *(f"{label}: {cause}" for label, cause in causes)]
+
+    def repeats_note(self) -> list[str]:
+        if self.repeats > 1:
+            return [f"Figures are means of {self.repeats} repeats. A range is where 9 in 10 reruns would fall."]
+        return ["One repeat is one draw, so a small change may be chance: try --repeats 10."] if self.what_ifs else []
 
     def model_errors(self) -> list[str]:
         """A sentence for each run that models the recording."""
@@ -112,7 +146,7 @@ class Comparison(Struct, frozen=True):
         policies: dict[str, list[str]] = {}
         for run in self.runs:
             for jobs in run.why_unstarted:
-                policies.setdefault(str(jobs), []).append(run.policy)
+                policies.setdefault(str(jobs), []).append(self.name_of(run))
         causes = [f"Under {listed(names)}, {words}." for words, names in policies.items()]
         return [*causes, *starved_note(self.runs), *self._against_recording()]
 
@@ -145,57 +179,3 @@ def _against(error: float | None, modelled: float | None, recorded: float | None
 
 def _formatted(figure: float | None, spec: str) -> str:
     return "-" if figure is None else format(figure, spec)
-
-
-#: Each heading, the figure under it, and how that is spelled.
-_COLUMNS = {
-    "jobs": ("jobs", "d"),
-    "unstarted": ("unstarted", "d"),
-    "mean wait": ("mean_wait", ".3f"),
-    "p50": ("wait_p50", ".0f"),
-    "p90": ("wait_p90", ".0f"),
-    "p99": ("wait_p99", ".0f"),
-    "slowdown": ("mean_bounded_slowdown", ".4f"),
-    "makespan": ("makespan", ".0f"),
-    "util.": ("utilization", ".1%"),
-    "preempted": ("preemptions", "d"),
-    "lost": ("lost_work", ".0f"),
-}
-_USUALLY_ZERO = ("unstarted", "preemptions", "lost_work")
-
-
-def table_of(rows: Sequence[Metrics | None], jobs: int | None = None) -> tuple[list[str], list[list[str]]]:
-    """Headings and cells. A count that is zero in every row is left out, as is a number of `jobs` that all share."""
-    omitted_if = {"jobs": jobs, **dict.fromkeys(_USUALLY_ZERO, 0)}
-    columns = {
-        heading: (field, spec)
-        for heading, (field, spec) in _COLUMNS.items()
-        if field not in omitted_if or any(getattr(row, field) not in (None, omitted_if[field]) for row in rows if row)
-    }
-    custom = list(dict.fromkeys(name for row in rows if row for name in row.metrics))
-    cells = [
-        [marked(row, field, _formatted(getattr(row, field, None), spec)) for field, spec in columns.values()]
-        + [format_custom(row.metrics[name] if row else None) for name in custom]
-        for row in rows
-    ]
-    return [*columns, *custom], cells
-
-
-def format_custom(value: float | None) -> str:
-    """The value of a user's metric, whose scale is unknown: in full if it is whole or large, else to four digits."""
-    if value is None:
-        return "-"
-    return f"{value:.0f}" if isinstance(value, int) or abs(value) >= 1000 else f"{value:.4g}"
-
-
-def marked(row: Metrics | None, field: str, text: str) -> str:
-    """A figure's text, with ">" or "never" where starved jobs make it a lower bound."""
-    if row is None or not row.starved or getattr(row, field) is None:
-        return text
-    if field in ("wait_p50", "wait_p90", "wait_p99") and getattr(row, field) == row.max_wait:
-        return "never"
-    return f">{text}" if field in ("mean_wait", "mean_bounded_slowdown", "makespan") else text
-
-
-def units(headings: Sequence[str]) -> str:
-    return "Times are in seconds" + (", and lost work in core-seconds." if "lost" in headings else ".")

@@ -146,7 +146,7 @@ def build_pool(
 
 
 def _execution(trace: Trace, conditions: Conditions, noise: Noise | None) -> Execution:
-    periodic = PeriodicPolicy.of(_knobs(trace))
+    periodic = PeriodicPolicy.of(trace.knobs)
     if conditions.startup_ms is not None:
         return Execution(conditions.startup_ms, periodic=periodic)
     return Execution(trace.startup_ms or 0, trace.startups_ms, noise, periodic)
@@ -158,7 +158,7 @@ def summarize(trace: Trace, named: Sequence[NamedPolicy], conditions: Conditions
     if any(map(is_model, named)):
         from matchlog.replay.traces.assembly.condor_version import version_notes
 
-        assumptions += version_notes(_knobs(trace))
+        assumptions += version_notes(trace.knobs)
     if conditions.startup_ms is None and trace.startup_ms:
         assumptions.append(
             f"Under every policy a job starts {seconds(trace.startup_ms)} s after its match, "
@@ -183,19 +183,15 @@ def is_model(policy: NamedPolicy) -> bool:
 def _setup(trace: Trace) -> list[Event]:
     """The pool's settings. An interval that only the trace shows becomes knobs, for `htcondor`."""
     setup: list[Event] = [*trace.settings]
-    if trace.interval_ms is not None and "NEGOTIATOR_INTERVAL" not in (knobs := _knobs(trace)):
+    if trace.interval_ms is not None and "NEGOTIATOR_INTERVAL" not in (knobs := trace.knobs):
         interval = seconds(trace.interval_ms)
         rests = {name: str(min(default, interval)) for name, default in _RESTS.items()}
         setup.append(PoolConfigured(rests | knobs | {"NEGOTIATOR_INTERVAL": str(interval)}))
     return setup
 
 
-def _knobs(trace: Trace) -> dict[str, str]:
-    return next((event.knobs for event in reversed(trace.settings) if isinstance(event, PoolConfigured)), {})
-
-
 def _unmodelled(trace: Trace) -> Iterator[str]:
-    if knobs := _knobs(trace):
+    if knobs := trace.knobs:
         from matchlog.policies.accounting import unmodelled_knobs  # It loads ClassAds, which SWF never needs.
 
         if names := unmodelled_knobs(knobs):

@@ -106,11 +106,7 @@ class ReadContext:
         if name is None:
             self.assume(READ_AS_UTC)
             return UTC
-        try:
-            offset = _OFFSET.fullmatch(name)
-            return (datetime.strptime(offset[1], "%z").tzinfo or UTC) if offset else ZoneInfo(name)
-        except (ZoneInfoNotFoundError, ValueError, OSError):
-            raise MatchlogError(f"--timezone {name!r}: write it like America/Chicago or +02:00") from None
+        return parse_zone(name)
 
     def _time_ms(self, what: str, value: Time) -> int:
         return _duration_ms(what, parse_time(what, value, self.zone))
@@ -145,3 +141,11 @@ def _text(what: str, value: object) -> str:
 
 def _nonzero(resources: Mapping[str, int]) -> dict[str, int]:
     return {name: amount for name, amount in resources.items() if amount}
+
+
+def parse_zone(name: str) -> tzinfo:
+    try:
+        offset = _OFFSET.fullmatch(name)
+        return (datetime.strptime(offset[1], "%z").tzinfo or UTC) if offset else ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise MatchlogError(f"--timezone {name!r}: write it like America/Chicago or +02:00") from None

@@ -2,11 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from matchlog.events.types import MachineAdvertised, PoolConfigured, UserAdjusted
 from matchlog.replay.traces.assembly.sorted_jobs import HoldCommand, SortedJobs, TraceJob
 from matchlog.replay.traces.machines.timeline import MachineTimeline, Periods
+
+if TYPE_CHECKING:
+    from matchlog.replay.traces.assembly.settings import PoolConfig
 
 __all__ = ["HoldCommand", "Trace", "TraceJob"]
 
@@ -21,6 +24,8 @@ class Trace:
         self.periods: Periods = {}
         #: The pool's initial knobs and user priorities.
         self.settings: list[PoolConfigured | UserAdjusted] = []
+        #: The configuration that the knobs come from, if one was given.
+        self.config: PoolConfig | None = None
         #: From a job's match to its start, and between negotiation cycles, as far as the files show them.
         self.startup_ms: int | None = None
         self.interval_ms: int | None = None
@@ -46,6 +51,10 @@ class Trace:
     @property
     def timeline(self) -> MachineTimeline:
         return MachineTimeline(self.machines, self.periods)
+
+    @property
+    def knobs(self) -> dict[str, str]:
+        return next((event.knobs for event in reversed(self.settings) if isinstance(event, PoolConfigured)), {})
 
     def drop(self, reason: str, owner: str) -> None:
         """Count a job that cannot be replayed."""

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from matchlog.replay import read_events, replay
-from matchlog.replay.results.spill import Sample, Scratch
+from matchlog.replay.results.spill import Scratch, SortedSample
 from support import ROOT
 from support.commands import matchlog
 from support.traces import write_generated
@@ -67,7 +67,7 @@ def test_percentiles_are_exact_in_memory_and_on_disk(size):
     rng = random.Random(size)
     numbers = [rng.choice([0, rng.randrange(100), rng.randrange(2**40)]) for _ in range(size)]
     with closing(Scratch()) as scratch:
-        sample = Sample(scratch)
+        sample = SortedSample(scratch)
         for start in range(0, size, 512):
             sample.extend(numbers[start : start + 512])
         ranks = [math.ceil(size * percent / 100) for percent in (50, 99, 100)]
@@ -161,7 +161,7 @@ def test_the_recordings_start_up_delay_applies_to_every_policy_and_is_stated(tmp
 
 def test_an_interval_that_only_the_trace_shows_reaches_the_log(tmp_path):
     replay(POOL / "history.gz", "fcfs", log=tmp_path / "run.db")
-    (configured,) = read_events(tmp_path / "run.db", types=["pool.configured"])
+    *_, configured = read_events(tmp_path / "run.db", types=["pool.configured"])
     assert configured.event.knobs == {f"NEGOTIATOR_{name}": "2" for name in ("INTERVAL", "CYCLE_DELAY", "MIN_INTERVAL")}
 
 

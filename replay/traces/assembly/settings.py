@@ -3,11 +3,14 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from copy import copy
+from typing import Self
 
 from msgspec.structs import replace
 
 from matchlog.classad import Ad, Config, evaluate, read_config
 from matchlog.classad.adfiles import read_userprio
+from matchlog.classad.config import Assignment
 from matchlog.classad.config.versions import VERSION_KNOB
 from matchlog.errors import InputError, KnobError
 from matchlog.events.ads.convert import SCHEDD_KNOB, adjustments, configured
@@ -39,11 +42,22 @@ class PoolConfig:
             path = rereadable(path, copies)
             # The environment is this machine's, not the pool's, and a replay must not depend on it.
             environ = {f"_CONDOR_{VERSION_KNOB}": version.option} if version.option else {}
-            self.negotiator, self._startd, schedd = (
+            daemons = [
                 read_config(path, daemon, environ=environ, version=version.option or version.ads)
                 for daemon in ("NEGOTIATOR", "STARTD", "SCHEDD")
-            )
-        knobs = version.knobs() | configured(self.negotiator).knobs
+            ]
+        self._version = version
+        self._take(*daemons)
+
+    def with_assignments(self, assignments: Sequence[Assignment]) -> Self:
+        """A copy, as if those lines ended the last file."""
+        other: Self = copy(self)
+        other._take(*(each.with_assignments(assignments) for each in (self.negotiator, self._startd, self._schedd)))
+        return other
+
+    def _take(self, negotiator: Config, startd: Config, schedd: Config) -> None:
+        self.negotiator, self._startd, self._schedd = negotiator, startd, schedd
+        knobs = self._version.knobs() | configured(self.negotiator).knobs
         for config, pattern in ((self._startd, _OF_THE_STARTD), (schedd, SCHEDD_KNOB)):
             knobs = knobs | {name: text for name, text in configured(config).knobs.items() if pattern.fullmatch(name)}
         self.event = PoolConfigured(dict(sorted(knobs.items())))
@@ -77,7 +91,7 @@ def add_knobs(paths: Sequence[FilePath], options: ReadOptions, trace: Trace) -> 
     job_files = (path for path in paths if not (options.format or is_log(path)))
     version = find_version(options.condor_version, trace.machines, job_files)
     if options.config is not None:
-        _add_config(options.config, trace, version)
+        add_config(PoolConfig(options.config, version), trace)
     elif knobs := version.knobs():
         trace.settings.append(PoolConfigured(knobs))
 
@@ -93,8 +107,8 @@ def with_stated(stated: list[Setting], given: list[Setting], options: ReadOption
     return [*stated, *(merged(event.knobs) if isinstance(event, PoolConfigured) else event for event in given)]
 
 
-def _add_config(path: FilePath, trace: Trace, version: VersionSources) -> None:
-    config = PoolConfig(path, version)
+def add_config(config: PoolConfig, trace: Trace) -> None:
+    trace.config = config
     trace.settings.append(config.event)
     trace.assumptions += config.notes(trace.machines)
     if names := config.unmodelled:

@@ -166,6 +166,16 @@ class SortedJobs:
         offset, size = block
         return _decoder.decode(os.pread(self._file.fileno(), size, offset))
 
+    def __getstate__(self) -> tuple[dict[str, object], bytes]:
+        """A copy for another process takes the file's content, since that process may be on another host."""
+        self._file.seek(0)
+        return vars(self) | {"_file": None}, self._file.read()
+
+    def __setstate__(self, state: tuple[dict[str, object], bytes]) -> None:
+        vars(self).update(state[0], _file=tempfile.TemporaryFile())  # noqa: SIM115 (closed by close)
+        self._file.write(state[1])
+        self._file.flush()
+
     def close(self) -> None:
         self._file.close()
 

@@ -1,0 +1,52 @@
+"""Guesses why a baseline is far from its recording, and names what would mend that."""
+
+from collections.abc import Iterator
+
+from matchlog.events.types import UserAdjusted
+from matchlog.replay.results.tables import Comparison
+from matchlog.replay.traces import Trace
+from matchlog.words import count
+
+#: A smaller part of the jobs is not likely to explain a large error.
+_MANY = 0.05
+
+
+def likely_causes(trace: Trace, comparison: Comparison) -> Iterator[str]:
+    """The likeliest comes first. There is always one."""
+    assert comparison.accuracy is not None
+    run = next(run for run in comparison.runs if run.policy == comparison.accuracy.policy)
+    formats = trace.format.split("+")
+    is_htcondor = any(name.startswith("htcondor") for name in formats)
+    if is_htcondor and run.model_error is None:
+        yield f"HTCondor made this recording, and {run.policy} is another policy: add --policy htcondor."
+    if run.unstarted > _MANY * run.jobs:
+        yield (
+            f"No machine here runs {count(round(run.unstarted), 'job')} of the recording: "
+            "give --machines a `condor_status -long` dump that has the machines that did."
+        )
+    if (dropped := trace.dropped.total()) > _MANY * trace.records:
+        reason = trace.dropped.most_common(1)[0][0]
+        remedy = trace.remedies.get(reason, "give a file that has the times of those too")
+        yield f'The replay lacks the load of {count(dropped, "dropped job")}, mostly "{reason}": {remedy}.'
+    if is_htcondor:
+        yield from _missing_files(trace, formats)
+        yield (
+            "Jobs that these files lack may have shared the pool: `matchlog condor gather FOLDER` collects the files "
+            "of every schedd. Or the trace is too short to even out chance: give a longer history."
+        )
+    else:
+        yield (
+            f"The site's scheduler may have had priorities, limits or reservations that {run.policy} lacks, and that "
+            "the trace does not record: write them as a --policy of your own."
+        )
+
+
+def _missing_files(trace: Trace, formats: list[str]) -> Iterator[str]:
+    if trace.config is None:
+        yield "Quotas, limits and intervals are unknown: give --config what `condor_config_val -summary` prints."
+    if formats == ["htcondor-event-log"]:
+        yield "An event log has no requirements, groups or limits: add what `condor_history -long` prints."
+    if not any(isinstance(setting, UserAdjusted) for setting in trace.settings):
+        yield "Users' priority factors are unknown: give --userprio what `condor_userprio -allusers -long` prints."
+    if "htcondor-event-log" not in formats:
+        yield "A history does not date holds and evictions: add the schedd's event log, which EVENT_LOG names."

@@ -1,0 +1,142 @@
+"""Runs the baseline and each what-if under each policy, several times, on the same seeds."""
+
+import time
+from collections.abc import Container, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from matchlog.errors import KnobError, MatchlogError
+from matchlog.replay.experiments.workers import Failure, Workers
+from matchlog.replay.results.compare import Repeats
+from matchlog.replay.results.custom import MetricSource, load_metrics
+from matchlog.replay.results.measure import Measured, measure
+from matchlog.replay.results.outcomes import Outcomes
+from matchlog.replay.results.spill import Scratch
+from matchlog.replay.simulator.conditions import Conditions
+from matchlog.replay.simulator.runner import Progress, Recording, Replayed, run_policy
+from matchlog.replay.traces import Trace
+from matchlog.runtime.loader.errors import PolicyFailed
+from matchlog.runtime.loader.policy import NamedPolicy, PolicySource, load_policy
+
+#: A process takes about half a second to start, so by default it is given at least this many seconds of repeats.
+_TASK_SECONDS = 4
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A what-if, or the baseline, under one policy."""
+
+    what_if: str | None
+    trace: Trace
+    policy: NamedPolicy
+    source: PolicySource
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Another process loads the policy for itself, since a policy's file is no module that it could import."""
+        return _reloaded, (self.what_if, self.trace, self.source)
+
+
+def _reloaded(what_if: str | None, trace: Trace, source: PolicySource) -> Setup:
+    return Setup(what_if, trace, load_policy(source), source)
+
+
+@dataclass(frozen=True)
+class Experiment:
+    #: The baseline's come first.
+    setups: Sequence[Setup]
+    conditions: Conditions
+    repeats: int
+    by: Sequence[str]
+    metrics: Mapping[str, MetricSource]
+
+    def run(
+        self,
+        recording: Recording,
+        scratch: Scratch,
+        logs: Sequence[Path | None],
+        workers: Workers,
+        progress: Progress | None,
+    ) -> list[Repeats]:
+        """The first repeat runs in this process, and keeps its logs and outcomes. The others give only figures."""
+        began = time.process_time()
+        firsts = [
+            self._run(setup, 0, scratch, path, progress, None if index else recording)
+            for index, (setup, path) in enumerate(zip(self.setups, logs, strict=True))
+        ]
+        exempt = [self._exempt(setup, firsts) for setup in self.setups]
+        measured = {0: self._measure(firsts, exempt, recording.outcomes, scratch)}
+        for repeat, figures in self._later_repeats(exempt, time.process_time() - began, workers):
+            measured[repeat] = figures
+            if progress:
+                progress("repeats", len(measured), self.repeats)
+        return [
+            Repeats(setup.what_if, first, [measured[repeat][index] for repeat in range(self.repeats)])
+            for index, (setup, first) in enumerate(zip(self.setups, firsts, strict=True))
+        ]
+
+    def _exempt(self, setup: Setup, firsts: Sequence[Replayed]) -> set[int]:
+        """The waits of all runs of the same jobs cover all but those that no machine would take in any of them."""
+        runs = zip(self.setups, firsts, strict=True)
+        return set.intersection(*(first.unmatchable for other, first in runs if other.trace.jobs is setup.trace.jobs))
+
+    def _later_repeats(
+        self, exempt: Sequence[Container[int]], seconds_each: float, workers: Workers
+    ) -> Iterator[tuple[int, list[Measured]]]:
+        later = range(1, self.repeats)
+        tasks = len(later) if workers.scheduler else int(len(later) * seconds_each / _TASK_SECONDS)
+        tasks = min(max(tasks, workers.number or 0), len(later))
+        if workers.scheduler is None and min(tasks, workers.processes) < 2:
+            yield from ((repeat, self._repeat(exempt, repeat)) for repeat in later)
+            return
+        shares = [later[index::tasks] for index in range(tasks)]
+        for index, result in workers.map(partial(self._share, exempt), shares):
+            if isinstance(result, Failure):
+                if workers.scheduler:
+                    raise MatchlogError(f"a repeat failed on the cluster: {result.cause}")
+                # Here an error is raised whole, and a function that no other process can load still runs.
+                result = self._share(exempt, shares[index])
+            yield from zip(shares[index], result, strict=True)
+
+    def _share(self, exempt: Sequence[Container[int]], repeats: Sequence[int]) -> list[list[Measured]]:
+        return [self._repeat(exempt, repeat) for repeat in repeats]
+
+    def _repeat(self, exempt: Sequence[Container[int]], repeat: int) -> list[Measured]:
+        with closing(Scratch()) as scratch:
+            recording = Recording(scratch)
+            runs = [
+                self._run(setup, repeat, scratch, recording=None if index else recording)
+                for index, setup in enumerate(self.setups)
+            ]
+            return self._measure(runs, exempt, recording.outcomes, scratch)
+
+    def _run(
+        self,
+        setup: Setup,
+        repeat: int,
+        scratch: Scratch,
+        log: Path | None = None,
+        progress: Progress | None = None,
+        recording: Recording | None = None,
+    ) -> Replayed:
+        seed = (self.conditions.seed + repeat) % 2**63
+        conditions = replace(self.conditions, seed=seed, noise_seed=seed if self.repeats > 1 else None)
+        try:
+            return run_policy(setup.trace, setup.policy, conditions, scratch, log, progress, recording)
+        except PolicyFailed as failure:
+            if isinstance(failure.__cause__, KnobError) and setup.trace.config:
+                raise setup.trace.config.placed(failure.__cause__) from None
+            raise
+
+    def _measure(
+        self, runs: Sequence[Replayed], exempt: Sequence[Container[int]], recording: Outcomes, scratch: Scratch
+    ) -> list[Measured]:
+        custom = load_metrics(self.metrics)
+        recordings = [recording if setup.what_if is None else None for setup in self.setups]
+        return [
+            measure(run.outcomes, run.machines, jobs, self.by, custom, scratch, recorded)
+            for run, jobs, recorded in zip(runs, exempt, recordings, strict=True)
+        ]

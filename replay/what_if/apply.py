@@ -1,0 +1,79 @@
+"""Makes a what-if's changes to a trace that has been read."""
+
+from collections import defaultdict
+from contextlib import ExitStack, closing
+from copy import copy
+
+from matchlog.events.model import FOREVER
+from matchlog.events.types import UserAdjusted
+from matchlog.policies.accounting import Knobs, submitter_of
+from matchlog.replay.traces import Trace
+from matchlog.replay.traces.assembly.sorted_jobs import SortedJobs
+from matchlog.replay.what_if.changes import AddMachines, RemoveMachines, WhatIf
+from matchlog.replay.what_if.knobs import reconfigure
+from matchlog.replay.what_if.load import scale
+from matchlog.replay.what_if.machines import with_added, with_removed
+from matchlog.words import instant, listed, suggestion
+
+
+def changed(trace: Trace, what_if: WhatIf, stack: ExitStack) -> Trace:
+    """The trace as it would be. It shares the original's jobs, or has its own for as long as `stack` lasts."""
+    other = copy(trace)
+    other.settings, other.assumptions = [*trace.settings], [*trace.assumptions]
+    if what_if.config or what_if.knobs:
+        reconfigure(other, what_if)
+    if what_if.factors:
+        other.settings += _factors(other, what_if)
+    if what_if.add_machines or what_if.remove_machines:
+        _change_machines(other, what_if)
+    if what_if.load != 1:
+        scale(other, what_if.load, stack.enter_context(closing(SortedJobs())))
+        if not len(other):
+            raise what_if.entries["load"].error(f"a load of {what_if.load:g} leaves none of the trace's jobs")
+    return other
+
+
+def _factors(trace: Trace, what_if: WhatIf) -> list[UserAdjusted]:
+    """A submitter's name sets that one's factor. An owner's sets it for each submitter that the owner's jobs have."""
+    domain = Knobs(trace.knobs).domain
+    owned, named = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
+    for job in trace:
+        submitter = submitter_of(job.request, domain)
+        owned[job.request.owner].add(submitter)
+        for name in (submitter, submitter.partition("@")[0]):
+            named[name].add(submitter)
+    known = named | owned
+    for user, (_, entry) in what_if.factors.items():
+        if user not in known:
+            hint = suggestion(user, known)
+            raise entry.error(f"the trace has no user {user!r}{hint}: it has {listed(sorted(owned))}")
+    return [UserAdjusted(name, factor) for user, (factor, _) in what_if.factors.items() for name in sorted(known[user])]
+
+
+def _change_machines(trace: Trace, what_if: WhatIf) -> None:
+    _check_periods(trace, what_if)
+    timeline = recorded = trace.timeline
+    for removal in what_if.remove_machines:
+        timeline = with_removed(timeline, removal, recorded)
+    for addition in what_if.add_machines:
+        timeline = with_added(timeline, addition, recorded)
+    if not timeline.machines:
+        raise what_if.entries["remove_machines"].error("this leaves the pool with no machines")
+    trace.machines, trace.periods = list(timeline.machines), timeline.periods
+
+
+def _check_periods(trace: Trace, what_if: WhatIf) -> None:
+    """Refuse a date that misses the trace, which would otherwise read as a change that does no harm."""
+    changes: list[AddMachines | RemoveMachines] = [*what_if.add_machines, *what_if.remove_machines]
+    if not (dated := [each for each in changes if each.period.from_ms or each.period.until_ms < FOREVER]):
+        return
+    first_ms = next(iter(trace)).submit_ms
+    # With no recorded waits, the latest that the last job could end is after all the others, one by one.
+    last_ms = first_ms
+    for job in trace:
+        start_ms = max(last_ms, job.submit_ms) if job.recorded_wait_ms is None else job.submit_ms + job.recorded_wait_ms
+        last_ms = max(last_ms, job.recorded_end_ms or start_ms + job.run_ms)
+    for each in dated:
+        if each.period.until_ms <= first_ms or each.period.from_ms >= last_ms:
+            span = f"from {instant(first_ms)} to {instant(last_ms)}"
+            raise each.entry.error(f"this time is outside the trace, which runs {span}")
