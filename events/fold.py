@@ -11,8 +11,9 @@ from matchlog.events.model import Job, PrivateRef
 from matchlog.events.permissions import REPLAY, check_writer
 from matchlog.events.private import placeholder
 from matchlog.events.rules import RULES, Refused
+from matchlog.events.rules.blocking import with_dependents
 from matchlog.events.state import PoolState
-from matchlog.events.types import Event, JobEdited, JobSubmitted
+from matchlog.events.types import Event, JobEdited, JobExited, JobSubmitted
 
 
 class Fact(Struct, frozen=True, gc=False):
@@ -48,18 +49,21 @@ def apply(state: PoolState, entry: Entry) -> Fact:
         return Fact(entry.position, state.now_ms, event, (), str(refusal))
     if entry.private is not None:
         jobs = [_note_private(state, job, event, entry.private) for job in jobs]
+    if state.graph.children:
+        jobs = with_dependents(state, jobs)
     return Fact(entry.position, state.now_ms, event, jobs)
 
 
 def _note_private(state: PoolState, job: Job, event: Event, ref: PrivateRef) -> Job:
-    """Record in a job where its private command or reason is stored, so that a snapshot can lead to it."""
+    """Record in a job where its private command, reason or result is stored, so that a snapshot can lead to it."""
+    noted = job
     if type(event) is JobSubmitted or type(event) is JobEdited:
         noted = replace(job, private_request=ref)
     elif placeholder(ref.position) in job.reason:
         noted = replace(job, private_reason=ref)
-    else:
-        return job
-    if job.id in state.jobs:
+    if type(event) is JobExited and event.result is not None and job.result is event.result:
+        noted = replace(noted, private_result=ref)
+    if noted is not job and job.id in state.jobs:
         state.replace_job(noted)
     return noted
 

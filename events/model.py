@@ -22,6 +22,8 @@ MAX_GANG_MEMBERS = 100_000
 
 #: A machine that does not advertise these has an unlimited amount. Of any other resource, it has none.
 UNMETERED: Final = frozenset({"memory", "disk"})
+#: Starts the name of each resource that routes calls to the machines that have their function.
+CALL_RESOURCE: Final = "call_"
 
 
 class Value(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -65,10 +67,23 @@ class Command(Value, frozen=True, tag="command"):
 
 
 class Call(Value, frozen=True, tag="call"):
-    """A coroutine that the host program has registered under `name`."""
+    """A call of the function that a host program has registered under `name`."""
 
     name: str
     arguments_json: str = "[]"
+    keywords_json: str = "{}"
+
+
+class Result(Value, frozen=True):
+    """What a call returned or raised."""
+
+    #: Empty if it raised, or if the value could not be stored.
+    value_json: str = ""
+    #: Why the value could not be stored.
+    problem: str = ""
+    #: The nearest built-in class of what it raised, and the traceback.
+    error_class: str = ""
+    traceback: str = ""
 
 
 class PrivateRef(Value, frozen=True, order=True):
@@ -131,6 +146,8 @@ class Status(StrEnum):
     """A job's status. MATCHED to STOPPING hold resources; COMPLETED and REMOVED leave the pool."""
 
     IDLE = "idle"
+    #: It waits for its parents to succeed, or for a time.
+    BLOCKED = "blocked"
     HELD = "held"
     MATCHED = "matched"
     CLAIMING = "claiming"
@@ -140,7 +157,7 @@ class Status(StrEnum):
     REMOVED = "removed"
 
 
-IDLE, HELD, MATCHED, CLAIMING, RUNNING, STOPPING, COMPLETED, REMOVED = Status
+IDLE, BLOCKED, HELD, MATCHED, CLAIMING, RUNNING, STOPPING, COMPLETED, REMOVED = Status
 
 
 class HoldCode(IntEnum):
@@ -165,6 +182,8 @@ class Verdict(Value, frozen=True):
     reason: str = ""
     hold_code: int = 0
     hold_subcode: int = 0
+    #: With IDLE after an exit: how long the job is blocked before it may run again.
+    delay_ms: int = 0
 
 
 class Exit(Value, frozen=True):
@@ -218,6 +237,16 @@ class JobRequest(Value, frozen=True):
     #: Private. Policies and other users see only a call's name, or a command's `$$()` references.
     task: Command | Call | None = None
     time_limit_ms: int = FOREVER
+    #: The ids of its parents: the jobs that must succeed before it runs.
+    after: tuple[str, ...] = ()
+    #: No two jobs of one owner have the same key.
+    key: str = ""
+    #: How many times it runs again after a failure, and the delay before the first of those.
+    retries: int = 0
+    retry_delay_ms: int = 0
+    #: Log times. It is blocked until the first, which a retry moves on, and is removed at the second.
+    not_before_ms: int = 0
+    deadline_ms: int = FOREVER
 
     @property
     def estimate(self) -> float:
@@ -228,6 +257,10 @@ class JobRequest(Value, frozen=True):
     def ad(self) -> Ad:
         """The ClassAd attributes, as a case-insensitive mapping to their values."""
         return _as_ad(self.attrs)
+
+    def is_success(self, exit_code: int, signal: int) -> bool:
+        """Whether that is the exit that the job calls a success: 0, or its `success_exit_code`."""
+        return not signal and str(exit_code) == self.attrs.get("jobsuccessexitcode", "0")
 
 
 #: How many of the leading fields of a `Job` or a `JobSubmitted` are its request.
@@ -261,6 +294,11 @@ class Job(JobRequest, frozen=True):
     #: Where the private parts of its request and of its `reason` are.
     private_request: PrivateRef | None = None
     private_reason: PrivateRef | None = None
+    #: Private. What a call's last attempt returned or raised, and where that is.
+    result: Result | None = None
+    private_result: PrivateRef | None = None
+    #: If it was removed because a job that it depends on did not succeed, that job's id.
+    failed_ancestor: str = ""
 
     @property
     def submitted(self) -> float:
@@ -279,6 +317,18 @@ class Job(JobRequest, frozen=True):
     def has_exited(self) -> bool:
         """Whether its latest attempt exited and the job stayed in the pool, as for a retry. False after an eviction."""
         return self.attempt > 0 and self.counters.exited_attempt == self.attempt
+
+    @property
+    def failure(self) -> str:
+        """For a job that has ended: empty if it succeeded, else the id of the job at fault, which may be its own."""
+        if self.status is COMPLETED and self.is_success(self.exit_code, self.signal):
+            return ""
+        return self.failed_ancestor or self.id
+
+    @property
+    def has_lent_cores(self) -> bool:
+        """Whether other jobs may use its cores while it waits for some to end."""
+        return self.match is not None and len(self.match.shares) == 1 and self.shares not in ((), self.match.shares)
 
     def __hash__(self) -> int:
         return self.position

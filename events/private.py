@@ -9,7 +9,7 @@ from typing import Final, TypeVar
 
 from msgspec.structs import replace
 
-from matchlog.events.model import Call, Command, Job, JobRequest, Match, PrivateRef, Value
+from matchlog.events.model import Call, Command, Job, JobRequest, Match, PrivateRef, Result, Value
 from matchlog.events.substitutions import references
 from matchlog.events.types import (
     CycleCompleted,
@@ -45,6 +45,7 @@ class PrivatePart(Value, frozen=True):
     reason: str = ""
     #: Only in format 1, whose matches repeat the commands that they fill in.
     matches: tuple[Match, ...] = ()
+    result: Result | None = None
 
 
 def split(event: Event, writer: str) -> tuple[Event, PrivatePart] | None:
@@ -53,6 +54,9 @@ def split(event: Event, writer: str) -> tuple[Event, PrivatePart] | None:
         return _split_request(event)
     if type(event) is JobEdited and (halves := _split_request(event.request)):
         return replace(event, request=halves[0]), halves[1]
+    if type(event) is JobExited and event.result is not None:
+        public = replace(event, reason=event.reason and _PRIVATE, result=Result())
+        return public, PrivatePart(reason=event.reason, result=event.result)
     if isinstance(event, _WithReason) and event.reason and writer.startswith(_DAEMONS):
         return replace(event, reason=_PRIVATE), PrivatePart(reason=event.reason)
     return None
@@ -128,6 +132,8 @@ def join(event: Event, part: PrivatePart) -> Event:
         return _join_request(event, part)
     if type(event) is JobEdited:
         return replace(event, request=_join_request(event.request, part))
+    if type(event) is JobExited and event.result is not None and part.result is not None:
+        event = replace(event, result=part.result)
     if isinstance(event, _WithReason | MachineBackedOff) and event.reason and part.reason:
         return replace(event, reason=part.reason)
     return event
@@ -138,11 +144,13 @@ def join_format_1(event: Event, part: PrivatePart) -> Event:
 
 
 def join_job(job: Job, parts: Mapping[PrivateRef, PrivatePart]) -> Job:
-    """A job's record, with whichever of its command and its reason are among those parts."""
+    """A job's record, with whichever of its command, its reason and its result are among those parts."""
     if job.private_request and (part := parts.get(job.private_request)):
         job = _join_request(job, part)
     if job.private_reason and (part := parts.get(job.private_reason)):
         job = replace(job, reason=job.reason.replace(placeholder(job.private_reason.position), part.reason))
+    if job.private_result and (part := parts.get(job.private_result)):
+        job = replace(job, result=part.result)
     return job
 
 

@@ -48,7 +48,9 @@ def revealed(entry: Entry, part: PrivatePart | None) -> Entry:
 
 def revealed_jobs(log: Log, jobs: Iterable[Job]) -> list[Job]:
     jobs = list(jobs)
-    parts = log.private_parts(ref for job in jobs for ref in (job.private_request, job.private_reason))
+    parts = log.private_parts(
+        ref for job in jobs for ref in (job.private_request, job.private_reason, job.private_result)
+    )
     return [join_job(job, parts) for job in jobs]
 
 

@@ -10,6 +10,7 @@ from hashlib import sha256
 import msgspec
 from msgspec import Struct
 
+from matchlog.events.dependencies import Graph, RecentJobs
 from matchlog.events.logs import Log
 from matchlog.events.model import Job, Machine, Reservation
 from matchlog.events.policy_faults import PolicyFaults
@@ -43,6 +44,9 @@ class _Fields(Struct):
     failed_launches: dict[str, int]
     edits: dict[str, int]
     user_logs: UserLogs
+    graph: Graph
+    recent: RecentJobs
+    timers: list[tuple[int, str]]
 
 
 class Snapshot(Struct):

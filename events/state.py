@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from matchlog.events.availability import AvailabilityProfile
+from matchlog.events.dependencies import Graph, RecentJobs
 from matchlog.events.model import FOREVER, IDLE, Job, Machine, Match, Reservation, Share, tally
 from matchlog.events.policy_faults import NO_FAULTS
 from matchlog.events.queue import MutableQueue
@@ -54,6 +55,10 @@ class PoolState:
         self.failed_launches: dict[str, int] = {}
         self.edits: dict[str, int] = {}
         self.user_logs = UserLogs()
+        self.graph = Graph()
+        self.recent = RecentJobs()
+        #: Each `not_before_ms` and `deadline_ms` that no tick has yet passed, with its job's id, soonest first.
+        self.timers: list[tuple[int, str]] = []
 
         # The rest follows from the above, and is left out of snapshots.
         self.idle = MutableQueue()
@@ -79,9 +84,12 @@ class PoolState:
                 (job.started_ms + job.estimate_ms, name, share.cpus)
                 for name, holders in self.holders.items()
                 for job_id, share in holders.items()
-                if (job := self.jobs[job_id]).estimate_ms < FOREVER and not self.machines[name].draining
+                if share.cpus and (job := self.jobs[job_id]).estimate_ms < FOREVER and not self.machines[name].draining
             )
         return self._ends
+
+    def is_blocked(self, job: Job) -> bool:
+        return job.id in self.graph.unmet or job.not_before_ms > self.now_ms
 
     def admit(self, job: Job) -> None:
         """Store a job whose record is not in the queue: a new one, or one that is giving up its match."""
@@ -117,7 +125,7 @@ class PoolState:
             return
         cores, cpus = self.cores, sign * share.cpus
         cores.free -= cpus
-        if job.estimate_ms < FOREVER:
+        if cpus and job.estimate_ms < FOREVER:
             cores.change_at(job.started_ms + job.estimate_ms, cpus)
             if self._ends is not None:
                 end = (job.started_ms + job.estimate_ms, name, share.cpus)

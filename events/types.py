@@ -1,6 +1,17 @@
 """The event types. Each has a tag that never changes. A new field needs a default, so that old logs can be read."""
 
-from matchlog.events.model import Exit, JobRequest, MachineOffer, Match, Reservation, Share, Status, Value, Verdict
+from matchlog.events.model import (
+    Exit,
+    JobRequest,
+    MachineOffer,
+    Match,
+    Reservation,
+    Result,
+    Share,
+    Status,
+    Value,
+    Verdict,
+)
 
 
 class PoolConfigured(Value, frozen=True, tag="pool.configured"):
@@ -28,7 +39,7 @@ class GroupGranted(Value, frozen=True, tag="group.granted"):
 
 
 class ClockTicked(Value, frozen=True, tag="clock.ticked"):
-    """Time passed with nothing else to record, so that a cycle can see it."""
+    """Time passed. This lets a cycle see it, unblocks the jobs that waited for it, and enforces deadlines."""
 
 
 class LeaseRenewed(Value, frozen=True, tag="lease.renewed"):
@@ -135,6 +146,10 @@ class JobSubmitted(JobRequest, frozen=True, tag="job.submitted"):
     noop: Exit | None = None
     #: The path of its HTCondor user log.
     user_log: str = ""
+    #: The position up to which the submitter looked for its key and its parents among the jobs that have ended.
+    checked_position: int | None = None
+    #: A job that it depends on, and that had failed by then.
+    failed_ancestor: str = ""
 
 
 class JobHeld(Value, frozen=True, tag="job.held"):
@@ -248,6 +263,17 @@ class JobExited(Value, frozen=True, tag="job.exited"):
     started: bool = True
     #: Whether this exit is a gang's result even if it is a success, as node 0's is. The other members are stopped.
     ends_gang: bool = False
+    #: Private. What a call returned or raised.
+    result: Result | None = None
+
+
+class CoresLent(Value, frozen=True, tag="job.cores_lent"):
+    """A running job waits for other jobs, which may use its cores meanwhile. Or it has taken the cores back."""
+
+    job: str
+    attempt: int
+    machine: str
+    lent: bool = True
 
 
 class JobVacated(Value, frozen=True, tag="job.vacated"):
@@ -303,6 +329,7 @@ Event = (
     | ClaimWithdrawn
     | JobObserved
     | JobExited
+    | CoresLent
     | JobVacated
     | Undecodable
 )

@@ -89,6 +89,10 @@ class History:
         """A job that is still in the pool, whatever it is doing."""
         return self._state.jobs.get(job_id)
 
+    def children(self, job: Job) -> Sequence[Job]:
+        """The jobs that wait for this one to succeed, in order of arrival. A job's parents are in `job.after`."""
+        return [self._state.jobs[job_id] for job_id in self._state.graph.children.get(job.id, ())]
+
     @property
     def random(self) -> Random:
         """A random source that gives the same numbers whenever this cycle is run."""

@@ -9,7 +9,7 @@ from typing import Any
 
 from matchlog.events import types as event
 from matchlog.events.model import Job
-from matchlog.events.rules import claims, cycles, jobs, leases, pool
+from matchlog.events.rules import blocking, claims, cycles, jobs, leases, pool
 from matchlog.events.rules.refusal import Refused
 from matchlog.events.state import PoolState
 
@@ -19,7 +19,7 @@ RULES: dict[type[event.Event], Callable[[PoolState, Any], Sequence[Job]]] = {
     event.PoolConfigured: pool.configure,
     event.UserAdjusted: pool.adjust_user,
     event.GroupGranted: pool.grant_group,
-    event.ClockTicked: pool.tick,
+    event.ClockTicked: blocking.tick,
     event.MachineAdvertised: pool.advertise,
     event.MachineDrained: pool.drain,
     event.MachineLeft: pool.lose_machine,
@@ -48,5 +48,6 @@ RULES: dict[type[event.Event], Callable[[PoolState, Any], Sequence[Job]]] = {
     event.ClaimWithdrawn: claims.withdraw,
     event.JobObserved: claims.observe,
     event.JobExited: claims.finish,
+    event.CoresLent: claims.lend_cores,
     event.JobVacated: claims.vacate,
 }

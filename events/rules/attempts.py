@@ -1,8 +1,23 @@
 """How one attempt to run a job takes its resources and gives them back. The other rules share these steps."""
 
+from bisect import bisect_left
+
 from msgspec.structs import replace
 
-from matchlog.events.model import COMPLETED, HELD, IDLE, RUNNING, STOPPING, Exit, Job, Match, Status, Verdict
+from matchlog.events.model import (
+    BLOCKED,
+    COMPLETED,
+    FOREVER,
+    HELD,
+    IDLE,
+    RUNNING,
+    STOPPING,
+    Exit,
+    Job,
+    Match,
+    Status,
+    Verdict,
+)
 from matchlog.events.state import PoolState
 from matchlog.events.user_logs import UserLogEvent
 
@@ -59,13 +74,35 @@ def end(state: PoolState, job: Job) -> Job:
         _log_end(state, job)
     if job.fate is IDLE or job.fate is HELD:
         job = _counted(job, state.now_ms)
-        job = replace(job, status=job.fate, match=None, shares=(), awaited=(), fate=COMPLETED, exit_code=0, signal=0)
+        status = BLOCKED if job.fate is IDLE and state.is_blocked(job) else job.fate
+        job = replace(job, status=status, match=None, shares=(), awaited=(), fate=COMPLETED, exit_code=0, signal=0)
+        if job.result is not None:
+            job = replace(job, result=None, private_result=None)
         state.admit(job)
         return job
     del state.jobs[job.id]
     if state.failed_launches:
         state.failed_launches.pop(job.id, None)
-    return replace(job, status=job.fate, shares=())
+    job = replace(job, status=job.fate, shares=())
+    if state.timers or job.after:
+        _stop_waiting(state, job)
+    # The first test is quick, and spares most jobs the second.
+    if job.key or ((job.exit_code or job.signal or job.attrs or job.fate is not COMPLETED) and job.failure):
+        state.recent.remember(job, state.position)
+    return job
+
+
+def _stop_waiting(state: PoolState, job: Job) -> None:
+    state.graph.drop(job)
+    drop_timer(state, job.not_before_ms, job.id)
+    drop_timer(state, job.deadline_ms, job.id)
+
+
+def drop_timer(state: PoolState, time_ms: int, job_id: str) -> None:
+    if 0 < time_ms < FOREVER:
+        index = bisect_left(state.timers, timer := (time_ms, job_id))
+        if state.timers[index : index + 1] == [timer]:
+            del state.timers[index]
 
 
 def _counted(job: Job, now_ms: int) -> Job:

@@ -1,10 +1,14 @@
 """The rules for claims, starts and exits, which schedds and startds append."""
 
+from bisect import insort
+
 from msgspec.structs import replace
 
 from matchlog.events.model import (
+    CALL_RESOURCE,
     CLAIMING,
     COMPLETED,
+    FOREVER,
     IDLE,
     MATCHED,
     RUNNING,
@@ -12,6 +16,7 @@ from matchlog.events.model import (
     Exit,
     Job,
     Match,
+    Share,
     Status,
     Verdict,
 )
@@ -23,13 +28,14 @@ from matchlog.events.types import (
     ClaimRefused,
     ClaimRequested,
     ClaimWithdrawn,
+    CoresLent,
     JobExited,
     JobObserved,
     JobVacated,
 )
 from matchlog.events.user_logs import UserLogEvent
 
-AboutAttempt = ClaimRequested | ClaimGranted | ClaimRefused | ClaimWithdrawn | JobExited | JobVacated
+AboutAttempt = ClaimRequested | ClaimGranted | ClaimRefused | ClaimWithdrawn | JobExited | JobVacated | CoresLent
 
 
 def request(state: PoolState, event: ClaimRequested) -> tuple[Job]:
@@ -111,6 +117,8 @@ def finish(state: PoolState, event: JobExited) -> tuple[Job]:
         check_verdict(event.verdict)
         if _is_result(job, event):
             return (attempts.leave(state, _stay_after_exit(state, job, event, event.verdict), event.machine),)
+    if event.result is not None and not (job.exit_code or job.signal):  # A gang's first failure stays its result.
+        job = replace(job, result=event.result)
     if (event.exit_code or event.signal or event.reason) and not (job.exit_code or job.signal):
         job = replace(job, exit_code=event.exit_code, signal=event.signal, reason=event.reason)
     if len(job.shares) > 1 and job.status is RUNNING and _ends_gang(event):
@@ -135,7 +143,29 @@ def _stay_after_exit(state: PoolState, job: Job, event: JobExited, verdict: Verd
     result, completions = Exit(event.exit_code, event.signal), job.counters.completions + 1
     counters = replace(job.counters, completions=completions, exit=result, exited_attempt=job.attempt)
     job = replace(job, exit_code=result.code, signal=result.signal, counters=counters)
+    if verdict.delay_ms > 0:
+        attempts.drop_timer(state, job.not_before_ms, job.id)
+        job = replace(job, not_before_ms=min(state.now_ms + verdict.delay_ms, FOREVER - 1))
+        insort(state.timers, (job.not_before_ms, job.id))
     return attempts.enforce(state, job, verdict)
+
+
+def lend_cores(state: PoolState, event: CoresLent) -> tuple[Job]:
+    """A job takes its cores back at once. If others are using them, the machine gets no work until it has room."""
+    job = _attempt(state, event, RUNNING)
+    if job.match is None or [share.machine for share in job.match.shares] != [event.machine] or job.members:
+        raise Refused(f"job {job.id} is a gang, or is not on {event.machine}")
+    if event.lent == job.has_lent_cores:
+        raise Refused(f"job {job.id} has already {'lent' if event.lent else 'taken back'} its cores")
+    share = job.match.shares[0]
+    if event.lent:
+        kept = {name: amount for name, amount in share.resources.items() if not name.startswith(CALL_RESOURCE)}
+        share = Share(share.machine, 0, kept)
+    state.hold(job, job.shares[0], -1)
+    state.jobs[job.id] = job = replace(job, shares=(share,))
+    state.hold(job, share)
+    state.changed_position = state.position
+    return (job,)
 
 
 def vacate(state: PoolState, event: JobVacated) -> tuple[Job]:

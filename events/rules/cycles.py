@@ -58,6 +58,8 @@ def complete(state: PoolState, cycle: CycleCompleted) -> list[Job]:
         job = state.jobs.get(match.job)
         if job is None or job.status is not IDLE:
             continue  # The event that took it out of the queue has already triggered a new cycle.
+        if job.deadline_ms <= state.now_ms:
+            continue  # The next tick removes it.
         try:
             _check_match(state, job, match)
         except Refused as refusal:

@@ -19,7 +19,7 @@ from matchlog.events.model import (
     Verdict,
     tally,
 )
-from matchlog.events.rules import attempts
+from matchlog.events.rules import attempts, blocking
 from matchlog.events.rules.refusal import Refused, check_amounts, check_verdict, known_job
 from matchlog.events.state import PoolState
 from matchlog.events.types import (
@@ -36,6 +36,7 @@ from matchlog.events.types import (
 )
 from matchlog.events.user_logs import UserLogEvent
 
+_KEPT_BY_EDITS = ("id", "owner", "after", "key", "not_before_ms", "deadline_ms")
 _SUBMITTED_ON_HOLD = Verdict(HELD, "submitted on hold at user's request", HoldCode.SUBMITTED_ON_HOLD.value)
 _ON_HOLD = JobCounters(holds=1, hold=_SUBMITTED_ON_HOLD)
 
@@ -44,18 +45,28 @@ def submit(state: PoolState, event: JobSubmitted) -> tuple[Job]:
     _check_request(event)
     if event.id in state.jobs:
         raise Refused(f"job {event.id} is already in the pool")
+    has_conditions = event.key or event.after or event.not_before_ms or event.deadline_ms < FOREVER
+    if has_conditions:
+        blocking.check_submission(state, event)
     fields: tuple[Any, ...] = astuple(event)[:REQUEST_FIELDS] + (state.position, state.now_ms)  # noqa: RUF005
     job = replace(Job(*fields), status=HELD, counters=_ON_HOLD) if event.held else Job(*fields)
     if not job.id:
         job = replace(job, id=_next_id(state))
+    if job.id in state.recent.ended:  # A trace may use an id again.
+        state.recent.forget(job.id)
     if event.user_log:
         state.user_logs.paths[job.id] = event.user_log
         state.user_logs.add(UserLogEvent.SUBMIT, job, state.now_ms)
     if event.noop is not None:
         state.user_logs.add(UserLogEvent.TERMINATED, job, state.now_ms, event.noop)
-        return (replace(job, status=COMPLETED, exit_code=event.noop.code, signal=event.noop.signal),)
-    state.admit(job)
+        job = replace(job, status=COMPLETED, exit_code=event.noop.code, signal=event.noop.signal)
+        if job.failure:
+            state.recent.remember(job, state.position)
+        return (job,)
     state.changed_position = state.position
+    if has_conditions:
+        return (blocking.enter(state, job, event.failed_ancestor),)
+    state.admit(job)
     return (job,)
 
 
@@ -150,7 +161,7 @@ def edit(state: PoolState, event: JobEdited) -> tuple[Job]:
     if job.shares:
         raise Refused(f"job {job.id} is {job.status.value}, so its request cannot change")
     _check_request(event.request)
-    request = replace(event.request, id=job.id, owner=job.owner)
+    request = replace(event.request, **{name: getattr(job, name) for name in _KEPT_BY_EDITS})
     fields = (*astuple(request)[:REQUEST_FIELDS], *astuple(job)[REQUEST_FIELDS:])
     state.reservations.pop(job.id, None)
     if state.policy is None or next(iter(state.edits.values()), 0) < state.last_cycle_position:

@@ -10,7 +10,6 @@ from matchlog.events.rules import attempts
 from matchlog.events.rules.refusal import Refused, check_amounts, known_machine
 from matchlog.events.state import PoolState
 from matchlog.events.types import (
-    ClockTicked,
     GroupGranted,
     MachineAdvertised,
     MachineBackedOff,
@@ -42,10 +41,6 @@ def grant_group(state: PoolState, event: GroupGranted) -> tuple[()]:
     others = {*state.groups.pop(event.user, ())} - {event.group}
     if groups := others | {event.group} if event.granted else others:
         state.groups[event.user] = tuple(sorted(groups))
-    return ()
-
-
-def tick(state: PoolState, event: ClockTicked) -> tuple[()]:
     return ()
 
 

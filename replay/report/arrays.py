@@ -42,7 +42,13 @@ class RunArrays:
             for outcome in block:
                 start_ms = NONE if outcome.start_ms is None else outcome.start_ms
                 jobs.extend(
-                    (outcome.number, outcome.submit_ms, start_ms, outcome.end_ms, outcome.fate in ("idle", "held"))
+                    (
+                        outcome.number,
+                        outcome.submit_ms,
+                        start_ms,
+                        outcome.end_ms,
+                        outcome.fate in ("idle", "blocked", "held"),
+                    )
                 )
                 user = user_numbers.get(outcome.owner, len(users))
                 for span in outcome.spans:

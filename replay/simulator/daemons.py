@@ -8,7 +8,7 @@ from typing import Self
 from msgspec.structs import replace
 
 from matchlog.errors import MatchlogError
-from matchlog.events.model import CLAIMING, COMPLETED, HELD, IDLE, MATCHED, REMOVED, RUNNING, STOPPING, Job
+from matchlog.events.model import BLOCKED, CLAIMING, COMPLETED, HELD, IDLE, MATCHED, REMOVED, RUNNING, STOPPING, Job
 from matchlog.events.types import Event, JobHeld, JobReleased
 from matchlog.replay.results.outcomes import Outcome
 from matchlog.replay.simulator.arrivals import Arrivals
@@ -80,6 +80,8 @@ class Daemons:
             if arrival.periodic or self._has_system_policy:
                 self._execution.periodic.watch(job, self.now_ms, self.timers)
             self._submitted += 1
+            if job.status is REMOVED:  # A parent has failed, or its deadline has passed.
+                self.react([job])
 
     def end_run(self, job: Job) -> None:
         record = self._records.get(job.id)
@@ -88,7 +90,9 @@ class Daemons:
         # React only to the last event, so that a job on several machines ends on all of them together.
         for event in self._execution.end_run(self._state, job, record, self.now_ms, self.timers):
             jobs = self.writer.append(event, self.now_ms)
-        if jobs and jobs[0].status is COMPLETED and not self.arrivals.follows_schedule:  # A shortcut for most jobs.
+        if (
+            len(jobs) == 1 and jobs[0].status is COMPLETED and not self.arrivals.follows_schedule
+        ):  # A shortcut for most jobs.
             self.outcomes.append(self._records.pop(job.id).outcome(jobs[0], self.now_ms))
         else:
             self.react(jobs)
@@ -185,7 +189,7 @@ class Daemons:
         if isinstance(action, JobReleased):
             is_due, record.is_held_waiting = record.is_held_waiting, False
         else:
-            is_due = record.is_held_waiting = self._state.jobs[action.job].status in (IDLE, MATCHED, CLAIMING)
+            is_due = record.is_held_waiting = self._state.jobs[action.job].status in (IDLE, BLOCKED, MATCHED, CLAIMING)
         if is_due:
             self.append(action)
 

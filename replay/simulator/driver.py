@@ -99,6 +99,7 @@ class VirtualPool:
             return self.writer.history
         daemons, state = self._daemons, self.writer.state
         arrivals, run_ends, timers = daemons.arrivals, daemons.run_ends, daemons.timers
+        job_timers = state.timers
         if self._setup is not None:
             self._set_up(self._setup)
         while True:
@@ -110,6 +111,8 @@ class VirtualPool:
                     now_ms = run_ends[0][0]
                 if timers.next_ms < now_ms:
                     now_ms = timers.next_ms
+                if job_timers and job_timers[0][0] < now_ms:
+                    now_ms = job_timers[0][0]
                 if now_ms != FOREVER:
                     self._idle_cycles = 0
                 elif self._cycle_ms == FOREVER or not state.idle or self._idle_cycles == MAX_IDLE_CYCLES:
@@ -125,6 +128,8 @@ class VirtualPool:
             self._is_between_arrivals = arrivals.next_ms == now_ms
             while timers.next_ms == now_ms:  # Before any cycle, so that a job that is held on arrival cannot start.
                 daemons.fire(timers.pop())
+            if job_timers and job_timers[0][0] <= now_ms:
+                daemons.append(_TICK)
             due_ms = cycle_due_ms(state)
             if due_ms is None or due_ms > now_ms or self._earliest_cycle_ms > now_ms:
                 self._cycle_ms = FOREVER if due_ms is None else max(due_ms, self._earliest_cycle_ms)

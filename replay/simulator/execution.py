@@ -14,6 +14,7 @@ from matchlog.replay.simulator.noise import Noise
 from matchlog.replay.simulator.periodic import PeriodicPolicy
 from matchlog.replay.simulator.timers import EndHold, Timer, TimerQueue
 from matchlog.runtime.actors import startd
+from matchlog.runtime.actors.job_policy import retry_delay_ms
 from matchlog.runtime.actors.orders import Cause, Ending
 
 _EXITED = Ending("", Cause.EXITED)
@@ -74,4 +75,5 @@ class Execution(Struct, frozen=True):
             timers.add(now_ms + held_ms, EndHold(job.id, record.number))
             return [JobHeld(job.id)]
         record.retry_run(job, now_ms)
-        return [replace(startd.report(state, job, machine, _EXITED), verdict=_RETRY) for machine in job.machines]
+        verdict = replace(_RETRY, delay_ms=retry_delay_ms(job))
+        return [replace(startd.report(state, job, machine, _EXITED), verdict=verdict) for machine in job.machines]

@@ -9,6 +9,7 @@ from matchlog.events.model import Job
 from matchlog.events.permissions import REPLAY
 from matchlog.events.reader import StateReader
 from matchlog.events.rules import RULES, Refused
+from matchlog.events.rules.blocking import with_dependents
 from matchlog.events.types import Event
 from matchlog.policies.runner import PolicyRunner
 
@@ -56,6 +57,8 @@ class SimulatedLogWriter:
         except Refused as refusal:
             self._notify(Fact(state.position, time_ms, event, (), str(refusal)))
             return ()
+        if state.graph.children:
+            jobs = with_dependents(state, jobs)
         if self.runner.folds or self.watchers:
             self._notify(Fact(state.position, time_ms, event, jobs))
         return jobs

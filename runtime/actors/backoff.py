@@ -19,7 +19,6 @@ from matchlog.events.types import (
     MachineLeft,
     MachineRestored,
 )
-from matchlog.runtime.actors.job_policy import is_success
 
 #: How many claims in a row a machine may refuse, ignore or fail to start.
 MAX_FAILED_CLAIMS = 3
@@ -112,7 +111,7 @@ class BackoffTracker:
 
     def observe(self, fact: Fact) -> None:
         match event := fact.event:
-            case JobExited() if is_success(fact.jobs[0], event.exit_code, event.signal):
+            case JobExited() if fact.jobs[0].is_success(event.exit_code, event.signal):
                 self._succeeded(event.machine, fact.jobs[0])
             case JobExited() | JobVacated(verdict=Verdict()):
                 if not event.started:

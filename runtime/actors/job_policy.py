@@ -13,6 +13,7 @@ PERIODIC = {
 ON_EXIT = {"onexithold": "false", "onexitremove": "true"}
 _DURATIONS = {"job": HoldCode.JOB_DURATION_EXCEEDED, "execute": HoldCode.JOB_EXECUTE_EXCEEDED}
 _LONGEST_REASON = 500
+_LONGEST_RETRY_DELAY_MS = 3_600_000
 
 
 def has_periodic_policy(job: JobRequest) -> bool:
@@ -27,11 +28,6 @@ def _has_any(job: JobRequest, defaults: dict[str, str]) -> bool:
     return any(job.attrs.get(name, default).lower() != default for name, default in defaults.items())
 
 
-def is_success(job: JobRequest, exit_code: int, signal: int) -> bool:
-    """Whether that is the exit that the job calls a success: 0, or its `success_exit_code`."""
-    return not signal and str(exit_code) == job.attrs.get("jobsuccessexitcode", "0")
-
-
 def on_period(job: Job, now_ms: int) -> JobPolicyFired | None:
     """Evaluate a job's periodic expressions."""
     if job.status is STOPPING or not has_periodic_policy(job):
@@ -44,10 +40,24 @@ def on_period(job: Job, now_ms: int) -> JobPolicyFired | None:
 def exit_verdict(job: Job, result: Exit, now_ms: int) -> Verdict | None:
     """What becomes of a running job that has just exited so. None lets it complete."""
     if not has_policy(job):
-        return None
+        return _retry(job, result)
     counters = replace(job.counters, completions=job.counters.completions + 1, exit=result)
     policy = _Policy(replace(job, status=RUNNING, counters=counters), now_ms)
-    return policy.overtime() or policy.periodic() or policy.hold("OnExitHold") or policy.retry()
+    return policy.overtime() or policy.periodic() or policy.hold("OnExitHold") or policy.retry() or _retry(job, result)
+
+
+def retry_delay_ms(job: Job) -> int:
+    """The delay before the job's next retry. It doubles each time, up to an hour."""
+    doubled_ms = job.retry_delay_ms << min(job.counters.completions, 32)
+    return min(doubled_ms, max(job.retry_delay_ms, _LONGEST_RETRY_DELAY_MS))
+
+
+def _retry(job: Job, result: Exit) -> Verdict | None:
+    if job.counters.completions >= job.retries or job.is_success(result.code, result.signal):
+        return None
+    how = f"was ended by signal {result.signal}" if result.signal else f"exited with {result.code}"
+    reason = f"it {how}, so retry {job.counters.completions + 1} of {job.retries} follows"
+    return Verdict(IDLE, reason, delay_ms=retry_delay_ms(job))
 
 
 class _Policy:

@@ -18,8 +18,6 @@ class PeriodicTimer:
         #: When each job that has such expressions is due, soonest first.
         self._due_ms = OrderedDict((job.id, 0) for job in state.jobs.values() if has_periodic_policy(job))
         self._turn_ms = 0
-        #: The newest log time, and when it was first seen.
-        self._clock = (-1, 0)
 
     def observe(self, fact: Fact) -> None:
         for job in fact.jobs:
@@ -27,12 +25,6 @@ class PeriodicTimer:
                 self._due_ms.pop(job.id, None)
             elif not job.shares and has_periodic_policy(job):
                 self._due_ms.setdefault(job.id, 0)
-
-    def log_time_ms(self, now_ms: int) -> int:
-        """Log time stands still between events, so the time since the last comes from the monotonic clock."""
-        if self._state.now_ms != self._clock[0]:
-            self._clock = (self._state.now_ms, now_ms)
-        return self._state.now_ms + now_ms - self._clock[1]
 
     def take_due(self, now_ms: int) -> list[Job]:
         jobs: list[Job] = []

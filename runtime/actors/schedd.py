@@ -1,6 +1,7 @@
 """The schedd: it claims the machines of each match.
 
-A live schedd also applies periodic job policy, and takes jobs back from machines that are dead or keep failing.
+A live schedd also applies periodic job policy, ticks for jobs' times and deadlines, and takes jobs back from machines
+that are dead or keep failing.
 """
 
 from matchlog.events.fold import Fact
@@ -12,6 +13,7 @@ from matchlog.events.types import ClaimRequested, ClaimWithdrawn, Event
 from matchlog.runtime.actors.backoff import BackoffTracker
 from matchlog.runtime.actors.job_policy import on_period
 from matchlog.runtime.actors.leases import Identity, LeaseHolder, LeaseMonitor, expiry_ms
+from matchlog.runtime.actors.log_clock import LogClock
 from matchlog.runtime.actors.periodic import PeriodicTimer
 from matchlog.runtime.actors.step import Step
 
@@ -46,6 +48,7 @@ class Schedd:
         self._monitor = LeaseMonitor(identity)
         self._backoff = BackoffTracker(state)
         self._periodic = PeriodicTimer(state)
+        self._clock = LogClock(state)
         self._next_check_ms = 0
         self._schedds: list[str] = []
         #: The jobs between a match and a start, and when each was first seen at its present stage.
@@ -79,7 +82,11 @@ class Schedd:
                 since_ms = self._pending[job_id] = now_ms
             if event := self._advance(self._state.jobs[job_id], now_ms - since_ms):
                 events.append(event)
-        return Step(events, min(own.wake_ms, self._next_check_ms, self._periodic.wake_ms, *self._backoff.wakes_ms))
+        tick = self._clock.tick_at(self._state.timers[0][0] if self._state.timers else None, now_ms)
+        return Step(
+            [*tick.events, *events],
+            min(own.wake_ms, tick.wake_ms, self._next_check_ms, self._periodic.wake_ms, *self._backoff.wakes_ms),
+        )
 
     def _check_leases(self, now_ms: int) -> list[Event]:
         leases = self._state.leases
@@ -90,7 +97,7 @@ class Schedd:
         return [event for actor in others for event in self._monitor.check(actor, leases[actor], now_ms)]
 
     def _apply_job_policy(self, now_ms: int) -> list[Event]:
-        log_time_ms = self._periodic.log_time_ms(now_ms)
+        log_time_ms = self._clock.log_time_ms(now_ms)
         jobs = (job for job in self._periodic.take_due(now_ms) if may_serve(self._state, self._name, job))
         return [event for job in jobs if (event := on_period(job, log_time_ms))]
 

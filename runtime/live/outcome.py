@@ -5,7 +5,6 @@ from typing import Self
 from msgspec import Struct
 
 from matchlog.events.model import COMPLETED, REMOVED, Job, Status
-from matchlog.runtime.actors.job_policy import is_success
 
 
 def has_ended(job: Job) -> bool:
@@ -47,7 +46,7 @@ class Outcome(Struct, frozen=True):
     @classmethod
     def of(cls, job: Job, time_ms: int) -> Self:
         is_completed = job.status is COMPLETED
-        ok = is_completed and is_success(job, job.exit_code, job.signal)
+        ok = not job.failure
         return cls(
             job.id,
             job.status,

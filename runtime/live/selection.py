@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from matchlog.errors import MatchlogError
-from matchlog.events.model import HELD, IDLE, Job
+from matchlog.events.model import HELD, Job
 from matchlog.events.state import PoolState
 from matchlog.words import suggestion
 
@@ -42,7 +42,7 @@ def satisfying(jobs: Iterable[Job], constraint: str | None) -> list[Job]:
     from matchlog.policies.matching.job_ad import job_ad
 
     def holds(job: Job) -> bool:
-        status = 1 if job.status is IDLE else 5 if job.status is HELD else 2  # HTCondor's numbers.
+        status = 5 if job.status is HELD else 2 if job.shares else 1  # HTCondor's numbers.
         value = evaluate(constraint, Ad(job_ad(job) | {"jobstatus": str(status)}))
         return isinstance(value, int | float) and bool(value)
 

@@ -8,7 +8,7 @@ from msgspec.structs import asdict, replace
 from matchlog.events.ads.convert import PARALLEL_UNIVERSE
 from matchlog.events.fold import Fact, facts
 from matchlog.events.logs import open_log
-from matchlog.events.model import COMPLETED, HELD, IDLE, MATCHED, REMOVED, RUNNING, Job, JobRequest
+from matchlog.events.model import BLOCKED, COMPLETED, HELD, IDLE, MATCHED, REMOVED, RUNNING, Job, JobRequest
 from matchlog.events.private import COMMAND_ATTRIBUTES
 from matchlog.events.types import (
     JobExited,
@@ -75,7 +75,7 @@ def _request(job: Job) -> JobSubmitted:
     fields = {name: value for name, value in asdict(job).items() if name in JobRequest.__struct_fields__}
     # The logs that `negotiate` wrote in format 1 have arguments among their attributes.
     attrs = {name: text for name, text in job.attrs.items() if name not in COMMAND_ATTRIBUTES}
-    return replace(JobSubmitted(**fields), task=None, schedd="", attrs=attrs)
+    return replace(JobSubmitted(**fields), task=None, schedd="", key="", attrs=attrs)
 
 
 def _submitted_ms(job: Job) -> int:
@@ -101,7 +101,7 @@ def _steps(fact: Fact, job: Job, before: tuple[Step, ...]) -> Iterator[Step]:
         yield fact.time_ms, StepKind.TRANSFER, ""
     elif job.status is RUNNING and last is not StepKind.EXECUTE:
         yield job.started_ms, StepKind.EXECUTE, job.machines[0] if len(job.shares) == 1 else ""
-    elif job.status in (IDLE, HELD) and last is StepKind.EXECUTE:
+    elif job.status in (IDLE, BLOCKED, HELD) and last is StepKind.EXECUTE:
         yield _ended_ms(fact), StepKind.RETRY if job.has_exited else StepKind.EVICT, ""
     elif job.status is COMPLETED:
         yield _ended_ms(fact), StepKind.TERMINATE, ""
