@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from matchlog.events.model import FOREVER, Job, Machine, Match, Reservation
+from matchlog.events.model import FOREVER, Job, Machine, Match, Reservation, Share
 from matchlog.events.state import PoolState
 from matchlog.policies.history import History
 from matchlog.policies.placement.fit import ANYWHERE, PlacementOptions, best_fit
@@ -109,6 +109,12 @@ class WorkingCopy(Struct, eq=False):
             self.caps.start(job, match)
         if self.all_reservations is not None:
             self.all_reservations.start(job, match)
+
+    def withhold_share(self, job: Job, share: Share) -> bool:
+        """Count a share that the job has left as still taken, unless the machine no longer has its cores free."""
+        if has_room := self.overlay.machine(share.machine).free_cpus >= share.cpus:
+            self.overlay.step(job, share, 1)
+        return has_room
 
     def may_evict(self, job: Job, victim: Job) -> bool:
         """Whether the victim's retirement time is over. If not, note when it will be and ask for a cycle then."""

@@ -55,10 +55,11 @@ _NOT_RESOURCES = frozenset({"requestcpus", "requestvirtualmemory", "requestswap"
 _REQUEST_ATTRIBUTES = frozenset(
     {"owner", "user", "requestcpus", "acctgroup", "accountinggroup", "jobprio", "speculative", "jobstatus", *_ESTIMATES}
 )
-#: The scheduling knobs that a schedd acts on.
+#: The scheduling knobs that a schedd, or a DAGMan beside it, acts on.
 SCHEDD_KNOB = re.compile(
     r"CLAIM_PARTITIONABLE_LEFTOVERS|SCHEDD_((MIN_)?INTERVAL|ENABLE_PER_USER_MATCH_LIMITS)"
-    r"|MAX_CONCURRENT_UPLOADS(_PER_USER)?"
+    r"|MAX_CONCURRENT_UPLOADS(_PER_USER)?|SYSTEM_PERIODIC_(HOLD|RELEASE|REMOVE|VACATE)\w*|PERIODIC_EXPR_INTERVAL"
+    r"|DAGMAN_HOLD_CLAIM_TIME"
 )
 SCHEDULING_KNOB = re.compile(
     r"NEGOTIATOR_|GROUP_|PREEMPTION_|PRIORITY_|CONCURRENCY_|CLAIM_|NICE_USER_|ALLOW_PSLOT_|USE_(GLOBAL_JOB|RESOURCE_REQ)"
@@ -77,6 +78,12 @@ def schedd_of(texts: dict[str, str]) -> str:
 def job_id(schedd: str, key: str) -> str:
     """A job's id. Cluster numbers repeat across schedds, so it may start with the schedd, as GlobalJobId does."""
     return f"{schedd}#{key}" if schedd else key
+
+
+def split_job_id(name: str) -> tuple[str, str]:
+    """The schedd and the rest, as `job_id` joined them. The `#2` that tells apart two jobs `12.0` is no schedd's."""
+    schedd = name.rpartition(".")[0].rpartition("#")[0]
+    return schedd, name[len(schedd) + 1 :] if schedd else name
 
 
 def request_from_ad(ad: Ad, *, with_schedd: bool = False) -> JobSubmitted:

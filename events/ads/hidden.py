@@ -29,7 +29,7 @@ _SET_AFTER_SUBMISSION = re.compile(
 _IRRELEVANT = re.compile(
     r"""
     qdate|clusterid|procid|globaljobid|cmd|in|out|err|iwd|rootdir|mytype|targettype|universe|scheddname|osuser
-    |coresize|executablesize|leavejobinqueue|killsig|notifyuser|notification|keepclaimidle|totalsubmitprocs|minhosts
+    |coresize|executablesize|leavejobinqueue|killsig|notifyuser|notification|totalsubmitprocs|minhosts
     |job(batchid|leaseduration|notification|submit\w+|glidein_\w+|adinformationattrs|machineattrs\w*)
     |(buffer|condor|dag|encrypt|oauth|onexit|periodic|shouldtransfer|stream|submit|transfer|userlog|whento|x509|_condor).*
     |want(checkpoint|remoteio|remotesyscalls|ioproxy)|filesystemdomain|uiddomain|pegasus_\w*(id|uuid)

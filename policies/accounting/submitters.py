@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import lru_cache
 
 from matchlog.classad import Ad
+from matchlog.events.ads.convert import split_job_id
 from matchlog.events.model import Job, JobRequest
 from matchlog.events.queue import Queue
 from matchlog.policies.accounting.hooks import JobOrder
@@ -38,7 +39,7 @@ def submitter_queues(history: History) -> Mapping[str, Queue]:
 
 def job_order_key(job: Job) -> tuple[float, ...]:
     """HTCondor's order, least first: the five job priorities, highest first, and then the job's id."""
-    cluster, _, proc = job.id.partition(".")
+    cluster, _, proc = split_job_id(job.id)[1].partition(".")
     is_numbered = cluster.isdecimal() and (proc.isdecimal() or not proc)
     place = (int(cluster), int(proc or 0)) if is_numbered else (job.position, 0)
     if job.attrs.keys().isdisjoint(_OTHER_PRIORITIES):

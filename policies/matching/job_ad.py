@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from matchlog.classad import Ad, ParseError
 from matchlog.classad.analysis import clauses
 from matchlog.classad.values import literal
+from matchlog.events.ads.convert import split_job_id
 from matchlog.events.model import Job
 
 Texts = dict[str, str]
@@ -22,7 +23,7 @@ _quoted = lru_cache(maxsize=4096)(literal)
 
 
 def job_ad(job: Job) -> Texts:
-    cluster, _, proc = job.id.partition(".")
+    cluster, _, proc = split_job_id(job.id)[1].partition(".")
     ad = {
         "owner": (owner := _quoted(job.owner)),
         "user": owner,

@@ -135,7 +135,7 @@ def build_pool(
         policy,
         _setup(trace),
         DependentArrivals(jobs) if trace.has_dependent_jobs else TraceArrivals(jobs, by_cluster=trace.by_cluster),
-        seed=conditions.seed,
+        seed=noise.below(2**31, "policy", conditions.seed) if noise else conditions.seed,
         interval_ms=conditions.interval_ms,
         machines=trace.timeline,
         execution=_execution(trace, conditions, noise),

@@ -191,6 +191,13 @@ def test_a_failed_nodes_children_are_never_submitted(run):
     assert [fate for _, _, fate in jobs.values()] == ["completed", "removed", *["unsubmitted"] * 3]
 
 
+def test_the_systems_periodic_expressions_apply_to_every_job(run):
+    config = "SYSTEM_PERIODIC_REMOVE_NAMES = Long\nSYSTEM_PERIODIC_REMOVE_Long = RemoteWallClockTime > 100\n"
+    jobs = run([ad("1.0", 0, 0, 500), ad("2.0", 0, 0, 10)], 1, config=config + "PERIODIC_EXPR_INTERVAL = 50\n")
+    assert jobs == {"1.0": (0, 0, "removed"), "2.0": (0, 150, "completed")}
+    assert not any("not modelled" in each for each in run.result.trace.assumptions)
+
+
 def mixed_pool(files, noise_seed):
     factory = [ad(f"7.{proc}", 0, proc, 9, JobMaterializeMaxIdle=2, LastMatchTime=T0) for proc in range(8)]
     with read_trace(files([*diamond(), *factory]), ReadOptions(machines="1x2")) as trace:

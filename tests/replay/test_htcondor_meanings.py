@@ -179,7 +179,7 @@ def test_a_job_that_takes_no_slot_is_not_matched(attrs):
     [
         "MAX_JOBS_RUNNING = 1",
         "SCHEDD.JOB_START_DELAY = 10",
-        "SYSTEM_PERIODIC_REMOVE = true",
+        "SYSTEM_MAX_RELEASES = 1",
         "JOB_TRANSFORM_NAMES = Bigger",
         "PREEMPT = true",
         "N1.CLAIM_WORKLIFE = 0",

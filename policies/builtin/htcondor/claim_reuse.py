@@ -1,6 +1,6 @@
 """The jobs that the schedd starts without the negotiator: on a claim whose job has left, or in p-slot leftovers."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import suppress
 
 from msgspec import Struct
@@ -10,7 +10,7 @@ from matchlog.classad.config.versions import Change
 from matchlog.errors import InputError
 from matchlog.events.ads.convert import has_consumption_policy, is_site
 from matchlog.events.fold import Fact
-from matchlog.events.model import IDLE, MATCHED, Job, Machine, Match
+from matchlog.events.model import FOREVER, IDLE, MATCHED, Job, Machine, Match
 from matchlog.events.types import CycleCompleted, JobExited, JobVacated, MachineLeft, PoolConfigured
 from matchlog.policies.accounting import Knobs, submitter_of, submitter_queues
 from matchlog.policies.accounting.hooks import JobOrder, MachineFilter
@@ -32,8 +32,13 @@ class ReusableClaim(Struct, gc=False):
     is_leftover: bool
     submitter: str
     claimed_ms: int
-    opened_ms: int
+    #: When the schedd releases it if no job wants it: at once, or after the last job's KeepClaimIdle.
+    until_ms: int
     position: int
+
+    def could_give(self, job: Job, match: Match) -> bool:
+        """Whether that match of its submitter's is this claim, reused."""
+        return not self.is_leftover and match.shares == self.match.shares and job.submitted_ms <= self.until_ms
 
 
 class ScheddClaims(Fold):
@@ -69,36 +74,49 @@ class ScheddClaims(Fold):
                     self._release(job, *self.claimed.pop(job.id), fact)
 
     def _release(self, job: Job, claimed_ms: int, match: Match, fact: Fact) -> None:
-        event = fact.event
+        event, now_ms = fact.event, fact.time_ms
         if type(event) is JobExited or type(event) is JobVacated:
             # Keep only this machine's share, since a gang's other machines may have left the pool by now.
             last = tuple(share for share in match.shares if share.machine == event.machine)
-            self.released[job.id] = fact.time_ms, match if len(match.shares) == 1 else replace(match, shares=last)
-            if job.status is not IDLE and not 0 <= self.worklife_ms <= fact.time_ms - claimed_ms:
-                self._open(job, match, False, claimed_ms, fact)
+            self.released[job.id] = now_ms, match if len(match.shares) == 1 else replace(match, shares=last)
+            expires_ms = claimed_ms + self.worklife_ms if self.worklife_ms >= 0 else FOREVER
+            if job.status is not IDLE and now_ms < expires_ms:
+                self._open(job, match, False, claimed_ms, int(min(now_ms + _keep_idle_ms(job), expires_ms)), fact)
 
     def unadvertised(self, now_ms: int) -> dict[str, tuple[int, Match]]:
         """The releases that no slot's ad shows yet."""
         return {job_id: each for job_id, each in self.released.items() if each[0] + AD_DELAY_MS > now_ms}
 
     def _apply_cycle(self, fact: Fact, cycle: CycleCompleted) -> None:
-        offered = {(claim.match.machine, claim.submitter): claim for claim in self.open if claim.position <= cycle.read}
-        self.open = [claim for claim in self.open if claim.position > cycle.read]
+        now_ms = fact.time_ms
+        offered = defaultdict[tuple[str, str, str], list[ReusableClaim]](list)
+        for claim in self.open:
+            if claim.position <= cycle.read:
+                offered[claim.match.machine, claim.submitter, schedd_name(claim.job)].append(claim)
         # The policy asks for another cycle at once if there are leftovers to fill. After that, anyone may have them.
-        fills = self.uses_leftovers and cycle.wake_ms is not None and cycle.wake_ms <= fact.time_ms + 1
+        fills = self.uses_leftovers and cycle.wake_ms is not None and cycle.wake_ms <= now_ms + 1
+        reused = set()
         for job in fact.jobs:
             if job.status is MATCHED and (match := job.match) is not None:
-                claim = offered.get((match.machine, submitter_of(job, self.domain))) if offered else None
-                self.claimed[job.id] = claim.claimed_ms if claim else fact.time_ms, match
-                if claim is not None:
-                    self.released.pop(claim.job.id, None)
-                elif fills and not match.victims:
-                    self._open(job, match, True, fact.time_ms, fact)
+                own = offered.get((match.machine, submitter_of(job, self.domain), schedd_name(job)), [])
+                left = next((each for each in own if each.could_give(job, match)), None)
+                self.claimed[job.id] = left.claimed_ms if left else now_ms, match
+                if left:
+                    own.remove(left)
+                    reused.add(left.job.id)
+                    self.released.pop(left.job.id, None)
+                elif fills and not match.victims and not any(each.is_leftover for each in own):
+                    self._open(job, match, True, now_ms, now_ms, fact)
+        self.open = [
+            claim
+            for claim in self.open
+            if claim.position > cycle.read or (claim.until_ms > now_ms and claim.job.id not in reused)
+        ]
 
-    def _open(self, job: Job, match: Match, is_leftover: bool, claimed_ms: int, fact: Fact) -> None:
+    def _open(self, job: Job, match: Match, is_leftover: bool, claimed_ms: int, until_ms: int, fact: Fact) -> None:
         if len(match.shares) == 1 and not job.members:
             submitter = submitter_of(job, self.domain)
-            self.open.append(ReusableClaim(job, match, is_leftover, submitter, claimed_ms, fact.time_ms, fact.position))
+            self.open.append(ReusableClaim(job, match, is_leftover, submitter, claimed_ms, until_ms, fact.position))
 
     def _configure(self, knobs: Knobs) -> None:
         self.domain = knobs.domain
@@ -116,49 +134,75 @@ def has_leftovers(machine: Machine) -> bool:
     return machine.free_cpus > 0 and not (machine.static or has_consumption_policy(machine) or is_site(machine.attrs))
 
 
-def hide_releases(history: History, plan: Plan, claims: ScheddClaims) -> set[str]:
-    """Hide the releases that no ad shows yet: withhold their limits, and return the machines that still look full."""
-    reused = [match.shares for match in plan.matches.values()]
-    freed = Counter[str]()
-    for _, match in claims.unadvertised(history.now_ms).values():
-        if match.shares in reused:
-            reused.remove(match.shares)
+def _keep_idle_ms(job: Job) -> int:
+    seconds = job.attrs.get("keepclaimidle", "")
+    return 1000 * int(seconds[:9]) if seconds.isdecimal() else 0
+
+
+class HiddenRoom(Struct):
+    """The cores, by machine, that no job in the log holds and that the negotiator still cannot give out."""
+
+    #: Those of the claims that a schedd has just reused or keeps idle, and of released ones that no ad shows yet.
+    claimed: Counter[str]
+    unadvertised: Counter[str]
+    idle_claims: list[ReusableClaim]
+
+
+def hide_room(plan: Plan, idle_claims: list[ReusableClaim], released: dict[str, tuple[int, Match]]) -> HiddenRoom:
+    """Call it after `use_claims`. It also withholds the limits of the releases that no ad shows yet."""
+    hidden = HiddenRoom(Counter(), Counter(), idle_claims)
+    kept = [match.shares for match in (*plan.matches.values(), *(claim.match for claim in idle_claims))]
+    for shares in kept:
+        hidden.claimed.update({share.machine: share.cpus for share in shares})
+    for _, match in released.values():
+        if match.shares in kept:
+            kept.remove(match.shares)
         else:
             plan.withhold(match.limits)
-            freed.update({share.machine: share.cpus for share in match.shares})
-    return {name for name, cpus in freed.items() if plan.machine(name).free_cpus <= cpus}
+            hidden.unadvertised.update({share.machine: share.cpus for share in match.shares})
+    return hidden
 
 
 def use_claims(
     history: History, plan: Plan, claims: ScheddClaims, job_order: JobOrder | None, machine_filter: MachineFilter | None
-) -> None:
-    """Give each claim to its submitter's first job that suits it. Priorities and quotas are not consulted."""
+) -> list[ReusableClaim]:
+    """Give each claim to its submitter's first job that suits it. Priorities and quotas are not consulted.
+
+    Returns the claims that stay idle, as KeepClaimIdle asks. The plan keeps other jobs off them.
+    """
     queues = submitter_queues(history)
     requests: dict[tuple[str, str], ResourceRequests] = {}
-    for claim in claims.open:
-        if claim.submitter not in queues:
-            continue
-        if claim.is_leftover and not has_leftovers(plan.machine(claim.match.machine)):
-            continue
-        schedd = schedd_name(claim.job)
-        if (queue := queues[claim.submitter].grouped_by(schedd_name).get(schedd)) is None:
-            continue
-        if (schedd, claim.submitter) not in requests:
-            requests[schedd, claim.submitter] = ResourceRequests(plan, queue, job_order)
-        waiting = requests[schedd, claim.submitter]
-        for job in waiting:
+
+    def use(claim: ReusableClaim) -> bool:
+        key = claim.submitter, schedd_name(claim.job)
+        if key not in requests:
+            queue = queues[key[0]].grouped_by(schedd_name).get(key[1]) if key[0] in queues else None
+            if queue is None:
+                return False
+            requests[key] = ResourceRequests(plan, queue, job_order)
+        for job in requests[key]:
             machine = plan.machine(claim.match.machine)
             if machine_filter is not None and not machine_filter(job, machine):
                 continue
             if not _suits(plan, claim, job, machine, claims.keeps_limits) or not _start(plan, claim, job):
-                waiting.skip_autocluster()
+                requests[key].skip_autocluster()
             elif not (claim.is_leftover and has_leftovers(plan.machine(machine))):
-                break
+                return True
+        return False
+
+    idle = []
+    for claim in claims.open:
+        is_kept = not claim.is_leftover and not use(claim) and claim.until_ms > history.now_ms
+        if is_kept and plan._working.withhold_share(claim.job, claim.match.shares[0]):
+            idle.append(claim)
+    for claim in claims.open:
+        if claim.is_leftover and has_leftovers(plan.machine(claim.match.machine)):
+            use(claim)
+    return idle
 
 
 def _suits(plan: Plan, claim: ReusableClaim, job: Job, machine: Machine, keeps_limits: bool) -> bool:
-    # The schedd releases a claim at once if no job is waiting, so a job that was submitted later cannot use it.
-    if job.submitted_ms > claim.opened_ms or job.members:
+    if job.submitted_ms > claim.until_ms or job.members:
         return False
     # Only the negotiator counts limits, so a claim passes only between jobs that have the same.
     if limits_of(plan, job, machine) != (claim.match.limits if keeps_limits and not claim.is_leftover else {}):

@@ -11,6 +11,7 @@ from matchlog.events.queue import Queue
 from matchlog.policies.accounting import Group, GroupTree, Knobs, submitter_queues
 from matchlog.policies.accounting.hooks import JobOrder, MachineFilter, MachineRank, UserPriority, Victim
 from matchlog.policies.accounting.usage import Usage
+from matchlog.policies.builtin.htcondor.claim_reuse import HiddenRoom
 from matchlog.policies.builtin.htcondor.interval import NegotiationTimer
 from matchlog.policies.builtin.htcondor.requests import ResourceRequests, schedd_name
 from matchlog.policies.builtin.htcondor.settings import NegotiatorKnobs
@@ -34,13 +35,13 @@ class Hooks(NamedTuple):
 
 
 class NegotiationCycle:
-    def __init__(self, history: History, plan: Plan, hooks: Hooks, unadvertised: set[str]) -> None:
+    def __init__(self, history: History, plan: Plan, hooks: Hooks, hidden: HiddenRoom) -> None:
         self.history = history
         self.plan = plan
         self.hooks = hooks
         self.settings = NegotiatorKnobs(Knobs(history.config))
         self.usage = usage = Usage(history, GroupTree(self.settings.knobs))
-        self.slot_weights = SlotWeights(plan, usage, self.settings, unadvertised, history.now)
+        self.slot_weights = SlotWeights(plan, usage, self.settings, hidden, history.now)
         timer = history.fold(NegotiationTimer)
         self.slot_list = SlotList(
             plan, self.slot_weights, usage, self.settings, is_first_cycle=not timer.has_negotiated
@@ -51,12 +52,15 @@ class NegotiationCycle:
         self.queues = submitter_queues(history)
         if timer.submitter_ads is not None:
             self.ads = {}
-            for schedd, name, ad in timer.submitter_ads.at(history.now_ms):
+            chosen = history._state.policy
+            for schedd, name, ad in timer.submitter_ads.at(history.now_ms, chosen.seed if chosen else 0):
                 self.ads.setdefault(name, {})[schedd] = ad
             self.queues = {name: queue for name, queue in self.queues.items() if self._schedds(name, queue)}
         for match in plan.matches.values():  # The jobs that the schedd has started on its claims.
             if job := history.job(match.job):
                 usage.charge(usage.submitter_of(job), usage.accountant.cost(match.shares))
+        for claim in hidden.idle_claims:
+            usage.charge(claim.submitter, usage.accountant.cost(claim.match.shares))
         self._requests: dict[str, list[ResourceRequests]] = {}
         #: For explanations: each submitter's slice of their last spin, and the most that each group was allowed.
         self.slices: dict[str, float] = {}
@@ -75,7 +79,7 @@ class NegotiationCycle:
         return sorted(running | self.queues.keys())
 
     def requests(self, submitter: str) -> list[ResourceRequests]:
-        """The submitter's jobs in each schedd."""
+        """The submitter's jobs in each schedd, in the order of their turns."""
         if submitter not in self._requests:
             queues = self._schedds(submitter, self.queues[submitter])
             self._requests[submitter] = [ResourceRequests(self.plan, each, self.hooks.job_order) for each in queues]
@@ -87,7 +91,7 @@ class NegotiationCycle:
         if self.ads is None:
             return list(queues.values())
         ads = self.ads.get(submitter, {})
-        return [each for schedd, each in queues.items() if schedd in ads and ads[schedd].idle]
+        return [queues[schedd] for schedd, ad in ads.items() if ad.idle and schedd in queues]
 
     def meets_constraint(self, job: Job) -> bool:
         """Whether the job passes NEGOTIATOR_JOB_CONSTRAINT."""

@@ -3,7 +3,6 @@
 import math
 from contextlib import suppress
 
-from matchlog.classad.config.versions import Change
 from matchlog.errors import InputError
 from matchlog.events.fold import Fact
 from matchlog.events.model import FOREVER
@@ -43,7 +42,7 @@ class NegotiationTimer(Fold):
     reschedule_position: int = 0
     #: The times at which a schedd has yet to send one, since it must first count its jobs.
     reschedules_ms: list[int] = []
-    #: None if every submission refreshes the ads.
+    #: None if the negotiator has no timer, and sees the queues themselves.
     submitter_ads: SubmitterAds | None = None
 
     @property
@@ -116,9 +115,8 @@ class NegotiationTimer(Fold):
                 self.interval_ms = self.cycle_delay_ms = 0  # So that the next cycle negotiates, and reports the knob.
             self.is_configured, self.due_ms = True, min(self.due_ms, self.last_ms + self.interval_ms)
         with suppress(InputError):  # The next negotiation reports a bad value.
-            knobs, ads = Knobs(config), self.submitter_ads or SubmitterAds()
-            are_late = self.interval_ms and knobs.version.has(Change.RESCHEDULES_BY_PRESSURE)
-            self.submitter_ads = ads.configured(knobs) if are_late else None
+            ads = self.submitter_ads or SubmitterAds()
+            self.submitter_ads = ads.configured(Knobs(config)) if self.interval_ms else None
 
 
 def read_intervals(knobs: Knobs) -> tuple[int, int]:

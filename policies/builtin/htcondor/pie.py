@@ -8,6 +8,7 @@ from matchlog.policies.accounting import ROOT, Group
 from matchlog.policies.accounting.hooks import User
 from matchlog.policies.builtin.htcondor.cycle import NegotiationCycle
 from matchlog.policies.builtin.htcondor.matchlist import Slice
+from matchlog.policies.builtin.htcondor.requests import ResourceRequests
 from matchlog.policies.builtin.htcondor.submitter_turn import take_turn
 
 
@@ -67,6 +68,9 @@ class _Pie:
         self._is_unlimited = cycle.settings.ignores_priorities or cycle.slot_weights.has_sites
         self._shares: dict[str, float] = {}
         self._group_room = math.inf
+        self._requests: dict[str, list[ResourceRequests]] = {}
+        #: What this spin has yet to give out.
+        self._left = 0.0
 
     def spin(self) -> None:
         is_first = True
@@ -82,27 +86,42 @@ class _Pie:
         if not preempts:
             submitters[:] = [name for name in submitters if name in cycle.queues]
         self._compute_shares()
-        left = whole = sum(self._limits(name)[0] for name in submitters)
-        if not preempts and left <= 0:
+        self._left = whole = sum(self._limits(name)[0] * (len(self._schedds(name)) or 1) for name in submitters)
+        if not preempts and whole <= 0:
             return False
         if is_first:
             submitters.sort(key=self._order)
-        count = len(submitters)
+        count = self._turns()
         for name in list(submitters):
             if not may_exceed and self._room_in_quota() <= 0:
                 break
-            limit, idle_limit = self._limits(name)
-            standing = self._usage.standing(name)
-            pie_slice = Slice(min(limit, left, standing.floor if self._is_for_floors else math.inf), idle_limit, left)
-            room = math.inf if standing.ceiling is None else standing.ceiling - int(self._usage.by_submitter[name])
-            least = cycle.slot_weights.least_weight
-            if name in cycle.queues and not is_first and pie_slice.limit < least:
-                continue
-            can_match = name in cycle.queues and room > 0 and room >= least
-            if not (can_match and take_turn(cycle, name, pie_slice, room, may_exceed=may_exceed)):
+            schedds = self._schedds(name)
+            schedds[:] = [each for each in schedds if self._take_turn(name, each, is_first, may_exceed)]
+            if not schedds:
                 submitters.remove(name)
-            left = pie_slice.left
-        return not self._is_for_floors and (left < whole or len(submitters) < count)
+        return not self._is_for_floors and (self._left < whole or self._turns() < count)
+
+    def _take_turn(self, name: str, requests: ResourceRequests, is_first: bool, may_exceed: bool) -> bool:
+        """Returns whether to keep that schedd of the submitter's for the next spin. Each gets a slice of its own."""
+        limit, idle_limit = self._limits(name)
+        standing, least = self._usage.standing(name), self._cycle.slot_weights.least_weight
+        limit = min(limit, self._left, standing.floor if self._is_for_floors else math.inf)
+        if (not is_first and limit < least) or (not may_exceed and self._room_in_quota() <= 0):
+            return True
+        room = math.inf if standing.ceiling is None else standing.ceiling - int(self._usage.by_submitter[name])
+        pie_slice = Slice(limit, idle_limit, self._left)
+        wants_more = room > 0 and room >= least and take_turn(self._cycle, name, requests, pie_slice, room, may_exceed)
+        self._left = pie_slice.left
+        return wants_more
+
+    def _schedds(self, name: str) -> list[ResourceRequests]:
+        """The submitter's idle jobs in each schedd that still wants more."""
+        if name not in self._requests:
+            self._requests[name] = list(self._cycle.requests(name)) if name in self._cycle.queues else []
+        return self._requests[name]
+
+    def _turns(self) -> int:
+        return sum(len(self._schedds(name)) or 1 for name in self._submitters)
 
     def _room_in_quota(self) -> float:
         return math.inf if self._group is None else self._quota - self._usage.by_group[self._group]

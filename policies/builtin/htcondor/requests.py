@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from heapq import heapify, heappop, heapreplace
 from typing import Any
 
+from matchlog.events.ads.convert import split_job_id
 from matchlog.events.model import Job
 from matchlog.events.queue import Queue
 from matchlog.policies.accounting import job_order_with
@@ -14,7 +15,7 @@ from matchlog.policies.plan import Plan
 
 def schedd_name(job: Job) -> str:
     """The schedd in an id such as `SCHEDD#12.0`. In a pool with one schedd it is empty."""
-    return job.id.rpartition("#")[0]
+    return split_job_id(job.id)[0]
 
 
 class ResourceRequests:

@@ -12,6 +12,7 @@ from matchlog.classad.values import is_true
 from matchlog.events.ads.convert import has_consumption_policy, is_site
 from matchlog.events.model import Machine
 from matchlog.policies.accounting.usage import Usage
+from matchlog.policies.builtin.htcondor.claim_reuse import HiddenRoom
 from matchlog.policies.builtin.htcondor.settings import NegotiatorKnobs
 from matchlog.policies.matching.candidates import Candidates
 from matchlog.policies.matching.job_ad import Texts
@@ -32,7 +33,7 @@ class SlotWeights:
     Building this also takes out of `usage` the jobs on slots that NEGOTIATOR_SLOT_CONSTRAINT leaves out.
     """
 
-    def __init__(self, plan: Plan, usage: Usage, settings: NegotiatorKnobs, unadvertised: set[str], now: float) -> None:
+    def __init__(self, plan: Plan, usage: Usage, settings: NegotiatorKnobs, hidden: HiddenRoom, now: float) -> None:
         slots = self.slots = plan.slots(opening=True)
         self.counts = self._meeting(settings.slot_constraint)
         in_pool_size = self.counts & self._meeting(settings.size_constraint)
@@ -47,8 +48,14 @@ class SlotWeights:
             weights = slots[is_weighed].numbers(f"MY.SlotWeight ?: ({settings.slot_weight})")
             self.weights[is_weighed] = np.where((weights >= 0) & (weights < np.inf), weights, 1.0)
         self.is_idle = is_weighed & (slots.free("cpus") > 0)
-        for name in unadvertised:  # Its ad does not show yet that it has room.
-            self.is_idle[bisect_left(range(len(slots)), name, key=slots.name_at)] = False
+        claimed = 0
+        for name, cpus in (hidden.claimed + hidden.unadvertised).items():
+            row = bisect_left(range(len(slots)), name, key=slots.name_at)
+            self.is_idle[row] &= slots[row].free_cpus > cpus
+            # A dynamic slot's ad goes at once, so its cores are in no ad until the partitionable slot's next.
+            if usage.accountant.weighs_cores and not (self.has_sites or slots[row].static):
+                self.weights[row] = max(self.weights[row] - cpus, 0)
+                claimed += hidden.claimed[name] if in_pool_size[row] else 0
         #: The slots that stay in the pool after a match, and the resources that jobs may consume on them.
         self.is_reusable = slots.having(has_consumption_policy) | slots.having(_is_site)
         consumable = {name for machine in slots[self.is_reusable] for name in machine.resources if "*" not in name}
@@ -65,7 +72,7 @@ class SlotWeights:
         else:
             unsized = {job.id for machine in slots[~in_pool_size] for job in plan.jobs_on(machine)} & holdings.keys()
         held = sum(usage.accountant.usage().values()) - sum(holdings[job_id].weight for job_id in sorted(unsized))
-        self.total = float(self.weights[in_pool_size & ~is_claimed_static].sum()) + held
+        self.total = float(self.weights[in_pool_size & ~is_claimed_static].sum()) + held + claimed
         #: What group quotas divide. With slot weights off, a partitionable slot counts there for each free core.
         cores = slots[in_pool_size & ~slots.having(_is_static) & ~slots.having(_is_site)].free("cpus")
         self.quota_total = self.total if settings.uses_weights else self.total + float((cores.clip(0) - 1).sum())

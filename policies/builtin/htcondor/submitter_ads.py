@@ -1,13 +1,11 @@
-"""What each schedd last told the collector of its submitters, which is all that the negotiator knows of them.
-
-This matters under `Change.RESCHEDULES_BY_PRESSURE`. Before it, every submission refreshed the ads.
-"""
+"""What each schedd last told the collector of its submitters, which is all that the negotiator knows of them."""
 
 from collections.abc import Iterator
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from matchlog.classad.config.versions import Change
 from matchlog.events.ads.convert import UNQUEUED
 from matchlog.events.fold import Fact
 from matchlog.events.model import COMPLETED, FOREVER, HELD, IDLE, REMOVED, Job
@@ -15,6 +13,9 @@ from matchlog.events.types import CycleCompleted, JobReleased, JobSubmitted
 from matchlog.policies.accounting import Knobs, submitter_of
 from matchlog.policies.accounting.weights import knob_formula, weigh
 from matchlog.policies.builtin.htcondor.requests import schedd_name
+
+#: The negotiator orders one submitter's ads by the second in which each arrived, modulo this.
+_ORDER_MODULUS = 1009
 
 
 class SubmitterAd(Struct, frozen=True, gc=False):
@@ -49,6 +50,8 @@ class SubmitterAds(Struct):
     jobs: dict[str, tuple[str, SubmitterAd]] = {}
     interval_ms: int = 0
     min_interval_ms: int = 0
+    #: Whether a schedd that has advertised idle jobs lets a submission wait for its next count.
+    goes_by_pressure: bool = False
     domain: str = ""
     slot_weight: str = ""
 
@@ -57,6 +60,7 @@ class SubmitterAds(Struct):
             self,
             interval_ms=round(1000 * knobs.number("SCHEDD_INTERVAL", 300, least=1)),
             min_interval_ms=round(1000 * knobs.number("SCHEDD_MIN_INTERVAL")),
+            goes_by_pressure=knobs.version.has(Change.RESCHEDULES_BY_PRESSURE),
             domain=knobs.domain,
             slot_weight=knobs.expression("SLOT_WEIGHT"),
         )
@@ -71,14 +75,22 @@ class SubmitterAds(Struct):
             schedd = self.schedds.get(name := schedd_name(job)) or self.schedds.setdefault(name, _Schedd())
             self._track(schedd, job)
             is_new = kind is JobSubmitted and job.status is IDLE
-            if kind is JobReleased or (is_new and (_is_materialized(job) or not _has_pressure(schedd.ads))):
+            if kind is JobReleased or (is_new and not self._can_wait(schedd, job)):
                 asks_ms = max(now_ms, schedd.counted_ms + self.min_interval_ms)
                 asks_ms = schedd.next_count_ms = min(schedd.next_count_ms, asks_ms)
         return asks_ms
 
-    def at(self, now_ms: int) -> Iterator[tuple[str, str, SubmitterAd]]:
-        """Each schedd, submitter and ad that the collector has."""
-        for name, schedd in self.schedds.items():
+    def at(self, now_ms: int, seed: int) -> Iterator[tuple[str, str, SubmitterAd]]:
+        """Each schedd, submitter and ad that the collector has, with the schedds in the negotiator's order.
+
+        That order depends on the date, so `seed` moves the clock, as running the same jobs on another day would.
+        """
+
+        def place(name: str) -> int:
+            return (self._counted_ms(self.schedds[name], now_ms) // 1000 + seed) % _ORDER_MODULUS
+
+        for name in sorted(self.schedds, key=place):
+            schedd = self.schedds[name]
             for submitter, ad in (schedd.queue if schedd.next_count_ms <= now_ms else schedd.ads).items():
                 yield name, submitter, ad
 
@@ -89,8 +101,15 @@ class SubmitterAds(Struct):
         for schedd in self.schedds.values():
             if schedd.next_count_ms <= until_ms:
                 schedd.ads = dict(schedd.queue)
-                schedd.counted_ms = until_ms - (until_ms - schedd.next_count_ms) % self.interval_ms
+                schedd.counted_ms = self._counted_ms(schedd, until_ms)
                 schedd.next_count_ms = schedd.counted_ms + self.interval_ms
+
+    def _counted_ms(self, schedd: _Schedd, now_ms: int) -> int:
+        is_due = schedd.next_count_ms <= now_ms
+        return now_ms - (now_ms - schedd.next_count_ms) % self.interval_ms if is_due else schedd.counted_ms
+
+    def _can_wait(self, schedd: _Schedd, job: Job) -> bool:
+        return self.goes_by_pressure and not _is_materialized(job) and _has_pressure(schedd.ads)
 
     def _track(self, schedd: _Schedd, job: Job) -> None:
         if known := self.jobs.pop(job.id, None):

@@ -12,19 +12,13 @@ from matchlog.policies.builtin.htcondor.requests import ResourceRequests
 from matchlog.policies.plan import Plan
 
 
-def take_turn(cycle: NegotiationCycle, submitter: str, pie_slice: Slice, room: float, *, may_exceed: bool) -> bool:
-    """Returns whether the submitter could use more. `room` is what is left under their ceiling.
+def take_turn(
+    cycle: NegotiationCycle, submitter: str, requests: ResourceRequests, pie_slice: Slice, room: float, may_exceed: bool
+) -> bool:
+    """Returns whether that schedd could use more for the submitter. `room` is what is left under their ceiling.
 
     With `may_exceed`, preemption by rank goes on after the slice is used.
     """
-    wants_more = [_negotiate(cycle, submitter, each, pie_slice, room, may_exceed) for each in cycle.requests(submitter)]
-    return any(wants_more)
-
-
-def _negotiate(
-    cycle: NegotiationCycle, submitter: str, requests: ResourceRequests, pie_slice: Slice, room: float, may_exceed: bool
-) -> bool:
-    """The turn's part with one schedd."""
     plan, settings, hooks = cycle.plan, cycle.settings, cycle.hooks
     has_hooks = bool(hooks.machine_filter or hooks.machine_rank or hooks.victim)
     cached: tuple[int, bool] | None = None

@@ -34,10 +34,12 @@ class _Dag(Struct):
 class DagLinker:
     """Call `see` for each job in order of submission, and then `linked` for each."""
 
-    def __init__(self, names: dict[str, NodeName]) -> None:
+    def __init__(self, names: dict[str, NodeName], hold_claim_seconds: int) -> None:
+        """A parent whose ad lacks KeepClaimIdle gets `hold_claim_seconds`, as DAGMan would have given it."""
         #: How many jobs got parents that the files do not name.
         self.inferred = 0
         self._names = names
+        self._kept_claim = {"keepclaimidle": str(hold_claim_seconds)} if hold_claim_seconds else {}
         self._dags = defaultdict[str, _Dag](_Dag)
         self._nodes: dict[str, DagNode] = {}
         self._children = Counter[str]()
@@ -63,8 +65,12 @@ class DagLinker:
         heappush(dag.unfinished, ended)
 
     def linked(self, job: TraceJob) -> TraceJob:
-        node = self._nodes.get(job.request.id)
-        return job if node is None else replace(job, node=replace(node, children=self._children[job.request.id]))
+        request = job.request
+        if (node := self._nodes.get(request.id)) is None:
+            return job
+        if children := self._children[request.id]:
+            request = replace(request, attrs=self._kept_claim | request.attrs)
+        return replace(job, request=request, node=replace(node, children=children))
 
     def _parents(self, dag: _Dag, name: NodeName, submit_ms: int) -> list[_Ended]:
         """A retry waits for the node's last try. If no parent is in the trace, the jobs that just ended stand in."""
