@@ -1,7 +1,7 @@
 """Who may append what. The store stamps each batch with its writer, `kind:name`, and the fold checks it here."""
 
 from matchlog.events import types as events
-from matchlog.events.model import Call, Job
+from matchlog.events.model import Job
 from matchlog.events.rules import Refused
 from matchlog.events.rules.leases import NEGOTIATOR
 from matchlog.events.state import PoolState
@@ -26,7 +26,7 @@ _LeaseEvent = events.LeaseRenewed | events.LeaseLapsed | events.LeaseEnded
 _LEASES: set[type[events.Event]] = {events.LeaseRenewed, events.LeaseLapsed, events.LeaseEnded}
 
 RIGHTS: dict[str, set[type[events.Event]]] = {
-    "user": {*_JOB_CONTROL, events.CoresLent},
+    "user": _JOB_CONTROL,
     "schedd": {
         *_LEASES,
         events.ClaimRequested,
@@ -82,8 +82,6 @@ def _is_own(state: PoolState, kind: str, name: str, event: events.Event) -> bool
     if type(event) is events.JobSubmitted:
         return event.owner == name
     job = state.jobs.get(getattr(event, "job", ""))
-    if type(event) is events.CoresLent and job is not None and not isinstance(job.task, Call):
-        return False  # A command could go on computing. A call runs only code that the machine's host chose.
     return job is None or (job.owner == name if kind == "user" else may_serve(state, name, job))
 
 

@@ -2,7 +2,7 @@
 
 from enum import Enum
 
-from matchlog.events.model import IDLE, Job, Status, Value
+from matchlog.events.model import IDLE, Job, Result, Status, Value
 
 
 class Run(Value, frozen=True):
@@ -53,6 +53,8 @@ class Cause(Enum):
     EXITED = "exited"
     #: After a `Stop`.
     STOPPED = "stopped"
+    #: Past its time limit, however it ended.
+    TIMED_OUT = "timed_out"
     #: Ended by the executor for no fault of its own, as when the lease runs out.
     LOST = "lost"
     #: Its command, folder, files or account could not be used. The job fails or is held.
@@ -72,3 +74,5 @@ class Ending(Value, frozen=True):
     #: With `JOB_FAULT`, hold the job with this `HoldReasonCode` and subcode, which is an errno, rather than fail it.
     hold_code: int = 0
     hold_subcode: int = 0
+    #: What a call returned or raised.
+    result: Result | None = None

@@ -17,15 +17,17 @@ from matchlog.events.model import (
     IDLE,
     RUNNING,
     STOPPING,
+    Call,
     Exit,
     HoldCode,
     Job,
     Match,
     Member,
+    Result,
     Verdict,
 )
 from matchlog.events.state import PoolState
-from matchlog.events.types import ClaimGranted, ClaimRefused, Event, JobExited, JobVacated, MachineAdvertised
+from matchlog.events.types import ClaimGranted, ClaimRefused, CoresLent, Event, JobExited, JobVacated, MachineAdvertised
 from matchlog.runtime.actors.job_policy import exit_verdict, has_policy
 from matchlog.runtime.actors.leases import Identity, LeaseHolder
 from matchlog.runtime.actors.orders import Cause, Ending, KeepAlive, Order, Run, Start, Stop
@@ -70,8 +72,10 @@ def report(
     """The event for the end of a job's work on this machine. `is_overtime` says that it was stopped at its deadline."""
     cause = ending.cause
     if cause is Cause.EXITED:
-        return JobExited(job.id, job.attempt, machine, ending.exit_code, ending.signal, ending.reason)
-    if cause is Cause.STOPPED and is_overtime:
+        return JobExited(
+            job.id, job.attempt, machine, ending.exit_code, ending.signal, ending.reason, result=ending.result
+        )
+    if cause is Cause.TIMED_OUT or (cause is Cause.STOPPED and is_overtime):
         reason = f"it passed its time limit of {job.time_limit_ms / 1000:g} s"
         return JobExited(job.id, job.attempt, machine, 0 if ending.signal else TIMED_OUT, ending.signal, reason)
     if cause is Cause.MACHINE_FAULT and _may_try_elsewhere(state, job, machine):
@@ -152,6 +156,9 @@ class _Attempt(Struct):
     is_overtime: bool = False
     #: The first of its runs to end badly. That is what the startd reports for the whole attempt.
     fault: Ending | None = None
+    result: Result | None = None
+    #: How many waits for other jobs its function is in.
+    waits: int = 0
     #: In a gang that ends with node 0: whether that has succeeded here, and when the other nodes are to be stopped.
     node_0_succeeded: bool = False
     gang_ends_ms: int = FOREVER
@@ -204,9 +211,15 @@ class Startd:
         """Stop every job, and leave the pool when they have gone."""
         self._is_retiring = True
 
+    def on_wait(self, key: str, change: int) -> None:
+        """A run has begun (1) or ended (-1) a wait for other jobs, which may need its cores."""
+        if attempt := self._attempt_of.get(key):
+            attempt.waits += change
+
     def on_ending(self, ending: Ending) -> None:
         attempt = self._attempt_of.pop(ending.key)
         run = attempt.live.pop(ending.key)
+        attempt.result = attempt.result or ending.result
         if attempt.ends_with_node_0:
             was_cut_off = ending.cause is Cause.STOPPED and attempt.node_0_succeeded
             if run.rank and (ending.cause is Cause.EXITED or was_cut_off):
@@ -285,13 +298,16 @@ class Startd:
         attempt = self._attempts.get((job.position, job.attempt))
         if attempt is None:
             return vacated(job, self.name) if job.status is STOPPING else None
+        if attempt.live and job.status is RUNNING and isinstance(job.task, Call) and not job.members:
+            lent = attempt.waits > 0
+            return CoresLent(job.id, job.attempt, self.name, lent) if lent != job.has_lent_cores else None
         is_in_grace = attempt.node_0_succeeded and job.status is RUNNING and now_ms < attempt.gang_ends_ms
         if attempt.live or (is_in_grace and len(job.shares) > 1 and not self._is_retiring):
             return None
         return self._report(job, attempt, now_ms)
 
     def _report(self, job: Job, attempt: _Attempt, now_ms: int) -> Event:
-        ending = attempt.fault or Ending("", Cause.EXITED)
+        ending = attempt.fault or Ending("", Cause.EXITED, result=attempt.result)
         event = report(self._state, job, self.name, ending, attempt.is_overtime)
         if isinstance(event, JobVacated) or not event.started:
             return event

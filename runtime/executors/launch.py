@@ -103,7 +103,7 @@ def launch_of(run: Run, accounts: Accounts) -> Launch:
     changes_user = account.uid != accounts.own.uid
     return Launch(
         argv,
-        env | _placement(run),
+        env | placement(run),
         _ranked(command.cwd, run),
         stdin=_path(command.stdin, run),
         stdout=_path(command.stdout, run),
@@ -130,7 +130,7 @@ def with_own_command(run: Run) -> Run:
     own = replace(
         command,
         argv=tuple(_ranked(word, run) for word in command.argv),
-        env={name: _ranked(value, run) for name, value in command.env.items()} | _placement(run),
+        env={name: _ranked(value, run) for name, value in command.env.items()} | placement(run),
         cwd=_ranked(command.cwd, run),
         stdin=_path(command.stdin, run),
         stdout=_path(command.stdout, run),
@@ -177,7 +177,8 @@ def _path(text: str, run: Run) -> str:
     return _FILE_MACRO.sub(lambda found: values[found[1].lower()], _ranked(text, run))
 
 
-def _placement(run: Run) -> dict[str, str]:
+def placement(run: Run) -> dict[str, str]:
+    """The environment variables that tell a run where and what it is."""
     job = run.job
     env = {
         "MATCHLOG_JOB": job.id,

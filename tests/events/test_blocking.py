@@ -102,7 +102,7 @@ def test_a_retry_waits_for_its_delay_and_keeps_the_children_waiting():
 def test_lent_cores_run_other_jobs(takes_back):
     pool = Pool(machine("a"), job(1), job(2))
     pool.start("1", a=1)
-    assert "only for what is its own" in pool.add(e.CoresLent("1", 1, "a"), "user:ann").refusal
+    assert "may not append" in pool.add(e.CoresLent("1", 1, "a"), "user:ann").refusal
     pool.add(e.CoresLent("1", 1, "a"), "startd:a")
     pool.start("2", a=1)
     if takes_back:
