@@ -143,27 +143,39 @@ class PoolState:
 
     def put_machine(self, machine: Machine) -> None:
         """Add a machine or replace its record. Jobs that hold some of it go on doing so."""
-        held = self.drop_machine(machine.name) if machine.name in self.machines else []
-        self.machines[machine.name] = machine = replace(machine, free_cpus=machine.cpus, used={})
-        self.holders[machine.name] = {}
+        name, old = machine.name, self.machines.get(machine.name)
+        # The index of free cores leaves out a draining machine's jobs, so they are counted anew if that changes.
+        recounted = self._release_all(name) if old is not None and old.draining != machine.draining else []
+        holders, held_cpus, used = self.holders.get(name, {}), 0, {}
+        if old is not None:
+            old = self._unlist(name)
+            held_cpus, used = old.cpus - old.free_cpus, old.used
+        self.machines[name] = machine = replace(machine, free_cpus=machine.cpus - held_cpus, used=used)
+        self.holders[name] = holders
         if self.changed_machines is not None:
-            self.changed_machines.add(machine.name)
+            self.changed_machines.add(name)
         if machine.resources or machine.attrs or machine.static:
-            self.non_plain_machines.add(machine.name)
+            self.non_plain_machines.add(name)
         if machine.attrs:
-            self.machines_with_attrs.add(machine.name)
+            self.machines_with_attrs.add(name)
         if not machine.draining:
             self.cores.free += machine.cpus
-            if machine.cpus:
-                self.vacant[machine.name] = machine
-        for job, share in held:
+            if machine.free_cpus > 0:
+                self.vacant[name] = machine
+        for job, share in recounted:
             self.hold(job, share)
 
-    def drop_machine(self, name: str) -> list[tuple[Job, Share]]:
-        """Take a machine out of the pool. Returns each job that held some of it, with its share."""
+    def drop_machine(self, name: str) -> None:
+        self._release_all(name)
+        self._unlist(name)
+
+    def _release_all(self, name: str) -> list[tuple[Job, Share]]:
         held = [(self.jobs[job_id], share) for job_id, share in self.holders[name].items()]
         for job, share in held:
             self.hold(job, share, -1)
+        return held
+
+    def _unlist(self, name: str) -> Machine:
         machine = self.machines.pop(name)
         del self.holders[name]
         if self.changed_machines is not None:
@@ -173,4 +185,4 @@ class PoolState:
         self.machines_with_attrs.discard(name)
         if not machine.draining:
             self.cores.free -= machine.cpus
-        return held
+        return machine

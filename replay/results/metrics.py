@@ -178,7 +178,8 @@ class _Totals:
         return max(self._last_end_ms - self._first_submit_ms, 0)
 
     def capacity_ms(self, machines: MachineTimeline) -> int:
-        return machines.core_ms(self._first_submit_ms, self._last_end_ms)
+        core_ms = machines.core_ms(self._first_submit_ms, self._last_end_ms)
+        return max(core_ms, self._busy_ms + self._lost_ms) if machines.periods else core_ms  # Jobs outlast a shrinking.
 
     def extend(self, outcomes: Sequence[Outcome]) -> None:
         """Add outcomes to the totals. It is one loop over locals, since it runs for every job of every replay."""

@@ -21,7 +21,7 @@ from matchlog.replay.traces.formats.htcondor.parallel import join_procs
 from matchlog.replay.traces.gangs import JobDivider
 from matchlog.replay.traces.machines.files import without_backfill
 from matchlog.replay.traces.machines.from_log import logged_periods
-from matchlog.replay.traces.machines.inferred import infer_interval_ms, infer_machines
+from matchlog.replay.traces.machines.inferred import infer_interval_ms, infer_pool
 from matchlog.replay.traces.options import ReadOptions
 from matchlog.replay.traces.reader import READ_AS_UTC, ReadContext
 from matchlog.replay.traces.record import NO_RUN_TIME, NO_SUBMIT_TIME, NOTE_TEXTS, JobRecord, Note, StepKind
@@ -70,8 +70,7 @@ def assemble(paths: Sequence[FilePath], options: ReadOptions, trace: Trace) -> N
     if trace.interval_ms is None:
         trace.interval_ms = infer_interval_ms(context.cycles)
     if len(trace) and not trace.machines:
-        trace.machines, how = infer_machines(trace)
-        trace.assumptions.append(how)
+        infer_pool(trace, is_configured=options.config is not None)
 
 
 def _place(path: FilePath, found: recognition.Format) -> tuple[bool, bool, str, str, str]:

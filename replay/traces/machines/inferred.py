@@ -1,62 +1,92 @@
-"""Infers the smallest pool that could have run a trace as recorded, and its negotiation interval."""
+"""Infers the pool that ran a trace from where and when its jobs ran, and its negotiation interval."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from heapq import heappop, heappush
+from collections.abc import Iterable
 from itertools import pairwise
 
 from matchlog.events.types import MachineAdvertised
-from matchlog.replay.traces.assembly.sorted_jobs import TraceJob
+from matchlog.replay.traces.machines import hosts, share
+from matchlog.replay.traces.machines.activity import Change, run_changes
+from matchlog.replay.traces.machines.timeline import MachineTimeline
+from matchlog.replay.traces.trace import Trace
 from matchlog.words import count
 
-#: If the hosts add up to this many times the pool's peak use, they came and went, as glideins do.
+#: If the hosts add up to this many times the pool's peak use, their sizes or their times are not known.
 _MOST_IDLE_CAPACITY = 2
+#: A trace is one user's if this part of its jobs are, since a query can catch a few strays.
+_ONE_USER = 0.95
 _WHOLE_POOL = "*"
 _FEWEST_GAPS = 10
+_DEFAULT_INTERVAL_MS = 60_000
 
-#: When, +1 to take or -1 to give back, a tie-breaker, the host, and the amounts.
-_Change = tuple[int, int, int, str, dict[str, int]]
+_SHARE = (
+    "These jobs waited while they held fewer cores than at other times, so they had only a share of their pool. "
+    "The replay gives them the cores that they really held at each time, at most {cores}, as one machine. "
+    "That can answer what another order, load or more machines would do within the share. It cannot answer what "
+    "priorities, quotas or the negotiator's timing would do to the share itself, and a small error proves little."
+)
+_SHARE_DOUBT = (
+    "The trace seems to be part of a larger pool's work, so its capacity is taken from its own recorded runs. "
+    "Every schedd's history, and a series of status dumps as --machines, would mend that."
+)
+_INFERRED_DOUBT = (
+    "The machines are inferred from the jobs that ran on them. "
+    "A series of status dumps, as --machines, would give their real sizes and times."
+)
 
 
-def infer_machines(jobs: Iterable[TraceJob]) -> tuple[list[MachineAdvertised], str]:
-    """The machines, and a sentence that says how they were found."""
+def infer_pool(trace: Trace, is_configured: bool) -> None:
+    """Give the trace the smallest machines that could have run it as recorded, each for the time that it was there."""
+    peaks = _peaks(run_changes(trace))
+    whole = MachineTimeline([_machine("pool", peaks.pop(_WHOLE_POOL))])
+    interval_ms = _DEFAULT_INTERVAL_MS if trace.interval_ms is None else trace.interval_ms
+    timeline, how = whole, f"one machine of {count(whole.peak_cpus(), 'core')}, the most that its jobs used at once"
+    if "" not in peaks:
+        machines = [_machine(host, peak) for host, peak in sorted(peaks.items())]
+        of_hosts = MachineTimeline(machines, hosts.periods(trace, machines, interval_ms))
+        if of_hosts.peak_cpus() <= _MOST_IDLE_CAPACITY * whole.peak_cpus():
+            timeline, how = of_hosts, _describe(of_hosts)
+    # Where several users wait beside idle cores, a configuration or the hosts' sizes are the likelier cause.
+    if max(Counter(job.request.owner for job in trace).values()) >= _ONE_USER * len(trace):
+        is_share = share.is_share(trace, whole.peak_cpus(), 2 * interval_ms if is_configured else 0)
+    else:
+        is_share = timeline is whole and not is_configured and share.is_share(trace, whole.peak_cpus(), 2 * interval_ms)
+    if is_share:
+        # The times at which the share grew already include the wait for the negotiator.
+        trace.interval_ms = interval_ms if is_configured else 0
+        pool = whole.machines[0]
+        timeline = MachineTimeline([pool], {pool.name: share.periods(trace, trace.interval_ms // 2)})
+        trace.assumptions.append(_SHARE.format(cores=f"{pool.cpus:,}"))
+    else:
+        trace.assumptions.append(f"The machines are inferred from the trace: {how}. --machines gives the real ones.")
+    trace.machines, trace.periods, trace.is_share = list(timeline.machines), timeline.periods, is_share
+    trace.doubts.append(_SHARE_DOUBT if is_share else _INFERRED_DOUBT)
+
+
+def _describe(timeline: MachineTimeline) -> str:
+    how = f"{count(len(timeline.machines), 'host')}, each as large as the most that its jobs used at once"
+    away = f", and {len(timeline.periods):,} of them away when they ran nothing though jobs waited"
+    return how + away if timeline.periods else how
+
+
+def _peaks(changes: Iterable[Change]) -> dict[str, Counter[str]]:
+    """The most of each resource that was in use at once, on each host and in the whole pool."""
     used = defaultdict[str, Counter[str]](Counter)
     peaks = defaultdict[str, Counter[str]](Counter)
-    for _, sign, _, host, amounts in _changes(jobs):
-        for place in (host, _WHOLE_POOL):
+    for _, sign, _, host, _, job in changes:
+        amounts = {name: amount for name, amount in job.request.resources.items() if name != "disk"}
+        amounts["cpus"] = job.request.cpus
+        for place in (host, _WHOLE_POOL) if host is not None else (_WHOLE_POOL,):
             now, peak = used[place], peaks[place]
             for name, amount in amounts.items():
                 now[name] += sign * amount
                 if now[name] > peak[name]:
                     peak[name] = now[name]
-    whole = _machine("pool", peaks.pop(_WHOLE_POOL))
-    hosts = [_machine(host, peak) for host, peak in sorted(peaks.items())]
-    if "" in peaks or sum(host.cpus for host in hosts) > _MOST_IDLE_CAPACITY * whole.cpus:
-        hosts, how = [whole], f"one machine of {count(whole.cpus, 'core')}, the most that its jobs used at once"
-    else:
-        how = f"{count(len(hosts), 'host')}, each as large as the most that its jobs used at once"
-    return hosts, f"The machines are inferred from the trace: {how}. --machines gives the real ones."
+    return peaks
 
 
 def _machine(name: str, peak: Counter[str]) -> MachineAdvertised:
     return MachineAdvertised(name, peak.pop("cpus"), dict(sorted(peak.items())))
-
-
-def _changes(jobs: Iterable[TraceJob]) -> Iterator[_Change]:
-    """Each start and end, in order of time. Jobs come by submission, so only those not yet ended are held."""
-    pending: list[_Change] = []
-    for order, job in enumerate(jobs):
-        while pending and pending[0][0] < job.submit_ms:
-            yield heappop(pending)
-        request = job.request
-        amounts = {name: amount for name, amount in request.resources.items() if name != "disk"}
-        amounts["cpus"] = request.cpus
-        host = "" if request.members else job.recorded_machine.rpartition("@")[2]
-        start_ms = max(job.submit_ms + (job.recorded_wait_ms or 0), (job.recorded_end_ms or 0) - job.run_ms)
-        heappush(pending, (start_ms, 1, order, host, amounts))
-        heappush(pending, (start_ms + job.run_ms, -1, order, host, amounts))
-    while pending:
-        yield heappop(pending)
 
 
 def infer_interval_ms(cycles: set[int]) -> int | None:

@@ -1,0 +1,41 @@
+"""How close a replay comes to each public trace that records its jobs' starts, with default options.
+
+    python benchmarks/public_traces.py ../shared/data/public [PART_OF_A_NAME ...]
+
+HTCondor's files run under `htcondor`, and the others under `easy`, the nearest model of their schedulers.
+"""
+
+import argparse
+import json
+from pathlib import Path
+
+from matchlog.replay import replay
+
+#: What these files do not say themselves.
+OPTIONS = {
+    "history/cms-tier0-replay-kit.txt.gz": {"columns": "submit=1,start=2,run=3"},
+    "swf/wagap-2013.swf.gz": {"machines": "1x1531"},
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("parts", nargs="*", default=[""])
+    args = parser.parse_args()
+    facts = json.loads((args.folder / "facts.json").read_text())["files"]
+    names = [name for name in facts if facts[name].get("mean_wait") is not None]
+    errors = []
+    print("| Trace | Jobs | Policy | Recorded | Replayed | Error | Trust |\n|---|--:|---|--:|--:|--:|---|")
+    for name in (name for name in names if any(part in name for part in args.parts)):
+        policy = "easy" if name.startswith(("swf", "sacct")) else "htcondor"
+        result = replay(args.folder / name, policy, **OPTIONS.get(name, {}))
+        recorded, replayed = result.recorded.mean_wait, result.runs[0].mean_wait
+        errors.append(replayed / recorded - 1 if recorded else replayed)
+        figures = f"{recorded:,.0f} | {replayed:,.0f} | {errors[-1]:+.0%} | {getattr(result, 'trust', None)}"
+        print(f"| `{name}` | {result.trace.jobs:,} | `{policy}` | {figures} |", flush=True)
+    print(f"\n{sum(abs(error) <= 0.25 for error in errors)} of {len(errors)} are within 25%.")
+
+
+if __name__ == "__main__":
+    main()
