@@ -122,7 +122,8 @@ def replay(
         if csv is not None:
             write_csv(csv, kept)
         if report is not None:
-            write_report(report, files, comparison, [each for _, _, each in kept], workload.machines)
+            timelines = [traces[name].timeline for name, _, _ in kept]
+            write_report(report, files, comparison, [outcomes for _, _, outcomes in kept], timelines)
     return comparison.only_by(breakdowns)
 
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from matchlog.events.model import FOREVER, MachineOffer
 from matchlog.replay.results.outcomes import Outcomes
+from matchlog.replay.traces.machines.timeline import MachineTimeline
 
 Integers = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -30,13 +31,14 @@ class RunArrays:
     jobs: Records
     #: One row for each machine of each run of a job. `is_first` is 1 in one row of each run.
     holdings: Records
+    machines: MachineTimeline
 
     @classmethod
     def of(
-        cls, name: str, outcomes: Outcomes, users: Sequence[str], machines: Sequence[MachineOffer], starved: float
+        cls, name: str, outcomes: Outcomes, users: Sequence[str], machines: MachineTimeline, starved: float
     ) -> "RunArrays":
         """Users and machines become their indexes. Any other user is numbered `len(users)`."""
-        user_numbers, places = {user: number for number, user in enumerate(users)}, _Places(machines)
+        user_numbers, places = {user: number for number, user in enumerate(users)}, _Places(machines.machines)
         jobs, holdings = array("q"), array("q")
         for block in outcomes.blocks():
             for outcome in block:
@@ -56,7 +58,7 @@ class RunArrays:
                     for index, (machine, held) in enumerate(shares):
                         cpus = min(held, outcome.cpus)  # As in the figures, the spare cores of a slot count as unused.
                         holdings.extend((span.start_ms, span.end_ms, cpus, user, places[machine], not index))
-        return cls(name, starved, np.frombuffer(jobs, _JOB), np.frombuffer(holdings, _HOLDING))
+        return cls(name, starved, np.frombuffer(jobs, _JOB), np.frombuffer(holdings, _HOLDING), machines)
 
     @property
     def started(self) -> Records:
@@ -71,6 +73,11 @@ class RunArrays:
         """The mean number of cores in use between each edge and the next."""
         held = self.holdings if user is None else self.holdings[self.holdings["user"] == user]
         return _mean_level(edges_ms, held["start_ms"], held["end_ms"], held["cpus"])
+
+    def capacity(self, edges_ms: Floats) -> Floats:
+        """The mean number of cores in the pool."""
+        _, starts_ms, ends_ms, cpus = np.array(list(self.machines.spans())).T
+        return _mean_level(edges_ms, starts_ms, ends_ms, cpus)
 
     def queue(self, edges_ms: Floats) -> Floats:
         """The mean number of jobs that are in the pool and not running."""

@@ -17,9 +17,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter, StrMethodFormatter
 
 from matchlog.events.model import MachineOffer
-from matchlog.replay.report.arrays import RunArrays
+from matchlog.replay.report.arrays import Floats, RunArrays
 from matchlog.replay.report.labels import label, unit_for
-from matchlog.replay.report.timeline import Rows, paint
+from matchlog.replay.report.timeline import IDLE, Rows, absent, paint
 
 RECORDED_COLOR = "#3b4252"
 #: Okabe and Ito's colours for runs and Paul Tol's muted ones for users: both sets suit colour-blind readers.
@@ -27,6 +27,7 @@ RUN_COLORS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", 
 USER_COLORS = ("#332288", "#44aa99", "#ddcc77", "#cc6677", "#88ccee", "#117733", "#aa4499", "#999933")
 OTHERS_COLOR = "#a9afba"
 _IDLE_COLOR = "#f5f6f8"
+_ABSENT_RGB = (214, 217, 223)
 
 _TIME_BINS = 200
 _WAIT_POINTS = 300
@@ -65,12 +66,9 @@ def run_colors(runs: int, has_recording: bool) -> list[str]:
 class Charts:
     """Draws every run on one time axis."""
 
-    def __init__(
-        self, runs: Sequence[RunArrays], colors: Sequence[str], machines: Sequence[MachineOffer], users: int
-    ) -> None:
-        self._runs, self._colors, self._machines = runs, colors, machines
+    def __init__(self, runs: Sequence[RunArrays], colors: Sequence[str], users: int) -> None:
+        self._runs, self._colors = runs, colors
         self._user_colors = [*USER_COLORS[:users], OTHERS_COLOR]
-        self._cpus = sum(machine.cpus for machine in machines)
         self._first_ms = min(int(run.jobs["submit_ms"].min()) for run in runs)
         self._span_ms = max(max(int(run.jobs["end_ms"].max()) for run in runs) - self._first_ms, 1000)
         self._unit, unit_seconds = unit_for(self._span_ms / 1000)
@@ -81,7 +79,7 @@ class Charts:
     def utilization(self) -> Markup:
         with self._over_time(2.5, "cores in use") as axes:
             for run, color in zip(self._runs, self._colors, strict=True):
-                axes.plot(self._times, run.cores(self._edges_ms) / self._cpus, color=color)
+                axes.plot(self._times, run.cores(self._edges_ms) / self._cpus(run), color=color)
             _as_part_of_whole(axes)
             return _svg(axes)
 
@@ -108,32 +106,40 @@ class Charts:
 
     def shares(self, run: RunArrays) -> Markup:
         with self._over_time(1.9, "cores in use") as axes:
-            shares = [run.cores(self._edges_ms, user) / self._cpus for user in range(len(self._user_colors))]
+            cpus = self._cpus(run)
+            shares = [run.cores(self._edges_ms, user) / cpus for user in range(len(self._user_colors))]
             axes.stackplot(self._times, shares, colors=self._user_colors, linewidth=0)
             _as_part_of_whole(axes)
             return _svg(axes)
 
     def timeline(self, run: RunArrays) -> Markup:
         columns = _TIMELINE_COLUMNS // max(4, len(self._runs))
-        rows = Rows.of(self._machines)
+        machines = run.machines.machines
+        rows = Rows.of(machines)
         instants_ms = self._first_ms + (np.arange(columns) + 0.5) / columns * self._span_ms
         colors = np.array([to_rgb(color) for color in self._user_colors])
         shades = np.stack([colors, 0.78 * colors + 0.22], axis=1).reshape(-1, 3)
         palette = (255 * np.vstack([shades, to_rgb(_IDLE_COLOR)])).astype(np.uint8)  # IDLE is -1, so it comes last.
-        picture = palette[paint(run.holdings, self._machines, rows, instants_ms)]
+        picture = palette[paint(run.holdings, machines, rows, instants_ms)]
+        picture[absent(run.machines, rows, instants_ms) & (picture == palette[IDLE]).all(axis=2)] = _ABSENT_RGB
         with self._over_time(3.6, "") as axes:
             axes.imshow(picture, extent=(0, self._span, len(picture), 0), aspect="auto", interpolation="none")
             axes.grid(False)
-            self._name_machines(axes, rows)
+            self._name_machines(axes, rows, machines)
             return _svg(axes)
 
-    def _name_machines(self, axes: Axes, rows: Rows) -> None:
+    def _cpus(self, run: RunArrays) -> Floats:
+        """The pool's cores at each point. Where it has none, nothing is in use."""
+        capacity = run.capacity(self._edges_ms)
+        return np.where(capacity > 0, capacity, np.inf)
+
+    def _name_machines(self, axes: Axes, rows: Rows, offers: Sequence[MachineOffer]) -> None:
         machines, firsts, heights = np.unique(rows.machines, return_index=True, return_counts=True)
         ticks: dict[float, str] = {}
         next_free = 0.0
         for machine, middle in zip(machines, firsts + heights / 2, strict=True):
             if middle >= next_free:
-                ticks[middle] = label(self._machines[machine].name)
+                ticks[middle] = label(offers[machine].name)
                 next_free = middle + len(rows.machines) / (1.3 * _MAX_MACHINE_LABELS)
         axes.set_yticks(list(ticks), list(ticks.values()), fontsize=8)
         if len(machines) <= _MAX_MACHINE_LABELS:

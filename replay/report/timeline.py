@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from matchlog.events.model import MachineOffer
 from matchlog.replay.report.arrays import Floats, Integers, Records
+from matchlog.replay.traces.machines.timeline import MachineTimeline
 
 IDLE = -1
 #: A larger pool shows an even sample of its cores.
@@ -55,4 +56,14 @@ def paint(holdings: Records, machines: Sequence[MachineOffer], rows: Rows, insta
             lanes = (free_from <= first).nonzero()[0][:width]
             free_from[lanes], holders[lanes] = last, number
             grid[own_rows[holders[row_lanes] == number], first:last] = 2 * user + number % 2
+    return grid
+
+
+def absent(timeline: MachineTimeline, rows: Rows, instants_ms: Floats) -> NDArray[np.bool_]:
+    """The cells of the same grid whose machine is not in the pool at that time."""
+    grid = np.ones((len(rows.machines), len(instants_ms)), np.bool_)
+    for machine in np.unique(rows.machines):
+        for period in timeline.periods_of(timeline.machines[machine].name):
+            first, last = np.searchsorted(instants_ms, (period.from_ms, period.until_ms))
+            grid[rows.machines == machine, first:last] = False
     return grid

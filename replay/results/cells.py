@@ -66,7 +66,12 @@ def rounded(value: float, bounds: Range | None, decimals: int, flags: str = "") 
 
 
 def range_text(bounds: Range | None, flags: str = "", decimals: int = _MAX_RANGE_DECIMALS) -> str:
-    return " to ".join(rounded(bound, bounds, decimals, flags) for bound in bounds) if bounds else ""
+    def spelled(bound: float) -> str:
+        text = rounded(bound, bounds, decimals, flags)
+        # A bound near zero keeps its first digit, since a verdict turns on its sign.
+        return text if float(text.replace(",", "")) or not bound else format(float(f"{bound:.1g}"), f"{flags}g")
+
+    return " to ".join(map(spelled, bounds)) if bounds else ""
 
 
 def scaled(bounds: Range | None, factor: float) -> Range | None:

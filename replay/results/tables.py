@@ -123,8 +123,7 @@ class Comparison(Struct, frozen=True):
     def trust_notes(self) -> list[str]:
         if self.accuracy is None:
             return [NO_RECORDING] if self.what_ifs else []
-        causes = zip(("Likely cause", "Or"), self.accuracy.causes, strict=False)
-        return [str(self.accuracy), *(f"{label}: {cause}" for label, cause in causes)]
+        return [str(self.accuracy), *(f"{label}: {cause}" for label, cause in self.accuracy.labelled_causes())]
 
     def repeats_note(self) -> list[str]:
         if self.repeats > 1:

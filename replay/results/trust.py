@@ -62,15 +62,19 @@ class Accuracy(Struct, frozen=True):
     def __str__(self) -> str:
         return f"Trust: {self.trust}. {self.reason()}"
 
+    def labelled_causes(self) -> list[tuple[str, str]]:
+        """The two likeliest, which are as many as a table or a report shows."""
+        return list(zip(("Likely cause", "Or"), self.causes, strict=False))
+
     def reason(self) -> str:
         if self.error is None:
             return f"No job waited in the recording, but some do under {self.policy}.{_ADVICE[self.trust]}"
         side = "below" if self.error < 0 else "above"
-        words = f"On the unchanged pool, {self.policy} has a mean wait {abs(self.error):.0%} {side} the recording's"
+        words = f"On the unchanged pool, {self.policy} puts the mean wait {abs(self.error):.0%} {side} the recording's"
         if self.worst and self.distance:
             words += (
-                f", and users' own are {self.distance:.0%} off (most of all {self.worst.user or 'the unnamed user'}'s: "
-                f"{self.worst.mean_wait:,.0f} s against {self.worst.recorded_mean_wait:,.0f} s)"
+                f". User by user it is {self.distance:.0%} off, most of all for {self.worst.user or '(none)'} "
+                f"({self.worst.mean_wait:,.0f} s against {self.worst.recorded_mean_wait:,.0f} s)"
             )
         return f"{words}.{_ADVICE[self.trust]}"
 

@@ -34,7 +34,9 @@ def measured():
         kept, collector = Outcomes(scratch), MetricsCollector(scratch)
         kept.extend(outcomes)
         collector.extend(outcomes)
-        return RunArrays.of("run", kept, ["ann"], machines, 0), collector.metrics(MachineTimeline(MACHINES))
+        return RunArrays.of("run", kept, ["ann"], MachineTimeline(machines), 0), collector.metrics(
+            MachineTimeline(MACHINES)
+        )
 
     with closing(Scratch()) as scratch:
         yield measure
