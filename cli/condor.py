@@ -1,5 +1,6 @@
-"""`matchlog condor`: record, shadow or steer a real HTCondor pool."""
+"""`matchlog condor`: gather, record, shadow or steer a real HTCondor pool."""
 
+import shlex
 import signal
 import sys
 import threading
@@ -13,7 +14,13 @@ from matchlog.cli.options import CHECK_FAILED, Json
 from matchlog.cli.output import print_json, print_table, printable, say
 from matchlog.errors import MatchlogError
 from matchlog.runtime import condor
-from matchlog.runtime.condor.settings import DEFAULT_INTERVAL, DEFAULT_LEASE, DEFAULT_PIN_TIMEOUT, DEFAULT_TIMEOUT
+from matchlog.runtime.condor.settings import (
+    DEFAULT_GATHER_TIMEOUT,
+    DEFAULT_INTERVAL,
+    DEFAULT_LEASE,
+    DEFAULT_PIN_TIMEOUT,
+    DEFAULT_TIMEOUT,
+)
 from matchlog.words import count, listed
 
 if TYPE_CHECKING:
@@ -21,7 +28,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 commands = typer.Typer(
-    help="""Record a real HTCondor pool, shadow it with a policy, or let the policy steer it.
+    help="""Gather a real HTCondor pool's files, record it, shadow it with a policy, or let the policy steer it.
 
     \b
     Example:
@@ -53,6 +60,39 @@ Duration = Annotated[
     str | None, typer.Option(metavar="TIME", help="Stop after this long, not at Ctrl-C. 0 is one poll.")
 ]
 Seed = Annotated[int, typer.Option(min=0, max=2**63 - 1, metavar="N", help="The seed of the policy's random source.")]
+
+
+@commands.command()
+def gather(
+    folder: Annotated[str, typer.Argument(metavar="FOLDER", help="A new folder, or one that gather has filled.")],
+    pool: Pool = None,
+    schedds: Schedds = None,
+    timeout: Timeout = f"{DEFAULT_GATHER_TIMEOUT:g}s",
+    json: Json = False,
+) -> None:
+    """Collect what a replay needs from every schedd. Only reads. Run it again to add what is new.
+
+    \b
+    Example:
+      matchlog condor gather pool && matchlog replay pool --policy htcondor
+    """
+    result = condor.gather(folder, pool=pool, schedds=schedds or (), timeout=timeout)
+    if json:
+        print_json(result)
+    else:
+        say(f"Gathered {count(result.slots, 'slot')} of HTCondor {result.condor_version or 'of no known version'}.")
+        rows = [
+            (each.name, *(f"{n:,}" for n in (each.finished, each.events, each.dags, each.queued)))
+            for each in result.schedds
+        ]
+        print_table(("schedd", "new jobs", "new events", "new DAGs", "in queue"), rows)
+        say(
+            *result.notes,
+            *result.problems,
+            f"Next: {shlex.join(['matchlog', 'replay', folder, '--policy', 'htcondor'])}",
+        )
+    if result.problems:
+        raise typer.Exit(CHECK_FAILED)
 
 
 @commands.command()

@@ -23,6 +23,9 @@ Fallback = Annotated[str | None, typer.Option(metavar="POLICY", help="Takes over
 PolicyTimeout = Annotated[str, typer.Option(metavar="TIME", help="Stop a policy that takes longer for one cycle.")]
 PolicyMemory = Annotated[str, typer.Option(metavar="SIZE", help="Stop a policy whose process needs more.")]
 Config = Annotated[str | None, typer.Option(metavar="FILE", help="An HTCondor configuration.")]
+CondorVersion = Annotated[
+    str | None, typer.Option(metavar="X.Y", help="The version of HTCondor to follow, such as 25.14.")
+]
 Interval = Annotated[str, typer.Option(metavar="TIME", help="The least time between cycles.")]
 Seed = Annotated[int, typer.Option(help="Seeds the policy's random source.")]
 Lease = Annotated[str, typer.Option(metavar="TIME", help="How long it may be silent before it counts as dead.")]
@@ -49,6 +52,7 @@ def up(
     policy_timeout: PolicyTimeout = "30",
     policy_memory: PolicyMemory = "4GB",
     config: Config = None,
+    condor_version: CondorVersion = None,
     name: Name = None,
     cpus: Cpus = None,
     memory: Memory = None,
@@ -82,6 +86,7 @@ def up(
         _place(log),
         policy=policy,
         config=config,
+        condor_version=condor_version,
         lease=lease,
         grace=grace,
         interval=interval,
@@ -101,6 +106,7 @@ def negotiator(
     policy_timeout: PolicyTimeout = "30",
     policy_memory: PolicyMemory = "4GB",
     config: Config = None,
+    condor_version: CondorVersion = None,
     interval: Interval = "0",
     lease: Lease = "30",
     seed: Seed = 0,
@@ -121,6 +127,7 @@ def negotiator(
         policy=policy,
         schedd=False,
         config=config,
+        condor_version=condor_version,
         lease=lease,
         interval=interval,
         seed=seed,

@@ -16,7 +16,10 @@ app = typer.Typer()
 
 @app.command()
 def inspect(
-    file: Annotated[str, typer.Argument(metavar="FILE", help="A trace, a log, or one of HTCondor's dumps or files.")],
+    file: Annotated[
+        str,
+        typer.Argument(metavar="FILE", help="A trace, a log, a gathered folder, or one of HTCondor's dumps or files."),
+    ],
     machines: Machines = None,
     columns: Columns = None,
     timezone: Timezone = None,

@@ -43,7 +43,7 @@ def replay(
         list[str],
         typer.Argument(
             metavar="TRACE...",
-            help="HTCondor history or event logs, sacct, SWF, Batsim, LAPIS, CSV or a matchlog log. Files are merged.",
+            help="A gathered folder, HTCondor histories or event logs, sacct, SWF, Batsim, LAPIS, CSV or a log.",
         ),
     ],
     policies: Annotated[

@@ -99,6 +99,7 @@ def read_config(
     """
     path = Path(path)
     environ = dict(os.environ if environ is None else environ)
+    version = environ.get(_OVERRIDE_PREFIX + VERSION_KNOB) or version
     own = parse_version(version) if version else DEFAULT_VERSION
     reader = Reader(_built_in(path.parent, environ, own, subsystem, local_name, seed))
     reader.read(path)
@@ -108,6 +109,11 @@ def read_config(
         with blame(stated.path, stated.line):
             _replace_defaults(reader.macros, parse_version(reader.macros.value(VERSION_KNOB)))
     return Config(reader)
+
+
+def version_override(version: str | None) -> dict[str, str]:
+    """The `environ` that gives a configuration that version, whatever its files say."""
+    return {_OVERRIDE_PREFIX + VERSION_KNOB: version} if version else {}
 
 
 def _replace_defaults(macros: Macros, version: Version) -> None:

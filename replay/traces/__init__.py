@@ -5,7 +5,7 @@ An SWF file alone is read straight into the trace. Everything else is imported o
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from os.path import exists
+from os.path import exists, isdir
 from typing import TYPE_CHECKING
 
 from matchlog.errors import InputError, MatchlogError
@@ -40,8 +40,12 @@ def read_trace_or_empty(paths: Sequence[FilePath], options: ReadOptions) -> Trac
     if not paths:
         raise MatchlogError("name at least one trace")
     with ExitStack() as copies, ExitStack() as on_failure:
-        paths = [rereadable(path, copies) for path in paths]
         trace = on_failure.enter_context(Trace())
+        if any(map(isdir, paths)):
+            from matchlog.replay.traces.assembly.folder import with_folders_opened
+
+            paths, options, trace.assumptions = with_folders_opened(paths, options)
+        paths = [rereadable(path, copies) for path in paths]
         series = _add_machines(options, trace, copies)
         is_swf = len(paths) == 1 and _is_swf(paths[0], options)
         if options.config or options.condor_version or not is_swf or any(each.attrs for each in trace.machines):

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from contextlib import ExitStack
+from os.path import isdir
+from pathlib import Path
 from typing import Any
 
 from matchlog.classad import read_submit
@@ -12,14 +14,15 @@ from matchlog.events.fold import facts
 from matchlog.events.logs import open_log
 from matchlog.events.types import PolicyChosen, tag_of
 from matchlog.replay.traces import ReadOptions, read_trace_or_empty
+from matchlog.replay.traces.assembly.folder import with_folders_opened
 from matchlog.replay.traces.assembly.pipes import rereadable
 from matchlog.replay.traces.assembly.settings import PoolConfig
 from matchlog.replay.traces.formats import recognition
 from matchlog.replay.traces.machines.files import MachineFile
-from matchlog.replay.traces.options import FormatSource
+from matchlog.replay.traces.options import FormatSource, as_paths
 from matchlog.runtime.loader.policy import spelled
 from matchlog.textfile import FilePath
-from matchlog.words import seconds
+from matchlog.words import listed, seconds
 
 Summary = dict[str, Any]
 
@@ -44,6 +47,8 @@ def inspect(
         machines=machines, columns=columns, timezone=timezone, date_format=date_format, format=format,
         separator=separator,
     )  # fmt: skip
+    if isdir(path):  # noqa: PTH112 (Path fails on a long name)
+        return _of_folder(path, options)
     with ExitStack() as stack:
         path = rereadable(path, stack)
         found = recognition.recognise(path, options)
@@ -56,6 +61,13 @@ def inspect(
         else:
             summary = _WITHOUT_TIMES[found.name](path)
         return {"format": found.name} | summary
+
+
+def _of_folder(path: FilePath, options: ReadOptions) -> Summary:
+    jobs, found, _ = with_folders_opened([path], options)
+    used = {"trace": jobs, "machines": found.machines, "config": found.config, "userprio": found.userprio}
+    files = {use: listed([Path(each).name for each in as_paths(paths)]) for use, paths in used.items() if paths}
+    return {"format": "folder", "files": files} | _of_trace(path, options)
 
 
 def _of_trace(path: FilePath, options: ReadOptions) -> Summary:

@@ -131,8 +131,12 @@ class Schedd:
 def locate(bindings: Bindings, pool: str | None, kind: str) -> dict[str, Texts]:
     """Where the collector says that each daemon of a kind is, by name."""
     ads = map(Ad, bindings.call("collect", pool, kind, "true", _LOCATION_ATTRIBUTES))
-    locations = ({name: str(ad.get(name, "")) for name in _LOCATION_ATTRIBUTES} for ad in ads)
+    locations = map(location_of, ads)
     return {location["Name"]: location for location in sorted(locations, key=lambda location: location["Name"])}
+
+
+def location_of(ad: Ad) -> Texts:
+    return {name: str(ad.get(name, "")) for name in _LOCATION_ATTRIBUTES}
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import os
 import re
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -52,8 +52,10 @@ def _operations(may_write: bool) -> dict[str, Callable[..., object]]:
     def totals(at: Texts, constraint: str) -> Texts:
         return texts_of(schedd(at).query(constraint, opts=htcondor2.QueryOpts.SummaryOnly)[0])
 
-    def history(at: Texts, until: str, limit: int) -> list[Texts]:
-        return list(map(texts_of, schedd(at).history("true", [], limit, classad2.ExprTree(until))))
+    def history(
+        at: Texts, until: str, limit: int, constraint: str = "true", projection: Sequence[str] = ()
+    ) -> list[Texts]:
+        return list(map(texts_of, schedd(at).history(constraint, list(projection), limit, classad2.ExprTree(until))))
 
     def knobs(at: Texts, pattern: str) -> Texts:
         remote = htcondor2.RemoteParam(classad2.ClassAd(at))

@@ -20,7 +20,7 @@ _INTERNAL_KNOBS = (
     ".*(DEBUG|_LOG$|_FILE$|_TIMEOUT$|THREADS|PREFETCH|SOCKET|SHUTDOWN|NONBLOCKING|GAHP|DETECTED_|RECYCLING"
     "|SUBMITTER_CONSTRAINT)"
 )
-_KNOBS = f"(?!{_INTERNAL_KNOBS})({SCHEDULING_KNOB.pattern})"
+NEGOTIATOR_KNOBS = f"(?!{_INTERNAL_KNOBS})({SCHEDULING_KNOB.pattern})"
 
 
 class CollectorReport(Struct, frozen=True):
@@ -73,7 +73,7 @@ class CollectorPoller:
         with suppress(CondorError, InputError):
             for location in list(locate(self._bindings, self._pool, "Negotiator").values())[:1]:
                 users = adjustments(map(Ad, self._bindings.call("priorities", location)))
-                texts = self._bindings.call("knobs", location, _KNOBS) | self._schedd_knobs(schedds)
+                texts = self._bindings.call("knobs", location, NEGOTIATOR_KNOBS) | self._schedd_knobs(schedds)
                 knobs = _non_default(texts, version or DEFAULT_VERSION)
         return None if knobs is None else PoolConfigured(knobs | stated), users
 

@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable, Iterable, Set
 from functools import lru_cache
 
+from matchlog.classad import Ad
+from matchlog.classad.values import literal
 from matchlog.events.ads.hidden import is_private
 from matchlog.policies.matching.layout import safe_references
 from matchlog.runtime.condor.bindings import Texts
@@ -50,10 +52,26 @@ def public(ad: Texts, is_kept: Callable[[str], bool], wanted: Iterable[str]) -> 
     return dict(sorted(found.items())), reads
 
 
+def without_secrets(ad: Texts) -> Texts:
+    """The whole ad, less its private attributes and whatever looks like a secret in the others."""
+    return {name: shown for name, text in ad.items() if (shown := _public_text(name, text)) is not None}
+
+
 @lru_cache(maxsize=16_384)
 def _shown(name: str, text: str) -> tuple[str, frozenset[str]] | None:
-    if '"' in text:  # Only a string can be a secret: `RequestTokens = 2` is a request.
-        if is_private(name) or _PRIVATE.fullmatch(name):
-            return None
-        text = scrubbed(text)
-    return text, safe_references(text).names
+    shown = _public_text(name, text)
+    return None if shown is None else (shown, safe_references(shown).names)
+
+
+def _public_text(name: str, text: str) -> str | None:
+    # Only a string can be a secret: `RequestTokens = 2` is a request.
+    return _public_string(name, text) if '"' in text else text
+
+
+@lru_cache(maxsize=16_384)
+def _public_string(name: str, text: str) -> str | None:
+    if is_private(name) or _PRIVATE.fullmatch(name):
+        return None
+    if _ARGUMENTS.search(text) and isinstance(reason := Ad({name: text})[name], str):
+        return literal(scrubbed_reason(reason))
+    return scrubbed(text)

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 DEFAULT_INTERVAL: Final = 2.0
 DEFAULT_TIMEOUT: Final = 60.0
+#: A first run reads a schedd's whole history.
+DEFAULT_GATHER_TIMEOUT: Final = 600.0
 DEFAULT_LEASE: Final = 30
 #: With HTCondor's stock timers, a pin can take a minute to start.
 DEFAULT_PIN_TIMEOUT: Final = 120.0

@@ -97,14 +97,16 @@ class Client:
 
     def submit_file(self, path: FilePath, *, warn: Callable[[str], object] | None = None) -> list[str]:
         """Queue the jobs of an HTCondor submit file, all or none. `warn` is told of unused macros."""
+        from matchlog.classad.config.versions import VERSION_KNOB
         from matchlog.runtime.live.specs.submit_file import read_requests
 
         owner, expected = self._user()[1], self._current().cluster[1] + 1
-        requests = read_requests(path, owner, expected, warn)
+        read = partial(read_requests, path, owner, version=self._state().knobs.get(VERSION_KNOB, ""))
+        requests = read(expected, warn)
         clusters = {request.id.partition(".")[0] for request in requests}
         reserved = [self._state().cluster[1] for _ in self._append([events.ClusterReserved()] * len(clusters))]
         # The file may use $(Cluster), so it is read again if someone else has taken the number meanwhile.
-        return self._submit(requests if reserved[0] == expected else read_requests(path, owner, reserved[0]))
+        return self._submit(requests if reserved[0] == expected else read(reserved[0]))
 
     def queue(self, *jobs: str, constraint: str | None = None, own: bool = False) -> list[views.JobView]:
         """The named jobs, or all jobs, in order of arrival. With `own`, only those that this login may change."""

@@ -48,6 +48,7 @@ async def open_pool(
     negotiator: bool = True,
     schedd: bool | str = True,
     config: FilePath | None = None,
+    condor_version: str | None = None,
     lease: Duration = 30,
     grace: Duration = 5,
     interval: Duration = 0,
@@ -60,8 +61,8 @@ async def open_pool(
 
     `log` is a path, a `postgresql://` URL or an open log; with none, or ":memory:", the pool lives in memory.
     `negotiator` and `schedd` say whether to run those here, and `schedd` may be a name. `config` is an HTCondor
-    configuration with the policy's knobs. A dead actor is replaced after `lease`, a job has `grace` between TERM and
-    KILL, and `interval` is the least time between cycles.
+    configuration with the policy's knobs, and `condor_version` the HTCondor to follow. A dead actor is replaced after
+    `lease`, a job has `grace` between TERM and KILL, and `interval` is the least time between cycles.
 
     A policy that takes longer than `policy_timeout` for a cycle, or keeps raising, is stopped, and `fallback_policy`
     takes over. With `policy_memory`, the policy runs in a process of its own with that limit, and not in a thread.
@@ -77,7 +78,7 @@ async def open_pool(
                     if schedd:
                         await host.add_schedd(host_name() if schedd is True else schedd)
                     if first is not None:
-                        await host.add_negotiator(first, fallback, config)
+                        await host.add_negotiator(first, fallback, config, condor_version)
                     yield Pool(host)
                 finally:
                     await host.close()

@@ -2,10 +2,11 @@
 
 import pytest
 
+import matchlog
 from matchlog.classad import read_config, read_submit
 from matchlog.errors import InputError
-from matchlog.events import PoolConfigured
-from matchlog.replay import negotiate, replay, verify
+from matchlog.events import JobSubmitted, PoolConfigured
+from matchlog.replay import negotiate, read_events, replay, verify
 from matchlog.replay.traces import ReadOptions, read_trace
 
 CONFIG = "if version >= 25.0\n  CLAIM_WORKLIFE = 25\nelse\n  CLAIM_WORKLIFE = 23\nendif\n"
@@ -97,3 +98,14 @@ def test_defaults_follow_the_version(write):
     assert ("New" in old, "New" in new, new["RequestMemory"], new["RequestDisk"]) == (False, True, 128, 1024 * 1024)
     matched = [len(negotiate("1x1:mem=100MB", path, condor_version=each).matches) for each in ("23.9", "25.14")]
     assert matched == [1, 0]
+
+
+async def test_a_live_pool_logs_its_version_and_submit_files_follow_it(write, tmp_path):
+    log, config = tmp_path / "pool.db", write("config", CONFIG)
+    async with matchlog.open_pool(log, policy="htcondor", config=config, condor_version="25.14"):
+        pass
+    with matchlog.connect(log) as client:
+        client.submit_file(write("job.sub", "executable = /bin/true\nqueue\n"))
+    knobs, *_, job = (each.event for each in read_events(log) if each.event.__class__ in (PoolConfigured, JobSubmitted))
+    assert knobs.knobs == {"CLAIM_WORKLIFE": "25", "CONDOR_VERSION": "25.14.1"}
+    assert job.resources["memory"] == 128

@@ -159,13 +159,13 @@ class FakePool:
         statuses = Counter(ad["jobstatus"] for ad in self._select(self.queues[schedd].values(), constraint, ()))
         return _texts({"Jobs": statuses.total(), "Idle": statuses["1"], "Held": statuses["5"], "ServerTime": self.now})
 
-    def on_history(self, schedd, until, limit):
+    def on_history(self, schedd, until, limit, constraint="true", projection=()):
         newest = []
         for ad in reversed(self.histories[schedd]):
             if self._holds(until, ad):
                 break
             newest.append(dict(ad))
-        return newest
+        return self._select(newest, constraint, projection)
 
     def on_knobs(self, daemon, pattern):
         return {name: text for name, text in self.knobs.items() if re.match(pattern, name)}

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from matchlog.classad import Ad, Config, evaluate, read_config
 from matchlog.classad.adfiles import read_userprio
 from matchlog.classad.config import Assignment
+from matchlog.classad.config.knobs import version_override
 from matchlog.classad.config.versions import VERSION_KNOB
 from matchlog.errors import InputError, KnobError
 from matchlog.events.ads.convert import SCHEDD_KNOB, adjustments, configured
@@ -41,9 +42,9 @@ class PoolConfig:
         with ExitStack() as copies:
             path = rereadable(path, copies)
             # The environment is this machine's, not the pool's, and a replay must not depend on it.
-            environ = {f"_CONDOR_{VERSION_KNOB}": version.option} if version.option else {}
+            environ = version_override(version.option)
             daemons = [
-                read_config(path, daemon, environ=environ, version=version.option or version.ads)
+                read_config(path, daemon, environ=environ, version=version.ads)
                 for daemon in ("NEGOTIATOR", "STARTD", "SCHEDD")
             ]
         self._version = version

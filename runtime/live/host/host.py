@@ -1,6 +1,7 @@
 """The actors that one process runs: how each joins the pool, and how they all leave it."""
 
 import inspect
+import os
 import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -136,12 +137,16 @@ class Host:
         self._schedd = LocalSchedd(schedd.lease_holder, writer)
         await self._join(schedd, schedd.lease_holder, writer)
 
-    async def add_negotiator(self, policy: PolicyHost, fallback: PolicyHost | None, config: FilePath | None) -> None:
+    async def add_negotiator(
+        self, policy: PolicyHost, fallback: PolicyHost | None, config: FilePath | None, version: str | None
+    ) -> None:
         node, settings = self.node, self._settings
         writer = await self._writer(NEGOTIATOR, host_name())
-        if config is not None and (knobs := await in_thread(partial(_knobs, config))).knobs != node.state.knobs:
+        knobs = await in_thread(partial(_knobs, config, version, node.state.knobs))
+        if knobs.knobs != node.state.knobs:
             if await self._writer(ADMIN, "") != ADMIN:
-                raise MatchlogError(f"{config} would change the pool's knobs, which only an admin's login may do")
+                cause = config or "--condor-version"
+                raise MatchlogError(f"{cause} would change the pool's knobs, which only an admin's login may do")
             await node.append([knobs], ADMIN)
         lease_holder = LeaseHolder(node.state, NEGOTIATOR, node.identity)
         spare = None
@@ -266,13 +271,20 @@ def _first_problem(group: BaseExceptionGroup[BaseException]) -> BaseException | 
     return found
 
 
-def _knobs(path: FilePath) -> PoolConfigured:
-    from matchlog.classad import read_config
+def _knobs(path: FilePath | None, version: str | None, logged: dict[str, str]) -> PoolConfigured:
+    """A configuration replaces the log's knobs. A version alone replaces only that one."""
+    if path is None and version is None:
+        return PoolConfigured(logged)
+    from matchlog.classad.config.knobs import read_config, version_override
+    from matchlog.classad.config.versions import VERSION_KNOB, parse_version
     from matchlog.events.ads.convert import configured
     from matchlog.policies.accounting import unmodelled_knobs
     from matchlog.policies.accounting.unmodelled import unmodelled_daemon_knobs
 
-    event = configured(config := read_config(path, "NEGOTIATOR"))
+    version = version and str(parse_version(version, "--condor-version"))
+    if path is None:
+        return PoolConfigured(logged | {VERSION_KNOB: str(version)})
+    event = configured(config := read_config(path, "NEGOTIATOR", environ={**os.environ, **version_override(version)}))
     if names := sorted({*unmodelled_knobs(event.knobs), *unmodelled_daemon_knobs(config)}):
         logger().warning(f"these knobs are set but have no effect: {', '.join(names)}")
     return event

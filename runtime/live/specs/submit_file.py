@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from matchlog.classad import evaluate
 from matchlog.classad.analysis import references
 from matchlog.classad.config.lines import Assignment
+from matchlog.classad.config.versions import VERSION_KNOB
 from matchlog.classad.errors import ParseError
 from matchlog.classad.submit.job_draft import PARALLEL, VANILLA, Draft
 from matchlog.classad.submit.reader import SubmitReader
@@ -56,10 +57,13 @@ _MISTAKEN_FOR = {
 
 
 def read_requests(
-    path: FilePath, owner: str, cluster: int = 1, warn: Callable[[str], object] | None = None
+    path: FilePath, owner: str, cluster: int = 1, warn: Callable[[str], object] | None = None, *, version: str = ""
 ) -> list[JobSubmitted]:
-    """The file's jobs, numbered from that cluster. `warn` is called for macros that no line uses."""
-    reader = _LiveReader(Path(path), owner, cluster)
+    """The file's jobs, numbered from that cluster. `warn` is called for macros that no line uses.
+
+    `version` is the pool's `CONDOR_VERSION`, if it has one.
+    """
+    reader = _LiveReader(Path(path), owner, cluster, version)
     if not reader.read_jobs():
         raise InputError("the file queues no jobs", path)
     if warn:
@@ -71,8 +75,8 @@ def read_requests(
 class _LiveReader(SubmitReader):
     decoding_errors = "surrogateescape"  # So that bytes that are not UTF-8 are refused, and not changed.
 
-    def __init__(self, path: Path, owner: str, cluster: int) -> None:
-        super().__init__(path, owner, Path.cwd(), platform_knobs(), cluster=cluster)
+    def __init__(self, path: Path, owner: str, cluster: int, version: str) -> None:
+        super().__init__(path, owner, Path.cwd(), platform_knobs() | {VERSION_KNOB: version}, cluster=cluster)
         self.withheld = frozenset(os.environ.keys() - shareable(os.environ).keys())
         #: For each job, the requests that make it up: one, or one for each job of a gang's cluster.
         self.requests: list[list[JobSubmitted]] = []

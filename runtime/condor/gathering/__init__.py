@@ -1,0 +1,1 @@
+"""`gather` copies what a replay needs from a real pool into a `folder`: `ads`, `knobs`, `event_logs` and `dags`."""
