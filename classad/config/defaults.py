@@ -86,6 +86,7 @@ DEFAULTS = {
     "MODIFY_REQUEST_EXPR_REQUESTCPUS": "quantize(RequestCpus,{1})",
     "MODIFY_REQUEST_EXPR_REQUESTDISK": "quantize(RequestDisk,{1024})",
     "MODIFY_REQUEST_EXPR_REQUESTMEMORY": "quantize(RequestMemory,{128})",
+    "MUST_MODIFY_REQUEST_EXPRS": "false",
     "NUM_CPUS": "$(DETECTED_CPUS_LIMIT)",
     "PREEMPT": "False",
     "SLOT_WEIGHT": "Cpus",

@@ -56,6 +56,15 @@ CHANGED_DEFAULTS = {
     },
     (25, 5): {"FORCE_NEGOTIATOR_SLOT_WEIGHT": "false"},
     (25, 11): {"MAX_CONCURRENT_UPLOADS_PER_USER": "$(MAX_CONCURRENT_UPLOADS:100)/5"},
+    (25, 14): {
+        # For a job that uses no common files, on a slot with no DiskQuantum, this rounds as the old default did.
+        "MODIFY_REQUEST_EXPR_REQUESTDISK": "quantize(RequestDisk - $(CATALOG_SPACE),{Target.DiskQuantum?:1024})",
+        "CATALOG_SPACE": (
+            'ifthenelse(MappingMethod ?: "" != "Copy", ifthenelse(RequestedCatalogs is undefined || catalogs is '
+            "undefined, 0, sum(evalInEachContext(member(CatalogID, RequestedCatalogIDs) ? CatalogSize : 0, catalogs)))"
+            ", 0)"
+        ),
+    },
 }
 
 

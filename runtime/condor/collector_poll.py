@@ -5,7 +5,7 @@ from contextlib import suppress
 from msgspec import Struct
 
 from matchlog.classad import Ad
-from matchlog.classad.config.knobs import default_config, environment_config
+from matchlog.classad.config.knobs import environment_config
 from matchlog.classad.config.versions import DEFAULT_VERSION, VERSION_KNOB, Version, commonest_version
 from matchlog.errors import InputError
 from matchlog.events.ads.convert import SCHEDD_KNOB, SCHEDULING_KNOB, adjustments, configured
@@ -85,7 +85,15 @@ class CollectorPoller:
         return {}
 
 
+def changed_knobs(knobs: Texts, version: Version) -> Texts:
+    """Those of a daemon's knobs that are not at that version's defaults, spaces aside."""
+    memory = {"_CONDOR_DETECTED_MEMORY": knobs["DETECTED_MEMORY"]} if "DETECTED_MEMORY" in knobs else {}
+    defaults = environment_config(memory, version)
+    return {
+        name: text for name, text in knobs.items() if "".join(text.split()) != "".join(defaults.get(name, "").split())
+    }
+
+
 def _non_default(knobs: Texts, version: Version) -> Texts:
-    defaults = default_config(version)
-    changed = {name: text for name, text in knobs.items() if text != defaults.get(name, "")}
+    changed = changed_knobs(knobs, version)
     return configured(environment_config({f"_CONDOR_{name}": text for name, text in changed.items()}, version)).knobs

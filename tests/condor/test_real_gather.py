@@ -54,6 +54,9 @@ def test_two_runs_gather_every_job_once_and_the_folder_replays(suite, version, t
         assert SECRET.encode() not in (gzip.decompress if path.suffix == ".gz" else bytes)(path.read_bytes())
     config = read_config(folder / "condor_config", environ={})
     assert (config["DEFAULT_PRIO_FACTOR"], config["CLAIM_WORKLIFE"]) == ("77", "99")
+    assert not [name for name in config.origins() if "REQUEST" in name or "UPLOADS" in name], (
+        "these are at their defaults"
+    )
     result = replay(folder, "htcondor")
     assert (result.trace.jobs, result.trace.machines) == (sum(ad["JobUniverse"] == 5 for ad in ended.values()), 6)
     assert not [note for note in result.trace.assumptions if "not modelled" in note and "UPDATE_INTERVAL" not in note]

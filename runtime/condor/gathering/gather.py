@@ -88,7 +88,8 @@ def gather_with(bindings: Bindings, path: Path, pool: str | None, names: Sequenc
             if not negotiators:
                 raise CondorError("the collector knows of none")
             run.add_config(negotiators[0], slots, version)
-            run.add_dump("userprio", bindings.call("priorities", negotiators[0]))
+            taken = {"lastupdate": str(int(time.time()))}  # As condor_userprio prints it.
+            run.add_dump("userprio", [taken | ad for ad in bindings.call("priorities", negotiators[0])])
         return run.result
 
 

@@ -3,11 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from matchlog.classad.config.knobs import environment_config
 from matchlog.classad.config.versions import DEFAULT_VERSION, VERSION_KNOB, Version
 from matchlog.events.ads.convert import SCHEDD_KNOB
 from matchlog.runtime.condor.bindings import Texts
-from matchlog.runtime.condor.collector_poll import NEGOTIATOR_KNOBS
+from matchlog.runtime.condor.collector_poll import NEGOTIATOR_KNOBS, changed_knobs
 from matchlog.runtime.condor.privacy import scrubbed
 
 #: Only these are asked for, since any other could hold a secret.
@@ -23,13 +22,11 @@ _ADDRESSES = re.compile(r"(NEGOTIATOR\.)?NEGOTIATOR_(HOST|ARGS|ENVIRONMENT)")
 
 def config_lines(knobs: Texts, version: Version | None) -> Iterator[str]:
     """The version, and each knob that is not at its default."""
-    memory = {"_CONDOR_DETECTED_MEMORY": knobs["DETECTED_MEMORY"]} if "DETECTED_MEMORY" in knobs else {}
-    defaults = environment_config(memory, version or DEFAULT_VERSION)
     defragments = "DEFRAG" in knobs.get("DAEMON_LIST", "").upper()
     yield "# What `matchlog condor gather` read from the pool's daemons.\n"
     if version is not None:
         yield f"{VERSION_KNOB} = {version}\n"
-    for name, text in sorted(knobs.items()):
+    for name, text in sorted(changed_knobs(knobs, version or DEFAULT_VERSION).items()):
         is_idle = name.startswith(("DEFRAG_", "DAEMON_LIST")) and not defragments
-        if text != defaults.get(name, "") and not (is_idle or name == VERSION_KNOB or _ADDRESSES.match(name)):
+        if not (is_idle or name == VERSION_KNOB or _ADDRESSES.match(name)):
             yield f"{name} = {scrubbed(text)}".replace("\n", " ").rstrip(" \\") + "\n"
