@@ -9,6 +9,7 @@ from matchlog.events import JobHeld, JobRemoved, JobSubmitted
 from matchlog.events.batch import draft, virtual_draft
 from matchlog.events.fold import facts
 from matchlog.events.logs import LogError, SqliteLog, is_log, open_log
+from matchlog.events.logs.base import LogAccessDenied
 from support.commands import matchlog
 from support.postgres import server, sql
 
@@ -70,7 +71,7 @@ def test_a_role_cannot_append_as_what_it_was_not_granted(url, role, claims):
         for claimed in claims.split():
             with pytest.raises(LogError, match=f"the role {role} may not append as") as refusal:
                 log.append(EVENTS, writer=claimed)
-            assert type(refusal.value) is LogError  # Retrying would not help.
+            assert type(refusal.value) is LogAccessDenied  # Retrying would not help.
         assert log.head() == head
 
 

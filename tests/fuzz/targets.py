@@ -195,7 +195,9 @@ def _sqlite_files(folder):
     with SqliteLog.open(folder / "run.db") as log, SqliteLog.open(folder / "small-pages.db", create=True) as copy:
         for each in log.batches():
             copy.commit(Draft(each.id, each.writer, each.count, each.body, each.time_ms))
-        StateReader(copy).save_snapshot().catch_up()
+        reader = StateReader(copy)
+        reader.catch_up()
+        reader.save_snapshot({})
     yield (folder / "small-pages.db").read_bytes()
 
 

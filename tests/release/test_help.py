@@ -44,7 +44,7 @@ def test_an_example_with_an_unknown_flag_would_fail():
 
 
 def test_each_command_is_listed_under_its_module():
-    assert {path[0] for path in ALL if path} == {name for names in COMMANDS.values() for name in names.split()}
+    assert {path[0] for path in ALL if path} == set(COMMANDS)
 
 
 def test_help_imports_nothing_heavy():
