@@ -22,8 +22,10 @@ def test_recorded_scenario(folder, version):
 
 
 @pytest.mark.condor
-def test_fresh_pool_beside_the_real_negotiator(tmp_path):
+@pytest.mark.parametrize(("suite", "version"), [("trixie", "23.9"), ("forky", "25.14")])
+def test_fresh_pool_beside_the_real_negotiator(tmp_path, monkeypatch, suite, version):
+    monkeypatch.setenv("CONDOR_SUITE", suite)
     make_pool(tmp_path, slots=400, jobs=800, shapes=30, users=6, seed=7)
     expected = real_pairs(tmp_path)
     assert len(expected) > 100
-    assert pairs(negotiate_in(tmp_path)) == expected
+    assert pairs(negotiate_in(tmp_path, condor_version=version)) == expected

@@ -17,7 +17,6 @@ from matchlog.words import listed
 _JOBS, _OTHER_JOBS, _UNUSED = "jobs", "other jobs", "unused"
 #: These hold one kind of file each. Other folders within may be other pools or runs, and are not looked into.
 _SERIES = {"status": recognition.STATUS, "userprio": recognition.USERPRIO}
-_SUBFOLDERS = ("dags",)
 #: A file of such a name that cannot be read is an error, and not just some other file.
 _NEEDED = re.compile(r"history|events?|eventlog|queue|status|userprio|condor_config", re.IGNORECASE)
 #: Any lines of `NAME = value` read as a configuration, so only its name can tell that one is meant.
@@ -58,7 +57,7 @@ def _files_by_kind(folder: Path, options: ReadOptions) -> dict[str, list[Path]]:
     kinds = defaultdict[str, list[Path]](list)
     for name, kind in _SERIES.items():
         kinds[kind] += _files_in(folder / name)
-    for path in (path for each in (folder, *(folder / name for name in _SUBFOLDERS)) for path in _files_in(each)):
+    for path in _files_in(folder):
         kinds[_kind_of(path, options)].append(path)
     return {kind: files for kind, files in kinds.items() if files}
 
