@@ -73,7 +73,9 @@ def replay(
     report: Annotated[str | None, typer.Option(metavar="FILE", help="Write a report, as one HTML file.")] = None,
     csv: Annotated[str | None, typer.Option(metavar="FILE", help="Write each job's outcome in each run.")] = None,
     log: Annotated[str | None, typer.Option(metavar="FILE", help="Keep the log, in a file that is new.")] = None,
-    interval: Annotated[str, typer.Option(metavar="TIME", help="The least time between cycles.")] = "0",
+    interval: Annotated[
+        str | None, typer.Option(metavar="TIME", help="The least time between cycles, in place of HTCondor's timing.")
+    ] = None,
     startup: Startup = None,
     estimates: Estimates = "declared",
     seed: Annotated[

@@ -78,7 +78,7 @@ def sweep(
             *policies,
             vary=_values(vary or []),
             machines=machines or None,
-            interval=interval or 0,
+            interval=interval or None,
             seed=seed or 0,
             config=config,
             userprio=userprio,

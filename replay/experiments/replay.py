@@ -49,7 +49,7 @@ def replay(
     date_format: str | None = None,
     format: FormatSource | None = None,
     separator: str | None = None,
-    interval: Duration = 0,
+    interval: Duration | None = None,
     startup: Duration | None = None,
     estimates: str = "declared",
     seed: int = 0,
@@ -68,6 +68,7 @@ def replay(
     """Run a trace, or several files merged into one, under each policy, through the actors and a log.
 
     `interval` is the least time between cycles and `startup` the time from a match to its start, as 60 or "1m".
+    With no `interval`, every policy on an HTCondor trace meets the timing that `condor steer` would give it.
     `estimates` gives policies true run times: `filled` where a job declares none, and `exact` for every job.
     `what_if` is a TOML file of named changes, or the same as a dict, and `set` the knobs of one more. Each is run
     beside the baseline, `repeats` times: by default 10 with a what-if, else 1. `workers` and `scheduler` are `sweep`'s.
@@ -83,7 +84,7 @@ def replay(
         raise MatchlogError("name at least one policy to replay, such as --policy easy")
     conditions = Conditions(
         seed=seed,
-        interval_ms=round(parse_delay("--interval", interval) * 1000),
+        interval_ms=None if interval is None else round(parse_delay("--interval", interval) * 1000),
         startup_ms=None if startup is None else round(parse_delay("--startup", startup) * 1000),
         estimates=parse_estimates(estimates),
     )

@@ -40,7 +40,7 @@ def sweep(
     *policies: PolicySource,
     vary: Mapping[str, Sequence[object]] | None = None,
     machines: FilePath | Sequence[FilePath] | None = None,
-    interval: Duration | Sequence[Duration] = 0,
+    interval: Duration | Sequence[Duration] | None = None,
     seed: int | Sequence[int] = 0,
     config: FilePath | None = None,
     userprio: FilePath | None = None,
@@ -67,7 +67,7 @@ def sweep(
     """
     timeout = None if timeout is None else parse_delay("--timeout", timeout)
     startup = None if startup is None else parse_delay("--startup", startup)
-    intervals = [parse_delay("--interval", each) for each in _each(interval)]
+    intervals = [None if each is None else parse_delay("--interval", each) for each in _each(interval)]
     processes = Workers(workers, scheduler)
     names = _varied([_name(policy) for policy in policies], _as_texts(vary or {}))
     axes = _each(traces), _each(machines), intervals, _each(seed), names

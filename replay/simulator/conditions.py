@@ -12,8 +12,8 @@ class Conditions(Struct, frozen=True, kw_only=True):
     seed: int = 0
     #: Seeds whatever the trace cannot pin down, such as sub-second times. With None, nothing is varied.
     noise_seed: int | None = None
-    #: The least time between cycles.
-    interval_ms: int = 0
+    #: The least time between cycles. None is the timing of the trace's own pool.
+    interval_ms: int | None = None
     #: From a match to its start. None is what the trace shows.
     startup_ms: int | None = None
     estimates: Estimates = "declared"

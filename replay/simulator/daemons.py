@@ -1,9 +1,9 @@
 """A simulated pool's schedd and startds. They make the live actors' decisions at once, and hold no leases."""
 
 from collections.abc import Sequence
-from copy import copy
+from copy import copy, deepcopy
 from heapq import heappush
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from msgspec.structs import replace
 
@@ -29,13 +29,21 @@ from matchlog.replay.traces.trace import HoldCommand
 from matchlog.runtime.actors import schedd, startd
 from matchlog.runtime.loader.policy import NamedPolicy
 
+if TYPE_CHECKING:  # It loads ClassAds, which SWF never needs.
+    from matchlog.replay.simulator.steering import SteeringTiming
+
 #: A simulation in which one job starts this often will never end.
 MAX_ATTEMPTS = 10_000
 
 
 class Daemons:
     def __init__(
-        self, writer: SimulatedLogWriter, arrivals: Arrivals, execution: Execution, policy: NamedPolicy
+        self,
+        writer: SimulatedLogWriter,
+        arrivals: Arrivals,
+        execution: Execution,
+        policy: NamedPolicy,
+        steering: "SteeringTiming | None" = None,
     ) -> None:
         self.policy = policy
         self.writer = writer
@@ -49,6 +57,7 @@ class Daemons:
         self._state = writer.state
         self._execution = execution
         self._has_system_policy = bool(execution.periodic.system)
+        self._steering = steering
         self._records: dict[str, JobRecord] = {}
         self._submitted = self._runs = 0
 
@@ -58,6 +67,7 @@ class Daemons:
         other.writer, other._state, other.arrivals = writer, writer.state, self.arrivals.copy()
         other.run_ends, other.timers, other.outcomes = self.run_ends.copy(), self.timers.copy(), self.outcomes.copy()
         other._records = {job_id: copy(record) for job_id, record in self._records.items()}
+        other._steering = deepcopy(self._steering)
         return other
 
     def append(self, event: Event) -> None:
@@ -80,6 +90,8 @@ class Daemons:
             if arrival.periodic or self._has_system_policy:
                 self._execution.periodic.watch(job, self.now_ms, self.timers)
             self._submitted += 1
+            if self._steering:
+                self._steering.submitted(self._state, self.now_ms)
             if job.status is REMOVED:  # A parent has failed, or its deadline has passed.
                 self.react([job])
 
@@ -87,6 +99,8 @@ class Daemons:
         record = self._records.get(job.id)
         if record is None or record.running is not job:  # The run was cut short after its timer was set.
             return
+        if self._steering:
+            self._steering.ended(job, self.now_ms)
         # React only to the last event, so that a job on several machines ends on all of them together.
         for event in self._execution.end_run(self._state, job, record, self.now_ms, self.timers):
             jobs = self.writer.append(event, self.now_ms)
@@ -141,6 +155,8 @@ class Daemons:
             elif status is MATCHED:
                 if claim := schedd.claim_for(state, job):
                     changed += append(claim, now_ms)
+            elif status is CLAIMING and self._steering and (wait_ms := self._steering.claim(self.writer.runner, job)):
+                self.timers.add(now_ms + wait_ms + self._execution.grant_ms(job), AnswerClaim(job))
             elif status is CLAIMING and self._execution.startup_ms:
                 self.timers.add(now_ms + self._execution.grant_ms(job), AnswerClaim(job))
             elif status is CLAIMING:

@@ -7,7 +7,7 @@ is due.
 from collections.abc import Callable, Iterable
 from copy import copy
 from heapq import heappop
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from matchlog.errors import MatchlogError
 from matchlog.events.model import FOREVER
@@ -28,6 +28,9 @@ from matchlog.runtime.actors.negotiator import cycle_due_ms
 from matchlog.runtime.loader.errors import PolicyFailed
 from matchlog.runtime.loader.policy import NamedPolicy
 from matchlog.words import instant
+
+if TYPE_CHECKING:
+    from matchlog.replay.simulator.steering import SteeringTiming
 
 #: With nothing running or still to come, a policy may ask for this many cycles before its waiting jobs are given up.
 MAX_IDLE_CYCLES = 10_000
@@ -53,9 +56,10 @@ class VirtualPool:
         interval_ms: int = 0,
         execution: Execution | None = None,
         machines: MachineTimeline | None = None,
+        steering: "SteeringTiming | None" = None,
     ) -> None:
         self.writer = writer
-        self._daemons = Daemons(writer, arrivals or TraceArrivals(), execution or Execution(), policy)
+        self._daemons = Daemons(writer, arrivals or TraceArrivals(), execution or Execution(), policy, steering)
         self._machines = machines or MachineTimeline()
         self._seed = seed
         self._interval_ms = interval_ms

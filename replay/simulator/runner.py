@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -29,6 +30,9 @@ from matchlog.replay.traces.machines.timeline import MachineTimeline
 from matchlog.runtime.loader.policy import NamedPolicy
 from matchlog.words import listed, seconds
 
+if TYPE_CHECKING:
+    from matchlog.replay.simulator.steering import SteeringTiming
+
 #: Told the policy's name, how many jobs have been submitted, and how many there are.
 Progress = Callable[[str, int, int], None]
 
@@ -37,7 +41,7 @@ _RESTS = {"NEGOTIATOR_CYCLE_DELAY": 20, "NEGOTIATOR_MIN_INTERVAL": 5}
 _BLOCK_JOBS = 256
 _UNEQUAL_TIMING = (
     "htcondor waits for its negotiation interval. A policy that decides after every change gains by that alone: "
-    "--interval slows them all."
+    "--interval gives all the same timing."
 )
 
 
@@ -133,12 +137,13 @@ def build_pool(
     pool = VirtualPool(
         writer,
         policy,
-        _setup(trace),
+        _setup(trace, policy, conditions),
         DependentArrivals(jobs) if trace.has_dependent_jobs else TraceArrivals(jobs, by_cluster=trace.by_cluster),
         seed=noise.below(2**31, "policy", conditions.seed) if noise else conditions.seed,
-        interval_ms=conditions.interval_ms,
+        interval_ms=conditions.interval_ms or 0,
         machines=trace.timeline,
         execution=_execution(trace, conditions, noise),
+        steering=_steering(trace, conditions),
     )
     for command in trace.hold_commands:
         pool.schedule(command.start_ms, command)
@@ -165,7 +170,9 @@ def summarize(trace: Trace, named: Sequence[NamedPolicy], conditions: Conditions
             "the mean in the recording. --startup changes that."
         )
     unequal = describe_estimates(conditions.estimates, unestimated)
-    if len(set(map(is_model, named))) > 1 and not conditions.interval_ms:
+    if steering := _steering(trace, conditions):
+        unequal.append(str(steering))
+    elif len(set(map(is_model, named))) > 1 and conditions.interval_ms is None:
         unequal.append(_UNEQUAL_TIMING)
     cpus = trace.timeline.peak_cpus()
     return TraceSummary(
@@ -180,14 +187,36 @@ def is_model(policy: NamedPolicy) -> bool:
     return getattr(policy.function, "__name__", "") == "htcondor" and policy.function is policies.htcondor
 
 
-def _setup(trace: Trace) -> list[Event]:
-    """The pool's settings. An interval that only the trace shows becomes knobs, for `htcondor`."""
+def _setup(trace: Trace, policy: NamedPolicy, conditions: Conditions) -> list[Event]:
+    """The pool's settings. An interval that the user gives switches the negotiator's timers off."""
     setup: list[Event] = [*trace.settings]
-    if trace.interval_ms is not None and "NEGOTIATOR_INTERVAL" not in (knobs := trace.knobs):
-        interval = seconds(trace.interval_ms)
-        rests = {name: str(min(default, interval)) for name, default in _RESTS.items()}
-        setup.append(PoolConfigured(rests | knobs | {"NEGOTIATOR_INTERVAL": str(interval)}))
+    knobs = _with_timers(trace)
+    # A pool with no knobs replays faster, so one that has no use for them gets none.
+    if conditions.interval_ms is not None and (knobs or trace.is_htcondor or is_model(policy)):
+        knobs = knobs | {"NEGOTIATOR_INTERVAL": "0"}
+    if knobs != trace.knobs:
+        setup.append(PoolConfigured(knobs))
     return setup
+
+
+def _steering(trace: Trace, conditions: Conditions) -> "SteeringTiming | None":
+    """The timing of an HTCondor pool, unless the user has given an interval."""
+    if conditions.interval_ms is not None or not trace.is_htcondor:
+        return None
+    from matchlog.replay.simulator.steering import SteeringTiming  # It loads ClassAds, which SWF never needs.
+
+    steering = SteeringTiming(_with_timers(trace))
+    return steering if steering.has_timers else None
+
+
+def _with_timers(trace: Trace) -> dict[str, str]:
+    """The trace's knobs, with those of an interval that only its jobs show."""
+    knobs = trace.knobs
+    if trace.interval_ms is None or "NEGOTIATOR_INTERVAL" in knobs:
+        return knobs
+    interval = seconds(trace.interval_ms)
+    rests = {name: str(min(default, interval)) for name, default in _RESTS.items()}
+    return rests | knobs | {"NEGOTIATOR_INTERVAL": str(interval)}
 
 
 def _unmodelled(trace: Trace) -> Iterator[str]:

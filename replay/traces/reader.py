@@ -40,6 +40,8 @@ class ReadContext:
     ambiguities: dict[object, InputError] = field(default_factory=dict)
     #: The seconds in which a negotiation cycle is known to have run.
     cycles: set[int] = field(default_factory=set)
+    #: Whether a matchlog log turned out to hold an HTCondor pool's jobs.
+    is_htcondor: bool = False
     #: Some time within the trace, which gives a year to dates that have none.
     around_ms: int | None = None
     #: The number of the line that `lines` last yielded, for error messages.

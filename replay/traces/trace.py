@@ -36,6 +36,8 @@ class Trace:
         #: Whether any job is a DAG's node or is made by a factory.
         self.has_dependent_jobs = False
         self.hold_commands: list[HoldCommand] = []
+        #: Whether an HTCondor pool ran these jobs.
+        self.is_htcondor = False
         #: Whether clusters with the same submit time were submitted one after another, as in HTCondor's files.
         self.by_cluster = False
         #: How many jobs the files hold, before any is dropped.

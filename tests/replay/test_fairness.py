@@ -61,7 +61,7 @@ def test_what_favours_a_policy_is_said_beside_the_reports_figures(tmp_path):
     replay("jobs.csv", "htcondor", "sjf", machines="1x1", estimates="filled", report="report.html")
     figures = (tmp_path / "report.html").read_text().partition('<section id="gains">')[0]
     assert "policies see the true run time" in figures and "negotiation interval" in figures
-    for policies, interval in ((["htcondor"], 0), (["sjf", "fcfs"], 0), (["htcondor", "sjf"], 60)):
+    for policies, interval in ((["htcondor"], None), (["sjf", "fcfs"], None), (["htcondor", "sjf"], 60)):
         result = replay("jobs.csv", *policies, machines="1x1", interval=interval)
         assert not any("negotiation interval" in sentence for sentence in result.trace.conditions)
 
@@ -81,14 +81,16 @@ def test_the_order_of_the_readmes_policy_matters_on_its_recording():
 def test_a_replays_log_replays_as_its_trace_did(tmp_path):
     history = re.sub(r"ClusterId = 1\nProcId = (\d)", r"ClusterId = 1\1\nProcId = 0", UNESTIMATED["history"])
     (tmp_path / "history").write_text(history)
-    (first,) = replay("history", "sjf", machines="1x1", estimates="exact", log="run.db").runs
+    (first,) = replay("history", "sjf", machines="1x1", estimates="exact", interval=0, log="run.db").runs
     assert first.mean_wait == replay("run.db", "sjf").runs[0].mean_wait == 670
 
 
 @pytest.mark.parametrize("name", UNESTIMATED)
 def test_a_missing_estimate_is_unknown_unless_it_is_filled(tmp_path, name):
     (tmp_path / name).write_text(UNESTIMATED[name])
-    blind, filled = (replay(name, "sjf", machines="1x1", **given) for given in ({}, {"estimates": "filled"}))
+    blind, filled = (
+        replay(name, "sjf", machines="1x1", interval=0, **given) for given in ({}, {"estimates": "filled"})
+    )
     assert (blind.runs[0].mean_wait, filled.runs[0].mean_wait) == (670, 10)
     for result in (blind, filled):
         assert result.trace.unestimated == 3

@@ -29,6 +29,6 @@ def test_the_third_job_waits_for_one_of_the_others(attributes, options, tmp_path
     ads = (f'ClusterId = {n}\nProcId = 0\nOwner = "ann"\nRequestCpus = 1\n{times}\n{attributes}\n\n' for n in (1, 2, 3))
     for name, text in (FILES | {"history": "".join(ads)}).items():
         (tmp_path / name).write_text(text)
-    result = matchlog("replay", "history", *options.split(), "--policy", "fairshare", "--json")
+    result = matchlog("replay", "history", *options.split(), "--interval", 0, "--policy", "fairshare", "--json")
     assert result.status == 0, result.err
     assert result.json["runs"][-1]["mean_wait"] == 30

@@ -66,6 +66,7 @@ def assemble(paths: Sequence[FilePath], options: ReadOptions, trace: Trace) -> N
             trace.periods = logged_periods(context.machine_events, trace.machines)
         trace.by_cluster = any(found.name == recognition.OWN_LOG for _, found in files)
         trace.settings[:] = with_stated(context.stated_settings, trace.settings, options)
+        trace.is_htcondor = context.is_htcondor or any(found.name in recognition.OF_HTCONDOR for _, found in files)
         _TraceBuilder(trace, context).take(join_procs(merger.jobs(offset_ms or 0)))
     if trace.interval_ms is None:
         trace.interval_ms = infer_interval_ms(context.cycles)

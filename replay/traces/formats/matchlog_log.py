@@ -42,6 +42,7 @@ def read(path: FilePath, context: ReadContext) -> Iterator[JobRecord]:
             for job in fact.jobs:
                 if job.position not in open_jobs:
                     open_jobs[job.position] = _record(job)
+                    context.is_htcondor |= bool(open_jobs[job.position].schedd)
                 record = open_jobs[job.position]
                 record.steps += tuple(_steps(fact, job, record.steps))
                 if job.status in (COMPLETED, REMOVED):
@@ -97,7 +98,7 @@ def _steps(fact: Fact, job: Job, before: tuple[Step, ...]) -> Iterator[Step]:
         return
     if is_held != was_held:
         yield fact.time_ms, StepKind.HOLD if is_held else StepKind.RELEASE, ""
-    if job.status is MATCHED:
+    if job.status is MATCHED and not _RECORDED_ID.fullmatch(job.id):  # A pin's wait is not a start-up delay.
         yield fact.time_ms, StepKind.TRANSFER, ""
     elif job.status is RUNNING and last is not StepKind.EXECUTE:
         yield job.started_ms, StepKind.EXECUTE, job.machines[0] if len(job.shares) == 1 else ""

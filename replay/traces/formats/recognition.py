@@ -45,6 +45,7 @@ _READERS = {
 }
 WITHOUT_COLUMNS = frozenset(_READERS)
 _OF_JOB_ADS = ("htcondor-history", "htcondor-epochs", "lapis")
+OF_HTCONDOR = frozenset({*_OF_JOB_ADS, EVENT_LOG, QUEUE, HTCONDOR_TABLE})
 _NAMES = sorted([*_READERS, *_OF_JOB_ADS, SACCT, HTCONDOR_TABLE, TABLE, CONFIG, SUBMIT, OWN_LOG])
 _UNKNOWN = "this is not in a known format: {} --format, or for a table --separator"
 _FENCE = re.compile(r"\s*+```.*+\n")

@@ -13,7 +13,9 @@ from support.samples import BEGINNING, SAMPLES, job_ad, read
 
 
 def test_a_replays_log_records_that_replay(tmp_path):
-    first = replay(SAMPLES / "history.raw", "fcfs", machines=SAMPLES / "status.long", log=tmp_path / "run.db")
+    first = replay(
+        SAMPLES / "history.raw", "fcfs", machines=SAMPLES / "status.long", interval=0, log=tmp_path / "run.db"
+    )
     again = replay(tmp_path / "run.db", "fcfs")
     figures = {(run.mean_wait, run.makespan) for run in (*first.runs, again.recorded, *again.runs)}
     assert (len(figures), again.trace.jobs, again.trace.cpus) == (1, 4, 9)
@@ -78,7 +80,7 @@ def test_a_job_that_steering_set_aside_is_not_held_in_replay_but_a_held_one_is(t
     with SqliteLog.create(tmp_path / "pool.db") as log:
         for batch in run.log.batches():
             log.commit(Draft(batch.id, batch.writer, batch.count, batch.body, batch.time_ms))
-    [replayed] = replay(tmp_path / "pool.db", "fcfs").runs
+    [replayed] = replay(tmp_path / "pool.db", "fcfs", interval=0).runs
     assert (replayed.wait_p50, replayed.max_wait) == (0, 100)
 
 

@@ -52,7 +52,7 @@ def test_every_run_of_a_retried_job_counts_and_none_is_a_preemption(names, save)
     files = [save(THREE_RUNS[name]) for name in names.split("+")]
     [job] = read(*files).jobs
     assert [run.run_ms for run in job.earlier_runs] == ([30_000] * 2 if names == "history" else [20_000, 40_000])
-    result = replay(files, "fcfs", machines="1x1")
+    result = replay(files, "fcfs", machines="1x1", interval=0)
     for run in result.recorded, *result.runs:
         assert (round(run.utilization * run.makespan), run.preemptions, run.lost_work) == (90, 0, 0)
 
@@ -90,7 +90,7 @@ REMOVED = {
 @pytest.mark.parametrize("text", REMOVED.values(), ids=list(REMOVED))
 def test_a_removed_job_runs_as_long_as_it_did_however_late_it_starts(text, save):
     ahead = job_ad(ClusterId=2, QDate=BEGINNING - 1, RemoteWallClockTime=1000.0)
-    [run] = replay([save(ahead), save(text)], "fcfs", machines="1x1").runs
+    [run] = replay([save(ahead), save(text)], "fcfs", machines="1x1", interval=0).runs
     assert (run.unstarted, run.makespan, run.utilization) == (0, 1100, 1)
 
 

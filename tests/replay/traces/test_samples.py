@@ -76,7 +76,9 @@ def test_letter_case_changes_no_figure(name, save):
 @pytest.mark.parametrize("name", FORMATS)
 def test_every_format_replays(name):
     columns = ["--columns", CSV_COLUMNS] if name == "jobs.csv" else []
-    result = matchlog("replay", SAMPLES / name, *columns, "--machines", "1x8", "--policy", "fcfs", "--json").json
+    result = matchlog(
+        "replay", SAMPLES / name, *columns, "--machines", "1x8", "--interval", 0, "-p", "fcfs", "--json"
+    ).json
     assert [(run["jobs"], run["mean_wait"], run["makespan"]) for run in result["runs"]] == [(4, 555, 1845)]
 
 
