@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from enum import IntEnum, StrEnum
+from hashlib import sha256
 from typing import TYPE_CHECKING, Final
 
 from msgspec import Struct
@@ -91,6 +92,9 @@ class PrivateRef(Value, frozen=True, order=True):
 
     position: int
     hash: bytes
+
+    def matches(self, data: bytes | None) -> bool:
+        return data is not None and sha256(data).digest() == self.hash
 
 
 class Member(Value, frozen=True):

@@ -54,6 +54,11 @@ RIGHTS: dict[str, set[type[events.Event]]] = {
 }
 
 
+def is_person(writer: str) -> bool:
+    """Whether it is a user or an admin. Unlike an actor's events, theirs can take effect twice if they are repeated."""
+    return writer == ADMIN or writer.startswith("user:")
+
+
 def check_writer(state: PoolState, writer: str, event: events.Event) -> None:
     """Refuse an event that this writer may not append."""
     kind, _, name = writer.partition(":")

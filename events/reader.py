@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
-from typing import Self
 
 from matchlog.events.batch import Entry
 from matchlog.events.fold import Fact, apply, facts
 from matchlog.events.logs import Log, MemoryLog
+from matchlog.events.model import FOREVER
 from matchlog.events.snapshot import Snapshot, copy_state, encode_snapshot, read_snapshots
 from matchlog.events.state import PoolState
 
@@ -35,10 +35,16 @@ class StateReader:
         self.snapshot_position = self.state.position
         self._read_entries = read_entries or log.entries
 
-    @classmethod
-    def restore(cls, log: Log, usable: Callable[[Snapshot], bool] = lambda snapshot: True) -> Self:
-        """A reader at the newest usable snapshot, or at the beginning of the log if there is none."""
-        return cls(log, next(filter(usable, read_snapshots(log)), None))
+    @staticmethod
+    def restore(log: Log, last: int = FOREVER) -> "StateReader":
+        """A reader at the newest snapshot up to position `last`, or at the beginning of the log if there is none."""
+        return StateReader(log, next(read_snapshots(log, last), None))
+
+    @staticmethod
+    def at(log: Log, position: int) -> "StateReader":
+        reader = StateReader.restore(log, position)
+        reader.catch_up(position)
+        return reader
 
     def apply(self, entry: Entry) -> Fact:
         """Fold the next entry."""

@@ -4,20 +4,25 @@ Every granted login can read it, so it must come from a fold of `Log.entries`, w
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from copy import deepcopy
 from hashlib import sha256
+from itertools import chain
+from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
 
 from matchlog.events.dependencies import Graph, RecentJobs
 from matchlog.events.logs import Log
-from matchlog.events.model import Job, Machine, Reservation
+from matchlog.events.model import FOREVER, Job, Machine, Reservation
 from matchlog.events.policy_faults import PolicyFaults
 from matchlog.events.state import Lease, PoolState
 from matchlog.events.types import MachineBackedOff, PolicyChosen, UserAdjusted
 from matchlog.events.user_logs import UserLogs
 from matchlog.version import __version__
+
+S = TypeVar("S", bound=Struct)
 
 
 class _Fields(Struct):
@@ -70,34 +75,47 @@ class Snapshot(Struct):
         return state
 
 
-def _snapshot_of(state: PoolState, folds: dict[str, bytes]) -> Snapshot:
+def snapshot_of(state: PoolState, folds: dict[str, bytes] | None = None, jobs: list[Job] | None = None) -> Snapshot:
     fields = _Fields(*(getattr(state, name) for name in _Fields.__struct_fields__))
-    return Snapshot(fields, list(state.machines.values()), list(state.jobs.values()), folds)
+    jobs = list(state.jobs.values()) if jobs is None else jobs
+    return Snapshot(fields, list(state.machines.values()), jobs, folds or {})
 
 
 def copy_state(state: PoolState) -> PoolState:
     """An independent state. It shares the records of jobs with the original, since those never change."""
-    snapshot = _snapshot_of(state, {})
+    snapshot = snapshot_of(state)
     snapshot.fields = deepcopy(snapshot.fields)
     return snapshot.restore()
 
 
 def encode_snapshot(state: PoolState, folds: dict[str, bytes]) -> bytes:
-    body = msgspec.msgpack.encode(_snapshot_of(state, folds))
-    return _checksum(body) + body
+    return sealed(snapshot_of(state, folds), __version__)
 
 
-def read_snapshots(log: Log) -> Iterator[Snapshot]:
-    """The log's snapshots, newest first, without any that is damaged, ahead of the log or from another release."""
-    end = log.head().position
-    for position, data in log.snapshots():
-        if position <= end and data and data[:32] == _checksum(data[32:]):
-            try:
-                snapshot = msgspec.msgpack.decode(data[32:], type=Snapshot)
-            except (msgspec.DecodeError, UnicodeDecodeError):
-                continue
+def read_snapshots(log: Log, last: int = FOREVER) -> Iterator[Snapshot]:
+    """The log's snapshots up to position `last`, newest first, and the state at the end of each archive.
+
+    Any that is damaged, ahead of the log or from another release is left out.
+    """
+    last = min(last, log.head().position)
+    archives = [archive for archive in log.archives() if archive.head.position <= last]
+    for position, data in chain(log.snapshots(last), [(-1, b"")]):
+        while archives and archives[-1].head.position > position:
+            if snapshot := unsealed(log.archived_state(archives.pop()), Snapshot):
+                yield snapshot
+        if snapshot := unsealed(data, Snapshot, __version__):
             yield snapshot
 
 
-def _checksum(body: bytes) -> bytes:
-    return sha256(__version__.encode() + body).digest()
+def sealed(value: Struct, release: str = "") -> bytes:
+    """A value with a checksum. With a `release`, only that release can read it back."""
+    body = msgspec.msgpack.encode(value)
+    return sha256(release.encode() + body).digest() + body
+
+
+def unsealed(data: bytes, kind: type[S], release: str = "") -> S | None:
+    body = data[32:]
+    if data[:32] == sha256(release.encode() + body).digest():
+        with suppress(msgspec.DecodeError, UnicodeDecodeError):
+            return msgspec.msgpack.decode(body, type=kind)
+    return None

@@ -1,6 +1,7 @@
 """The pool as of one log position. Only the fold changes it; the methods here keep its indexes in step."""
 
 from bisect import bisect_left, insort
+from collections.abc import MutableMapping
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -43,7 +44,7 @@ class PoolState:
         self.read_position = 0
         #: The position of the batch that opened the newest cluster, the cluster's number, and its count of jobs.
         self.cluster = (0, 0, 0)
-        self.jobs: dict[str, Job] = {}
+        self.jobs: MutableMapping[str, Job] = {}
         self.machines: dict[str, Machine] = {}
         self.reservations: dict[str, Reservation] = {}
         #: By actor: `negotiator`, `schedd:NAME` or `startd:MACHINE`.

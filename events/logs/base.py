@@ -6,11 +6,10 @@ import time
 from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from hashlib import sha256
+from contextlib import suppress
+from functools import cached_property
 from itertools import islice
 from typing import Self
-
-from msgspec import Struct
 
 from matchlog.errors import MatchlogError
 from matchlog.events.batch import (
@@ -28,16 +27,15 @@ from matchlog.events.batch import (
     unpack,
 )
 from matchlog.events.logs.notify import Notifier
-from matchlog.events.model import PrivateRef
+from matchlog.events.logs.records import Archive, Heartbeat, JobColumn, JobRow, superseded
+from matchlog.events.model import FOREVER, PrivateRef
 from matchlog.events.permissions import ADMIN
 from matchlog.events.private import PrivatePart
 from matchlog.events.types import Event
 
-#: A snapshot is only a cache, so a store keeps just the newest few.
-SNAPSHOTS_KEPT = 3
 #: The longest that a batch's id or its writer can be.
 MAX_LABEL_BYTES = 512
-_PARTS_PER_READ = 500
+_VALUES_PER_QUERY = 500
 
 
 class LogError(MatchlogError):
@@ -80,13 +78,8 @@ class LogRewound(LogError):
         )
 
 
-class Heartbeat(Struct, frozen=True):
-    """The last sign of life from the holder of an actor's lease. Both times are by the store's clock."""
-
-    holder: str
-    #: It grows with each beat, even if the clock steps back.
-    time_ms: int
-    age_ms: int
+class ArchiveMissing(LogError):
+    """Events were asked for that are in an archive, and its file cannot be read."""
 
 
 def check_limits(new: Draft) -> None:
@@ -121,18 +114,101 @@ class Log(ABC):
 
     @abstractmethod
     def batches(self, after: int = 0) -> Iterator[Batch]:
-        """The stored batches, unchecked, from the one that holds position `after` (or the first) to the last."""
+        """The stored batches, unchecked, from the one that holds position `after` (or the first) to the last.
+
+        Those that have moved to an archive are left out.
+        """
 
     @abstractmethod
-    def _stored_private(self, refs: Sequence[PrivateRef]) -> dict[int, bytes]:
-        """The separately stored private parts that this login may read, by position. Hashes are not checked."""
+    def _stored_private(self, refs: Sequence[PrivateRef]) -> dict[int, bytes]: ...
+
+    # Snapshots
+
+    def save_snapshot(self, position: int, data: bytes) -> None:
+        self._store_snapshot(position, data, superseded([position, *self.snapshot_positions()]))
+
+    def snapshots(self, last: int = FOREVER) -> Iterator[tuple[int, bytes]]:
+        """The position and data of each snapshot up to position `last`, newest first."""
+        for position in sorted(self.snapshot_positions(), reverse=True):
+            if position <= last and (data := self._stored_snapshot(position)) is not None:
+                yield position, data
 
     @abstractmethod
-    def save_snapshot(self, position: int, data: bytes) -> None: ...
+    def snapshot_positions(self) -> list[int]: ...
 
     @abstractmethod
-    def snapshots(self) -> Iterator[tuple[int, bytes]]:
-        """Each snapshot's position and data, newest first."""
+    def _stored_snapshot(self, position: int) -> bytes | None: ...
+
+    @abstractmethod
+    def _store_snapshot(self, position: int, data: bytes, dropped: list[int]) -> None: ...
+
+    # The index by job
+
+    @abstractmethod
+    def index_position(self) -> int: ...
+
+    @abstractmethod
+    def summary(self) -> bytes:
+        """What was saved with the index's newest rows. Empty if there is no index."""
+
+    @abstractmethod
+    def save_index(self, since: int, position: int, summary: bytes, rows: Sequence[JobRow]) -> bool:
+        """Store the rows that changed between two positions. Returns False unless the index was between them."""
+
+    def job_rows(self, column: JobColumn, values: Sequence[object]) -> list[JobRow]:
+        """The rows that have one of those values in that column."""
+        starts = range(0, len(values), _VALUES_PER_QUERY)
+        return [row for start in starts for row in self._job_rows(column, values[start : start + _VALUES_PER_QUERY])]
+
+    @abstractmethod
+    def _job_rows(self, column: JobColumn, values: Sequence[object]) -> list[JobRow]: ...
+
+    @abstractmethod
+    def job_rows_after(self, submitted: int, limit: int) -> list[JobRow]:
+        """The next rows in order of submission."""
+
+    # Archives
+
+    @abstractmethod
+    def archives(self) -> list[Archive]:
+        """Oldest first."""
+
+    @abstractmethod
+    def archived_state(self, archive: Archive) -> bytes:
+        """The snapshot at the end of an archive."""
+
+    @abstractmethod
+    def add_archive(self, archive: Archive, state: bytes) -> None: ...
+
+    @abstractmethod
+    def drop_archived(self, after: int, through: int, kept_private: Sequence[int]) -> None:
+        """Delete the batches that end before `through`, and the private parts up to it but for those that are kept.
+
+        Jobs that ended between the two positions lose their records in the index. A person's batch leaves a receipt.
+        """
+
+    def reclaim_space(self) -> None:  # noqa: B027 (a server does it by itself)
+        """Give what has been deleted back to the file system."""
+
+    def archive_at(self, position: int) -> "Log":
+        """The archive that holds a position, opened until this log is closed."""
+        archive = next((each for each in self.archives() if position <= each.head.position), None)
+        if archive is None:
+            raise self._gap(position, position)
+        if archive.path not in self.open_archives:
+            from matchlog.events.logs.sqlite import open_archive
+
+            self.open_archives[archive.path] = open_archive(archive, self)
+        return self.open_archives[archive.path]
+
+    @cached_property
+    def open_archives(self) -> "dict[str, Log]":
+        return {}
+
+    def _archived_position(self) -> int:
+        return max((archive.head.position for archive in self.archives()), default=0)
+
+    # Heartbeats
 
     @abstractmethod
     def beat(self, holder: str, actors: Sequence[str]) -> int:
@@ -142,8 +218,9 @@ class Log(ABC):
     def heartbeats(self) -> dict[str, Heartbeat]:
         """The last heartbeat of each actor."""
 
-    @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:
+        while self.open_archives:
+            self.open_archives.popitem()[1].close()
 
     def check_storage(self) -> None:  # noqa: B027 (most stores have nothing to check)
         """Raise `LogDamaged` for a fault in the store that reading every batch would not reveal."""
@@ -192,19 +269,36 @@ class Log(ABC):
     def private_parts(self, refs: Iterable[PrivateRef | None]) -> dict[PrivateRef, PrivatePart]:
         """The private parts that this login may read. Raises `LogDamaged` if one does not match its hash."""
         wanted = sorted(set(filter(None, refs)))
-        stored: dict[int, bytes] = {}
-        for start in range(0, len(wanted), _PARTS_PER_READ):
-            stored |= self._stored_private(wanted[start : start + _PARTS_PER_READ])
+        stored = self.stored_private(wanted)
+        if (unread := [ref for ref in wanted if ref.hash and ref.position not in stored]) and self.sees_all_private():
+            stored |= self._archived_private(unread)
         inline = [ref.position for ref in wanted if not ref.hash and ref.position not in stored]
         if inline and self.sees_all_private():
             stored |= self._inline_private(inline)
         parts = {}
         for ref in wanted:
             if (data := stored.get(ref.position)) is not None:
-                if ref.hash and sha256(data).digest() != ref.hash:
+                if ref.hash and not ref.matches(data):
                     raise LogDamaged(self.name, ref.position, "the event's private part does not match its hash")
                 parts[ref] = decode_private(data)
         return parts
+
+    def stored_private(self, refs: Sequence[PrivateRef]) -> dict[int, bytes]:
+        """The bytes of the parts that are in this store and that this login may read, by position, unchecked."""
+        stored: dict[int, bytes] = {}
+        for start in range(0, len(refs), _VALUES_PER_QUERY):
+            stored |= self._stored_private(refs[start : start + _VALUES_PER_QUERY])
+        return stored
+
+    def _archived_private(self, refs: list[PrivateRef]) -> dict[int, bytes]:
+        stored: dict[int, bytes] = {}
+        first = 0
+        for last in (archive.head.position for archive in self.archives()):
+            if inside := [ref for ref in refs if first < ref.position <= last]:
+                with suppress(ArchiveMissing):  # Then they are as private as another user's.
+                    stored |= self.archive_at(last).stored_private(inside)
+            first = last
+        return stored
 
     def _inline_private(self, positions: list[int]) -> dict[int, bytes]:
         """The private parts of events of format 1, from their own batches, in one pass over the log."""
@@ -239,14 +333,29 @@ class Log(ABC):
     def _resume(self, after: int) -> tuple[Head, Iterator[Batch]]:
         """A head at or before `after` that the next batch can be checked against, and the batches that follow it."""
         while after > 0:
-            batches = self.batches(after)
+            batches = self._with_archived(after)
             anchor = next(batches, None)
             if anchor is None or anchor.position > after:
                 break
             if anchor.head.position == after:
                 return anchor.head, batches
             after = anchor.position - 1  # Part of this batch is wanted, or it is damaged. Either way, check it.
-        return Head(), self.batches()
+        return Head(), self._with_archived(0)
+
+    def _with_archived(self, after: int) -> Iterator[Batch]:
+        """`batches`, with any gap filled from the archives. An archive's last batch is also left in the store."""
+        wanted = max(after, 1)
+        for batch in self.batches(after):
+            while wanted < batch.position and wanted <= self._archived_position():
+                first = wanted
+                for old in self.archive_at(wanted).batches(wanted):
+                    if wanted <= old.head.position < batch.position:
+                        yield old
+                        wanted = old.head.position + 1
+                if wanted == first:
+                    break  # The archive is damaged, which the caller finds.
+            yield batch
+            wanted = batch.head.position + 1
 
     def _check_link(self, before: Head, batch: Batch) -> None:
         if batch.position > before.position + 1:

@@ -1,53 +1,55 @@
 """A log in one SQLite file, for the processes of one user on one host."""
 
 import os
-import sqlite3
-import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 from weakref import WeakValueDictionary
 
 import msgspec
+from msgspec.structs import astuple, replace
 
-from matchlog.diagnostics import logger
 from matchlog.events.batch import Batch, Draft, Head, stamp
-from matchlog.events.logs import sqlite_file
-from matchlog.events.logs.base import SNAPSHOTS_KEPT, Heartbeat, Log, LogDamaged, LogError, LogUnavailable, check_limits
+from matchlog.events.logs.base import ArchiveMissing, Log, LogDamaged, LogError, check_limits
 from matchlog.events.logs.memory import wall_clock_ms
 from matchlog.events.logs.notify import FileNotifier
-from matchlog.events.logs.sqlite_file import already_exists, create_private, has_wal_race, is_archived, refuse_address
-from matchlog.events.logs.sqlite_schema import APPLICATION_ID, set_up
-from matchlog.events.logs.upgrade import check_version
+from matchlog.events.logs.records import RECEIPT_MS, Archive, Heartbeat, JobColumn, JobRow
+from matchlog.events.logs.sqlite_connection import SqliteConnection
+from matchlog.events.logs.sqlite_file import already_exists, create_private, refuse_address
+from matchlog.events.logs.sqlite_schema import set_up
 from matchlog.events.model import PrivateRef
+from matchlog.events.permissions import is_person
 
-_BUSY_SECONDS = 30
+_BATCH_ROW = tuple[int, int, int, str, str, bytes, bytes]
+_JOB_ROW = tuple[int, int, bytes, bytes, bytes | None, int, bytes]
 #: Reads are paged, because a long read keeps the write-ahead log from being reset.
 _PAGE_BYTES = 2**20
 #: Without inotify, waiters poll at a twentieth of the time since the last append, within these bounds.
 _POLL_SECONDS = (0.001, 0.05)
 
+_DROP_ARCHIVED = (
+    "DELETE FROM receipts WHERE time_ms < :oldest_ms",
+    """INSERT OR IGNORE INTO receipts SELECT position, count, time_ms, id, writer, x'', hash FROM batches
+        WHERE position < :through AND time_ms >= :oldest_ms AND (writer = 'admin' OR writer GLOB 'user:*')""",
+    "DELETE FROM batches WHERE position < :through AND position + count <= :through",
+    "DELETE FROM private WHERE position <= :through AND position NOT IN (SELECT value FROM json_each(:kept))",
+    "UPDATE jobs SET record = x'' WHERE has_ended AND changed > :after AND changed <= :through",
+)
+
 #: This process's connections to one file share a notifier.
 _notifiers: WeakValueDictionary[Path | None, FileNotifier] = WeakValueDictionary()
 
 
-class SqliteLog(Log):
+class SqliteLog(SqliteConnection, Log):
     _notifier: FileNotifier
 
     def __init__(self, name: str, path: Path | None) -> None:
-        self.name = name
-        address = "" if path is None else f"{path.as_uri()}?{'immutable=1' if is_archived(path) else 'mode=rw'}"
-        self._lock = threading.RLock()
-        self._is_sole_writer = False
+        super().__init__(name, path)
         self._notifier = _notifiers.setdefault(path, FileNotifier(path))
         self._seen_position = 0
         self._seen_at = time.monotonic()
-        with self._connection("open"):
-            self._db = sqlite3.connect(
-                address, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
-            )
 
     @classmethod
     def open(cls, path: str | os.PathLike[str], *, create: bool = False) -> Self:
@@ -59,12 +61,12 @@ class SqliteLog(Log):
         return cls._open(path, create)
 
     @classmethod
-    def _open(cls, path: Path, create: bool, page_bytes: int = 4096) -> Self:
+    def _open(cls, path: Path, create: bool, page_bytes: int = 4096, is_damaged: bool = False) -> Self:
         if not path.is_file():
             raise LogError(f"{path}: {'this is a folder, not a log' if path.is_dir() else 'there is no such log'}")
         log = cls(str(path), path.resolve())
         try:
-            log._configure()
+            log._configure(is_damaged)
             if create:
                 log._start_if_empty(path, page_bytes)
             log._check_format()
@@ -88,64 +90,17 @@ class SqliteLog(Log):
         return log
 
     @classmethod
+    def open_damaged(cls, path: str | os.PathLike[str]) -> Self:
+        """Open a file even if it is truncated, to read what is left of it."""
+        return cls._open(Path(path), False, is_damaged=True)
+
+    @classmethod
     def temporary(cls) -> Self:
         """A log that spills to disk as it grows, and leaves nothing behind however the process ends."""
         log = cls("the temporary log", None)
         with log._connection("open"), log._transaction():
             set_up(log._db)
         return log
-
-    def _configure(self) -> None:
-        with self._reading(1):
-            self._db.execute("PRAGMA trusted_schema = OFF")
-            self._db.execute("PRAGMA cell_size_check = ON")
-            self._db.execute("PRAGMA synchronous = FULL")  # NORMAL can lose acknowledged commits with the power.
-            self._db.execute("PRAGMA fullfsync = ON")
-
-    def _start_if_empty(self, path: Path, page_bytes: int) -> None:
-        """Create the tables if the file is empty: it is new, or its creation was interrupted."""
-        if path.stat().st_size:
-            return
-        with self._connection("open"):
-            self._db.execute(f"PRAGMA page_size = {page_bytes}")
-            with self._transaction():
-                if not path.stat().st_size:  # Another process may have won the race.
-                    path.chmod(0o600)
-                    set_up(self._db)
-
-    def _check_format(self) -> None:
-        with self._reading(1):
-            views = "SELECT count(*) FROM sqlite_master WHERE lower(type) = 'view'"  # A view's query may never end.
-            if self._value("PRAGMA application_id") != APPLICATION_ID or self._value(views):
-                raise LogError(f"{self.name}: this is not a matchlog log")
-        check_version(self.name, self.format_version())
-
-    def format_version(self) -> int:
-        with self._reading(1):
-            return int(self._value("PRAGMA user_version"))
-
-    def _choose_journal(self, path: Path) -> None:
-        kind = sqlite_file.filesystem_kind(path)
-        mode = "WAL"
-        if sqlite_file.is_network(kind):
-            mode = "DELETE"
-            logger().warning(
-                "the log is on a network file system, so it uses a slower journal and only one host may open it; "
-                "put it on a local disk, or use PostgreSQL",
-                path=str(path),
-                filesystem=kind,
-            )
-        deadline = time.monotonic() + _BUSY_SECONDS
-        with self._connection("open"):
-            while True:
-                try:
-                    self._db.execute(f"PRAGMA journal_mode = {mode}")
-                    return
-                except sqlite3.OperationalError as error:
-                    # This pragma ignores the busy timeout when two first opens race.
-                    if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                        raise
-                    time.sleep(0.01)
 
     def commit(self, new: Draft) -> Batch:
         return self.commit_all([new])[0]
@@ -155,27 +110,39 @@ class SqliteLog(Log):
             check_limits(new)
         batches = []
         with self._connection("write"):
-            with self._transaction():
-                set_up(self._db)  # An old log is upgraded by its first append, so that reading one never changes it.
+            with self._writing():
                 head = self.head()
                 for new in drafts:
                     batches.append(batch := self._insert(head, new))
                     if batch.position > head.position:
                         head = batch.head
-                self._db.execute("UPDATE head SET position = ?, time_ms = ?, hash = ?", msgspec.structs.astuple(head))
+                self._db.execute("UPDATE head SET position = ?, time_ms = ?, hash = ?", astuple(head))
             self._seen_position, self._seen_at = head.position, time.monotonic()
+            self._checkpoint_soon()
         self._notifier.notify_processes()
         return batches
 
     def _insert(self, head: Head, new: Draft) -> Batch:
+        if is_person(new.writer):
+            for receipt in self._db.execute("SELECT * FROM receipts WHERE writer = ? AND id = ?", (new.writer, new.id)):
+                return replace(Batch(*receipt), body=new.body)
         batch = stamp(head, new, wall_clock_ms())
         insert = "INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (writer, id) DO NOTHING"
-        if self._db.execute(insert, msgspec.structs.astuple(batch)[:7]).rowcount:
+        if self._db.execute(insert, astuple(batch)[:7]).rowcount:
             rows = [(batch.position + row.index, row.owner, row.data) for row in new.private]
             self._db.executemany("INSERT INTO private VALUES (?, ?, ?)", rows)
             return batch
         earlier = self._db.execute("SELECT * FROM batches WHERE writer = ? AND id = ?", (new.writer, new.id))
         return Batch(*earlier.fetchone())
+
+    def copy_in(self, batches: Sequence[Batch], private: Mapping[int, bytes]) -> None:
+        """Add another log's batches and private parts as they are."""
+        with self._writing():
+            rows = [astuple(batch)[:7] for batch in batches]
+            self._db.executemany("INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+            self._db.executemany("INSERT OR IGNORE INTO private VALUES (?, '', ?)", private.items())
+            for batch in batches[-1:]:
+                self._db.execute("UPDATE head SET position = ?, time_ms = ?, hash = ?", astuple(batch.head))
 
     def _is_past(self, position: int) -> bool:
         if self._seen_position > position:
@@ -234,34 +201,87 @@ class SqliteLog(Log):
             rows = self._db.execute(select, positions).fetchall()
             return dict(msgspec.convert(rows, list[tuple[int, bytes]], builtin_types=[bytes]))
 
-    def save_snapshot(self, position: int, data: bytes) -> None:
-        with self._connection("write"), self._transaction():
-            self._db.execute("INSERT OR REPLACE INTO snapshots VALUES (?, ?)", (position, data))
-            newest = "SELECT position FROM snapshots ORDER BY position DESC LIMIT ?"
-            self._db.execute(f"DELETE FROM snapshots WHERE position NOT IN ({newest})", (SNAPSHOTS_KEPT,))
+    def snapshot_positions(self) -> list[int]:
+        with suppress(LogDamaged):  # They are only a cache. `check_storage` reports the damage.
+            return [position for (position,) in self._select(tuple[int], "SELECT position FROM snapshots")]
+        return []
 
-    def snapshots(self) -> Iterator[tuple[int, bytes]]:
-        try:
-            with self._reading(1):
-                rows = self._db.execute("SELECT * FROM snapshots ORDER BY 1 DESC").fetchall()
-                return iter(msgspec.convert(rows, list[tuple[int, bytes]], builtin_types=[bytes]))
-        except LogDamaged:
-            return iter(())  # They are only a cache. `check_storage` reports the damage.
+    def _stored_snapshot(self, position: int) -> bytes | None:
+        with suppress(LogDamaged):
+            for (data,) in self._select(tuple[bytes], "SELECT data FROM snapshots WHERE position = ?", position):
+                return bytes(data)
+        return None
+
+    def _store_snapshot(self, position: int, data: bytes, dropped: list[int]) -> None:
+        with self._writing():
+            self._db.execute("INSERT OR REPLACE INTO snapshots VALUES (?, ?)", (position, data))
+            self._db.executemany("DELETE FROM snapshots WHERE position = ?", zip(dropped))
+
+    def index_position(self) -> int:
+        with suppress(LogDamaged):
+            for (position,) in self._select(tuple[int], "SELECT position FROM summary"):
+                return int(position)
+        return 0
+
+    def summary(self) -> bytes:
+        with suppress(LogDamaged):
+            for (data,) in self._select(tuple[bytes], "SELECT data FROM summary"):
+                return bytes(data)
+        return b""
+
+    def save_index(self, since: int, position: int, summary: bytes, rows: Sequence[JobRow]) -> bool:
+        update = "UPDATE summary SET position = ?, data = ? WHERE position BETWEEN ? AND ?"
+        upsert = """INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (submitted)
+            DO UPDATE SET changed = excluded.changed, has_ended = excluded.has_ended, record = excluded.record"""
+        with self._writing():
+            if is_saved := self._db.execute(update, (position, summary, since, position)).rowcount > 0:
+                self._db.executemany(upsert, map(astuple, rows))
+        return is_saved
+
+    def _job_rows(self, column: JobColumn, values: Sequence[object]) -> list[JobRow]:
+        select = f"SELECT * FROM jobs WHERE {column} IN ({', '.join('?' * len(values))})"
+        return [JobRow(*row) for row in self._select(_JOB_ROW, select, *values)]
+
+    def job_rows_after(self, submitted: int, limit: int) -> list[JobRow]:
+        select = "SELECT * FROM jobs WHERE submitted > ? ORDER BY submitted LIMIT ?"
+        return [JobRow(*row) for row in self._select(_JOB_ROW, select, submitted, limit)]
+
+    def archives(self) -> list[Archive]:
+        select = "SELECT path, position, time_ms, hash FROM archives ORDER BY position"
+        return [Archive(path, Head(*head)) for path, *head in self._select(tuple[str, int, int, bytes], select)]
+
+    def archived_state(self, archive: Archive) -> bytes:
+        select = "SELECT state FROM archives WHERE position = ?"
+        return bytes(self._select(tuple[bytes], select, archive.head.position)[0][0])
+
+    def add_archive(self, archive: Archive, state: bytes) -> None:
+        with self._writing():
+            row = archive.path, *astuple(archive.head), state
+            self._db.execute("INSERT INTO archives VALUES (?, ?, ?, ?, ?)", row)
+
+    def drop_archived(self, after: int, through: int, kept_private: Sequence[int]) -> None:
+        values = {"after": after, "through": through, "oldest_ms": wall_clock_ms() - RECEIPT_MS}
+        values_and_kept = {**values, "kept": msgspec.json.encode(kept_private).decode()}
+        with self._writing():
+            for statement in _DROP_ARCHIVED:
+                self._db.execute(statement, values_and_kept)
+
+    def reclaim_space(self) -> None:
+        with self._connection("write"):
+            self._db.execute("VACUUM")
+            self._checkpoint("TRUNCATE")
 
     def beat(self, holder: str, actors: Sequence[str]) -> int:
         upsert = """INSERT INTO heartbeats VALUES (?, ?, ?) ON CONFLICT (actor)
             DO UPDATE SET holder = excluded.holder, time_ms = max(time_ms + 1, excluded.time_ms)"""
         if actors:
-            with self._connection("write"), self._transaction():
+            with self._writing():
                 self._db.executemany(upsert, [(actor, holder, wall_clock_ms()) for actor in actors])
         return self.head().position
 
     def heartbeats(self) -> dict[str, Heartbeat]:
-        if self.format_version() == 1:
-            return {}
-        with self._connection("read"):
-            rows = self._db.execute("SELECT *, ? - time_ms FROM heartbeats", (wall_clock_ms(),))
-            return {actor: Heartbeat(*beat) for actor, *beat in rows}
+        rows = self._select(tuple[str, str, int, int], "SELECT *, ? - time_ms FROM heartbeats", wall_clock_ms())
+        return {actor: Heartbeat(*beat) for actor, *beat in rows}
 
     def check_storage(self) -> None:
         position = self.head().position + 1
@@ -271,72 +291,32 @@ class SqliteLog(Log):
             raise self._damage(position, f"every event is whole, but SQLite says: {verdict.splitlines()[-1]}")
 
     def close(self) -> None:
-        with self._lock:
-            if self._is_sole_writer:
-                self._is_sole_writer = False
-                with suppress(sqlite3.OperationalError):  # A reader has it open, and will checkpoint the journal.
-                    self._db.execute("PRAGMA busy_timeout = 0")
-                    self._db.execute("PRAGMA journal_mode = DELETE")
-            self._db.close()
+        super().close()
+        self._disconnect()
         self._notifier.notify()
 
-    def _value(self, query: str, *parameters: object) -> Any:
-        return self._db.execute(query, parameters).fetchone()[0]
 
-    @contextmanager
-    def _transaction(self) -> Iterator[None]:
-        # A transaction that starts by reading fails at once if another writes first. IMMEDIATE waits its turn.
-        self._db.execute("BEGIN IMMEDIATE")
+def open_archive(archive: Archive, log: Log) -> SqliteLog:
+    """Open an archive where it was written, or else beside the log or in the folder `MATCHLOG_ARCHIVES`."""
+    written = Path(archive.path)
+    folders = [Path(log.name).parent, *map(Path, filter(None, [os.environ.get("MATCHLOG_ARCHIVES")]))]
+    causes = []
+    for path in (written, *(folder / written.name for folder in folders)):
         try:
-            yield
-            self._db.execute("COMMIT")
-        finally:
-            if self._db.in_transaction:
-                self._db.execute("ROLLBACK")
-
-    @contextmanager
-    def _connection(self, action: str) -> Iterator[None]:
-        try:
-            with self._lock:
-                yield
-        except (sqlite3.Error, UnicodeDecodeError) as error:
-            code = _code(error)
-            if code == sqlite3.SQLITE_NOTADB:
-                raise LogError(f"{self.name}: this is not a matchlog log") from None
-            hint = ": the file is truncated or damaged" if code == sqlite3.SQLITE_CORRUPT else ""
-            kind = LogUnavailable if code in _TRANSIENT_CODES else LogError
-            raise kind(f"cannot {action} {self.name}{hint} ({error})") from error
-
-    @contextmanager
-    def _reading(self, position: int) -> Iterator[None]:
-        with self._connection("read"):
-            try:
-                yield
-            except (sqlite3.DatabaseError, msgspec.ValidationError, UnicodeDecodeError, MemoryError) as error:
-                if _code(error) in _NOT_DAMAGE or isinstance(error, sqlite3.ProgrammingError):
-                    raise
-                raise self._damage(position, f"the file is truncated or cannot be read from there ({error})") from None
-
-    def _damage(self, position: int, cause: str) -> LogDamaged:
-        if has_wal_race(sqlite3.sqlite_version_info):
-            cause += f"; SQLite {sqlite3.sqlite_version} has a rare race that can do this, which 3.51.3 fixes"
-        return LogDamaged(self.name, position, " ".join(cause.split()))
-
-
-_BATCH_ROW = tuple[int, int, int, str, str, bytes, bytes]
-_TRANSIENT_CODES = (
-    sqlite3.SQLITE_BUSY,
-    sqlite3.SQLITE_LOCKED,
-    sqlite3.SQLITE_IOERR,
-    sqlite3.SQLITE_FULL,
-    sqlite3.SQLITE_PROTOCOL,
-)
-_NOT_DAMAGE = (*_TRANSIENT_CODES, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY)
-
-
-def _code(error: Exception) -> int:
-    """SQLite's primary result code, or 0 for an error that is not SQLite's own."""
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+            with ExitStack() as unless_right:
+                opened = unless_right.enter_context(SqliteLog.open(path))
+                if opened.head() == archive.head:
+                    unless_right.pop_all()
+                    return opened
+            causes.append(f"{path} is another log")
+        except LogDamaged:
+            raise
+        except (LogError, OSError) as error:
+            causes.append(str(error))
+    raise ArchiveMissing(
+        f"the events of {log.name} up to position {archive.head.position} are in an archive that cannot be read "
+        f"({causes[0]}): put it back, or set MATCHLOG_ARCHIVES to its folder"
+    )
 
 
 def refuse_to_overwrite(path: Path) -> None:

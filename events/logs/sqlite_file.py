@@ -41,7 +41,7 @@ def refuse_address(path: Path) -> None:
         raise LogError("this log must be a file, not a server's address")
 
 
-def is_archived(path: Path) -> bool:
+def is_immutable(path: Path) -> bool:
     """Whether the log has no journal and its folder is read-only, so that SQLite must open it as immutable."""
     path = path.resolve()
     is_in_use = any(Path(f"{path}-{suffix}").exists() for suffix in ("wal", "journal"))

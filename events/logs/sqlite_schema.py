@@ -22,16 +22,20 @@ _FORMAT_2 = (
     "CREATE TABLE private (position INTEGER PRIMARY KEY, owner TEXT NOT NULL, data BLOB NOT NULL)",
     "CREATE TABLE heartbeats (actor TEXT PRIMARY KEY, holder TEXT NOT NULL, time_ms INTEGER NOT NULL) WITHOUT ROWID",
     """CREATE TABLE jobs (
-        submitted INTEGER PRIMARY KEY, name BLOB NOT NULL, key BLOB, changed INTEGER NOT NULL,
+        submitted INTEGER PRIMARY KEY, changed INTEGER NOT NULL, name BLOB NOT NULL, cluster BLOB NOT NULL, key BLOB,
         has_ended INTEGER NOT NULL, record BLOB NOT NULL)""",
     "CREATE INDEX jobs_by_name ON jobs (name)",
+    "CREATE INDEX jobs_by_cluster ON jobs (cluster)",
     "CREATE INDEX jobs_by_key ON jobs (key) WHERE key IS NOT NULL",
-    "CREATE INDEX jobs_in_pool ON jobs (submitted) WHERE NOT has_ended",
+    "CREATE INDEX jobs_by_end ON jobs (has_ended, changed)",
     "CREATE TABLE summary (position INTEGER NOT NULL, data BLOB NOT NULL)",
     "INSERT INTO summary VALUES (0, x'')",
     """CREATE TABLE archives (
         path TEXT NOT NULL, position INTEGER PRIMARY KEY, time_ms INTEGER NOT NULL, hash BLOB NOT NULL,
         state BLOB NOT NULL)""",
+    """CREATE TABLE receipts (
+        position INTEGER NOT NULL, count INTEGER NOT NULL, time_ms INTEGER NOT NULL, id TEXT, writer TEXT,
+        body BLOB NOT NULL, hash BLOB NOT NULL, PRIMARY KEY (writer, id)) WITHOUT ROWID""",
     "DELETE FROM snapshots",
     # A daemon that has had the log open since format 1 cannot decode the later batches, so it must not act on them.
     """CREATE TRIGGER no_older_format BEFORE INSERT ON batches WHEN substr(NEW.body, 1, 1) = x'92'

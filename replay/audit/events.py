@@ -8,6 +8,7 @@ import msgspec
 
 from matchlog.errors import MatchlogError
 from matchlog.events.fold import Fact
+from matchlog.events.index import schedd_in
 from matchlog.events.logs import LogSource, using
 from matchlog.events.model import Job
 from matchlog.events.read_private import revealed_entries
@@ -57,12 +58,6 @@ def read_events(
             if not follow:
                 return
             time.sleep(_POLL_SECONDS)
-
-
-def schedd_in(job_id: str) -> str:
-    """The `SCHEDD` of `SCHEDD#12.0`, or an empty text."""
-    schedd, _, key = job_id.partition("#")
-    return schedd if "." in key else ""
 
 
 def is_named(job: Job, name: str) -> bool:

@@ -4,12 +4,13 @@ from typing import Literal
 
 from matchlog.errors import MatchlogError
 from matchlog.events.fold import Fact
+from matchlog.events.index import schedd_in
 from matchlog.events.model import COMPLETED, FOREVER, HELD, IDLE, MATCHED, RUNNING, Job
 from matchlog.events.permissions import REPLAY
 from matchlog.events.state import PoolState
 from matchlog.events.types import CycleCompleted, JobExited, JobObserved
 from matchlog.replay.audit.describe import describe_shares
-from matchlog.replay.audit.events import is_named, schedd_in
+from matchlog.replay.audit.events import is_named
 from matchlog.runtime.condor.log_writer import is_bridged
 from matchlog.words import count, instant, seconds
 

@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from matchlog.errors import MatchlogError
 from matchlog.events.fold import Fact
+from matchlog.events.index import earliest_submission, last_change
 from matchlog.events.logs import LogSource, using
 from matchlog.events.model import FOREVER, IDLE
 from matchlog.events.read_private import revealed_texts
@@ -65,12 +66,13 @@ def why(job: str | int, log: LogSource, *policies: PolicySource, at: Time | None
     """Explain a job as of log time `at`, or the end of the log. Policies that are not built in must be given."""
     at = None if at is None else parse_time("--at", at)
     with using(log) as opened:
-        steps, reader = JobHistory(str(job)), StateReader(opened)
+        ids = str(job), f"{job}.0"
+        steps, reader = JobHistory(str(job)), StateReader.restore(opened, earliest_submission(opened, ids) - 1)
         state = reader.state
         until_ms = FOREVER if at is None else round(at * 1000)
         position, time_ms, start_ms = 0, 0, None
-        private_reasons = set()
-        for entry in opened.entries():
+        private_reasons, ended = set(), last_change(opened, ids)
+        for entry in opened.entries(state.position):
             fact = reader.apply(entry)
             if fact.time_ms > until_ms and steps.job is not None:
                 time_ms = until_ms
@@ -84,11 +86,15 @@ def why(job: str | int, log: LogSource, *policies: PolicySource, at: Time | None
                 faults, policy = state.policy_faults, state.policy
                 reservation = state.reservations.get(steps.job.id)
                 position, time_ms, start_ms = fact.position, fact.time_ms, reservation.start_ms if reservation else None
+                if steps.job.id not in state.jobs and position == ended:
+                    time_ms = min(until_ms, opened.head().time_ms)
+                    break
         if steps.job is None:
             raise MatchlogError(f"{opened.name} has no job {job}")
         lines = revealed_texts(opened, steps.lines, private_reasons)
         fault = faults.describe(policy) if steps.job.status is IDLE else ""
-        resolver, runner = PolicyResolver(opened, policies), PolicyRunner(StateReader(opened))
+        first = min([position, *(fact.event.read for fact in steps.cycles if isinstance(fact.event, CycleCompleted))])
+        resolver, runner = PolicyResolver(opened, policies), PolicyRunner(StateReader.restore(opened, first))
         seen = [] if fault and faults.stopped else steps.cycles  # A policy that was stopped could hang here too.
         cycles = [_explain_cycle(runner, resolver, steps.job.id, fact) for fact in seen]
         obstacles = []

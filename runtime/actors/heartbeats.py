@@ -6,7 +6,7 @@ it, folds the log up to the head that the store gave, and then calls `record` an
 
 from collections.abc import Mapping
 
-from matchlog.events.logs.base import Heartbeat
+from matchlog.events.logs.records import Heartbeat
 
 _BEATS_PER_LEASE = 3
 

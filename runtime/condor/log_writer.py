@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from matchlog.errors import MatchlogError
 from matchlog.events.fold import Fact
+from matchlog.events.index import update_index
 from matchlog.events.logs import Log, LogUnavailable
 from matchlog.events.model import FOREVER
 from matchlog.events.reader import StateReader
@@ -15,6 +16,8 @@ from matchlog.events.types import Event, LeaseEnded, LeaseRenewed
 from matchlog.policies.runner import PolicyRunner
 
 _HOLDER_PREFIX = "condor:"
+#: Commands on a recording read on from its last snapshot, so they are saved more often than a replay's.
+SNAPSHOT_EVENTS = 5_000
 _BATCH_EVENTS = 5_000
 #: The waits before each new try of an append. After the last the run ends, and a new one carries on from the log.
 _RETRY_SECONDS = (0.1, 0.5, 1, 2, 5, 10, 10, 30)
@@ -57,8 +60,9 @@ class LogWriter:
         lease = self.reader.state.leases.get(NEGOTIATOR)
         if lease is None or lease.holder != self.holder:
             raise MatchlogError(f"another process has taken over {self._log.name}")
-        if self.reader.is_snapshot_due() and not self.runner.has_undecoded_folds:
+        if self.reader.is_snapshot_due(SNAPSHOT_EVENTS) and not self.runner.has_undecoded_folds:
             self.reader.save_snapshot(self.runner.saved_folds())
+            update_index(self._log)
         return facts
 
     def _commit(self, events: Sequence[Event]) -> None:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, TypeVar, Unpack
@@ -13,16 +13,16 @@ from matchlog.errors import MatchlogError
 from matchlog.events import types as events
 from matchlog.events.batch import Entry
 from matchlog.events.fold import Fact
+from matchlog.events.index import IndexedReader
 from matchlog.events.logs import Log, LogSource, LogUnavailable, using
 from matchlog.events.model import Job, Status
 from matchlog.events.permissions import ADMIN
 from matchlog.events.read_private import revealed_jobs
-from matchlog.events.reader import StateReader
 from matchlog.events.state import PoolState
 from matchlog.runtime.live import views
 from matchlog.runtime.live.log_location import default_log
 from matchlog.runtime.live.outcome import Outcome
-from matchlog.runtime.live.selection import cluster_of, names_of, satisfying, selected, slots_to_drain
+from matchlog.runtime.live.selection import cluster_of, ids_and_clusters, names_of, satisfying, selected, slots_to_drain
 from matchlog.runtime.live.specs.job import Argv, CommandOptions, check_requests, command_request, user_of
 from matchlog.runtime.live.wait import JobWaiter
 from matchlog.runtime.secrets import redacted
@@ -76,7 +76,7 @@ class Client:
     def __init__(self, log: Log, patience: float) -> None:
         self.log = log
         self._patience = patience
-        self._reader: StateReader | None = None
+        self._reader: IndexedReader | None = None
 
     def submit(
         self,
@@ -110,12 +110,12 @@ class Client:
 
     def queue(self, *jobs: str, constraint: str | None = None, own: bool = False) -> list[views.JobView]:
         """The named jobs, or all jobs, in order of arrival. With `own`, only those that this login may change."""
-        found = self._own() if own else self._current().jobs.values()
-        found = self._revealed(selected(found, jobs) if jobs else found)
-        return views.queue(self._state(), satisfying(found, constraint))
+        found = self._named(jobs) if jobs else self._all()
+        found = self._revealed(self._owned(found) if own else found)
+        return views.queue(self._state(), satisfying(found, constraint), self._retrying(self.log.heartbeats))
 
     def status(self) -> views.PoolView:
-        return views.pool(self._current())
+        return views.pool(self._current(), self._retrying(self.log.heartbeats), self._restored().counts())
 
     def policy_fault(self) -> str:
         """What is wrong with the pool's policy, as in `status`. Empty if nothing is."""
@@ -136,7 +136,7 @@ class Client:
             numbered += [job.id for job in self._select(sorted(owners))]
         elif not jobs:
             numbered += [job.id for job in self._own()]
-        return self._retrying(partial(JobWaiter, self.log, numbered, self._retrying)).wait(seconds)
+        return JobWaiter(self._restored(), numbered, self._retrying).wait(seconds)
 
     def remove(self, *jobs: str, constraint: str | None = None, reason: str | None = None) -> list[Change]:
         why = self._reason(reason)
@@ -192,7 +192,15 @@ class Client:
 
     def _submit(self, requests: Sequence[events.JobSubmitted]) -> list[str]:
         check_requests(self._current(), self._user()[0], requests)
-        return [job.id for fact in self._require(*requests) for job in fact.jobs]
+        ids = [job.id for fact in self._require(*requests) for job in fact.jobs]
+        self._save_index()
+        return ids
+
+    def _save_index(self) -> None:
+        """After a large change, spare later commands the same fold, even if no schedd runs."""
+        if self._restored().is_save_due and self._user()[0] == ADMIN:
+            with suppress(LogUnavailable):
+                self._restored().save()
 
     def _control(
         self,
@@ -211,22 +219,36 @@ class Client:
         if constraint not in (None, "true"):
             chosen = self._revealed(chosen)
         jobs = [job for job in satisfying(chosen, constraint) if job.id in named or applies(job)]
-        return [
+        changes = [
             Change(job.id, fact.refusal)
             for fact, job in zip(self._append(list(map(event_for, jobs))) if jobs else (), jobs, strict=True)
             if not fact.refusal or job.id in named or job.id in self._state().jobs
         ]
+        self._save_index()
+        return changes
 
     def _select(self, selectors: Sequence[str]) -> list[Job]:
-        jobs = selected(self._current().jobs.values(), selectors)
+        jobs = self._named(selectors)
         if unknown := set(selectors).difference(*map(names_of, jobs)):
             raise MatchlogError(f"no job in the pool matches {listed(sorted(unknown))}")
         return jobs
 
+    def _named(self, selectors: Sequence[str]) -> list[Job]:
+        if any(cluster_of(word) is None for word in selectors):
+            return selected(self._all(), selectors)
+        self._current()
+        return selected(self._retrying(partial(self._restored().in_pool, *ids_and_clusters(selectors))), selectors)
+
+    def _all(self) -> list[Job]:
+        return self._retrying(partial(list, self._current().jobs.values()))
+
     def _own(self) -> list[Job]:
+        return self._owned(self._all())
+
+    def _owned(self, jobs: list[Job]) -> list[Job]:
         """The jobs that this login may change: its own, or for an admin, all."""
         writer, user = self._user()
-        return [job for job in self._current().jobs.values() if writer == ADMIN or job.owner == user]
+        return [job for job in jobs if writer == ADMIN or job.owner == user]
 
     def _revealed(self, jobs: Iterable[Job]) -> list[Job]:
         return self._retrying(partial(revealed_jobs, self.log, list(jobs)))
@@ -250,14 +272,14 @@ class Client:
             entries = self._retrying(partial(_entries_between, self.log, state.position, committed.head.position))
         except LogUnavailable as error:
             raise LogUnavailable(f"{error}; the request may have landed, so look at the queue first") from None
-        return (fact for fact in map(self._restored().apply, entries) if fact.position >= committed.position)
+        return (fact for fact in self._restored().apply_all(entries) if fact.position >= committed.position)
 
     def _user(self) -> tuple[str, str]:
         return self._retrying(partial(user_of, self.log))
 
-    def _restored(self) -> StateReader:
+    def _restored(self) -> IndexedReader:
         if self._reader is None:
-            self._reader = self._retrying(partial(StateReader.restore, self.log))
+            self._reader = self._retrying(partial(IndexedReader, self.log))
         return self._reader
 
     def _state(self) -> PoolState:

@@ -16,6 +16,13 @@ def cluster_of(selector: str) -> int | None:
     return int(found[1]) if (found := _NUMBERED.fullmatch(selector)) else None
 
 
+def ids_and_clusters(selectors: Iterable[str]) -> tuple[set[str], set[str]]:
+    """Job ids and cluster numbers, apart."""
+    words = set(selectors)
+    ids = {word for word in words if "." in word}
+    return ids, words - ids
+
+
 def names_of(job: Job) -> set[str]:
     """Every selector that names the job."""
     return {job.id, job.id.partition(".")[0], job.owner}

@@ -3,15 +3,22 @@
 import shlex
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
+from matchlog.events.logs.records import Heartbeat
 from matchlog.events.model import FOREVER, RUNNING, STOPPING, Call, Job, Machine
 from matchlog.events.private import is_whole
 from matchlog.events.rules.leases import NEGOTIATOR
-from matchlog.events.state import PoolState
+from matchlog.events.state import Lease, PoolState
 from matchlog.runtime.live import lockfile
+
+#: What a running job is shown as while its machine is lost. It may still be running there.
+DISCONNECTED = "disconnected"
+
+#: The store's heartbeats. With them, an actor is known to be silent even if no schedd is left to log that.
+Beats = Mapping[str, Heartbeat] | None
 
 
 class JobView(Struct, frozen=True):
@@ -71,23 +78,55 @@ class PoolView(Struct, frozen=True):
         parts = {"negotiator": self.negotiator and self.policy, "schedd": self.schedds, "machine": machines}
         return [name for name, part in parts.items() if not part]
 
+    @property
+    def problems(self) -> list[str]:
+        """Why the pool is unwell, if it is."""
+        sick = [machine for machine in self.machines if machine.state in ("lost", "backed-off")]
+        return [
+            *(f"it has no {part}" for part in self.missing),
+            *(f"machine {machine.name} is {machine.state}" for machine in sick),
+            *filter(None, [self.policy_fault]),
+        ]
+
 
 def present_ms(state: PoolState) -> int:
     """The time now. Log time moves only with events, so this also reads the host's clock."""
     return max(state.now_ms, time.time_ns() // 1_000_000)
 
 
-def queue(state: PoolState, jobs: Iterable[Job]) -> list[JobView]:
-    return [_job(state, job) for job in sorted(jobs, key=lambda job: job.position)]
+def queue(state: PoolState, jobs: Iterable[Job], beats: Beats = None) -> list[JobView]:
+    disconnected = _disconnected(state, _lost_actors(state, beats))
+    return [_job(state, job, job.id in disconnected) for job in sorted(jobs, key=lambda job: job.position)]
 
 
-def _job(state: PoolState, job: Job) -> JobView:
+def _lost_actors(state: PoolState, beats: Beats) -> set[str]:
+    """The actors that have a lease, and are known to be dead or silent."""
+    dead = set(filter(lockfile.is_gone, {lease.holder for lease in state.leases.values()}))
+
+    def is_silent(actor: str, lease: Lease) -> bool:
+        if beats is None:
+            return False
+        beat = beats.get(actor)
+        age_ms = beat.age_ms if beat and beat.holder == lease.holder else present_ms(state) - state.now_ms
+        return age_ms > lease.lease_ms
+
+    leases = state.leases.items()
+    return {actor for actor, lease in leases if lease.is_lapsed or lease.holder in dead or is_silent(actor, lease)}
+
+
+def _disconnected(state: PoolState, lost: set[str]) -> set[str]:
+    """The jobs that were running on a machine that is lost."""
+    machines = (actor.removeprefix("startd:") for actor in lost if actor.startswith("startd:"))
+    return {job for name in machines for job in state.holders.get(name, ()) if state.jobs[job].status is RUNNING}
+
+
+def _job(state: PoolState, job: Job, is_disconnected: bool) -> JobView:
     reservation = state.reservations.get(job.id)
     started = job.started if job.status in (RUNNING, STOPPING) else None
     return JobView(
         job.id,
         job.owner,
-        job.status.value,
+        DISCONNECTED if is_disconnected else job.status.value,
         job.priority,
         job.cpus,
         job.resources,
@@ -114,13 +153,16 @@ def _command(job: Job) -> str:
     return shlex.join(job.task.argv) if is_whole(job.task) else "(private)"
 
 
-def pool(state: PoolState) -> PoolView:
-    gone = set(filter(lockfile.is_gone, {lease.holder for lease in state.leases.values()}))
-    dead = {actor for actor, lease in state.leases.items() if lease.holder in gone}
+def pool(state: PoolState, beats: Beats = None, counts: Counter[str] | None = None) -> PoolView:
+    """Give the `counts` of jobs by status if they are known, so that the jobs need not be read."""
+    dead = _lost_actors(state, beats)
+    counts = Counter(job.status.value for job in state.jobs.values()) if counts is None else counts
+    disconnected = len(_disconnected(state, dead))
+    counts = counts + Counter({RUNNING.value: -disconnected, DISCONNECTED: disconnected})
     actors = sorted(state.leases.keys() - dead)
     return PoolView(
         [_machine(state, state.machines[name], dead) for name in sorted(state.machines)],
-        dict(sorted(Counter(job.status.value for job in state.jobs.values()).items())),
+        dict(sorted(counts.items())),
         NEGOTIATOR in actors,
         [actor.removeprefix("schedd:") for actor in actors if actor.startswith("schedd:")],
         state.policy.name if state.policy else None,

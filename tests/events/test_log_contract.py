@@ -14,7 +14,7 @@ from matchlog.errors import MatchlogError
 from matchlog.events import ClockTicked, JobHeld, JobRemoved
 from matchlog.events.batch import MAX_BATCH_EVENTS, Draft, Head, chain, draft, virtual_draft
 from matchlog.events.logs import LogError, LogRewound, MemoryLog, open_log
-from matchlog.events.logs.base import MAX_LABEL_BYTES, SNAPSHOTS_KEPT
+from matchlog.events.logs.base import MAX_LABEL_BYTES
 from matchlog.events.read_private import revealed_entries
 from matchlog.events.types import Undecodable
 from support.postgres import server
@@ -235,12 +235,18 @@ def test_undecodable_events_keep_their_positions(log):
     assert [entry.position for entry in log.entries()] == list(range(1, 8))
 
 
-def test_only_the_newest_snapshots_are_kept(log, connect):
+def test_snapshots_come_newest_first_and_older_ones_are_thinned(log, connect):
     head = log.append(held(*range(9))).head
-    for position in (2, 9, 4, 8, 1):
+    for position in (2, 9, 4, 8, 3, 1):
         log.save_snapshot(position, b"\0at %d" % position)
     log.save_snapshot(8, b"again")
-    assert list(connect().snapshots()) == [(9, b"\0at 9"), (8, b"again"), (4, b"\0at 4")][:SNAPSHOTS_KEPT]
+    assert list(connect().snapshots()) == [
+        (9, b"\0at 9"),
+        (8, b"again"),
+        (4, b"\0at 4"),
+        (2, b"\0at 2"),
+        (1, b"\0at 1"),
+    ]
     assert log.head() == head
 
 

@@ -12,7 +12,7 @@ from support.faults.invariants import DISAGREEMENT
 ORDEALS = {
     *("crash", "shutdown", "twin", "freeze", "partition", "congestion", "store outage", "clock step"),
     *("delayed append", "repeated append", "lost acknowledgement", "lagging read", "start from a snapshot"),
-    *("delayed heartbeat", "lost heartbeat", "repeated heartbeat", "LeaseLapsed"),
+    *("delayed heartbeat", "lost heartbeat", "repeated heartbeat", "LeaseLapsed", "archived event"),
     *("lapsed lease that killed jobs", "restarted job", "preemption", "gang member", "refused event"),
     *("JobHeld", "JobRemoved", "MachineDrained", "MachineLeft", "MachineBackedOff", "ClaimRefused"),
     *("JobPolicyFired", "UserLogWritten", "retried job", "no-op job"),

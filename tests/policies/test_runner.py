@@ -50,8 +50,8 @@ def test_a_reader_restores_the_newest_usable_snapshot(log):
         reader.catch_up(position)
         reader.save_snapshot({})
     assert StateReader.restore(log).state.position == 4
-    assert StateReader.restore(log, lambda snapshot: not snapshot.jobs).state.position == 2
-    assert StateReader.restore(log, lambda snapshot: False).state.position == 0
+    assert StateReader.restore(log, 2).state.position == 2
+    assert StateReader.restore(log, 1).state.position == 0
 
 
 @pytest.mark.parametrize(

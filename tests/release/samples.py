@@ -95,6 +95,8 @@ async def meet_faults(path):
         await append("user:bob", events.JobRemoved("6.0", "it is in my way"))
         await append("admin", events.JobObserved("6.0", (events.Share("node2", 3),)))
         await append(schedd, events.MachineRestored("node2"), events.ClockTicked())
+        renewal = pool.log.append([events.LeaseRenewed("startd:node3", "holder", 1000)], writer="startd:node3").position
+        await append(schedd, events.LeaseLapsed("startd:node3", renewal), events.LeaseEnded("startd:node3", renewal))
         await append("admin", events.GroupGranted("ann", "physics"))
         logged = events.JobSubmitted("9.0", "ann", group="physics", held=True, user_log="/home/ann/jobs.log")
         await append("user:ann", logged, events.JobSubmitted("9.1", "ann", attrs={"owner": '"bob"'}))

@@ -105,7 +105,8 @@ BEGIN
     SET LOCAL idle_in_transaction_session_timeout = '5s';
 
     SELECT * INTO STRICT tip FROM matchlog.head FOR UPDATE;
-    SELECT * INTO batch FROM matchlog.batches WHERE writer = stamped AND id = new_id;
+    SELECT * INTO batch FROM matchlog.batches WHERE writer = stamped AND id = new_id
+    UNION ALL SELECT * FROM matchlog.receipts WHERE writer = stamped AND id = new_id;
     IF FOUND THEN
         RETURN batch;
     END IF;
@@ -136,15 +137,59 @@ END $$;
 -- Actors trust a snapshot without reading the events behind it, so only admins, negotiators and schedds may save one.
 -- It is only a cache, so one from any other login is ignored without an error.
 -- Format 1 called this save_snapshot. Its snapshots hold whole jobs, so a daemon left over from then must not find it.
-CREATE FUNCTION matchlog.keep_snapshot(new_position bigint, new_data bytea) RETURNS void
+CREATE FUNCTION matchlog.keep_snapshot(new_position bigint, new_data bytea, dropped bigint[]) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '10s' AS $$
 BEGIN
     IF matchlog.caller_is('admin', 'negotiator', 'schedd') THEN
         INSERT INTO matchlog.snapshots VALUES (new_position, new_data)
         ON CONFLICT (position) DO UPDATE SET data = excluded.data;
-        DELETE FROM matchlog.snapshots
-        WHERE position NOT IN (SELECT position FROM matchlog.snapshots ORDER BY position DESC LIMIT {snapshots_kept});
+        DELETE FROM matchlog.snapshots WHERE position = ANY (dropped);
     END IF;
+END $$;
+
+-- The index is trusted as a snapshot is.
+CREATE FUNCTION matchlog.keep_index(since bigint, new_position bigint, new_data bytea, new_jobs matchlog.jobs[])
+RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '10s' AS $$
+BEGIN
+    IF NOT matchlog.caller_is('admin', 'negotiator', 'schedd') THEN
+        RETURN false;
+    END IF;
+    SET LOCAL idle_in_transaction_session_timeout = '5s';
+    UPDATE matchlog.summary SET position = new_position, data = new_data WHERE position BETWEEN since AND new_position;
+    IF NOT FOUND THEN
+        RETURN false;
+    END IF;
+    INSERT INTO matchlog.jobs SELECT * FROM unnest(new_jobs) ON CONFLICT (submitted)
+    DO UPDATE SET changed = excluded.changed, has_ended = excluded.has_ended, record = excluded.record;
+    RETURN true;
+END $$;
+
+CREATE FUNCTION matchlog.add_archive(archive matchlog.archives) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '10s' AS $$
+BEGIN
+    IF NOT matchlog.caller_is('admin') THEN
+        RAISE insufficient_privilege USING MESSAGE = 'only an admin may archive the log';
+    END IF;
+    INSERT INTO matchlog.archives VALUES (archive.*) ON CONFLICT DO NOTHING;
+END $$;
+
+CREATE FUNCTION matchlog.drop_archived(after bigint, through bigint, kept_private bigint[]) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '10s' AS $$
+DECLARE
+    oldest_ms bigint := extract(epoch FROM clock_timestamp()) * 1000 - {receipt_ms};
+BEGIN
+    IF (matchlog.caller_is('admin') AND through <= (SELECT max(position) FROM matchlog.archives)) IS NOT TRUE THEN
+        RAISE insufficient_privilege USING MESSAGE = 'only an admin may delete events, and only archived ones';
+    END IF;
+    DELETE FROM matchlog.receipts WHERE time_ms < oldest_ms;
+    INSERT INTO matchlog.receipts SELECT position, count, time_ms, id, writer, '', hash FROM matchlog.batches
+    WHERE position < through AND time_ms >= oldest_ms AND (writer = 'admin' OR starts_with(writer, 'user:'))
+        AND id IS NOT NULL
+    ON CONFLICT DO NOTHING;
+    DELETE FROM matchlog.batches WHERE position < through AND position + count <= through;
+    DELETE FROM matchlog.originals WHERE position < (SELECT min(position) FROM matchlog.batches);
+    DELETE FROM matchlog.private WHERE position <= through AND position NOT IN (SELECT unnest(kept_private));
+    UPDATE matchlog.jobs SET record = '' WHERE has_ended AND changed > after AND changed <= through;
 END $$;
 
 -- A login may beat for the leases that it may hold, as in _is_own_lease() in events/permissions.py.

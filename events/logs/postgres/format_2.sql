@@ -16,15 +16,17 @@ WITH (fillfactor = 30);
 -- The index by job, and the rest of the pool's state at the position that the index has reached.
 CREATE TABLE matchlog.jobs (
     submitted bigint PRIMARY KEY,
-    name bytea NOT NULL,
-    key bytea,
     changed bigint NOT NULL,
+    name bytea NOT NULL,
+    cluster bytea NOT NULL,
+    key bytea,
     has_ended boolean NOT NULL,
     record bytea NOT NULL
 );
 CREATE INDEX jobs_by_name ON matchlog.jobs (name);
 CREATE INDEX jobs_by_key ON matchlog.jobs (key) WHERE key IS NOT NULL;
-CREATE INDEX jobs_in_pool ON matchlog.jobs (submitted) WHERE NOT has_ended;
+CREATE INDEX jobs_by_cluster ON matchlog.jobs (cluster);
+CREATE INDEX jobs_by_end ON matchlog.jobs (has_ended, changed);
 CREATE TABLE matchlog.summary (position bigint NOT NULL, data bytea NOT NULL);
 INSERT INTO matchlog.summary VALUES (0, '');
 
@@ -36,6 +38,9 @@ CREATE TABLE matchlog.archives (
     hash bytea NOT NULL,
     state bytea NOT NULL
 );
+
+-- People's batches that were archived lately, without their bodies, so that a retry does not repeat one.
+CREATE TABLE matchlog.receipts (LIKE matchlog.batches, PRIMARY KEY (writer, id));
 
 -- Snapshots of format 1 include jobs' private fields.
 DELETE FROM matchlog.snapshots;

@@ -7,16 +7,17 @@ from typing import Any, Self
 
 import psycopg
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from matchlog.events.batch import FORMAT_VERSION, Batch, Draft, Head
 from matchlog.events.identity import check_group_is_known
-from matchlog.events.logs.base import Heartbeat, Log, LogDamaged, LogError, LogRewound, check_limits
+from matchlog.events.logs.base import Log, LogDamaged, LogError, LogRewound, check_limits
 from matchlog.events.logs.notify import Notifier
 from matchlog.events.logs.postgres import schema
 from matchlog.events.logs.postgres.address import Address
 from matchlog.events.logs.postgres.connection import Connection, connect, translate
 from matchlog.events.logs.postgres.notify import HeadPoller, Listener
+from matchlog.events.logs.records import Archive, Heartbeat, JobColumn, JobRow
 from matchlog.events.logs.upgrade import check_version
 from matchlog.events.model import PrivateRef
 from matchlog.events.permissions import ADMIN, RIGHTS
@@ -55,7 +56,16 @@ _APPEND = """
         ))[parts_before + 1 : parts_through]) AS batch
     ORDER BY place
 """
-_HASH_AT = "SELECT hash FROM matchlog.batches WHERE position <= %s ORDER BY position DESC LIMIT 1"
+#: Whether the log has this head. If only later batches are left, it was archived.
+_HAS_HEAD = """SELECT coalesce(
+    (SELECT hash FROM matchlog.batches WHERE position <= %s ORDER BY position DESC LIMIT 1) = %b,
+    EXISTS (SELECT FROM matchlog.batches)
+)"""
+_KEEP_INDEX = """
+    SELECT matchlog.keep_index(%s, %s, %b, ARRAY(SELECT job::matchlog.jobs FROM unnest(
+        %b::bigint[], %b::bigint[], %b::bytea[], %b::bytea[], %b::bytea[], %b::boolean[], %b::bytea[]
+    ) AS job))
+"""
 
 
 class Grant(Struct, frozen=True):
@@ -182,29 +192,64 @@ class PostgresLog(Log):
         return bool(self._query("read", "SELECT matchlog.caller_is('admin', 'startd')")[0][0])
 
     def _stored_private(self, refs: Sequence[PrivateRef]) -> dict[int, bytes]:
-        if self.format_version() == 1:
-            return {}
         select = "SELECT position, data FROM matchlog.private WHERE position = ANY (%s::bigint[])"
-        return dict(self._query("read", select, [ref.position for ref in refs]))
+        return dict(self._select(select, [ref.position for ref in refs]))
 
-    def save_snapshot(self, position: int, data: bytes) -> None:
+    def snapshot_positions(self) -> list[int]:
+        return [position for (position,) in self._select("SELECT position FROM matchlog.snapshots")]
+
+    def _stored_snapshot(self, position: int) -> bytes | None:
+        rows = self._select("SELECT data FROM matchlog.snapshots WHERE position = %s", position)
+        return rows[0][0] if rows else None
+
+    def _store_snapshot(self, position: int, data: bytes, dropped: list[int]) -> None:
         if self.format_version() == FORMAT_VERSION:
-            self._query("write", "SELECT matchlog.keep_snapshot(%s, %b)", position, data)
+            self._query("write", "SELECT matchlog.keep_snapshot(%s, %b, %s::bigint[])", position, data, dropped)
 
-    def snapshots(self) -> Iterator[tuple[int, bytes]]:
-        # One at a time, because they are large and the newest usually serves.
-        for (position,) in self._query("read", "SELECT position FROM matchlog.snapshots ORDER BY 1 DESC"):
-            yield from self._query("read", "SELECT * FROM matchlog.snapshots WHERE position = %s", position)
+    def index_position(self) -> int:
+        return next((position for (position,) in self._select("SELECT position FROM matchlog.summary")), 0)
+
+    def summary(self) -> bytes:
+        return next((data for (data,) in self._select("SELECT data FROM matchlog.summary")), b"")
+
+    def save_index(self, since: int, position: int, summary: bytes, rows: Sequence[JobRow]) -> bool:
+        columns = [[getattr(row, name) for row in rows] for name in JobRow.__struct_fields__]
+        is_current = self.format_version() == FORMAT_VERSION
+        return is_current and bool(self._query("write", _KEEP_INDEX, since, position, summary, *columns)[0][0])
+
+    def _job_rows(self, column: JobColumn, values: Sequence[object]) -> list[JobRow]:
+        select = f"SELECT * FROM matchlog.jobs WHERE {column} = ANY (%b)"
+        return [JobRow(*row) for row in self._select(select, list(values))]
+
+    def job_rows_after(self, submitted: int, limit: int) -> list[JobRow]:
+        select = "SELECT * FROM matchlog.jobs WHERE submitted > %s ORDER BY submitted LIMIT %s"
+        return [JobRow(*row) for row in self._select(select, submitted, limit)]
+
+    def archives(self) -> list[Archive]:
+        rows = self._select("SELECT path, position, time_ms, hash FROM matchlog.archives ORDER BY position")
+        return [Archive(path, Head(*head)) for path, *head in rows]
+
+    def archived_state(self, archive: Archive) -> bytes:
+        return bytes(
+            self._select("SELECT state FROM matchlog.archives WHERE position = %s", archive.head.position)[0][0]
+        )
+
+    def add_archive(self, archive: Archive, state: bytes) -> None:
+        add = "SELECT matchlog.add_archive(ROW(%s::text, %s, %s, %b, %b)::matchlog.archives)"
+        self._query("archive", add, archive.path, *astuple(archive.head), state)
+
+    def drop_archived(self, after: int, through: int, kept_private: Sequence[int]) -> None:
+        self._query(
+            "archive", "SELECT matchlog.drop_archived(%s, %s, %s::bigint[])", after, through, list(kept_private)
+        )
 
     def beat(self, holder: str, actors: Sequence[str]) -> int:
         self.check_upgraded()
         return int(self._query("write", "SELECT matchlog.beat(%s, %s::text[])", holder, list(actors))[0][0])
 
     def heartbeats(self) -> dict[str, Heartbeat]:
-        if self.format_version() == 1:
-            return {}
         select = "SELECT *, (extract(epoch FROM clock_timestamp()) * 1000)::bigint - time_ms FROM matchlog.heartbeats"
-        return {actor: Heartbeat(*beat) for actor, *beat in self._query("read", select)}
+        return {actor: Heartbeat(*beat) for actor, *beat in self._select(select)}
 
     def grant(self, role: str, kind: str, name: str | None = None) -> Grant:
         """Let a role's members append as a kind of writer. An actor's `name` defaults to the role's own."""
@@ -255,6 +300,7 @@ class PostgresLog(Log):
         self.append(events)
 
     def close(self) -> None:
+        super().close()
         with self._watch_lock:
             self._is_closed = True
             watchers, self._watchers = self._watchers, None
@@ -269,6 +315,10 @@ class PostgresLog(Log):
     def _note_head(self, head: Head) -> None:
         if head.position > self._seen.position:
             self._seen = head
+
+    def _select(self, query: str, *parameters: object) -> list[tuple[Any, ...]]:
+        """Read a table that format 1 lacks."""
+        return [] if self.format_version() == 1 else self._query("read", query, *parameters)
 
     def _query(self, action: str, query: str, *parameters: object) -> list[tuple[Any, ...]]:
         """Every query is safe to repeat, so one that finds its connection dead gets a second try on a new one."""
@@ -297,10 +347,11 @@ class PostgresLog(Log):
         if self._connection is None:
             self._connection = connect(self._address)
             # Compare hashes, not positions: after a failover, other events may have taken the lost positions.
-            seen = self._seen
-            if seen.position and self._connection.execute(_HASH_AT, [seen.position]).fetchone() != (seen.hash,):
-                self._disconnect()
-                raise LogRewound(self.name, seen.position)
+            if (seen := self._seen).position:
+                [(found,)] = self._connection.execute(_HAS_HEAD, [seen.position, seen.hash])
+                if not found:
+                    self._disconnect()
+                    raise LogRewound(self.name, seen.position)
         return self._connection
 
     def _disconnect(self) -> None:

@@ -17,8 +17,9 @@ from matchlog.events.batch import (
     unpack,
 )
 from matchlog.events.fold import apply
-from matchlog.events.logs.base import MAX_LABEL_BYTES, SNAPSHOTS_KEPT
+from matchlog.events.logs.base import MAX_LABEL_BYTES
 from matchlog.events.logs.postgres.connection import Connection
+from matchlog.events.logs.records import RECEIPT_MS
 from matchlog.events.logs.upgrade import upgrade
 from matchlog.events.private import owner_of
 from matchlog.events.state import PoolState
@@ -55,7 +56,7 @@ def _run(connection: Connection, script: str) -> None:
         max_events=MAX_BATCH_EVENTS,
         max_bytes=MAX_BATCH_BYTES,
         max_label=MAX_LABEL_BYTES,
-        snapshots_kept=SNAPSHOTS_KEPT,
+        receipt_ms=RECEIPT_MS,
     )
     connection.execute(statements)
 

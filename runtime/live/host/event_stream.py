@@ -50,7 +50,7 @@ class EventStream:
 
 
 def _restore(log: Log, latest: int) -> StateReader:
-    reader = StateReader.restore(log, lambda snapshot: snapshot.fields.position <= latest)
+    reader = StateReader.restore(log, latest)
     reveal_state(log, reader.state)
     return reader
 

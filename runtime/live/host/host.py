@@ -135,6 +135,7 @@ class Host:
         schedd = Schedd(self.node.state, writer.partition(":")[2] or name, self.node.identity)
         self.node.observers.append(schedd.observe)
         self._schedd = LocalSchedd(schedd.lease_holder, writer)
+        self._spawn(self.node.keep_index)
         await self._join(schedd, schedd.lease_holder, writer)
 
     async def add_negotiator(

@@ -13,7 +13,8 @@ from msgspec import Struct
 from matchlog.errors import MatchlogError
 from matchlog.events.batch import Batch, Draft, Entry, draft
 from matchlog.events.fold import Fact
-from matchlog.events.logs.base import Heartbeat
+from matchlog.events.index import save_interval, update_index
+from matchlog.events.logs.records import Heartbeat
 from matchlog.events.model import FOREVER
 from matchlog.events.read_private import revealed
 from matchlog.events.reader import StateReader
@@ -168,6 +169,14 @@ class Node:
     def _exchange_beats(self, held: list[str]) -> tuple[int, dict[str, Heartbeat] | None]:
         position = self.log.beat(self.identity.holder, held)
         return position, self.log.heartbeats() if self.identity.heartbeats.is_table_wanted else None
+
+    async def keep_index(self) -> NoReturn:
+        """Bring the index by job up to date whenever enough has happened."""
+        while True:
+            await self._reach(await self.io.call(self.log.index_position) + save_interval(self.state))
+            due = self.state.position + save_interval(self.state)
+            await self.io.call(partial(update_index, self.log))
+            await self._reach(due)
 
     async def _reach(self, position: int) -> None:
         await self.until(lambda: self.state.position >= position)

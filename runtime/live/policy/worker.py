@@ -24,6 +24,7 @@ class Worker:
         self._policy = policy
         self._read_page = read_page
         self._runner: PolicyRunner | None = None
+        self._has_run = False
 
     def handle(self, request: Request) -> Reply:
         """Raises `MemoryError` if the policy did. After `LogUnavailable`, it can be given the request again."""
@@ -36,8 +37,9 @@ class Worker:
             if entry.position > position:
                 reader.apply(entry)
         is_snapshot_due = reader.is_snapshot_due(SNAPSHOT_EVENTS)
-        # Saved folds are decoded when the policy asks for them. A snapshot taken before that would lose them.
-        if request.runs_cycle or (is_snapshot_due and runner.has_undecoded_folds):
+        # Folds are decoded or built when the policy asks for them. A snapshot taken before that would lack them.
+        if request.runs_cycle or (is_snapshot_due and (runner.has_undecoded_folds or not self._has_run)):
+            self._has_run = True
             result = runner.run(self._policy.function)
             if isinstance(result.error, MemoryError | LogUnavailable):
                 raise result.error

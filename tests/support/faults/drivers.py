@@ -1,6 +1,7 @@
 """Each actor over a fold of its own, stepped as `actors/step.py` promises and no sooner than it must be."""
 
 from functools import partial
+from unittest.mock import patch
 
 from matchlog.events.fold import apply
 from matchlog.events.model import FOREVER
@@ -161,7 +162,8 @@ class StartdDriver(Driver):
 
     def _restore(self, snapshot):
         super()._restore(snapshot)
-        reveal_state(self._store.log, self.state)
+        with patch.dict(self._store.log.open_archives, clear=True):
+            reveal_state(self._store.log, self.state)
 
     def on_commit(self, machines):
         if self.machine.name in machines:

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 
 from matchlog.events import CycleCompleted, JobPolicyFired, JobSubmitted, LeaseEnded, LeaseRenewed
+from matchlog.events.index import IndexedReader
 from matchlog.events.model import COMPLETED, FOREVER, HELD, IDLE, REMOVED, HoldCode
 from matchlog.events.state import PoolState
 from matchlog.replay.audit.verify import verify
@@ -171,6 +172,19 @@ class InvariantChecker:
             driver.catch_up()
             if differences := _differences(driver.state, state):
                 self._violated(DISAGREEMENT, f"{driver.writer} differs in {differences}")
+        self._check_index()
+
+    def _check_index(self):
+        reader = IndexedReader(self._store.log)
+        reader.catch_up()
+        found = {
+            job_id: record.job.status
+            for job_id, record in reader.find([job.id for job in self.outcomes.values()]).items()
+        }
+        if found != {job.id: job.status for job in self.outcomes.values()} or {*reader.state.jobs} != {
+            *self._store.state.jobs
+        }:
+            self._violated(DISAGREEMENT, f"the index has {found}")
 
     def _check_user_log(self, work):
         heading = rf"^(\d+) \(0*{work.id.partition('.')[0]}\."

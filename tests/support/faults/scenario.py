@@ -143,6 +143,11 @@ class Storm:
         if step_ms < -for_ms:
             self._world.after(for_ms, store.step_clock, -step_ms)
 
+    def archiving(self, service, for_ms):
+        """A process then restarts from what is left."""
+        self._pool.store.archive(self._world.random.choice((0, for_ms)))
+        self.crash(service, for_ms)
+
     def watchdog_death(self, service, for_ms):
         for executor in service.process.executors:
             executor.kill_all()
@@ -169,6 +174,7 @@ class Storm:
         twin,
         store_outage,
         clock_step,
+        archiving,
         watchdog_death,
         breakdown,
         drain,

@@ -1,6 +1,7 @@
 """True time, the clocks that disagree with it, and the store that every actor talks to."""
 
 from collections import Counter
+from contextlib import nullcontext
 from heapq import heappop, heappush
 from itertools import count
 from random import Random
@@ -10,6 +11,7 @@ from matchlog.events.batch import unpack
 from matchlog.events.fold import apply
 from matchlog.events.read_private import revealed_page
 from matchlog.events.state import PoolState
+from matchlog.events.upkeep.archive import move_to_archive
 from matchlog.runtime.actors.startd import machines_concerned
 
 LEASE_MS = 10_000
@@ -80,6 +82,14 @@ class Store:
         self.readers = []
         self.watchers = []
         self._counts = world.counts
+
+    def archive(self, age_ms):
+        """Move what is that old to an archive, which only a reader of the whole past may open."""
+        path, file = f"archive-{len(self.log.archives())}", MemoryLog()
+        before_ms = self.log.head().time_ms + 1 - age_ms
+        if move_to_archive(self.log, before_ms, path, lambda: nullcontext(file)).path:
+            self.log.open_archives[path] = file
+            self._counts["archived event"] += 1
 
     def step_clock(self, by_ms):
         self._clock_offset_ms += by_ms
