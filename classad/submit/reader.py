@@ -128,7 +128,7 @@ class SubmitReader(Reader):
         self._cluster_texts: dict[str, str] = {}
         self._executable: str | None = None
         self._cluster_id = cluster - 1
-        self._proc_id = self._ad_chars = 0
+        self.proc_id = self._job_count = self._ad_chars = 0
 
     def read_jobs(self) -> list[Ad]:
         self.read(self._path)
@@ -166,19 +166,20 @@ class SubmitReader(Reader):
         if line.path != self.files[0]:
             raise line.error("a queue statement cannot be in an included file")
         self._has_queue = True
-        total = len(self._jobs) + queue.count * len(queue.items)
+        total = self._job_count + queue.count * len(queue.items)
         if total > MAX_JOBS:
             raise line.error(f"this makes {total:,} jobs, and a file may make at most {MAX_JOBS:,}")
-        if total == len(self._jobs):
+        if total == self._job_count:
             self.warnings.append(line.warning("this queue statement makes no jobs"))
             return
         self._choose_cluster()
         self._note_assignments()
         shadowed = [source for name in queue.variables if (source := self.macros.find(name))]
-        for index, item in queue.items:
-            self._bind({"ItemIndex": index, "Row": index, **queue.bindings(item)})
-            for step in range(queue.count):
-                self._add_job(step)
+        self.add_jobs(
+            {"Step": step, "ItemIndex": index, "Row": index, **bindings}
+            for index, bindings in ((index, queue.bindings(item)) for index, item in queue.items)
+            for step in range(queue.count)
+        )
         for name in queue.variables:
             self.macros.remove(name)
         for source in shadowed:
@@ -193,26 +194,37 @@ class SubmitReader(Reader):
         executable = source.text if source else ""
         if executable != self._executable:
             self._executable, self._cluster_texts = executable, {}
-            self._cluster_id, self._proc_id = self._cluster_id + 1, 0
+            self._cluster_id, self.proc_id = self._cluster_id + 1, 0
             universe = self.macros.value("universe").strip().lower()
             node = _PARALLEL_NODE if universe in ("parallel", str(PARALLEL)) else ""
             self._bind({"ClusterId": self._cluster_id, "Node": node})
 
-    def _add_job(self, step: int) -> None:
-        self._bind({"ProcId": self._proc_id, "Step": step})
+    def add_jobs(self, rows: Iterator[Mapping[str, object]]) -> None:
+        """Make a job for each set of values of a `queue` statement's variables."""
+        for row in rows:
+            job = self.draft({**row, "ProcId": self.proc_id})
+            self.complete(job)
+            self.macros.spend(len(self.macros.table) // 10)
+            self.count_job(sum(map(len, job.texts.values())))
+            self._cluster_texts = self._cluster_texts or job.texts
+            self._jobs.append(job.ad())
+
+    def draft(self, variables: Mapping[str, object]) -> Draft:
+        """The next job, without `complete`."""
+        self._bind(variables)
         self.macros.steps_left += STEPS_PER_JOB
         # As in HTCondor, a job has the attributes of its cluster's first job unless a command sets them again.
         job = Draft(self.macros, self._knobs, self._owner, dict(self._cluster_texts), self._spellings, self.withheld)
         fill(job)
-        job.set(ClusterId=self._cluster_id, ProcId=self._proc_id)
-        self.complete(job)
-        self.macros.spend(len(self.macros.table) // 10)
-        self._ad_chars += sum(map(len, job.texts.values()))
+        job.set(ClusterId=self._cluster_id, ProcId=self.proc_id)
+        return job
+
+    def count_job(self, chars: int) -> None:
+        self._ad_chars += chars
         if self._ad_chars > MAX_AD_CHARS:
             raise ParseError(f"the jobs of this file come to more than {MAX_AD_CHARS:,} characters")
-        self._cluster_texts = self._cluster_texts or job.texts
-        self._proc_id += 1
-        self._jobs.append(job.ad())
+        self.proc_id += 1
+        self._job_count += 1
 
     def _bind(self, values: Mapping[str, object]) -> None:
         for name, value in values.items():

@@ -1,8 +1,10 @@
 """Converts an HTCondor submit file to job events. Each line works as in HTCondor, or is refused."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from difflib import get_close_matches
+from itertools import chain, islice
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -25,6 +27,7 @@ from matchlog.runtime.live.specs.job_policy import AttributeRefused, with_job_po
 from matchlog.runtime.live.specs.machine import platform_knobs
 from matchlog.runtime.live.specs.submit_commands import RULES, Rule, rule_for
 from matchlog.runtime.live.specs.submit_task import error_at, task_of
+from matchlog.runtime.live.specs.submit_template import JobTemplate, marks, may_be_marked, only_pastes
 from matchlog.runtime.secrets import shareable
 from matchlog.textfile import FilePath
 from matchlog.units import MAX_AMOUNT
@@ -41,6 +44,8 @@ _OF_ONE_MEMBER = frozenset(
     "transferoutputremaps transferexecutable preserverelativepaths filesystemdomain killsig removekillsig holdkillsig "
     "killsigtimeout jobmaxvacatetime wantgracefulremoval requirements".split()
 )
+#: A `queue` statement with more jobs than this makes the rest from a template, if it can.
+_JOBS_BEFORE_TEMPLATE = 3
 #: How similar to a command an unused name must be to count as a typo.
 _SLIP_RATIO = 0.85
 #: Names that people write for a command, often from another scheduler, and that are not spelt like it.
@@ -82,6 +87,30 @@ class _LiveReader(SubmitReader):
         self.requests: list[list[JobSubmitted]] = []
         self._gang_terms: dict[str, str] = {}
         self._gang_size = 0
+
+    def add_jobs(self, rows: Iterator[Mapping[str, object]]) -> None:
+        super().add_jobs(islice(rows, _JOBS_BEFORE_TEMPLATE))
+        if (first := next(rows, None)) is None:
+            return
+        template, chars = self._job_template([*first, "ProcId"]), sum(map(len, self.requests[-1][-1].attrs.values()))
+        last: Mapping[str, object] = {}
+        for row in chain([first], rows):
+            if template and (request := template.job(self.proc_id, last := {**row, "ProcId": self.proc_id})):
+                self.requests.append([request])
+                self.count_job(chars)
+            else:
+                super().add_jobs(iter([row]))
+        self._bind(last)  # Later lines see the last job's variables, and not the marks.
+
+    def _job_template(self, variables: list[str]) -> JobTemplate | None:
+        if not may_be_marked(self.macros, variables):
+            return None
+        with suppress(ParseError):  # A mark is not a number, for one.
+            job = self.draft(marks(variables))
+            if only_pastes(self.macros) and not _is_gang(job):
+                self.complete(job)
+                return JobTemplate.of(self.requests.pop()[0])
+        return None
 
     def complete(self, job: Draft) -> None:
         for name, source in job.macros.table.items():

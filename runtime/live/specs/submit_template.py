@@ -1,0 +1,89 @@
+"""Makes the jobs of a long `queue` statement from one that is converted with a mark in place of each variable.
+
+That gives the same jobs as converting each, as long as the variables are plain words that are only pasted into free
+text: arguments, the environment's values, and the names of output files. In any other case there is no template.
+"""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import PurePath
+from typing import Self
+
+from msgspec.structs import replace
+
+from matchlog.classad.config.macros import Macros
+from matchlog.events.model import Command
+from matchlog.events.private import COMMAND_ATTRIBUTES
+from matchlog.events.types import JobSubmitted
+from matchlog.runtime.live.specs.submit_commands import rule_for
+
+_MARK = re.compile(r"#vArIaBlE(\d+)#")
+_WORD = re.compile(r"\w[\w.+-]{0,200}", re.ASCII)
+#: Any use of a macro but `$(NAME)`, `$ENV(NAME)` and `$$(...)`.
+_COMPUTED = re.compile(r"(?<!\$)\$(?!(?:ENV)?\(\w+\))\w*\(")
+_FREE_COMMANDS = frozenset({"arguments", "args", "shell", "environment", "output", "stdout", "error", "stderr", "log"})
+_FREE_ATTRIBUTES = frozenset({"args", "arguments", "environment", "out", "err", "userlog"})
+
+
+def marks(variables: Sequence[str]) -> dict[str, str]:
+    return {name: f"#vArIaBlE{index}#" for index, name in enumerate(variables)}
+
+
+def may_be_marked(macros: Macros, variables: Sequence[str]) -> bool:
+    """Whether no variable is itself a command, and no line computes anything from a macro or a private attribute."""
+    names = {name.lower() for name in variables}
+    return not (
+        len(names) < len(variables)
+        or any(map(rule_for, names))
+        or any(_COMPUTED.search(source.text) for source in macros.table.values())
+        or any(f"my.{name}" in macros.table for name in COMMAND_ATTRIBUTES)
+    )
+
+
+def only_pastes(macros: Macros) -> bool:
+    """Whether the marks reach no command but those that take free text."""
+    others = (name for name in macros.table if name not in _FREE_COMMANDS and (rule_for(name) or "." in name))
+    return not any(_MARK.search(macros.value(name)) for name in list(others) if "$" in macros.table[name].text)
+
+
+def _filler(text: str) -> Callable[..., str]:
+    return _MARK.sub(r"{\1}", text.replace("{", "{{").replace("}", "}}")).format
+
+
+class JobTemplate:
+    def __init__(self, marked: JobSubmitted, task: Command) -> None:
+        self._request, self._task = marked, task
+        self._cluster = marked.id.partition(".")[0]
+        self._attrs = [(name, _filler(text)) for name, text in marked.attrs.items() if _MARK.search(text)]
+        self._argv = list(map(_filler, task.argv))
+        self._env = [(name, _filler(text)) for name, text in task.env.items() if _MARK.search(text)]
+        self._stdout, self._stderr, self._log = map(_filler, (task.stdout, task.stderr, marked.user_log))
+
+    @classmethod
+    def of(cls, marked: JobSubmitted) -> Self | None:
+        task = marked.task
+        if not isinstance(task, Command) or (task.transfer and task.transfer.remaps):
+            return None
+        fixed = [text for name, text in marked.attrs.items() if name not in _FREE_ATTRIBUTES]
+        fixed += [*task.env, str(PurePath(marked.user_log).parent)]
+        if any(_MARK.search(text) or "procid" in text.lower() for text in fixed):
+            return None
+        return cls(marked, task)
+
+    def job(self, proc: int, values: Mapping[str, object]) -> JobSubmitted | None:
+        """The job that has these values in the order of the marks. None unless each is a number or a plain word."""
+        words = values.values()
+        if not all(type(word) is int or _WORD.fullmatch(str(word)) for word in words):
+            return None
+        attrs, task = self._request.attrs.copy(), self._task
+        attrs["procid"] = str(proc)
+        for name, fill in self._attrs:
+            attrs[name] = fill(*words)
+        task = replace(
+            task,
+            argv=tuple([fill(*words) for fill in self._argv]),
+            env=task.env | {name: fill(*words) for name, fill in self._env} if self._env else task.env,
+            stdout=self._stdout(*words),
+            stderr=self._stderr(*words),
+        )
+        return replace(self._request, id=f"{self._cluster}.{proc}", attrs=attrs, task=task, user_log=self._log(*words))
