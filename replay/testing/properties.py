@@ -75,7 +75,8 @@ def _with_starts(run: Run) -> Iterator[Cycle]:
 def reservations_kept(run: Run) -> None:
     """A job starts no later than any time that it was promised.
 
-    Promises lapse when a job outruns its estimate, the machines change, or a job is requeued or reprioritised.
+    Promises lapse when a job outruns its estimate, the machines change, or a job is requeued, unblocked or
+    reprioritised.
     """
     promises: dict[str, tuple[int, int]] = {}
     due_ms: dict[str, float] = {}
@@ -104,6 +105,8 @@ def reservations_kept(run: Run) -> None:
 
 
 def _voids_reservations(fact: Fact) -> bool:
+    if isinstance(fact.event, events.JobExited) and any(job.status is Status.IDLE for job in fact.jobs[1:]):
+        return True  # A job that is unblocked takes the place that it was submitted in.
     return isinstance(fact.event, _UPSETS) or (type(fact.event) is events.JobNeeded and bool(fact.jobs))
 
 

@@ -54,12 +54,13 @@ class Arrival(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True):
     peers: tuple[int, ...] = ()
     spread: bool = False
     speculative: bool = False
+    after: tuple[str, ...] = ()
 
     def request(self) -> JobSubmitted:
         estimate_ms = FOREVER if self.estimate is None else milliseconds(self.estimate)
         request = JobSubmitted(
             self.id, self.owner, self.cpus, estimate_ms, self.spread, dict(self.resources), self.group, self.priority,
-            _lowered(self.attrs), speculative=self.speculative,
+            _lowered(self.attrs), speculative=self.speculative, after=tuple(self.after),
         )  # fmt: skip
         return gang_of([request, *(replace(request, cpus=cpus) for cpus in self.peers)]) if self.peers else request
 
@@ -73,6 +74,7 @@ class Arrival(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True):
             self.group and f"group {self.group}",
             f"priority {self.priority}" * bool(self.priority),
             "speculative" * self.speculative,
+            f"after {' and '.join(self.after)}" * bool(self.after),
         ]
         return ", ".join([*filter(None, parts), *_pairs(self.resources, self.attrs)])
 
@@ -108,6 +110,12 @@ class Scenario(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True)
             times = (job.runs, 1 if job.estimate is None else job.estimate)
             if min(job.cpus, *job.peers, 1) < 1 or not all(0.001 <= time < FOREVER / 1000 for time in times):
                 yield f"job {job.id} needs cores, a run time and any estimate that are finite and above zero"
+        arrived: set[str] = set()
+        for job in sorted(self.jobs, key=lambda job: job.at):
+            yield from (
+                f"job {job.id} is after {each}, which must arrive before it" for each in set(job.after) - arrived
+            )
+            arrived.add(job.id)
         if any(ceiling < 0 for ceiling in self.ceilings.values()):
             yield "a ceiling must be 0 or more"
         for incident in self.incidents:

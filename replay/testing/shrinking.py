@@ -55,7 +55,7 @@ def _parts_removed(scenario: Scenario) -> Iterator[Scenario]:
 
 def _details_removed(scenario: Scenario) -> Iterator[Scenario]:
     hosts, jobs, incidents = scenario.machines, scenario.jobs, scenario.incidents
-    yield from (replace(scenario, jobs=plainer) for plainer in _simplified(jobs))
+    yield from (_with(scenario, hosts, plainer) for plainer in _simplified(jobs))
     yield from (replace(scenario, machines=plainer) for plainer in _simplified(hosts))
     yield from (replace(scenario, incidents=plainer) for plainer in _simplified(incidents))
     yield _renumbered(scenario)
@@ -85,7 +85,7 @@ def _renumbered(scenario: Scenario) -> Scenario:
     return replace(
         scenario,
         machines=[replace(host, name=names[host.name]) for host in scenario.machines],
-        jobs=[replace(job, id=ids[job.id]) for job in scenario.jobs],
+        jobs=[replace(job, id=ids[job.id], after=tuple(ids[each] for each in job.after)) for job in scenario.jobs],
         incidents=[replace(each, target=(ids | names)[each.target]) for each in scenario.incidents],
     )
 
@@ -105,7 +105,16 @@ def _with(scenario: Scenario, hosts: Sequence[Host], jobs: Sequence[Arrival]) ->
     kept = [
         each for each in scenario.incidents if each.target in (ids if each.action in get_args(JobAction) else names)
     ]
-    return replace(scenario, machines=hosts, jobs=jobs, incidents=kept)
+    return replace(scenario, machines=hosts, jobs=_without_absent_parents(jobs), incidents=kept)
+
+
+def _without_absent_parents(jobs: Sequence[Arrival]) -> list[Arrival]:
+    """A simplification may have removed a job's parent, or moved the job ahead of it."""
+    order = {job.id: (job.at, index) for index, job in enumerate(jobs)}
+    return [
+        replace(job, after=tuple(each for each in job.after if each in order and order[each] < order[job.id]))
+        for job in jobs
+    ]
 
 
 def _fewer(items: Sequence[T]) -> Iterator[list[T]]:
@@ -129,7 +138,7 @@ def _scaled_down(scenario: Scenario) -> Iterator[Scenario]:
         ]
         hosts = [replace(host, at=less(host.at)) for host in scenario.machines]
         incidents = [replace(incident, at=less(incident.at)) for incident in scenario.incidents]
-        yield replace(scenario, machines=hosts, jobs=jobs, incidents=incidents)
+        yield replace(scenario, machines=hosts, jobs=_without_absent_parents(jobs), incidents=incidents)
     largest = max((host.cpus for host in scenario.machines), default=1)
     ways: list[Callable[[int], int]] = [lambda cpus: (cpus + 1) // 2, lambda cpus: cpus - (cpus >= largest > 1)]
     for narrower in ways:

@@ -63,7 +63,7 @@ class _EndlessArrivals:
         estimate = None if model.estimate is None else model.estimate + waited
         name = f"{model.id}+{len(self._models)}"
         self._models[name] = model
-        self._simulation.submit(replace(model, id=name, at=at, runs=model.runs + waited, estimate=estimate))
+        self._simulation.submit(replace(model, id=name, at=at, runs=model.runs + waited, estimate=estimate, after=()))
 
     def judge(self) -> None:
         run, victim = self._simulation.play(), self._victim

@@ -8,7 +8,6 @@ from collections.abc import Iterable
 from typing import Any, get_args
 
 from hypothesis import strategies as st
-from msgspec.structs import replace
 
 from matchlog.errors import MatchlogError
 from matchlog.replay.testing.scenario import Arrival, Host, Incident, JobAction, MachineAction, Scenario
@@ -37,6 +36,7 @@ FEATURES = {
     "quotas": 1,
     "ceilings": 1,
     "retirement": 1,
+    "dependencies": 2,
 }
 
 _ACTIONS = {
@@ -97,6 +97,7 @@ _JOB = _rows(
     peers=((1,), (2,), (1, 1), (2, 1, 1)),
     affinity=_AFFINITIES,
     extra=("", "limits", "speculation"),
+    parents=((), (), (1,), (1,), (2,), (1, 2), (1, 3), (1, 2, 3)),  # By how many places they arrive before it.
 )
 _INCIDENT = _rows(at=(1, 0, 2, 3, 4, 6, 11), action=tuple(range(8)), target=tuple(range(12)), lasts=(None, 1, 2, 10))
 
@@ -134,9 +135,8 @@ def _scenario(
     pool: dict[str, Any], hosts: list[dict[str, Any]], jobs: list[dict[str, Any]], incidents: list[dict[str, Any]]
 ) -> Scenario:
     machines = [_host(f"m{number}", row, pool) for number, row in enumerate(hosts, 1)]
-    drawn = [_arrival(row, pool, machines) for row in jobs]
-    drawn += drawn[-1:] * (pool["burst"] if pool["bursts"] else 0)
-    arrivals = [replace(job, id=str(number)) for number, job in enumerate(sorted(drawn, key=lambda job: job.at), 1)]
+    rows = sorted(jobs + jobs[-1:] * (pool["burst"] if pool["bursts"] else 0), key=lambda row: row["at"])
+    arrivals = [_arrival(number, row, pool, machines) for number, row in enumerate(rows, 1)]
     script = [incident for row in incidents for incident in _incidents(row, pool, machines, arrivals)]
     config = {"LICENCE_LIMIT": "2"} if pool["limits"] else {}
     if pool["quotas"]:
@@ -166,7 +166,7 @@ def _host(name: str, row: dict[str, Any], pool: dict[str, Any]) -> Host:
     )
 
 
-def _arrival(row: dict[str, Any], pool: dict[str, Any], machines: list[Host]) -> Arrival:
+def _arrival(number: int, row: dict[str, Any], pool: dict[str, Any], machines: list[Host]) -> Arrival:
     def has(column: str, feature: str) -> bool:
         return bool(row[column] == feature and pool[feature])
 
@@ -186,7 +186,7 @@ def _arrival(row: dict[str, Any], pool: dict[str, Any], machines: list[Host]) ->
         cpus, peers = (cpus - 1, peers) if cpus > 1 else (cpus, peers[1:])
     owner = row["owner"] if pool["users"] else "u1"
     return Arrival(
-        id="",
+        id=str(number),
         at=row["at"] * pool["unit"],
         runs=runs,
         cpus=cpus,
@@ -200,6 +200,7 @@ def _arrival(row: dict[str, Any], pool: dict[str, Any], machines: list[Host]) ->
         peers=peers,
         spread=is_spread,
         speculative=has("extra", "speculation"),
+        after=tuple(str(number - back) for back in row["parents"] if back < number and pool["dependencies"]),
     )
 
 

@@ -44,5 +44,10 @@ def _describe(run: Run, fact: Fact) -> Iterator[str]:
             for ended in fact.jobs:
                 if ended.status is Status.COMPLETED:
                     yield f"job {ended.id} {'fails' if ended.exit_code else 'ends'}"
-                elif ended.status is Status.IDLE:
+                elif ended.status is Status.IDLE and ended.id == event.job:
                     yield f"job {ended.id} is back in the queue: {ended.reason}"
+    for changed in fact.jobs:
+        if changed.failed_ancestor:
+            yield f"job {changed.id} is removed: {changed.reason}"
+        elif changed.status is Status.IDLE and isinstance(event, events.JobExited) and changed.id != event.job:
+            yield f"job {changed.id} is unblocked"
