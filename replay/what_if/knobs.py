@@ -45,7 +45,6 @@ def _check_effect(assignment: Assignment, config: PoolConfig) -> None:
     is_macro = any(mention.search(each.text) for each in config.negotiator.assignments if each is not assignment)
     if is_macro or (name in knobs and not unmodelled_knobs({name: "any value"})):
         return
-    known = [knob.lower() for knob in (*knobs, *default_config()) if knob.upper() != name]
-    guess = "" if name in default_config() else suggestion(name, known)
+    guess = "" if name in default_config() else suggestion(name, {*knobs, *default_config()} - {name}, str.upper)
     cause = f"{assignment.name} is not a knob that replay models{guess}, so it cannot say what that changes"
     raise assignment.error(cause)

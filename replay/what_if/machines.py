@@ -55,7 +55,7 @@ def _matching(machines: Sequence[MachineAdvertised], where: str, entry: Entry) -
         raise entry.error(f"where is not a ClassAd expression: {error.cause}") from None
     if not slots:
         hint = "" if any(each.attrs for each in machines) else ": these have no ads, so give --machines a status dump"
-        raise entry.error(f"no machine of the pool has {where}{hint}")
+        raise entry.error(f"no machine of the pool has {' '.join(where.split())}{hint}")
     return slots
 
 

@@ -1,7 +1,7 @@
 """Formats counts, lists and times for messages."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 #: From 2001 to 2286. A trace that counts from its own start never gets that far.
 _DATES_MS = range(10**12, 10**13)
@@ -30,8 +30,8 @@ def instant(time_ms: int) -> str:
     return f"t={seconds(time_ms)}"
 
 
-def suggestion(word: str, known: Iterable[str]) -> str:
+def suggestion(word: str, known: Iterable[str], case: Callable[[str], str] = str.lower) -> str:
     """A guess at what a misspelt word meant, ready to append to a message."""
     from difflib import get_close_matches
 
-    return "".join(f" (did you mean {match}?)" for match in get_close_matches(word.lower(), list(known), n=1))
+    return "".join(f" (did you mean {match}?)" for match in get_close_matches(case(word), list(known), n=1))
