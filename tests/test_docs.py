@@ -12,7 +12,7 @@ import pytest
 
 from support import ROOT
 
-BLOCK = re.compile(r"^```(python|console|ini(?= ))(?: (\S+))?\n(.*?)^```", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r"^```(python|console|(?:ini|toml)(?= ))(?: (\S+))?\n(.*?)^```", re.MULTILINE | re.DOTALL)
 #: The tests already run in the environment that the README's first command makes.
 SET_UP = re.compile(r"^python3 -m venv .*? && .*?pip install .*? && +\.venv/bin/")
 PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))] if BLOCK.search(page.read_text())]

@@ -119,7 +119,7 @@ def replay(
             recorded = measure(recording.outcomes, workload.timeline, range(len(workload)), measured, custom, scratch)
             kept.insert(0, (None, RECORDED, recording.outcomes))
         summary = summarize(workload, named, conditions, recording.unestimated)
-        comparison = _explained(compare(summary, recorded, runs), traces, what_ifs)
+        comparison = _explained(compare(summary, recorded, runs, is_circular=workload.is_share), traces, what_ifs)
         if csv is not None:
             write_csv(csv, kept)
         if report is not None:

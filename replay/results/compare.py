@@ -29,17 +29,21 @@ class Repeats(Struct, frozen=True):
         return [each.schedule for each in self.measured]
 
 
-def compare(trace: TraceSummary, recording: Measured | None, runs: Sequence[Repeats]) -> Comparison:
-    """The baseline's runs come first."""
+def compare(
+    trace: TraceSummary, recording: Measured | None, runs: Sequence[Repeats], *, is_circular: bool
+) -> Comparison:
+    """The baseline's runs come first. `is_circular` is for a pool whose capacity was taken from the recording."""
     recorded = recording.schedule if recording else None
     if recorded and (recorded.utilization or 0) > 1:
         trace, recorded = _without_utilization(trace, recorded)
     longest = max(each.makespan for run in runs for each in (*run.schedules, recorded) if each)
     baselines = [run for run in runs if run.what_if is None]
     models = [run for run in baselines if run.first.is_model]
-    accuracies = [_accuracy(run, recording) for run in models or baselines] if recording else []
+    accuracies = [
+        replace(_accuracy(run, recording), is_circular=is_circular) for run in models or baselines if recording
+    ]
     accuracy = min(accuracies, key=lambda each: each.closeness, default=None)
-    is_trusted = accuracy is None or accuracy.trust != "poor"
+    trust = accuracy.trust if accuracy else None
     has_changes = len(runs) > len(baselines) or len(runs[0].measured) > 1
 
     def comparable(run: Repeats) -> list[Schedule]:
@@ -47,7 +51,7 @@ def compare(trace: TraceSummary, recording: Measured | None, runs: Sequence[Repe
 
     def summed(run: Repeats) -> Run:
         against = _against(run, baselines, (models or baselines)[0]) if has_changes else None
-        schedule = _summed(comparable(run), comparable(against) if against else [], is_trusted)
+        schedule = _summed(comparable(run), comparable(against) if against else [], accuracy)
         same = _same_jobs(run)
         is_like_model = any(run.schedules == model.schedules for model in models)
         return Run(
@@ -60,10 +64,9 @@ def compare(trace: TraceSummary, recording: Measured | None, runs: Sequence[Repe
             same_jobs=same,
             what_if=run.what_if,
             against=against.first.policy if against else None,
-            finding=finding(schedule) if against and is_trusted else None,
+            finding=finding(schedule) if against and trust != "poor" else None,
         )
 
-    trust = accuracy.trust if accuracy else None
     return Comparison(trace, recorded, list(map(summed, runs)), len(runs[0].measured), trust, accuracy)
 
 
@@ -75,16 +78,19 @@ def _against(run: Repeats, baselines: Sequence[Repeats], reference: Repeats) -> 
     return next(same_policy, reference)
 
 
-def _summed(repeats: Sequence[Schedule], baseline: Sequence[Schedule], is_trusted: bool) -> Schedule:
+def _summed(repeats: Sequence[Schedule], baseline: Sequence[Schedule], accuracy: Accuracy | None) -> Schedule:
     if len(repeats) == 1 and not baseline:
         return repeats[0]
+    is_trusted = accuracy is None or accuracy.trust != "poor"
+    # Under poor trust the figures describe only the model, so its error is no part of their ranges.
+    error, distance = (accuracy.error or 0, accuracy.distance or 0) if accuracy and is_trusted else (0, 0)
 
     def of_part(key: str, part: str) -> Metrics:
         ours, theirs = ([each.by[key][part] for each in run if part in each.by[key]] for run in (repeats, baseline))
-        return summed_up(ours, theirs if len(theirs) == len(ours) else (), is_trusted=is_trusted)
+        return summed_up(ours, theirs if len(theirs) == len(ours) else (), distance, is_trusted=is_trusted)
 
     by = {key: {part: of_part(key, part) for part in parts} for key, parts in repeats[0].by.items()}
-    return replace(summed_up(repeats, baseline, is_trusted=is_trusted), by=by)
+    return replace(summed_up(repeats, baseline, error, is_trusted=is_trusted), by=by)
 
 
 def _same_jobs(run: Repeats) -> SameJobs | None:

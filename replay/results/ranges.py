@@ -11,16 +11,20 @@ from matchlog.replay.results.metrics import FIGURES, Change, Metrics, Range, Ver
 
 #: The 95th percentile of Student's t, from one degree of freedom up.
 _T = (6.314, 2.920, 2.353, 2.132, 2.015, 1.943, 1.895, 1.860, 1.833, 1.812)
+_WAITS = ("mean_wait", "wait_p50", "wait_p90", "wait_p99", "max_wait")
 
 M = TypeVar("M", bound=Metrics)
 
 
-def prediction_range(values: Sequence[float]) -> Range:
-    """Where one more value would fall, nine times in ten. Unlike the error of the mean, it does not shrink to zero."""
+def prediction_range(values: Sequence[float], model_error: float = 0) -> Range:
+    """Where one more value would fall, nine times in ten. Unlike the error of the mean, it does not shrink to zero.
+
+    A real rerun also differs by `model_error`, a fraction of the value, which is taken to be independent of chance.
+    """
     number = len(values)
     t = _T[number - 2] if number - 1 <= len(_T) else 1.645 + 1.67 / (number - 1)
-    reach = t * stdev(values) * math.sqrt(1 + 1 / number)
     middle = mean_of(values)
+    reach = math.hypot(t * stdev(values) * math.sqrt(1 + 1 / number), model_error * middle)
     return middle - reach, middle + reach
 
 
@@ -29,18 +33,19 @@ def mean_of(values: Sequence[float]) -> float:
     return values[0] if len(set(values)) == 1 else fmean(values)
 
 
-def summed_up(repeats: Sequence[M], baseline: Sequence[Metrics] = (), *, is_trusted: bool = True) -> M:
+def summed_up(repeats: Sequence[M], baseline: Sequence[Metrics], wait_error: float, *, is_trusted: bool) -> M:
     """The mean figures, with their ranges, and their changes from the baseline's repeats, which had the same seeds."""
     means: dict[str, float | None] = {}
     ranges, changes = {}, {}
     for figure in (*FIGURES, *(f"metrics.{name}" for name in repeats[0].metrics)):
         values = [value for repeat in repeats if (value := repeat.figure(figure)) is not None]
         means[figure] = mean_of(values) if values else None
+        error = wait_error if figure in _WAITS else 0
         if len(values) > 1:
-            ranges[figure] = _possible(figure, values, *prediction_range(values))
+            ranges[figure] = _possible(figure, values, *prediction_range(values, error))
         pairs = ((ours.figure(figure), theirs.figure(figure)) for ours, theirs in zip(repeats, baseline, strict=False))
         if differences := [ours - theirs for ours, theirs in pairs if ours is not None and theirs is not None]:
-            changes[figure] = _change(differences, is_trusted)
+            changes[figure] = _change(differences, error, is_trusted)
     custom = {name: means.pop(f"metrics.{name}") for name in repeats[0].metrics}
     return replace(repeats[0], **means, metrics=custom, ranges=ranges, changes=changes)
 
@@ -54,9 +59,9 @@ def _possible(figure: str, values: Sequence[float], low: float, high: float) -> 
     return max(low, least), min(high, most)
 
 
-def _change(differences: Sequence[float], is_trusted: bool) -> Change:
+def _change(differences: Sequence[float], model_error: float, is_trusted: bool) -> Change:
     mean = mean_of(differences)
-    bounds = prediction_range(differences) if len(differences) > 1 else None
+    bounds = prediction_range(differences, model_error) if len(differences) > 1 else None
     low, high = bounds or (mean, mean)
     verdict: Verdict = "lower" if high < 0 else "higher" if low > 0 else "no clear change"
     return Change(mean, bounds, verdict if is_trusted or verdict == "no clear change" else "not trusted")

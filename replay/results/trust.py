@@ -35,6 +35,8 @@ class Accuracy(Struct, frozen=True):
     distance: float | None
     #: The user whose mean wait is furthest off, if there are several users.
     worst: UserError | None
+    #: Whether the pool's capacity was taken from the recording itself, so that a small error proves little.
+    is_circular: bool = False
     #: Unless the trust is good: what is likely to be wrong, and what would mend it. The likeliest is first.
     causes: list[str] = []
 
@@ -52,7 +54,8 @@ class Accuracy(Struct, frozen=True):
     @property
     def trust(self) -> Trust:
         error, distance = _size(self.error), _size(self.distance)
-        return next((trust for trust, most in LIMITS.items() if error <= most[0] and distance <= most[1]), "poor")
+        trust = next((trust for trust, most in LIMITS.items() if error <= most[0] and distance <= most[1]), "poor")
+        return "rough" if trust == "good" and self.is_circular else trust
 
     @property
     def closeness(self) -> tuple[int, float]:

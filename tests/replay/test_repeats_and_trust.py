@@ -11,6 +11,7 @@ from matchlog import MatchlogError, Plan
 from matchlog.replay import replay, sweep
 from matchlog.replay.results.cells import range_text, rounded
 from matchlog.replay.results.ranges import prediction_range
+from support import ROOT
 from support.commands import matchlog
 from support.traces import write_generated
 
@@ -64,8 +65,8 @@ def test_a_table_has_no_more_digits_than_the_range_supports(value, bounds, text,
 
 def test_figures_are_means_of_the_repeats_and_changes_pair_their_seeds():
     result = matchlog(
-        "replay", "t.swf", "--machines", "1x64", "-p", "mine.py:shuffled", "--what-if", "w.toml", "--by", "user", "--json"
-    ).json  # fmt: skip
+        "replay", "t.swf", "--machines=1x64", "-p", "mine.py:shuffled", "--what-if=w.toml", "--by=user", "--json"
+    ).json
     baseline, grow, same = result["runs"]
     singles = [replay("t.swf", "mine.py:shuffled", machines="1x64", seed=seed).runs[0] for seed in range(10)]
     assert (result["repeats"], singles[0].ranges) == (10, {})
@@ -145,9 +146,39 @@ def test_trust_follows_the_baselines_error_overall_and_by_user_whatever_the_what
     assert result.runs[1].changes["mean_wait"].verdict == ("not trusted" if trust == "poor" else "lower")
 
 
-def test_jobs_that_the_baseline_cannot_start_make_trust_poor():
-    Path("jobs.csv").write_text("owner,submit,wait,run,cpus\nann,0,0,100,1\nann,0,100,100,1\n" + "ann,0,50,9,2\n" * 3)
-    result = replay("jobs.csv", lambda history: Plan(history), machines="1x1")
+def test_a_range_holds_the_models_error_as_well_as_chance():
+    run = replay(recording(125, 250), "fcfs", machines="1x1", repeats=3, by="user").runs[0]
+    assert run.ranges["mean_wait"] == pytest.approx((80, 120), abs=3)
+    assert run.by["user"]["bob"].ranges["mean_wait"] == pytest.approx((160, 240), abs=3)
+
+
+CAUSES = {
+    "machines config userprio": ("fcfs", "add --policy htcondor"),
+    "config userprio": ("htcondor", "status dumps"),
+    "machines userprio": ("htcondor", "give --config"),
+}
+
+
+@pytest.mark.parametrize(("given", "expected"), CAUSES.items())
+def test_the_likely_cause_names_what_is_missing(given, expected):
+    pool, (policy, words) = ROOT / "examples/what-if/pool", expected
+    files = {"machines": "status-series.long.gz", "config": "condor_config", "userprio": "userprio.long"}
+    result = replay(list(pool.glob("history-*")), policy, **{option: pool / files[option] for option in given.split()})
+    assert result.trust != "good"
+    assert words in result.accuracy.causes[0]
+
+
+def test_jobs_that_the_baseline_never_starts_make_trust_poor():
+    def first_two(history):
+        plan = Plan(history)
+        for job in history.idle:
+            if job.id in "12":
+                plan.place(job)
+        return plan
+
+    Path("jobs.csv").write_text("owner,submit,wait,run\nann,0,0,100\nann,0,100,100\n" + "ann,0,50,9\n" * 3)
+    result = replay("jobs.csv", first_two, machines="1x1")
+    assert (result.runs[0].same_jobs.mean_wait, result.runs[0].same_jobs.recorded_mean_wait) == (50, 50)
     assert result.trust == "poor"
 
 

@@ -18,7 +18,7 @@ from support.commands import matchlog
 from support.traces import write_generated
 
 START = 1_772_352_000  # 2026-03-01T08:00:00Z
-SLOT = 'MyType = "Machine"\nName = "slot1@{0}.example"\nMachine = "{0}.example"\nCpus = 1\nRack = "{1}"\nRequirements = true\n'
+SLOT = 'Name = "slot1@{0}.example"\nMachine = "{0}.example"\nCpus = 1\nRack = "{1}"\nStart = true\n'
 MINE = """
 from matchlog import Plan
 
@@ -243,11 +243,7 @@ def test_a_copied_dag_or_factory_is_one_of_its_own():
 
 @pytest.mark.slow
 def test_every_job_of_a_busier_recording_starts():
-    files = ROOT / "examples/what-if"
-    result = replay(
-        [*files.glob("history-*"), *files.glob("events-*")], machines=files / "status-series.long.gz",
-        config=files / "condor_config", what_if={"busy": {"load": 2}, "quiet": {"load": 0.5}}, repeats=1,
-    )  # fmt: skip
+    result = replay(ROOT / "examples/what-if/pool", what_if={"busy": {"load": 2}, "quiet": {"load": 0.5}}, repeats=1)
     baseline, busy, quiet = result.runs
     assert (busy.jobs, busy.unstarted, quiet.unstarted) == (2 * baseline.jobs, 0, 0)
     assert quiet.mean_wait < baseline.mean_wait / 2 < busy.mean_wait / 4
