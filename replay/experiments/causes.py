@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from matchlog.events.types import UserAdjusted
 from matchlog.replay.results.tables import Comparison
 from matchlog.replay.traces import Trace
+from matchlog.replay.traces.record import NO_RUN_TIME, NO_SUBMIT_TIME, UNFINISHED
 from matchlog.words import count
 
 #: A smaller part of the jobs is not likely to explain a large error.
 _MANY = 0.05
+_HAD_LOAD = (NO_SUBMIT_TIME, NO_RUN_TIME, UNFINISHED)
 
 
 def likely_causes(trace: Trace, comparison: Comparison) -> Iterator[str]:
@@ -24,10 +26,8 @@ def likely_causes(trace: Trace, comparison: Comparison) -> Iterator[str]:
             f"No machine here runs {count(round(run.unstarted), 'job')} of the recording: "
             "give --machines a `condor_status -long` dump that has the machines that did."
         )
-    if (dropped := trace.dropped.total()) > _MANY * trace.records:
-        reason = trace.dropped.most_common(1)[0][0]
-        remedy = trace.remedies.get(reason, "give a file that has the times of those too")
-        yield f'The replay lacks the load of {count(dropped, "dropped job")}, mostly "{reason}": {remedy}.'
+    yield from trace.doubts
+    yield from _dropped_load(trace)
     if is_htcondor:
         yield from _missing_files(trace, formats)
         yield (
@@ -41,9 +41,20 @@ def likely_causes(trace: Trace, comparison: Comparison) -> Iterator[str]:
         )
 
 
+def _dropped_load(trace: Trace) -> Iterator[str]:
+    """Most reasons to drop a job leave out no load, as with a duplicate or a job that took no slot."""
+    reasons = [reason for reason in trace.dropped if reason in _HAD_LOAD or reason in trace.remedies]
+    if (jobs := sum(trace.dropped[reason] for reason in reasons)) > _MANY * trace.records:
+        reason = max(reasons, key=trace.dropped.__getitem__)
+        remedy = trace.remedies.get(reason, "give a file that has their times too")
+        yield f'The replay lacks the load of {count(jobs, "dropped job")}, mostly "{reason}": {remedy}.'
+
+
 def _missing_files(trace: Trace, formats: list[str]) -> Iterator[str]:
     if trace.config is None:
         yield "Quotas, limits and intervals are unknown: give --config what `condor_config_val -summary` prints."
+    if not (trace.periods or trace.doubts):
+        yield "Machines may have come and gone: give --machines a series of status dumps that covers the trace."
     if formats == ["htcondor-event-log"]:
         yield "An event log has no requirements, groups or limits: add what `condor_history -long` prints."
     if not any(isinstance(setting, UserAdjusted) for setting in trace.settings):
