@@ -23,8 +23,10 @@ from matchlog.cli.trace_options import (
     Metrics,
     Scheduler,
     Separator,
+    Since,
     Startup,
     Timezone,
+    Until,
     Userprio,
     Workers,
 )
@@ -66,6 +68,8 @@ def replay(
     config: Config = None,
     userprio: Userprio = None,
     condor_version: CondorVersion = None,
+    since: Since = None,
+    until: Until = None,
     by: Annotated[
         list[str] | None, typer.Option(metavar="KEY", help="Add the figures of each user, group or size. Repeatable.")
     ] = None,
@@ -113,6 +117,8 @@ def replay(
             config=config,
             userprio=userprio,
             condor_version=condor_version,
+            since=since,
+            until=until,
             columns=columns,
             timezone=timezone,
             date_format=date_format,

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 MACHINES_HELP = (
-    "A condor_status dump, or a size such as 64x8 or 4x32:mem=256GB:gpus=4. By default, what the trace shows."
+    "condor_status dumps, or a size such as 64x8 or 4x32:mem=256GB:gpus=4. By default, what the trace shows."
 )
 POLICY_HELP = "easy, file.py:function or name,key=value. Repeatable."
 
@@ -15,6 +15,13 @@ Userprio = Annotated[str | None, typer.Option(metavar="FILE", help="What condor_
 CondorVersion = Annotated[
     str | None, typer.Option(metavar="X.Y", help="HTCondor's version, such as 25.14. By default, what the ads state.")
 ]
+Since = Annotated[
+    str | None,
+    typer.Option(
+        metavar="TIME", help="Start from the pool as it stood then: a date, or 7d into the trace."
+    ),
+]
+Until = Annotated[str | None, typer.Option(metavar="TIME", help="Measure only the jobs submitted before then.")]
 Columns = Annotated[
     str | None, typer.Option(metavar="MAP", help="What a table's columns mean, such as submit=Queued,run=3.")
 ]

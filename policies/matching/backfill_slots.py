@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
+from matchlog.events.model import MachineOffer
 from matchlog.events.types import MachineAdvertised
 from matchlog.policies.matching.slot_ad import is_claimed_in_ad, slot_number
 
@@ -13,7 +14,7 @@ _READS_BACKFILL = re.compile(r'(?<![\w."])(?:MY\.)?BackfillSlot\b', re.IGNORECAS
 _HAS_ROOM = "primaryslotsleaveroom"
 
 
-def is_backfill(slot: MachineAdvertised) -> bool:
+def is_backfill(slot: MachineOffer) -> bool:
     return slot.attrs.get("backfillslot", "").lower() == "true"
 
 

@@ -26,7 +26,7 @@ from matchlog.replay.traces.options import FormatSource, as_paths
 from matchlog.runtime.loader.options import plain
 from matchlog.runtime.loader.policy import NamedPolicy, PolicySource, load_policy
 from matchlog.textfile import FilePath
-from matchlog.units import Duration, parse_seconds, parse_whole
+from matchlog.units import Duration, Time, parse_seconds, parse_whole
 from matchlog.words import suggestion
 
 if TYPE_CHECKING:
@@ -44,6 +44,8 @@ def replay(
     config: FilePath | None = None,
     userprio: FilePath | None = None,
     condor_version: str | None = None,
+    since: Time | None = None,
+    until: Time | None = None,
     columns: str | None = None,
     timezone: str | None = None,
     date_format: str | None = None,
@@ -69,6 +71,7 @@ def replay(
 
     `interval` is the least time between cycles and `startup` the time from a match to its start, as 60 or "1m".
     With no `interval`, every policy on an HTCondor trace meets the timing that `condor steer` would give it.
+    `since` and `until` measure only the jobs submitted in that time, in the pool as it stood at `since`.
     `estimates` gives policies true run times: `filled` where a job declares none, and `exact` for every job.
     `what_if` is a TOML file of named changes, or the same as a dict, and `set` the knobs of one more. Each is run
     beside the baseline, `repeats` times: by default 10 with a what-if, else 1. `workers` and `scheduler` are `sweep`'s.
@@ -101,7 +104,7 @@ def replay(
         from matchlog.replay.report import write_report  # A missing extra shows now, and not after the run.
     options = ReadOptions(
         machines=machines, config=config, userprio=userprio, condor_version=condor_version, columns=columns,
-        timezone=timezone, date_format=date_format, format=format, separator=separator,
+        timezone=timezone, date_format=date_format, format=format, separator=separator, since=since, until=until,
     )  # fmt: skip
     # A what-if's finding names the users who gain and lose.
     measured = list(BREAKDOWNS if report else dict.fromkeys([*breakdowns, *["user"] * bool(what_ifs)]))

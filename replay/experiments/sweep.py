@@ -5,6 +5,7 @@ import math
 import os
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from datetime import timedelta
 from functools import partial
 from itertools import product
 from typing import Any
@@ -24,7 +25,7 @@ from matchlog.replay.traces.options import FormatSource
 from matchlog.runtime.loader.options import literal, plain
 from matchlog.runtime.loader.policy import PolicySource, load_policy
 from matchlog.textfile import FilePath
-from matchlog.units import Duration
+from matchlog.units import Duration, Time
 
 MAX_RUNS = 100_000
 
@@ -45,6 +46,8 @@ def sweep(
     config: FilePath | None = None,
     userprio: FilePath | None = None,
     condor_version: str | None = None,
+    since: Time | None = None,
+    until: Time | None = None,
     columns: str | None = None,
     timezone: str | None = None,
     date_format: str | None = None,
@@ -80,7 +83,7 @@ def sweep(
             trace=_files(trace), policy=name, machines=_text(pool), interval=gap, seed=number, config=_text(config),
             userprio=_text(userprio), columns=columns, timezone=timezone, date_format=date_format, format=format,
             separator=separator, startup=startup, condor_version=condor_version,
-            estimates=parse_estimates(estimates), metrics=references,
+            estimates=parse_estimates(estimates), metrics=references, since=_time(since), until=_time(until),
         )
         for trace, pool, gap, number, name in product(*axes)
     ]  # fmt: skip
@@ -91,6 +94,10 @@ def sweep(
             progress("sweep", len(finished), len(points))
     trials = _over_the_same_jobs([finished[index] for index in range(len(points))])
     return Sweep(trials, sum(trial.run is None for trial in trials))
+
+
+def _time(time: Time | None) -> str | None:
+    return None if time is None else str(time.total_seconds() if isinstance(time, timedelta) else time)
 
 
 def _over_the_same_jobs(trials: list[Trial]) -> list[Trial]:

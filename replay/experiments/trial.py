@@ -20,6 +20,8 @@ class Point(Struct, frozen=True, kw_only=True):
     config: str | None
     userprio: str | None
     condor_version: str | None
+    since: str | None
+    until: str | None
     columns: str | None
     timezone: str | None
     date_format: str | None

@@ -40,6 +40,7 @@ def measure(
             if outcome.start_ms is not None:
                 waits_ms[outcome.owner] += outcome.start_ms - outcome.submit_ms
                 started[outcome.owner] += 1
+    collector.add_background(outcomes.background())
     schedule = Schedule(**asdict(collector.metrics(machines)), by=collector.breakdowns(machines))
     user_waits = {user: waits_ms[user] / started[user] / 1000 for user in sorted(started)}
     return Measured(schedule, user_waits, _same_jobs(schedule, outcomes, recording) if recording else None)

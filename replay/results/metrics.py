@@ -143,6 +143,16 @@ class MetricsCollector:
             for part, members in parts.items():
                 totals[part].extend(members)
 
+    def add_background(self, outcomes: Iterable[Outcome]) -> None:
+        """Count the cores that unmeasured jobs held while the measured ones were in the pool. Call this last."""
+        first_ms, last_ms = self._overall.span_ms
+        for outcome in outcomes:
+            lengths_ms = (min(span.end_ms, last_ms) - max(span.start_ms, first_ms) for span in outcome.spans)
+            busy_ms = outcome.cpus * sum(length_ms for length_ms in lengths_ms if length_ms > 0)
+            parts = (totals.get(BREAKDOWNS[name](outcome)) for name, totals in self._parts.items())
+            for totals in filter(None, (self._overall, *parts)):
+                totals.busy_ms += busy_ms
+
     def metrics(self, machines: MachineTimeline) -> Metrics:
         """The figures so far, on those machines."""
         return self._overall.metrics(self._overall.capacity_ms(machines), self._overall.makespan_ms)
@@ -168,7 +178,7 @@ class _Totals:
         self.jobs = self._starved = 0
         self._exempt = exempt
         self.waits_ms = SortedSample(scratch)
-        self._wait_ms = self._busy_ms = self._lost_ms = self._preemptions = self._last_end_ms = 0
+        self._wait_ms = self.busy_ms = self._lost_ms = self._preemptions = self._last_end_ms = 0
         self._unknown_preemptions = 0
         self._slowdown = 0.0
         self._first_submit_ms = FOREVER
@@ -177,9 +187,13 @@ class _Totals:
     def makespan_ms(self) -> int:
         return max(self._last_end_ms - self._first_submit_ms, 0)
 
+    @property
+    def span_ms(self) -> tuple[int, int]:
+        return self._first_submit_ms, self._last_end_ms
+
     def capacity_ms(self, machines: MachineTimeline) -> int:
         core_ms = machines.core_ms(self._first_submit_ms, self._last_end_ms)
-        return max(core_ms, self._busy_ms + self._lost_ms) if machines.periods else core_ms  # Jobs outlast a shrinking.
+        return max(core_ms, self.busy_ms + self._lost_ms) if machines.periods else core_ms  # Jobs outlast a shrinking.
 
     def extend(self, outcomes: Sequence[Outcome]) -> None:
         """Add outcomes to the totals. It is one loop over locals, since it runs for every job of every replay."""
@@ -209,7 +223,7 @@ class _Totals:
         self.jobs += len(outcomes)
         self.waits_ms.extend(waits_ms)
         self._wait_ms += sum(waits_ms)
-        self._busy_ms += busy_ms
+        self.busy_ms += busy_ms
         self._unknown_preemptions += unknown_preemptions
         if self._custom:
             self._outcomes.extend(outcomes)
@@ -234,7 +248,7 @@ class _Totals:
             max_wait=longest,
             mean_bounded_slowdown=self._slowdown / started,
             makespan=seconds(self.makespan_ms),
-            utilization=(self._busy_ms + self._lost_ms) / capacity_ms if capacity_ms else 0.0,
+            utilization=(self.busy_ms + self._lost_ms) / capacity_ms if capacity_ms else 0.0,
             preemptions=self._preemptions if has_preemptions else None,
             lost_work=seconds(self._lost_ms) if has_preemptions or self._lost_ms else None,
             metrics=custom,

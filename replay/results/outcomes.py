@@ -53,6 +53,8 @@ class Outcome(msgspec.Struct, frozen=True, array_like=True, gc=False):
     lost_spans: tuple[RunSpan, ...] = ()
     #: The runs that exited and were retried, which are part of `run_ms`.
     retried_spans: tuple[RunSpan, ...] = ()
+    #: Whether it lies outside `--since` and `--until`.
+    is_background: bool = False
 
     @property
     def wait_ms(self) -> int | None:
@@ -85,7 +87,8 @@ def as_recorded(jobs: Iterable[TraceJob], first_number: int) -> list[Outcome]:
         outcomes.append(
             Outcome(
                 number, request.id, request.owner, request.group, request.cpus, submit_ms,
-                start_ms, end_ms, run_ms, shares, fate, job.recorded_evictions, lost_ms,
+                start_ms, end_ms, run_ms, shares, fate, job.recorded_evictions, lost_ms, (), (),
+                job.is_background,
             )
         )  # fmt: skip
     return outcomes
@@ -99,11 +102,15 @@ class Outcomes:
         #: The lowest job number in each block, and where the block is.
         self._blocks: list[tuple[int, Place]] = []
         self._count = 0
+        self._background: list[Place] = []
 
     def __len__(self) -> int:
         return self._count
 
     def extend(self, outcomes: Sequence[Outcome]) -> None:
+        if background := [outcome for outcome in outcomes if outcome.is_background]:
+            self._background.append(self._scratch.write(msgspec.msgpack.encode(background)))
+            outcomes = [outcome for outcome in outcomes if not outcome.is_background]
         self._count += len(outcomes)
         if outcomes:
             place = self._scratch.write(msgspec.msgpack.encode(outcomes))
@@ -112,6 +119,10 @@ class Outcomes:
     def blocks(self) -> Iterator[list[Outcome]]:
         """In the order in which the jobs ended."""
         return (self._read(place) for _, place in self._blocks)
+
+    def background(self) -> Iterator[Outcome]:
+        """The jobs that took cores but are not measured. No other method gives or counts them."""
+        return (outcome for place in self._background for outcome in self._read(place))
 
     def __iter__(self) -> Iterator[Outcome]:
         """In the trace's order. A block is read when its first job is next, so memory grows only with the queue."""

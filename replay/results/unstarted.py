@@ -42,7 +42,7 @@ class UnstartedTally:
 
     def extend(self, outcomes: Iterable[Outcome]) -> None:
         for outcome in outcomes:
-            if outcome.start_ms is None:
+            if not outcome.is_background and outcome.start_ms is None:
                 takers = (cause for cause, pool in self._pools.items() if pool.takes(outcome.job))
                 cause = outcome.fate if outcome.fate in _CAUSES else next(takers, "unmatchable")
                 self.causes.setdefault(cause, Unstarted(cause, 0, outcome.job)).jobs += 1

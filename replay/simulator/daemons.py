@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from matchlog.errors import MatchlogError
 from matchlog.events.model import BLOCKED, CLAIMING, COMPLETED, HELD, IDLE, MATCHED, REMOVED, RUNNING, STOPPING, Job
-from matchlog.events.types import Event, JobHeld, JobReleased
+from matchlog.events.types import Event, JobHeld, JobReleased, JobRemoved
 from matchlog.replay.results.outcomes import Outcome
 from matchlog.replay.simulator.arrivals import Arrivals
 from matchlog.replay.simulator.execution import Execution
@@ -18,18 +18,25 @@ from matchlog.replay.simulator.log_writer import SimulatedLogWriter
 from matchlog.replay.simulator.timers import (
     AnswerClaim,
     ChangeMachines,
+    CheckDrain,
     CheckPeriodic,
     EndHold,
+    EndObserved,
+    Evict,
+    ObserveStart,
+    PollDefrag,
     RecordedAction,
     Timer,
     TimerQueue,
 )
 from matchlog.replay.traces import TraceJob
+from matchlog.replay.traces.machines.timeline import RetireJobs
 from matchlog.replay.traces.trace import HoldCommand
 from matchlog.runtime.actors import schedd, startd
 from matchlog.runtime.loader.policy import NamedPolicy
 
-if TYPE_CHECKING:  # It loads ClassAds, which SWF never needs.
+if TYPE_CHECKING:  # They load ClassAds, which SWF never needs.
+    from matchlog.replay.simulator.startds.evictions import Startds
     from matchlog.replay.simulator.steering import SteeringTiming
 
 #: A simulation in which one job starts this often will never end.
@@ -44,6 +51,8 @@ class Daemons:
         execution: Execution,
         policy: NamedPolicy,
         steering: "SteeringTiming | None" = None,
+        startds: "Startds | None" = None,
+        since_ms: int = 0,
     ) -> None:
         self.policy = policy
         self.writer = writer
@@ -56,6 +65,8 @@ class Daemons:
         self.outcomes: list[Outcome] = []
         self._state = writer.state
         self._execution = execution
+        self._startds = startds
+        self._since_ms = since_ms
         self._has_system_policy = bool(execution.periodic.system)
         self._steering = steering
         self._records: dict[str, JobRecord] = {}
@@ -68,6 +79,7 @@ class Daemons:
         other.run_ends, other.timers, other.outcomes = self.run_ends.copy(), self.timers.copy(), self.outcomes.copy()
         other._records = {job_id: copy(record) for job_id, record in self._records.items()}
         other._steering = deepcopy(self._steering)
+        other._startds = self._startds and self._startds.copy()
         return other
 
     def append(self, event: Event) -> None:
@@ -89,6 +101,8 @@ class Daemons:
                 self.schedule(time_ms, RecordedAction(replace(action, job=job.id), number))
             if arrival.periodic or self._has_system_policy:
                 self._execution.periodic.watch(job, self.now_ms, self.timers)
+            if arrival.observed:
+                self.schedule(arrival.observed.start_ms, ObserveStart(job.id, number))
             self._submitted += 1
             if self._steering:
                 self._steering.submitted(self._state, self.now_ms)
@@ -122,13 +136,23 @@ class Daemons:
                 if self._record(job_id, number):
                     self.append(JobReleased(job_id))
             case ChangeMachines(changes, index):
-                self.append(changes[index][1])
+                self.fire(changes[index][1])
                 if index + 1 < len(changes):
                     self.schedule(changes[index + 1][0], ChangeMachines(changes, index + 1))
             case CheckPeriodic():
                 self._check_periodic(timer)
             case HoldCommand():
                 self._hold_all(timer)
+            case ObserveStart(job_id, number):
+                if record := self._record(job_id, number):
+                    self._observe_start(self._state.jobs[job_id], record)
+            case EndObserved(job_id, number):
+                if self._record(job_id, number):
+                    self.append(JobRemoved(job_id))
+            case Evict() | RetireJobs() | CheckDrain() | PollDefrag():
+                assert self._startds is not None
+                for due in self._startds.fire(timer, self._state, self.now_ms, self.run_ends, self.timers):
+                    self.append(due)
             case TraceJob():
                 self.submit(timer)
             case _:
@@ -189,8 +213,21 @@ class Daemons:
         record.overruns = deadline_ms < end_ms
         self._runs += 1
         heappush(self.run_ends, (deadline_ms if record.overruns else end_ms, self._runs, job))
+        if self._startds:
+            self._startds.watch(self._state, job, end_ms, self.timers)
         if record.arrival.periodic or self._has_system_policy:
             self._execution.periodic.watch(job, self.now_ms, self.timers)
+
+    def _observe_start(self, job: Job, record: JobRecord) -> None:
+        """Without room, a job that was still to be running at the warm start joins the queue instead."""
+        from matchlog.replay.simulator.warm_start import observed_start  # It loads ClassAds, which SWF never needs.
+
+        run = record.arrival.observed
+        assert run is not None
+        if started := observed_start(self._state, job, run.machine):
+            self.append(started)
+        if run.end_ms <= self._since_ms:  # It must be gone by then, even if it found no room or lost its machine.
+            self.schedule(run.end_ms, EndObserved(job.id, record.number))
 
     def _answer_claim(self, claimed: Job) -> None:
         for machine in claimed.awaited:

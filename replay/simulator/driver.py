@@ -30,6 +30,7 @@ from matchlog.runtime.loader.policy import NamedPolicy
 from matchlog.words import instant
 
 if TYPE_CHECKING:
+    from matchlog.replay.simulator.startds.evictions import Startds
     from matchlog.replay.simulator.steering import SteeringTiming
 
 #: With nothing running or still to come, a policy may ask for this many cycles before its waiting jobs are given up.
@@ -41,6 +42,8 @@ _TICK = ClockTicked()
 
 class VirtualPool:
     """A pool in virtual time. `setup` is its first events, and `interval_ms` the least time between cycles.
+
+    No cycle runs before `since_ms`. Until then a job starts only by its `observed` run.
 
     Call `run`, or step it: `next_cycle`, then `negotiate` or `apply`, and so on, and `finish` at the end.
     """
@@ -57,9 +60,13 @@ class VirtualPool:
         execution: Execution | None = None,
         machines: MachineTimeline | None = None,
         steering: "SteeringTiming | None" = None,
+        startds: "Startds | None" = None,
+        since_ms: int = 0,
     ) -> None:
         self.writer = writer
-        self._daemons = Daemons(writer, arrivals or TraceArrivals(), execution or Execution(), policy, steering)
+        self._daemons = Daemons(
+            writer, arrivals or TraceArrivals(), execution or Execution(), policy, steering, startds, since_ms
+        )
         self._machines = machines or MachineTimeline()
         self._seed = seed
         self._interval_ms = interval_ms
@@ -67,7 +74,7 @@ class VirtualPool:
         self._setup: tuple[Event, ...] | None = tuple(setup)
         #: When a cycle is next wanted, and the earliest that the interval allows.
         self._cycle_ms = FOREVER
-        self._earliest_cycle_ms = 0
+        self._earliest_cycle_ms = since_ms
         self._idle_cycles = 0
         self._is_at_cycle = False
         self._is_between_arrivals = False
@@ -184,7 +191,7 @@ class VirtualPool:
         self._setup = None
         machines, changes = self._machines.events(daemons.now_ms)
         for event in (*setup, *machines, daemons.policy.chosen(self._seed)):
-            daemons.append(event)
+            daemons.fire(event)
         if changes:
             daemons.schedule(changes[0][0], ChangeMachines(changes))
 

@@ -31,7 +31,7 @@ def with_estimates(jobs: Sequence[TraceJob], estimates: Estimates) -> Sequence[T
 
 
 def count_unestimated(jobs: Sequence[TraceJob]) -> int:
-    return len([job for job in jobs if job.request.estimate_ms >= FOREVER])
+    return len([job for job in jobs if job.request.estimate_ms >= FOREVER and not job.is_background])
 
 
 def describe_estimates(estimates: Estimates, unestimated: int) -> list[str]:

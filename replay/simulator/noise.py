@@ -40,6 +40,8 @@ class Noise(Struct, frozen=True):
                 yield from (self._with_lengths(job.submitted_at(submit_ms + offset_ms)) for job in cluster)
 
     def _with_lengths(self, job: TraceJob) -> TraceJob:
+        if job.observed:
+            return job
         request = job.request
         run_ms = self._length_ms(job.run_ms, "run", request.id)
         for limit_ms in (request.estimate_ms, request.time_limit_ms):  # No job overruns by noise alone.

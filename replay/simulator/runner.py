@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from matchlog import policies
+from matchlog.errors import KnobError
 from matchlog.events.logs import SqliteLog
 from matchlog.events.reader import SNAPSHOT_EVENTS
 from matchlog.events.types import Event, MachineDrained, PoolConfigured
@@ -31,6 +32,7 @@ from matchlog.runtime.loader.policy import NamedPolicy
 from matchlog.words import listed, seconds
 
 if TYPE_CHECKING:
+    from matchlog.replay.simulator.startds.evictions import Startds
     from matchlog.replay.simulator.steering import SteeringTiming
 
 #: Told the policy's name, how many jobs have been submitted, and how many there are.
@@ -142,12 +144,29 @@ def build_pool(
         seed=noise.below(2**31, "policy", conditions.seed) if noise else conditions.seed,
         interval_ms=conditions.interval_ms or 0,
         machines=trace.timeline,
+        startds=_startds(trace, noise),
+        since_ms=trace.since_ms,
         execution=_execution(trace, conditions, noise),
         steering=_steering(trace, conditions),
     )
     for command in trace.hold_commands:
         pool.schedule(command.start_ms, command)
+    for time_ms, adjusted in trace.later_settings:
+        pool.schedule(time_ms, adjusted)
     return pool
+
+
+def _startds(trace: Trace, noise: Noise | None) -> "Startds | None":
+    """None if no startd can evict a job of its own accord."""
+    retires = any(period.retires_jobs for periods in trace.periods.values() for period in periods)
+    if not (retires or any("PREEMPT" in name.split("_") or name.startswith("DEFRAG_") for name in trace.knobs)):
+        return None
+    from matchlog.replay.simulator.startds.evictions import Startds  # It loads ClassAds, which SWF never needs.
+
+    try:
+        return Startds(trace.knobs, trace.timeline, noise, trace.since_ms)
+    except KnobError as error:
+        raise (trace.config.placed(error) if trace.config else error) from None
 
 
 def _execution(trace: Trace, conditions: Conditions, noise: Noise | None) -> Execution:
@@ -174,9 +193,9 @@ def summarize(trace: Trace, named: Sequence[NamedPolicy], conditions: Conditions
         unequal.append(str(steering))
     elif len(set(map(is_model, named))) > 1 and conditions.interval_ms is None:
         unequal.append(_UNEQUAL_TIMING)
-    cpus = trace.timeline.peak_cpus()
+    jobs, cpus = len(trace) - trace.background_jobs, trace.timeline.peak_cpus()
     return TraceSummary(
-        trace.format, len(trace), dict(trace.dropped), len(trace.machines), cpus, [*assumptions, *unequal],
+        trace.format, jobs, dict(trace.dropped), len(trace.machines), cpus, [*assumptions, *unequal],
         unestimated, unequal,
     )  # fmt: skip
 
@@ -222,6 +241,7 @@ def _with_timers(trace: Trace) -> dict[str, str]:
 def _unmodelled(trace: Trace) -> Iterator[str]:
     if knobs := trace.knobs:
         from matchlog.policies.accounting import unmodelled_knobs  # It loads ClassAds, which SWF never needs.
+        from matchlog.policies.accounting.unmodelled import STARTD_POLICY_KNOB
 
-        if names := unmodelled_knobs(knobs):
+        if names := [name for name in unmodelled_knobs(knobs) if not STARTD_POLICY_KNOB.fullmatch(name)]:
             yield f"These knobs are set but not modelled: {listed(names, 20)}."

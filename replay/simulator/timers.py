@@ -9,6 +9,7 @@ from msgspec import Struct
 from matchlog.events.model import FOREVER, Job
 from matchlog.events.types import Event, JobHeld, JobReleased
 from matchlog.replay.traces import TraceJob
+from matchlog.replay.traces.machines.timeline import MachineChange, RetireJobs
 from matchlog.replay.traces.trace import HoldCommand
 
 T = TypeVar("T")
@@ -39,7 +40,7 @@ class EndHold(Struct, frozen=True, gc=False):
 class ChangeMachines(Struct, frozen=True, gc=False):
     """The next of the machines' changes is due. One timer stands for them all, so that a copy costs little."""
 
-    changes: Sequence[tuple[int, Event]]
+    changes: Sequence[tuple[int, MachineChange]]
     index: int = 0
 
 
@@ -51,8 +52,53 @@ class CheckPeriodic(Struct, frozen=True, gc=False):
     span_ms: int
 
 
+class ObserveStart(Struct, frozen=True, gc=False):
+    """A job starts as it did in the recording, before the policy takes over."""
+
+    job_id: str
+    number: int
+
+
+class EndObserved(Struct, frozen=True, gc=False):
+    """A job left the pool in the recording, before the policy takes over."""
+
+    job_id: str
+    number: int
+
+
+class Evict(Struct, frozen=True, gc=False):
+    """PREEMPT was true for a run of this job, and its retirement is over."""
+
+    job: Job
+    machine: str
+
+
+class CheckDrain(Struct, frozen=True, gc=False):
+    """A draining startd evicts the jobs that have retired, or finds that none is left."""
+
+    startd: str
+    is_graceful: bool
+
+
+class PollDefrag(Struct, frozen=True, gc=False):
+    """The defrag daemon's interval is over."""
+
+
+StartdTimer = Evict | RetireJobs | CheckDrain | PollDefrag
 #: An event is appended as it is, and a `TraceJob` is submitted.
-Timer = AnswerClaim | ChangeMachines | RecordedAction | EndHold | CheckPeriodic | HoldCommand | Event | TraceJob
+Timer = (
+    AnswerClaim
+    | ChangeMachines
+    | ObserveStart
+    | EndObserved
+    | StartdTimer
+    | RecordedAction
+    | EndHold
+    | CheckPeriodic
+    | HoldCommand
+    | Event
+    | TraceJob
+)
 
 
 class TimerQueue(Generic[T]):

@@ -52,6 +52,10 @@ def read_trace_or_empty(paths: Sequence[FilePath], options: ReadOptions) -> Trac
             from matchlog.replay.traces.assembly.settings import add_knobs
 
             add_knobs(paths, options, trace)
+        if any("backfillslot" in each.attrs for each in trace.machines):
+            from matchlog.replay.traces.machines.given import settle_backfill
+
+            settle_backfill(trace)
         if is_swf:
             trace.format = "swf"
             swf.read(paths[0], trace)
@@ -65,6 +69,10 @@ def read_trace_or_empty(paths: Sequence[FilePath], options: ReadOptions) -> Trac
             from matchlog.replay.traces.machines.given import add_periods
 
             add_periods(series, trace)
+        if len(trace) and (options.since is not None or options.until is not None):
+            from matchlog.replay.traces.assembly.window import cut
+
+            cut(trace, options)
         if options.userprio is not None:
             from matchlog.replay.traces.assembly.settings import add_userprio
 

@@ -18,7 +18,7 @@ from matchlog.replay.traces.assembly.folder import with_folders_opened
 from matchlog.replay.traces.assembly.pipes import rereadable
 from matchlog.replay.traces.assembly.settings import PoolConfig
 from matchlog.replay.traces.formats import recognition
-from matchlog.replay.traces.machines.files import MachineFile
+from matchlog.replay.traces.machines.files import MachineFile, without_backfill
 from matchlog.replay.traces.options import FormatSource, as_paths
 from matchlog.runtime.loader.policy import spelled
 from matchlog.textfile import FilePath
@@ -98,6 +98,7 @@ def _of_queue(path: FilePath) -> Summary:
 
 
 def _of_pool(pool: MachineFile) -> Summary:
+    pool.machines = without_backfill(pool.machines, pool.assumptions)
     resources = Counter[str]()
     for machine in pool.machines:
         resources.update(machine.resources)

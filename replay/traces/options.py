@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from matchlog.textfile import FilePath
+from matchlog.units import Time
 
 #: A format's name, `file.py:reader`, or the reader itself.
 FormatSource = str | Callable[..., Any]
@@ -24,6 +25,9 @@ class ReadOptions(Struct, frozen=True, kw_only=True):
     userprio: FilePath | None = None
     #: The pool's version of HTCondor, such as `25.14`. By default, what its configuration or its ads state.
     condor_version: str | None = None
+    #: Only the jobs submitted in this time are measured, in the pool as it stood at `since`.
+    since: Time | None = None
+    until: Time | None = None
     #: What a table's columns mean, such as `submit=Queued,run=Seconds`.
     columns: str | None = None
     #: The zone of dates that name none, such as `America/Chicago`. By default UTC.

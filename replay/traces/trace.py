@@ -40,6 +40,13 @@ class Trace:
         self.is_htcondor = False
         #: Whether clusters with the same submit time were submitted one after another, as in HTCondor's files.
         self.by_cluster = False
+        #: The time at which the policy takes over from the recording, and how many of the jobs are background.
+        self.since_ms = 0
+        self.background_jobs = 0
+        #: When a userprio dump was taken, and what it says, if that was after the first job and by `since_ms`.
+        self.later_settings: list[tuple[int, UserAdjusted]] = []
+        #: The Unix time of the trace's time 0, if it has a clock of its own.
+        self.epoch_ms = 0
         #: How many jobs the files hold, before any is dropped.
         self.records = 0
         self.dropped: Counter[str] = Counter()

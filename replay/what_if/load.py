@@ -19,7 +19,9 @@ def scale(trace: Trace, load: float, jobs: SortedJobs) -> None:
     """Put copies of the trace's jobs, or an even sample of them, in `jobs`, and make those the trace's."""
     stride = 10 ** len(str(math.ceil(load) - 1))
     # A submission's jobs stay together, since each submission gets a cycle before the next arrives.
-    for _, group in groupby(_with_copies(trace, load), key=lambda pair: (pair[0].submit_ms, pair[0].cluster)):
+    for _, group in groupby(
+        _with_copies(trace, load, trace.since_ms), key=lambda pair: (pair[0].submit_ms, pair[0].cluster)
+    ):
         submission = list(group)
         for number in range(math.ceil(load)):
             for job in (job for job, copies in submission if number < copies):
@@ -32,8 +34,8 @@ def scale(trace: Trace, load: float, jobs: SortedJobs) -> None:
     ]
 
 
-def _with_copies(jobs: Iterable[TraceJob], load: float) -> Iterator[tuple[TraceJob, int]]:
-    """Each job, and how many of it there are to be. A DAG is copied or left out whole."""
+def _with_copies(jobs: Iterable[TraceJob], load: float, since_ms: int) -> Iterator[tuple[TraceJob, int]]:
+    """Each job, and how many of it there are to be. A DAG is copied or left out whole, and the past is as it was."""
     #: For each user and size, the part of a job that is still owed.
     owed: dict[tuple[str, int | None], float] = {}
     dags: dict[str, int] = {}
@@ -45,7 +47,9 @@ def _with_copies(jobs: Iterable[TraceJob], load: float) -> Iterator[tuple[TraceJ
         return int(whole)
 
     for job in jobs:
-        if job.node is None:
+        if job.submit_ms < since_ms:
+            copies = 1
+        elif job.node is None:
             copies = copies_of(job.request.owner, job.request.cpus)
         elif (copies := dags.get(job.node.dag, -1)) < 0:
             copies = dags[job.node.dag] = copies_of(job.request.owner, None)

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 
 #: From 2001 to 2286. A trace that counts from its own start never gets that far.
-_DATES_MS = range(10**12, 10**13)
+DATES_MS = range(10**12, 10**13)
 
 
 def count(number: int, noun: str) -> str:
@@ -24,7 +24,7 @@ def seconds(time_ms: int) -> int | float:
 
 def instant(time_ms: int) -> str:
     """A log time in a form that `--at` accepts: as a date, if it looks like one."""
-    if time_ms in _DATES_MS:
+    if time_ms in DATES_MS:
         date = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(time_ms // 1000))
         return f"{date}.{time_ms % 1000:03}Z".replace(".000", "")
     return f"t={seconds(time_ms)}"

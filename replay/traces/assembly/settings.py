@@ -18,7 +18,12 @@ from matchlog.events.ads.convert import SCHEDD_KNOB, adjustments, configured
 from matchlog.events.logs import is_log
 from matchlog.events.model import FOREVER
 from matchlog.events.types import MachineAdvertised, PoolConfigured, UserAdjusted
-from matchlog.policies.accounting.unmodelled import ineffective_knobs, unapplied_slot_knobs, unmodelled_daemon_knobs
+from matchlog.policies.accounting.unmodelled import (
+    STARTD_POLICY_KNOB,
+    ineffective_knobs,
+    unapplied_slot_knobs,
+    unmodelled_daemon_knobs,
+)
 from matchlog.replay.traces.assembly.condor_version import VersionSources, find_version
 from matchlog.replay.traces.assembly.pipes import rereadable
 from matchlog.replay.traces.options import ReadOptions
@@ -66,6 +71,13 @@ class PoolConfig:
         #: The other daemons' knobs that would change a real pool's schedule, and do not change this one.
         self.unmodelled = sorted(unmodelled_daemon_knobs(self._startd) | unmodelled_daemon_knobs(schedd))
 
+    @property
+    def for_replay(self) -> PoolConfigured:
+        """The knobs, with those of the startd and the defrag daemon that only a replay acts on."""
+        names = filter(STARTD_POLICY_KNOB.fullmatch, (name.rpartition(".")[2] for name in self._startd.origins()))
+        own = {name: self._startd.expression(name) or "" for name in names}
+        return PoolConfigured(dict(sorted((self.event.knobs | own).items())))
+
     def notes(self, machines: list[MachineAdvertised]) -> Iterator[str]:
         """What was skipped or can have no effect on those machines, in sentences."""
         yield from self.warnings
@@ -110,9 +122,9 @@ def with_stated(stated: list[Setting], given: list[Setting], options: ReadOption
 
 def add_config(config: PoolConfig, trace: Trace) -> None:
     trace.config = config
-    trace.settings.append(config.event)
+    trace.settings.append(config.for_replay)
     trace.assumptions += config.notes(trace.machines)
-    if names := config.unmodelled:
+    if names := [name for name in config.unmodelled if not STARTD_POLICY_KNOB.fullmatch(name)]:
         trace.assumptions.append(f"These knobs of other daemons are set but not modelled: {listed(names, len(names))}.")
     trace.machines = config.with_declared_resources(trace.machines)
     if origin := config.negotiator.origin("NEGOTIATOR_INTERVAL"):
@@ -145,6 +157,9 @@ def add_userprio(path: FilePath, trace: Trace) -> None:
     taken = next((value for ad in ads if isinstance(value := ad.get("LastUpdate"), int)), None)
     if taken is not None and first is not None and taken * 1000 <= first.submit_ms:
         terms = adjustments(ads)
+    elif taken is not None and taken * 1000 <= trace.since_ms:
+        terms = [replace(user, real_priority=None) for user in adjustments(ads)]
+        trace.later_settings = [(taken * 1000, user) for user in adjustments(ads)]
     else:
         terms = [replace(user, real_priority=None) for user in adjustments(map(_without_usage, ads))]
         when = "does not say in which year it was taken" if taken is None else "was taken after the trace begins"

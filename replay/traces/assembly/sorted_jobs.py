@@ -98,6 +98,10 @@ class TraceJob(msgspec.Struct, frozen=True, array_like=True, gc=False):
     periodic: dict[str, str] | None = None
     #: Its place in the trace, where jobs may arrive in another order.
     number: int | None = None
+    #: Whether it lies outside `--since` and `--until`, and so takes cores but is not measured.
+    is_background: bool = False
+    #: Its run that began before `--since`. That run starts as it was recorded, whatever the policy.
+    observed: RecordedRun | None = None
 
     def recorded_runs(self) -> tuple[RecordedRun, ...]:
         """Its runs as they really were, in order. It has none if the trace records no start."""

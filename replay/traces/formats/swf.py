@@ -63,6 +63,8 @@ def read(path: FilePath, trace: Trace) -> None:
     if not trace.machines:
         _take_machine_from(header, path, trace)
     processors = sum(machine.cpus for machine in trace.machines) or math.inf
+    epoch = header.get("unixstarttime", (0, ""))[1]
+    trace.epoch_ms = int(epoch) * 1000 if re.fullmatch(r"[0-9]{1,11}", epoch) else 0
     has_summaries = header.get("preemption", (0, ""))[1].lower() == "double"
     add, drop = trace.jobs.add, trace.drop
     cut_short = 0

@@ -12,7 +12,7 @@ from matchlog.events.ads.convert import is_site, offer_from_ad
 from matchlog.events.ads.slots import amounts, emptied, is_a, parent_name
 from matchlog.events.types import MachineAdvertised
 from matchlog.policies.matching.backfill_slots import merge_backfill
-from matchlog.replay.traces.machines.series import DumpSeries, Sighting, heard_ms, split_dumps
+from matchlog.replay.traces.machines.series import LEAST_OVERLAP, DumpSeries, Sighting, heard_ms, split_dumps
 from matchlog.replay.traces.machines.sizes import Kind, machines_of
 from matchlog.replay.traces.tables import cells
 from matchlog.replay.traces.tables.layout import Table
@@ -58,13 +58,15 @@ def ads_of_table(table: Table) -> Iterator[SlotAd]:
 
 def read_dumps(ads: Iterable[SlotAd], path: FilePath) -> MachineFile:
     """One dump, or a series of them in any order. `path` is for the error if there is no slot."""
-    pool, offers, distinct = MachineFile(), dict[object, MachineAdvertised](), 0
+    pool, names = MachineFile(), set[str]()
+    offers, latest = dict[object, MachineAdvertised](), dict[str, MachineAdvertised]()
     seen = defaultdict[int, dict[str, tuple[MachineAdvertised, Sighting]]](dict)
     for slots in split_dumps(_slots(ads, pool)):
         dump = MachineFile()
         _merge_dynamic_slots(slots, dump)
-        if not seen:
-            pool.machines, pool.assumptions, distinct = dump.machines, dump.assumptions, len(slots)
+        pool.assumptions = pool.assumptions if seen else dump.assumptions
+        names.update(slots)
+        latest |= {offer.name: offer for offer in dump.machines}
         time_ms = max(heard_ms(ad) or 0 for ad in slots.values())
         for offer in dump.machines:
             sighting = Sighting.of(slots.get(offer.name) or Ad(offer.attrs), time_ms)
@@ -72,15 +74,15 @@ def read_dumps(ads: Iterable[SlotAd], path: FilePath) -> MachineFile:
             seen[time_ms][offer.name] = first, sighting
     if not pool.slots:
         raise InputError("no ad here is a slot's: --machines takes what condor_status -long prints", path)
-    if len(seen) > 1:
+    if len(seen) > 1 and sum(map(len, seen.values())) - len(latest) >= LEAST_OVERLAP * len(latest):
         pool.series = DumpSeries()
         for time_ms in sorted(seen):
             pool.series.add(time_ms, seen[time_ms].values())
         pool.machines = pool.series.machines()
-    elif distinct < pool.slots:
-        pool.assumptions.insert(
-            0, f"{count(pool.slots - distinct, 'slot')} came twice in the dump: the last ad counts."
-        )
+    else:
+        pool.machines = [latest[name] for name in sorted(latest)]
+        if repeated := pool.slots - len(names):
+            pool.assumptions.insert(0, f"{count(repeated, 'slot')} came twice in the dump: the last ad counts.")
     return pool
 
 
@@ -113,7 +115,7 @@ def _merge_dynamic_slots(slots: dict[str, Ad], pool: MachineFile) -> None:
     if orphaned:
         pool.assumptions.append(f"The dump lacks the parent of {orphans}: {fate}.")
     offers = (offer_from_ad(_with_clock(emptied(ad, children.get(name, [])))) for name, ad in sorted(parents.items()))
-    pool.machines = without_backfill([offer for offer in offers if offer.cpus > 0], pool.assumptions)
+    pool.machines = [offer for offer in offers if offer.cpus > 0]
     if any("usermap(" in ad.texts.get(name, "").lower() for ad in parents.values() for name in ("start", "rank")):
         pool.assumptions.append("A slot's START or RANK calls userMap, which has no maps here and gives its default.")
     if busy := sum(str(ad.get("state", "unclaimed")).lower() != "unclaimed" for ad in slots.values()):
@@ -138,7 +140,7 @@ def without_backfill(offers: list[MachineAdvertised], assumptions: list[str]) ->
     if number := len(offers) - len(merged):
         assumptions.append(
             f"The cores of {count(number, 'backfill slot')} count once: the primary slots take the jobs of both kinds, "
-            "and neither kind evicts the other."
+            "and neither kind evicts the other. A --config whose PREEMPT reads ResourceConflict keeps them apart."
         )
     return merged
 

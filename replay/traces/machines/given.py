@@ -5,8 +5,10 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from matchlog.errors import InputError
+from matchlog.policies.matching.backfill_slots import limit_backfill
 from matchlog.replay.traces.assembly.pipes import rereadable
 from matchlog.replay.traces.formats.recognition import read_pool
+from matchlog.replay.traces.machines.files import without_backfill
 from matchlog.replay.traces.machines.series import DumpSeries
 from matchlog.replay.traces.trace import Trace
 from matchlog.textfile import FilePath
@@ -25,12 +27,23 @@ def add_machines(sources: Sequence[FilePath], trace: Trace, copies: ExitStack) -
 
 
 def add_periods(series: DumpSeries, trace: Trace) -> None:
-    trace.periods = series.periods(trace)
+    if any(name.startswith("DEFRAG_") for name in trace.knobs):
+        series.forget_defrag()
+    names = {machine.name for machine in trace.machines}
+    trace.periods = {name: periods for name, periods in series.periods(trace).items() if name in names}
     if trace.periods:
         trace.assumptions.append(
             f"Over {count(len(series.times_ms), 'status dump')}, {count(len(trace.periods), 'machine')} joined, left "
             "or drained. Each does so here at the same time under every policy, and evicts its jobs when it leaves."
         )
+
+
+def settle_backfill(trace: Trace) -> None:
+    """Backfill slots stay apart from their primary slots only if PREEMPT settles which job has a core."""
+    if any("PREEMPT" in name and "resourceconflict" in text.lower() for name, text in trace.knobs.items()):
+        trace.machines = limit_backfill(trace.machines)
+    else:
+        trace.machines = without_backfill(trace.machines, trace.assumptions)
 
 
 def _files_of(source: FilePath) -> Sequence[FilePath]:

@@ -106,7 +106,7 @@ def _between(absences: list[tuple[int, int, bool]], longest_ms: int) -> Iterator
 
 def _with_largest_kept(found: Periods, machines: Sequence[MachineAdvertised], end_ms: int) -> Periods:
     """After the recording, the host with the most of each resource is there, so that a late job has somewhere to go."""
-    sizes = {machine.name: Counter(machine.resources, cpus=machine.cpus) for machine in machines}
+    sizes = {machine.name: Counter(machine.resources | {"cpus": machine.cpus}) for machine in machines}
     stays = {name: name not in found or found[name][-1].until_ms == FOREVER for name in sizes}
     resources = {resource for size in sizes.values() for resource in size}
     for name in {max(sizes, key=lambda name: (sizes[name][resource], stays[name])) for resource in resources}:

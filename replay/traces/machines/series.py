@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 
 from msgspec import Struct
 
@@ -17,7 +18,7 @@ from matchlog.replay.traces.machines.timeline import Period, Periods
 #: A machine that shuts down evicts all of its jobs within this time.
 _SHUTDOWN_MS = 5000
 #: Two dumps of one pool share at least this part of their slots. A few repeated ads do not make a second dump.
-_LEAST_OVERLAP = 0.1
+LEAST_OVERLAP = 0.1
 
 
 def split_dumps(slots: Iterable[tuple[str, Ad]]) -> Iterator[dict[str, Ad]]:
@@ -35,7 +36,7 @@ def split_dumps(slots: Iterable[tuple[str, Ad]]) -> Iterator[dict[str, Ad]]:
             following[name] = ad
         else:
             (following or dump)[name] = ad
-        if repeats and repeats >= _LEAST_OVERLAP * (parents := parents or _parents(dump)):
+        if repeats and repeats >= LEAST_OVERLAP * (parents := parents or _parents(dump)):
             yield dump
             dump, following, repeats, parents = following, {}, 0, 0
     if dump:
@@ -58,6 +59,7 @@ class Sighting(Struct, frozen=True, gc=False):
     started_ms: int | None
     deadline_ms: int | None
     is_draining: bool
+    is_defrag: bool
     #: When it last began or ceased to drain.
     drain_changed_ms: int | None
 
@@ -65,8 +67,9 @@ class Sighting(Struct, frozen=True, gc=False):
     def of(cls, ad: Ad, dump_ms: int) -> "Sighting":
         is_draining = ad.get("draining") is True or ad.get("state") == "Drained"
         changed_ms = _time_ms(ad, "lastdrainstarttime" if is_draining else "lastdrainstoptime")
+        is_defrag = str(ad.get("drainreason")).startswith("Defrag")
         started_ms, deadline_ms = _time_ms(ad, "daemonstarttime"), _time_ms(ad, "glidein_todie")
-        return cls(heard_ms(ad) or dump_ms, started_ms, deadline_ms, is_draining, changed_ms)
+        return cls(heard_ms(ad) or dump_ms, started_ms, deadline_ms, is_draining, is_defrag, changed_ms)
 
 
 def heard_ms(ad: Ad) -> int | None:
@@ -90,6 +93,8 @@ class _Life:
     last: Sighting
     #: When it began to drain, when it ceased, and so on.
     drains_ms: list[int] = field(default_factory=list)
+    #: The indexes there of the drains that the defrag daemon began.
+    by_defrag: set[int] = field(default_factory=set)
 
 
 class DumpSeries:
@@ -106,6 +111,8 @@ class DumpSeries:
                 lives.append(_Life(offer, sighting.started_ms, time_ms, time_ms, sighting))
             life = lives[-1]
             if sighting.is_draining != len(life.drains_ms) % 2:
+                if sighting.is_draining and sighting.is_defrag:
+                    life.by_defrag.add(len(life.drains_ms))
                 life.drains_ms.append(sighting.drain_changed_ms or (life.last.heard_ms + sighting.heard_ms) // 2)
             life.last_ms, life.last = time_ms, sighting
         self.times_ms.append(time_ms)
@@ -119,6 +126,13 @@ class DumpSeries:
     def machines(self) -> list[MachineAdvertised]:
         """Each machine at its largest."""
         return [max((life.offer for life in lives), key=_cpus) for _, lives in sorted(self._lives.items())]
+
+    def forget_defrag(self) -> None:
+        """Leave out the defrag daemon's drains, for a replay that makes its own."""
+        for life in chain.from_iterable(self._lives.values()):
+            drains = enumerate(life.drains_ms)
+            life.drains_ms = [time_ms for index, time_ms in drains if index - index % 2 not in life.by_defrag]
+            life.by_defrag = set()
 
     def periods(self, jobs: Iterable[TraceJob]) -> Periods:
         """A machine in the first dump is there from the beginning, and one in the last stays for good."""
@@ -142,7 +156,8 @@ class DumpSeries:
             edges_ms = [from_ms, *(min(max(time_ms, from_ms), until_ms) for time_ms in life.drains_ms), until_ms]
             for index in range(len(edges_ms) - 1):
                 if (start_ms := max(edges_ms[: index + 1])) < edges_ms[index + 1]:
-                    yield Period(start_ms, edges_ms[index + 1], index % 2 == 1).offering(life.offer, usual)
+                    is_draining = index % 2 == 1
+                    yield Period(start_ms, edges_ms[index + 1], is_draining, is_draining).offering(life.offer, usual)
 
     def _joined_ms(self, life: _Life, runs: list[RecordedRun], earliest_ms: int) -> int:
         if life.first_ms == self.times_ms[0]:

@@ -1,6 +1,8 @@
 """When each machine is in the pool, as plain data."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
 from operator import itemgetter
 from typing import Self
 
@@ -13,6 +15,15 @@ from matchlog.events.types import MachineAdvertised, MachineDrained, MachineLeft
 MachineEvent = MachineAdvertised | MachineDrained | MachineLeft
 
 
+class RetireJobs(Struct, frozen=True, gc=False):
+    """A machine that has begun to drain is to evict each job when its retirement time is over."""
+
+    machine: str
+
+
+MachineChange = MachineEvent | RetireJobs
+
+
 class Period(Struct, frozen=True, gc=False):
     """A time in which a machine is in the pool. If no period follows at once, it then leaves and evicts its jobs."""
 
@@ -20,6 +31,8 @@ class Period(Struct, frozen=True, gc=False):
     until_ms: int = FOREVER
     #: Whether it takes no new jobs.
     is_draining: bool = False
+    #: Whether it drains as `condor_drain` does, and so evicts each job when its retirement time is over.
+    retires_jobs: bool = False
     #: How its offer differs in this period. Jobs that no longer fit run on.
     cpus: int | None = None
     resources: dict[str, int] = {}
@@ -66,7 +79,7 @@ class MachineTimeline(Struct, frozen=True):
         machines = [machine for machine in self.machines if periods.get(machine.name, _THROUGHOUT)]
         return replace(self, machines=machines, periods={name: left for name, left in periods.items() if left})
 
-    def events(self, start_ms: int) -> tuple[list[MachineEvent], list[tuple[int, MachineEvent]]]:
+    def events(self, start_ms: int) -> tuple[list[MachineChange], list[tuple[int, MachineChange]]]:
         """The events that give the pool as it is at `start_ms`, and the later ones with their times, in order."""
         if not self.periods:
             return [*self.machines], []
@@ -78,9 +91,10 @@ class MachineTimeline(Struct, frozen=True):
         return first, ordered[len(first) :]
 
     def spans(self) -> Iterator[tuple[int, int, int, int]]:
-        """For each period: its machine's index, its start, its end, and its cores."""
+        """Each period's machine as an index, its start, its end and its cores. Backfill slots are left out."""
+        backfill = _backfill_slots(self.machines)
         for index, machine in enumerate(self.machines):
-            for period in self.periods_of(machine.name):
+            for period in self.periods_of(machine.name) if machine.name not in backfill else ():
                 yield index, period.from_ms, period.until_ms, machine.cpus if period.cpus is None else period.cpus
 
     def core_ms(self, from_ms: int, until_ms: int) -> int:
@@ -89,13 +103,18 @@ class MachineTimeline(Struct, frozen=True):
 
     def peak_cpus(self) -> int:
         """The most cores that the pool has at once."""
-        if not self.periods:
-            return sum(machine.cpus for machine in self.machines)
-        cores = peak = 0
-        for _, change in sorted(step for _, start, end, cpus in self.spans() for step in ((start, cpus), (end, -cpus))):
-            cores += change
-            peak = max(peak, cores)
-        return peak
+        changes = Counter[int]()
+        for _, start, end, cpus in self.spans():
+            changes[start] += cpus
+            changes[end] -= cpus
+        return max(accumulate(changes[time_ms] for time_ms in sorted(changes)), default=0)
+
+
+def _backfill_slots(machines: Sequence[MachineAdvertised]) -> set[str]:
+    """Those that offer the cores of a primary slot a second time."""
+    names = {machine.name for machine in machines if machine.attrs.get("backfillslot") == "true"}
+    startds = {machine.name.partition("@")[2] for machine in machines if names and machine.name not in names}
+    return {name for name in names if name.partition("@")[2] in startds}
 
 
 def _outside(periods: Iterable[Period], from_ms: int, until_ms: int) -> Iterator[Period]:
@@ -106,7 +125,9 @@ def _outside(periods: Iterable[Period], from_ms: int, until_ms: int) -> Iterator
             yield replace(period, from_ms=max(period.from_ms, until_ms))
 
 
-def _events(machine: MachineAdvertised, periods: Sequence[Period], start_ms: int) -> Iterator[tuple[int, MachineEvent]]:
+def _events(
+    machine: MachineAdvertised, periods: Sequence[Period], start_ms: int
+) -> Iterator[tuple[int, MachineChange]]:
     periods = [period for period in periods if period.until_ms > start_ms]
     offered, is_draining = None, False
     for period, following in zip(periods, [*periods[1:], None], strict=False):
@@ -115,6 +136,8 @@ def _events(machine: MachineAdvertised, periods: Sequence[Period], start_ms: int
             yield time_ms, offer
         if period.is_draining != is_draining:
             yield time_ms, MachineDrained(machine.name, period.is_draining)
+        if period.retires_jobs:
+            yield time_ms, RetireJobs(machine.name)
         offered, is_draining = offer, period.is_draining
         if period.until_ms < (FOREVER if following is None else following.from_ms):
             yield period.until_ms, MachineLeft(machine.name)

@@ -1,0 +1,1 @@
+"""What simulated startds do by their own knobs: PREEMPT, retirement, draining and defragmentation."""
