@@ -126,6 +126,11 @@ def add_config(config: PoolConfig, trace: Trace) -> None:
     trace.assumptions += config.notes(trace.machines)
     if names := [name for name in config.unmodelled if not STARTD_POLICY_KNOB.fullmatch(name)]:
         trace.assumptions.append(f"These knobs of other daemons are set but not modelled: {listed(names, len(names))}.")
+    if names := [name for name in config.unmodelled if re.search("PREEMPT(_VANILLA)?$|MACHINES_PER_HOUR$", name)]:
+        trace.assumptions.append(
+            f"Under every policy, machines evict jobs or drain by {listed(names)}. "
+            "A job that this would evict for ever is left to finish after 100 starts."
+        )
     trace.machines = config.with_declared_resources(trace.machines)
     if origin := config.negotiator.origin("NEGOTIATOR_INTERVAL"):
         seconds = evaluate(config.negotiator.expression("NEGOTIATOR_INTERVAL") or "60")
