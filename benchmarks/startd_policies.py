@@ -34,6 +34,7 @@ UID_DOMAIN = pool.example
 NEGOTIATOR_INTERVAL = 3
 NEGOTIATOR_CYCLE_DELAY = 2
 NEGOTIATOR_MIN_INTERVAL = 2
+SCHEDD_INTERVAL = 5
 MAXJOBRETIREMENTTIME = 25
 MachineMaxVacateTime = 5
 """
@@ -45,7 +46,7 @@ DEFRAG_MAX_CONCURRENT_DRAINING = 1
 """
 SETUPS = {
     "base": "",
-    "preempt": 'PREEMPT = TARGET.Owner == "alice" && time() - JobStart > 8 && TotalJobRunTime < 15 && time() % 60 < 20\n',
+    "preempt": 'PREEMPT = Owner == "alice" && time() - JobStart > 8 && time() - QDate < 90\n',
     "defrag": DEFRAG,
     "defrag-quick": DEFRAG + "DEFRAG_DRAINING_SCHEDULE = quick\n",
     "backfill": """
@@ -115,7 +116,8 @@ def compare(folder):
         real = replay([out / "history", out / "events"], "fcfs", **options).recorded
         predicted = replay([folder / "base/history", folder / "base/events"], "htcondor", **options).runs[0]
         for kind, run in ("real", real), ("predicted", predicted):
-            waits = "".join(f"{run.by['user'][user].mean_wait:7.0f}" for user in ("alice", "bob", "carol"))
+            users = (run.by["user"].get(user) for user in ("alice", "bob", "carol"))
+            waits = "".join(f"{user.mean_wait:7.0f}" if user else f"{'-':>7}" for user in users)
             print(f"{name:14}{kind:10}{waits}{run.preemptions:11}")
 
 

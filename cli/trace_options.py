@@ -17,9 +17,7 @@ CondorVersion = Annotated[
 ]
 Since = Annotated[
     str | None,
-    typer.Option(
-        metavar="TIME", help="Start from the pool as it stood then: a date, or 7d into the trace."
-    ),
+    typer.Option(metavar="TIME", help="Start from the pool as it stood then: a date, or 7d into the trace."),
 ]
 Until = Annotated[str | None, typer.Option(metavar="TIME", help="Measure only the jobs submitted before then.")]
 Columns = Annotated[
