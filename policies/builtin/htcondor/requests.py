@@ -32,7 +32,8 @@ class ResourceRequests:
         #: The index of the latest job's autocluster.
         self.autocluster = 0
         #: The autoclusters of which this pass has left a job unplaced.
-        self._passed: dict[int, None] = {}
+        self._passed: set[int] = set()
+        self._slot_flags: dict[int, bytes] = {}
 
     def skip_autocluster(self) -> None:
         """For the rest of this pass, skip the latest job's autocluster."""
@@ -47,14 +48,14 @@ class ResourceRequests:
         )
         heads = [(key(job), job.position, autocluster, at, job) for autocluster, at, job in firsts]
         heapify(heads)
-        self._passed = {}
+        self._passed, self._slot_flags = set(), {}
         while heads:
             _, _, autocluster, at, job = heads[0]
             self.autocluster, self._skips = autocluster, False
             if job.id not in matches:
                 yield job
             if job.id not in matches:
-                self._passed[autocluster] = None
+                self._passed.add(autocluster)
             elif at == placed[autocluster]:
                 placed[autocluster] += 1
             if self._skips or at + 1 == len(autoclusters[autocluster]):
@@ -67,14 +68,20 @@ class ResourceRequests:
         """A sort key for the jobs' order."""
         return self._key(job), job.position
 
-    def passed_over(self, job: Job) -> list[Job]:
-        """The unplaced jobs that come before this one, in order: the first of each autocluster."""
-        firsts = filter(None, map(self._first_unplaced, self._passed))
+    def passed_over(self, job: Job, slot: int, slots_for: Callable[[Job], bytes]) -> list[Job]:
+        """The unplaced jobs before this one that match the slot, in order: the first of each autocluster.
+
+        `slots_for` gives a flag for each slot, and is asked once for each autocluster.
+        """
+        flags = self._slot_flags
+        for autocluster in self._passed - flags.keys() if len(flags) < len(self._passed) else ():
+            flags[autocluster] = slots_for(self._autoclusters[autocluster][0])
+        firsts = filter(None, (self._first_unplaced(each) for each, matches in flags.items() if matches[slot]))
         return sorted((each for each in firsts if self.place_of(each) < self.place_of(job)), key=self.place_of)
 
     def is_one_request(self, earlier: Job, later: Job, is_offered: Callable[[Job], bool]) -> bool:
         """Whether no job of a skipped autocluster comes between two like jobs, so that one request counts both."""
-        for autocluster in self._passed.keys() - {self.autocluster}:
+        for autocluster in self._passed - {self.autocluster}:
             jobs = self._autoclusters[autocluster]
             at = bisect_right(jobs, self.place_of(earlier), key=self.place_of)
             while at < len(jobs) and self.place_of(jobs[at]) < self.place_of(later):

@@ -69,7 +69,7 @@ class SlotList:
         self._ranks = f"{{Rank, Requirements, {settings.pre_job_rank or 0}, {settings.post_job_rank or 0}}}"
         self._claimed_offers: dict[Hashable, Offers] = {}
         self._cached_offers: dict[Hashable, _CachedOffers] = {}
-        self._accepting: dict[Hashable, NDArray[np.bool_]] = {}
+        self._accepting: dict[Hashable, bytes] = {}
         self._refused: list[int] = []
         self._has_hit_slice = False
         #: The machines whose free part it has matched.
@@ -194,15 +194,16 @@ class SlotList:
         """Leave the slot out of later offers to the latest autocluster."""
         self._refused.append(slot)
 
-    def accepts(self, slot: int, job: Job) -> bool:
-        """Whether the schedd finds that the two match, and that the slot ranks the job no lower than its own."""
+    def accepting(self, job: Job) -> bytes:
+        """For each slot, whether the schedd finds that the two match, and that it ranks the job as high as its own."""
         shape = self._plan.shape(job)
         if shape not in self._accepting:
             idle, claimed = self._plan.candidates(job, opening=True, ranked=False), self._claimed.claims.against(job)
-            accepts = self._accepting[shape] = np.zeros(len(self._is_open), bool)
+            accepts = np.zeros(len(self._is_open), bool)
             accepts[idle.rows] = ~idle.truth(_RANKS_LOWER)
             accepts[self._first_claimed :] = claimed.agree() & ~claimed.truth(_RANKS_LOWER)
-        return bool(self._accepting[shape][slot])
+            self._accepting[shape] = accepts.tobytes()
+        return self._accepting[shape]
 
 
 def _reads_time(found: References) -> bool:

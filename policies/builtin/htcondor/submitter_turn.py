@@ -84,14 +84,14 @@ def _takers(
     A series of like jobs is one request, which names only its first job. For each further slot the schedd looks
     through the submitter's whole queue, so it may pick a job that the negotiator has rejected.
     """
-    if previous is None or not (earlier := requests.passed_over(job)):
+    if previous is None or not (earlier := requests.passed_over(job, slot, cycle.slot_list.accepting)):
         return [job]
     earlier = [each for each in earlier if _could_take(cycle, each, job, slot)]
     return [*earlier, job] if earlier and requests.is_one_request(previous, job, cycle.meets_constraint) else [job]
 
 
 def _could_take(cycle: NegotiationCycle, other: Job, job: Job, slot: int) -> bool:
-    if other.members or other.spread or not cycle.slot_list.accepts(slot, other):
+    if other.members or other.spread:
         return False
     machine, holder, hooks = cycle.slot_list.machine(slot), cycle.slot_list.holder(slot), cycle.hooks
     return (
