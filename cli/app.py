@@ -23,7 +23,9 @@ COMMANDS = {
     **dict.fromkeys(("up", "negotiator", "schedd", "startd"), "daemons"),
     **{name: name for name in ("submit", "q", "wait")},
     **dict.fromkeys(("rm", "hold", "release", "prio", "need"), "job_actions"),
-    **{name: name for name in ("status", "userprio", "drain", "log", "condor", "postgres")},
+    **{name: name for name in ("status", "userprio")},
+    **dict.fromkeys(("drain", "gone"), "drain"),
+    **{name: name for name in ("log", "condor", "postgres")},
 }
 
 BAD_INPUT = 2

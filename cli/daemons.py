@@ -28,7 +28,7 @@ CondorVersion = Annotated[
 ]
 Interval = Annotated[str, typer.Option(metavar="TIME", help="The least time between cycles.")]
 Seed = Annotated[int, typer.Option(help="Seeds the policy's random source.")]
-Lease = Annotated[str, typer.Option(metavar="TIME", help="How long it may be silent before it counts as dead.")]
+Lease = Annotated[str, typer.Option(metavar="TIME", help="How long jobs run on when cut off from the pool.")]
 Grace = Annotated[str, typer.Option(metavar="TIME", help="How long a job has between TERM and KILL.")]
 Name = Annotated[str | None, typer.Option("--name", metavar="NAME", help="By default, this host's name.")]
 Cpus = Annotated[int | None, typer.Option(help="Cores to offer. Like the rest, by default all of this host's.")]
@@ -65,12 +65,12 @@ def up(
     rank: Rank = None,
     run_as: RunAs = None,
     interval: Interval = "0",
-    lease: Lease = "30",
+    lease: Lease = live.DEFAULT_LEASE,
     grace: Grace = "5",
     seed: Seed = 0,
     json: Ready = False,
 ) -> None:
-    """Run a whole pool on this machine, until Ctrl-C.
+    """Run a whole pool on this machine, until Ctrl-C. USR2 ends it and leaves its jobs running.
 
     \b
     Example:
@@ -95,7 +95,7 @@ def up(
         policy_timeout=policy_timeout,
         policy_memory=policy_memory,
     )
-    live.serve(opening, begin)
+    live.serve(opening, begin, _on_stop)
 
 
 @app.command()
@@ -108,7 +108,7 @@ def negotiator(
     config: Config = None,
     condor_version: CondorVersion = None,
     interval: Interval = "0",
-    lease: Lease = "30",
+    lease: Lease = live.DEFAULT_LEASE,
     seed: Seed = 0,
     json: Ready = False,
 ) -> None:
@@ -139,7 +139,7 @@ def negotiator(
 
 
 @app.command()
-def schedd(log: PoolLog = None, name: Name = None, lease: Lease = "30", json: Ready = False) -> None:
+def schedd(log: PoolLog = None, name: Name = None, lease: Lease = live.DEFAULT_LEASE, json: Ready = False) -> None:
     """Run a schedd. Several share the work.
 
     \b
@@ -168,7 +168,7 @@ def startd(
     start: Start = None,
     rank: Rank = None,
     run_as: RunAs = None,
-    lease: Lease = "30",
+    lease: Lease = live.DEFAULT_LEASE,
     grace: Grace = "5",
     json: Ready = False,
 ) -> None:
@@ -183,7 +183,15 @@ def startd(
     async def begin(pool: "Pool") -> None:
         _ready(pool, f"The startd is up, as machine {await _add_machine(pool, name, run_as, offer)}", json)
 
-    live.serve(live.open_pool(_place(log), negotiator=False, schedd=False, lease=lease, grace=grace), begin)
+    live.serve(live.open_pool(_place(log), negotiator=False, schedd=False, lease=lease, grace=grace), begin, _on_stop)
+
+
+def _on_stop(jobs: list[str], keeps_jobs: bool) -> None:
+    running = count(len(jobs), "running job")
+    if keeps_jobs:
+        note(f"leaving {running} for the next start to adopt, which must come before the lease ends")
+    else:
+        note(f"stopping {running}, to start afresh later. To restart and keep jobs, send USR2 instead")
 
 
 def _place(log: str | None) -> str:

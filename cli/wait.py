@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from matchlog.cli.live_options import Jobs, PoolLog, client, note, print_outcomes
+from matchlog.cli.live_options import Jobs, PoolLog, note, print_outcomes
 from matchlog.cli.options import CHECK_FAILED, Json
 from matchlog.cli.output import print_json, say
 from matchlog.runtime import live
@@ -32,7 +32,7 @@ def wait(
       matchlog wait 12 --timeout 10m --check
     """
     unfinished: list[str] = []
-    with client(log) as pool:
+    with live.connect(log, wait=timeout) as pool:
         try:
             outcomes = pool.wait(*jobs or (), timeout=timeout)
         except live.StillRunning as late:

@@ -31,6 +31,12 @@ class Fact(Struct, frozen=True, gc=False):
     def time(self) -> float:
         return self.time_ms / 1000
 
+    @property
+    def ended_ms(self) -> int:
+        """When the run that this fact ends really ended. An exit can reach the log long after."""
+        stated_ms = self.event.ended_ms if isinstance(self.event, JobExited) else None
+        return self.time_ms if stated_ms is None else min(max(stated_ms, 0), self.time_ms)
+
 
 def apply(state: PoolState, entry: Entry) -> Fact:
     """Move the state on by one entry."""

@@ -33,7 +33,7 @@ _NAME_BYTES = 200
 
 
 class JobRecord(Struct, frozen=True, gc=False):
-    """A job's last record, and the position and time of the event that made it."""
+    """A job's last record, the position of the event that made it, and when that really happened."""
 
     job: Job
     position: int
@@ -217,7 +217,7 @@ class IndexedReader(StateReader):
         fact = super().apply(entry)
         self._is_whole = True
         for job in fact.jobs:
-            self._changed[job.position] = JobRecord(job, fact.position, fact.time_ms)
+            self._changed[job.position] = JobRecord(job, fact.position, fact.ended_ms)
             self._submissions[job.id] = job.position
             if job.key:
                 self._keys[job.owner, job.key] = job.position

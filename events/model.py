@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from matchlog.classad import Ad
 
 MAX_GANG_MEMBERS = 100_000
+#: A job's attribute that lists the machines that could not start it. It is matched to none of them.
+FAILED_MACHINES: Final = "failedmachines"
 
 #: A machine that does not advertise these has an unlimited amount. Of any other resource, it has none.
 UNMETERED: Final = frozenset({"memory", "disk"})
@@ -65,6 +67,8 @@ class Command(Value, frozen=True, tag="command"):
     max_vacate_ms: int | None = None
     #: In a gang whose members differ: what the members from each rank on run instead.
     from_rank: dict[int, Command] = {}
+    #: Whether the job's memory request is a limit. One that a submit file got by default is only a guess.
+    enforces_memory: bool = False
 
 
 class Call(Value, frozen=True, tag="call"):
@@ -174,6 +178,8 @@ class HoldCode(IntEnum):
     TRANSFER_INPUT = 13
     SUBMITTED_ON_HOLD = 15
     UNABLE_TO_INIT_USER_LOG = 22
+    SYSTEM_POLICY = 26
+    JOB_OUT_OF_RESOURCES = 34
     JOB_DURATION_EXCEEDED = 46
     JOB_EXECUTE_EXCEEDED = 47
 
@@ -215,6 +221,8 @@ class JobCounters(Value, frozen=True):
     #: The latest attempt that ran to an exit, and the latest whose program could not be started.
     exited_attempt: int = 0
     unstarted_attempt: int = 0
+    #: How many of its runs were lost with their machine, since it was last held for that.
+    losses: int = 0
 
 
 class JobRequest(Value, frozen=True):

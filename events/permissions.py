@@ -31,6 +31,7 @@ RIGHTS: dict[str, set[type[events.Event]]] = {
         *_LEASES,
         events.ClaimRequested,
         events.ClaimWithdrawn,
+        events.FailedMachinesCleared,
         events.JobHeld,
         events.JobPolicyFired,
         events.MachineLeft,

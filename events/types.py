@@ -120,6 +120,8 @@ class MachineLeft(Value, frozen=True, tag="machine.left"):
 
     machine: str
     reason: str = ""
+    #: Whether it died or fell silent, which one of its jobs may have caused.
+    lost: bool = False
 
 
 class MachineBackedOff(Value, frozen=True, tag="machine.backed_off"):
@@ -289,6 +291,16 @@ class JobVacated(Value, frozen=True, tag="job.vacated"):
     verdict: Verdict | None = None
     #: False if that fault came before its program started.
     started: bool = True
+    #: Whether it was killed along with a part of the machine, which it may have brought down itself.
+    lost: bool = False
+    #: Whether to keep it off this machine, which may lack its files.
+    avoid: bool = False
+
+
+class FailedMachinesCleared(Value, frozen=True, tag="job.failed_machines_cleared"):
+    """A job may go back to the machines that could not start it, because no other is left."""
+
+    job: str
 
 
 class Undecodable(Value, frozen=True, tag="undecodable"):
@@ -331,6 +343,7 @@ Event = (
     | JobExited
     | CoresLent
     | JobVacated
+    | FailedMachinesCleared
     | Undecodable
 )
 

@@ -40,6 +40,7 @@ RULES: dict[type[event.Event], Callable[[PoolState, Any], Sequence[Job]]] = {
     event.JobReprioritised: jobs.reprioritise,
     event.JobNeeded: jobs.need,
     event.JobEdited: jobs.edit,
+    event.FailedMachinesCleared: jobs.clear_failed_machines,
     event.JobPolicyFired: jobs.apply_policy,
     event.UserLogWritten: jobs.acknowledge_user_log,
     event.ClaimRequested: claims.request,

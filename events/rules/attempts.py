@@ -7,12 +7,14 @@ from msgspec.structs import replace
 from matchlog.events.model import (
     BLOCKED,
     COMPLETED,
+    FAILED_MACHINES,
     FOREVER,
     HELD,
     IDLE,
     RUNNING,
     STOPPING,
     Exit,
+    HoldCode,
     Job,
     Match,
     Status,
@@ -20,6 +22,12 @@ from matchlog.events.model import (
 )
 from matchlog.events.state import PoolState
 from matchlog.events.user_logs import UserLogEvent
+
+#: As Slurm's `MaxBatchRequeue`.
+MAX_LOSSES = 5
+_KEEPS_LOSING_MACHINES = Verdict(
+    HELD, f"its machine went down under it {MAX_LOSSES} times, so it may be the cause", HoldCode.SYSTEM_POLICY.value
+)
 
 
 def begin(state: PoolState, job: Job, match: Match, status: Status, started_ms: int) -> Job:
@@ -141,3 +149,21 @@ def _log_end(state: PoolState, job: Job) -> None:
 def interrupt(state: PoolState, job: Job, reason: str) -> Job:
     """Send a job back to the queue, unless it is already stopping."""
     return job if job.status is STOPPING else stop(state, job, IDLE, reason)
+
+
+def lose(state: PoolState, job: Job, reason: str) -> Job:
+    """Like `interrupt`, when its machine or watchdog died. A job that keeps losing them may be the cause."""
+    if job.status is not RUNNING:
+        return interrupt(state, job, reason)
+    losses = (job.counters.losses + 1) % MAX_LOSSES
+    job = replace(job, counters=replace(job.counters, losses=losses))
+    return stop(state, job, IDLE, reason) if losses else enforce(state, job, _KEEPS_LOSING_MACHINES)
+
+
+def with_failed_machine(job: Job, slot: str) -> Job:
+    """The job, with that slot's computer among the machines that it is kept off."""
+    from matchlog.classad.values import literal  # Work without expressions never loads the language.
+
+    earlier, name = job.attrs.get(FAILED_MACHINES, ""), literal(slot.rpartition("@")[2])
+    names = f"{earlier[:-1]}, {name}}}" if earlier.endswith('"}') else f"{{{name}}}"
+    return replace(job, attrs=job.attrs | {FAILED_MACHINES: names})

@@ -180,7 +180,10 @@ def vacate(state: PoolState, event: JobVacated) -> tuple[Job]:
         state.failed_launches[job.id] = state.failed_launches.get(job.id, 0) + 1
     if event.verdict is not None and (job.status is RUNNING or job.fate is IDLE):
         job = attempts.enforce(state, job, event.verdict, event.reason)
-    job = attempts.interrupt(state, job, event.reason or f"vacated by {event.machine}")
+    if event.avoid and job.status is RUNNING:
+        job = attempts.with_failed_machine(job, event.machine)
+    reason = event.reason or f"vacated by {event.machine}"
+    job = attempts.lose(state, job, reason) if event.lost else attempts.interrupt(state, job, reason)
     return (attempts.leave(state, job, event.machine),)
 
 

@@ -6,6 +6,7 @@ from msgspec.structs import astuple, replace
 
 from matchlog.events.model import (
     COMPLETED,
+    FAILED_MACHINES,
     FOREVER,
     HELD,
     IDLE,
@@ -24,6 +25,7 @@ from matchlog.events.rules.refusal import Refused, check_amounts, check_verdict,
 from matchlog.events.state import PoolState
 from matchlog.events.types import (
     ClusterReserved,
+    FailedMachinesCleared,
     JobEdited,
     JobHeld,
     JobNeeded,
@@ -154,6 +156,14 @@ def need(state: PoolState, event: JobNeeded) -> tuple[Job] | tuple[()]:
     if not job.speculative:
         raise Refused(f"job {job.id} is already needed")
     return (_amend(state, job, replace(job, speculative=False)),)
+
+
+def clear_failed_machines(state: PoolState, event: FailedMachinesCleared) -> tuple[Job]:
+    job = known_job(state, event.job)
+    if job.shares or FAILED_MACHINES not in job.attrs:
+        raise Refused(f"job {job.id} is not waiting for another machine")
+    attrs = {name: text for name, text in job.attrs.items() if name != FAILED_MACHINES}
+    return (_amend(state, job, replace(job, attrs=attrs)),)
 
 
 def edit(state: PoolState, event: JobEdited) -> tuple[Job]:

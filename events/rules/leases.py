@@ -4,6 +4,8 @@ from typing import Final
 
 from msgspec.structs import replace
 
+from matchlog.events.model import Job
+from matchlog.events.rules.pool import follow_lease
 from matchlog.events.rules.refusal import Refused
 from matchlog.events.state import Lease, PoolState
 from matchlog.events.types import LeaseEnded, LeaseLapsed, LeaseRenewed
@@ -11,7 +13,7 @@ from matchlog.events.types import LeaseEnded, LeaseLapsed, LeaseRenewed
 NEGOTIATOR: Final = "negotiator"
 
 
-def renew(state: PoolState, event: LeaseRenewed) -> tuple[()]:
+def renew(state: PoolState, event: LeaseRenewed) -> list[Job]:
     if not event.holder or event.lease_ms <= 0:
         raise Refused("a lease needs a holder and a length")
     lease = state.leases.get(event.actor)
@@ -20,14 +22,14 @@ def renew(state: PoolState, event: LeaseRenewed) -> tuple[()]:
     if lease is None:
         _fence(state, event.actor)
     state.leases[event.actor] = Lease(event.holder, event.lease_ms, state.position)
-    return ()
+    return follow_lease(state, event.actor) if lease is not None and lease.is_lapsed else []
 
 
-def lapse(state: PoolState, event: LeaseLapsed) -> tuple[()]:
+def lapse(state: PoolState, event: LeaseLapsed) -> list[Job]:
     if (lease := _unchanged(state, event)).is_lapsed:
         raise Refused(f"the lease of {event.actor} has already lapsed")
     state.leases[event.actor] = replace(lease, is_lapsed=True)
-    return ()
+    return follow_lease(state, event.actor)
 
 
 def end(state: PoolState, event: LeaseEnded) -> tuple[()]:

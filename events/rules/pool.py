@@ -5,7 +5,7 @@ from typing import NoReturn
 
 from msgspec.structs import asdict, astuple, replace
 
-from matchlog.events.model import Job, Machine
+from matchlog.events.model import CLAIMING, MATCHED, Job, Machine
 from matchlog.events.rules import attempts
 from matchlog.events.rules.refusal import Refused, check_amounts, known_machine
 from matchlog.events.state import PoolState
@@ -95,7 +95,20 @@ def restore(state: PoolState, event: MachineRestored) -> tuple[()]:
 
 
 def _put(state: PoolState, machine: Machine) -> None:
-    state.put_machine(replace(machine, draining=machine.name in state.drained or machine.name in state.backoffs))
+    lease = state.leases.get(f"startd:{machine.name}")
+    is_out = machine.name in state.drained or machine.name in state.backoffs or (lease is not None and lease.is_lapsed)
+    state.put_machine(replace(machine, draining=is_out))
+
+
+def follow_lease(state: PoolState, actor: str) -> list[Job]:
+    """A machine takes no work while its lease has lapsed. Its running jobs stay, and the rest go elsewhere."""
+    if not actor.startswith("startd:") or (machine := state.machines.get(actor.removeprefix("startd:"))) is None:
+        return []
+    _put(state, machine)
+    _unreserve(state, machine.name)
+    jobs = sorted((state.jobs[job_id] for job_id in state.holders[machine.name]), key=lambda job: job.position)
+    unstarted = [job for job in jobs if job.status in (MATCHED, CLAIMING)]
+    return [attempts.interrupt(state, job, f"{machine.name} does not answer") for job in unstarted]
 
 
 def lose_machine(state: PoolState, event: MachineLeft) -> list[Job]:
@@ -106,7 +119,7 @@ def lose_machine(state: PoolState, event: MachineLeft) -> list[Job]:
     reason = f"{name} left the pool: {event.reason}" if event.reason else f"{name} left the pool"
     changed = []
     for job in sorted((state.jobs[job_id] for job_id in state.holders[name]), key=lambda job: job.position):
-        job = attempts.interrupt(state, job, reason)
+        job = attempts.lose(state, job, reason) if event.lost else attempts.interrupt(state, job, reason)
         changed.append(attempts.leave(state, job, name) if job.shares else job)
     state.drop_machine(name)
     _unreserve(state, name)

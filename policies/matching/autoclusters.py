@@ -7,7 +7,7 @@ from operator import attrgetter
 import numpy as np
 
 from matchlog.classad.analysis import References
-from matchlog.events.model import FOREVER, Command, Job
+from matchlog.events.model import FAILED_MACHINES, FOREVER, Command, Job
 from matchlog.events.substitutions import SUBSTITUTION
 from matchlog.policies.accounting.submitters import submitter_of, user_of
 from matchlog.policies.matching.job_ad import AFFINITY, Texts, job_ad
@@ -74,7 +74,7 @@ class _TrieNode:
         names = (
             set()
             if before
-            else {*_ALWAYS_READ, *AFFINITY, "requestcpus", "requestmemory", "requestdisk", "requestgpus"}
+            else {*_ALWAYS_READ, *AFFINITY, FAILED_MACHINES, *(f"request{name}" for name in COMMON_RESOURCES)}
         )
         for text, each in found:
             # What eval() reads is known only as it runs, but it is often spelled out in a string.

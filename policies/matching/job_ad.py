@@ -9,7 +9,7 @@ from matchlog.classad import Ad, ParseError
 from matchlog.classad.analysis import clauses
 from matchlog.classad.values import literal
 from matchlog.events.ads.convert import split_job_id
-from matchlog.events.model import Job
+from matchlog.events.model import FAILED_MACHINES, Job
 
 Texts = dict[str, str]
 
@@ -48,6 +48,8 @@ def job_ad(job: Job) -> Texts:
         ad |= {name: _quote_bare_word(ad[name], ad) for name in AFFINITY if name in ad}
     if ad.get("apart", "undefined") != "undefined":
         ad["requirements"] = f"({ad['requirements']}) && !member(MY.Apart, TARGET.ChildApart{_scope(ad, 'apart')})"
+    if FAILED_MACHINES in ad:
+        ad["requirements"] = f"({ad['requirements']}) && !member(TARGET.Machine, MY.FailedMachines)"
     if "near" in ad:
         ad["nearrank"] = f"member(MY.Near, TARGET.ChildNear{_scope(ad, 'near')})"
     return ad

@@ -32,7 +32,7 @@ from matchlog.replay.simulator.timers import (
 from matchlog.replay.traces import TraceJob
 from matchlog.replay.traces.machines.timeline import RetireJobs
 from matchlog.replay.traces.trace import HoldCommand
-from matchlog.runtime.actors import schedd, startd
+from matchlog.runtime.actors import attempt, schedd, startd
 from matchlog.runtime.loader.policy import NamedPolicy
 
 if TYPE_CHECKING:  # They load ClassAds, which SWF never needs.
@@ -209,7 +209,7 @@ class Daemons:
             raise MatchlogError(f"policy {self.policy} never settles: it started job {job.id} {MAX_ATTEMPTS:,} times")
         record.running = job
         end_ms = job.started_ms + self._execution.run_ms(job, record)
-        deadline_ms = startd.deadline_ms(job, job.started_ms)
+        deadline_ms = attempt.deadline_ms(job, job.started_ms)
         record.overruns = deadline_ms < end_ms
         self._runs += 1
         heappush(self.run_ends, (deadline_ms if record.overruns else end_ms, self._runs, job))

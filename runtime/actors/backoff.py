@@ -113,6 +113,9 @@ class BackoffTracker:
         match event := fact.event:
             case JobExited() if fact.jobs[0].is_success(event.exit_code, event.signal):
                 self._succeeded(event.machine, fact.jobs[0])
+            case JobVacated(avoid=True):
+                self._could_not_start(event.machine, fact.jobs[0])
+                self._failed(event.machine, fact.jobs[0])
             case JobExited() | JobVacated(verdict=Verdict()):
                 if not event.started:
                     self._forget_failures_of(event.job)

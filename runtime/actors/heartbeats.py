@@ -8,11 +8,13 @@ from collections.abc import Mapping
 
 from matchlog.events.logs.records import Heartbeat
 
-_BEATS_PER_LEASE = 3
+#: A holder that sends no beat for this long counts as silent.
+SILENCE_MS = 6_000
+_BEATS_PER_TIMEOUT = 3
 
 
-def beat_interval_ms(lease_ms: int) -> int:
-    return lease_ms // _BEATS_PER_LEASE
+def beat_interval_ms(timeout_ms: int) -> int:
+    return timeout_ms // _BEATS_PER_TIMEOUT
 
 
 class Heartbeats:

@@ -1,6 +1,7 @@
 """Leases: how an actor shows that it is alive, and how the others come to know that it is not.
 
-A holder sends heartbeats, which stay out of the log. When they stop, a monitor appends that the lease has lapsed.
+There are two timers. A holder sends heartbeats, which stay out of the log. Seconds after they stop, a monitor appends
+that the lease has lapsed, and the machine gets no new work. Its jobs go on until the lease, which is long, has run out.
 
 No two clocks are ever compared. The holder counts from before it last read the log and found no lapse. A monitor counts
 for longer, from after reading the lapse, and then ends the lease; the fold refuses that if it was renewed meanwhile. So
@@ -8,28 +9,36 @@ the holder has always stopped first, however late appends and reads are, and wha
 """
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from matchlog.events.state import Lease, PoolState
 from matchlog.events.types import Event, LeaseEnded, LeaseLapsed, LeaseRenewed, MachineLeft
-from matchlog.runtime.actors.heartbeats import Heartbeats
+from matchlog.runtime.actors.heartbeats import SILENCE_MS, Heartbeats
 from matchlog.runtime.actors.step import Step
 
-_CHECKS_PER_LEASE = 10
+_CHECKS_PER_TIMEOUT = 10
 
 
 class Identity(Struct, frozen=True):
-    """A process as a holder of leases. After a restart it is a new holder."""
+    """A holder of leases. After a restart it is a new holder, unless it is a startd that adopts its jobs."""
 
     holder: str
     lease_ms: int
     #: The holders that the driver knows to be dead, with all of their jobs. Nobody need wait for their leases.
     gone: set[str] = set()
     heartbeats: Heartbeats = field(default_factory=Heartbeats)
+    #: How long any holder may be silent, unless its lease is shorter still. All processes of a pool must agree on it.
+    silence_ms: int = SILENCE_MS
+
+    @property
+    def timeout_ms(self) -> int:
+        """How long this holder may be silent."""
+        return min(self.lease_ms, self.silence_ms)
 
     @property
     def check_interval_ms(self) -> int:
         """How often to check other holders' leases."""
-        return self.lease_ms // _CHECKS_PER_LEASE
+        return self.timeout_ms // _CHECKS_PER_TIMEOUT
 
 
 def expiry_ms(lease_ms: int) -> int:
@@ -37,11 +46,11 @@ def expiry_ms(lease_ms: int) -> int:
     return lease_ms * 5 // 4
 
 
-def end_lease(actor: str, lease: Lease, reason: str) -> list[Event]:
+def end_lease(actor: str, lease: Lease, reason: str, *, lost: bool = True) -> list[Event]:
     """End a lease. A startd's machine goes with it, which sends its jobs back to the queue."""
     kind, _, name = actor.partition(":")
     ended = LeaseEnded(actor, lease.position, reason)
-    return [ended, MachineLeft(name, reason)] if kind == "startd" else [ended]
+    return [ended, MachineLeft(name, reason, lost)] if kind == "startd" else [ended]
 
 
 class _Sighting(Struct, frozen=True):
@@ -59,6 +68,7 @@ class LeaseMonitor:
         #: Whether any of those holders has been seen to beat or renew.
         self.has_seen_life = False
         self._gone = identity.gone
+        self._silence_ms = identity.silence_ms
         self._heartbeats = identity.heartbeats
         self._seen: dict[str, _Sighting] = {}
 
@@ -82,7 +92,7 @@ class LeaseMonitor:
         if heartbeats.table is None:
             return False
         since_ms = self._since_ms(actor, lease, heartbeats.last_beat_ms(actor, lease.holder), now_ms)
-        return heartbeats.sent_ms - since_ms >= lease.lease_ms
+        return heartbeats.sent_ms - since_ms >= min(lease.lease_ms, self._silence_ms)
 
     def _since_ms(self, actor: str, lease: Lease, beat_ms: int, now_ms: int) -> int:
         seen = self._seen.get(actor)
@@ -91,8 +101,13 @@ class LeaseMonitor:
             seen = self._seen[actor] = _Sighting(lease, beat_ms, now_ms)
         return seen.since_ms
 
-    def restart_timers(self) -> None:
+    def allow_for_outage(self, now_ms: int) -> None:
+        """The log may have been down for everyone, so give every holder time to come back."""
+        lapsed = {actor: seen for actor, seen in self._seen.items() if seen.lease.is_lapsed}
         self._seen.clear()
+        for actor, seen in lapsed.items():
+            latest_ms = now_ms + expiry_ms(min(seen.lease.lease_ms, self._silence_ms)) - expiry_ms(seen.lease.lease_ms)
+            self._seen[actor] = replace(seen, since_ms=max(seen.since_ms, latest_ms))
 
     def forget_ended(self, state: PoolState) -> None:
         self._seen = {actor: seen for actor, seen in self._seen.items() if actor in state.leases}
@@ -136,15 +151,20 @@ class LeaseHolder:
 
     def step(self, now_ms: int, *, renew: bool = False) -> Step:
         identity, lease, is_held = self._identity, self._state.leases.get(self.actor), self.is_held
-        is_sound = lease is not None and is_held and not lease.is_lapsed
+        is_sound = lease is not None and is_held and not lease.is_lapsed and lease.lease_ms == identity.lease_ms
         if is_sound:
             self.confirmed_ms = max(self._renewed_ms, identity.heartbeats.sent_ms)
         if self.is_retiring:
-            return Step(end_lease(self.actor, lease, "it shut down") if lease and is_held else ())
+            return Step(end_lease(self.actor, lease, "it shut down", lost=False) if lease and is_held else ())
         if is_sound and not renew:
             return Step()
-        takeover = self._monitor.check(self.actor, lease, now_ms) if lease and not is_held else []
+        takeover = self._take_over(lease, now_ms) if lease and not is_held else []
         if lease and not is_held and not any(type(event) is LeaseEnded for event in takeover):
             return Step(takeover, now_ms + identity.check_interval_ms)
         self._renewed_ms = now_ms
         return Step([*takeover, LeaseRenewed(self.actor, identity.holder, identity.lease_ms)])
+
+    def _take_over(self, lease: Lease, now_ms: int) -> list[Event]:
+        if lease.is_lapsed and not self._state.holders.get(self.actor.removeprefix("startd:")):
+            return end_lease(self.actor, lease, "it was replaced")  # It has no jobs to wait for.
+        return self._monitor.check(self.actor, lease, now_ms)

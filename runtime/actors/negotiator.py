@@ -3,8 +3,9 @@
 from matchlog.events.model import FOREVER
 from matchlog.events.rules.leases import NEGOTIATOR
 from matchlog.events.state import PoolState
-from matchlog.events.types import ClockTicked, PolicyChosen
+from matchlog.events.types import PolicyChosen
 from matchlog.policies.runner import PolicyRunner
+from matchlog.runtime.actors.log_clock import LogClock
 from matchlog.runtime.actors.step import Step
 from matchlog.runtime.loader.policy import NamedPolicy
 
@@ -17,7 +18,6 @@ def cycle_due_ms(state: PoolState) -> int | None:
 
 
 _FIRST_RETRY_MS, _LONGEST_RETRY_MS = 1_000, 60_000
-_LONGEST_TICK_GAP_MS = 8_000
 
 
 class CycleTimer:
@@ -37,10 +37,7 @@ class CycleTimer:
         self._interval_ms = interval_ms
         self._earliest_ms = 0
         self._retry_ms = FOREVER
-        #: The newest log time, and when it was first seen. Between events, log time is computed from these.
-        self._clock = (-1, 0)
-        #: Doubles with each tick that leaves log time where it was, as all do after the store's clock steps back.
-        self._tick_gap_ms = 0
+        self._clock = LogClock(state)
 
     def step(self, policy: PolicyChosen, now_ms: int) -> Step | None:
         """None if a cycle is to run now. Call `on_cycle` when it has."""
@@ -50,16 +47,12 @@ class CycleTimer:
             return Step()
         if state.policy != policy:
             return Step([policy])
-        if state.now_ms != self._clock[0]:
-            self._clock, self._tick_gap_ms = (state.now_ms, now_ms), 0
+        self._clock.sync(now_ms)
         due_ms = cycle_due_ms(state)
         if self.wants_cycle or now_ms >= self._retry_ms or (due_ms is not None and due_ms <= state.now_ms):
             return None if now_ms >= self._earliest_ms else Step(wake_ms=self._earliest_ms)
-        tick_ms = FOREVER if due_ms is None else self._clock[1] + due_ms - state.now_ms + self._tick_gap_ms
-        if now_ms < tick_ms:
-            return Step(wake_ms=min(tick_ms, self._retry_ms))
-        self._clock, self._tick_gap_ms = (state.now_ms, now_ms), min(2 * self._tick_gap_ms + 1, _LONGEST_TICK_GAP_MS)
-        return Step([ClockTicked()])
+        tick = self._clock.tick_at(due_ms, now_ms)
+        return Step(tick.events, min(tick.wake_ms, self._retry_ms))
 
     def on_cycle(self, now_ms: int, *, failed: bool) -> None:
         self.wants_cycle = False

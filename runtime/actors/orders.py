@@ -46,6 +46,12 @@ class KeepAlive(Value, frozen=True):
 Order = Start | Stop | KeepAlive
 
 
+class Forget(Value, frozen=True):
+    """The log no longer has this run, so no later startd needs to hear of it. Only a watchdog is told."""
+
+    key: str
+
+
 class Cause(Enum):
     """Why a run ended."""
 
@@ -74,5 +80,16 @@ class Ending(Value, frozen=True):
     #: With `JOB_FAULT`, hold the job with this `HoldReasonCode` and subcode, which is an errno, rather than fail it.
     hold_code: int = 0
     hold_subcode: int = 0
+    #: When it ended, on the clock of `time.monotonic`. By default, when it is reported.
+    ended_ms: int | None = None
     #: What a call returned or raised.
     result: Result | None = None
+
+
+class Adopted(Value, frozen=True):
+    """A run that an earlier startd began, as its watchdog reports it. If it has no `ending` yet, one will follow."""
+
+    key: str
+    started_ms: int
+    devices: dict[str, tuple[str, ...]]
+    ending: Ending | None

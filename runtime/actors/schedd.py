@@ -11,11 +11,14 @@ from matchlog.events.rules.claims import victims_in_the_way
 from matchlog.events.state import PoolState
 from matchlog.events.types import ClaimRequested, ClaimWithdrawn, Event
 from matchlog.runtime.actors.backoff import BackoffTracker
+from matchlog.runtime.actors.elsewhere import StrandedJobs
 from matchlog.runtime.actors.job_policy import on_period
 from matchlog.runtime.actors.leases import Identity, LeaseHolder, LeaseMonitor, expiry_ms
 from matchlog.runtime.actors.log_clock import LogClock
 from matchlog.runtime.actors.periodic import PeriodicTimer
 from matchlog.runtime.actors.step import Step
+
+_CLAIM_TIMEOUT_MS = 30_000
 
 
 def claim_for(state: PoolState, job: Job, match: Match | None = None) -> ClaimRequested | None:
@@ -47,6 +50,7 @@ class Schedd:
         self._identity = identity
         self._monitor = LeaseMonitor(identity)
         self._backoff = BackoffTracker(state)
+        self._stranded = StrandedJobs(state)
         self._periodic = PeriodicTimer(state)
         self._clock = LogClock(state)
         self._next_check_ms = 0
@@ -58,6 +62,7 @@ class Schedd:
         if fact.refusal:
             return
         self._backoff.observe(fact)
+        self._stranded.observe(fact)
         self._periodic.observe(fact)
         for job in fact.jobs:
             if _is_pending(job):
@@ -69,11 +74,11 @@ class Schedd:
         own = self.lease_holder.step(now_ms)
         if self.lease_holder.is_retiring:
             return own
-        if 0 < self.lease_holder.until_ms <= now_ms:
-            # The log may have been down for everyone. Give the startds time to report what ended meanwhile.
-            self._monitor.restart_timers()
+        confirmed_ms = self.lease_holder.confirmed_ms
+        if confirmed_ms is not None and now_ms - confirmed_ms >= self._identity.timeout_ms:
+            self._monitor.allow_for_outage(now_ms)
             self._pending = dict.fromkeys(self._pending)
-        events = [*own.events, *self._backoff.step(now_ms)]
+        events = [*own.events, *self._backoff.step(now_ms), *self._stranded.take()]
         if now_ms >= self._next_check_ms or own.events or self._identity.gone:
             events += self._check_leases(now_ms)
         events += self._apply_job_policy(now_ms)
@@ -107,7 +112,7 @@ class Schedd:
         if job.status is MATCHED:
             is_late = waited_ms >= self._identity.check_interval_ms
             return claim_for(self._state, job) if is_late or self._is_responsible_for(job) else None
-        if waited_ms < expiry_ms(self._identity.lease_ms):
+        if waited_ms < expiry_ms(min(self._identity.lease_ms, _CLAIM_TIMEOUT_MS)):
             return None
         for machine in job.awaited:
             self._backoff.note_failed_claim(machine, job.id, "it keeps ignoring claims")

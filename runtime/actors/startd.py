@@ -6,7 +6,6 @@ A live startd also holds the machine's lease, and has an executor start and stop
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from matchlog.events.fold import Fact
@@ -23,19 +22,19 @@ from matchlog.events.model import (
     Job,
     Match,
     Member,
-    Result,
     Verdict,
 )
 from matchlog.events.state import PoolState
 from matchlog.events.types import ClaimGranted, ClaimRefused, CoresLent, Event, JobExited, JobVacated, MachineAdvertised
+from matchlog.runtime.actors.attempt import Attempt
+from matchlog.runtime.actors.elsewhere import may_try_again, may_try_another
 from matchlog.runtime.actors.job_policy import exit_verdict, has_policy
 from matchlog.runtime.actors.leases import Identity, LeaseHolder
-from matchlog.runtime.actors.orders import Cause, Ending, KeepAlive, Order, Run, Start, Stop
+from matchlog.runtime.actors.orders import Adopted, Cause, Ending, Forget, KeepAlive, Order, Run, Start, Stop
 from matchlog.runtime.actors.step import Step
 
 CANNOT_START = "it could not be started"
-#: A job that a machine cannot start is tried elsewhere, until that has happened this many times.
-MAX_LAUNCHES = 12
+_NOT_FOUND = "it did not outlive its startd"
 #: The exit codes that `timeout` and the shell use for the same things.
 TIMED_OUT, NOT_STARTED = 124, 127
 #: How long the other nodes may outlast a node 0 that succeeded, so that those that are about to finish lose nothing.
@@ -43,6 +42,7 @@ NODE_0_GRACE_MS = 5000
 _HOLD_REASONS: dict[int, str] = {
     HoldCode.TRANSFER_INPUT: "Transfer input files failure",
     HoldCode.TRANSFER_OUTPUT: "Transfer output files failure",
+    HoldCode.JOB_OUT_OF_RESOURCES: "it used more memory than it asked for",
 }
 
 
@@ -61,11 +61,6 @@ def answer(
     return ClaimGranted(job.id, attempt, machine)
 
 
-def deadline_ms(job: Job, started_ms: int) -> int:
-    """When a job that started then is stopped for passing its time limit."""
-    return started_ms + job.time_limit_ms
-
-
 def report(
     state: PoolState, job: Job, machine: str, ending: Ending, is_overtime: bool = False
 ) -> JobExited | JobVacated:
@@ -78,11 +73,14 @@ def report(
     if cause is Cause.TIMED_OUT or (cause is Cause.STOPPED and is_overtime):
         reason = f"it passed its time limit of {job.time_limit_ms / 1000:g} s"
         return JobExited(job.id, job.attempt, machine, 0 if ending.signal else TIMED_OUT, ending.signal, reason)
-    if cause is Cause.MACHINE_FAULT and _may_try_elsewhere(state, job, machine):
+    if cause is Cause.MACHINE_FAULT and may_try_again(state, job, machine):
         return JobVacated(job.id, job.attempt, machine, f"{CANNOT_START}: {ending.reason}", failed=True)
+    if cause is Cause.JOB_FAULT and not ending.hold_code and may_try_another(state, job, machine):
+        reason = f"{CANNOT_START} on {machine}, so it waits for another machine: {ending.reason}"
+        return JobVacated(job.id, job.attempt, machine, reason, failed=True, avoid=True)
     if cause is Cause.MACHINE_FAULT or cause is Cause.JOB_FAULT:
         return _fail_or_hold(job, machine, ending)
-    return vacated(job, machine, ending.reason or f"{machine} shut down")
+    return replace(vacated(job, machine, ending.reason or f"{machine} shut down"), lost=cause is Cause.LOST)
 
 
 def vacated(job: Job, machine: str, reason: str = "") -> JobVacated:
@@ -97,20 +95,8 @@ def _fail_or_hold(job: Job, machine: str, ending: Ending) -> JobExited | JobVaca
         return JobExited(job.id, job.attempt, machine, NOT_STARTED, reason=reason, started=False)
     code = ending.hold_code or HoldCode.FAILED_TO_CREATE_PROCESS.value
     verdict = Verdict(HELD, _HOLD_REASONS.get(code, CANNOT_START), code, ending.hold_subcode)
-    return JobVacated(job.id, job.attempt, machine, reason, verdict=verdict, started=code == HoldCode.TRANSFER_OUTPUT)
-
-
-def _may_try_elsewhere(state: PoolState, job: Job, machine: str) -> bool:
-    """Whether a job that this machine could not start has tries left, and other machines are large enough for it."""
-    if state.failed_launches.get(job.id, 0) + 1 >= MAX_LAUNCHES:
-        return False
-    share = state.holders[machine][job.id]
-    others = [other for other in state.machines.values() if other.name != machine and not other.draining]
-    return sum(other.cpus for other in others) >= job.cpus and any(
-        (job.spread or job.members or other.cpus >= share.cpus)
-        and all(other.capacity(name) >= amount for name, amount in share.resources.items())
-        for other in others
-    )
+    started = code in (HoldCode.TRANSFER_OUTPUT, HoldCode.JOB_OUT_OF_RESOURCES)
+    return JobVacated(job.id, job.attempt, machine, reason, verdict=verdict, started=started)
 
 
 def runs_of(job: Job, machine: str, devices: Mapping[str, Sequence[str]], others: Iterable[Run]) -> list[Run]:
@@ -146,32 +132,6 @@ def machines_concerned(fact: Fact) -> set[str]:
     return names
 
 
-class _Attempt(Struct):
-    """One attempt's work on this machine, from its start until the log has its end."""
-
-    job: Job
-    live: dict[str, Run]
-    started_ms: int
-    is_stopping: bool = False
-    is_overtime: bool = False
-    #: The first of its runs to end badly. That is what the startd reports for the whole attempt.
-    fault: Ending | None = None
-    result: Result | None = None
-    #: How many waits for other jobs its function is in.
-    waits: int = 0
-    #: In a gang that ends with node 0: whether that has succeeded here, and when the other nodes are to be stopped.
-    node_0_succeeded: bool = False
-    gang_ends_ms: int = FOREVER
-
-    @property
-    def ends_with_node_0(self) -> bool:
-        return self.job.attrs.get("parallelshutdownpolicy") == '"WAIT_FOR_NODE0"'
-
-    @property
-    def deadline_ms(self) -> int:
-        return deadline_ms(self.job, self.started_ms)
-
-
 class Startd:
     """Starts and stops work on one machine as the log asks, for as long as it holds the machine's lease."""
 
@@ -191,9 +151,12 @@ class Startd:
         self._devices = devices
         self._objection = objection
         self._advertised: MachineAdvertised | None = None
-        self._attempts: dict[tuple[int, int], _Attempt] = {}
-        self._attempt_of: dict[str, _Attempt] = {}
-        self._keep_alive_ms = 0
+        self._attempts: dict[tuple[int, int], Attempt] = {}
+        self._attempt_of: dict[str, Attempt] = {}
+        #: The keys of the runs that the log has dropped: those that have not yet ended, and those not yet forgotten.
+        self._superseded: set[str] = set()
+        self._unlogged: list[str] = []
+        self._keep_alive_ms: int | None = None
         self._is_retiring = False
 
     @property
@@ -216,40 +179,74 @@ class Startd:
         if attempt := self._attempt_of.get(key):
             attempt.waits += change
 
+    def adopt(self, runs: Iterable[Adopted]) -> None:
+        """Carry on from an earlier startd of the same holder. The state must have all that it had read.
+
+        A run that its watchdog does not know was never started, or has died. Either way its job is requeued.
+        """
+        found = {run.key: run for run in runs}
+        endings = [run.ending for run in found.values() if run.ending]
+        for key, job in self._jobs().items():
+            if job.status is RUNNING or job.status is STOPPING:
+                planned = runs_of(job, self.name, {}, ())
+                known = {run.key: found.pop(run.key) for run in planned if run.key in found}
+                own = [replace(run, devices=known[run.key].devices) if run.key in known else run for run in planned]
+                self._track(key, job, own, min((run.started_ms for run in known.values()), default=0))
+                endings += (Ending(run.key, Cause.LOST, reason=_NOT_FOUND) for run in own if run.key not in known)
+        self._superseded |= found.keys()
+        self._unlogged += found
+        for ending in sorted(endings, key=lambda ending: ending.ended_ms or FOREVER):
+            self.on_ending(ending)
+
     def on_ending(self, ending: Ending) -> None:
-        attempt = self._attempt_of.pop(ending.key)
-        run = attempt.live.pop(ending.key)
-        attempt.result = attempt.result or ending.result
-        if attempt.ends_with_node_0:
-            was_cut_off = ending.cause is Cause.STOPPED and attempt.node_0_succeeded
-            if run.rank and (ending.cause is Cause.EXITED or was_cut_off):
-                return  # As in HTCondor, node 0's exit alone is the job's result.
-            if ending.cause is Cause.EXITED and not (ending.exit_code or ending.signal):
-                attempt.node_0_succeeded = True
-        if attempt.fault is None and (ending.cause is not Cause.EXITED or ending.exit_code or ending.signal):
-            attempt.fault = ending
+        if attempt := self._attempt_of.pop(ending.key, None):
+            attempt.on_ending(ending)
+        self._superseded.discard(ending.key)
 
     def step(self, now_ms: int) -> Step:
-        if self._is_retiring and not self._attempt_of:
+        if self._is_retiring and not (self._attempt_of or self._superseded):
             self.lease_holder.retire()
         lease = self._keep_lease(now_ms)
-        holders = self._state.holders.get(self.name, {}) if self.lease_holder.is_held else {}
-        jobs = {(job.position, job.attempt): job for job in map(self._state.jobs.__getitem__, holders)}
-        orders: list[Order] = []
-        if self.lease_holder.until_ms > self._keep_alive_ms:
-            self._keep_alive_ms = self.lease_holder.until_ms
-            orders.append(KeepAlive(self._keep_alive_ms))
+        jobs = self._jobs()
+        stops = self._drop_superseded(jobs)
+        orders: list[Order | Forget] = [*self._keep_alive(now_ms), *stops, *map(Forget, self._unlogged)]
+        self._unlogged.clear()
         orders += self._stop_unwanted(jobs, now_ms)
         events: list[Event] = []
         if not self._is_retiring:
             orders += self._start_granted(jobs, now_ms)
-        if (
-            not self._is_retiring or self.lease_holder.is_retiring
-        ):  # Else its jobs would be matched straight back to it.
+        # While it is still stopping jobs, any that it gave back would be matched straight back to it.
+        if not self._is_retiring or self.lease_holder.is_retiring:
             events += filter(None, (self._answer(job, now_ms) for job in jobs.values()))
         deadlines = [attempt.deadline_ms for attempt in self._attempt_of.values() if not attempt.is_stopping]
         deadlines += (each.gang_ends_ms for each in self._attempts.values() if each.gang_ends_ms > now_ms)
         return Step([*events, *lease.events], min(lease.wake_ms, min(deadlines, default=FOREVER)), orders)
+
+    def _jobs(self) -> dict[tuple[int, int], Job]:
+        """The jobs that the log has on this machine, by position and attempt."""
+        holders = self._state.holders.get(self.name, {}) if self.lease_holder.is_held else {}
+        return {(job.position, job.attempt): job for job in map(self._state.jobs.__getitem__, holders)}
+
+    def _drop_superseded(self, jobs: dict[tuple[int, int], Job]) -> list[Order]:
+        """Let go of the attempts that the log no longer has, and stop any of their runs that are left."""
+        stops: list[Order] = []
+        for key in [key for key in self._attempts if key not in jobs]:
+            attempt = self._attempts.pop(key)
+            self._unlogged += attempt.keys
+            for run in attempt.live:
+                del self._attempt_of[run]
+                self._superseded.add(run)
+                stops.append(Stop(run))
+        return stops
+
+    def _keep_alive(self, now_ms: int) -> list[Order]:
+        """If the log has taken all of this machine's runs away, they may be running elsewhere. They get no grace."""
+        is_deposed = bool(self._superseded) and not self._attempt_of
+        until_ms = 0 if is_deposed else self.lease_holder.until_ms
+        if until_ms == self._keep_alive_ms or not (is_deposed or until_ms > now_ms):
+            return []
+        self._keep_alive_ms = until_ms
+        return [KeepAlive(until_ms)]
 
     def _keep_lease(self, now_ms: int) -> Step:
         """Renew the lease. An ad goes in a renewal's batch, so the fold refuses it if the lease is another's."""
@@ -262,34 +259,36 @@ class Startd:
 
     def _stop_unwanted(self, jobs: dict[tuple[int, int], Job], now_ms: int) -> list[Order]:
         orders: list[Order] = []
-        for key, attempt in list(self._attempts.items()):
-            job = jobs.get(key)
+        for key, attempt in self._attempts.items():
+            job = jobs[key]
             if attempt.node_0_succeeded:
                 attempt.gang_ends_ms = min(attempt.gang_ends_ms, now_ms + NODE_0_GRACE_MS)
-            if not attempt.live and job is None:
-                del self._attempts[key]
-            elif attempt.live and not attempt.is_stopping:
-                is_wanted = job is not None and job.status is RUNNING and not (attempt.fault or self._is_retiring)
+            if attempt.live and not attempt.is_stopping:
+                is_wanted = job.status is RUNNING and not (attempt.fault or self._is_retiring)
                 attempt.is_overtime = is_wanted and now_ms >= attempt.deadline_ms
                 if attempt.is_overtime or not is_wanted or now_ms >= attempt.gang_ends_ms:
                     attempt.is_stopping = True
-                    fate = job.fate if job and (job.status is STOPPING or is_wanted or attempt.fault) else IDLE
+                    fate = job.fate if job.status is STOPPING or is_wanted or attempt.fault else IDLE
                     orders += (Stop(run, fate) for run in attempt.live)
         return orders
 
     def _start_granted(self, jobs: dict[tuple[int, int], Job], now_ms: int) -> list[Order]:
-        # Wait for any attempt that the log has dropped: its cores look free there, but its runs still use them.
-        if now_ms >= self.lease_holder.until_ms or not self._attempts.keys() <= jobs.keys():
+        # Wait for any run that the log has dropped: its cores look free there, but it still uses them.
+        if now_ms >= self.lease_holder.until_ms or self._superseded:
             return []
         orders: list[Order] = []
         for key, job in jobs.items():
             if job.status is RUNNING and key not in self._attempts:
                 others = (run for attempt in self._attempts.values() for run in attempt.live.values())
-                runs = {run.key: run for run in runs_of(job, self.name, self._devices, others if self._devices else ())}
-                attempt = self._attempts[key] = _Attempt(job, runs, now_ms)
-                self._attempt_of |= dict.fromkeys(runs, attempt)
-                orders += map(Start, runs.values())
+                runs = runs_of(job, self.name, self._devices, others if self._devices else ())
+                self._track(key, job, runs, now_ms)
+                orders += map(Start, runs)
         return orders
+
+    def _track(self, key: tuple[int, int], job: Job, runs: list[Run], started_ms: int) -> None:
+        live = {run.key: run for run in runs}
+        attempt = self._attempts[key] = Attempt(job, list(live), live, started_ms)
+        self._attempt_of |= dict.fromkeys(live, attempt)
 
     def _answer(self, job: Job, now_ms: int) -> Event | None:
         if job.status is CLAIMING:
@@ -306,11 +305,14 @@ class Startd:
             return None
         return self._report(job, attempt, now_ms)
 
-    def _report(self, job: Job, attempt: _Attempt, now_ms: int) -> Event:
+    def _report(self, job: Job, attempt: Attempt, now_ms: int) -> Event:
         ending = attempt.fault or Ending("", Cause.EXITED, result=attempt.result)
         event = report(self._state, job, self.name, ending, attempt.is_overtime)
         if isinstance(event, JobVacated) or not event.started:
             return event
-        log_time_ms = job.started_ms + now_ms - attempt.started_ms
+        ended_ms = now_ms if attempt.ended_ms is None else attempt.ended_ms
+        # The startd read both of these log times after they were stamped, so the later result is the truer.
+        log_time_ms = max(job.started_ms + ended_ms - attempt.started_ms, self._state.now_ms - (now_ms - ended_ms))
         verdict = exit_verdict(job, Exit(event.exit_code, event.signal), log_time_ms)
+        event = event if attempt.ended_ms is None else replace(event, ended_ms=log_time_ms)
         return replace(event, verdict=verdict, ends_gang=attempt.node_0_succeeded)

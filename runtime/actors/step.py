@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from matchlog.events.model import FOREVER
 from matchlog.events.types import Event
-from matchlog.runtime.actors.orders import Order
+from matchlog.runtime.actors.orders import Forget, Order
 
 
 class Step(Struct, frozen=True):
@@ -22,7 +22,7 @@ class Step(Struct, frozen=True):
     #: When to step again even if nothing changes.
     wake_ms: int = FOREVER
     #: For a startd's executor.
-    orders: Sequence[Order] = ()
+    orders: Sequence[Order | Forget] = ()
 
 
 class Actor(Protocol):

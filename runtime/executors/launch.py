@@ -2,13 +2,14 @@
 
 import os
 import re
+import signal
 import tempfile
 from pathlib import PurePath
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from matchlog.events.model import Command, Job, Transfer
+from matchlog.events.model import HELD, REMOVED, Command, Job, Status, Transfer
 from matchlog.events.substitutions import reference, references, substitute
 from matchlog.runtime.actors.orders import Run
 from matchlog.runtime.executors.accounts import Accounts
@@ -44,7 +45,10 @@ RANK_MARK = "#pArAlLeLnOdE#"
 #: All that a job inherits from the startd.
 _INHERITED = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ")
 _FILE_MACRO = re.compile(r"\$\((cluster|process|node)\)", re.IGNORECASE)
+_SIGNALS = signal.Signals.__members__
 _SCRATCH_VARIABLES = ("_CONDOR_SCRATCH_DIR", "TMPDIR", "TMP", "TEMP")
+#: As in HTCondor, the most that a job may ask for between the signal to stop and KILL.
+_MACHINE_MAX_VACATE_SECONDS = 600
 
 
 class Files(Struct, frozen=True):
@@ -82,9 +86,20 @@ class Launch(Struct, frozen=True):
     ids: tuple[int, int, list[int]] | None
     #: Whether to enter the folder and open the files before changing user, as `sudo -u nobody job > out` would.
     opens_first: bool
+    #: Kept for a startd that adopts the run.
+    devices: dict[str, tuple[str, ...]]
+    #: In seconds: how long it may run, and how long it has to stop.
+    time_limit: float
+    grace: float
+    #: The signal that asks it to stop, by the status that the job will have.
+    stop_signals: dict[str, int]
+    #: Its limit, or 0 for none, and the cgroup to make for that, if any.
+    memory_mb: int
+    cgroup: str
 
 
-def launch_of(run: Run, accounts: Accounts) -> Launch:
+def launch_of(run: Run, accounts: Accounts, grace: float, cgroups: str) -> Launch:
+    """`grace` is the startd's, and `cgroups` the folder in which it may make cgroups, if there is one."""
     job, account = run.job, accounts.for_owner(run.job.owner)
     assert isinstance(job.task, Command) and job.match is not None
     task = filled_in(job.task, job.match.attrs)
@@ -101,6 +116,8 @@ def launch_of(run: Run, accounts: Accounts) -> Launch:
     if files and files.executable:
         argv[0] = f"{scratch}/{PurePath(files.executable).name}"
     changes_user = account.uid != accounts.own.uid
+    asked_grace = grace if command.max_vacate_ms is None else command.max_vacate_ms / 1000
+    memory_mb = _memory_mb(run) if command.enforces_memory else 0
     return Launch(
         argv,
         env | placement(run),
@@ -114,7 +131,22 @@ def launch_of(run: Run, accounts: Accounts) -> Launch:
         transfer=files,
         ids=(account.uid, account.gid, account.groups) if changes_user else None,
         opens_first=changes_user and accounts.is_private and job.owner == accounts.own.name,
+        devices=run.devices,
+        time_limit=job.time_limit_ms / 1000,
+        grace=min(asked_grace, max(grace, _MACHINE_MAX_VACATE_SECONDS)),
+        stop_signals=_stop_signals(command),
+        memory_mb=memory_mb,
+        cgroup=f"{cgroups}/job-{os.urandom(8).hex()}" if cgroups and memory_mb else "",
     )
+
+
+def _stop_signals(command: Command) -> dict[str, int]:
+    names = dict.fromkeys(Status, "") | {REMOVED: command.remove_kill_sig, HELD: command.hold_kill_sig}
+    return {fate.value: int(_SIGNALS.get(name or command.kill_sig, signal.SIGTERM)) for fate, name in names.items()}
+
+
+def _memory_mb(run: Run) -> int:
+    return (run.job.members[run.rank] if run.job.members else run.job).resources.get("memory", 0)
 
 
 def command_of(task: Command, rank: int) -> Command:

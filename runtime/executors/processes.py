@@ -1,164 +1,172 @@
 """Runs commands as processes. A watchdog process starts and kills them, on orders that this sends over a socket."""
 
-import json
 import math
-import os
 import signal
-import socket
-import subprocess
+from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 import msgspec
 import trio
+from msgspec.structs import replace
 
 from matchlog.errors import MatchlogError
-from matchlog.events.model import HELD, IDLE, REMOVED, Command
-from matchlog.runtime.actors.orders import Cause, Ending, KeepAlive, Order, Run, Start, Stop
+from matchlog.runtime.actors.orders import Adopted, Cause, Ending, Forget, KeepAlive, Order, Run, Start, Stop
 from matchlog.runtime.executors import Report
 from matchlog.runtime.executors.accounts import Accounts
-from matchlog.runtime.executors.launch import Launch, command_of, launch_of
-from matchlog.runtime.executors.standalone import standalone_command, standalone_environment
+from matchlog.runtime.executors.launch import Launch, launch_of
+from matchlog.runtime.executors.watchdog.channel import encoded
+from matchlog.runtime.executors.watchdog.kernel import signal_group
+from matchlog.runtime.executors.watchdog_link import WatchdogLink, WatchdogPlace
 from matchlog.runtime.secrets import redacted
 
-_EXIT_SECONDS = 10
-#: As in HTCondor, the most that a job may ask for between the signal to stop and KILL.
-_MACHINE_MAX_VACATE_SECONDS = 600
 _ORDERS_PER_SEND = 16
 
 
 class ProcessExecutor:
-    def __init__(self, accounts: Accounts, grace: float, presence: int, report: Report) -> None:
-        """`presence` is a descriptor that the watchdog keeps open for as long as any job could be alive."""
+    def __init__(
+        self,
+        accounts: Accounts,
+        grace: float,
+        cgroup: str,
+        place: WatchdogPlace,
+        keeps_jobs: Callable[[], bool],
+        report: Report,
+    ) -> None:
+        """`cgroup` is a folder in which to make jobs' cgroups, if there is one."""
         self._accounts = accounts
         self._grace = grace
-        self._presence = presence
+        self._cgroup = cgroup
+        self._place = place
+        self._keeps_jobs = keeps_jobs
         self._report = report
         self._until_ms = 0
+        self._link: WatchdogLink | None = None
         # The machine's cores limit how many orders can be waiting.
-        self._send_order, self._orders = trio.open_memory_channel[Order](math.inf)
-        self._is_needed = trio.Event()
+        self._send_order, self._orders = trio.open_memory_channel[Order | Forget](math.inf)
         #: The runs that the watchdog has been given, with the process group of each that it has started.
         self._groups: dict[str, int | None] = {}
-        self._commands: dict[str, Command] = {}
         self._hints: dict[str, str] = {}
         self._known_owners: set[str] = set()
 
-    def obey(self, order: Order) -> None:
-        if isinstance(order, KeepAlive):
-            self._until_ms = order.until_ms
-        elif isinstance(order, Start):
-            self._is_needed.set()
-        if self._is_needed.is_set():
-            self._send_order.send_nowait(order)
+    def obey(self, order: Order | Forget) -> None:
+        self._send_order.send_nowait(order)
 
     async def run(self) -> None:
-        """Keep a watchdog from the first command on. Cancelling this ends it, and every job."""
-        await self._is_needed.wait()
-        while True:
-            order = await self._orders.receive()
-            if isinstance(order, Start):
-                await self._keep_watchdog(order)
-
-    async def _keep_watchdog(self, first: Start) -> None:
+        """Keep a watchdog from the first command on. Cancelling this ends it and every job, unless `keeps_jobs()`."""
         try:
-            process, stream = await self._spawn()
-        except OSError as error:
-            self._report(Ending(first.run.key, Cause.MACHINE_FAULT, reason=f"no watchdog: {error.strerror}"))
-            return
-        try:
-            async with trio.open_nursery() as nursery:
-                nursery.start_soon(self._forward, first, stream)
-                await self._listen(stream)
-                nursery.cancel_scope.cancel()
+            while True:
+                if self._link is None:
+                    await self._spawn_for(await self._orders.receive())
+                else:
+                    await self._serve(self._link)
         finally:
-            stream.socket.close()
-            with trio.move_on_after(_EXIT_SECONDS, shield=True):
-                await process.wait()
-            if process.returncode:  # It died before it could kill its jobs.
-                for group in filter(None, self._groups.values()):
-                    with suppress(OSError):
-                        os.killpg(group, signal.SIGKILL)
+            if self._link is not None and self._keeps_jobs():
+                self._link.leave()
+            else:
+                await self._end_watchdog()
+
+    async def adopt(self, latest_until_ms: int) -> list[Adopted]:
+        """Before `run`: take over an earlier startd's watchdog, if it has left one. Its lease ends by that time."""
+        link = WatchdogLink(self._place)
+        try:
+            await link.connect()
+            runs = await link.adopt(latest_until_ms / 1000)
+        except OSError:
+            link.leave()
+            return []
+        self._link = link
+        self._groups = {key: group for key, (_, _, group, ending) in runs.items() if ending is None}
+        return [
+            Adopted(key, _ms(started), {name: tuple(ids) for name, ids in devices.items()}, end and _ending(key, end))
+            for key, (started, devices, _, end) in runs.items()
+        ]
+
+    async def _spawn_for(self, order: Order | Forget) -> None:
+        if isinstance(order, KeepAlive):
+            self._until_ms = order.until_ms
+        if not isinstance(order, Start):
+            return
+        link = self._link = WatchdogLink(self._place)
+        try:
+            await link.spawn()
+            await link.adopt(0)
+        except OSError as error:
+            await self._end_watchdog()
+            self._report(Ending(order.run.key, Cause.MACHINE_FAULT, reason=f"no watchdog: {error.strerror}"))
+        else:
+            await link.send(await self._encode(KeepAlive(self._until_ms)) + await self._encode(order))
+
+    async def _serve(self, link: WatchdogLink) -> None:
+        """Returns if the watchdog dies."""
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._forward, link)
+            while messages := await link.receive():
+                for kind, key, details in messages:
+                    if kind == "started":
+                        self._groups[key] = details
+                    else:
+                        self._end(_ending(key, details))
+            nursery.cancel_scope.cancel()
+        for group in self._groups.values():
+            signal_group(group, signal.SIGKILL)
+        await self._end_watchdog()
         for key in list(self._groups):
-            self._end(key, Cause.LOST, 0, 0, "the startd's watchdog died")
+            self._end(Ending(key, Cause.LOST, reason="the startd's watchdog died"))
 
-    async def _spawn(self) -> tuple[trio.Process, trio.SocketStream]:
-        ours, theirs = socket.socketpair()
-        with ours, theirs:
-            descriptors = (theirs.fileno(), self._presence)
-            with trio.CancelScope(shield=True):
-                process = await trio.lowlevel.open_process(
-                    [*standalone_command("watch"), *map(str, descriptors)],
-                    stdin=subprocess.DEVNULL,
-                    stdout=subprocess.DEVNULL,
-                    pass_fds=descriptors,
-                    cwd="/",
-                    env=standalone_environment(),
-                    start_new_session=True,  # Whatever kills the startd's process group must spare it.
-                )
-            return process, trio.SocketStream(trio.socket.from_stdlib_socket(ours.dup()))
+    async def _end_watchdog(self) -> None:
+        link, self._link = self._link, None
+        if link is not None:
+            await link.end()
 
-    async def _forward(self, first: Start, stream: trio.SocketStream) -> None:
-        self._groups[first.run.key] = None
-        with suppress(trio.BrokenResourceError):  # The listener sees that the watchdog has gone.
-            await stream.send_all(await self._encode(KeepAlive(self._until_ms)) + await self._encode(first))
-            async for order in self._orders:
-                lines = [await self._encode(order)]
-                with suppress(trio.WouldBlock):
-                    while len(lines) < _ORDERS_PER_SEND:
-                        lines.append(await self._encode(self._orders.receive_nowait()))
-                await stream.send_all(b"".join(lines))
+    async def _forward(self, link: WatchdogLink) -> None:
+        async for order in self._orders:
+            lines = [await self._encode(order)]
+            with suppress(trio.WouldBlock):
+                while len(lines) < _ORDERS_PER_SEND:
+                    lines.append(await self._encode(self._orders.receive_nowait()))
+            await link.send(b"".join(lines))
 
-    async def _encode(self, order: Order) -> bytes:
+    async def _encode(self, order: Order | Forget) -> bytes:
         match order:
             case KeepAlive():
-                message: tuple[object, ...] = ("lease", order.until_ms / 1000)
+                self._until_ms = order.until_ms
+                return encoded("lease", order.until_ms / 1000)
             case Stop():
-                message = ("stop", order.key, *self._stop_options(order))
+                return encoded("stop", order.key, order.fate)
+            case Forget():
+                return encoded("forget", order.key)
             case Start(run):
                 self._groups[run.key] = None
                 try:
-                    message = ("start", run.key, msgspec.to_builtins(await self._launch(run)))
+                    return encoded("start", run.key, msgspec.to_builtins(await self._launch(run)))
                 except MatchlogError as error:
-                    self._end(run.key, Cause.JOB_FAULT, 0, 0, str(error))
+                    self._end(Ending(run.key, Cause.JOB_FAULT, reason=redacted(str(error))))
                     return b""
-        return json.dumps(message).encode() + b"\n"
-
-    def _stop_options(self, order: Stop) -> tuple[float, int, bool]:
-        """The seconds that a run has to stop, the signal that asks it to, and whether it will run again."""
-        command = self._commands.get(order.key, Command(()))
-        grace = self._grace if command.max_vacate_ms is None else command.max_vacate_ms / 1000
-        name = {REMOVED: command.remove_kill_sig, HELD: command.hold_kill_sig}.get(order.fate) or command.kill_sig
-        number = signal.Signals.__members__.get(name, signal.SIGTERM)
-        return min(grace, max(self._grace, _MACHINE_MAX_VACATE_SECONDS)), number, order.fate in (IDLE, HELD)
 
     async def _launch(self, run: Run) -> Launch:
         if run.job.owner not in self._known_owners:
             await trio.to_thread.run_sync(self._accounts.for_owner, run.job.owner, abandon_on_cancel=True)
             self._known_owners.add(run.job.owner)
-        launch = launch_of(run, self._accounts)
-        assert isinstance(run.job.task, Command)
-        self._commands[run.key] = command_of(run.job.task, run.rank)
+        launch = launch_of(run, self._accounts, self._grace, self._cgroup)
         if launch.ids is not None:
             name = self._accounts.for_owner(run.job.owner).name
             if name != run.job.owner:
                 self._hints[run.key] = f"it ran as {name}, and the startd's --run-as (run_as in Python) changes that"
         return launch
 
-    async def _listen(self, stream: trio.SocketStream) -> None:
-        unfinished = b""
-        with suppress(trio.BrokenResourceError):
-            async for data in stream:
-                *lines, unfinished = (unfinished + data).split(b"\n")
-                for kind, key, *details in map(json.loads, lines):
-                    if kind == "started":
-                        self._groups[key] = details[0]
-                    else:
-                        self._end(key, Cause(details[0]), *details[1:])
+    def _end(self, ending: Ending) -> None:
+        del self._groups[ending.key]
+        hint = self._hints.pop(ending.key, "")
+        if hint and (ending.cause is Cause.JOB_FAULT or (ending.cause is Cause.EXITED and ending.exit_code)):
+            ending = replace(ending, reason="; ".join(filter(None, [ending.reason, hint])))
+        self._report(ending)
 
-    def _end(self, key: str, cause: Cause, exit_code: int, number: int, reason: str, *hold_codes: int) -> None:
-        del self._groups[key]
-        self._commands.pop(key, None)
-        hint = self._hints.pop(key, "")
-        may_lack_rights = cause is Cause.JOB_FAULT or (cause is Cause.EXITED and exit_code != 0)
-        reason = "; ".join(filter(None, [redacted(reason), hint * may_lack_rights]))
-        self._report(Ending(key, cause, exit_code, number, reason, *hold_codes))
+
+def _ending(key: str, fields: list[Any]) -> Ending:
+    cause, exit_code, number, reason, hold_code, hold_subcode, ended = fields
+    return Ending(key, Cause(cause), exit_code, number, redacted(reason), hold_code, hold_subcode, ended_ms=_ms(ended))
+
+
+def _ms(seconds: float) -> int:
+    return int(seconds * 1000)

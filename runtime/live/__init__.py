@@ -47,6 +47,8 @@ __all__ = [
 ]
 
 DEFAULT_POLICY = "fairshare"
+#: As HTCondor's `JobLeaseDuration`.
+DEFAULT_LEASE = "40m"
 
 __getattr__ = exports(
     __name__,

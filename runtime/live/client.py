@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, TypeVar, Unpack
 
 from msgspec import Struct
 
+from matchlog.diagnostics import logger
 from matchlog.errors import MatchlogError
 from matchlog.events import types as events
 from matchlog.events.batch import Entry
@@ -37,6 +38,8 @@ T = TypeVar("T")
 
 MAX_COUNT = 100_000
 _RETRY_SECONDS = 0.2
+#: A call that could keep trying for longer than this says that it does.
+_QUIET_SECONDS = 30
 
 
 class Change(Struct, frozen=True):
@@ -46,9 +49,14 @@ class Change(Struct, frozen=True):
 
 
 @contextmanager
-def connect(log: LogSource | None = None, *, patience: Duration = 30) -> Iterator["Client"]:
-    """Open a pool's log, by default `matchlog up`'s. While it is unavailable, a call keeps trying for `patience`."""
-    with using(log or default_log()) as opened:
+def connect(log: LogSource | None = None, *, patience: Duration = 30, wait: Duration | None = 0) -> Iterator["Client"]:
+    """Open a pool's log, by default `matchlog up`'s. While it is unavailable, a call keeps trying for `patience`.
+
+    `wait` is how long to keep trying to open it. None is for ever.
+    """
+    deadline = time.monotonic() + parse_milliseconds("the time to wait", wait, may_be_zero=True) / 1000
+    with ExitStack() as stack:
+        opened = _retrying(lambda: stack.enter_context(using(log or default_log())), deadline)
         yield Client(opened, parse_milliseconds("patience", patience, may_be_zero=True) / 1000)
 
 
@@ -129,14 +137,20 @@ class Client:
         return self._retrying(partial(standings, self.log))
 
     def wait(self, *jobs: str, timeout: Duration | None = None) -> list[Outcome]:
-        """Wait for those jobs, or all of your own that are in the pool. Raises `StillRunning` at the time-out."""
+        """Wait for those jobs, or all of your own that are in the pool. Raises `StillRunning` at the time-out.
+
+        Jobs go on while the log is unavailable, and so does this.
+        """
         seconds = parse_milliseconds("timeout", timeout, may_be_zero=True) / 1000
+        deadline = time.monotonic() + seconds
+        retrying = partial(_retrying, deadline=deadline)
+        retrying(self._current)
         numbered = [word for word in jobs if cluster_of(word) is not None]
         if owners := set(jobs).difference(numbered):
             numbered += [job.id for job in self._select(sorted(owners))]
         elif not jobs:
             numbered += [job.id for job in self._own()]
-        return JobWaiter(self._restored(), numbered, self._retrying).wait(seconds)
+        return JobWaiter(self._restored(), numbered, retrying).wait(max(0, deadline - time.monotonic()))
 
     def remove(self, *jobs: str, constraint: str | None = None, reason: str | None = None) -> list[Change]:
         why = self._reason(reason)
@@ -177,6 +191,19 @@ class Client:
         self._require(*(events.MachineDrained(slot, not cancel) for slot in slots))
         if cancel and (backed_off := [slot for slot in slots if slot in state.backoffs]):
             list(self._append(list(map(events.MachineRestored, backed_off))))
+
+    def declare_gone(self, machine: str) -> list[str]:
+        """Take a machine out of the pool without waiting for its lease, and return the jobs that it had.
+
+        They are requeued at once. If the machine is only cut off, they may still be running there.
+        """
+        from matchlog.runtime.actors.leases import end_lease
+
+        state, reason, batch = self._current(), "an admin declared it gone", list[events.Event]()
+        for slot in slots_to_drain(state, machine, cancel=False):
+            lease = state.leases.get(actor := f"startd:{slot}")
+            batch += end_lease(actor, lease, reason) if lease else [events.MachineLeft(slot, reason)]
+        return list(dict.fromkeys(job.id for fact in self._require(*batch) for job in fact.jobs))
 
     def adjust_user(
         self,
@@ -290,14 +317,21 @@ class Client:
         return self._retrying(self._restored().catch_up)
 
     def _retrying(self, call: Callable[[], T]) -> T:
-        deadline = time.monotonic() + self._patience
-        while True:
-            try:
-                return call()
-            except LogUnavailable:
-                if time.monotonic() >= deadline:
-                    raise
-                time.sleep(_RETRY_SECONDS)
+        return _retrying(call, time.monotonic() + self._patience)
+
+
+def _retrying(call: Callable[[], T], deadline: float) -> T:
+    is_told = False
+    while True:
+        try:
+            return call()
+        except LogUnavailable as error:
+            if time.monotonic() >= deadline:
+                raise
+            if not is_told and deadline - time.monotonic() > _QUIET_SECONDS:
+                is_told = True
+                logger().warning("the log is unavailable; trying again until it is back", cause=str(error))
+            time.sleep(_RETRY_SECONDS)
 
 
 def _entries_between(log: Log, after: int, last: int) -> list[Entry]:

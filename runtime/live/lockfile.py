@@ -1,53 +1,111 @@
-"""Lock files that prove a lease holder on this host dead, so that a restart need not wait for its leases to end.
+"""Locks that tell what has become of a lease holder on this host, so that a restart need not wait for its leases.
 
-A process locks a file named after its holder id, and its watchdogs inherit the lock. The kernel frees it when the last
-of them has ended, and a watchdog ends only after its jobs. A missing file proves nothing: the holder may be elsewhere.
+Each holder has a folder, named after its id. Its process locks a file in the folder. The process and its watchdogs
+share a lock on the folder itself, and a watchdog ends only after its jobs. The kernel frees each lock when the last
+process that has it ends. A missing folder proves nothing: the holder may be elsewhere.
 """
 
 import fcntl
 import os
 import re
-import tempfile
-from contextlib import suppress
+import shutil
+import socket
+import sys
+from contextlib import ExitStack, suppress
+from hashlib import sha256
 from pathlib import Path
+from typing import Self
+
+from matchlog.runtime.executors.watchdog import PROTOCOL
 
 _HOLDER = re.compile(r"[0-9a-f]{16}")
+_PROCESS_LOCK = "process.lock"
+#: Unlike /tmp, it outlasts a reboot, after which the folder proves that the jobs have gone.
+_LASTING = "/var/tmp"
 
 
-def _path(holder: str) -> Path:
-    return Path(tempfile.gettempdir(), f"matchlog-{holder}.lock")
+def _folder(holder: str) -> Path:
+    folders = (os.environ.get("TMPDIR", ""), _LASTING)
+    return Path(next((each for each in folders if os.access(each, os.W_OK)), "/tmp"), f"matchlog-{holder}").absolute()
+
+
+def _locked(path: Path, how: int, stack: ExitStack) -> int:
+    """Raises `BlockingIOError` if the lock is taken, and another `OSError` if the path is not this user's."""
+    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    stack.callback(os.close, descriptor)
+    if os.fstat(descriptor).st_uid != os.geteuid():  # Holder ids are public, so anyone could make such a folder.
+        raise PermissionError(path)
+    fcntl.flock(descriptor, how | fcntl.LOCK_NB)
+    return descriptor
 
 
 class HolderLock:
-    """A new holder id for this process, and the lock on its file."""
+    """A holder id that is this process's, and the locks on its folder."""
 
-    def __init__(self) -> None:
-        self.holder = os.urandom(8).hex()
-        self.descriptor = os.open(_path(self.holder), os.O_CREAT | os.O_EXCL | os.O_RDWR, 0o600)
-        fcntl.flock(self.descriptor, fcntl.LOCK_EX)
+    def __init__(self, holder: str) -> None:
+        self.holder = holder
+        with ExitStack() as stack:
+            #: The folder, for watchdogs to inherit.
+            self.descriptor = _locked(_folder(holder), fcntl.LOCK_SH, stack)
+            _locked(_folder(holder) / _PROCESS_LOCK, fcntl.LOCK_EX, stack)
+            self.close = stack.pop_all().close
 
-    def close(self) -> None:
-        remove(self.holder)
-        os.close(self.descriptor)
+    @classmethod
+    def new(cls) -> Self:
+        holder = os.urandom(8).hex()
+        _folder(holder).mkdir(0o700)
+        (_folder(holder) / _PROCESS_LOCK).touch(0o600)
+        return cls(holder)
+
+    @classmethod
+    def resume(cls, holder: str) -> Self | None:
+        """Take the place of a dead holder that has left a watchdog here. Raises `BlockingIOError` if it is alive.
+
+        A watchdog has kept the folder locked all along, so nobody can have concluded that the holder is gone.
+        """
+        try:
+            lock = cls(holder) if _HOLDER.fullmatch(holder) else None
+        except BlockingIOError:
+            raise
+        except OSError:
+            return None
+        if lock is None or lock.has_watchdog():
+            return lock
+        lock.close()
+        return None
+
+    def socket_of(self, machine: str) -> str:
+        """The address of a machine's watchdog."""
+        return self._address(f"{sha256(machine.encode()).hexdigest()[:12]}.{PROTOCOL}.socket")
+
+    def _address(self, name: str) -> str:
+        # An address holds only about 100 bytes, and TMPDIR may be longer.
+        return f"{f'/proc/self/fd/{self.descriptor}' if sys.platform == 'linux' else _folder(self.holder)}/{name}"
+
+    def has_watchdog(self) -> bool:
+        return any(map(self._answers, _folder(self.holder).glob(f"*.{PROTOCOL}.socket")))
+
+    def _answers(self, path: Path) -> bool:
+        with socket.socket(socket.AF_UNIX) as probe:
+            probe.setblocking(False)
+            return not probe.connect_ex(self._address(path.name))
+
+
+def is_dead(holder: str) -> bool:
+    """Whether the holder's process is certainly dead. Its jobs may be running."""
+    return _is_free(holder, _PROCESS_LOCK, fcntl.LOCK_SH)
 
 
 def is_gone(holder: str) -> bool:
-    """Whether the holder is certainly dead: its lock file exists, is this user's and is not locked."""
-    if not _HOLDER.fullmatch(holder):
-        return False
-    try:
-        descriptor = os.open(_path(holder), os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-    except OSError:
-        return False
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        return os.fstat(descriptor).st_uid == os.geteuid()  # Holder ids are public, so anyone could make such a file.
-    except OSError:
-        return False
-    finally:
-        os.close(descriptor)
+    """Whether the holder's process and all of its jobs are certainly dead."""
+    return _is_free(holder, "", fcntl.LOCK_EX)
+
+
+def _is_free(holder: str, name: str, how: int) -> bool:
+    with suppress(OSError), ExitStack() as stack:
+        return bool(_HOLDER.fullmatch(holder)) and _locked(_folder(holder) / name, how, stack) >= 0
+    return False
 
 
 def remove(holder: str) -> None:
-    with suppress(OSError):
-        _path(holder).unlink()
+    shutil.rmtree(_folder(holder), ignore_errors=True)

@@ -13,7 +13,7 @@ from matchlog.events.logs import Log, LogSource, MemoryLog, open_log
 from matchlog.events.types import JobSubmitted, MachineDrained
 from matchlog.runtime.executors import ExecutorFactory
 from matchlog.runtime.executors.coroutines import Coroutine
-from matchlog.runtime.live import DEFAULT_POLICY, views
+from matchlog.runtime.live import DEFAULT_LEASE, DEFAULT_POLICY, views
 from matchlog.runtime.live.host.event_stream import EventStream
 from matchlog.runtime.live.host.host import Host, HostSettings
 from matchlog.runtime.live.host.job_handle import JobHandle
@@ -49,7 +49,7 @@ async def open_pool(
     schedd: bool | str = True,
     config: FilePath | None = None,
     condor_version: str | None = None,
-    lease: Duration = 30,
+    lease: Duration = DEFAULT_LEASE,
     grace: Duration = 5,
     interval: Duration = 0,
     seed: int = 0,
@@ -61,8 +61,8 @@ async def open_pool(
 
     `log` is a path, a `postgresql://` URL or an open log; with none, or ":memory:", the pool lives in memory.
     `negotiator` and `schedd` say whether to run those here, and `schedd` may be a name. `config` is an HTCondor
-    configuration with the policy's knobs, and `condor_version` the HTCondor to follow. A dead actor is replaced after
-    `lease`, a job has `grace` between TERM and KILL, and `interval` is the least time between cycles.
+    configuration with the policy's knobs, and `condor_version` the HTCondor to follow. Jobs run on for `lease` when
+    cut off from the log, and have `grace` between TERM and KILL. `interval` is the least time between cycles.
 
     A policy that takes longer than `policy_timeout` for a cycle, or keeps raising, is stopped, and `fallback_policy`
     takes over. With `policy_memory`, the policy runs in a process of its own with that limit, and not in a thread.
@@ -136,6 +136,14 @@ class Pool:
     async def remove_machine(self, name: str) -> None:
         """Stop one of this program's startds. Its jobs go back to the queue."""
         await self._host.remove_machine(name)
+
+    def keep_jobs(self, keep: bool = True) -> list[str]:
+        """Leave commands running when the block ends, for the next `add_machine` of the same name to adopt.
+
+        Returns the ids of the jobs that are running here now.
+        """
+        self._host.keeps_jobs = keep
+        return sorted(self._host.running_jobs)
 
     async def drain(self, machine: str, *, cancel: bool = False) -> None:
         """Let a machine's jobs finish, and give it no more."""

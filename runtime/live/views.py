@@ -12,6 +12,7 @@ from matchlog.events.model import FOREVER, RUNNING, STOPPING, Call, Job, Machine
 from matchlog.events.private import is_whole
 from matchlog.events.rules.leases import NEGOTIATOR
 from matchlog.events.state import Lease, PoolState
+from matchlog.runtime.actors.heartbeats import SILENCE_MS
 from matchlog.runtime.live import lockfile
 
 #: What a running job is shown as while its machine is lost. It may still be running there.
@@ -101,14 +102,14 @@ def queue(state: PoolState, jobs: Iterable[Job], beats: Beats = None) -> list[Jo
 
 def _lost_actors(state: PoolState, beats: Beats) -> set[str]:
     """The actors that have a lease, and are known to be dead or silent."""
-    dead = set(filter(lockfile.is_gone, {lease.holder for lease in state.leases.values()}))
+    dead = set(filter(lockfile.is_dead, {lease.holder for lease in state.leases.values()}))
 
     def is_silent(actor: str, lease: Lease) -> bool:
         if beats is None:
             return False
         beat = beats.get(actor)
         age_ms = beat.age_ms if beat and beat.holder == lease.holder else present_ms(state) - state.now_ms
-        return age_ms > lease.lease_ms
+        return age_ms > min(lease.lease_ms, SILENCE_MS)
 
     leases = state.leases.items()
     return {actor for actor, lease in leases if lease.is_lapsed or lease.holder in dead or is_silent(actor, lease)}

@@ -6,6 +6,7 @@ from matchlog.events import (
     ClockTicked,
     CycleCompleted,
     JobEdited,
+    JobExited,
     JobHeld,
     JobPolicyFired,
     JobReleased,
@@ -23,18 +24,20 @@ from matchlog.events import (
 )
 from matchlog.events.batch import draft
 from matchlog.events.fold import facts
-from matchlog.events.model import HELD, IDLE, JobRequest
+from matchlog.events.model import HELD, IDLE, RUNNING, HoldCode, JobRequest
 from matchlog.events.reader import StateReader
+from matchlog.events.rules.attempts import MAX_LOSSES
 from matchlog.events.snapshot import encode_snapshot, read_snapshots
 from matchlog.events.state import PoolState
 from matchlog.policies import Plan, conservative
 from matchlog.policies.runner import PolicyRunner
 from matchlog.runtime.actors.backoff import FIRST_BACKOFF_MS, MAX_ONE_JOB_BACKOFF_MS
-from matchlog.runtime.actors.startd import MAX_LAUNCHES, NOT_STARTED
+from matchlog.runtime.actors.elsewhere import MAX_LAUNCHES, MAX_MACHINES
+from matchlog.runtime.actors.startd import NOT_STARTED
 from support.faults.executor import Machine
 from support.faults.pool import Pool
 from support.faults.scenario import policy_named, settle
-from support.faults.world import LEASE_MS
+from support.faults.world import LEASE_MS, TIMEOUT_MS
 from support.pools import job, machine
 
 
@@ -64,16 +67,69 @@ class SmallPool(Pool):
 @pytest.mark.parametrize(
     ("is_one_host", "soonest_ms", "latest_ms"), [(False, 2 * LEASE_MS, 3.5 * LEASE_MS), (True, 0, 1000)]
 )
-def test_a_dead_startds_job_moves_when_its_lease_ends_or_its_host_has_proof(is_one_host, soonest_ms, latest_ms):
+def test_a_dead_machines_job_moves_when_its_lease_ends_or_its_host_has_proof(is_one_host, soonest_ms, latest_ms):
     pool = SmallPool(Machine("a", 1), Machine("b", 1))
     pool.is_one_host = is_one_host
     work = pool.users.submit(5_000)
     pool.world.run(500)
     [first] = pool.state.jobs[work.id].machines
-    pool.startds[first].process.crash()
+    pool.startds[first].process.crash_with_jobs()
     [ended] = pool.finish(work)
     assert ended.attempt == 2 and ended.match.machine != first
     assert soonest_ms <= ended.started_ms - ended.first_started_ms <= latest_ms
+
+
+def test_a_restarted_startd_adopts_a_running_job_and_one_that_ended_meanwhile():
+    pool = SmallPool(Machine("a", 2))
+    short, long = pool.users.submit(2_000, exit_code=7), pool.users.submit(3 * LEASE_MS)
+    pool.world.run(500)
+    pool.startds["a"].process.crash()
+    pool.world.run(LEASE_MS // 2)
+    pool.startds["a"].start()
+    ended = pool.finish(short, long)
+    assert [(job.attempt, job.exit_code) for job in ended] == [(1, 7), (1, 0)]
+    assert pool.events(JobExited)[0].ended_ms - ended[0].started_ms == pytest.approx(2_000, rel=0.15)
+
+
+def test_a_silent_machine_gets_no_new_work_long_before_it_loses_its_jobs(monkeypatch):
+    monkeypatch.setattr("support.faults.pool.LEASE_MS", 40 * 60_000)
+    pool = SmallPool(Machine("a", 2))
+    running = pool.users.submit(31 * 60_000)
+    pool.world.run(500)
+    pool.startds["a"].process.connection.cut_until_ms = pool.world.now_ms + 30 * 60_000
+    pool.world.run(2 * TIMEOUT_MS)
+    waiting = pool.users.submit(1)
+    pool.world.run(29 * 60_000)
+    assert [(job.status, job.attempt) for job in pool.state.jobs.values()] == [(RUNNING, 1), (IDLE, 0)]
+    assert [job.attempt for job in pool.finish(running, waiting)] == [1, 1]
+
+
+def test_a_job_that_keeps_bringing_its_machine_down_is_held():
+    pool = SmallPool(Machine("a", 1))
+    pool.is_one_host = True
+    pool.store.watchers.remove(pool.users.release_suspects)
+    work = pool.users.submit(5_000)
+    for _ in range(MAX_LOSSES + 2):
+        pool.world.run(1_000)
+        pool.startds["a"].process.crash_with_jobs()
+        pool.startds["a"].start()
+    held = pool.state.jobs[work.id]
+    assert (held.status, held.attempt, held.counters.hold.hold_code) == (HELD, MAX_LOSSES, HoldCode.SYSTEM_POLICY)
+
+
+def test_a_job_waits_for_a_busy_machine_that_has_its_files_but_not_for_one_that_has_left():
+    pool = SmallPool(Machine("sound", 1))
+    pool.users.submit(20_000)
+    pool.world.run(500)
+    pool.add(machines=[Machine("bare", 1, defect="lacks files")])
+    [ended] = pool.finish(pool.users.submit(1))
+    assert (ended.exit_code, ended.attempt, ended.match.machine) == (0, 2, "sound")
+    pool.users.submit(20_000, attrs={"requirements": 'Name == "sound"'})
+    pool.world.run(500)
+    stranded = pool.users.submit(1)
+    pool.world.run(5_000)
+    pool.tell(MachineDrained("sound"))
+    assert pool.finish(stranded)[0].exit_code == NOT_STARTED
 
 
 def test_jobs_run_on_without_a_negotiator_or_a_schedd():
@@ -130,35 +186,35 @@ def test_a_machine_on_which_every_job_fails_does_not_fail_the_queue():
     assert sum(each.exit_code != 0 for each in ended) <= 40
 
 
-def test_a_machine_that_lacks_the_files_is_backed_off_before_any_job_has_succeeded():
-    pool = SmallPool(Machine("broken", 1, defect="lacks files"), Machine("sound", 4))
-    for proc in range(150):
+def test_a_machine_that_lacks_the_files_costs_no_job_and_is_backed_off_before_any_has_succeeded():
+    pool = SmallPool(Machine("broken", 1, defect="lacks files"), Machine("sound", 4), policy="fairshare")
+    for proc in range(50):
         pool.users.submit(3_600_000, id=f"1.{proc}")
-    pool.world.run(60_000)
+        pool.world.run(500)
     assert {event.machine for event in pool.events(MachineBackedOff)} == {"broken"}
-    assert len(pool.state.idle) > 90
+    assert len(pool.state.jobs) == 50
 
 
 def test_the_bad_half_of_a_cluster_backs_off_no_machine():
-    pool = SmallPool(Machine("a", 2), Machine("b", 1))
+    pool = SmallPool(Machine("a", 2), Machine("b", 2))
     for proc in range(100):
-        pool.users.submit(3_600_000, is_misspelt=proc > 1, id=f"1.{proc}")
+        pool.users.submit(3_600_000, is_misspelt=proc > 0, id=f"1.{proc}")
         pool.world.run(100)
-    pool.world.run(10_000)
+    pool.world.run(20_000)
     assert not pool.state.idle and not pool.events(MachineBackedOff)
 
 
 def test_a_program_that_is_deleted_under_its_running_jobs_backs_off_no_machine():
-    pool = SmallPool(emptied := Machine("a", 1), Machine("b", 1))
+    pool = SmallPool(emptied := Machine("a", 1), Machine("b", 1), policy="fairshare")
     for proc in range(2):
         pool.users.submit(3_600_000, id=f"1.{proc}")
     pool.world.run(10_000)
     pool.tell(JobRemoved(next(iter(pool.state.holders["a"]))))
     emptied.defect = "lacks files"  # So does the other, but it is given no more jobs.
-    for proc in range(2, 100):
+    for proc in range(2, 30):
         pool.users.submit(1, id=f"1.{proc}")
     pool.world.run(30_000)
-    assert not pool.state.idle and not pool.events(MachineBackedOff)
+    assert len(pool.state.failed_launches) == 28 and not pool.events(MachineBackedOff)
 
 
 def test_jobs_that_fail_everywhere_back_off_no_machine():
@@ -168,15 +224,19 @@ def test_jobs_that_fail_everywhere_back_off_no_machine():
 
 
 @pytest.mark.parametrize(
-    "shape",
-    [{}, {"cpus": 3, "members": (Member(2), Member(1))}, {"attrs": {"requirements": 'Name == "a"'}}],
+    ("shape", "tries"),
+    [
+        ({}, MAX_MACHINES),
+        ({"cpus": 3, "members": (Member(2), Member(1))}, 2),
+        ({"attrs": {"requirements": 'Name == "a"'}}, 1),
+    ],
     ids=["plain", "gang", "pinned"],
 )
-def test_misspelt_commands_end_at_once_and_back_off_no_machine(shape):
+def test_misspelt_commands_end_at_once_and_back_off_no_machine(shape, tries):
     pool = SmallPool(Machine("a", 2), Machine("b", 2), Machine("c", 2))
     typos = [pool.users.submit(1, is_misspelt=True, **shape) for _ in range(60)]
     pool.finish(*(pool.users.submit(100) for _ in range(20)))
-    assert {(each.exit_code, each.attempt) for each in pool.finish(*typos)} == {(NOT_STARTED, 1)}
+    assert {(each.exit_code, each.attempt) for each in pool.finish(*typos)} == {(NOT_STARTED, tries)}
     assert not pool.events(MachineBackedOff)
 
 

@@ -14,11 +14,20 @@ ORDEALS = {
     *("delayed append", "repeated append", "lost acknowledgement", "lagging read", "start from a snapshot"),
     *("delayed heartbeat", "lost heartbeat", "repeated heartbeat", "LeaseLapsed", "archived event"),
     *("lapsed lease that killed jobs", "restarted job", "preemption", "gang member", "refused event"),
+    *("crash loop", "reboot", "adopted run", "adopted ending", "grant in its cycle's commit"),
     *("JobHeld", "JobRemoved", "MachineDrained", "MachineLeft", "MachineBackedOff", "ClaimRefused"),
     *("JobPolicyFired", "UserLogWritten", "retried job", "no-op job"),
 }
 #: These can take dozens of seeds to show.
-RARE_BUGS = ("before its holder", "clock rates", "end of a lease", "cycle counts", "of a lapse")
+RARE_BUGS = (
+    "before its holder",
+    "clock rates",
+    "end of a lease",
+    "cycle counts",
+    "of a lapse",
+    "its GPUs",
+    "their way",
+)
 
 
 def passing(seeds):

@@ -18,7 +18,7 @@ from matchlog.replay.simulator.execution import Execution
 from matchlog.replay.testing.scenario import Arrival, Incident, JobAction
 from matchlog.replay.testing.simulation import Simulation
 from matchlog.replay.testing.strategies import scenarios
-from matchlog.runtime.actors.startd import _Attempt
+from matchlog.runtime.actors.attempt import Attempt
 from matchlog.runtime.loader.policy import load_policy
 from support.faults.lockstep import LockstepPool
 
@@ -136,7 +136,7 @@ BUGS = {
         lambda _, job, record: record.arrival.run_ms + 1,
     ),
     "the simulator never ends a run": (Daemons, "end_run", lambda _, job: None),
-    "a live startd ignores time limits": (_Attempt, "deadline_ms", 10**15),
+    "a live startd ignores time limits": (Attempt, "deadline_ms", 10**15),
 }
 
 

@@ -101,23 +101,23 @@ async def test_jobs_that_run_together_get_different_gpus():
     assert sorted(lines("ids")) == ["", "GPU-a,GPU-b", "GPU-c"]
 
 
-async def test_a_machine_rests_when_jobs_that_it_cannot_start_succeed_elsewhere():
+async def test_jobs_that_one_machine_cannot_start_succeed_elsewhere_and_it_rests():
     Path("only-on-good").mkdir()
     async with local_pool(machine={"cpus": 1, "attrs": {"Kind": '"bad"'}}) as pool:
         await pool.add_machine("other", cpus=8, run_as=ME, attrs={"Kind": '"good"'})
         jobs = await pool.submit_all([["true"]] * 200, cwd="only-on-$$(Kind)")
-        assert {(await job.wait()).machines == ("other",) for job in jobs if (await job.wait()).ok} == {True}
+        assert {((await job.wait()).ok, job.outcome.machines) for job in jobs} == {(True, ("other",))}
         rested = {fact.event.machine for fact in history(pool.log) if isinstance(fact.event, MachineBackedOff)}
         assert len(rested) == 1 and "other" not in rested
 
 
 @pytest.mark.parametrize("mistake", [{"argv": ["./simulaet"]}, {"cwd": "nowhere"}, {"stdout": "nowhere/out"}])
-async def test_jobs_that_cannot_start_fail_at_once_and_rest_no_machine(mistake):
+async def test_jobs_that_cannot_start_fail_on_each_machine_once_and_rest_no_machine(mistake):
     argv = mistake.pop("argv", ["true"])
     async with local_pool(machine={"cpus": 1}) as pool:
         await pool.add_machine("other", cpus=1, run_as=ME)
         outcomes = [await job.wait() for job in await pool.submit_all([argv] * 25, **mistake)]
-        assert {(outcome.exit_code, outcome.attempts) for outcome in outcomes} == {(127, 1)}
+        assert {(outcome.exit_code, outcome.attempts) for outcome in outcomes} == {(127, 2)}
         assert not any(isinstance(fact.event, MachineBackedOff) for fact in history(pool.log))
 
 

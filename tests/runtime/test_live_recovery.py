@@ -27,19 +27,6 @@ def in_tmp_path(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def test_a_killed_pool_takes_its_jobs_with_it_and_restarts_without_waiting_for_leases():
-    up = ("up", "--log", "pool.db", "--lease", "1h", "--run-as", ME)
-    with daemon(*up) as first, matchlog.connect("pool.db") as pool:
-        ids = pool.submit(["sh", "-c", ONCE_AT_A_TIME])
-        (pid,) = until(lambda: lines("pids"))
-        first.kill()
-        until(lambda: not is_alive(pid) and len(pool.status().missing) == 3)
-        ids += pool.submit(["true"])
-        with daemon(*up):
-            assert [(outcome.ok, outcome.attempts) for outcome in pool.wait(*ids, timeout=60)] == [(True, 2), (True, 1)]
-    assert verify("pool.db").ok
-
-
 @pytest.mark.skipif(sys.platform != "linux", reason="needs F_SETSIG")
 def test_a_jobs_whole_group_dies_though_everything_above_it_is_killed_at_once():
     with daemon("up", "--log", "pool.db", "--run-as", ME) as pool, matchlog.connect("pool.db") as client:

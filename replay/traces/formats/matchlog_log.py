@@ -11,7 +11,6 @@ from matchlog.events.logs import open_log
 from matchlog.events.model import BLOCKED, COMPLETED, HELD, IDLE, MATCHED, REMOVED, RUNNING, Job, JobRequest
 from matchlog.events.private import COMMAND_ATTRIBUTES
 from matchlog.events.types import (
-    JobExited,
     JobSubmitted,
     MachineAdvertised,
     PoolConfigured,
@@ -103,14 +102,9 @@ def _steps(fact: Fact, job: Job, before: tuple[Step, ...]) -> Iterator[Step]:
     elif job.status is RUNNING and last is not StepKind.EXECUTE:
         yield job.started_ms, StepKind.EXECUTE, job.machines[0] if len(job.shares) == 1 else ""
     elif job.status in (IDLE, BLOCKED, HELD) and last is StepKind.EXECUTE:
-        yield _ended_ms(fact), StepKind.RETRY if job.has_exited else StepKind.EVICT, ""
+        yield fact.ended_ms, StepKind.RETRY if job.has_exited else StepKind.EVICT, ""
     elif job.status is COMPLETED:
-        yield _ended_ms(fact), StepKind.TERMINATE, ""
-
-
-def _ended_ms(fact: Fact) -> int:
-    ended_ms = fact.event.ended_ms if isinstance(fact.event, JobExited) else None
-    return fact.time_ms if ended_ms is None else min(max(ended_ms, 0), fact.time_ms)
+        yield fact.ended_ms, StepKind.TERMINATE, ""
 
 
 def _finished(record: JobRecord) -> JobRecord:

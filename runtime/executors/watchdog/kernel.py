@@ -4,12 +4,18 @@ import ctypes
 import fcntl
 import os
 import sys
+import time
 from contextlib import suppress
 
 SET_DUMPABLE, SET_CHILD_SUBREAPER, CAP_AMBIENT, CLEAR_ALL = 4, 36, 47, 4
 _c_prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
 if _c_prctl is not None:
     _c_prctl.argtypes = [ctypes.c_int, *[ctypes.c_ulong] * 4]
+
+
+def boot_time() -> float:
+    """Like `time.monotonic`, but it also counts the time for which the host was suspended."""
+    return time.clock_gettime(time.CLOCK_BOOTTIME if sys.platform == "linux" else time.CLOCK_MONOTONIC)
 
 
 def prctl(option: int, value: int) -> None:
@@ -58,7 +64,7 @@ def children(pid: int) -> list[int]:
     found: list[int] = []
     with suppress(OSError):
         for task in os.listdir(f"/proc/{pid}/task"):
-            found += map(int, _read(f"/proc/{pid}/task/{task}/children").split())
+            found += map(int, read(f"/proc/{pid}/task/{task}/children").split())
     return found
 
 
@@ -67,11 +73,11 @@ def _children_by_search(pid: int) -> list[int]:
     found = []
     for name in filter(str.isdigit, os.listdir("/proc")):
         with suppress(OSError, IndexError):
-            if int(_read(f"/proc/{name}/stat").rpartition(b")")[2].split()[1]) == pid:
+            if int(read(f"/proc/{name}/stat").rpartition(b")")[2].split()[1]) == pid:
                 found.append(int(name))
     return found
 
 
-def _read(path: str) -> bytes:
+def read(path: str) -> bytes:
     with open(path, "rb", buffering=0) as file:
         return file.readall()

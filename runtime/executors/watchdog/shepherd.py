@@ -18,7 +18,7 @@ import signal
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from . import kernel, sandbox
+from . import kernel, memory, sandbox
 from .channel import encoded
 from .job_files import O_PATH, Opener, closing, empty_once, open_as_root, open_file
 from .sandbox import Catalog, TransferError
@@ -44,6 +44,12 @@ class Launch:
     transfer: sandbox.Transfer | None
     ids: tuple[int, int, list[int]] | None
     opens_first: bool
+    devices: dict[str, list[str]]
+    time_limit: float
+    grace: float
+    stop_signals: dict[str, int]
+    memory_mb: int
+    cgroup: str
 
 
 def launch_from(fields: dict[str, object]) -> Launch:
@@ -117,6 +123,8 @@ def describe(error: Exception) -> str:
 
 
 def _launch(launch: Launch, exit_signal: kernel.ExitSignal) -> tuple[int, Catalog]:
+    if launch.cgroup:
+        memory.enter_cgroup(launch.cgroup)
     catalog = _make_scratch(launch) if launch.scratch else {}
     if launch.opens_first:
         _enter(launch, open_as_root)

@@ -11,10 +11,11 @@ import sys
 import time
 from contextlib import suppress
 
-from . import kernel
+from . import kernel, memory
 from .channel import Channel
-from .sandbox import Catalog
-from .shepherd import CLEAN, COPY_OUT, DISCARD, RUN, SAVE, after_run, describe, launch_from, serve
+from .job import Job, Shepherd
+from .shepherd import CLEAN, COPY_OUT, RUN, after_run, describe, serve
+from .startd_link import StartdLink
 
 _LONGEST_SLEEP, _IDLE_SLEEP = 0.5, 5.0
 _MOST_IDLE_SHEPHERDS = 32
@@ -24,90 +25,19 @@ _ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
 _HANDLED_SIGNALS = (*_ENDING_SIGNALS, signal.SIGCHLD, signal.SIGPIPE, signal.SIGXFSZ)
 
 
-class Shepherd:
-    def __init__(self, pid: int, channel: Channel) -> None:
-        self.pid = pid
-        self.channel = channel
-        self.is_reusable = True
-        #: Its wait status, once it has gone.
-        self.status: int | None = None
-
-    def signal(self, number: int) -> None:
-        self.is_reusable = False
-        if self.status is None:
-            os.kill(self.pid, number)
-
-
-class Job:
-    """A run, and the steps after it that deal with its scratch folder. Each step has a shepherd."""
-
-    shepherd: Shepherd
-
-    def __init__(self, key: str, fields: dict[str, object]) -> None:
-        self.key = key
-        self.fields = fields
-        self.launch = launch_from(fields)
-        self.step = RUN
-        self.group: int | None = None
-        self.cause, self.reason = "exited", ""
-        #: Minus the signal, if one ended it.
-        self.exit_code = 0
-        self.hold_codes: list[int] = []
-        #: What its scratch folder held when it started, if it did start.
-        self.catalog: Catalog | None = None
-        self.keeps_scratch = False
-        #: What the order to stop it asked for.
-        self.stop_signal: int = signal.SIGTERM
-        self.grace, self.will_rerun = math.inf, True
-        #: Zero once it has been killed.
-        self.kill_at = math.inf
-        #: The wait status of its first process, once that has gone. In a later step, set when the step is over.
-        self.status: int | None = None
-
-    @property
-    def can_be_killed(self) -> bool:
-        """Cleaning up is not the job's work, so no stop or lease ends it."""
-        return self.kill_at > 0 and self.step != CLEAN
-
-    def next_step(self) -> str | None:
-        if not self.launch.scratch or self.keeps_scratch or self.step == CLEAN:
-            return None
-        if self.step == RUN and self.launch.transfer and self.catalog is not None:
-            if self.cause == "exited":
-                return COPY_OUT
-            if self.cause == "stopped" and self.launch.transfer.spool:
-                if not self.will_rerun:
-                    return DISCARD
-                if self.exit_code != -signal.SIGKILL:  # Else its files may be half written.
-                    return SAVE
-        return CLEAN
-
-    def terminate(self) -> None:
-        if self.group is None:
-            self.shepherd.signal(signal.SIGTERM)
-        elif self.stop_signal == signal.SIGTERM:
-            kernel.signal_group(self.group, signal.SIGTERM)
-        elif self.status is None:  # A job's own kill signal would kill children that do not expect it.
-            with suppress(OSError):
-                os.kill(self.group, self.stop_signal)
-        kernel.signal_group(self.group, signal.SIGCONT)
-
-    def kill(self) -> None:
-        self.kill_at = 0
-        kernel.signal_group(self.group, signal.SIGKILL)
-        self.shepherd.signal(signal.SIGKILL)
-
-
 class Watchdog:
-    def __init__(self, descriptor: int) -> None:
+    def __init__(self, listener: int, outlives_startd: bool) -> None:
         self._poll = select.poll()
-        self._channel = Channel(descriptor, self._poll)
-        self._startd = os.getppid()
+        self._startd = StartdLink(listener, self._poll)
+        self._outlives_startd = outlives_startd
+        self._parent = os.getppid()
         self._jobs: dict[str, Job] = {}
         self._shepherds: dict[int, Shepherd] = {}
         self._idle: list[Shepherd] = []
+        #: When the lease ends, on `kernel.boot_time`.
         self._until = 0.0
-        self._is_orphaned = False
+        self._next_sample = 0.0
+        self._is_ending = False
         self._alarms, self._bell = os.pipe()
         # Shepherds stay in this group, and each has an `ExitSignal` for its job, so no job outlives them.
         self._private = [self._alarms, self._bell]
@@ -122,8 +52,7 @@ class Watchdog:
             signal.signal(number, self._on_signal)
         kernel.prctl(kernel.SET_CHILD_SUBREAPER, 1)
         self._poll.register(self._alarms, select.POLLIN)
-        # A fork of the startd may hold the socket open, so its closing is not the only sign of death.
-        while self._channel.is_open and not self._is_orphaned and os.getppid() == self._startd:
+        while self._is_needed():
             ready = dict(self._poll.poll(self._sleep() * 1000))
             for job in [job for job in self._jobs.values() if job.shepherd.channel.descriptor in ready]:
                 self._hear(job)
@@ -131,12 +60,28 @@ class Watchdog:
                 os.read(self._alarms, 4096)
                 self._reap()
             self._enforce()
-            for kind, *arguments in self._channel.receive() if self._channel.descriptor in ready else ():
+            channel = self._startd.channel
+            for kind, *arguments in channel.receive() if channel.descriptor in ready else ():
                 getattr(self, f"_on_{kind}")(*arguments)
                 self._enforce()
             for job in [job for job in self._jobs.values() if job.status is not None]:
                 self._finish(job)
-            self._channel.flush()
+            channel.flush()
+            if not channel.is_open:
+                _close_stderr()
+                self._startd.listen(ready)
+
+    def _is_needed(self) -> bool:
+        is_connected = self._startd.channel.is_open
+        if self._is_ending:
+            return False
+        if not self._outlives_startd:
+            # A fork of the startd may hold the socket open, so its closing is not the only sign of death.
+            return is_connected and os.getppid() == self._parent
+        return is_connected or bool(self._jobs) or (bool(self._startd.runs) and self._lease_left() > 0)
+
+    def _lease_left(self) -> float:
+        return self._until - kernel.boot_time()
 
     def kill_all(self) -> None:
         """Kill every job, and wait until all have gone, since others take this process's exit as proof of that."""
@@ -149,20 +94,33 @@ class Watchdog:
                 self._kill_strays()
                 os.wait()
         for job in self._jobs.values():
+            if job.launch.cgroup:
+                memory.remove_cgroup(job.launch.cgroup)
             if job.launch.scratch and not job.keeps_scratch:
                 after_run(CLEAN, job.launch, {}, 0)
 
     def _on_signal(self, number: int, _: object) -> None:
-        self._is_orphaned |= number in _ENDING_SIGNALS
+        self._is_ending |= number in _ENDING_SIGNALS
+
+    def _on_adopt(self, latest_until: float) -> None:
+        """The new startd may have a shorter lease, and is about to put that in the log."""
+        self._on_lease(min(latest_until, time.monotonic() + self._lease_left()))
+        self._startd.on_adopted()
 
     def _on_lease(self, until: float) -> None:
-        self._until = until
+        self._until = kernel.boot_time() + until - time.monotonic()
+
+    def _on_forget(self, key: str) -> None:
+        self._startd.runs.pop(key, None)
 
     def _on_start(self, key: str, fields: dict[str, object]) -> None:
-        if time.monotonic() >= self._until:
-            self._channel.send("ended", key, "lost", 0, 0, _LAPSED)
-        else:
-            self._begin(Job(key, fields), RUN)
+        self._startd.on_begun(key, fields["devices"])
+        job = Job(key, fields)
+        if self._lease_left() <= 0:
+            job.cause, job.reason = "lost", _LAPSED
+            self._report(job)
+            return
+        self._begin(job, RUN)
 
     def _begin(self, job: Job, step: str) -> None:
         try:
@@ -172,17 +130,22 @@ class Watchdog:
                 job.cause, job.reason = "machine_fault", describe(error)
             self._report(job)
             return
+        if step == RUN and job.launch.cgroup:
+            memory.make_cgroup(job.launch.cgroup, job.launch.memory_mb)
+            job.shepherd.is_reusable = False  # It enters the cgroup, so that the job is in it from its first instant.
         job.step, job.group, job.status, job.kill_at = step, None, None, time.monotonic() + job.grace
         self._jobs[job.key] = job
         job.shepherd.channel.send(step, job.fields, job.catalog, job.exit_code)
         job.shepherd.channel.flush()
 
-    def _on_stop(self, key: str, grace: float, number: int, will_rerun: bool) -> None:
+    def _on_stop(self, key: str, fate: str) -> None:
         """Stop a job. Outputs that are already being copied back get the grace period to finish."""
         if job := self._jobs.get(key):
-            job.grace, job.kill_at = grace, min(job.kill_at, time.monotonic() + grace)
+            job.grace, job.deadline = job.launch.grace, math.inf
+            job.kill_at = min(job.kill_at, time.monotonic() + job.grace)
             if job.step == RUN and self._is_running(job):
-                job.cause, job.stop_signal, job.will_rerun = "stopped", number, will_rerun
+                job.cause, job.will_rerun = "stopped", fate in ("idle", "held")
+                job.stop_signal = job.launch.stop_signals[fate]
                 job.terminate()
 
     def _is_running(self, job: Job) -> bool:
@@ -191,16 +154,31 @@ class Watchdog:
         return job.status is None and job.cause == "exited" and job.step != CLEAN
 
     def _sleep(self) -> float:
-        deadlines = [min(self._until, job.kill_at) for job in self._jobs.values() if job.can_be_killed]
-        longest = _LONGEST_SLEEP if self._jobs else _IDLE_SLEEP
-        return max(0.0, min(longest, min(deadlines, default=math.inf) - time.monotonic()))
+        """With jobs it is short, since a sleep does not count the time for which the host is suspended."""
+        now, killable = time.monotonic(), [job for job in self._jobs.values() if job.can_be_killed]
+        waits = [_LONGEST_SLEEP if self._jobs else _IDLE_SLEEP]
+        if killable:
+            waits += self._lease_left(), min(min(job.kill_at, job.deadline) for job in killable) - now
+        if any(job.launch.memory_mb for job in killable):
+            waits.append(self._next_sample - now)
+        return max(0.0, min(waits))
 
     def _enforce(self) -> None:
-        now = time.monotonic()
+        now, has_lapsed = time.monotonic(), self._lease_left() <= 0
+        if is_sample_due := now >= self._next_sample:
+            self._next_sample = now + memory.SAMPLE_SECONDS
         for job in self._jobs.values():
-            if job.can_be_killed and now >= min(self._until, job.kill_at):
+            if not job.can_be_killed:
+                continue
+            if has_lapsed or now >= job.kill_at:
                 if self._is_running(job):
-                    job.cause, job.reason = ("lost", _LAPSED) if now >= self._until else ("stopped", "")
+                    job.cause, job.reason = ("lost", _LAPSED) if has_lapsed else ("stopped", "")
+                job.kill()
+            elif now >= job.deadline:
+                self._on_stop(job.key, "completed")
+            elif is_sample_due and (used_mb := job.excess_mb()):
+                if self._is_running(job):
+                    job.blame_memory(used_mb)
                 job.kill()
 
     def _hear(self, job: Job) -> None:
@@ -209,7 +187,7 @@ class Watchdog:
             match message:
                 case ["started", pid, catalog]:
                     job.group, job.catalog = pid, catalog
-                    self._channel.send("started", job.key, pid)
+                    self._startd.on_started(job.key, pid)
                     if job.cause == "stopped":
                         job.terminate()
                 case ["exited", status, is_alone]:
@@ -252,15 +230,16 @@ class Watchdog:
             return
         del self._jobs[job.key]
         if job.step == RUN:
-            job.exit_code = os.waitstatus_to_exitcode(job.status or 0)
+            job.exit_code, job.ended = os.waitstatus_to_exitcode(job.status or 0), time.monotonic()
+            if job.launch.cgroup and memory.remove_cgroup(job.launch.cgroup):
+                job.blame_memory()
         if step := job.next_step():
             self._begin(job, step)
         else:
             self._report(job)
 
     def _report(self, job: Job) -> None:
-        code = job.exit_code
-        self._channel.send("ended", job.key, job.cause, max(code, 0), max(-code, 0), job.reason, *job.hold_codes)
+        self._startd.on_ended(job.key, *job.ending())
 
     def _kill_strays(self) -> None:
         """Kill what dead shepherds have left here, such as the daemons that their jobs started."""
@@ -297,14 +276,20 @@ class Watchdog:
             os.close(descriptor)
         for shepherd in self._shepherds.values():
             shepherd.channel.close()
+        self._startd.channel.close()
+
+
+def _close_stderr() -> None:
+    """Whoever reads a dead startd's output must not have to wait for its jobs."""
+    os.dup2(1, 2)
 
 
 def main() -> None:
-    connection, lock = map(int, sys.argv[2:])
+    listener, lock, outlives_startd = map(int, sys.argv[2:])
     # Shepherds keep both open too, because their closing is taken as proof that no job is left.
-    for descriptor in (connection, lock):
+    for descriptor in (listener, lock):
         os.set_inheritable(descriptor, False)
-    watchdog = Watchdog(connection)
+    watchdog = Watchdog(listener, bool(outlives_startd))
     try:
         watchdog.run()
     finally:

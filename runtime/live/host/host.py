@@ -15,7 +15,7 @@ from matchlog.diagnostics import logger
 from matchlog.errors import MatchlogError
 from matchlog.events.logs import Log, LogError, MemoryLog, SqliteLog
 from matchlog.events.logs.base import LogAccessDenied
-from matchlog.events.model import FOREVER
+from matchlog.events.model import FOREVER, RUNNING
 from matchlog.events.permissions import ADMIN
 from matchlog.events.read_private import reveal_state
 from matchlog.events.reader import StateReader
@@ -27,16 +27,18 @@ from matchlog.runtime.actors.step import Actor
 from matchlog.runtime.executors import ExecutorFactory
 from matchlog.runtime.executors.accounts import Accounts
 from matchlog.runtime.executors.coroutines import Coroutine
+from matchlog.runtime.live import lockfile
 from matchlog.runtime.live.host.log_io import AsyncLog, in_thread
 from matchlog.runtime.live.host.negotiator import LocalNegotiator, LocalSchedd, answers
 from matchlog.runtime.live.host.node import Node, PoolClosed, Wakeup
-from matchlog.runtime.live.host.startd import AddedMachine, LocalMachine
+from matchlog.runtime.live.host.startd import AddedMachine, LocalMachine, StartdSettings, lock_for
 from matchlog.runtime.live.host.submissions import SubmitQueue
 from matchlog.runtime.live.host.user_log_writer import UserLogWriter
 from matchlog.runtime.live.lockfile import HolderLock
 from matchlog.runtime.live.policy.settings import PolicySettings
 from matchlog.runtime.live.policy.supervisor import PolicyHost, PolicySupervisor
 from matchlog.runtime.live.selection import slots_of
+from matchlog.runtime.live.specs.host_resources import cgroup_for_jobs
 from matchlog.runtime.live.specs.job import resource_for
 from matchlog.runtime.live.specs.machine import MachineOptions, host_name, make_offers
 from matchlog.runtime.loader.policy import PolicySource
@@ -73,7 +75,9 @@ class Host:
         self.submit_queue = SubmitQueue(node)
         self.registry: dict[str, Coroutine] = {}
         self.is_closed = False
-        self._lock = lock
+        #: Whether closing leaves commands running, for the next startd to adopt.
+        self.keeps_jobs = False
+        self._locks = [lock]
         self._settings = settings
         self._machines: dict[str, LocalMachine] = {}
         self._lease_holders: list[LeaseHolder] = []
@@ -87,7 +91,7 @@ class Host:
     @classmethod
     async def start(cls, nursery: trio.Nursery, io: AsyncLog, settings: HostSettings) -> Self:
         reader = await io.call(partial(_reader_at_head, io.log))
-        lock = HolderLock()
+        lock = HolderLock.new()
         host = cls(Node(io, reader, Identity(lock.holder, settings.lease_ms)), lock, settings)
         with trio.CancelScope(shield=True):
             await nursery.start(host._run)
@@ -110,21 +114,38 @@ class Host:
         finally:
             self.is_closed = True
             self.node.stop()
-            self._lock.close()
+            for lock in list(self._locks):
+                self._release(lock)
+
+    def _release(self, lock: HolderLock) -> None:
+        """While the log has a lease of the holder's, its folder stays, to tell a restart what has become of it."""
+        self._locks.remove(lock)
+        self.node.holders.discard(lock.holder)
+        is_named = any(lease.holder == lock.holder for lease in self.node.state.leases.values())
+        if not is_named or isinstance(self.node.log, MemoryLog):
+            lockfile.remove(lock.holder)
+        lock.close()
+
+    @property
+    def running_jobs(self) -> set[str]:
+        state = self.node.state
+        held = (state.jobs[job_id] for name in self._machines for job_id in state.holders.get(name, ()))
+        return {job.id for job in held if job.status is RUNNING}
 
     async def close(self) -> None:
         self.is_closed = True
-        grace_ms = max([self._settings.grace_ms, *(machine.max_vacate_ms for machine in self._machines.values())])
+        leaving = [] if self.keeps_jobs else list(self._machines.values())
+        grace_ms = max((max(self._settings.grace_ms, machine.max_vacate_ms) for machine in leaving), default=0)
         with trio.move_on_after(grace_ms / 1000 + _LEAVE_SECONDS, shield=True), suppress(PoolClosed):
             if self._negotiator is not None:
                 self._negotiator.stop()
-            for machine in self._machines.values():
+            for machine in leaving:
                 machine.retire()
             for lease_holder in self._lease_holders:
                 lease_holder.retire()
             for wakeup in self.node.wakeups:
                 wakeup.set()
-            await self.node.until(lambda: all(machine.has_left for machine in self._machines.values()))
+            await self.node.until(lambda: all(machine.has_left for machine in leaving))
             await self.node.until(lambda: all(lease_holder.has_left for lease_holder in self._lease_holders))
             for log_writer in list(self._log_writers.values()):
                 await log_writer.close()
@@ -198,16 +219,23 @@ class Host:
         offers = await in_thread(partial(make_offers, name, accounts.only_owners, **options))
         if slots_of(name, self._machines) or any(offer.advert.name in self._machines for offer in offers):
             raise MatchlogError(f"this pool already has a machine named {name}")
-        slots = [LocalMachine(self.node, offer, writer, accounts, self.registry, executor) for offer in offers]
-        earlier, grace = dict(self.node.state.leases), self._settings.grace_ms / 1000
+        lock, is_resumed = await lock_for(self.node, name)
+        self._locks.append(lock)
+        self.node.holders.add(lock.holder)
+        grace = self._settings.grace_ms / 1000
+        settings = StartdSettings(
+            writer, lock, is_resumed, accounts, executor, grace, cgroup_for_jobs(), lambda: self.keeps_jobs
+        )
+        slots = [LocalMachine(self.node, offer, settings, self.registry) for offer in offers]
+        earlier = dict(self.node.state.leases)
         for slot in slots:
-            self._spawn(partial(slot.run, grace, self._lock.descriptor, self.submit_queue.keep))
+            self._spawn(partial(slot.run, self.submit_queue.keep))
             self._machines[slot.name] = slot
         try:
             for slot in slots:
                 await slot.joined(earlier)
         except BaseException:
-            for slot in slots:
+            for slot in () if is_resumed else slots:  # Adopted jobs share the fate of the pool's others.
                 slot.retire()
                 self._machines.pop(slot.name, None)
             raise
@@ -227,6 +255,8 @@ class Host:
         await self.node.until(lambda: all(slot.has_left for slot in slots))
         for slot in slots:
             self._machines.pop(slot.name, None)
+        if all(machine.lock is not slots[0].lock for machine in self._machines.values()):
+            self._release(slots[0].lock)
         if log_writer := self._log_writers.pop(name, None):
             await log_writer.close()
 

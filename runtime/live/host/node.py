@@ -21,7 +21,7 @@ from matchlog.events.reader import StateReader
 from matchlog.events.types import Event
 from matchlog.runtime.actors.heartbeats import beat_interval_ms
 from matchlog.runtime.actors.leases import Identity, LeaseHolder
-from matchlog.runtime.actors.orders import Order
+from matchlog.runtime.actors.orders import Forget, Order
 from matchlog.runtime.actors.startd import machines_concerned
 from matchlog.runtime.actors.step import Actor
 from matchlog.runtime.live import lockfile
@@ -82,6 +82,8 @@ class Node:
         #: Its jobs include the private parts that this login may read, so it must never reach a policy or a snapshot.
         self.state = reader.state
         self.identity = identity
+        #: This process's holder ids: its own, and one for each of its startds.
+        self.holders = {identity.holder}
         #: Each is called with every fact, refused ones included, as the state reaches it.
         self.observers = reader.observers
         #: These are set after every change.
@@ -157,28 +159,31 @@ class Node:
         identity, heartbeats = self.identity, self.identity.heartbeats
         while True:
             sent_ms = now_ms()
-            held = [actor for actor, lease in self.state.leases.items() if lease.holder == identity.holder]
+            held: dict[str, list[str]] = {}
+            for actor, lease in self.state.leases.items():
+                if lease.holder in self.holders:
+                    held.setdefault(lease.holder, []).append(actor)
             if held or heartbeats.is_table_wanted:
                 position, table = await self.io.call(partial(self._exchange_beats, held))
-                await self._reach(position)
+                await self.reach(position)
                 heartbeats.record(sent_ms, table)
                 self._wake_actors()
                 self.notify_all()
-            await trio.sleep(max(0, sent_ms + beat_interval_ms(identity.lease_ms) - now_ms()) / 1000)
+            await trio.sleep(max(0, sent_ms + beat_interval_ms(identity.timeout_ms) - now_ms()) / 1000)
 
-    def _exchange_beats(self, held: list[str]) -> tuple[int, dict[str, Heartbeat] | None]:
-        position = self.log.beat(self.identity.holder, held)
+    def _exchange_beats(self, held: dict[str, list[str]]) -> tuple[int, dict[str, Heartbeat] | None]:
+        position = min(self.log.beat(*each) for each in (held or {self.identity.holder: []}).items())
         return position, self.log.heartbeats() if self.identity.heartbeats.is_table_wanted else None
 
     async def keep_index(self) -> NoReturn:
         """Bring the index by job up to date whenever enough has happened."""
         while True:
-            await self._reach(await self.io.call(self.log.index_position) + save_interval(self.state))
+            await self.reach(await self.io.call(self.log.index_position) + save_interval(self.state))
             due = self.state.position + save_interval(self.state)
             await self.io.call(partial(update_index, self.log))
-            await self._reach(due)
+            await self.reach(due)
 
-    async def _reach(self, position: int) -> None:
+    async def reach(self, position: int) -> None:
         await self.until(lambda: self.state.position >= position)
 
     def _wake_actors(self) -> None:
@@ -221,7 +226,7 @@ class Node:
         writer: str,
         wakeup: Wakeup,
         lease_holder: LeaseHolder,
-        obey: Callable[[Order], None] | None = None,
+        obey: Callable[[Order | Forget], None] | None = None,
     ) -> None:
         """Step an actor until it has left the pool. What happens during one append goes into the next, as one batch."""
         while True:
@@ -239,7 +244,7 @@ class Node:
     def check_holder_locks(self) -> None:
         """Tell the actors which lease holders have died on this host."""
         gone = self.identity.gone
-        holders = {lease.holder for lease in self.state.leases.values()} - {self.identity.holder}
+        holders = {lease.holder for lease in self.state.leases.values()} - self.holders
         for holder in gone - holders:
             gone.remove(holder)
             lockfile.remove(holder)

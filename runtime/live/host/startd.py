@@ -1,6 +1,8 @@
 """One machine of this process: its startd, and the executors that carry out its orders."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
 
 import trio
 from msgspec import Struct
@@ -8,20 +10,27 @@ from msgspec.structs import replace
 
 from matchlog.diagnostics import logger
 from matchlog.errors import MatchlogError
+from matchlog.events.logs import MemoryLog
 from matchlog.events.model import Call, Command, Job, Match
 from matchlog.events.private import is_whole
 from matchlog.events.state import Lease
 from matchlog.events.types import ClaimGranted
-from matchlog.runtime.actors.orders import Cause, Ending, KeepAlive, Order, Start, Stop
+from matchlog.runtime.actors.orders import Cause, Ending, Forget, KeepAlive, Order, Start, Stop
 from matchlog.runtime.actors.startd import Startd
 from matchlog.runtime.executors import Executor, ExecutorFactory
 from matchlog.runtime.executors.accounts import Accounts
 from matchlog.runtime.executors.coroutines import Coroutine, CoroutineExecutor, Keeper
 from matchlog.runtime.executors.custom import CustomExecutor
 from matchlog.runtime.executors.processes import ProcessExecutor
-from matchlog.runtime.live.host.node import Node, Wakeup
+from matchlog.runtime.executors.watchdog_link import WatchdogPlace
+from matchlog.runtime.live import lockfile
+from matchlog.runtime.live.host.node import Node, Wakeup, now_ms
+from matchlog.runtime.live.lockfile import HolderLock
+from matchlog.runtime.live.selection import slots_of
 from matchlog.runtime.live.specs.job import resource_for
 from matchlog.runtime.live.specs.machine import Offer
+
+_POLL_MS = 50
 
 
 class AddedMachine(Struct, frozen=True):
@@ -31,26 +40,59 @@ class AddedMachine(Struct, frozen=True):
     caveat: str
 
 
+class StartdSettings(Struct, frozen=True):
+    """What the slots of one startd share."""
+
+    writer: str
+    lock: HolderLock
+    #: Whether the lock was an earlier startd's, whose jobs are to be adopted.
+    is_resumed: bool
+    accounts: Accounts
+    executor: ExecutorFactory | None
+    grace: float
+    #: The folder in which to make jobs' cgroups, if there is one.
+    cgroup: str
+    #: Whether to leave commands running if the pool closes now.
+    keeps_jobs: Callable[[], bool]
+
+
+async def lock_for(node: Node, name: str) -> tuple[HolderLock, bool]:
+    """A holder id for a startd, and whether it is that of an earlier one on this host, whose jobs are still there."""
+    machines = slots_of(name, node.state.machines)
+    for holder in {lease.holder for slot in machines if (lease := node.state.leases.get(f"startd:{slot}"))}:
+        if lock := await _resumed(holder, name, node.identity.timeout_ms):
+            return lock, True
+    return HolderLock.new(), False
+
+
+async def _resumed(holder: str, name: str, patience_ms: int) -> HolderLock | None:
+    """The earlier startd may have been told to stop only just now."""
+    for _ in range(patience_ms // _POLL_MS):
+        with suppress(BlockingIOError):
+            return HolderLock.resume(holder)
+        await trio.sleep(_POLL_MS / 1000)
+    raise _in_use(name)
+
+
+def _in_use(name: str) -> MatchlogError:
+    return MatchlogError(f"another startd is running as machine {name}: stop it, or choose another name")
+
+
 class LocalMachine:
-    def __init__(
-        self,
-        node: Node,
-        offer: Offer,
-        writer: str,
-        accounts: Accounts,
-        registry: Mapping[str, Coroutine],
-        executor: ExecutorFactory | None,
-    ) -> None:
+    def __init__(self, node: Node, offer: Offer, settings: StartdSettings, registry: Mapping[str, Coroutine]) -> None:
         self.name = offer.advert.name
-        self.writer = writer
+        self.writer = settings.writer
+        self.lock = settings.lock
         self.has_left = False
         self._node = node
         self._advert = offer.advert
-        self._accounts = accounts
+        self._settings = settings
+        self._accounts = settings.accounts
         self._registry = registry
-        self._factory = executor
+        self._is_retiring = False
         self._wakeup = Wakeup()
-        self._startd = Startd(node.state, offer.advert, node.identity, offer.devices, self._objection)
+        identity = replace(node.identity, holder=settings.lock.holder)
+        self._startd = Startd(node.state, offer.advert, identity, offer.devices, self._objection)
         self._executor_of: dict[str, Executor] = {}
         self.advertise()
 
@@ -61,6 +103,7 @@ class LocalMachine:
         self._wakeup.set()
 
     def retire(self) -> None:
+        self._is_retiring = True
         self._startd.retire()
         self._wakeup.set()
 
@@ -78,20 +121,21 @@ class LocalMachine:
         """Wait until the pool has this machine, which takes until any earlier holder's lease has run out."""
         lease_holder = self._startd.lease_holder
         actor = lease_holder.actor
-        if actor in earlier and earlier[actor].holder not in self._node.identity.gone:
+        if actor in earlier and not lease_holder.is_held and not lockfile.is_dead(earlier[actor].holder):
             logger().warning(
-                "an earlier startd has this name, so this one waits to see if it is alive", machine=self.name
+                "an earlier startd has this name, so this one waits to see if it is alive, and then for the lease of "
+                f"any jobs that it has. If they are surely dead, run: matchlog gone {self.name}"
             )
         await self._node.until(lambda: self._startd.is_advertised or lease_holder.has_live_rival)
         if not self._startd.is_advertised:
-            raise MatchlogError(f"another startd is running as machine {self.name}: stop it, or choose another name")
+            raise _in_use(self.name)
 
-    async def run(self, grace: float, lock: int, keep: Keeper) -> None:
+    async def run(self, keep: Keeper) -> None:
         node, lease_holder = self._node, self._startd.lease_holder
         node.machine_wakeups[self.name] = self._wakeup
         try:
             async with trio.open_nursery() as nursery:
-                self._commands = self._command_executor(nursery, grace, lock)
+                await self._start_command_executors(nursery)
                 self._coroutines = CoroutineExecutor(nursery, self._registry, keep, self._on_ending)
                 await node.drive(self._startd, self.writer, self._wakeup, lease_holder, self._obey)
                 nursery.cancel_scope.cancel()
@@ -101,18 +145,35 @@ class LocalMachine:
             self.has_left = True
             node.notify_all()
 
-    def _command_executor(self, nursery: trio.Nursery, grace: float, lock: int) -> Executor:
-        if self._factory is not None:
-            return CustomExecutor(self._factory, nursery, self._on_ending)
-        processes = ProcessExecutor(self._accounts, grace, lock, self._on_ending)
-        nursery.start_soon(processes.run)
-        return processes
+    async def _start_command_executors(self, nursery: trio.Nursery) -> None:
+        node, settings, lock = self._node, self._settings, self.lock
+        is_durable = not isinstance(node.log, MemoryLog)
+        self._processes = ProcessExecutor(
+            settings.accounts,
+            settings.grace,
+            settings.cgroup,
+            WatchdogPlace(lock.socket_of(self.name), lock.descriptor, is_durable),
+            lambda: settings.keeps_jobs() and not self._is_retiring,
+            self._on_ending,
+        )
+        factory = settings.executor
+        self._commands: Executor = CustomExecutor(factory, nursery, self._on_ending) if factory else self._processes
+        if settings.is_resumed:
+            await node.reach(await node.io.call(partial(node.log.beat, lock.holder, [f"startd:{self.name}"])))
+            adopted = await self._processes.adopt(now_ms() + node.identity.lease_ms)
+            self._executor_of |= {run.key: self._processes for run in adopted if run.ending is None}
+            self._startd.adopt(adopted)
+        nursery.start_soon(self._processes.run)
 
-    def _obey(self, order: Order) -> None:
+    def _obey(self, order: Order | Forget) -> None:
         match order:
             case KeepAlive():
-                self._commands.obey(order)
+                self._processes.obey(order)
+                if self._commands is not self._processes:
+                    self._commands.obey(order)
                 self._coroutines.obey(order)
+            case Forget():
+                self._processes.obey(order)
             case Start(run) if run.job.task is None or not is_whole(run.job.task):
                 self._on_ending(Ending(run.key, Cause.JOB_FAULT, reason="it has no command"))
             case Start(run) if objection := self._objection(run.job):  # The grant was another holder's, or an admin's.
@@ -125,7 +186,7 @@ class LocalMachine:
 
     def _on_ending(self, ending: Ending) -> None:
         self._executor_of.pop(ending.key, None)
-        self._startd.on_ending(ending)
+        self._startd.on_ending(replace(ending, ended_ms=now_ms()) if ending.ended_ms is None else ending)
         self._wakeup.set()
 
     def _objection(self, job: Job) -> str:

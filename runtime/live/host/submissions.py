@@ -138,6 +138,6 @@ class SubmitQueue:
             self._seen.append(fact)
         for job in fact.jobs:
             if tracked := self._tracked.get(job.position):
-                tracked.update(job, fact.time_ms)
+                tracked.update(job, fact.ended_ms)
                 if has_ended(job):
                     del self._tracked[job.position]

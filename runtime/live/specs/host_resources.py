@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path, PurePath
 
@@ -26,6 +27,21 @@ def own_memory(process: Path = _SELF) -> int:
     for folder in _cgroups(process, "memory"):
         limits += _numbers(folder / "memory.max", folder / "memory.high", folder / "memory.limit_in_bytes")
     return min(limits)
+
+
+def cgroup_for_jobs(process: Path = _SELF) -> str:
+    """A cgroup (version 2) that is this process's to divide, with the memory controller on. Empty if there is none.
+
+    A cgroup that has processes cannot have limited children, so this is the one above the process's own. That must be
+    delegated, as by systemd's `Delegate=` with `DelegateSubgroup=`.
+    """
+    folders = [folder for folder in _cgroups(process, "memory") if (folder / "cgroup.controllers").exists()]
+    with suppress(OSError, IndexError):
+        parent = folders[1]
+        if "memory" in _text(parent / "cgroup.controllers") and "user.delegate" in os.listxattr(parent):
+            (parent / "cgroup.subtree_control").write_text("+memory")
+            return str(parent)
+    return ""
 
 
 def visible_gpus() -> list[str] | None:

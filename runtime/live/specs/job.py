@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TypedDict, Unpack
 
+from msgspec.structs import replace
+
 from matchlog.errors import MatchlogError
 from matchlog.events.identity import check_group_is_known, check_identity
 from matchlog.events.logs import Log
@@ -105,7 +107,8 @@ def command_request(argv: Argv, user: str, **options: Unpack[CommandOptions]) ->
         stdout,
         stderr,
     )
-    return _request(checked(command), user, options, {})
+    request = _request(checked(command), user, options, {})
+    return replace(request, task=replace(command, enforces_memory=True)) if "memory" in request.resources else request
 
 
 def call_request(name: str, arguments: Sequence[object], user: str, **options: Unpack[JobOptions]) -> JobSubmitted:

@@ -61,6 +61,7 @@ class _Attributes:
             remove_kill_sig=self._signal("RemoveKillSig") if is_graceful else "SIGKILL",
             hold_kill_sig=self._signal("HoldKillSig"),
             max_vacate_ms=None if vacate is None else math.ceil(min(vacate * 1000, FOREVER)),
+            enforces_memory=bool(self._job.command("request_memory", "RequestMemory", "MY.RequestMemory")),
         )
 
     def _transfer(self) -> Transfer | None:

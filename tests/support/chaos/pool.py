@@ -50,8 +50,8 @@ class Actor:
         self._command = [*prefix, *MATCHLOG, kind, "--lease", str(LEASE_SECONDS), *options]
         self._log = str(log)
 
-    def start(self, *, apart=True):
-        """A daemon. Those that share a temporary folder detect each other's deaths; with `apart` it has its own."""
+    def start(self, *, apart=False):
+        """A daemon. Only with the same temporary folder can it detect another's death, or adopt its jobs."""
         scratch = tempfile.mkdtemp(dir=self._folder) if apart else str(self._folder)
         environment = os.environ | {"TMPDIR": scratch, "MATCHLOG_LOG": self._log}
         with self._out.open("w") as out, self._err.open("a") as err:
@@ -69,7 +69,7 @@ class Actor:
         self.process.wait()
 
     def kill_watchdog(self):
-        """It is a startd's only child, from the first job on."""
+        """It is the only child of the startd that started it."""
         for task in Path(f"/proc/{self.process.pid}/task").iterdir():
             with suppress(OSError):
                 for child in (task / "children").read_text().split():
@@ -95,7 +95,7 @@ class Pool:
 
     def add(self, kind, name, log=None, prefix=()):
         self.actors.append(actor := Actor(self._folder, kind, name, log or self.log, prefix))
-        actor.start()
+        actor.start(apart=bool(prefix))
         return actor
 
     def begin(self):
@@ -143,10 +143,17 @@ class Pool:
     def wait_for(self, what, job):
         self.until(lambda: job in [remark.job for remark in self.remarks(what)], f"job {job} has {what}")
 
+    def _has_emptied(self):
+        """An anchor that has lost many machines is held as their possible cause."""
+        jobs = self.command("q")["jobs"]
+        if held := [job["id"] for job in jobs if job["status"] == "held"]:
+            self.command("release", *held)
+        return not jobs
+
     def verdict(self):
         """Let every job end, check every invariant, and return the counts."""
         (self._folder / "calm").touch()
-        self.until(lambda: not self.command("q")["jobs"], "every job has ended")
+        self.until(self._has_emptied, "every job has ended")
         assert not self.remarks("twice", "overcommitted")
         outcomes = self.command("wait", "--check", *self.acknowledged)["outcomes"]
         assert sorted(outcome["job"] for outcome in outcomes) == sorted(self.acknowledged)

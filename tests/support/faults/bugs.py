@@ -9,6 +9,7 @@ from matchlog.events import MemoryLog
 from matchlog.events.rules import claims, cycles, leases, pool
 from matchlog.events.snapshot import Snapshot
 from matchlog.runtime.actors import job_policy, startd
+from matchlog.runtime.actors.attempt import Attempt
 from matchlog.runtime.actors.backoff import BackoffTracker
 from matchlog.runtime.actors.leases import LeaseHolder, expiry_ms
 from matchlog.runtime.actors.schedd import Schedd
@@ -18,6 +19,7 @@ from support.faults.invariants import (
     DISAGREEMENT,
     DISOBEYED,
     FREED_EARLY,
+    GIVEN_WORK,
     LOST,
     MISREPORTED,
     OVERCOMMITTED,
@@ -52,10 +54,17 @@ BUGS = {
         OVERCOMMITTED, claims.victims_in_the_way, "is STOPPING", "is RUNNING"
     ),
     "a GPU is handed out twice": Bug(OVERCOMMITTED, startd.runs_of, "not in taken", "not in ()"),
-    "a killed job is reported as finished": Bug(LOST, Startd.on_ending, "attempt.fault = ending", "pass"),
+    "a killed job is reported as finished": Bug(LOST, Attempt.on_ending, "self.fault = ending", "pass"),
     "a lost machine's jobs are dropped": Bug(
-        LOST, pool.lose_machine, "attempts.interrupt(state, job, reason)", "attempts.stop(state, job, job.fate, reason)"
+        LOST, pool.lose_machine, "attempts.lose(state, job, reason)", "attempts.stop(state, job, job.fate, reason)"
     ),
+    "a restarted startd starts its jobs again": Bug(
+        RAN_TWICE, Startd.adopt, "self._jobs().items()", "found.clear() or ()"
+    ),
+    "a restarted startd forgets who has its GPUs": Bug(
+        OVERCOMMITTED, Startd.adopt, "devices=known[run.key].devices", "devices={}"
+    ),
+    "a silent machine keeps the matches on their way": Bug(GIVEN_WORK, pool.follow_lease, "(MATCHED, CLAIMING)", "()"),
     "a retried append lands again": Bug(REPEATED, MemoryLog.commit, "key not in self._by_id", "True"),
     "a snapshot loses the order of the queue": Bug(
         DISAGREEMENT,

@@ -3,6 +3,8 @@
 from functools import partial
 from unittest.mock import patch
 
+from msgspec.structs import replace
+
 from matchlog.events.fold import apply
 from matchlog.events.model import FOREVER
 from matchlog.events.read_private import reveal_state
@@ -19,6 +21,7 @@ from matchlog.runtime.actors.startd import Startd
 from matchlog.runtime.actors.step import Step
 from matchlog.runtime.actors.user_log import pending_entries
 from matchlog.runtime.executors.watchdog.user_log import unwritten
+from matchlog.runtime.live.host.negotiator import LocalSchedd, answers
 from support.faults.executor import Executor
 
 _SNAPSHOT_EVENTS = 60
@@ -81,13 +84,16 @@ class Driver:
         step = self._step(process.clock.now_ms())
         if step.events:
             self._awaited = FOREVER
-            process.connection.append(step.events, self.writer, self._on_answer)
+            process.connection.append_all(self._batches(step.events), self._on_answer)
         elif step.wake_ms < self._wake_ms:
             self._wake_ms = step.wake_ms
             self._world.after(max(1, process.clock.wait_ms(step.wake_ms)), self._wake, step.wake_ms)
 
     def _step(self, now_ms):
         return self.actor.step(now_ms)
+
+    def _batches(self, events):
+        return [(events, self.writer)]
 
     def _on_answer(self, position):
         self._awaited = position
@@ -145,6 +151,17 @@ class NegotiatorDriver(Driver):
             self._reader.save_snapshot(self._runner.saved_folds())
         return self.actor.step(now_ms)
 
+    def _batches(self, events):
+        """As under `up`, a schedd and startds in the same process answer a cycle in its own commit."""
+        drivers = self.process.drivers
+        machines = {driver.machine.name: driver for driver in drivers if isinstance(driver, StartdDriver)}
+        early = []
+        for driver in drivers:
+            if isinstance(driver, ScheddDriver):
+                early = answers(driver.state, LocalSchedd(driver.lease_holder, driver.writer), machines, events)
+        self._world.counts["grant in its cycle's commit"] += len(early) > 1
+        return [(events, self.writer), *early]
+
     def retire(self):
         pass
 
@@ -153,9 +170,18 @@ class StartdDriver(Driver):
     def __init__(self, process, machine):
         super().__init__(process)
         self.machine = machine
-        self.executor = Executor(process, machine, self._on_ending)
-        self.actor = Startd(self.state, machine.offer, process.identity, machine.devices, machine.objection)
-        self.lease_holder, self.writer = self.actor.lease_holder, f"startd:{machine.name}"
+        self.writer = f"startd:{machine.name}"
+        lease, earlier = self.state.leases.get(self.writer), process.watchdogs.get(machine.name)
+        is_resumed = lease and earlier and earlier.holder == lease.holder and not earlier.has_exited
+        self.executor = earlier if is_resumed else Executor(process, machine, next(process.pool.holders))
+        process.watchdogs[machine.name] = self.executor
+        identity = replace(process.identity, holder=self.executor.holder)
+        self.actor = Startd(self.state, machine.offer, identity, machine.devices, machine.objection)
+        self.lease_holder, self.answer_early = self.actor.lease_holder, self.actor.answer_early
+        runs = self.executor.attach(self._on_ending)
+        if is_resumed:
+            self._world.counts.update("adopted ending" if run.ending else "adopted run" for run in runs)
+            self.actor.adopt(runs)
 
     def _entries(self):
         return self._store.whole_entries
@@ -176,8 +202,9 @@ class StartdDriver(Driver):
         return step
 
     def _on_ending(self, ending):
-        self.actor.on_ending(ending)
-        self.step()
+        if self.process.is_alive:
+            self.actor.on_ending(ending)
+            self.step()
 
     def retire(self):
         self.actor.retire()

@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from matchlog.events import MachineAdvertised
-from matchlog.runtime.actors.orders import Cause, Ending, KeepAlive, Start, Stop
+from matchlog.events.model import FOREVER
+from matchlog.runtime.actors.orders import Adopted, Cause, Ending, Forget, KeepAlive, Start, Stop
 
 _GRACE_MS = 3_000
 #: How long a killed process may take to go.
@@ -32,45 +35,60 @@ class Machine:
 
 
 class Executor:
-    def __init__(self, process, machine, report):
-        self._process = process
-        self._world, self._checker = process.world, process.checker
+    """It outlives its startd for as long as it has runs, or endings to hand over within the lease."""
+
+    def __init__(self, process, machine, holder):
+        self.holder = holder
+        self.has_exited = False
+        self._world, self._checker, self._clock = process.world, process.checker, process.clock
+        self._on_exit = process.pool.announce_death
         self._machine = machine
-        self._report = report
+        self._report = None
         self._until_ms = 0
         self._last_delivery_ms = 0
-        self._is_orphaned = False
         self._runs = {}
+        self._records = {}
+
+    def attach(self, report):
+        """Take orders from a startd, and tell it of the runs that it has not been told to forget."""
+        self._report, self._last_delivery_ms = report, 0
+        return list(self._records.values())
 
     def send(self, order):
         """Orders arrive in order, but the startd may stall between deciding on one and giving it."""
         world = self._world
         self._last_delivery_ms = max(self._last_delivery_ms, world.now_ms + world.latency_ms("delayed order"))
-        world.after(self._last_delivery_ms - world.now_ms, self._obey, order)
+        world.after(self._last_delivery_ms - world.now_ms, self._obey, order, self._report)
 
-    def _obey(self, order):
-        if self._is_orphaned:
+    def _obey(self, order, sender):
+        if sender != self._report:
             return
         match order:
             case KeepAlive(until_ms):
                 self._until_ms = until_ms
-                left_ms = self._process.clock.wait_ms(until_ms)
+                left_ms = self._clock.wait_ms(until_ms)
                 self._world.after(left_ms + _DYING_MS, self._enforce, until_ms)
                 if left_ms:
-                    self._checker.permitted(self._process.identity.holder, self._machine, left_ms + _DYING_MS)
+                    self._checker.permitted(self.holder, self._machine, left_ms + _DYING_MS)
             case Start(run):
                 self._start(run)
             case Stop(key):
-                self._world.after(self._world.random.randrange(_GRACE_MS), self._end, Ending(key, Cause.STOPPED, 0, 15))
+                self._stop(key)
+            case Forget(key):
+                self._records.pop(key, None)
+
+    def _stop(self, key):
+        self._world.after(self._world.random.randrange(_GRACE_MS), self._end, Ending(key, Cause.STOPPED, 0, 15))
 
     def _enforce(self, until_ms):
-        if until_ms == self._until_ms and self._runs:
-            self._world.counts["lapsed lease that killed jobs"] += 1
-            self.kill_all()
+        if until_ms == self._until_ms:
+            self._world.counts["lapsed lease that killed jobs"] += bool(self._runs)
+            self._kill_runs()
 
     def _start(self, run):
-        work, defect = self._checker.work_of(run.job), self._machine.defect
-        if self._process.clock.now_ms() >= self._until_ms:
+        work, defect, now_ms = self._checker.work_of(run.job), self._machine.defect, self._clock.now_ms()
+        self._records[run.key] = Adopted(run.key, now_ms, run.devices, None)
+        if now_ms >= self._until_ms:
             self._tell(Ending(run.key, Cause.LOST, reason="the lease ran out"))
         elif defect in ("cannot launch", "lacks files") or work.is_misspelt:
             self._checker.could_not_launch(run)
@@ -81,20 +99,39 @@ class Executor:
             self._checker.started(run, self._machine)
             duration_ms, exit_code = (1, 1) if defect == "fails" else work.outcome(run.rank)
             self._world.after(duration_ms, self._end, Ending(run.key, Cause.EXITED, exit_code))
+            if run.job.time_limit_ms < FOREVER:
+                self._world.after(self._clock.wait_ms(now_ms + run.job.time_limit_ms), self._stop, run.key)
 
     def _end(self, ending):
         if run := self._runs.pop(ending.key, None):
             self._checker.ended(run, ending)
             self._tell(ending)
+            self._exit_if_done()
 
     def _tell(self, ending):
-        self._world.after(self._world.latency_ms("delayed ending"), self._report, ending)
+        ending = replace(ending, ended_ms=self._clock.now_ms())
+        if record := self._records.get(ending.key):
+            self._records[ending.key] = replace(record, ending=ending)
+        if self._report:
+            self._world.after(self._world.latency_ms("delayed ending"), self._report, ending)
 
-    def kill_all(self):
+    def _kill_runs(self):
         for key in list(self._runs):
             self._end(Ending(key, Cause.LOST, 0, 9, "it was killed"))
+        self._exit_if_done()
+
+    def kill_all(self):
+        """The watchdog dies, and what it knew with it. A startd that is alive starts another."""
+        self._records.clear()
+        self._kill_runs()
 
     def orphan(self):
         """The startd has died."""
-        self._is_orphaned = True
-        self._world.after(_DYING_MS, self.kill_all)
+        self._report = None
+        self._exit_if_done()
+
+    def _exit_if_done(self):
+        has_news = self._records and self._clock.now_ms() < self._until_ms
+        if not (self._report or self._runs or has_news or self.has_exited):
+            self.has_exited = True
+            self._on_exit(self.holder)

@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 
-from matchlog.events import CycleCompleted, JobPolicyFired, JobSubmitted, LeaseEnded, LeaseRenewed
+from matchlog.events import ClaimGranted, CycleCompleted, JobPolicyFired, JobSubmitted, LeaseEnded, LeaseRenewed
 from matchlog.events.index import IndexedReader
 from matchlog.events.model import COMPLETED, FOREVER, HELD, IDLE, REMOVED, HoldCode
 from matchlog.events.state import PoolState
@@ -21,6 +21,7 @@ REPEATED = "something happened again that may happen once"
 RAISED = "a policy could not cope with the state that it was given"
 DISAGREEMENT = "two folds of one log disagree"
 DISOBEYED = "a job's own policy was not obeyed"
+GIVEN_WORK = "a machine was given work while its lease had lapsed"
 MISREPORTED = "a user log has the wrong events for a job"
 
 #: In event numbers: submitted; then runs, evictions, and holds with their releases; then terminated or aborted.
@@ -99,6 +100,8 @@ class InvariantChecker:
                     self._violated(FREED_EARLY, f"the lease of {actor} ended while its watchdog still let jobs run")
             case CycleCompleted(error=error) if error and POLICY_ERROR not in error:
                 self._violated(RAISED, error)
+            case ClaimGranted(machine=machine) if self._store.state.leases[f"startd:{machine}"].is_lapsed:
+                self._violated(GIVEN_WORK, fact.event)
             case JobPolicyFired(verdict=verdict):
                 self._check_verdict(fact.jobs[0], verdict.fate)
         for job in fact.jobs:

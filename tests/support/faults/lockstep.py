@@ -60,7 +60,9 @@ class LockstepPool:
         self._log = MemoryLog(lambda: self._now_ms)
         self._reader = StateReader(self._log)
         self._state = state = self._reader.state
-        self._identity = identity = Identity("central", FOREVER // 2)  # Nobody sends heartbeats here.
+        self._identity = identity = Identity(
+            "central", FOREVER // 2, silence_ms=FOREVER // 2
+        )  # Nobody sends heartbeats here.
         self._schedd = Schedd(state, "s", identity)
         self._lease_holder = LeaseHolder(state, NEGOTIATOR, identity)
         self._negotiator = Negotiator(PolicyRunner(self._reader), identity.holder, policy, scenario.seed)
@@ -155,7 +157,7 @@ class LockstepPool:
             return
         # A startd comes back drained if it left so. Replay has no leases, and takes it for a new machine.
         self._commit([([MachineDrained(host.name, draining=False)], "admin")])
-        identity = Identity(next(self._holders), self._identity.lease_ms)
+        identity = replace(self._identity, holder=next(self._holders))
         startd = Startd(self._state, host.offer(), identity, {}, lambda job: "")
         self._machines[host.name] = _Machine(startd, identity.holder, f"startd:{host.name}", {})
 

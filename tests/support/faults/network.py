@@ -1,6 +1,5 @@
 """An append's or a heartbeat's way to the store and back, on which it may be delayed, repeated or left unanswered."""
 
-from functools import partial
 from itertools import count
 
 from matchlog.events.batch import draft
@@ -25,17 +24,32 @@ class Connection:
         return max(0, max(self.cut_until_ms, self._store.down_until_ms) - self._world.now_ms)
 
     def append(self, events, writer, on_answer):
-        world, batch = self._world, draft(events, next(self._ids), writer, random_bytes=self._store.log.random_bytes)
-        commit = partial(self._store.commit, batch)
-        if type(events[0]) is world.slow_kind and world.random.random() < 0.5:
+        self.append_all([(events, writer)], on_answer)
+
+    def append_all(self, batches, on_answer):
+        """Several batches in one commit."""
+        world, salt = self._world, self._store.log.random_bytes
+        drafts = [draft(events, next(self._ids), writer, random_bytes=salt) for events, writer in batches]
+
+        def commit():
+            return max(map(self._store.commit, drafts))
+
+        if type(batches[0][0][0]) is world.slow_kind and world.random.random() < 0.5:
             world.counts["delayed append"] += 1
             world.after(world.random.randrange(LEASE_MS), self._send, commit, on_answer, "append")
         else:
             self._send(commit, on_answer, "append")
 
-    def beat(self, holder, actors, on_answer):
+    def beat(self, holders, on_answer):
+        """`holders` has the holder of each actor that beats."""
         log = self._store.log
-        self._send(lambda: (log.beat(holder, actors), log.heartbeats()), on_answer, "heartbeat")
+
+        def exchange():
+            for actor, holder in holders.items():
+                log.beat(holder, [actor])
+            return log.head().position, log.heartbeats()
+
+        self._send(exchange, on_answer, "heartbeat")
 
     def _latency_ms(self, fault):
         world = self._world

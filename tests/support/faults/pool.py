@@ -9,7 +9,7 @@ from support.faults.drivers import NegotiatorDriver, NegotiatorLeaseDriver, Sche
 from support.faults.invariants import InvariantChecker
 from support.faults.network import Connection
 from support.faults.workload import Users
-from support.faults.world import LEASE_MS, Clock, Store, World
+from support.faults.world import LEASE_MS, TIMEOUT_MS, Clock, Store, World
 
 #: How long after a process dies its host can prove that it and its jobs have gone.
 _PROOF_MS = 250
@@ -46,6 +46,10 @@ class Pool:
         return service
 
     def announce_death(self, holder):
+        if self.is_one_host:
+            self.world.after(_PROOF_MS, self._prove_death, holder)
+
+    def _prove_death(self, holder):
         for service in self.services:
             service.process.identity.gone.add(holder)
             for driver in service.process.drivers:
@@ -53,16 +57,19 @@ class Pool:
 
 
 class Service:
-    """What a supervisor keeps running: one process at a time."""
+    """What a supervisor keeps running on one host: one process at a time."""
 
     def __init__(self, pool, drivers):
         self.process = None
+        self.clock = Clock(pool.world)
+        #: The latest of each machine's watchdogs.
+        self.watchdogs = {}
         self._pool = pool
         self._drivers = drivers
 
     def start(self):
         if self.process is None or not self.process.is_alive:
-            self.process = Process(self._pool, self._drivers)
+            self.process = Process(self._pool, self, self._drivers)
 
     def start_twin(self):
         """An operator's slip: a second process under the same names, while the first still lives."""
@@ -73,14 +80,14 @@ class Service:
 
 
 class Process:
-    def __init__(self, pool, drivers):
+    def __init__(self, pool, service, drivers):
         self.world, self.store, self.checker = pool.world, pool.store, pool.checker
-        self.identity = Identity(next(pool.holders), LEASE_MS)
-        self.clock = Clock(self.world)
+        self.identity = Identity(next(pool.holders), LEASE_MS, silence_ms=TIMEOUT_MS)
+        self.clock, self.watchdogs = service.clock, service.watchdogs
         self.connection = Connection(self.world, self.store, self.identity.holder)
         self.is_alive = True
         self.frozen_until_ms = 0
-        self._pool = pool
+        self.pool = pool
         self.drivers = list(drivers(self))
         self.store.readers += self.drivers
         for driver in self.drivers:
@@ -92,9 +99,9 @@ class Process:
         if frozen_ms := max(0, self.frozen_until_ms - self.world.now_ms):
             self.world.after(frozen_ms, self._beat)
             return
-        holders = (driver.lease_holder for driver in self.drivers if hasattr(driver, "lease_holder"))
-        held = [holder.actor for holder in holders if holder.is_held]
-        self.connection.beat(self.identity.holder, held, partial(self._on_beat, self.clock.now_ms()))
+        drivers = [driver for driver in self.drivers if hasattr(driver, "lease_holder") and driver.lease_holder.is_held]
+        held = {(actor := driver.lease_holder.actor): driver.state.leases[actor].holder for driver in drivers}
+        self.connection.beat(held, partial(self._on_beat, self.clock.now_ms()))
 
     def _on_beat(self, sent_ms, answer):
         if not self.is_alive:
@@ -108,7 +115,7 @@ class Process:
         self.identity.heartbeats.record(sent_ms, table if self.identity.heartbeats.is_table_wanted else None)
         for driver in self.drivers:
             driver.step()
-        self.world.after(self.clock.wait_ms(sent_ms + beat_interval_ms(LEASE_MS)), self._beat)
+        self.world.after(self.clock.wait_ms(sent_ms + beat_interval_ms(TIMEOUT_MS)), self._beat)
 
     @property
     def executors(self):
@@ -121,11 +128,16 @@ class Process:
         self.store.readers = [reader for reader in self.store.readers if reader.process is not self]
         for executor in self.executors:
             executor.orphan()
-        if self._pool.is_one_host:
-            self.world.after(_PROOF_MS, self._pool.announce_death, self.identity.holder)
+        self.pool.announce_death(self.identity.holder)
+
+    def crash_with_jobs(self):
+        if self.is_alive:
+            self.crash()
+            for executor in self.executors:
+                executor.kill_all()
 
     def shut_down(self, patience_ms):
         """Leave in good order, or after `patience_ms` in any order."""
         for driver in self.drivers:
             driver.retire()
-        self.world.after(patience_ms, self.crash)
+        self.world.after(patience_ms, self.crash_with_jobs)

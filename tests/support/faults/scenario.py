@@ -77,7 +77,7 @@ def _start_actors(pool, schedds, machines):
     random = pool.world.random
     pool.is_one_host = random.random() < 0.3
     negotiator = {"policy": policy_named(random.choice(_POLICIES)), "interval_ms": random.choice((0, 0, 700))}
-    if random.random() < 0.2:
+    if random.random() < 0.35:
         pool.add(schedd=schedds[0], machines=machines[:1], **negotiator)
     else:
         pool.add(**negotiator)
@@ -115,6 +115,16 @@ class Storm:
         service.process.crash()
         self._world.after(for_ms, service.start)
 
+    def crash_loop(self, service, for_ms):
+        """Each startd dies again while it is still taking over from the last."""
+        self.crash(service, self._world.random.randrange(200))
+        if for_ms > 1_000:
+            self._world.after(self._world.random.randrange(200, 600), self.crash_loop, service, for_ms // 2)
+
+    def reboot(self, service, for_ms):
+        service.process.crash_with_jobs()
+        self._world.after(for_ms, service.start)
+
     def shutdown(self, service, for_ms):
         service.process.shut_down(for_ms)
         self._world.after(for_ms + 1, service.start)
@@ -149,7 +159,7 @@ class Storm:
         self.crash(service, for_ms)
 
     def watchdog_death(self, service, for_ms):
-        for executor in service.process.executors:
+        for executor in service.watchdogs.values():
             executor.kill_all()
 
     def breakdown(self, service, for_ms):
@@ -169,6 +179,8 @@ class Storm:
         *[crash] * 4,
         *[partition] * 3,
         *[congestion] * 2,
+        crash_loop,
+        reboot,
         freeze,
         shutdown,
         twin,

@@ -5,7 +5,7 @@ from functools import partial
 
 from matchlog import Plan
 from matchlog.events import JobHeld, JobReleased, JobRemoved, JobReprioritised, JobSubmitted, Member
-from matchlog.events.model import FOREVER, RUNNING, Command, Exit
+from matchlog.events.model import FOREVER, HELD, RUNNING, Command, Exit, HoldCode
 from support.faults.network import Connection
 
 #: How many jobs may hold the pool's one concurrency limit at once.
@@ -51,6 +51,7 @@ class Users:
         self._world = world
         self._checker = checker
         self._connection = Connection(world, store, "users")
+        store.watchers.append(self.release_suspects)
 
     def submit(self, duration_ms, exit_code=0, is_misspelt=False, policy="", attrs=None, **request):
         name, attrs = f"work-{len(self._checker.works)}", (attrs or {}) | JOB_POLICIES.get(policy, {})
@@ -93,6 +94,13 @@ class Users:
         if random.random() < 0.35:
             change = random.choice((self._hold, self._hold, self._remove, self._reprioritise))
             self._world.after(random.choice((60, 100, 150, 1_000, 5_000)), change, work)
+
+    def release_suspects(self, fact):
+        """No job here brings a machine down, so an owner releases any that is held for that."""
+        for job in fact.jobs:
+            if job.status is HELD and job.counters.hold.hold_code == HoldCode.SYSTEM_POLICY:
+                self._world.counts["job held for its lost machines"] += 1
+                self._tell(JobReleased(job.id))
 
     def _hold(self, work):
         release = partial(self._tell, JobReleased(work.id))

@@ -14,7 +14,7 @@ from matchlog.events.state import PoolState
 from matchlog.events.upkeep.archive import move_to_archive
 from matchlog.runtime.actors.startd import machines_concerned
 
-LEASE_MS = 10_000
+LEASE_MS, TIMEOUT_MS = 10_000, 6_000
 
 
 class World:
