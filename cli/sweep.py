@@ -151,13 +151,15 @@ def _print_sweep(result: "Sweep") -> None:
         say(*dict.fromkeys(notes), "")
     print_table([*keys, *headings, "digest"], rows, text_columns=range(len(keys)))
     say("", units(headings))
-    for trial in trials:
-        name = " ".join(str(getattr(trial, key)) for key in keys)
+    names = [" ".join(str(getattr(trial, key)) for key in keys) for trial in trials]
+    for name, trial in zip(names, trials, strict=True):
         say(*(f"In {name}, {jobs}." for jobs in (trial.run.why_unstarted if trial.run else ())))
-        if trial.run and (error := trial.run.model_error):
-            say(f"Error of {name} against the recording: {error}. Trust: {trial.trust}.")
     for trace in dict.fromkeys(trial.trace for trial in trials):
-        runs = [trial.run for trial in trials if trial.run and trial.trace == trace]
-        say(*(f"{trace}: {note}" for note in starved_note(runs)))
+        own = [(name, trial) for name, trial in zip(names, trials, strict=True) if trial.trace == trace]
+        say(*(f"{trace}: {note}" for note in starved_note([trial.run for _, trial in own if trial.run])))
+        # The other runs differ from the recording on purpose, so their distance from it is no error.
+        if judged := [(trial.accuracy.closeness, name, trial) for name, trial in own if trial.accuracy]:
+            _, name, nearest = min(judged, key=lambda each: each[0])
+            say(f"Nearest to the recording is {name}. {nearest.accuracy}")
     if failures:
         say("", f"{result.failed:,} of {count(len(trials), 'run')} failed:", *failures)

@@ -17,9 +17,7 @@ def likely_causes(trace: Trace, comparison: Comparison) -> Iterator[str]:
     """The likeliest comes first. There is always one."""
     assert comparison.accuracy is not None
     run = next(run for run in comparison.runs if run.policy == comparison.accuracy.policy)
-    formats = trace.format.split("+")
-    is_htcondor = any(name.startswith("htcondor") for name in formats)
-    if is_htcondor and run.model_error is None:
+    if trace.is_htcondor and run.model_error is None:
         yield f"HTCondor made this recording, and {run.policy} is another policy: add --policy htcondor."
     if run.unstarted > _MANY * run.jobs:
         yield (
@@ -28,8 +26,8 @@ def likely_causes(trace: Trace, comparison: Comparison) -> Iterator[str]:
         )
     yield from trace.doubts
     yield from _dropped_load(trace)
-    if is_htcondor:
-        yield from _missing_files(trace, formats)
+    if trace.is_htcondor:
+        yield from _missing_files(trace)
         yield (
             "Jobs that these files lack may have shared the pool: `matchlog condor gather FOLDER` collects the files "
             "of every schedd. Or the trace is too short to even out chance: give a longer history."
@@ -50,7 +48,10 @@ def _dropped_load(trace: Trace) -> Iterator[str]:
         yield f'The replay lacks the load of {count(jobs, "dropped job")}, mostly "{reason}": {remedy}.'
 
 
-def _missing_files(trace: Trace, formats: list[str]) -> Iterator[str]:
+def _missing_files(trace: Trace) -> Iterator[str]:
+    formats = trace.format.split("+")
+    if not (trace.doubts or any(machine.attrs for machine in trace.machines)):
+        yield "The machines are only sizes: give --machines a series of `condor_status -long` dumps."
     if trace.config is None:
         yield "Quotas, limits and intervals are unknown: give --config what `condor_config_val -summary` prints."
     if not (trace.periods or trace.doubts):

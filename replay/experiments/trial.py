@@ -5,7 +5,7 @@ from msgspec.structs import asdict
 
 from matchlog.replay.experiments.replay import replay
 from matchlog.replay.results.tables import Run
-from matchlog.replay.results.trust import Trust
+from matchlog.replay.results.trust import Accuracy, Trust
 
 
 class Point(Struct, frozen=True, kw_only=True):
@@ -37,6 +37,7 @@ class Trial(Point, frozen=True, kw_only=True):
 
     run: Run | None = None
     trust: Trust | None = None
+    accuracy: Accuracy | None = None
     dropped: dict[str, int] = {}
     assumptions: list[str] = []
     error: str | None = None
@@ -46,5 +47,11 @@ def attempt(point: Point) -> Trial:
     """Run the point as `matchlog replay` would. Each worker calls this."""
     arguments = asdict(point)
     result = replay(arguments.pop("trace"), arguments.pop("policy"), **arguments)
-    dropped, assumptions = result.trace.dropped, result.trace.assumptions
-    return Trial(**asdict(point), run=result.runs[0], trust=result.trust, dropped=dropped, assumptions=assumptions)
+    return Trial(
+        **asdict(point),
+        run=result.runs[0],
+        trust=result.trust,
+        accuracy=result.accuracy,
+        dropped=result.trace.dropped,
+        assumptions=result.trace.assumptions,
+    )

@@ -65,9 +65,6 @@ class ModelError(Struct, frozen=True):
             _relative_error(same.mean_wait, same.recorded_mean_wait), _relative_error(run.makespan, recorded.makespan)
         )
 
-    def __str__(self) -> str:
-        return f"mean wait {_formatted(self.mean_wait, '+.1%')}, makespan {_formatted(self.makespan, '+.1%')}"
-
 
 class Run(Schedule, frozen=True, kw_only=True):
     """The figures of a what-if, or of the baseline, under one policy. The digest and log are the first repeat's."""
@@ -127,7 +124,8 @@ class Comparison(Struct, frozen=True):
 
     def repeats_note(self) -> list[str]:
         if self.repeats > 1:
-            return [f"Figures are means of {self.repeats} repeats. A range is where 9 in 10 reruns would fall."]
+            reruns = "runs of the model" if self.trust in ("poor", None) else "reruns"
+            return [f"Figures are means of {self.repeats} repeats. A range is where 9 in 10 {reruns} would fall."]
         return ["One repeat is one draw, so a small change may be chance: try --repeats 10."] if self.what_ifs else []
 
     def model_errors(self) -> list[str]:

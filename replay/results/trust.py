@@ -54,8 +54,10 @@ class Accuracy(Struct, frozen=True):
     @property
     def trust(self) -> Trust:
         error, distance = _size(self.error), _size(self.distance)
-        trust = next((trust for trust, most in LIMITS.items() if error <= most[0] and distance <= most[1]), "poor")
-        return "rough" if trust == "good" and self.is_circular else trust
+        for trust, (most_error, most_distance) in LIMITS.items():
+            if error <= most_error and distance <= most_distance:
+                return "rough" if self.is_circular else trust
+        return "poor"
 
     @property
     def closeness(self) -> tuple[int, float]:

@@ -200,6 +200,11 @@ def test_under_poor_trust_neither_the_table_nor_the_report_names_a_winner(waits,
     assert page.index("Trust:") < page.index("What each change does") < page.index('id="figures"')
 
 
+def test_a_sweep_judges_only_the_run_that_is_nearest_to_the_recording():
+    out = matchlog("sweep", recording(100, 200), "-p", "fcfs", "--machines", "3x1", "--machines", "1x1").out
+    assert (out.count("Trust"), "is jobs.csv 1x1 fcfs. Trust: good" in out) == (1, True)
+
+
 def test_a_sweep_can_take_several_files_as_one_trace():
     Path("a.csv").write_text("id,submit,run\n1,0,100"), Path("b.csv").write_text("id,submit,run\n2,0,100")
     both, alone = sweep([["a.csv", "b.csv"], "a.csv"], "fcfs", machines="1x1").trials
