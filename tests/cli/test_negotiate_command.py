@@ -22,7 +22,7 @@ def in_a_scenario(tmp_path, monkeypatch):
 
 
 def negotiate(*options, machines="machines.ads", jobs="jobs.ads"):
-    return matchlog("negotiate", "--machines", machines, "--jobs", jobs, *options)
+    return matchlog("negotiate", "--machines", machines, "--jobs", jobs, "--condor-version", "23.9", *options)
 
 
 def over(machines, jobs, *options):
@@ -43,6 +43,11 @@ def test_text_groups_the_jobs_that_share_a_reason():
     lines = negotiate("--config", "condor_config").out.splitlines()
     assert lines[0] == "htcondor matched 6 of 11 idle jobs."
     assert lines[-1].startswith("Unmatched 2.1, 2.2, 2.3 and 2 more: It needs 1 of the concurrency limit")
+
+
+def test_ads_that_state_no_version_get_a_note():
+    [note] = matchlog("negotiate", "--machines", "machines.ads", "--jobs", "jobs.ads", "--json").json["notes"]
+    assert "taken to be 23.9" in note
 
 
 def test_files_as_people_save_them_give_the_same_matches():
