@@ -17,7 +17,7 @@ from matchlog.replay.results.custom import MetricSources, load_metrics, name_met
 from matchlog.replay.results.measure import measure
 from matchlog.replay.results.metrics import BREAKDOWNS
 from matchlog.replay.results.spill import Scratch
-from matchlog.replay.results.tables import RECORDED, Comparison
+from matchlog.replay.results.tables import RECORDED, Comparison, TraceSummary
 from matchlog.replay.simulator.conditions import Conditions
 from matchlog.replay.simulator.estimates import parse_estimates
 from matchlog.replay.simulator.runner import Progress, Recording, summarize
@@ -121,8 +121,9 @@ def replay(
         if recording.outcomes:
             recorded = measure(recording.outcomes, workload.timeline, range(len(workload)), measured, custom, scratch)
             kept.insert(0, (None, RECORDED, recording.outcomes))
-        summary = summarize(workload, named, conditions, recording.unestimated)
-        comparison = _explained(compare(summary, recorded, runs, is_circular=workload.is_share), traces, what_ifs)
+        summaries = {name: summarize(each, named, conditions, recording.unestimated) for name, each in traces.items()}
+        comparison = compare(_with_notes(summaries), recorded, runs, is_circular=workload.is_share)
+        comparison = _explained(comparison, workload, what_ifs)
         if csv is not None:
             write_csv(csv, kept)
         if report is not None:
@@ -149,23 +150,23 @@ def _changed(trace: Trace, what_if: "WhatIf", stack: ExitStack) -> Trace:
     return changed(trace, what_if, stack)
 
 
-def _explained(comparison: Comparison, traces: dict[str | None, Trace], what_ifs: Sequence["WhatIf"]) -> Comparison:
-    """With what each what-if changes and assumes, and the likely causes of the baseline's error."""
-    baseline, accuracy = traces[None], comparison.accuracy
+def _with_notes(summaries: dict[str | None, TraceSummary]) -> TraceSummary:
+    """The baseline's summary, with whatever else a what-if has to assume."""
+    baseline = summaries[None]
     notes = [
-        f"In {what_if.name}: {note}"
-        for what_if in what_ifs
-        for note in traces[what_if.name].assumptions
+        f"In {name}: {note}"
+        for name, summary in summaries.items()
+        for note in summary.assumptions
         if note not in baseline.assumptions
     ]
-    if accuracy and accuracy.trust != "good":
+    return replace(baseline, assumptions=[*baseline.assumptions, *notes])
+
+
+def _explained(comparison: Comparison, baseline: Trace, what_ifs: Sequence["WhatIf"]) -> Comparison:
+    """With the likely causes of the baseline's error, and what each what-if changes."""
+    if (accuracy := comparison.accuracy) and accuracy.trust != "good":
         accuracy = replace(accuracy, causes=list(likely_causes(baseline, comparison)))
-    return replace(
-        comparison,
-        trace=replace(comparison.trace, assumptions=[*comparison.trace.assumptions, *notes]),
-        accuracy=accuracy,
-        what_ifs={what_if.name: str(what_if) for what_if in what_ifs},
-    )
+    return replace(comparison, accuracy=accuracy, what_ifs={what_if.name: str(what_if) for what_if in what_ifs})
 
 
 def _repeats(given: int | None, default: int) -> int:

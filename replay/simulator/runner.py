@@ -209,7 +209,7 @@ def is_model(policy: NamedPolicy) -> bool:
 def _setup(trace: Trace, policy: NamedPolicy, conditions: Conditions) -> list[Event]:
     """The pool's settings. An interval that the user gives switches the negotiator's timers off."""
     setup: list[Event] = [*trace.settings]
-    knobs = _with_timers(trace)
+    knobs = knobs_with_timers(trace)
     # A pool with no knobs replays faster, so one that has no use for them gets none.
     if conditions.interval_ms is not None and (knobs or trace.is_htcondor or is_model(policy)):
         knobs = knobs | {"NEGOTIATOR_INTERVAL": "0"}
@@ -224,11 +224,11 @@ def _steering(trace: Trace, conditions: Conditions) -> "SteeringTiming | None":
         return None
     from matchlog.replay.simulator.steering import SteeringTiming  # It loads ClassAds, which SWF never needs.
 
-    steering = SteeringTiming(_with_timers(trace))
+    steering = SteeringTiming(knobs_with_timers(trace))
     return steering if steering.has_timers else None
 
 
-def _with_timers(trace: Trace) -> dict[str, str]:
+def knobs_with_timers(trace: Trace) -> dict[str, str]:
     """The trace's knobs, with those of an interval that only its jobs show."""
     knobs = trace.knobs
     if trace.interval_ms is None or "NEGOTIATOR_INTERVAL" in knobs:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from contextlib import ExitStack, closing
 from copy import copy
+from itertools import product
 
 from matchlog.events.model import FOREVER
 from matchlog.events.types import UserAdjusted
@@ -23,7 +24,11 @@ def changed(trace: Trace, what_if: WhatIf, stack: ExitStack) -> Trace:
     if what_if.config or what_if.knobs:
         reconfigure(other, what_if)
     if what_if.factors:
-        other.settings += _factors(other, what_if)
+        factors = _factors(other, what_if)
+        other.settings += factors
+        # A dump of priorities from within the trace would put the old factors back.
+        times_ms = {time_ms for time_ms, _ in trace.later_settings}
+        other.later_settings = [*trace.later_settings, *product(sorted(times_ms), factors)]
     if what_if.add_machines or what_if.remove_machines:
         _change_machines(other, what_if)
     if what_if.load != 1:

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from matchlog.events import JobSubmitted
-from matchlog.replay import replay, verify
+from matchlog.replay import read_events, replay, verify
 from matchlog.replay.traces import Trace, TraceJob, read_trace
 from matchlog.replay.traces.assembly.sorted_jobs import DagNode, Factory, HoldCommand
 from matchlog.replay.what_if.apply import changed
@@ -18,7 +18,9 @@ from support.commands import matchlog
 from support.traces import write_generated
 
 START = 1_772_352_000  # 2026-03-01T08:00:00Z
-SLOT = 'Name = "slot1@{0}.example"\nMachine = "{0}.example"\nCpus = 1\nRack = "{1}"\nStart = true\n'
+SLOT = (
+    'Start = true\nName = "slot1@{0}.example"\nMachine = "{0}.example"\nCpus = 1\nRack = "{1}"\nRequirements = START\n'
+)
 MINE = """
 from matchlog import Plan
 
@@ -57,6 +59,7 @@ MEAN_WAITS = {
     'remove_machines = [{ name = "n2.example", until = "2026-03-01 08:01:00" }]': 130,
     'remove_machines = [{ name = "n1.example" }]\nadd_machines = [{ like = "n1.example" }]': 100,
     "load = 2": 250,
+    "set.START = 'Rack == \"r1\"'": 250,
 }
 
 
@@ -102,6 +105,32 @@ def test_knobs_act_as_the_same_lines_in_the_configuration_do(toml):
     run = run_of(toml, "htcondor", config="config")
     assert run.digest == replay("jobs.csv", "htcondor", config="other", **POOL).runs[0].digest
     assert run.changes["mean_wait"].verdict == "lower"
+
+
+def test_another_configuration_says_what_of_it_is_not_modelled():
+    Path("other").write_text("NEGOTIATOR_DEPTH_FIRST = true")
+    notes = replay("jobs.csv", what_if={"new": {"config": "other"}}, **POOL).trace.assumptions
+    assert "In new: These knobs are set but not modelled: NEGOTIATOR_DEPTH_FIRST." in notes
+
+
+def test_a_new_interval_keeps_the_other_timers_that_the_trace_shows():
+    history = ROOT / "examples/recorded-pool/history.gz"
+    replay(history, set="NEGOTIATOR_INTERVAL=30", repeats=1, log="run.db")
+    before, after = (
+        [fact.event.knobs for fact in read_events(log, types=["pool.configured"])][-1]
+        for log in ("run-htcondor.db", "run-NEGOTIATOR_INTERVAL-30-htcondor.db")
+    )
+    assert after == before | {"NEGOTIATOR_INTERVAL": "30"} != before
+
+
+def test_a_factor_outlasts_a_dump_of_priorities_from_within_the_trace():
+    dump = f'LastUpdate = {START + 1}\nName = "ann"\nPriorityFactor = 1.0\nPriority = 0.5\n'
+    Path("userprio").write_text(dump)
+    Path("jobs.csv").write_text(
+        f"owner,submit,run\nzoe,{START},1\n" + f"ann,{START + 9},100\nbob,{START + 9},100\n" * 3
+    )
+    run = run_of("factors = { ann = 1e6 }", "fairshare", userprio="userprio", since=START + 5)
+    assert run.by["user"]["ann"].mean_wait > run.by["user"]["bob"].mean_wait
 
 
 def test_set_is_one_what_if_and_needs_no_configuration():

@@ -34,6 +34,8 @@ from matchlog.words import listed
 
 Setting = PoolConfigured | UserAdjusted
 
+SLOT_KNOBS = ("START", "RANK", "MAXJOBRETIREMENTTIME", "MACHINEMAXVACATETIME")
+
 _RESOURCE_KNOB = "MACHINE_RESOURCE_"
 _NOT_RESOURCES = ("names", "inventory_")
 #: The modelled knobs that another daemon than the negotiator acts on.
@@ -77,6 +79,10 @@ class PoolConfig:
         names = filter(STARTD_POLICY_KNOB.fullmatch, (name.rpartition(".")[2] for name in self._startd.origins()))
         own = {name: self._startd.expression(name) or "" for name in names}
         return PoolConfigured(dict(sorted((self.event.knobs | own).items())))
+
+    def of_slots(self) -> dict[str, str | None]:
+        """The startd's expressions that a slot's ad repeats, by their names there."""
+        return {name.lower(): self._startd.expression(name) for name in SLOT_KNOBS}
 
     def notes(self, machines: list[MachineAdvertised]) -> Iterator[str]:
         """What was skipped or can have no effect on those machines, in sentences."""
