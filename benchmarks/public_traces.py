@@ -2,7 +2,7 @@
 
     python benchmarks/public_traces.py ../shared/data/public [PART_OF_A_NAME ...]
 
-HTCondor's files run under `htcondor`, and the others under `easy`, the nearest model of their schedulers.
+Each runs under the nearest model of its scheduler: `htcondor`, `fairshare` for Slurm, and `easy` for SWF.
 """
 
 import argparse
@@ -11,6 +11,7 @@ from pathlib import Path
 
 from matchlog.replay import replay
 
+POLICIES = {"sacct": "fairshare", "swf": "easy"}
 #: What these files do not say themselves.
 OPTIONS = {
     "history/cms-tier0-replay-kit.txt.gz": {"columns": "submit=1,start=2,run=3"},
@@ -28,11 +29,11 @@ def main():
     errors = []
     print("| Trace | Jobs | Policy | Recorded | Replayed | Error | Trust |\n|---|--:|---|--:|--:|--:|---|")
     for name in (name for name in names if any(part in name for part in args.parts)):
-        policy = "easy" if name.startswith(("swf", "sacct")) else "htcondor"
+        policy = POLICIES.get(name.partition("/")[0], "htcondor")
         result = replay(args.folder / name, policy, **OPTIONS.get(name, {}))
         recorded, replayed = result.recorded.mean_wait, result.runs[0].mean_wait
         errors.append(replayed / recorded - 1 if recorded else replayed)
-        figures = f"{recorded:,.0f} | {replayed:,.0f} | {errors[-1]:+.0%} | {getattr(result, 'trust', None)}"
+        figures = f"{recorded:,.0f} | {replayed:,.0f} | {errors[-1]:+.0%} | {result.trust}"
         print(f"| `{name}` | {result.trace.jobs:,} | `{policy}` | {figures} |", flush=True)
     print(f"\n{sum(abs(error) <= 0.25 for error in errors)} of {len(errors)} are within 25%.")
 

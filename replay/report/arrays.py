@@ -3,6 +3,7 @@
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +30,8 @@ class RunArrays:
     starved: float
     #: `is_left` is 1 for a job that was still in the queue when the run ended.
     jobs: Records
+    #: The same for the jobs outside `--since` and `--until`. They are in the queue and on the machines.
+    background: Records
     #: One row for each machine of each run of a job. `is_first` is 1 in one row of each run.
     holdings: Records
     machines: MachineTimeline
@@ -39,26 +42,20 @@ class RunArrays:
     ) -> "RunArrays":
         """Users and machines become their indexes. Any other user is numbered `len(users)`."""
         user_numbers, places = {user: number for number, user in enumerate(users)}, _Places(machines.machines)
-        jobs, holdings = array("q"), array("q")
-        for block in outcomes.blocks():
-            for outcome in block:
-                start_ms = NONE if outcome.start_ms is None else outcome.start_ms
-                jobs.extend(
-                    (
-                        outcome.number,
-                        outcome.submit_ms,
-                        start_ms,
-                        outcome.end_ms,
-                        outcome.fate in ("idle", "blocked", "held"),
-                    )
-                )
-                user = user_numbers.get(outcome.owner, len(users))
-                for span in outcome.spans:
-                    shares = [(share.machine, share.cpus) for share in span.shares] or [("", outcome.cpus)]
-                    for index, (machine, held) in enumerate(shares):
-                        cpus = min(held, outcome.cpus)  # As in the figures, the spare cores of a slot count as unused.
-                        holdings.extend((span.start_ms, span.end_ms, cpus, user, places[machine], not index))
-        return cls(name, starved, np.frombuffer(jobs, _JOB), np.frombuffer(holdings, _HOLDING), machines)
+        jobs, background, holdings = array("q"), array("q"), array("q")
+        for outcome in chain(chain.from_iterable(outcomes.blocks()), outcomes.background()):
+            start_ms = NONE if outcome.start_ms is None else outcome.start_ms
+            is_left = outcome.fate in ("idle", "blocked", "held")
+            row = outcome.number, outcome.submit_ms, start_ms, outcome.end_ms, is_left
+            (background if outcome.is_background else jobs).extend(row)
+            user = user_numbers.get(outcome.owner, len(users))
+            for span in outcome.spans:
+                shares = [(share.machine, share.cpus) for share in span.shares] or [("", outcome.cpus)]
+                for index, (machine, held) in enumerate(shares):
+                    cpus = min(held, outcome.cpus)  # As in the figures, the spare cores of a slot count as unused.
+                    holdings.extend((span.start_ms, span.end_ms, cpus, user, places[machine], not index))
+        columns = np.frombuffer(jobs, _JOB), np.frombuffer(background, _JOB), np.frombuffer(holdings, _HOLDING)
+        return cls(name, starved, *columns, machines)
 
     @property
     def started(self) -> Records:
@@ -75,14 +72,16 @@ class RunArrays:
         return _mean_level(edges_ms, held["start_ms"], held["end_ms"], held["cpus"])
 
     def capacity(self, edges_ms: Floats) -> Floats:
-        """The mean number of cores in the pool."""
+        """The mean number of cores in the pool. Those that a job keeps after its machine shrinks still count."""
         _, starts_ms, ends_ms, cpus = np.array(list(self.machines.spans())).T
-        return _mean_level(edges_ms, starts_ms, ends_ms, cpus)
+        capacity = _mean_level(edges_ms, starts_ms, ends_ms, cpus)
+        return np.maximum(capacity, self.cores(edges_ms)) if self.machines.periods else capacity
 
     def queue(self, edges_ms: Floats) -> Floats:
         """The mean number of jobs that are in the pool and not running."""
-        ends_ms = np.where(self.jobs["is_left"], FOREVER, self.jobs["end_ms"])
-        present = _mean_level(edges_ms, self.jobs["submit_ms"], ends_ms, np.ones(len(self.jobs), np.int64))
+        jobs = np.concatenate([self.jobs, self.background])
+        ends_ms = np.where(jobs["is_left"], FOREVER, jobs["end_ms"])
+        present = _mean_level(edges_ms, jobs["submit_ms"], ends_ms, np.ones(len(jobs), np.int64))
         running = _mean_level(edges_ms, self.holdings["start_ms"], self.holdings["end_ms"], self.holdings["is_first"])
         return np.maximum(present - running, 0)
 

@@ -60,10 +60,13 @@ def paint(holdings: Records, machines: Sequence[MachineOffer], rows: Rows, insta
 
 
 def absent(timeline: MachineTimeline, rows: Rows, instants_ms: Floats) -> NDArray[np.bool_]:
-    """The cells of the same grid whose machine is not in the pool at that time."""
+    """The cells of the same grid whose core is not in the pool at that time."""
     grid = np.ones((len(rows.machines), len(instants_ms)), np.bool_)
     for machine in np.unique(rows.machines):
-        for period in timeline.periods_of(timeline.machines[machine].name):
+        offer, own_rows = timeline.machines[machine], rows.machines == machine
+        cpus = np.zeros(len(instants_ms), np.int64)
+        for period in timeline.periods_of(offer.name):
             first, last = np.searchsorted(instants_ms, (period.from_ms, period.until_ms))
-            grid[rows.machines == machine, first:last] = False
+            cpus[first:last] = offer.cpus if period.cpus is None else period.cpus
+        grid[own_rows] = rows.cores[own_rows, np.newaxis] >= cpus
     return grid

@@ -46,6 +46,10 @@ def read_trace_or_empty(paths: Sequence[FilePath], options: ReadOptions) -> Trac
 
             paths, options, trace.assumptions = with_folders_opened(paths, options)
         paths = [rereadable(path, copies) for path in paths]
+        if len(paths) > 1 and any(map(exists, as_paths(options.machines))):
+            from matchlog.replay.traces.machines.given import with_stray_dumps
+
+            paths, options = with_stray_dumps(paths, options)
         series = _add_machines(options, trace, copies)
         is_swf = len(paths) == 1 and _is_swf(paths[0], options)
         if options.config or options.condor_version or not is_swf or any(each.attrs for each in trace.machines):

@@ -99,6 +99,15 @@ def test_a_folder_of_dumps_is_a_series(tmp_path):
     write("dumps/1", [slot("n", 0)])
     write("dumps/2", [slot("g", 100, started=30), slot("n", 100)])
     assert outcomes([job(1, 0, 0, 100), job(2, 0, 30, 10)], machines="dumps")["2.0"] == (30, 40)
+    as_a_shell_gives_it = replay(["history", "dumps/2"], "fcfs", machines="dumps/1", interval=0)
+    assert as_a_shell_gives_it.runs[0].mean_wait == 15
+
+
+def test_a_poor_replay_names_the_hosts_that_the_dump_lacks_and_the_idle_cores():
+    write("history", [job(1, 0, 5000, 10, host="elsewhere")])
+    causes = replay("history", "htcondor", machines=write("status", [slot("n")])).accuracy.causes
+    assert "100% of the jobs ran on hosts that --machines lacks" in causes[0]
+    assert "For 94% of the recorded waiting the pool had free cores" in causes[1]
 
 
 def test_a_log_gives_its_machines_their_times():
@@ -108,6 +117,7 @@ def test_a_log_gives_its_machines_their_times():
     again = replay("run.db", "fcfs", interval=0).runs[0]
     assert (again.mean_wait, again.utilization) == (first.mean_wait, first.utilization)
     assert again.mean_wait == (30 + 240) / 3
+    assert replay("history", "fcfs", machines="run.db", interval=0).runs[0].mean_wait == again.mean_wait
 
 
 def test_without_dumps_a_host_is_away_while_it_leaves_its_kind_of_job_waiting():

@@ -1,15 +1,23 @@
-"""Reads what `--machines` names: files of machines, or a folder of status dumps."""
+"""Reads what `--machines` names: files of machines, a folder of status dumps, or a log."""
 
+from collections import deque
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from matchlog.errors import InputError
+from matchlog.events.logs import is_log
 from matchlog.policies.matching.backfill_slots import limit_backfill
 from matchlog.replay.traces.assembly.pipes import rereadable
-from matchlog.replay.traces.formats.recognition import read_pool
+from matchlog.replay.traces.formats import matchlog_log
+from matchlog.replay.traces.formats.recognition import STATUS, read_pool, recognise
 from matchlog.replay.traces.machines.files import without_backfill
+from matchlog.replay.traces.machines.from_log import logged_periods
 from matchlog.replay.traces.machines.series import DumpSeries
+from matchlog.replay.traces.options import ReadOptions, as_paths
+from matchlog.replay.traces.reader import ReadContext
 from matchlog.replay.traces.trace import Trace
 from matchlog.textfile import FilePath
 from matchlog.words import count
@@ -18,12 +26,32 @@ from matchlog.words import count
 def add_machines(sources: Sequence[FilePath], trace: Trace, copies: ExitStack) -> DumpSeries | None:
     """Give the trace its machines. A series of dumps is returned, for `add_periods` once the jobs are read."""
     paths = [path for source in sources for path in _files_of(source)]
+    if len(paths) == 1 and is_log(paths[0]):
+        _add_logged(paths[0], trace)
+        return None
     pool = read_pool([rereadable(path, copies) for path in paths])
     if not pool.machines:
         raise InputError("no machine here has a core", sources[0])
     trace.machines = pool.machines
     trace.assumptions += pool.assumptions
     return pool.series
+
+
+def _add_logged(path: FilePath, trace: Trace) -> None:
+    context = ReadContext(ReadOptions(), [], [])
+    deque(matchlog_log.read(path, context), maxlen=0)
+    if not context.stated_machines:
+        raise InputError("this log names no machine", path)
+    trace.machines = without_backfill([*context.stated_machines.values()], trace.assumptions)
+    trace.periods = logged_periods(context.machine_events, trace.machines)
+
+
+def with_stray_dumps(paths: Sequence[FilePath], options: ReadOptions) -> tuple[list[FilePath], ReadOptions]:
+    """A shell turns `--machines status-*` into one dump for `--machines`, and the others among the trace's files."""
+    dumps = [path for path in paths if not options.format and recognise(path, options).name == STATUS]
+    if not dumps or len(dumps) == len(paths):
+        return list(paths), options
+    return [path for path in paths if path not in dumps], replace(options, machines=as_paths(options.machines) + dumps)
 
 
 def add_periods(series: DumpSeries, trace: Trace) -> None:

@@ -47,10 +47,10 @@ def infer_pool(trace: Trace, is_configured: bool) -> None:
         if of_hosts.peak_cpus() <= _MOST_IDLE_CAPACITY * whole.peak_cpus():
             timeline, how = of_hosts, _describe(of_hosts)
     # Where several users wait beside idle cores, a configuration or the hosts' sizes are the likelier cause.
-    if max(Counter(job.request.owner for job in trace).values()) >= _ONE_USER * len(trace):
-        is_share = share.is_share(trace, whole.peak_cpus(), 2 * interval_ms if is_configured else 0)
-    else:
-        is_share = timeline is whole and not is_configured and share.is_share(trace, whole.peak_cpus(), 2 * interval_ms)
+    is_one_user = max(Counter(job.request.owner for job in trace).values()) >= _ONE_USER * len(trace)
+    may_be_share = is_one_user or (timeline is whole and not is_configured)
+    patience_ms = 0 if is_one_user and not is_configured else 2 * interval_ms
+    is_share = may_be_share and share.unexplained_part(trace, whole.peak_cpus(), patience_ms) > 0.5
     if is_share:
         # The times at which the share grew already include the wait for the negotiator.
         trace.interval_ms = interval_ms if is_configured else 0

@@ -31,15 +31,15 @@ class _Level(NamedTuple):
     widest: int
 
 
-def is_share(trace: Trace, cpus: int, patience_ms: int) -> bool:
-    """Whether, for most of the recorded waiting beyond `patience_ms`, that many cores had room for any job."""
+def unexplained_part(trace: Trace, cpus: int, patience_ms: int) -> float:
+    """The part of the recorded waiting that was past `patience_ms` while that many cores had room for any job."""
     startup_ms = trace.startup_ms or 0
     unexplained_ms = sum(
         level.waiting * (following.time_ms - level.time_ms)
         for level, following in pairwise(_levels(_steps(trace, patience_ms)))
         if level.used + level.widest <= cpus
     )
-    return 2 * unexplained_ms > sum(end_ms - start_ms for job in trace for start_ms, end_ms in waits(job, startup_ms))
+    return unexplained_ms / (sum(end - start for job in trace for start, end in waits(job, startup_ms)) or 1)
 
 
 def periods(trace: Trace, lead_ms: int) -> tuple[Period, ...]:

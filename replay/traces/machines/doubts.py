@@ -1,0 +1,33 @@
+"""Signs in a recording that the machines of a replay are not those that its jobs had."""
+
+from collections.abc import Iterator
+
+from matchlog.replay.traces.machines.share import unexplained_part
+from matchlog.replay.traces.trace import Trace
+
+#: A smaller part of the jobs, or of their waiting, is not likely to explain a large error.
+_MUCH = 0.05
+#: No scheduler takes this long to notice that there is room.
+_PATIENCE_MS = 300_000
+
+
+def machine_doubts(trace: Trace) -> Iterator[str]:
+    """Each with what would mend it. This reads the whole trace again."""
+    yield from trace.doubts
+    if any(machine.attrs for machine in trace.machines):
+        hosts = {_short_name(machine.name) for machine in trace.machines}
+        elsewhere = sum("@" in job.recorded_machine and _short_name(job.recorded_machine) not in hosts for job in trace)
+        if elsewhere > _MUCH * len(trace):
+            yield (
+                f"{elsewhere / len(trace):.0%} of the jobs ran on hosts that --machines lacks: "
+                "give status dumps that cover the trace, taken more often than a glidein lives."
+            )
+    if not trace.periods and (part := unexplained_part(trace, trace.timeline.peak_cpus(), _PATIENCE_MS)) > _MUCH:
+        yield (
+            f"For {part:.0%} of the recorded waiting the pool had free cores for any waiting job, so downtime, "
+            "reservations or limits held jobs back: a what-if's remove_machines can state the downtime."
+        )
+
+
+def _short_name(slot: str) -> str:
+    return slot.rpartition("@")[2].partition(".")[0].lower()
