@@ -3,7 +3,8 @@
     python benchmarks/startd_policies.py FOLDER
 
 It runs one workload on a private HTCondor pool under each set-up, side by side, unless FOLDER has that recording.
-That takes about five minutes, and needs what tests/tools/with-condor needs.
+That takes about five minutes, and needs what tests/tools/with-condor needs. With CONDOR_SUITE=forky it runs 25.14.
+Under 23.9, a backfill slot took no more jobs after its first conflict, so that set-up does not finish.
 """
 
 import argparse
@@ -83,6 +84,7 @@ def record(out):
         start_startd(host)
     while len(set(tool("condor_status", "-af", "Machine").split())) < len(HOSTS):
         time.sleep(0.5)
+    time.sleep(25)  # A pool with a defrag daemon can stall for 20 s as it starts.
     (out / "status.long").write_text(tool("condor_status", "-long"))
     rng, began = random.Random(1), time.monotonic()
     for at, user, cpus, jobs in (0, "alice", 1, 60), (10, "bob", 4, 3), (40, "carol", 1, 12), (70, "bob", 4, 2):
@@ -114,11 +116,11 @@ def compare(folder):
         out, options = folder / name, {"by": "user"}
         options |= {"machines": out / "status.long", "config": out / "condor_config"}
         real = replay([out / "history", out / "events"], "fcfs", **options).recorded
-        predicted = replay([folder / "base/history", folder / "base/events"], "htcondor", **options).runs[0]
+        predicted = replay([folder / "base/history", folder / "base/events"], "htcondor", repeats=10, **options).runs[0]
         for kind, run in ("real", real), ("predicted", predicted):
             users = (run.by["user"].get(user) for user in ("alice", "bob", "carol"))
             waits = "".join(f"{user.mean_wait:7.0f}" if user else f"{'-':>7}" for user in users)
-            print(f"{name:14}{kind:10}{waits}{run.preemptions:11}")
+            print(f"{name:14}{kind:10}{waits}{run.preemptions:11.0f}")
 
 
 def main():
