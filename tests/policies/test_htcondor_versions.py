@@ -59,17 +59,26 @@ def test_jobs_that_match_nothing_use_up_the_cap_and_the_reason_says_so():
 
 # When a submission is heard of
 
+#: It keeps an idle job in its schedd's ads.
+STUCK = (0, 1, job(9, ad="Requirements = false"))
+
 
 @pytest.mark.parametrize(("version", "start"), [(OLD, 25), (NEW, 60)])
 def test_a_submission_brings_no_cycle_while_the_schedds_ad_shows_idle_jobs(version, start):
-    assert starts([knobs(version), *slots(2)], (0, 500, job(1)), (25, 500, job(2))) == {"1": 0, "2": start}
+    assert starts([knobs(version), *slots(2)], (0, 500, job(1)), STUCK, (25, 500, job(2))) == {"1": 0, "2": start}
 
 
 @pytest.mark.parametrize(
     ("config", "start"), [(knobs(OLD), 25), (knobs(NEW), 300), (knobs(NEW, SCHEDD_INTERVAL=90), 120)]
 )
 def test_a_new_user_is_unknown_until_the_schedd_counts_its_jobs(config, start):
-    assert starts([config, *slots(2)], (0, 500, job(1)), (25, 500, job(2, owner="bob")))["2"] == start
+    assert starts([config, *slots(2)], (0, 500, job(1)), STUCK, (25, 500, job(2, owner="bob")))["2"] == start
+
+
+def test_a_schedd_counts_its_jobs_once_a_negotiation_has_matched_all_of_a_users():
+    pool, bob = [knobs(NEW), *slots(3)], (25, 500, job(3, owner="bob"))
+    assert starts(pool, (0, 500, job(1)), bob)["3"] == 25
+    assert starts(pool, (0, 500, job(1)), (2, 500, job(2)), bob) == {"1": 0, "2": 60, "3": 120}
 
 
 def test_a_submission_brings_a_cycle_once_the_ad_shows_no_idle_job():
@@ -77,7 +86,7 @@ def test_a_submission_brings_a_cycle_once_the_ad_shows_no_idle_job():
 
 
 def test_a_factory_a_release_and_another_schedd_each_bring_a_cycle():
-    pool, first = [knobs(NEW), *slots(2)], (0, 500, job("a#1.0"))
+    pool, first = [knobs(NEW), *slots(2)], (0, 500, job("a#1.0", ad="Requirements = false"))
     assert starts(pool, first, (25, 9, job("a#2.0", owner="bob", ad="JobMaterializeLimit = 9")))["a#2.0"] == 25
     assert starts(pool, first, (25, 9, job("b#1.0", owner="bob")))["b#1.0"] == 25
     script = [(6, JobHeld("a#2.0")), (25, JobReleased("a#2.0"))]

@@ -72,11 +72,14 @@ class NegotiationTimer(Fold):
             self.due_ms = self.last_ms + self.interval_ms
         if fact.jobs or type(event) not in (CycleCompleted, ClockTicked, LeaseRenewed):
             self.changed_ms = fact.time_ms
+        negotiates = type(event) is CycleCompleted and 0 < self.due_position <= event.read and not event.shadow
+        if negotiates and self.submitter_ads is not None:
+            self.submitter_ads.before_negotiation(fact)
         if (asks_ms := self._reschedule_ms(fact)) is not None:
             self._reschedule(asks_ms, fact)
         if type(event) is CycleCompleted:
             self.wake_ms = 0 if event.shadow else event.wake_ms or FOREVER
-            if 0 < self.due_position <= event.read and not event.shadow:
+            if negotiates:
                 self._negotiated(fact.time_ms, event.read)
         elif type(event) is PoolConfigured:
             self._configure(event.knobs)

@@ -1,5 +1,6 @@
 """What each schedd last told the collector of its submitters, which is all that the negotiator knows of them."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from msgspec import Struct
@@ -8,7 +9,7 @@ from msgspec.structs import replace
 from matchlog.classad.config.versions import Change
 from matchlog.events.ads.convert import UNQUEUED
 from matchlog.events.fold import Fact
-from matchlog.events.model import COMPLETED, FOREVER, HELD, IDLE, REMOVED, Job
+from matchlog.events.model import COMPLETED, FOREVER, HELD, IDLE, MATCHED, REMOVED, Job
 from matchlog.events.types import CycleCompleted, JobReleased, JobSubmitted
 from matchlog.policies.accounting import Knobs, submitter_of
 from matchlog.policies.accounting.weights import knob_formula, weigh
@@ -79,6 +80,19 @@ class SubmitterAds(Struct):
                 asks_ms = max(now_ms, schedd.counted_ms + self.min_interval_ms)
                 asks_ms = schedd.next_count_ms = min(schedd.next_count_ms, asks_ms)
         return asks_ms
+
+    def before_negotiation(self, fact: Fact) -> None:
+        """A schedd also counts its jobs once a negotiation has matched all of a submitter's, before those start."""
+        now_ms = fact.time_ms
+        self._count(now_ms)
+        matched = Counter(
+            (schedd_name(job), self.jobs[job.id][0])
+            for job in fact.jobs
+            if job.status is MATCHED and job.id in self.jobs
+        )
+        for (name, submitter), number in matched.items():
+            if number == (schedd := self.schedds[name]).queue[submitter].idle:
+                schedd.next_count_ms = min(schedd.next_count_ms, max(now_ms, schedd.counted_ms + self.min_interval_ms))
 
     def at(self, now_ms: int, seed: int) -> Iterator[tuple[str, str, SubmitterAd]]:
         """Each schedd, submitter and ad that the collector has, with the schedds in the negotiator's order.
