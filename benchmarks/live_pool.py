@@ -44,7 +44,7 @@ def timed(action):
 
 
 def cpu_seconds(root):
-    """Of a process and all below it, living or reaped."""
+    """The CPU time of a process and its descendants, living or reaped."""
     parents, ticks = {}, {}
     for path in Path("/proc").glob("[0-9]*/stat"):
         with suppress(OSError):
@@ -57,7 +57,7 @@ def cpu_seconds(root):
 
 
 def delays(submit, samples, name, rest=0):
-    """From just before each submission to the time that the job itself reads on the clock."""
+    """The delay from just before each submission to the time that the job itself reads on the clock."""
     found = []
     for sample in range(samples):
         stamp, file = Path(f"{name}{sample}.out"), Path(f"{name}{sample}.sub")
@@ -72,7 +72,7 @@ def delays(submit, samples, name, rest=0):
 
 
 def measure(options, root, rest, submit_by_command, submit_by_library, wait):
-    """What both schedulers go through."""
+    """Run the measurements that matchlog and HTCondor have in common."""
     delays(submit_by_library, 1, "warm")
     delays(submit_by_command, 1, "compiled")
     figures = {
@@ -116,7 +116,7 @@ def inside_htcondor(options):
 
 @contextmanager
 def running(*command):
-    """A daemon, from when it says that it is up."""
+    """Start a daemon, and yield once it says that it is up."""
     with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
         try:
             assert process.stdout.readline(), f"{command} did not start"

@@ -94,7 +94,7 @@ def length(folder, rounds):
 
 
 def queue_of(depth, total=60_000, processors=128):
-    """The same jobs whatever the depth, which come in waves of that many, each once the last has drained."""
+    """A trace of the same jobs at any queue depth. They arrive in waves of that size, each after the last has ended."""
     rng, submit, work = random.Random(1), 0, 0
     for number in range(total):
         if not number % depth:

@@ -12,7 +12,7 @@ SWF_JOBS = 20_000
 
 
 def cpu_seconds(*arguments: object) -> float:
-    """Of the command and of its workers."""
+    """The CPU time of the command and its workers."""
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     subprocess.run([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL, check=True)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)

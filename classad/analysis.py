@@ -1,4 +1,4 @@
-"""What an expression reads: what it may read, from its text, and what it did read, from one evaluation."""
+"""Finds the attributes that an expression may read, from its text, and those that one evaluation did read."""
 
 from dataclasses import dataclass
 from typing import Literal

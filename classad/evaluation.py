@@ -1,4 +1,4 @@
-"""One evaluation: the two ads, the caller's time and seed, how names are found, and the work that is left."""
+"""The state of one evaluation: the two ads, the caller's time and seed, and the steps left. It also resolves names."""
 
 from collections.abc import Hashable, Mapping
 from random import Random

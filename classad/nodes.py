@@ -9,7 +9,7 @@ from matchlog.classad.values import Scalar
 @dataclass(slots=True, eq=False)
 class Node:
     height: int = field(init=False, repr=False)
-    steps: int = field(init=False, repr=False)  # what evaluating the whole subtree is charged, names and calls apart
+    steps: int = field(init=False, repr=False)  # the cost of evaluating the subtree, excluding names and calls
 
     def __post_init__(self) -> None:
         height, steps = 0, 1 + self.characters() // CHARACTERS_PER_STEP

@@ -27,7 +27,7 @@ class Scope:
     texts: Mapping[str, str]
     spellings: Mapping[str, str]
     side: int
-    identity: Hashable  # the same each time that this ad is reached, which is how a circular reference is noticed
+    identity: Hashable  # identifies this ad however it is reached, to detect circular references
     parent: "Scope | None" = None
     sees_other_side: bool = True  # whether a bare name that it lacks is sought there
 

@@ -79,7 +79,7 @@ def skip_characters(text: str, start: int, count: int, escape: str) -> int:
 
 
 def brief(text: str) -> str:
-    """A user's text, fit for a one-line message."""
+    """A user's text, shortened for a one-line message."""
     return text if text.isascii() and text.isidentifier() and len(text) <= 60 else repr(text[:60])
 
 

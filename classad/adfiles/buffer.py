@@ -55,7 +55,7 @@ class Source:
         return found is not None
 
     def take(self, read: Callable[[str, int], tuple[Item, int]]) -> Item:
-        """Use up one item. `read(text, start)` gives the item and its end, or raises `BadText` or `Unfinished`."""
+        """Consume one item. `read(text, start)` returns it and its end, or raises `BadText` or `Unfinished`."""
         while True:
             try:
                 item, end = read(self.text, self.at)

@@ -128,7 +128,7 @@ def _attribute(line: str, names: Names) -> Attribute:
 
 
 def _offset_in_old(old: str, new_prefix: str) -> int:
-    """New syntax is old syntax with some backslashes added."""
+    """Map an offset in new syntax back to the old text, which lacks some of the backslashes."""
     offset = 0
     for character in new_prefix:
         offset += old.startswith(character, offset)

@@ -61,7 +61,7 @@ class _Layout:
 
 
 class Layouts:
-    """`attribute` reads one line. For a bad one it gives a name that no ad has."""
+    """The layouts seen so far. `attribute` reads one line, and for a bad one returns a name that no ad has."""
 
     def __init__(self, attribute: Callable[[str], Attribute]) -> None:
         self._attribute = attribute
@@ -84,7 +84,7 @@ class Layouts:
             self._ready = [layout, *(other for other in self._ready if other is not layout)][:_MAX_READY]
 
     def read(self, text: str, start: int) -> tuple[dict[str, str], int] | None:
-        """The ad that starts there and the end of the blank line after it, if the ad is good and its layout known."""
+        """The ad at that offset and the end of the blank line after it. None if it is bad or its layout is new."""
         for layout in self._ready:
             if found := layout.read(text, start, self._attribute):
                 return found

@@ -10,7 +10,7 @@ _MAX_COLUMNS = 200
 
 
 class Footprint(NamedTuple):
-    columns: tuple[str, ...] | None  # None if what it reads is known only by watching it run
+    columns: tuple[str, ...] | None  # None if only an evaluation can show what it reads
     job: tuple[tuple[str, str], ...]  # the job's attributes that it may read
     reads_time: bool
 
@@ -52,7 +52,7 @@ class _Search:
 
 
 def footprint(root: References, side: Side, store: Store, job: Texts, either_side: bool = False) -> Footprint | None:
-    """None if the names cannot be listed: they are computed, or too many."""
+    """The attributes that the expression may read. None if their names are computed, or too many to list."""
     search = _Search(store, job)
     search.pending.append((root, side))
     reads_time = False

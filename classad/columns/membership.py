@@ -13,7 +13,7 @@ from matchlog.classad.values import fold
 
 
 class ListIndex:
-    """The codes of a column's texts, by the strings that they list."""
+    """Maps each string to the codes of the column's lists that contain it."""
 
     bytes_per_row = 1
 
@@ -24,7 +24,7 @@ class ListIndex:
         self._with: dict[str, list[int]] = defaultdict(list)
 
     def results(self, wanted: str) -> Vector:
-        """By code. Whatever is not a list of plain strings is left to the plain evaluator."""
+        """The result for each code. Anything but a list of plain strings is left to the plain evaluator."""
         for text in self.column.texts[len(self._without) :]:
             items = simple_strings(text)
             for item in items or ():

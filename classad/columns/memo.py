@@ -5,7 +5,7 @@ from typing import Any, Generic, TypeVar
 
 Result = TypeVar("Result")
 
-EVERY_NAME = "\0"  # stands for a look at the ad as a whole; no attribute can be called this
+EVERY_NAME = "\0"  # the key for a read of the whole ad; no attribute can have this name
 
 _CAPACITY = 300_000  # branches
 

@@ -27,7 +27,7 @@ from matchlog.classad.values import fold
 
 Cached = TypeVar("Cached", Term, QueryResult, ListIndex)
 
-CACHE_BYTES = 512 << 20  # a table starts afresh past this
+CACHE_BYTES = 512 << 20  # a table's cache is cleared past this
 _TERM_BYTES = 2000  # besides its arrays
 _MAX_HEIGHT = 120  # of the graph of terms, so that planning and computing fit on the stack
 _PART_BUDGET = Budget(steps=5000, depth=300)
@@ -101,7 +101,7 @@ class _Planner:
         return footprint(found, side, self._store, self._job) or self._watched_footprint()
 
     def _watched_footprint(self) -> Footprint:
-        """The table starts afresh whenever another of the job's attributes turns out to be read."""
+        """The attributes seen to be read so far. The cache is cleared when an evaluation reads another."""
         watched = self._context.watched_job_names
         names = self._job if EVERY_NAME in watched else watched
         return Footprint(None, tuple((name, self._job[name]) for name in names if name in self._job), reads_time=True)
@@ -174,7 +174,7 @@ class _Planner:
         return self._plain(node, side)
 
     def _membership(self, wanted: Node, values: Node, side: Side) -> Term | None:
-        """None unless a string that is written out, or is the job's, is sought in a column of lists of strings."""
+        """Plan a `member` call with an index, if it seeks a constant string in a column of lists of strings."""
         string = wanted.value if isinstance(wanted, nodes.Literal) else None
         if (place := self._place_of(wanted, side)) and place[0] == "job":
             string = simple_literal(self._job.get(place[1]) or "")

@@ -57,7 +57,7 @@ class RowEvaluator(Generic[Result]):
         return result
 
     def many(self, rows: Rows) -> tuple[list[Result], Indexes]:
-        """Some results, and for each row the position of its own among them."""
+        """The distinct results, and for each row the index of its result among them."""
         indexes = np.arange(len(self._context.store.rows)) if isinstance(rows, slice) else rows
         if self._names is None or len(indexes) < _WORTH_GROUPING:
             return [self.one(row) for row in indexes.tolist()], np.arange(len(indexes))

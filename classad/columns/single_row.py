@@ -32,7 +32,7 @@ class _Part(_Repeatable):
     __slots__ = ()
 
     def circular(self) -> Datum:
-        raise _NotShared  # where a circle closes depends on where it was entered
+        raise _NotShared  # a circular reference's result depends on where it was entered
 
 
 def evaluate_part(

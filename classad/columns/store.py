@@ -126,7 +126,7 @@ class Store:
         return self._columns[name]
 
     def replace(self, row: int, texts: Texts) -> bool:
-        """True if plans that were made from these columns no longer hold."""
+        """Replace one row. True if plans that were made from these columns no longer hold."""
         old, self.rows[row] = self.rows[row], texts
         bits, reshaped = ANY_COLUMN, False
         for name, column in self._columns.items():

@@ -47,7 +47,7 @@ class Vector(NamedTuple):
         return Vector(self.kinds[rows], None if self.payload is None else self.payload[rows])
 
     def updated(self, rows: NDArray[np.intp] | slice, fresh: "Vector") -> "Vector":
-        """Write in place. The result differs only in having a payload, if this is the first write to need one."""
+        """Write in place, and return the vector. It is a new one if this is the first write to need a payload."""
         whole = self if fresh.payload is None else Vector(self.kinds, self.numbers)
         whole.kinds[rows] = fresh.kinds
         if whole.payload is not None:
@@ -71,7 +71,7 @@ def kind_of(value: Datum) -> int:
 
 
 class Encoder:
-    """Values as cells. Strings that differ only in case have codes with the same whole part."""
+    """Encodes values as a vector's cells. Strings that differ only in case get codes with the same integer part."""
 
     def __init__(self) -> None:
         self.strings: dict[str, float] = {}

@@ -1,4 +1,4 @@
-"""The `$FUNCTION(...)` forms. Each raises `ValueError` with the cause when its arguments will not do."""
+"""The `$FUNCTION(...)` forms. Each raises `ValueError` with the cause if its arguments are invalid."""
 
 from __future__ import annotations
 

@@ -54,7 +54,7 @@ class Assignment:
 
 @contextmanager
 def blame(path: str | None, line: int | None) -> Iterator[None]:
-    """Give a place to any `ParseError` that has none yet."""
+    """Add this file and line to any `ParseError` that has none yet."""
     try:
         yield
     except ParseError as error:

@@ -167,7 +167,7 @@ class Macros:
         return None
 
     def _call(self, function: str, body: str) -> str:
-        self._depth += 1  # A call takes as much of Python's stack again as a reference.
+        self._depth += 1  # A call takes twice as much of Python's stack as a reference.
         try:
             return call(function, self.expand(body), self)
         except ValueError as error:

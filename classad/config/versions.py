@@ -1,4 +1,4 @@
-"""HTCondor's versions: how one is read, and everything in which they differ for a pool's schedule.
+"""Parses HTCondor's versions, and lists the differences between them that affect scheduling.
 
 A pool's version is its `CONDOR_VERSION` knob, as in HTCondor, so it reaches the log with the other knobs.
 """

@@ -29,7 +29,7 @@ builtin("round")(_rounding(round))
 
 
 def _real_power(base: float, exponent: float) -> float:
-    """C's pow, which returns what Python's raises."""
+    """C's pow, which returns infinity or NaN where Python's raises."""
     try:
         return math.pow(base, exponent)
     except (OverflowError, ValueError):

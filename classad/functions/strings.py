@@ -19,7 +19,7 @@ _NUMBER = re.compile(rb"(0*)(\d*)")
 def _joined(separator: str, parts: Sequence[str]) -> str:
     check_length(sum(map(len, parts)) + len(separator) * (len(parts) - 1))
     text = separator.join(parts)
-    return text if text.isascii() else from_bytes(to_bytes(text))  # two halves of a character may have met
+    return text if text.isascii() else from_bytes(to_bytes(text))  # joining may have completed a UTF-8 character
 
 
 @builtin("strcat")

@@ -1,4 +1,4 @@
-"""From the commands in force to one job's attributes, in the order that `condor_submit` applies them."""
+"""Sets one job's attributes from the submit commands, in the order that `condor_submit` applies them."""
 
 import re
 from collections.abc import Callable

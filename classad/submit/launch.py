@@ -100,7 +100,7 @@ def _set_arguments(job: Draft) -> None:
         raise command.source.error('in old-style arguments a double quote is \\"; or quote the whole list')
     else:
         job.set(Args=" ".join(split_plain(command.text.replace('\\"', '"'))))
-        if job.constant("Arguments"):  # The first job's would hide these.
+        if job.constant("Arguments"):  # Otherwise the attributes inherited from the first job would hide these.
             del job.texts["arguments"]
 
 

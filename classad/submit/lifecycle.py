@@ -58,13 +58,13 @@ def set_retries(job: Draft) -> None:
         job.set(JobSuccessExitCode=success.integer())
     reasons = ["NumJobCompletions > JobMaxRetries", f"ExitCode =?= {'JobSuccessExitCode' if success else 0}"]
     if until:
-        reasons.append(_futility(until))
+        reasons.append(_stop_retrying_when(until))
     if removal:
         reasons.append(operand(removal.expression(), "||"))
     job.set_text("OnExitRemove", " || ".join(reasons))
 
 
-def _futility(until: Command) -> str:
-    """`retry_until` is an expression, or else an exit code."""
+def _stop_retrying_when(until: Command) -> str:
+    """The condition that stops retries, from `retry_until`: an expression, or else an exit code."""
     text = until.expression()
     return operand(text, "||") if references(text).names else f"ExitCode =?= {until.integer()}"

@@ -46,7 +46,7 @@ def read_submit(
     `owner` defaults to the current user. Relative paths start from `directory`, by default the file's own.
     `config` holds knobs that replace the defaults, `CONDOR_VERSION` among them. `environ` serves `getenv` and `$ENV()`,
     `now` serves `$(SUBMIT_TIME)`, and `seed` decides `$RANDOM_*()`. `cluster` is the first cluster's number.
-    `warn` hears of each line that had no effect.
+    `warn` is called for each line that had no effect.
     """
     reader = SubmitReader(Path(path), owner, directory, config, environ, now, seed, cluster)
     jobs = reader.read_jobs()
@@ -58,7 +58,7 @@ def read_submit(
 
 @lru_cache(maxsize=1)
 def _default_knobs(variables: tuple[tuple[str, str], ...], version: Version) -> dict[str, str]:
-    """Expanding them takes longer than reading a short file, and the environment seldom changes."""
+    """The default knobs, cached because expanding them takes longer than reading a short file."""
     return dict(environment_config(dict(variables), version))
 
 

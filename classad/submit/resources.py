@@ -56,7 +56,7 @@ def _set_gpu_bounds(job: Draft) -> None:
 
 
 def set_gpu_constraint(job: Draft) -> None:
-    """Fold the bounds into `RequireGPUs`, except those on a property that it already tests."""
+    """Add the GPU bounds to `RequireGPUs`, except those on a property that it already tests."""
     if not job.has("RequestGPUs"):
         return
     written = job.texts.get("requiregpus")

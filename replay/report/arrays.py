@@ -40,7 +40,7 @@ class RunArrays:
     def of(
         cls, name: str, outcomes: Outcomes, users: Sequence[str], machines: MachineTimeline, starved: float
     ) -> "RunArrays":
-        """Users and machines become their indexes. Any other user is numbered `len(users)`."""
+        """Convert outcomes to columns. Users and machines become indexes, with `len(users)` for any other user."""
         user_numbers, places = {user: number for number, user in enumerate(users)}, _Places(machines.machines)
         jobs, background, holdings = array("q"), array("q"), array("q")
         for outcome in chain(chain.from_iterable(outcomes.blocks()), outcomes.background()):
@@ -62,7 +62,7 @@ class RunArrays:
         return np.compress(self.jobs["start_ms"] != NONE, self.jobs)
 
     def waits(self) -> Floats:
-        """In seconds, for each job in `started`."""
+        """The wait in seconds of each job in `started`."""
         started = self.started
         return np.asarray((started["start_ms"] - started["submit_ms"]) / 1000)
 
@@ -97,7 +97,7 @@ def _mean_level(edges_ms: Floats, starts_ms: Integers, ends_ms: Integers, amount
 
 
 class _Places(dict[str, int]):
-    """A machine's index by name. A recording names dynamic slots, and an inferred pool only their hosts."""
+    """Finds a machine's index by name. A recording names dynamic slots, but an inferred pool names only their hosts."""
 
     def __init__(self, machines: Sequence[MachineOffer]) -> None:
         super().__init__((machine.name, index) for index, machine in enumerate(machines))

@@ -1,4 +1,4 @@
-"""The report's charts, as inline SVG. Titles and legends are the page's, so that long names can wrap."""
+"""The report's charts, as inline SVG. The page holds their titles and legends, so that long names can wrap."""
 
 import io
 import re

@@ -42,5 +42,5 @@ def effects_of(comparison: Comparison, run: Run, key: str) -> list[Effect]:
 
 
 def reach(effects: Iterable[Effect]) -> float:
-    """The seconds on each side of zero that a scale needs to hold them all, with a margin."""
+    """How many seconds the scale must span on each side of zero to show every effect, with a margin."""
     return 1.2 * max((abs(bound) for effect in effects for bound in effect.bounds), default=0) or 1

@@ -14,7 +14,7 @@ def unit_for(seconds: float) -> tuple[str, int]:
 
 
 def duration(seconds: float | None, sign: str = "", bounds: Range | None = None) -> str:
-    """With no more digits than `bounds`, its range, supports."""
+    """Format a duration, with no more digits than its range, `bounds`, supports."""
     if seconds is None:
         return "-"
     name, length = unit_for(seconds)
@@ -35,6 +35,6 @@ def shown(name: str) -> str:
 
 
 def label(name: str) -> str:
-    """The same, short enough for an axis."""
+    """A user's text as `shown` gives it, shortened for an axis."""
     text = shown(name)
     return text if len(text) <= _MAX_LABEL_CHARS else f"{text[: _MAX_LABEL_CHARS - 1]}\N{HORIZONTAL ELLIPSIS}"

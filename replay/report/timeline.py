@@ -37,7 +37,7 @@ class Rows:
 
 
 def paint(holdings: Records, machines: Sequence[MachineOffer], rows: Rows, instants_ms: Floats) -> NDArray[np.int8]:
-    """Each cell is IDLE, or twice its user's number, plus one for every other job so that neighbours can differ."""
+    """Fill the grid. A cell is IDLE, or twice its user's number, plus 1 for alternate jobs to tell them apart."""
     grid = np.full((len(rows.machines), len(instants_ms)), IDLE, np.int8)
     shown = holdings[np.isin(holdings["machine"], rows.machines)]
     shown = shown[np.lexsort((shown["start_ms"], shown["machine"]))]

@@ -73,7 +73,7 @@ def check(
         if isinstance(outcome, Run):
             return outcome
         if log is not None and hypothesis.currently_in_test_context() and Path(log).exists():
-            log = None  # A verbose Hypothesis reports every failing example, and an earlier one took the path.
+            log = None  # A verbose Hypothesis reports every failing example, and an earlier one wrote this file.
         failure = checker.shrink_and_report(outcome, log, shrink_time) if will_be_reported() else None
     raise CheckFailed(str(failure or outcome.violation), failure)
 
@@ -124,7 +124,7 @@ def search(
 
 
 class _Found(BaseException):
-    """Ends a search. Hypothesis would replay an `Exception`, and call a policy that does not repeat itself flaky."""
+    """Ends a search. Hypothesis would replay an `Exception`, and report a nondeterministic policy as a flaky test."""
 
 
 class _Checker:

@@ -54,7 +54,7 @@ def priority_order(
     """
     key = by if callable(by) else _ORDERS.get(by)
     if key is None:
-        raise MatchlogError(f"priority_order goes by {', '.join(_ORDERS)} or a function, not {by!r}")
+        raise MatchlogError(f"priority_order: by must be {', '.join(_ORDERS)} or a function, not {by!r}")
 
     def is_behind(job: Job, other: Job) -> bool:
         return key(job) > key(other) and (not per_user or (job.owner, job.group) == (other.owner, other.group))
@@ -106,7 +106,7 @@ def reservations_kept(run: Run) -> None:
 
 def _voids_reservations(fact: Fact) -> bool:
     if isinstance(fact.event, events.JobExited) and any(job.status is Status.IDLE for job in fact.jobs[1:]):
-        return True  # A job that is unblocked takes the place that it was submitted in.
+        return True  # An unblocked job queues by its submit time, so it may delay later jobs.
     return isinstance(fact.event, _UPSETS) or (type(fact.event) is events.JobNeeded and bool(fact.jobs))
 
 
@@ -123,9 +123,9 @@ def share_bounds(run: Run, *, of: str = "cpus", most: float = 1.0) -> None:
     `of` is "cpus", "memory", "gpus", or "dominant" for whichever of them a user has the largest share of.
     """
     if of not in (*_RESOURCES, "dominant"):
-        raise MatchlogError(f"share_bounds is of {', '.join(_RESOURCES)} or dominant, not {of!r}")
+        raise MatchlogError(f"share_bounds: of must be {', '.join(_RESOURCES)} or dominant, not {of!r}")
     if not 0 < most <= 1:
-        raise MatchlogError(f"share_bounds takes most as a part of the pool, above 0 and up to 1, not {most}")
+        raise MatchlogError(f"share_bounds: most must be a fraction above 0 and up to 1, not {most}")
     for cycle in _with_starts(run):
         _expect_shared(cycle, _RESOURCES if of == "dominant" else (of,), most)
 

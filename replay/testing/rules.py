@@ -11,7 +11,7 @@ from matchlog.words import instant
 
 
 def rules_kept(run: Run) -> None:
-    """No start passes a quota that refuses surplus or a ceiling, and no job is preempted in its retirement time."""
+    """No start exceeds a ceiling or a quota without surplus, and no job is preempted in its retirement time."""
     for cycle in run.cycles:
         if cycle.decisions.matches:
             _expect_kept(cycle)

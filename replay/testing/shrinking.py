@@ -21,7 +21,7 @@ Cuts = Callable[[Scenario], Iterator[Scenario]]
 
 
 def shrink(scenario: Scenario, fails: Callable[[Scenario], bool], seconds: float) -> bool:
-    """Offer `fails` ever simpler scenarios: the last that it accepts is the simplest. False if CPU time ran out."""
+    """Call `fails` on ever simpler scenarios. The last that fails is the simplest. False if CPU time ran out."""
     deadline = time.process_time() + seconds
     tried = {repr(scenario)}
     kinds: list[Cuts] = [_parts_removed, _scaled_down, _details_removed, _removed_and_resized]

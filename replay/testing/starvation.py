@@ -23,7 +23,7 @@ def no_stranding(run: Run) -> None:
 
 
 def no_starvation(run: Run) -> None:
-    """Every job starts in the end, however many others keep coming. It is taken that all of them could run."""
+    """Every job starts in the end, however many others keep arriving. It assumes that the pool can run them all."""
     if not all(map(run.could_ever_start, run.history.idle)):
         return
     no_stranding(run)
@@ -40,7 +40,7 @@ def no_starvation(run: Run) -> None:
 class _EndlessArrivals:
     """The scenario again, except that while one job waits, each other job that starts is followed by one like it.
 
-    Each is longer by the time waited so far. Years then pass in a few cycles, and a policy that ages jobs has its say.
+    Each new job runs longer by the time waited so far. Years then pass in a few cycles, enough for any job ageing.
     """
 
     def __init__(self, run: Run, victim: Arrival) -> None:

@@ -58,7 +58,7 @@ _AFFINITIES: tuple[dict[str, str], ...] = (
 
 
 def _rows(**columns: tuple[Any, ...]) -> st.SearchStrategy[dict[str, Any]]:
-    """One value from each column. A byte for each makes it one draw, which is several times quicker than many."""
+    """Draw one value from each column. All come from one draw of bytes, which is several times quicker than many."""
 
     def pick(row: bytes) -> dict[str, Any]:
         pairs = zip(columns.items(), row, strict=True)

@@ -20,7 +20,7 @@ def allocate(record: JobRecord, cpus: int, nodes: int, amounts: Mapping[str, flo
     record.request = replace(record.request, cpus=max(cpus, 1), spread=nodes != 1 and cpus > 1, resources=resources)
     record.notes = () if cpus > 0 else (Note.ONE_CORE,)
     record.nodes, record.is_divisible = nodes, True
-    record.key = "" if record.request.id.endswith("+") else record.request.id  # A plus means that it is cut short.
+    record.key = "" if record.request.id.endswith("+") else record.request.id  # A trailing plus marks a truncated id.
 
 
 def hold_until_eligible(record: JobRecord, eligible_ms: int | None) -> None:

@@ -37,7 +37,7 @@ class _Profile(Struct, gc=False):
 
 
 def read(path: FilePath, context: ReadContext) -> Iterator[JobRecord]:
-    """Two passes, since the profiles may come after the jobs. Only the profiles are held."""
+    """Read in two passes, since the profiles may come after the jobs. Only the profiles stay in memory."""
     context.remedies[_NEEDS_PLATFORM] = (
         "other profiles give work, not seconds, so only Batsim and a platform can time them; replay the jobs.csv that "
         "it writes, with --columns submit=submission_time,run=execution_time,cpus=requested_number_of_resources"

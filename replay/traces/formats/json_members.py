@@ -70,7 +70,7 @@ def _value(text: str, start: int) -> tuple[Any, int]:
     try:
         value, end = _DECODER.raw_decode(text, start)
         if _SURROGATE.search(text, start, end):
-            json.dumps(value, ensure_ascii=False).encode()  # Fails on half a character.
+            json.dumps(value, ensure_ascii=False).encode()  # Raises on half of a surrogate pair.
         return value, end
     except json.JSONDecodeError:
         raise Unfinished from None

@@ -46,7 +46,7 @@ def read(path: FilePath, context: ReadContext) -> Iterator[JobRecord]:
                 record.steps += tuple(_steps(fact, job, record.steps))
                 if job.status in (COMPLETED, REMOVED):
                     yield _finished(open_jobs.pop(job.position))
-                    # Only changes before a job's end count, or a pool that was shut down would strand a slower policy.
+                    # Changes after the last job's end are left out, or a shutdown would strand a slower policy's jobs.
                     context.machine_events += changes
                     changes.clear()
     yield from map(_finished, open_jobs.values())
@@ -59,7 +59,7 @@ def _note_pool(fact: Fact, context: ReadContext, has_jobs: bool) -> None:
     elif isinstance(event, PoolConfigured | UserAdjusted):
         context.stated_settings.append(event)
         if has_jobs:
-            context.assume("Knobs or users' terms changed during the log. Here the last values hold throughout.")
+            context.assume("Knobs or user settings changed during the log. The replay uses the last values.")
 
 
 def _record(job: Job) -> JobRecord:

@@ -175,7 +175,7 @@ def _by_content(path: FilePath, start: str, options: ReadOptions) -> Format | No
 
 
 def _of_ads(path: FilePath, form: adfiles.Form, options: ReadOptions) -> Format | None:
-    """None for lines of `NAME = value` that are no ad: a configuration or a submit file."""
+    """The format of a file of ads. None if its `NAME = value` lines are a configuration or a submit file."""
     try:
         with closing(ad.ad for ad in adfiles.stream_ads(path)) as ads:
             first = next(ads, None)

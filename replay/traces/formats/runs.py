@@ -69,7 +69,7 @@ def derive_runs(record: JobRecord) -> None:
 
 
 def join_epochs(epochs: list[JobRecord]) -> JobRecord:
-    """One job from the records of its runs. Its counts from one run to the next say how each ended."""
+    """Join the records of a job's runs into one. The change in its counters between runs shows how each ended."""
     distinct = {record.steps[0]: record for record in epochs}
     runs = [distinct[start] for start in sorted(distinct)]
     counts = [record.epoch for record in runs if record.epoch]

@@ -158,7 +158,7 @@ def _parse_row(fields: list[str], path: FilePath, line: int) -> Row:
 
 
 def _suggest_machine(path: FilePath) -> str:
-    """The size to offer when the header gives none: the most that the recorded schedule ever used."""
+    """Suggest a size when the header gives none: the most processors that the recorded schedule used at once."""
     ends: list[tuple[float, float]] = []
     spans = (
         (row.submit + max(row.wait, 0), row.run, max(row.allocated, row.requested))

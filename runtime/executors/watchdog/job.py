@@ -62,7 +62,7 @@ class Job:
 
     @property
     def can_be_killed(self) -> bool:
-        """Cleaning up is not the job's work, so no stop or lease ends it."""
+        """Whether a stop or the lease's end may kill this step. Cleaning up is never killed."""
         return self.kill_at > 0 and self.step != CLEAN
 
     def next_step(self) -> str | None:

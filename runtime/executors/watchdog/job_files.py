@@ -26,7 +26,7 @@ def open_file(path: str, flags: int, folder: int | None = None) -> int:
 
 
 def empty_once(descriptor: int, path: str, opener: Opener, attempt: str, sharers: int) -> None:
-    """Empty a file for the first of the gang's members that share it, and not for the rest.
+    """Truncate a file that a gang's members share, only for the first member to start.
 
     They start in any order and on any machine. So they count themselves in a file beside it, which the last removes.
     """
@@ -54,7 +54,7 @@ def empty_once(descriptor: int, path: str, opener: Opener, attempt: str, sharers
 
 
 def open_as_root(path: str, flags: int) -> int:
-    """Follow only links that root owns, and only to folders, since a job could have left one to a file of root's."""
+    """Open a path, following only root's own links to folders. A job could have left a link to one of root's files."""
     *names, last = path.split("/")
     folder, links = open_file("/" if path.startswith("/") else ".", O_PATH), 0
     try:

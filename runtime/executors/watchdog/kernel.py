@@ -24,7 +24,7 @@ def prctl(option: int, value: int) -> None:
 
 
 class ExitSignal:
-    """Has the kernel signal a process group when this process ends, even by KILL.
+    """Makes the kernel signal a process group when this process ends, even by KILL.
 
     When one end of a pipe closes, the kernel signals the owner of the other. Either end may be the first to close.
     """

@@ -1,4 +1,4 @@
-"""Holds a job to the memory that it asked for: with a cgroup (version 2) if it can have one, and by sampling."""
+"""Enforces a job's memory request by sampling, and also with a cgroup (version 2) where one is available."""
 
 # ruff: noqa: TID251 (it runs apart from matchlog, so its imports are relative)
 
@@ -25,7 +25,7 @@ def enter_cgroup(folder: str) -> None:
 
 
 def remove_cgroup(folder: str) -> bool:
-    """Returns whether the kernel killed its processes for reaching its own limit, and not the host's."""
+    """Remove the cgroup. Returns whether the kernel killed its processes at the cgroup's limit, and not the host's."""
     events = _counts(f"{folder}/memory.events")
     with suppress(OSError):
         os.rmdir(folder)
@@ -33,20 +33,20 @@ def remove_cgroup(folder: str) -> bool:
 
 
 def excess_mb(parent: int, limit_mb: int) -> int:
-    """What a process's descendants use, if that is over the limit, else 0. Pages that a file backs do not count."""
+    """The MB that a process's descendants use, if over the limit, else 0. File-backed pages do not count."""
     family = kernel.children(parent)
     for pid in family:
         family += kernel.children(pid)
     resident = {pid: _kb(f"/proc/{pid}/status", b"RssAnon:", b"RssShmem:") for pid in family}
     if sum(resident.values()) <= limit_mb << 10:
         return 0
-    # Forks share pages. Counting each page once takes the kernel far longer, so it is asked for only now.
+    # Forks share pages. Counting each page once is far slower, so it is done only to confirm an excess.
     used_kb = sum(_kb(f"/proc/{pid}/smaps_rollup", b"Pss_Anon:", b"Pss_Shmem:") or _own_kb(pid) for pid in family)
     return -(-used_kb >> 10) if used_kb > limit_mb << 10 else 0
 
 
 def _own_kb(pid: int) -> int:
-    """For a process whose pages may not be inspected. One that has just ended has none."""
+    """A cruder measure, for a process whose pages may not be inspected. It is 0 for one that has just ended."""
     return _kb(f"/proc/{pid}/status", b"RssAnon:")
 
 

@@ -57,7 +57,7 @@ def copy_in(transfer: Transfer, scratch: str, streams: Iterable[str]) -> Catalog
 
 
 def copy_out(transfer: Transfer, scratch: str, catalog: Catalog, exit_code: int) -> None:
-    """Copy back every output that can be, and only then raise for one that could not."""
+    """Copy back as many outputs as possible, and then raise if one failed."""
     missing, failed = [], []
     wanted = transfer.success_exit_code in (None, exit_code)
     for name in _outputs(transfer, scratch, catalog) if wanted else ():
@@ -75,7 +75,7 @@ def copy_out(transfer: Transfer, scratch: str, catalog: Catalog, exit_code: int)
 
 
 def save(transfer: Transfer, scratch: str, catalog: Catalog) -> None:
-    """Keep an evicted run's outputs for the next. The last run's stay until these are whole."""
+    """Keep an evicted run's outputs for the next run. The previous copy stays until this one is complete."""
     remove(unfinished := f"{transfer.spool}.new")
     try:
         os.mkdir(unfinished, 0o700)
@@ -153,7 +153,7 @@ def _copy(source: str, target: str) -> None:
     if os.path.isdir(source):
         os.makedirs(target, exist_ok=True)
     elif target.endswith("/") or (os.path.exists(target) and not os.path.isfile(target)):
-        shutil.copyfile(source, target)  # A device such as /dev/null takes it, and a folder gives the right error.
+        shutil.copyfile(source, target)  # /dev/null is written in place, and a folder raises the right error.
     elif os.path.exists(target) and not os.access(target, os.W_OK):
         raise OSError(errno.EACCES, os.strerror(errno.EACCES), target)
     else:

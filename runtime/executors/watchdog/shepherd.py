@@ -64,7 +64,7 @@ def launch_from(fields: dict[str, object]) -> Launch:
 def serve(channel: int) -> None:
     kernel.prctl(kernel.SET_CHILD_SUBREAPER, 1)  # A job's orphans stay here, apart from those of other jobs.
     exit_signal, nothing = kernel.ExitSignal(signal.SIGKILL), os.open(os.devnull, os.O_RDWR)
-    _let_go(nothing)
+    _close_job_files(nothing)
     with open(channel, "rb") as lines:
         while True:
             signal.pthread_sigmask(signal.SIG_SETMASK, ())
@@ -78,10 +78,10 @@ def serve(channel: int) -> None:
                     continue
                 pid, catalog = _launch(launch_from(fields), exit_signal)
             except (OSError, ValueError, TransferError) as error:
-                _let_go(nothing)
+                _close_job_files(nothing)
                 os.write(channel, encoded("failed", *_failure(error)))
                 continue
-            _let_go(nothing)
+            _close_job_files(nothing)
             os.write(channel, encoded("started", pid, catalog))
             while (waited := os.wait())[0] != pid:
                 pass
@@ -135,7 +135,7 @@ def _launch(launch: Launch, exit_signal: kernel.ExitSignal) -> tuple[int, Catalo
             os.chdir(launch.scratch)
         program = _find(launch.argv[0], launch.env)
         # Up to here a stop ends the shepherd. From here on the watchdog must pass it to the job.
-        # HUP, which says that the watchdog has died, waits until the job would die with the shepherd.
+        # HUP means that the watchdog has died. It is blocked until killing the shepherd would also kill the job.
         signal.pthread_sigmask(signal.SIG_SETMASK, [signal.SIGTERM, signal.SIGHUP])
         pid = os.posix_spawn(program, launch.argv, launch.env, setpgroup=0, setsigmask=())
     exit_signal.send_to(pid)
@@ -154,7 +154,7 @@ def _make_scratch(launch: Launch) -> Catalog:
 
 @contextmanager
 def _acting_as(ids: tuple[int, int, list[int]] | None) -> Iterator[None]:
-    """Only the saved user id stays root's, and an exec overwrites that. So the shepherd can go back, and no job can."""
+    """Switch to the job's user. Root stays only as the saved user id, which exec drops, so no job can regain it."""
     if ids is None:
         yield
         return
@@ -187,7 +187,7 @@ def _enter(launch: Launch, opener: Opener) -> None:
             empty_once(target, path, opener, launch.attempt, launch.sharers[path])
 
 
-def _let_go(nothing: int) -> None:
+def _close_job_files(nothing: int) -> None:
     """Close the job's files, and leave its folder."""
     os.chdir("/")
     for target in range(3):

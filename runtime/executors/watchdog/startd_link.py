@@ -1,4 +1,4 @@
-"""The watchdog's connection to its startd, and what it must be able to tell the next one."""
+"""The watchdog's connection to its startd, and the runs that it must report to a restarted startd."""
 
 # ruff: noqa: TID251 (it runs apart from matchlog, so its imports are relative)
 

@@ -24,7 +24,7 @@ _SERIAL_DIGITS = 20
 def unwritten(content: bytes | mmap.mmap, mark: str, entries: Iterable[tuple[int, str]]) -> bytes:
     """The entries that come after the last one in the file, each signed with the mark and its serial number.
 
-    Several startds may be given the same entries, and any may die between writing and saying so.
+    Several startds may be given the same entries, and any of them may die after writing but before recording that.
     """
     prefix = f'\n\tMatchlogEntry = "{mark}.'
     last = 0

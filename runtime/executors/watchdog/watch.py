@@ -154,7 +154,7 @@ class Watchdog:
         return job.status is None and job.cause == "exited" and job.step != CLEAN
 
     def _sleep(self) -> float:
-        """With jobs it is short, since a sleep does not count the time for which the host is suspended."""
+        """Wait for the next event. The wait is short while jobs run, since it does not count a host's suspension."""
         now, killable = time.monotonic(), [job for job in self._jobs.values() if job.can_be_killed]
         waits = [_LONGEST_SLEEP if self._jobs else _IDLE_SLEEP]
         if killable:
@@ -218,7 +218,7 @@ class Watchdog:
         shepherd.channel.close()
 
     def _finish(self, job: Job) -> None:
-        """Move on from a step that is over, once all that is left of it has been killed."""
+        """Go on to the run's next step, once every process of the last has been killed."""
         shepherd = job.shepherd
         if shepherd.is_reusable and len(self._idle) < _MOST_IDLE_SHEPHERDS:
             self._idle.append(shepherd)
@@ -242,7 +242,7 @@ class Watchdog:
         self._startd.on_ended(job.key, *job.ending())
 
     def _kill_strays(self) -> None:
-        """Kill what dead shepherds have left here, such as the daemons that their jobs started."""
+        """Kill the orphans of dead shepherds, such as daemons that their jobs started."""
         spared = set(self._shepherds)
         while strays := set(kernel.children(os.getpid())) - spared:
             while strays:
@@ -280,7 +280,7 @@ class Watchdog:
 
 
 def _close_stderr() -> None:
-    """Whoever reads a dead startd's output must not have to wait for its jobs."""
+    """Close stderr, so that whoever reads a dead startd's output need not wait for its jobs."""
     os.dup2(1, 2)
 
 

@@ -30,7 +30,7 @@ def own_memory(process: Path = _SELF) -> int:
 
 
 def cgroup_for_jobs(process: Path = _SELF) -> str:
-    """A cgroup (version 2) that is this process's to divide, with the memory controller on. Empty if there is none.
+    """A cgroup (version 2) in which this process may create children with memory limits. Empty if there is none.
 
     A cgroup that has processes cannot have limited children, so this is the one above the process's own. That must be
     delegated, as by systemd's `Delegate=` with `DelegateSubgroup=`.
@@ -45,7 +45,7 @@ def cgroup_for_jobs(process: Path = _SELF) -> str:
 
 
 def visible_gpus() -> list[str] | None:
-    """The ids in `CUDA_VISIBLE_DEVICES`, if it is set. As for CUDA, the list ends at the first that is no id."""
+    """The ids in `CUDA_VISIBLE_DEVICES`, if it is set. As in CUDA, the list ends at the first invalid id."""
     if (text := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
         return None
     return list(dict.fromkeys(takewhile(_GPU_ID.fullmatch, map(str.strip, text.split(",")))))
@@ -71,7 +71,7 @@ def _cgroups(process: Path, controller: str) -> Iterator[Path]:
 
 
 def _numbers(*files: Path) -> list[int]:
-    """The limits in those of the files that exist. `max` and -1 stand for none."""
+    """The limits in whichever of the files exist. `max` and -1 mean no limit."""
     return [int(word) for file in files for word in _text(file).split() if word.isdecimal()]
 
 

@@ -44,7 +44,7 @@ def with_job_policy(request: JobSubmitted) -> JobSubmitted:
             if name in _UNMEASURED or name not in ad:
                 raise AttributeRefused(expression, f"reads {name}, which a matchlog pool never sets or measures")
             if name in COMMAND_ATTRIBUTES and expression.startswith((*PERIODIC, *ON_EXIT)):
-                raise AttributeRefused(expression, f"reads {name}, which is private, while a verdict is public")
+                raise AttributeRefused(expression, f"reads {name}, which is private, but its result would be public")
     if has_policy(request):
         changing = status_attributes(job, 0)
         for expression in [name for name in request.attrs if name.startswith("request") or name in _MATCHING]:

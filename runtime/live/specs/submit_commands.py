@@ -179,7 +179,7 @@ def rule_for(name: str) -> Rule | None:
 
 
 def lines_that_set(attribute: str) -> list[str]:
-    """The names under which a file may have set an attribute, the one that wins first."""
+    """The command names that can set an attribute, highest precedence first."""
     own = f"my.{attribute.lower()}"
     spellings = (_spellings(word) for _, words in _TABLE for word in words.split())
     commands = [name for names in spellings if own in names for name in names]

@@ -1,4 +1,4 @@
-"""Makes the jobs of a long `queue` statement from one that is converted with a mark in place of each variable.
+"""A fast path for a long `queue` statement: converts one job with a mark for each variable, then fills in the marks.
 
 That gives the same jobs as converting each, as long as the variables are plain words that are only pasted into free
 text: arguments, the environment's values, and the names of output files. In any other case there is no template.
@@ -41,7 +41,7 @@ def may_be_marked(macros: Macros, variables: Sequence[str]) -> bool:
 
 
 def only_pastes(macros: Macros) -> bool:
-    """Whether the marks reach no command but those that take free text."""
+    """Whether the marks appear only in commands that take free text."""
     others = (name for name in macros.table if name not in _FREE_COMMANDS and (rule_for(name) or "." in name))
     return not any(_MARK.search(macros.value(name)) for name in list(others) if "$" in macros.table[name].text)
 

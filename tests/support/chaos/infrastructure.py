@@ -76,7 +76,7 @@ class Network:
         return ["nsenter", f"--net=/run/netns/{self._name(place)}"]
 
     def cut(self, side):
-        """The link stays up and its packets vanish, so neither end is told."""
+        """Drop a side's packets. The link stays up, so neither end is told."""
         self._ip("hub", f"link set dev {side} nomaster")
 
     def heal(self, side):
@@ -120,7 +120,7 @@ def running(server):
 
 @contextmanager
 def standby_of(primary):
-    """A synchronous replica. Until it is promoted, the primary acknowledges nothing that it lacks."""
+    """Start a synchronous replica. Until it is promoted, the primary acknowledges only what the replica has."""
     primary.stop()
     standby = copy.copy(primary)
     standby.folder, standby.port = primary.folder.with_suffix(".standby"), free_port()

@@ -51,7 +51,7 @@ class Actor:
         self._log = str(log)
 
     def start(self, *, apart=False):
-        """A daemon. Only with the same temporary folder can it detect another's death, or adopt its jobs."""
+        """Start a daemon. It needs the same temporary folder as another to detect its death or adopt its jobs."""
         scratch = tempfile.mkdtemp(dir=self._folder) if apart else str(self._folder)
         environment = os.environ | {"TMPDIR": scratch, "MATCHLOG_LOG": self._log}
         with self._out.open("w") as out, self._err.open("a") as err:
@@ -69,7 +69,7 @@ class Actor:
         self.process.wait()
 
     def kill_watchdog(self):
-        """It is the only child of the startd that started it."""
+        """Kill the watchdog, which is the only child of the startd that started it."""
         for task in Path(f"/proc/{self.process.pid}/task").iterdir():
             with suppress(OSError):
                 for child in (task / "children").read_text().split():
@@ -99,7 +99,7 @@ class Pool:
         return actor
 
     def begin(self):
-        """Wait for every actor, then start an anchor for each machine: a job that is there to be run twice."""
+        """Wait for every actor, then start an anchor on each machine: a long job that would reveal a double run."""
         for actor in self.actors:
             actor.wait_until_ready()
         self._anchors = self.submit("anchor", "--count", sum(actor.kind == "startd" for actor in self.actors))
@@ -144,7 +144,7 @@ class Pool:
         self.until(lambda: job in [remark.job for remark in self.remarks(what)], f"job {job} has {what}")
 
     def _has_emptied(self):
-        """An anchor that has lost many machines is held as their possible cause."""
+        """Whether the queue is done. An anchor may remain, held as the suspected cause of lost machines."""
         jobs = self.command("q")["jobs"]
         if held := [job["id"] for job in jobs if job["status"] == "held"]:
             self.command("release", *held)

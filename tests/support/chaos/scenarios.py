@@ -1,4 +1,4 @@
-"""Each takes a folder and a number of rounds, raises if an invariant is broken, and returns what it counted."""
+"""The chaos scenarios. Each takes a folder and a number of rounds, raises on a broken invariant, and returns counts."""
 
 import time
 from contextlib import closing, contextmanager

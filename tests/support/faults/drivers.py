@@ -1,4 +1,4 @@
-"""Each actor over a fold of its own, stepped as `actors/step.py` promises and no sooner than it must be."""
+"""Drives each actor over its own fold, and steps it only when `actors/step.py` requires."""
 
 from functools import partial
 from unittest.mock import patch
@@ -132,7 +132,7 @@ class NegotiatorLeaseDriver(Driver):
 
 
 class NegotiatorDriver(Driver):
-    """It is never told of its lease but by its own fold, so a deposed negotiator goes on until it reads of that."""
+    """Learns of its lease only from its own fold, so a replaced negotiator goes on until it reads that event."""
 
     writer = "negotiator:host"
     has_left = True
@@ -212,7 +212,7 @@ class StartdDriver(Driver):
 
 
 class UserLogDriver(Driver):
-    """Every startd writes at once whatever its own fold says is due, which is the worst that real ones can do."""
+    """Every startd at once writes the entries that its own fold says are due, which is the worst case."""
 
     has_left = True
 

@@ -35,7 +35,7 @@ class Machine:
 
 
 class Executor:
-    """It outlives its startd for as long as it has runs, or endings to hand over within the lease."""
+    """A simulated watchdog. It outlives its startd while it has runs, or endings to report within the lease."""
 
     def __init__(self, process, machine, holder):
         self.holder = holder
@@ -121,7 +121,7 @@ class Executor:
         self._exit_if_done()
 
     def kill_all(self):
-        """The watchdog dies, and what it knew with it. A startd that is alive starts another."""
+        """Kill the watchdog and lose its state. A live startd then starts another."""
         self._records.clear()
         self._kill_runs()
 

@@ -85,7 +85,7 @@ class InvariantChecker:
         self._endings[name][run.job.attempt].append((run, ending))
 
     def permitted(self, holder, machine, for_ms):
-        """A watchdog would let jobs live for that long. Few leases end under a job, so each is checked as if it did."""
+        """Record how long a watchdog would let jobs live. Few leases end under a job, so check each as if it did."""
         self._permits[f"startd:{machine.name}", holder] = self._world.now_ms + for_ms
 
     def could_not_launch(self, run):
@@ -141,7 +141,7 @@ class InvariantChecker:
         return earlier == 1
 
     def _is_explained(self, work, job):
-        """Whether the job's processes, its policy or its owner did what the log gives as its end."""
+        """Whether the job's logged end matches what its processes, its policy or its owner did."""
         if work.request.noop is not None:
             return job.attempt == 0
         endings = self._endings[work.name][job.attempt]
@@ -163,7 +163,7 @@ class InvariantChecker:
         return have_ended and not self._store.state.user_logs.unwritten
 
     def close(self, drivers):
-        """The checks that wait for the end."""
+        """Run the checks that need the whole run."""
         state = self._store.state
         for work in self.works.values():
             if work.name not in self.outcomes:

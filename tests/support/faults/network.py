@@ -1,4 +1,4 @@
-"""An append's or a heartbeat's way to the store and back, on which it may be delayed, repeated or left unanswered."""
+"""A simulated connection to the store. An append or a heartbeat may be delayed, repeated or left unanswered."""
 
 from itertools import count
 
@@ -41,7 +41,7 @@ class Connection:
             self._send(commit, on_answer, "append")
 
     def beat(self, holders, on_answer):
-        """`holders` has the holder of each actor that beats."""
+        """Send a heartbeat. `holders` maps each actor to the holder of its lease."""
         log = self._store.log
 
         def exchange():

@@ -72,7 +72,7 @@ class Service:
             self.process = Process(self._pool, self, self._drivers)
 
     def start_twin(self):
-        """An operator's slip: a second process under the same names, while the first still lives."""
+        """Start a second process under the same names while the first still runs, as an operator might by mistake."""
         twin = Service(self._pool, self._drivers)
         self._pool.services.append(twin)
         twin.start()
@@ -137,7 +137,7 @@ class Process:
                 executor.kill_all()
 
     def shut_down(self, patience_ms):
-        """Leave in good order, or after `patience_ms` in any order."""
+        """Shut down cleanly, or abruptly once `patience_ms` has passed."""
         for driver in self.drivers:
             driver.retire()
         self.world.after(patience_ms, self.crash_with_jobs)

@@ -92,7 +92,7 @@ def _start_actors(pool, schedds, machines):
 
 
 class Storm:
-    """Each fault lasts for a while, on either side of a lease's length, and then mends."""
+    """Injects faults. Each lasts for a while, shorter or longer than a lease, and then ends."""
 
     def __init__(self, pool, machines):
         self._pool, self._world = pool, pool.world
@@ -139,7 +139,7 @@ class Storm:
         service.process.connection.cut_until_ms = self._world.now_ms + for_ms
 
     def congestion(self, service, for_ms):
-        """The line is slow for a while, and then fails."""
+        """Slow the connection for a while, and then break it."""
         service.process.connection.slow_until_ms = self._world.now_ms + for_ms
         self._world.after(for_ms, self.partition, service, for_ms)
 
@@ -147,14 +147,14 @@ class Storm:
         self._pool.store.down_until_ms = self._world.now_ms + for_ms
 
     def clock_step(self, service, for_ms):
-        """Log time stands still until a clock that has stepped back catches up, so a long step back is put right."""
+        """Step the store's clock. Log time stands still after a step back, so a long one is later undone."""
         store = self._pool.store
         store.step_clock(step_ms := self._world.random.choice((-400, -1, 1, 400)) * for_ms)
         if step_ms < -for_ms:
             self._world.after(for_ms, store.step_clock, -step_ms)
 
     def archiving(self, service, for_ms):
-        """A process then restarts from what is left."""
+        """Archive the old part of the log, and then restart a process from what is left."""
         self._pool.store.archive(self._world.random.choice((0, for_ms)))
         self.crash(service, for_ms)
 

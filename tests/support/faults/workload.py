@@ -24,7 +24,7 @@ JOB_POLICIES = {
 
 @dataclass
 class Work:
-    """One job as its owner knows it. Its name is its argument, and so owes nothing to the pool."""
+    """One job as its owner knows it. It is identified by its argument, and not by an id from the pool."""
 
     name: str
     request: JobSubmitted
@@ -62,7 +62,7 @@ class Users:
         return work
 
     def submit_at_random(self, schedds, has_limits, has_user_logs):
-        """Whatever it is fits on two machines of two cores, the first of which has two GPUs."""
+        """Submit a random job. It always fits on two machines of two cores, the first of which has two GPUs."""
         random = self._world.random
         duration_ms = random.choice((5, 5, 500, 500, 3_000, 3_000, 8_000, 20_000))
         shape = random.choice(
@@ -96,7 +96,7 @@ class Users:
             self._world.after(random.choice((60, 100, 150, 1_000, 5_000)), change, work)
 
     def release_suspects(self, fact):
-        """No job here brings a machine down, so an owner releases any that is held for that."""
+        """Release the jobs that are held on suspicion of crashing machines, which none here does."""
         for job in fact.jobs:
             if job.status is HELD and job.counters.hold.hold_code == HoldCode.SYSTEM_POLICY:
                 self._world.counts["job held for its lost machines"] += 1

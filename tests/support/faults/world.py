@@ -47,7 +47,7 @@ class World:
         return True
 
     def latency_ms(self, fault):
-        """Most are short, and a few outlast a lease."""
+        """Draw a latency. Most are short, and a few outlast a lease."""
         draw = self.random.random
         return int(draw() ** 3 * 2 * LEASE_MS) if self.fault(fault) else 1 + int(draw() * 30)
 
@@ -69,7 +69,7 @@ class Clock:
 
 
 class Store:
-    """The log, with a fold that never lags, against which everything else is judged."""
+    """The log, and a fold that is always up to date. The invariants are checked against it."""
 
     def __init__(self, world):
         self.log = MemoryLog(lambda: world.now_ms + self._clock_offset_ms, Random(0).randbytes)
@@ -84,7 +84,7 @@ class Store:
         self._counts = world.counts
 
     def archive(self, age_ms):
-        """Move what is that old to an archive, which only a reader of the whole past may open."""
+        """Archive the events that are that old. Only a reader that starts from the beginning may open the archive."""
         path, file = f"archive-{len(self.log.archives())}", MemoryLog()
         before_ms = self.log.head().time_ms + 1 - age_ms
         if move_to_archive(self.log, before_ms, path, lambda: nullcontext(file)).path:

@@ -139,7 +139,7 @@ def _records(events: Iterator[_Event], context: ReadContext) -> Iterator[JobReco
 
 
 def _ran_beside_schedd(job: _Job, log_names_slots: bool) -> bool:
-    """Whether the address at which it started shows the scheduler or the local universe."""
+    """Whether the job ran in the scheduler or local universe, judged by the address at which it started."""
     address, schedd = job.start_address, job.schedd_address
     if not address or "jobuniverse" in job.texts:
         return False

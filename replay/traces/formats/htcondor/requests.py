@@ -59,7 +59,7 @@ class RequestCache:
         return shape
 
     def _also_read(self, names: tuple[str, ...], texts: Texts) -> tuple[str, ...]:
-        """The other attributes that the job's expressions, the slots' and the negotiator's can come to read."""
+        """The other attributes that the job's, the slots' or the negotiator's expressions may read."""
         own = [texts[name] for name in names if name != "requirements" or self._machine_names]
         seen = _reachable(_names_in(own) | self._read_by_pool, texts, known=names)
         return tuple(sorted(filterfalse(_is_kept, seen)))
@@ -103,7 +103,7 @@ def periodic_policy(texts: Texts) -> Texts | None:
 
 
 def _reachable(pending: frozenset[str], texts: Texts, known: Iterable[str] = ()) -> set[str]:
-    """Those names, and the attributes that their expressions can come to read. The `known` are not followed."""
+    """Those names, and every attribute that their expressions may read. Names in `known` are not followed."""
     seen = set(known)
     while pending := pending - seen:
         seen |= pending

@@ -43,7 +43,7 @@ class Schedds:
     def settle(self, namesakes: Iterable[tuple[str, str, int]]) -> None:
         """Name each address, from the pairs of records that share a job's number.
 
-        A pair is one's address, the other's schedd or address, and the time between their submissions.
+        Each pair has one record's address, the other's schedd or address, and the time between their submissions.
         """
         shared, near, at_once = Counter[tuple[str, str]](), Counter[tuple[str, str]](), Counter[tuple[str, str]]()
         for address, other, gap_ms in namesakes:

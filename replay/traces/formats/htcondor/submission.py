@@ -1,4 +1,4 @@
-"""What a job's ad says of how it came to be submitted: by DAGMan, or by a factory."""
+"""Reads from a job's ad whether DAGMan or a job factory submitted it."""
 
 from matchlog.classad import Ad
 from matchlog.events.model import FOREVER

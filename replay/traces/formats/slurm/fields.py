@@ -65,7 +65,7 @@ def with_components_joined(records: Iterable[JobRecord]) -> Iterator[JobRecord]:
     for record in records:
         if record.submit_ms is not None and (found := _COMPONENT.fullmatch(record.request.id)):
             runs = components[found[1]].setdefault(int(found[2]), {})
-            # Exports that overlap list it again, and one may have been made before it ended.
+            # Overlapping exports repeat a component, and one of them may predate its end.
             runs[record.submit_ms] = max(
                 record, runs.get(record.submit_ms, record), key=lambda r: (not r.drop_reason, r.run_ms)
             )

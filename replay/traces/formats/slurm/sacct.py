@@ -94,7 +94,7 @@ _BROKEN = "a row that is broken or ambiguous"
 
 
 def recognise(table: Table, start: str) -> bool:
-    """Whether the table has a heading or a step that only Slurm has, or else no headings but sacct's."""
+    """Whether the table has a heading or a job step that only Slurm has, or all its headings are sacct's."""
     names = {name.lower() for name in table.header}
     if table.width > _MAX_COLUMNS or not {"jobid", "jobidraw", "submit"}.intersection(table.names):
         return False
