@@ -46,6 +46,8 @@ def write_report(
     user_colors = list(zip(users, USER_COLORS, strict=False))
     if len(by_user) > len(users):
         user_colors.append((count(len(by_user) - len(users), "other"), OTHERS_COLOR))
+    elif any((run.holdings["user"] == len(users)).any() for run in runs):
+        user_colors.append(("users with no job in the window", OTHERS_COLOR))
     effects = {
         comparison.name_of(run): {key: effects_of(comparison, run, key) for key in run.by}
         for run in comparison.runs

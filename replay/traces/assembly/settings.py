@@ -1,7 +1,7 @@
 """Reads the pool's initial settings from `--config` and `--userprio`."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from contextlib import ExitStack
 from copy import copy
 from typing import Self
@@ -84,11 +84,11 @@ class PoolConfig:
         """The startd's expressions that a slot's ad repeats, by their names there."""
         return {name.lower(): self._startd.expression(name) for name in SLOT_KNOBS}
 
-    def notes(self, machines: list[MachineAdvertised]) -> Iterator[str]:
+    def notes(self, machines: list[MachineAdvertised], applied: Set[str] = frozenset()) -> Iterator[str]:
         """What was skipped or can have no effect on those machines, in sentences."""
         yield from self.warnings
         yield from (f"{self.placed(KnobError(name, why))}." for name, why in ineffective_knobs(self.event.knobs))
-        if names := sorted(unapplied_slot_knobs(self._startd, machines)):
+        if names := sorted(unapplied_slot_knobs(self._startd, machines) - applied):
             yield f"The configuration makes no slots here, so these knobs change none: {listed(names, len(names))}."
 
     def placed(self, error: KnobError) -> InputError:
@@ -129,7 +129,8 @@ def with_stated(stated: list[Setting], given: list[Setting], options: ReadOption
 def add_config(config: PoolConfig, trace: Trace) -> None:
     trace.config = config
     trace.settings.append(config.for_replay)
-    trace.assumptions += config.notes(trace.machines)
+    has_own_retirement = any("maxjobretirementtime" in machine.attrs for machine in trace.machines)
+    trace.assumptions += config.notes(trace.machines, set() if has_own_retirement else {"MAXJOBRETIREMENTTIME"})
     if names := [name for name in config.unmodelled if not STARTD_POLICY_KNOB.fullmatch(name)]:
         trace.assumptions.append(f"These knobs of other daemons are set but not modelled: {listed(names, len(names))}.")
     if names := [name for name in config.unmodelled if re.search("PREEMPT(_VANILLA)?$|MACHINES_PER_HOUR$", name)]:

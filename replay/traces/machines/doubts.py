@@ -9,10 +9,11 @@ from matchlog.replay.traces.trace import Trace
 _MUCH = 0.05
 #: No scheduler takes this long to notice that there is room.
 _PATIENCE_MS = 300_000
+_REMEDY = "a what-if's remove_machines can state the downtime."
 
 
 def machine_doubts(trace: Trace) -> Iterator[str]:
-    """Each with what would mend it. This reads the whole trace again."""
+    """Each with what would mend it."""
     yield from trace.doubts
     if any(machine.attrs for machine in trace.machines):
         hosts = {_short_name(machine.name) for machine in trace.machines}
@@ -22,10 +23,14 @@ def machine_doubts(trace: Trace) -> Iterator[str]:
                 f"{elsewhere / len(trace):.0%} of the jobs ran on hosts that --machines lacks: "
                 "give status dumps that cover the trace, taken more often than a glidein lives."
             )
-    if not trace.periods and (part := unexplained_part(trace, trace.timeline.peak_cpus(), _PATIENCE_MS)) > _MUCH:
+    if trace.periods:
+        return
+    if not trace.is_htcondor:  # Such a replay is so quick that another pass over the trace would slow it by half.
+        yield f"The machines are taken to be up throughout, though few sites' are: {_REMEDY}"
+    elif (part := unexplained_part(trace, trace.timeline.peak_cpus(), _PATIENCE_MS)) > _MUCH:
         yield (
             f"For {part:.0%} of the recorded waiting the pool had free cores for any waiting job, so downtime, "
-            "reservations or limits held jobs back: a what-if's remove_machines can state the downtime."
+            f"reservations or limits held jobs back: {_REMEDY}"
         )
 
 

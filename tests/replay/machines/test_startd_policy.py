@@ -1,11 +1,18 @@
 """A replayed startd evicts for PREEMPT and for drains, and the defrag daemon drains, as HTCondor's do."""
 
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from matchlog.errors import InputError
+from matchlog.events.logs import MemoryLog
 from matchlog.replay import replay
+from matchlog.replay.simulator.conditions import Conditions
+from matchlog.replay.simulator.log_writer import SimulatedLogWriter
+from matchlog.replay.simulator.runner import build_pool
+from matchlog.replay.traces import ReadOptions, read_trace
+from matchlog.runtime.loader.policy import load_policy
 from support.small_pools import job, outcomes, slot, write
 
 FIRST_RUN = "NumJobStarts == 1"
@@ -95,6 +102,24 @@ def test_defrag_drains_the_machine_that_loses_least():
     found = outcomes(jobs, knobs=DEFRAG, machines=write("status", [slot("a"), slot("b")]))
     assert found["1.0"] == (0, 700)
     assert found["2.0"][1] > 1100
+
+
+def test_a_copy_made_during_a_drain_ends_as_the_original_does():
+    Path("condor_config").write_text(DEFRAG + "MAXJOBRETIREMENTTIME = 1500")
+    write(
+        "status", [slot("n", cpus=2), slot("g", 2000, started=1500), slot("n", 2000, cpus=2), slot("n", 3000, cpus=2)]
+    )
+    write("history", [job(1 + number, 100 * number, 3000, 1000) for number in range(12)])
+    options = ReadOptions(machines="status", config="condor_config")
+    with read_trace("history", options) as trace, closing(MemoryLog()) as log:
+        pool = build_pool(SimulatedLogWriter(log), trace, trace, load_policy("fcfs"), Conditions(interval_ms=0))
+        while pool.next_cycle() and not pool.writer.state.drained:
+            pool.negotiate()
+        other = pool.copy()
+        pool.run()
+        other.run()
+    assert other.outcomes == pool.outcomes
+    assert any(outcome.preemptions for outcome in pool.outcomes)
 
 
 def test_the_knobs_that_take_effect_are_not_listed_and_can_be_set():
