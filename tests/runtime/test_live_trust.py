@@ -133,7 +133,7 @@ def test_on_postgresql_users_are_themselves_and_the_startds_password_stays_hidde
     ann, bob = database.add_role("user", "ann"), database.add_role("user", "bob")
     with (
         daemon("up", "--log", database.url, "--start", "false") as central,
-        daemon("startd", f"--log={node}", "--name", "node01", PGPASSWORD=password) as startd,
+        daemon("startd", f"--log={node}", "--name", "node01", "--run-as", "nobody", PGPASSWORD=password) as startd,
         matchlog.connect(ann) as as_ann,
         matchlog.connect(bob) as as_bob,
     ):
