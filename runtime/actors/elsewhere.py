@@ -10,10 +10,17 @@ from matchlog.events.fold import Fact
 from matchlog.events.model import FAILED_MACHINES, IDLE, Job, Machine, Member, Share
 from matchlog.events.rules.attempts import with_failed_machine
 from matchlog.events.state import PoolState
-from matchlog.events.types import FailedMachinesCleared, MachineAdvertised, MachineDrained, MachineLeft
+from matchlog.events.types import (
+    FailedMachinesCleared,
+    MachineAdvertised,
+    MachineBackedOff,
+    MachineDrained,
+    MachineLeft,
+)
 
 #: A job is tried on this many machines if the fault may be its own, and this many times if it is the machines'.
 MAX_MACHINES, MAX_LAUNCHES = 3, 12
+_MACHINE_CHANGES = (MachineAdvertised, MachineBackedOff, MachineDrained, MachineLeft)
 
 
 def may_try_again(state: PoolState, job: Job, machine: str) -> bool:
@@ -30,7 +37,9 @@ def may_try_another(state: PoolState, job: Job, machine: str) -> bool:
 
 
 def _has_somewhere(state: PoolState, job: Job) -> bool:
-    return _fits(state, job, (each for each in state.machines.values() if each.name not in state.drained))
+    """A machine that is silent counts, since it comes back or leaves. A backed-off one may refuse jobs for ever."""
+    out = state.drained | state.backoffs.keys()
+    return _fits(state, job, (each for each in state.machines.values() if each.name not in out))
 
 
 def _fits(state: PoolState, job: Job, machines: Iterable[Machine]) -> bool:
@@ -76,7 +85,7 @@ class StrandedJobs:
 
     def observe(self, fact: Fact) -> None:
         if failed := self._state.failed_launches:
-            is_about_machine = isinstance(fact.event, MachineAdvertised | MachineDrained | MachineLeft)
+            is_about_machine = isinstance(fact.event, _MACHINE_CHANGES)
             self._unchecked.update(failed if is_about_machine else (job.id for job in fact.jobs if job.id in failed))
 
     def take(self) -> list[FailedMachinesCleared]:

@@ -30,6 +30,7 @@ from matchlog.runtime.actors.attempt import Attempt
 from matchlog.runtime.actors.elsewhere import may_try_again, may_try_another
 from matchlog.runtime.actors.job_policy import exit_verdict, has_policy
 from matchlog.runtime.actors.leases import Identity, LeaseHolder
+from matchlog.runtime.actors.log_clock import LogClock
 from matchlog.runtime.actors.orders import Adopted, Cause, Ending, Forget, KeepAlive, Order, Run, Start, Stop
 from matchlog.runtime.actors.step import Step
 
@@ -148,6 +149,7 @@ class Startd:
         self.offer = offer
         self.lease_holder = LeaseHolder(state, f"startd:{offer.name}", identity)
         self._state = state
+        self._clock = LogClock(state)
         self._devices = devices
         self._objection = objection
         self._advertised: MachineAdvertised | None = None
@@ -206,6 +208,9 @@ class Startd:
     def step(self, now_ms: int) -> Step:
         if self._is_retiring and not (self._attempt_of or self._superseded):
             self.lease_holder.retire()
+        self._clock.sync(now_ms)
+        # After a restart, the first renewal shows what log time is, and so when the adopted runs ended.
+        may_answer = self._advertised is not None
         lease = self._keep_lease(now_ms)
         jobs = self._jobs()
         stops = self._drop_superseded(jobs)
@@ -216,7 +221,7 @@ class Startd:
         if not self._is_retiring:
             orders += self._start_granted(jobs, now_ms)
         # While it is still stopping jobs, any that it gave back would be matched straight back to it.
-        if not self._is_retiring or self.lease_holder.is_retiring:
+        if may_answer and (not self._is_retiring or self.lease_holder.is_retiring):
             events += filter(None, (self._answer(job, now_ms) for job in jobs.values()))
         deadlines = [attempt.deadline_ms for attempt in self._attempt_of.values() if not attempt.is_stopping]
         deadlines += (each.gang_ends_ms for each in self._attempts.values() if each.gang_ends_ms > now_ms)
@@ -312,7 +317,7 @@ class Startd:
             return event
         ended_ms = now_ms if attempt.ended_ms is None else attempt.ended_ms
         # The startd read both of these log times after they were stamped, so the later result is the truer.
-        log_time_ms = max(job.started_ms + ended_ms - attempt.started_ms, self._state.now_ms - (now_ms - ended_ms))
+        log_time_ms = max(job.started_ms - attempt.started_ms, self._clock.log_time_ms(now_ms) - now_ms) + ended_ms
         verdict = exit_verdict(job, Exit(event.exit_code, event.signal), log_time_ms)
         event = event if attempt.ended_ms is None else replace(event, ended_ms=log_time_ms)
         return replace(event, verdict=verdict, ends_gang=attempt.node_0_succeeded)
