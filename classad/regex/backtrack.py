@@ -5,7 +5,7 @@ from typing import Any
 
 from matchlog.classad.regex import program as op
 from matchlog.classad.regex.bytesets import at_start
-from matchlog.classad.regex.program import Program
+from matchlog.classad.regex.program import RegexProgram
 
 Spans = tuple[tuple[int, int] | None, ...]
 
@@ -16,7 +16,7 @@ _BYTES_PER_STEP = 32  # Scanning and comparing run in C, so they cost far less t
 class Pattern:
     """A compiled regular expression."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: RegexProgram) -> None:
         self._program = program
 
     def search(
@@ -35,7 +35,7 @@ class Pattern:
 
 class _Search:
     def __init__(
-        self, program: Program, subject: bytes, start: int, anchored_whole: bool, spend: Callable[[int], None]
+        self, program: RegexProgram, subject: bytes, start: int, anchored_whole: bool, spend: Callable[[int], None]
     ) -> None:
         self.program = program
         self.subject = subject

@@ -3,7 +3,7 @@
 from math import inf
 
 from matchlog.classad.regex import bytesets, program
-from matchlog.classad.regex.program import Fragment, Instruction, Program, RegexError, one_of, step
+from matchlog.classad.regex.program import Fragment, Instruction, RegexError, RegexProgram, one_of, step
 from matchlog.classad.regex.scanner import Scanner
 
 MAX_PATTERN_BYTES = 32_768
@@ -17,7 +17,7 @@ _SHORT_QUANTIFIERS = {b"*": (0, inf), b"+": (1, inf), b"?": (0, 1)}
 _REFERENCE = rb"k<(%s)>|k'(%s)'|k\{(%s)\}|g\{(%s)\}|g([+-]?\d{1,5})" % (_NAME, _NAME, _NAME, _GROUP)
 
 
-def parse(pattern: bytes, options: frozenset[str]) -> Program:
+def parse(pattern: bytes, options: frozenset[str]) -> RegexProgram:
     if len(pattern) > MAX_PATTERN_BYTES:
         raise RegexError(f"the pattern is longer than {MAX_PATTERN_BYTES:,} bytes")
     return _Parser(pattern, options).whole()
@@ -32,12 +32,12 @@ class _Parser(Scanner):
         self.names: dict[bytes, int] = {}
         self.last_register = program.SEARCH_START
 
-    def whole(self) -> Program:
+    def whole(self) -> RegexProgram:
         body = program.either(self._branches())
         if self.take(rb"\)"):
             raise self.error("this ) closes nothing")
         code = (*map(self._resolve, body.code), (program.MATCH, None, None))
-        return Program(code, self.groups, 1 + self.groups - self.last_register)
+        return RegexProgram(code, self.groups, 1 + self.groups - self.last_register)
 
     def _resolve(self, instruction: Instruction) -> Instruction:
         """References may point forwards, so they are checked last."""

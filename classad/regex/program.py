@@ -47,7 +47,7 @@ class RegexError(InputError):
 
 
 @dataclass(frozen=True)
-class Program:
+class RegexProgram:
     code: tuple[Instruction, ...]
     groups: int
     registers: int

@@ -14,7 +14,7 @@ _SAME_MS = 1000
 
 
 @dataclass
-class Change:
+class WaitChange:
     """How a job, or the jobs of a user, group or size, fare in a run and in its baseline."""
 
     name: str = ""
@@ -63,13 +63,13 @@ class Gains:
     lost: int
     won: int
     #: For `user`, `group`, `size` and `job`, the changes to show.
-    changes: dict[str, list[Change]]
+    changes: dict[str, list[WaitChange]]
 
     @classmethod
     def of(cls, run: Outcomes, baseline: Outcomes) -> "Gains":
-        overall, sooner, later = Change(), 0, 0
-        parts = {key: defaultdict[str, Change](Change) for key in BREAKDOWNS}
-        jobs: list[Change] = []
+        overall, sooner, later = WaitChange(), 0, 0
+        parts = {key: defaultdict[str, WaitChange](WaitChange) for key in BREAKDOWNS}
+        jobs: list[WaitChange] = []
         for ours, theirs in run.paired_with(baseline):
             before_ms, after_ms = theirs.wait_ms, ours.wait_ms
             if before_ms is None and after_ms is None:
@@ -82,7 +82,7 @@ class Gains:
                     continue
                 sooner += after_ms < before_ms
                 later += after_ms > before_ms
-            jobs.append(Change(_job_name(ours)))
+            jobs.append(WaitChange(_job_name(ours)))
             jobs[-1].add(before_ms, after_ms)
             if len(jobs) > 1000:
                 jobs = _extreme_jobs(jobs)
@@ -91,7 +91,7 @@ class Gains:
         return cls(sooner, overall.jobs - sooner - later, later, overall.lost, overall.won, changes)
 
 
-def _shown(key: str, parts: dict[str, Change]) -> list[Change]:
+def _shown(key: str, parts: dict[str, WaitChange]) -> list[WaitChange]:
     for name, change in parts.items():
         change.name = name
     if key == "size":
@@ -100,7 +100,7 @@ def _shown(key: str, parts: dict[str, Change]) -> list[Change]:
     return changes if len(changes) <= MAX_PARTS else changes[: MAX_PARTS // 2] + changes[-MAX_PARTS // 2 :]
 
 
-def _extreme_jobs(jobs: list[Change]) -> list[Change]:
+def _extreme_jobs(jobs: list[WaitChange]) -> list[WaitChange]:
     jobs = sorted(jobs, key=lambda job: job.loss)
     gains = sum(job.loss < (0, 0) for job in jobs)
     return jobs[:gains][:_EXTREME_JOBS] + jobs[gains:][-_EXTREME_JOBS:]

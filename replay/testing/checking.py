@@ -22,7 +22,7 @@ from matchlog.replay.testing.simulation import Breach
 from matchlog.replay.testing.strategies import scenarios
 from matchlog.runtime.loader.errors import PolicyFailed
 from matchlog.runtime.loader.functions import find_function
-from matchlog.runtime.loader.options import Options
+from matchlog.runtime.loader.options import OptionParser
 from matchlog.runtime.loader.policy import NamedPolicy, PolicySource, load_policy, parse_name_and_options, spelled
 from matchlog.units import Duration, parse_seconds
 from matchlog.words import suggestion
@@ -190,7 +190,7 @@ def _load_property(source: PropertySource) -> Property:
             raise MatchlogError(f"property {name!r} {cause}: {choices}")
         place = f"{PROPERTIES[name].__name__}:"
     function = find_function(place + name)[0]
-    options = Options(function, f"property {name}", "a run")
+    options = OptionParser(function, f"property {name}", "a run")
     values = options.read(texts, lambda hook: find_function(hook)[0])
     options.check(values)
     return spelled(name, dict(sorted(texts.items()))), partial(function, **values)

@@ -29,7 +29,7 @@ KnobSource = Mapping[str, object] | Sequence[str] | str
 
 
 @dataclass(frozen=True)
-class Period:
+class TimeRange:
     from_ms: int = 0
     until_ms: int = FOREVER
 
@@ -44,7 +44,7 @@ class AddMachines:
     #: The name of the host or slot to copy.
     like: str
     count: int
-    period: Period
+    period: TimeRange
 
     def __str__(self) -> str:
         return f"{count(self.count, 'more machine')} like {self.like}{self.period}"
@@ -58,7 +58,7 @@ class RemoveMachines:
     where: str | None
     #: How many of those hosts go. None is all.
     count: int | None
-    period: Period
+    period: TimeRange
 
     def __str__(self) -> str:
         some = "the machines" if self.count is None else count(self.count, "machine")
@@ -209,8 +209,8 @@ def _count(given: dict[str, Entry]) -> int | None:
         raise given["count"].error(str(error)) from None
 
 
-def _period(given: dict[str, Entry], timezone: str | None) -> Period:
-    period = Period(**{f"{key}_ms": _time_ms(given[key], timezone) for key in ("from", "until") if key in given})
+def _period(given: dict[str, Entry], timezone: str | None) -> TimeRange:
+    period = TimeRange(**{f"{key}_ms": _time_ms(given[key], timezone) for key in ("from", "until") if key in given})
     if period.until_ms <= period.from_ms:
         raise given.get("until", given.get("from")).error("until must be later than from")  # type: ignore[union-attr]
     return period

@@ -16,8 +16,8 @@ from matchlog.words import listed, suggestion
 _FUNCTION_NAME = re.compile(r"(.+\.py|[A-Za-z_][\w.]*):[A-Za-z_]\w*", re.IGNORECASE)
 
 
-class Options:
-    """The parameters of a policy after the history."""
+class OptionParser:
+    """Reads and checks options against the parameters that follow a function's first."""
 
     def __init__(self, function: Any, label: str, first_argument: str = "a history") -> None:
         """Errors call the function by its `label`, such as "policy easy"."""

@@ -16,7 +16,7 @@ from matchlog.errors import MatchlogError
 from matchlog.events.types import PolicyChosen
 from matchlog.policies import Policy
 from matchlog.runtime.loader.functions import find_function, source_of
-from matchlog.runtime.loader.options import Options, fingerprint, literal, parse_value, plain
+from matchlog.runtime.loader.options import OptionParser, fingerprint, literal, parse_value, plain
 from matchlog.version import __version__
 from matchlog.words import suggestion
 
@@ -67,7 +67,7 @@ def load_policy(source: PolicySource) -> NamedPolicy:
         return _bind(function, _name_of(function), options, texts)
     name, texts = parse_name_and_options("policy", source)
     function, named_in = find_function(name) if ":" in name else _find_by_name(name)
-    options = Options(function, f"policy {name}").read(texts, lambda hook: find_function(hook)[0])
+    options = OptionParser(function, f"policy {name}").read(texts, lambda hook: find_function(hook)[0])
     return _bind(function, name if ":" in name else name.lower(), options, texts, named_in)
 
 
@@ -110,7 +110,9 @@ def reload_policy(chosen: PolicyChosen) -> NamedPolicy:
             f"itself: add --policy {wanted}, or in Python pass the policy after the log"
         )
     function = getattr(policies, chosen.name)
-    return _bind(function, chosen.name, Options(function, f"policy {chosen.name}").read(chosen.options), chosen.options)
+    return _bind(
+        function, chosen.name, OptionParser(function, f"policy {chosen.name}").read(chosen.options), chosen.options
+    )
 
 
 def _find_by_name(name: str) -> tuple[Any, bytes]:
@@ -133,7 +135,7 @@ def _bind(
 ) -> NamedPolicy:
     if inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function):
         raise MatchlogError(f"policy {name} must be a plain function that returns a Plan, without async or yield")
-    Options(function, f"policy {name}").check(options)
+    OptionParser(function, f"policy {name}").check(options)
     hooks = [value for _, value in sorted(options.items()) if callable(value)]
     sources = [source_of(each) for each in (function, *hooks)]
     if named_in and named_in not in sources:  # The file only builds the policy, as with `partial`.

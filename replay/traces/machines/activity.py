@@ -8,7 +8,7 @@ from matchlog.events.model import FOREVER
 from matchlog.replay.traces.assembly.sorted_jobs import RecordedRun, TraceJob
 
 
-class Change(NamedTuple):
+class RunChange(NamedTuple):
     time_ms: int
     #: +1 for a start, and -1 for an end.
     sign: int
@@ -19,9 +19,9 @@ class Change(NamedTuple):
     job: TraceJob
 
 
-def run_changes(jobs: Iterable[TraceJob]) -> Iterator[Change]:
+def run_changes(jobs: Iterable[TraceJob]) -> Iterator[RunChange]:
     """Each run's start and end. A job with no recorded start is taken to start at once."""
-    pending: list[Change] = []
+    pending: list[RunChange] = []
     for order, job in enumerate(jobs):
         while pending and pending[0].time_ms < job.submit_ms:
             yield heappop(pending)
@@ -29,8 +29,8 @@ def run_changes(jobs: Iterable[TraceJob]) -> Iterator[Change]:
         for index, run in enumerate(runs):
             host = "" if job.request.members else run.machine.rpartition("@")[2]
             known = host if host or run is runs[-1] else None
-            heappush(pending, Change(run.start_ms, 1, (order, index), known, run, job))
-            heappush(pending, Change(max(run.end_ms, run.start_ms + 1), -1, (order, index), known, run, job))
+            heappush(pending, RunChange(run.start_ms, 1, (order, index), known, run, job))
+            heappush(pending, RunChange(max(run.end_ms, run.start_ms + 1), -1, (order, index), known, run, job))
     while pending:
         yield heappop(pending)
 

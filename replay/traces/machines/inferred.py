@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from matchlog.events.types import MachineAdvertised
 from matchlog.replay.traces.machines import hosts, share
-from matchlog.replay.traces.machines.activity import Change, run_changes
+from matchlog.replay.traces.machines.activity import RunChange, run_changes
 from matchlog.replay.traces.machines.timeline import MachineTimeline
 from matchlog.replay.traces.trace import Trace
 from matchlog.words import count
@@ -69,7 +69,7 @@ def _describe(timeline: MachineTimeline) -> str:
     return how + away if timeline.periods else how
 
 
-def _peaks(changes: Iterable[Change]) -> dict[str, Counter[str]]:
+def _peaks(changes: Iterable[RunChange]) -> dict[str, Counter[str]]:
     """The most of each resource that was in use at once, on each host and in the whole pool."""
     used = defaultdict[str, Counter[str]](Counter)
     peaks = defaultdict[str, Counter[str]](Counter)
