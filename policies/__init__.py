@@ -9,6 +9,7 @@ from matchlog.policies.plan import Plan, Policy
 
 if TYPE_CHECKING:
     from matchlog.policies.accounting.hooks import User
+    from matchlog.policies.accounting.pool_summary import pool_capacity, user_weight
     from matchlog.policies.affinity import apart, near
     from matchlog.policies.builtin.conservative import conservative
     from matchlog.policies.builtin.drf import drf
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     from matchlog.policies.builtin.speculative import speculative
     from matchlog.policies.dispatch.dispatcher import Dispatcher
     from matchlog.policies.dispatch.placer import Placer
-    from matchlog.policies.dispatch.pool_summary import pool_capacity, user_weight
     from matchlog.policies.placement.fit import Fill
     from matchlog.policies.reasons import Reason
 
@@ -58,7 +58,7 @@ __getattr__ = exports(
         ".reasons": "Reason",
         ".dispatch.dispatcher": "Dispatcher",
         ".dispatch.placer": "Placer",
-        ".dispatch.pool_summary": "pool_capacity user_weight",
+        ".accounting.pool_summary": "pool_capacity user_weight",
         ".placement.fit": "Fill",
         ".accounting.hooks": "User",
         ".affinity": "apart near",

@@ -7,8 +7,8 @@ from matchlog.errors import InputError
 from matchlog.events import Job
 from matchlog.events.queue import Queue
 from matchlog.policies import History, Plan, Reason
+from matchlog.policies.accounting.pool_summary import summary_of
 from matchlog.policies.dispatch.placer import Placer
-from matchlog.policies.dispatch.pool_summary import summary_of
 
 
 class Backfiller:

@@ -10,8 +10,8 @@ from typing import Literal, NamedTuple
 from matchlog.events.fold import Fact
 from matchlog.events.model import FOREVER, Job, Machine, Match, Reservation, Share
 from matchlog.policies.accounting import Accountant, Group
+from matchlog.policies.accounting.pool_summary import summary_of
 from matchlog.policies.accounting.submitters import qualified, submitter_of, user_of
-from matchlog.policies.dispatch.pool_summary import summary_of
 from matchlog.policies.history import Fold, History
 from matchlog.policies.matching.concurrency_limits import limit_of
 from matchlog.policies.placement.fit import share_of

@@ -3,8 +3,8 @@
 from matchlog.events import Job
 from matchlog.policies import History
 from matchlog.policies.accounting import Accountant, submitter_of
+from matchlog.policies.accounting.pool_summary import summary_of
 from matchlog.policies.accounting.submitters import user_of
-from matchlog.policies.dispatch.pool_summary import summary_of
 from matchlog.policies.rules.retirement import retirement_end_ms
 from matchlog.replay.testing.run import Cycle, Run, Violation
 from matchlog.words import instant

@@ -8,10 +8,10 @@ from matchlog.classad.values import is_true
 from matchlog.events import Job, Machine, Match, Reservation
 from matchlog.policies import History, Plan
 from matchlog.policies.accounting.hooks import MachineFilter, MachineRank, Victim
+from matchlog.policies.accounting.pool_summary import summary_of
 from matchlog.policies.builtin.fairshare.order import FairShareOrder
 from matchlog.policies.builtin.fairshare.preemption import Preemption
 from matchlog.policies.dispatch.placer import Placer
-from matchlog.policies.dispatch.pool_summary import summary_of
 from matchlog.policies.matching.job_ad import job_ad
 from matchlog.policies.placement.fit import Fill
 

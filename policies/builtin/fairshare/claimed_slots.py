@@ -8,8 +8,8 @@ import numpy as np
 
 from matchlog.events import Job, Status
 from matchlog.policies import History, Plan
+from matchlog.policies.accounting.pool_summary import number_or, summary_of
 from matchlog.policies.builtin.fairshare.order import FairShareOrder, Submitter
-from matchlog.policies.dispatch.pool_summary import number_or, summary_of
 
 
 class ClaimedSlot(NamedTuple):

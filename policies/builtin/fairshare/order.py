@@ -12,8 +12,8 @@ from matchlog.events import Job
 from matchlog.policies import History
 from matchlog.policies.accounting import Group, Standing
 from matchlog.policies.accounting.hooks import User, UserPriority
+from matchlog.policies.accounting.pool_summary import number_or, summary_of
 from matchlog.policies.accounting.usage import Usage
-from matchlog.policies.dispatch.pool_summary import number_or, summary_of
 from matchlog.policies.dispatch.user_queue import UserQueue
 from matchlog.policies.rules.caps import TOLERANCE
 

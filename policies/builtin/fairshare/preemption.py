@@ -9,8 +9,8 @@ from matchlog.classad.values import is_true
 from matchlog.events import Job, Match, Status
 from matchlog.policies import History, Plan
 from matchlog.policies.accounting.hooks import Victim
+from matchlog.policies.accounting.pool_summary import number_or, summary_of
 from matchlog.policies.builtin.fairshare.order import FairShareOrder, Submitter, quota_used
-from matchlog.policies.dispatch.pool_summary import number_or, summary_of
 from matchlog.policies.dispatch.victims import victim_sets
 from matchlog.policies.rules.caps import TOLERANCE
 

@@ -13,8 +13,8 @@ from matchlog.classad.values import is_true
 from matchlog.events import Fact, LeaseEnded, Machine, MachineAdvertised, MachineLeft, PoolConfigured
 from matchlog.events.ads.convert import is_site
 from matchlog.events.model import FOREVER
-from matchlog.policies import Fold, History
 from matchlog.policies.accounting import Accountant, GroupTree, Knobs
+from matchlog.policies.history import Fold, History
 from matchlog.policies.matching.slot_ad import slot_ad
 
 
