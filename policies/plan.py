@@ -323,6 +323,11 @@ class Plan:
 Policy = Callable[[History], Plan]
 
 
+def working_copy_of(plan: Plan) -> WorkingCopy:
+    """The plan's working copy, for the dispatcher and the built-in policies. It is not part of the public API."""
+    return plan._working
+
+
 def _changes(
     standing: dict[str, Reservation], made: dict[str, Reservation], matches: dict[str, Match]
 ) -> tuple[tuple[Reservation, ...], tuple[str, ...]]:

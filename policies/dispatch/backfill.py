@@ -9,6 +9,7 @@ from matchlog.events.queue import Queue
 from matchlog.policies import History, Plan, Reason
 from matchlog.policies.accounting.pool_summary import summary_of
 from matchlog.policies.dispatch.placer import Placer
+from matchlog.policies.plan import working_copy_of
 
 
 class Backfiller:
@@ -22,6 +23,7 @@ class Backfiller:
         if not reservations >= 0:
             raise InputError(f"option reservations must be 0 or more, not {reservations!r}")
         self.plan = plan
+        self.working = working_copy_of(plan)
         self.placer = placer
         self.summary = summary_of(history)
         self.reservations = reservations
@@ -74,7 +76,7 @@ class Backfiller:
 
     def refusal_covers_shape(self, job: Job) -> bool:
         """Whether jobs of the same shape would be refused too. Another job's anti-affinity can single one out."""
-        return not (self.placer.tells_jobs_apart or self.plan._working.anti_affinity_conflict(job))
+        return not (self.placer.tells_jobs_apart or self.working.anti_affinity_conflict(job))
 
     def has_offered(self, job: Job) -> bool:
         return job.id in self._offered
@@ -91,7 +93,7 @@ class Backfiller:
 
     def reserve(self, job: Job) -> bool:
         """Reserve for a job that has been refused. Returns whether it has a reservation."""
-        caps = self.plan._working.caps
+        caps = self.working.caps
         if caps is not None and job.id not in self._reserved and caps.lacks_one_unit(job):
             return False  # A group that is always at its quota would always hold one of the few reservations.
         if job.id not in self._reserved and (reservation := self.placer.reserve(self.plan, job)):
@@ -125,7 +127,7 @@ class Backfiller:
             # A gang blocks later gangs only if all that it lacks is room. Trying to reserve is the way to find out.
             may_keep = gang.id in self._reserved or self._can_reserve(gang)
             if self.reserve(gang):
-                if not self.plan._working.is_capped(gang):
+                if not self.working.is_capped(gang):
                     self._blocking_gang = gang
                 if not may_keep:
                     self._reserved.remove(gang.id)

@@ -65,7 +65,7 @@ class UserQueue:
                 yield takewhile(lambda _: backfiller.admits_gangs, same_size.sorted_by(self._order))
             elif backfiller.is_worth_offering(sample):
                 may_differ = (
-                    sample.attrs or backfiller.summary.has_expressions or backfiller.plan._working.tells_accounts_apart
+                    sample.attrs or backfiller.summary.has_expressions or backfiller.working.tells_accounts_apart
                 )
                 alike = backfiller.plan.by_shape(same_size).values() if may_differ else [same_size]
                 yield from map(self._until_refused, alike)

@@ -7,7 +7,7 @@ from matchlog.policies.builtin.htcondor.interval import NegotiationTimer
 from matchlog.policies.builtin.htcondor.reasons import between_negotiations, explain
 from matchlog.policies.builtin.htcondor.rounds import negotiate
 from matchlog.policies.history import History
-from matchlog.policies.plan import Plan
+from matchlog.policies.plan import Plan, working_copy_of
 
 
 def htcondor(
@@ -21,9 +21,10 @@ def htcondor(
 ) -> Plan:
     """Match as HTCondor does, by the pool's knobs. Each option is a function that replaces one step."""
     plan = Plan(history)
-    plan._working.round_as_negotiator(True)
+    working = working_copy_of(plan)
+    working.round_as_negotiator(True)
     _run_daemons(history, plan, Hooks(user_priority, job_order, machine_filter, machine_rank, victim))
-    plan._working.round_as_negotiator(False)  # Whatever a caller adds to the plan is held to the caps strictly.
+    working.round_as_negotiator(False)  # Whatever a caller adds to the plan is held to the caps strictly.
     return plan
 
 

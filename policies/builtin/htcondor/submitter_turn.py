@@ -9,7 +9,7 @@ from matchlog.policies.builtin.htcondor.claim_reuse import limits_of
 from matchlog.policies.builtin.htcondor.cycle import NegotiationCycle
 from matchlog.policies.builtin.htcondor.matchlist import COST, IDLE, KIND, NO_OFFERS, SLOT, MatchList, Offers, Slice
 from matchlog.policies.builtin.htcondor.requests import ResourceRequests
-from matchlog.policies.plan import Plan
+from matchlog.policies.plan import Plan, working_copy_of
 
 
 def take_turn(
@@ -104,7 +104,8 @@ def _could_take(cycle: NegotiationCycle, other: Job, job: Job, slot: int) -> boo
 def _is_over_cap(plan: Plan, job: Job) -> bool:
     if "concurrencylimits" in job.attrs and plan.blocking_limits(job):
         return True
-    return plan._working.tells_accounts_apart and plan._working.is_capped(job)
+    working = working_copy_of(plan)
+    return working.tells_accounts_apart and working.is_capped(job)
 
 
 def _match(
