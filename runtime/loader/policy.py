@@ -110,9 +110,8 @@ def reload_policy(chosen: PolicyChosen) -> NamedPolicy:
             f"itself: add --policy {wanted}, or in Python pass the policy after the log"
         )
     function = getattr(policies, chosen.name)
-    return _bind(
-        function, chosen.name, OptionParser(function, f"policy {chosen.name}").read(chosen.options), chosen.options
-    )
+    options = OptionParser(function, f"policy {chosen.name}").read(chosen.options)
+    return _bind(function, chosen.name, options, chosen.options)
 
 
 def _find_by_name(name: str) -> tuple[Any, bytes]:
