@@ -2,14 +2,12 @@
 
 python benchmarks/steering.py steer    100 jobs of three users over four startds and two schedds
 python benchmarks/steering.py tagged   12 jobs that must each have a machine to themselves, under fairshare
-python benchmarks/steering.py frozen   how long one schedd's jobs take to start while the other is frozen
 python benchmarks/steering.py poll     a poll of 10,000 jobs of which 1% changed, against one full query
 """
 
 import argparse
 import json
 import os
-import signal
 import statistics
 import sys
 import tempfile
@@ -37,20 +35,16 @@ from support.condor import SCHEDDS, chosen_slots, real_pool, real_slot  # noqa: 
 def steered(policy, submit):
     """Steer whatever `submit` queues, and judge the result by HTCondor's own history."""
     with real_pool(gate_config(login="matchlog")) as pool:
-        for schedd in SCHEDDS:
-            pool.submit("matchlog", schedd, "hold = true\nqueue")
         log = pool.folder / "pool.db"
         steering = pool.follow("steer", log, "--policy", policy)
         ads = pool.wait_for(submit(pool), seconds=600)
         summary, chosen = steering.stop(), chosen_slots(steering.facts())
         verified = verify(log, policy)
-    # HTCondor cuts its times down to whole seconds, which loses half of one on average.
-    delays = sorted(ad["JobCurrentStartExecutingDate"] + 0.5 - chosen[job][1] for job, ad in ads.items())
-    on_chosen_slot = sum(real_slot(ad) == chosen[job][0] for job, ad in ads.items())
+    on_chosen_slot = sum(real_slot(ad) in chosen[job] for job, ad in ads.items())
     print(f"{on_chosen_slot} of {len(ads)} jobs started on the chosen slot; {summary['withdrawn']} pins were withdrawn")
     print(f"verify: {verified.cycles} cycles, {verified.diverged} diverged")
-    p95 = delays[round(0.95 * (len(delays) - 1))]
-    print(f"decision to start: median {statistics.median(delays):.1f} s, p95 {p95:.1f} s, longest {delays[-1]:.1f} s")
+    print(f"{summary['successors']} started on a reused claim")
+    print(f"the others, from match to start: median {summary['median_delay']:.1f} s, p95 {summary['p95_delay']:.1f} s")
     return ads, on_chosen_slot == len(ads) and verified.ok
 
 
@@ -75,27 +69,6 @@ def tagged(options):
     )
     print(f"{violations} starts beside another tagged job")
     return is_sound and not violations
-
-
-def frozen(options):
-    """Three users have jobs waiting on the schedd that freezes, and the negotiator would wait for each of them."""
-    with real_pool(gate_config(login="matchlog") + "".join(f"{line}\n" for line in options.knob)) as pool:
-        for schedd in SCHEDDS:
-            pool.submit("matchlog", schedd, "hold = true\nqueue")
-        pool.follow("steer", pool.folder / "pool.db", "--policy", f"{ROOT}/examples/mine.py:shortest_first")
-        for user in ("bob", "carol", "dave"):
-            pool.submit(user, SCHEDDS[1], "request_cpus = 100\nqueue")
-
-        def time_one_job(when):
-            [ad] = pool.wait_for(pool.submit("alice", SCHEDDS[0], "queue", seconds=0), 600).values()
-            print(f"submitted {when}: started after {ad['JobCurrentStartDate'] - ad['QDate']} s", flush=True)
-
-        time_one_job("before the freeze")
-        os.kill(pool.pid(SCHEDDS[1]), signal.SIGSTOP)
-        began = time.monotonic()
-        for _ in range(options.jobs or 4):
-            time_one_job(f"{time.monotonic() - began:.0f} s into it")
-    return True
 
 
 def poll(options):
@@ -180,12 +153,11 @@ def poll_here(options):
 
 
 if __name__ == "__main__":
-    runs = {"steer": steer, "tagged": tagged, "frozen": frozen, "poll": poll, "poll-here": poll_here}
+    runs = {"steer": steer, "tagged": tagged, "poll": poll, "poll-here": poll_here}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("run", choices=runs)
     parser.add_argument("--jobs", type=int)
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--knob", action="append", default=[], help="for frozen: a line of configuration to add")
     parser.add_argument("--schedd-pid", type=int, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     sys.exit(0 if runs[arguments.run](arguments) else 1)

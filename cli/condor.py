@@ -18,6 +18,7 @@ from matchlog.runtime.condor.settings import (
     DEFAULT_GATHER_TIMEOUT,
     DEFAULT_INTERVAL,
     DEFAULT_LEASE,
+    DEFAULT_MAX_EVICTIONS,
     DEFAULT_PIN_TIMEOUT,
     DEFAULT_TIMEOUT,
 )
@@ -154,6 +155,9 @@ def steer(
     pin_timeout: Annotated[
         str, typer.Option(metavar="TIME", help="Withdraw a pin that has not started after this long.")
     ] = _PIN_TIMEOUT,
+    max_evictions: Annotated[
+        int, typer.Option(min=0, metavar="N", help="Evict at most this many jobs a minute. 0 switches evictions off.")
+    ] = DEFAULT_MAX_EVICTIONS,
     pool: Pool = None,
     schedds: Schedds = None,
     interval: Interval = _INTERVAL,
@@ -176,15 +180,18 @@ def steer(
             constraint=constraint,
             lease=lease,
             pin_timeout=pin_timeout,
+            max_evictions=max_evictions,
             seed=seed,
             **options,
         )
     if json:
         return print_json(summary)
-    say(_activity(summary), _agreement(summary), f"Matches withdrawn: {summary.withdrawn:,}.")
+    say(_activity(summary), _agreement(summary))
+    say(f"Starts on a reused claim: {summary.successors:,}. Matches withdrawn: {summary.withdrawn:,}.")
+    say(f"Evictions: {summary.evictions:,}; held up by --max-evictions: {summary.delayed_evictions:,}.")
     if summary.median_delay is not None:
-        say(f"From decision to start: median {summary.median_delay:.1f} s, 95th percentile {summary.p95_delay:.1f} s.")
-    say(f"Unless steering resumes, HTCondor schedules the waiting jobs itself within {lease:g} s.")
+        say(f"From match to start: median {summary.median_delay:.1f} s, 95th percentile {summary.p95_delay:.1f} s.")
+    say(f"Unless steering resumes, HTCondor schedules the waiting jobs itself after {lease}.")
 
 
 @commands.command()
@@ -201,7 +208,7 @@ def setup(
     timeout: Timeout = _TIMEOUT,
     json: Json = False,
 ) -> None:
-    """Check the pool and your rights, and say what steering still needs. Only reads.
+    """Check the pool and your rights, and say what steering still needs. Edits only a held job of its own.
 
     \b
     Examples:

@@ -39,7 +39,14 @@ RIGHTS: dict[str, set[type[events.Event]]] = {
         events.MachineRestored,
         events.ClockTicked,
     },
-    "negotiator": {*_LEASES, events.PolicyChosen, events.PolicyStopped, events.CycleCompleted, events.ClockTicked},
+    "negotiator": {
+        *_LEASES,
+        events.PolicyChosen,
+        events.PolicyStopped,
+        events.CycleCompleted,
+        events.SuccessorsChosen,
+        events.ClockTicked,
+    },
     "startd": {
         *_LEASES,
         events.MachineAdvertised,

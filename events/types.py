@@ -104,6 +104,28 @@ class CycleCompleted(Value, frozen=True, tag="cycle.completed"):
     shadow: bool = False
 
 
+class Succession(Value, frozen=True):
+    """As the jobs in `after` end on a machine, `jobs` may take over their claims."""
+
+    machine: str
+    after: tuple[str, ...]
+    jobs: tuple[str, ...]
+
+
+class SuccessorsChosen(Value, frozen=True, tag="successors.chosen"):
+    """The policy saw the log up to position `read`, and chose what is to follow the jobs that run in HTCondor.
+
+    This replaces the last choice. It changes no job: each one's start is observed.
+    """
+
+    read: int
+    #: How often the policy was asked, which a rerun must repeat.
+    questions: int = 0
+    #: Every successor, best first. A claim goes to the first that may take it.
+    order: tuple[str, ...] = ()
+    successions: tuple[Succession, ...] = ()
+
+
 class MachineAdvertised(MachineOffer, frozen=True, tag="machine.advertised"):
     """A machine joined the pool, or changed what it offers."""
 
@@ -320,6 +342,7 @@ Event = (
     | PolicyChosen
     | PolicyStopped
     | CycleCompleted
+    | SuccessorsChosen
     | MachineAdvertised
     | MachineDrained
     | MachineLeft

@@ -111,12 +111,19 @@ class PolicyRunner:
         assert reader.state.position == self.state.position, "the reader must be a copy of this runner's"
         copy = PolicyRunner(reader)
         copy._saved, copy._missed = self._saved, self._missed[:]
-        for kind, fold in self.folds.items():
-            # Both states share the records of jobs, which never change, and a plan knows a job by its identity.
-            shared: dict[int, object] = {id(job): job for job in self.state.jobs.values()}
-            with suppress(Exception):  # A fold that cannot be copied is built from the log when it is asked for.
-                copy.folds[kind] = deepcopy(fold, shared)
+        copy.folds = self.copied_folds(self.job_records())
         return copy
+
+    def job_records(self) -> dict[int, object]:
+        """What copies of folds share: the records of jobs, which never change, and which a plan knows by identity."""
+        return {id(job): job for job in self.state.jobs.values()}
+
+    def copied_folds(self, shared: dict[int, object]) -> dict[type[Fold], Fold]:
+        copies = {}
+        for kind, fold in self.folds.items():
+            with suppress(Exception):  # A fold that cannot be copied is built from the log when it is asked for.
+                copies[kind] = deepcopy(fold, shared.copy())
+        return copies
 
     # Folds
 

@@ -20,7 +20,7 @@ _SET_AFTER_SUBMISSION = re.compile(
     |autocluster(id|attrs)|currenthosts|currentstatusunknown|enteredcurrentstatus|executedirwasencrypted|job(coredumped
     |finishedhookdone|pid|runcount|state|status|exitcode|failed)|metadata|myaddress|provisionedresources|runinstanceid
     |scratchdirfilecount|spooledoutputfiles|status|terminationpending|toe|wallclockcheckpoint|dag_\w+|iowait
-    |latitude|longitude|institution_name|site|gpus(used|memory\w*)|\w*(exitcode|exitsignal|walltime)
+    |matchlog(pin|lease)|latitude|longitude|institution_name|site|gpus(used|memory\w*)|\w*(exitcode|exitsignal|walltime)
     """,
     re.VERBOSE,
 )
@@ -29,7 +29,7 @@ _SET_AFTER_SUBMISSION = re.compile(
 _IRRELEVANT = re.compile(
     r"""
     qdate|clusterid|procid|globaljobid|cmd|in|out|err|iwd|rootdir|mytype|targettype|universe|scheddname|osuser
-    |coresize|executablesize|leavejobinqueue|killsig|notifyuser|notification|totalsubmitprocs|minhosts
+    |editedclusterattrs|coresize|executablesize|leavejobinqueue|killsig|notifyuser|notification|totalsubmitprocs|minhosts
     |job(batchid|leaseduration|notification|submit\w+|glidein_\w+|adinformationattrs|machineattrs\w*)
     |(buffer|condor|dag|encrypt|oauth|onexit|periodic|shouldtransfer|stream|submit|transfer|userlog|whento|x509|_condor).*
     |want(checkpoint|remoteio|remotesyscalls|ioproxy)|filesystemdomain|uiddomain|pegasus_\w*(id|uuid)

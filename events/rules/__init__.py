@@ -32,6 +32,7 @@ RULES: dict[type[event.Event], Callable[[PoolState, Any], Sequence[Job]]] = {
     event.PolicyChosen: cycles.choose_policy,
     event.PolicyStopped: cycles.stop_policy,
     event.CycleCompleted: cycles.complete,
+    event.SuccessorsChosen: cycles.choose_successors,
     event.ClusterReserved: jobs.reserve_cluster,
     event.JobSubmitted: jobs.submit,
     event.JobHeld: jobs.hold,

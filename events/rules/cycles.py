@@ -7,7 +7,7 @@ from matchlog.events.policy_faults import NO_FAULTS, PolicyFaults
 from matchlog.events.rules import attempts
 from matchlog.events.rules.refusal import Refused, check_amounts, known_machine
 from matchlog.events.state import PoolState
-from matchlog.events.types import CycleCompleted, PolicyChosen, PolicyStopped
+from matchlog.events.types import CycleCompleted, PolicyChosen, PolicyStopped, SuccessorsChosen
 
 
 def choose_policy(state: PoolState, event: PolicyChosen) -> tuple[()]:
@@ -70,6 +70,12 @@ def complete(state: PoolState, cycle: CycleCompleted) -> list[Job]:
                 changed.append(attempts.interrupt(state, state.jobs[victim], f"preempted by job {job.id}"))
         changed.append(attempts.begin(state, job, match, MATCHED, state.now_ms))
     return changed
+
+
+def choose_successors(state: PoolState, event: SuccessorsChosen) -> tuple[()]:
+    if state.policy is None or event.read + 1 != state.position:
+        raise Refused("successors must be chosen by a policy that has read the whole log")
+    return ()
 
 
 def _for_unchanged_jobs(state: PoolState, cycle: CycleCompleted) -> list[Match]:

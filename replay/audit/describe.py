@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from matchlog.events.model import Share
-from matchlog.events.types import CycleCompleted
+from matchlog.events.types import CycleCompleted, SuccessorsChosen
 from matchlog.words import count, instant, listed
 
 
@@ -25,3 +25,9 @@ def describe_decisions(cycle: CycleCompleted) -> Iterator[str]:
         yield f"drop job {job}'s reservation"
     if cycle.wake_ms is not None:
         yield f"ask for a cycle at {instant(cycle.wake_ms)}"
+
+
+def describe_successors(chosen: SuccessorsChosen) -> Iterator[str]:
+    for each in chosen.successions:
+        for job in each.jobs:
+            yield f"let job {job} follow {listed(each.after)} on {each.machine}"

@@ -13,7 +13,7 @@ from matchlog.events.logs import LogSource, using
 from matchlog.events.model import Job
 from matchlog.events.read_private import revealed_entries
 from matchlog.events.reader import StateReader
-from matchlog.events.types import CycleCompleted, Event, MachineAdvertised, tag_of
+from matchlog.events.types import CycleCompleted, Event, MachineAdvertised, SuccessorsChosen, tag_of
 from matchlog.units import Time, parse_time
 from matchlog.words import seconds, suggestion
 
@@ -81,6 +81,8 @@ def _jobs_named(fact: Fact) -> set[str]:
     named = {job.id for job in fact.jobs} | {getattr(event, "job", "")}
     if type(event) is CycleCompleted:
         named |= {*event.unreserved, *(match.job for match in event.matches), *(kept.job for kept in event.reserved)}
+    if type(event) is SuccessorsChosen:
+        named |= set(event.order)
     return named
 
 

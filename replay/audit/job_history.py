@@ -8,7 +8,7 @@ from matchlog.events.index import schedd_in
 from matchlog.events.model import COMPLETED, FOREVER, HELD, IDLE, MATCHED, RUNNING, Job
 from matchlog.events.permissions import REPLAY
 from matchlog.events.state import PoolState
-from matchlog.events.types import CycleCompleted, JobExited, JobObserved
+from matchlog.events.types import CycleCompleted, JobExited, JobObserved, SuccessorsChosen
 from matchlog.replay.audit.describe import describe_shares
 from matchlog.replay.audit.events import is_named
 from matchlog.runtime.condor.log_writer import is_bridged
@@ -35,6 +35,10 @@ class JobHistory:
         self.lines: list[str] = []
         #: The last cycle that left it waiting, and the one that then placed it.
         self.cycles: list[Fact] = []
+        #: Where it last started.
+        self.machine = ""
+        #: By machine, the latest choice of the job as a successor there, since it last ran.
+        self._successions: dict[str, Fact] = {}
 
     @property
     def is_observed(self) -> bool:
@@ -47,6 +51,8 @@ class JobHistory:
             is_placed = any(match.job == before.id for match in event.matches)
             if event.read >= before.position:
                 self.cycles = [*self.cycles[-1:], fact] if is_placed else [fact]
+        if type(event) is SuccessorsChosen and not fact.refusal and before:
+            self._successions |= {each.machine: fact for each in event.successions if before.id in each.jobs}
         for job in fact.jobs:
             if self._is_about(job):
                 self.job = job
@@ -98,6 +104,10 @@ class JobHistory:
 
     def _add_start(self, before: Job, job: Job, fact: Fact) -> None:
         where, started_ms = describe_shares(job.shares), job.started_ms
+        self.machine = job.machines[0]
+        chosen, self._successions = self._successions.get(self.machine), {}
+        if chosen and job.machines != before.machines:  # It started as a successor, and not on a cycle's match.
+            self.cycles = [*(cycle for cycle in self.cycles if cycle.position < chosen.position), chosen][-2:]
         if type(fact.event) is JobObserved and self.is_observed:
             stated_ms = _stated_ms(job, "jobcurrentstartdate") if self.origin == "dumps" else None
             if not (stated_ms or fact.event.started_ms):

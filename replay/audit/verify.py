@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from itertools import zip_longest
+from typing import TypeVar
 
 from msgspec import Struct
 
@@ -12,12 +13,15 @@ from matchlog.events.private import public_cycle
 from matchlog.events.read_private import pages
 from matchlog.events.reader import StateReader
 from matchlog.events.snapshot import read_snapshots
-from matchlog.events.types import CycleCompleted, PolicyChosen
+from matchlog.events.types import CycleCompleted, PolicyChosen, SuccessorsChosen
 from matchlog.policies.runner import PolicyRunner
-from matchlog.replay.audit.describe import describe_decisions
+from matchlog.policies.successors import Lookahead
+from matchlog.replay.audit.describe import describe_decisions, describe_successors
 from matchlog.replay.audit.rerun import PolicyResolver, outcome, source_change, version_change
 from matchlog.runtime.loader.errors import PolicyFailed
 from matchlog.runtime.loader.policy import NamedPolicy, PolicyNeeded, PolicySource
+
+T = TypeVar("T")
 
 _PROGRESS_EVENTS = 4096
 
@@ -141,6 +145,8 @@ class _CycleChecker:
             self._result.refused += 1
         elif type(fact.event) is CycleCompleted:
             self._check(fact, fact.event, format_version)
+        elif type(fact.event) is SuccessorsChosen:
+            self._check_successors(fact, fact.event)
         elif type(fact.event) is PolicyChosen:
             self._policy = self._resolver.policy_for(fact.event)
             _add_once(self._result.source_changes, source_change(fact.event, self._policy))
@@ -156,12 +162,22 @@ class _CycleChecker:
             cycle = self._runner.run(policy.function)
             replayed, error = cycle.event, cycle.error
             if _compared(replayed, format_version) != _compared(recorded, format_version):
-                result.diverged += 1
-                if result.first_divergence is None:
-                    was, now = _first_difference(recorded, replayed)
-                    now = str(PolicyFailed.of(error, "the policy")) if error else now
-                    result.first_divergence = Divergence(result.cycles, fact.position, fact.time, was, now)
+                was, now = _first_difference(recorded, replayed, describe_decisions)
+                self._diverge(fact, was, str(PolicyFailed.of(error, "the policy")) if error else now)
                 return
+
+    def _check_successors(self, fact: Fact, recorded: SuccessorsChosen) -> None:
+        assert self._policy is not None, "the fold refuses successors that come before any policy"
+        self._advance_to(recorded.read)
+        replayed = Lookahead(self._runner, self._policy.function).rerun(recorded)
+        if replayed != recorded:
+            self._diverge(fact, *_first_difference(recorded, replayed, describe_successors))
+
+    def _diverge(self, fact: Fact, recorded: str, replayed: str) -> None:
+        result = self._result
+        result.diverged += 1
+        if result.first_divergence is None:
+            result.first_divergence = Divergence(result.cycles, fact.position, fact.time, recorded, replayed)
 
     def _advance_to(self, position: int) -> None:
         while self._runner.state.position < position:
@@ -176,8 +192,8 @@ def _compared(cycle: CycleCompleted, format_version: int) -> object:
     return outcome(public_cycle(cycle) if format_version == 1 else cycle)
 
 
-def _first_difference(recorded: CycleCompleted, replayed: CycleCompleted) -> tuple[str, str]:
-    pairs = zip_longest(describe_decisions(recorded), describe_decisions(replayed), fillvalue="nothing more")
+def _first_difference(recorded: T, replayed: T, describe: Callable[[T], Iterator[str]]) -> tuple[str, str]:
+    pairs = zip_longest(describe(recorded), describe(replayed), fillvalue="nothing more")
     return next(((was, now) for was, now in pairs if was != now), (repr(recorded), repr(replayed)))
 
 

@@ -9,22 +9,24 @@ from matchlog.events.logs import LogSource, using
 from matchlog.events.model import FOREVER, IDLE
 from matchlog.events.read_private import revealed_texts
 from matchlog.events.reader import StateReader
-from matchlog.events.types import CycleCompleted
+from matchlog.events.types import CycleCompleted, SuccessorsChosen
 from matchlog.policies import Plan
 from matchlog.policies.reasons import Reason
 from matchlog.policies.runner import PolicyRunner
+from matchlog.policies.successors import Lookahead
 from matchlog.replay.audit.job_history import JobHistory, Origin
 from matchlog.replay.audit.rerun import PolicyResolver, outcome, source_change
 from matchlog.runtime.loader.errors import PolicyFailed
 from matchlog.runtime.loader.policy import PolicySource, spelled
 from matchlog.units import Time, parse_time
-from matchlog.words import instant, seconds
+from matchlog.words import instant, listed, seconds
 
 _ORIGIN_NOTES = {
     "simulation": "This log is a simulation, not what a real pool did.",
     "dumps": "This log is one simulated cycle over a pool's dumps. The real negotiator did not run it.",
     "htcondor": "This log polls an HTCondor pool. Holds, releases, evictions and removals are dated when first seen.",
 }
+_DIVERGED = Reason("diverged", "The policy no longer decides this cycle as logged: run verify.")
 
 
 class CycleAccount(Struct, frozen=True):
@@ -93,10 +95,18 @@ def why(job: str | int, log: LogSource, *policies: PolicySource, at: Time | None
             raise MatchlogError(f"{opened.name} has no job {job}")
         lines = revealed_texts(opened, steps.lines, private_reasons)
         fault = faults.describe(policy) if steps.job.status is IDLE else ""
-        first = min([position, *(fact.event.read for fact in steps.cycles if isinstance(fact.event, CycleCompleted))])
+        decisions = (fact.event for fact in steps.cycles)
+        first = min(
+            [position, *(each.read for each in decisions if isinstance(each, CycleCompleted | SuccessorsChosen))]
+        )
         resolver, runner = PolicyResolver(opened, policies), PolicyRunner(StateReader.restore(opened, first))
         seen = [] if fault and faults.stopped else steps.cycles  # A policy that was stopped could hang here too.
-        cycles = [_explain_cycle(runner, resolver, steps.job.id, fact) for fact in seen]
+        cycles = [
+            _explain_succession(runner, resolver, steps.job.id, steps.machine, fact)
+            if type(fact.event) is SuccessorsChosen
+            else _explain_cycle(runner, resolver, steps.job.id, fact)
+            for fact in seen
+        ]
         obstacles = []
         if steps.job.status is IDLE and not cycles:
             runner.reader.catch_up(position)
@@ -133,9 +143,26 @@ def _explain_cycle(runner: PolicyRunner, resolver: PolicyResolver, job_id: str, 
     result = runner.run(policy.function, explain=job_id)
     if result.error is not None:
         raise PolicyFailed.of(result.error, f"in cycle {state.cycles + 1}, policy {policy}") from result.error
-    if outcome(result.event) == outcome(recorded):
-        reasons = result.reasons()
-    else:  # Its reasons would be for decisions that were never taken.
-        reasons = [Reason("diverged", "The policy no longer decides this cycle as logged: run verify.")]
+    # If it has diverged, its reasons would be for decisions that were never taken.
+    reasons = result.reasons() if outcome(result.event) == outcome(recorded) else [_DIVERGED]
     placed, change = any(match.job == job_id for match in recorded.matches), source_change(state.policy, policy)
     return CycleAccount(state.cycles + 1, time, str(policy), placed, reasons, recorded.shadow, change)
+
+
+def _explain_succession(
+    runner: PolicyRunner, resolver: PolicyResolver, job_id: str, machine: str, fact: Fact
+) -> CycleAccount:
+    recorded = fact.event
+    assert isinstance(recorded, SuccessorsChosen)
+    state = runner.reader.catch_up(recorded.read)
+    assert state.policy is not None, "the fold refuses successors that come before any policy"
+    policy = resolver.policy_for(state.policy)
+    lookahead, reasons = Lookahead(runner, policy.function, explain=job_id), [_DIVERGED]
+    if lookahead.rerun(recorded) == recorded:
+        there = [each for each in recorded.successions if each.machine == machine and job_id in each.jobs]
+        after = tuple(job for each in there for job in each.after)
+        which = f"job {after[0]}" if len(after) == 1 else f"one of jobs {listed(after)}"
+        text = f"It was chosen ahead of time, to take over the claim on {machine} when {which} ended."
+        reasons = [Reason("successor", text, after), *lookahead.reasons[machine]]
+    change = source_change(state.policy, policy)
+    return CycleAccount(state.cycles, seconds(fact.time_ms), str(policy), True, reasons, False, change)

@@ -68,7 +68,7 @@ class Daemons:
         self._startds = startds
         self._since_ms = since_ms
         self._has_system_policy = bool(execution.periodic.system)
-        self._steering = steering
+        self.steering = steering
         self._records: dict[str, JobRecord] = {}
         self._submitted = self._runs = 0
 
@@ -78,7 +78,7 @@ class Daemons:
         other.writer, other._state, other.arrivals = writer, writer.state, self.arrivals.copy()
         other.run_ends, other.timers, other.outcomes = self.run_ends.copy(), self.timers.copy(), self.outcomes.copy()
         other._records = {job_id: copy(record) for job_id, record in self._records.items()}
-        other._steering = deepcopy(self._steering)
+        other.steering = deepcopy(self.steering)
         other._startds = self._startds and self._startds.copy()
         return other
 
@@ -104,8 +104,8 @@ class Daemons:
             if arrival.observed:
                 self.schedule(arrival.observed.start_ms, ObserveStart(job.id, number))
             self._submitted += 1
-            if self._steering:
-                self._steering.submitted(self._state, self.now_ms)
+            if self.steering:
+                self.steering.submitted(self.writer.runner, self.policy.function)
             if job.status is REMOVED:  # A parent has failed, or its deadline has passed.
                 self.react([job])
 
@@ -113,8 +113,8 @@ class Daemons:
         record = self._records.get(job.id)
         if record is None or record.running is not job:  # The run was cut short after its timer was set.
             return
-        if self._steering:
-            self._steering.ended(job, self.now_ms)
+        if self.steering:
+            self.steering.ended(job, self.now_ms)
         # React only to the last event, so that a job on several machines ends on all of them together.
         for event in self._execution.end_run(self._state, job, record, self.now_ms, self.timers):
             jobs = self.writer.append(event, self.now_ms)
@@ -179,7 +179,7 @@ class Daemons:
             elif status is MATCHED:
                 if claim := schedd.claim_for(state, job):
                     changed += append(claim, now_ms)
-            elif status is CLAIMING and self._steering and (wait_ms := self._steering.claim(self.writer.runner, job)):
+            elif status is CLAIMING and self.steering and (wait_ms := self.steering.claim(state, job)):
                 self.timers.add(now_ms + wait_ms + self._execution.grant_ms(job), AnswerClaim(job))
             elif status is CLAIMING and self._execution.startup_ms:
                 self.timers.add(now_ms + self._execution.grant_ms(job), AnswerClaim(job))

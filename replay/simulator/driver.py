@@ -142,6 +142,8 @@ class VirtualPool:
             if job_timers and job_timers[0][0] <= now_ms:
                 daemons.append(_TICK)
             due_ms = cycle_due_ms(state)
+            if daemons.steering and due_ms is not None:
+                due_ms = max(due_ms, daemons.steering.earliest_cycle_ms(now_ms))
             if due_ms is None or due_ms > now_ms or self._earliest_cycle_ms > now_ms:
                 self._cycle_ms = FOREVER if due_ms is None else max(due_ms, self._earliest_cycle_ms)
                 continue

@@ -10,12 +10,14 @@ from matchlog.events.state import PoolState
 from matchlog.policies.accounting import Knobs, submitter_of
 from matchlog.policies.builtin.htcondor.claim_reuse import read_claim_knobs
 from matchlog.policies.builtin.htcondor.interval import NegotiationTimer, read_intervals
+from matchlog.policies.builtin.htcondor.requests import schedd_name
+from matchlog.policies.plan import Policy
 from matchlog.policies.runner import PolicyRunner
 from matchlog.runtime.condor.settings import DEFAULT_INTERVAL
 from matchlog.words import seconds
 
-#: From a change in the pool to the pin that answers it: half a poll.
-_PIN_DELAY_MS = round(DEFAULT_INTERVAL * 500)
+#: `steer` sees the jobs that arrive within one poll together. Any other change reaches its pin after half a poll.
+_POLL_MS = round(DEFAULT_INTERVAL * 1000)
 
 #: A submitter on one schedd. A claim passes only between its jobs.
 _Claimant = tuple[str, str]
@@ -43,10 +45,15 @@ class SteeringTiming:
         self._worklife_ms, self._uses_leftovers = read_claim_knobs(knobs)
         #: The last negotiation that has run, and those that pins are waiting for.
         self._negotiations: list[_Negotiation] = []
-        self._held: dict[str, _Claim] = {}
+        #: The poll that sees the latest arrivals.
+        self._poll_ms = -1
+        #: Whether the policy runs HTCondor's daemons itself, and so does its own waiting. None until it is known.
+        self._keeps_timer: bool | None = None
+        #: For each job that holds a claim, when the negotiator gave that to its submitter.
+        self._claimed_ms: dict[str, int] = {}
         #: The claims whose jobs ended at `_left_ms`. The schedd releases them unless a successor is pinned there.
         self._left: list[_Claim] = []
-        self._left_ms = 0
+        self._left_ms = -1
 
     @property
     def has_timers(self) -> bool:
@@ -59,36 +66,46 @@ class SteeringTiming:
             f"{seconds(self._cycle_delay_ms):,} s after the last. --interval 0 lifts that for all."
         )
 
-    def submitted(self, state: PoolState, now_ms: int) -> None:
-        """The first job in an empty queue brings a negotiation, which runs before any pin can be set."""
-        if len(state.idle) == 1:
+    def submitted(self, runner: PolicyRunner, policy: Policy) -> None:
+        if self._keeps_timer is None:
+            runner.run(policy)  # Only to see which folds it asks for.
+            self._keeps_timer = NegotiationTimer in runner.folds
+        if self._keeps_timer:
+            return
+        now_ms = runner.state.now_ms
+        if now_ms > self._poll_ms:
+            self._poll_ms = now_ms + _POLL_MS
+        if len(runner.state.idle) == 1:  # It brings a negotiation, which runs before any pin can be set.
             self._negotiation_from(now_ms, now_ms)
 
     def ended(self, job: Job, now_ms: int) -> None:
         if now_ms != self._left_ms:
             self._left, self._left_ms = [], now_ms
-        if (claim := self._held.pop(job.id, None)) and not 0 <= self._worklife_ms <= now_ms - claim.claimed_ms:
-            self._left.append(claim)
+        claimed_ms, share = self._claimed_ms.pop(job.id, job.started_ms), job.shares[0]
+        if len(job.shares) == 1 and not job.members and not 0 <= self._worklife_ms <= now_ms - claimed_ms:
+            self._left.append(_Claim(_claimant(job), share.cpus, share.resources, claimed_ms))
 
-    def claim(self, runner: PolicyRunner, job: Job) -> int:
+    def earliest_cycle_ms(self, now_ms: int) -> int:
+        """New jobs wait for the next poll. What follows a job that has just ended was decided ahead of time."""
+        return 0 if now_ms == self._left_ms else self._poll_ms
+
+    def claim(self, state: PoolState, job: Job) -> int:
         """Book a slot for a job that has just been matched, and return how long it waits for it, in milliseconds."""
-        if NegotiationTimer in runner.folds:  # The policy runs HTCondor's daemons itself, and has waited already.
+        if self._keeps_timer:
             return 0
-        now_ms, share = runner.state.now_ms, job.shares[0]
-        claimant = (job.id.rpartition("#")[0], submitter_of(job))
+        now_ms, machine, claimant = state.now_ms, state.machines[job.machines[0]], _claimant(job)
         if claim := self._take_over(job, claimant, now_ms):
-            self._held[job.id] = claim
+            self._claimed_ms[job.id] = claim.claimed_ms
             return 0
-        negotiation = self._negotiation_from(now_ms + _PIN_DELAY_MS, now_ms)
-        if len(job.shares) > 1 or job.members:
-            return negotiation.time_ms - now_ms
-        if _serves_one_submitter(runner.state.machines[share.machine]):
-            while (other := negotiation.claimants.get(share.machine)) and not (
-                other == claimant and self._uses_leftovers
+        pinned_ms = self._poll_ms if now_ms <= self._poll_ms else now_ms + _POLL_MS // 2
+        negotiation = self._negotiation_from(pinned_ms, now_ms)
+        if len(job.shares) == 1 and not job.members and _serves_one_submitter(machine):
+            while (other := negotiation.claimants.get(machine.name)) and (
+                other != claimant or not self._uses_leftovers
             ):
                 negotiation = self._negotiation_from(negotiation.time_ms + 1, now_ms)
-            negotiation.claimants[share.machine] = claimant
-        self._held[job.id] = _Claim(claimant, share.cpus, share.resources, negotiation.time_ms)
+            negotiation.claimants[machine.name] = claimant
+        self._claimed_ms[job.id] = negotiation.time_ms
         return negotiation.time_ms - now_ms
 
     def _take_over(self, job: Job, claimant: _Claimant, now_ms: int) -> _Claim | None:
@@ -114,6 +131,10 @@ class SteeringTiming:
             earliest_ms = max(earliest_ms, last_ms + self._cycle_delay_ms)
         due.append(_Negotiation(earliest_ms))
         return due[-1]
+
+
+def _claimant(job: Job) -> _Claimant:
+    return schedd_name(job), submitter_of(job)
 
 
 def _serves_one_submitter(machine: Machine) -> bool:

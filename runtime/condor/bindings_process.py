@@ -19,6 +19,8 @@ Texts = dict[str, str]
 _NEXT_ATTRIBUTE = re.compile(r"(?:; )?\n {8}(?=\S)")
 _LINE_BREAK = re.compile(r"\s*\n\s*")
 _ESCAPED_BYTES = re.compile(r"\\\\|((?:\\[23][0-7]{2})+)")
+#: SetAttribute_PostSubmitClusterChange, which the bindings do not name. It lets an edit reach clusters' own ads.
+_CLUSTER_ADS = 128
 
 
 def _characters(escape: re.Match[str]) -> str:
@@ -68,20 +70,26 @@ def _operations(may_write: bool) -> dict[str, Callable[..., object]]:
     def identity(at: Texts) -> str:
         return str(htcondor2.ping(classad2.ClassAd(at), "QMGMT_WRITE_CMD")["MyRemoteUserName"])
 
-    def users(at: Texts) -> list[str]:
-        return [ad["User"] for ad in schedd(at).queryUserAds(projection=["User"])]
+    def ping(at: Texts) -> None:
+        htcondor2.ping(classad2.ClassAd(at), "READ")
 
     def edit(at: Texts, jobs: list[str] | str, name: str, text: str) -> None:
         schedd(at).edit(jobs, name, text)
 
-    def vacate(at: Texts, jobs: list[str]) -> None:
-        schedd(at).act(htcondor2.JobAction.Vacate, jobs)
+    def edit_clusters(at: Texts, constraint: str, name: str, text: str) -> None:
+        schedd(at).edit(f"ProcId =?= undefined && ({constraint})", name, text, htcondor2.TransactionFlag(_CLUSTER_ADS))
+
+    def act(at: Texts, action: str, constraint: str) -> int:
+        return int(schedd(at).act(htcondor2.JobAction[action], constraint)["TotalSuccess"])
+
+    def submit(at: Texts, description: Texts) -> int:
+        return int(schedd(at).submit(htcondor2.Submit(description)).cluster())
 
     def reschedule(at: Texts) -> None:
         schedd(at).reschedule()
 
-    reading: list[Callable[..., object]] = [collect, query, totals, history, knobs, priorities, identity, users]
-    writing: list[Callable[..., object]] = [edit, vacate, reschedule] if may_write else []
+    reading: list[Callable[..., object]] = [collect, query, totals, history, knobs, priorities, identity, ping]
+    writing: list[Callable[..., object]] = [edit, edit_clusters, act, submit, reschedule] if may_write else []
     return {operation.__name__: operation for operation in reading + writing}
 
 

@@ -35,6 +35,12 @@ class CollectorReport(Struct, frozen=True):
     knobs: PoolConfigured | None = None
     users: list[UserAdjusted] = []
 
+    def pool_knobs(self, logged: Texts) -> Texts:
+        """The knobs to log. The version is the schedds', so it is known even if the negotiator refuses."""
+        version = _version_of(self.schedds)
+        stated = str(version) if version else logged.get(VERSION_KNOB)
+        return (self.knobs.knobs if self.knobs else logged) | ({VERSION_KNOB: stated} if stated else {})
+
 
 class CollectorPoller:
     def __init__(self, bindings: Bindings, pool: str | None) -> None:
@@ -67,15 +73,13 @@ class CollectorPoller:
 
     def _query_negotiator(self, schedds: dict[str, Texts]) -> tuple[PoolConfigured | None, list[UserAdjusted]]:
         """Its knobs and users. They are optional, so a negotiator that is down or refuses is not an error."""
-        version = commonest_version(location["CondorVersion"] for location in schedds.values())
-        stated = {VERSION_KNOB: str(version)} if version else {}
         knobs, users = None, []
         with suppress(CondorError, InputError):
             for location in list(locate(self._bindings, self._pool, "Negotiator").values())[:1]:
                 users = adjustments(map(Ad, self._bindings.call("priorities", location)))
                 texts = self._bindings.call("knobs", location, NEGOTIATOR_KNOBS) | self._schedd_knobs(schedds)
-                knobs = _non_default(texts, version or DEFAULT_VERSION)
-        return None if knobs is None else PoolConfigured(knobs | stated), users
+                knobs = _non_default(texts, _version_of(schedds) or DEFAULT_VERSION)
+        return knobs, users
 
     def _schedd_knobs(self, schedds: dict[str, Texts]) -> Texts:
         """The model has one value of each for the whole pool, so the first schedd that answers stands for all."""
@@ -83,6 +87,10 @@ class CollectorPoller:
             with suppress(CondorError):
                 return dict(self._bindings.call("knobs", location, f"({SCHEDD_KNOB.pattern})$"))
         return {}
+
+
+def _version_of(schedds: dict[str, Texts]) -> Version | None:
+    return commonest_version(location["CondorVersion"] for location in schedds.values())
 
 
 def changed_knobs(knobs: Texts, version: Version) -> Texts:
@@ -94,6 +102,6 @@ def changed_knobs(knobs: Texts, version: Version) -> Texts:
     }
 
 
-def _non_default(knobs: Texts, version: Version) -> Texts:
+def _non_default(knobs: Texts, version: Version) -> PoolConfigured:
     changed = changed_knobs(knobs, version)
-    return configured(environment_config({f"_CONDOR_{name}": text for name, text in changed.items()}, version)).knobs
+    return configured(environment_config({f"_CONDOR_{name}": text for name, text in changed.items()}, version))

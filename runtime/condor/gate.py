@@ -1,19 +1,18 @@
-"""The gate that a schedd puts in each job's Requirements, and which jobs get one.
+"""The gate that a schedd applies to each job before it starts it, and which jobs have one.
 
-While its lease lasts, a gated job matches only the slot that its pin names. Once the lease ends it matches as usual.
+While its cluster's lease lasts, a gated job starts only on the slots that its pin names. Then it starts as usual.
 """
 
 import getpass
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from typing import Final, Self
+from typing import Final, NamedTuple, Self
 
 from matchlog.classad import Ad, ParseError, evaluate
 from matchlog.classad.syntax import parse_expression, unparse
 from matchlog.classad.values import is_true, literal
 from matchlog.errors import MatchlogError
-from matchlog.policies.matching.layout import safe_references
 from matchlog.runtime.condor.bindings import Texts
 from matchlog.runtime.condor.settings import DEFAULT_LEASE, check_lease, names
 from matchlog.units import Duration
@@ -21,18 +20,24 @@ from matchlog.units import Duration
 TRANSFORM: Final = "Matchlog"
 LEASE: Final = "MatchlogLease"
 PIN: Final = "MatchlogPin"
-GATE: Final = "MatchlogGate"
-#: An attribute of submitter ads: the negotiator skips a schedd that has sent no update for this many seconds.
-PATIENCE: Final = "MatchlogPatience"
-NEGOTIATOR_TIMEOUT: Final = 5
-IS_GATED: Final = f"{LEASE} =!= undefined"
-_IS_RESPONSIVE: Final = f"(time() - LastHeardFrom > {PATIENCE}) =!= true"
+#: The schedd offers a claim to the job with the highest value, so a pin's rank goes here.
+RANK: Final = "PreJobPrio1"
+#: Marks the held job whose release asks for a negotiation.
+TRIGGER: Final = "MatchlogTrigger"
+#: The lease of a job that has been handed back to HTCondor for good.
+RELEASED: Final = "0"
+IS_GATED: Final = f"isString({PIN}) && {LEASE} =!= {RELEASED} && {TRIGGER} =!= true"
+#: What the first release's configuration put in each job's Requirements, and in the negotiator's constraint.
+OLD_GATE: Final = "MatchlogGate"
+OLD_PATIENCE: Final = "MatchlogPatience"
 
 GANG: Final = "it is a gang, and pins cannot start the members of one together"
 _NOT_VANILLA: Final = "only vanilla jobs can be steered"
 _OUT_OF_SCOPE: Final = "it is outside the users or the constraint being steered"
 _UNGATED: Final = "it has no gate (it was submitted before the setup, or has been released from it)"
+_OLD = "it has the gate of an earlier release: `matchlog condor setup` says what to replace"
 
+_RANKED = re.compile(rf'ifThenElse\({PIN} != "", ?(\d+), ?(.*)\)', re.DOTALL)
 _LOGIN = re.compile(r"\w[\w.@-]*", re.ASCII)
 
 
@@ -66,8 +71,9 @@ class Scope:
             return _NOT_VANILLA
         if not is_true(evaluate(self.constraint, ad, now=now)):
             return _OUT_OF_SCOPE
-        is_read = GATE.lower() in safe_references(ad.get("requirements", "true")).names
-        if not (is_read and ad.get(LEASE.lower(), "").isdigit()):
+        if OLD_GATE.lower() in ad:
+            return _OLD
+        if not is_gated(ad):
             return _UNGATED
         return f"its match depends on {min(withheld)}, which may hold a secret and is not logged" if withheld else ""
 
@@ -76,16 +82,41 @@ def is_gang(ad: Texts) -> bool:
     return ad.get("jobuniverse") == "11" or ad.get("maxhosts", "1") != "1"
 
 
-def pin_text(slot: str, starts: int) -> str:
-    """A pin is good for one start, so that an evicted job waits for a new decision."""
-    return literal(f"{slot}#{starts}" if slot else "")
+def is_gated(ad: Texts) -> bool:
+    return ad.get(PIN.lower(), "").startswith('"') and ad.get(LEASE.lower()) != RELEASED
 
 
-def pinned_slot(ad: Texts) -> str:
-    """The slot on which the job's pin would let it start next, if any."""
-    pin = Ad(ad).get(PIN)
-    slot, _, starts = pin.rpartition("#") if isinstance(pin, str) else ("", "", "")
-    return slot if starts == ad.get("numjobstarts", "0") else ""
+class Pin(NamedTuple):
+    """Where a job may start next. A partitionable slot's name also admits the submitter's claims on that slot."""
+
+    slots: tuple[str, ...] = ()
+    #: Of the jobs that are pinned to a claim, the highest takes it.
+    rank: int = 0
+
+    @classmethod
+    def of(cls, ad: Texts) -> "Pin":
+        text, starts = Ad(ad).get(PIN), f"#{ad.get('numjobstarts', '0')}"
+        parts = text.split(",") if isinstance(text, str) else []
+        slots = tuple(part.removesuffix(starts) for part in parts if part.endswith(starts))
+        ranked = _RANKED.fullmatch(ad.get(RANK.lower(), ""))
+        return cls(slots, int(ranked[1]) if ranked and slots else 0)
+
+    def texts(self, starts: int, own_rank: str) -> Texts:
+        """The attributes to set. A pin is good for one start, so that an evicted job waits for a new decision."""
+        if not self.slots:
+            return {PIN: '""'}
+        rank = f'ifThenElse({PIN} != "",{self.rank},{own_rank})'  # With no pin, the owner's value holds again.
+        return {RANK: rank, PIN: literal(",".join(f"{slot}#{starts}" for slot in self.slots))}
+
+
+def as_submitted(ad: Texts) -> Texts:
+    """The ad without what steering has written in it, which is how a policy must see the job."""
+    own = {name: text for name, text in ad.items() if name not in (LEASE.lower(), PIN.lower())}
+    if ranked := _RANKED.fullmatch(own.get(RANK.lower(), "")):
+        own[RANK.lower()] = ranked[2]
+        if ranked[2] == "undefined":
+            del own[RANK.lower()]
+    return own | {OLD_GATE.lower(): "true"} if OLD_GATE.lower() in own else own
 
 
 def gate_config(
@@ -103,25 +134,26 @@ def gate_config(
     if found := re.search(r"[$\\]", scope):  # $ starts a macro, and releases differ on what \ escapes.
         what = "a $" if found[0] == "$" else "a backslash, a quote or a control character in a string"
         raise MatchlogError(f"HTCondor's configuration cannot hold a user or a constraint with {what}")
-    # Each distinct lease makes an autocluster, so new jobs' leases are rounded up.
-    # Older schedds let the negotiator's session last two SCHEDD_INTERVALs, and newer ones require at least 60 s.
+    # Each odd part of the gate is needed:
+    # - The schedd also evaluates it with no JOB, and skips it if that gives a boolean. `JobUniverse > 0` does not.
+    # - `eval` hides the lease from autoclustering, which would otherwise make an autocluster of each cluster.
+    # - The schedd tests the gate again on the new dynamic slot, and `replace` gives that its parent's name.
+    # - 23.9 simplifies `?:` to an error when there is no SLOT yet.
     return f"""\
 # For each schedd that matchlog steers.
 JOB_TRANSFORM_NAMES = $(JOB_TRANSFORM_NAMES) {TRANSFORM}
 JOB_TRANSFORM_{TRANSFORM} @=end
   REQUIREMENTS {scope}
-  EVALSET {LEASE} quantize(time() + {seconds}, {seconds // 3})
   SET {PIN} ""
-  SET {GATE} time() > MY.{LEASE} || MY.{PIN} == strcat(TARGET.Name, "#", MY.NumJobStarts)
-  SET Requirements ($(MY.Requirements)) && MY.{GATE}
 @end
-PROTECTED_JOB_ATTRS = $(PROTECTED_JOB_ATTRS) {LEASE} {PIN} {GATE}
+MatchlogUngated = (JOB.JobUniverse > 0 && !isString(JOB.{PIN}))
+MatchlogLapsed = eval("time() > (JOB.{LEASE} ?: (JOB.QDate + {seconds}))")
+MatchlogParent = replace("_[0-9]+@", SLOT.Name, "@")
+MatchlogNames = strcat(SLOT.Name, "#", JOB.NumJobStarts, ",", $(MatchlogParent), "#", JOB.NumJobStarts)
+MatchlogNamed = (SLOT.Name == "" ? false : stringListsIntersect(JOB.{PIN}, $(MatchlogNames), ","))
+MatchlogPinned = (isString(JOB.{PIN}) && JOB.{PIN} != "" && $(MatchlogNamed))
+MatchlogOpen = ($(MatchlogUngated) || $(MatchlogLapsed) || $(MatchlogPinned))
+START_VANILLA_UNIVERSE = ($(START_VANILLA_UNIVERSE:true)) && $(MatchlogOpen)
+PROTECTED_JOB_ATTRS = $(PROTECTED_JOB_ATTRS) {LEASE} {PIN}
 QUEUE_SUPER_USERS = $(QUEUE_SUPER_USERS) {login}
-SCHEDD_INTERVAL = 30
-{PATIENCE} = $(SCHEDD_INTERVAL) + 15
-SCHEDD_ATTRS = $(SCHEDD_ATTRS) {PATIENCE}
-# For the negotiator, which would otherwise wait 30 s for each submitter of a frozen schedd, in every cycle.
-NEGOTIATOR_SUBMITTER_CONSTRAINT = ($(NEGOTIATOR_SUBMITTER_CONSTRAINT:true)) && {_IS_RESPONSIVE}
-NEGOTIATOR_TIMEOUT = {NEGOTIATOR_TIMEOUT}
-NEGOTIATOR_PREFETCH_REQUESTS_MAX_TIME = {NEGOTIATOR_TIMEOUT}
 """

@@ -13,7 +13,7 @@ from matchlog.events.model import JobRequest, Share
 from matchlog.events.types import JobSubmitted
 from matchlog.policies.matching.concurrency_limits import parse_limits
 from matchlog.runtime.condor.bindings import Texts, key_of
-from matchlog.runtime.condor.gate import GATE, LEASE, PIN, Scope, is_gang, pinned_slot
+from matchlog.runtime.condor.gate import RANK, Pin, Scope, as_submitted, is_gang
 from matchlog.runtime.condor.privacy import public, scrubbed_reason, withheld
 
 
@@ -38,8 +38,6 @@ _PHASES = {"1": Phase.IDLE, "3": Phase.REMOVED, "4": Phase.COMPLETED, "5": Phase
 _REASONS = {Phase.IDLE: "lastrejmatchreason", Phase.HELD: "holdreason", Phase.REMOVED: "removereason"}
 _HOSTS = ("remotehosts", "remotehost", "lastremotehosts", "lastremotehost")
 _ALWAYS_KEPT = frozenset({"clusterid", "procid", "qdate"})
-#: Left out of the log, where the gate is `true`, so that the policy sees the job's own Requirements.
-_GATE_ATTRIBUTES = frozenset({LEASE.lower(), PIN.lower()})
 
 
 class ObservedRun(Struct, frozen=True):
@@ -61,9 +59,10 @@ class JobStatusReport(Struct, frozen=True):
     reason: str = ""
     #: Why it is not to be steered.
     exclusion: str = ""
-    #: The slot that its pin allows, and the count of starts that a new pin must name.
-    pin: str = ""
+    pin: Pin = Pin()
+    #: What a new pin must name: its count of starts, and its owner's PreJobPrio1.
     starts: int = 0
+    own_rank: str = "undefined"
     exit_code: int = 0
     signal: int = 0
     ended_ms: int | None = None
@@ -88,7 +87,7 @@ def report_from_ad(
 ) -> JobStatusReport:
     """`wanted` are the attributes that slots refer to. Those that this job refers to are added to `reads`."""
     ad, phase = Ad(texts), phase_of(texts)
-    opened = texts | {GATE.lower(): "true"} if GATE.lower() in texts else texts
+    opened = as_submitted(texts)
     attrs, names = public(opened, _is_kept, wanted)
     reads |= names
     attrs.pop("jobprio", None)
@@ -102,8 +101,9 @@ def report_from_ad(
         _run(ad, request) if phase in (Phase.RUNNING, Phase.COMPLETED) else None,
         scrubbed_reason(reason) if isinstance(reason, str) else "",
         scope.exclusion(texts, _count(ad, "servertime"), withheld(opened, wanted | {"requirements"})) if scope else "",
-        pinned_slot(texts),
+        Pin.of(texts),
         _count(ad, "numjobstarts"),
+        opened.get(RANK.lower(), "undefined"),
         0 if was_killed else _count(ad, "exitcode"),
         _count(ad, "exitsignal") if was_killed else 0,
         1000 * _count(ad, "completiondate") or None,
@@ -127,7 +127,7 @@ def as_one_gang(procs: list[JobStatusReport]) -> JobStatusReport:
 
 @lru_cache(maxsize=4096)
 def _is_kept(name: str) -> bool:
-    is_bookkeeping = name in _GATE_ATTRIBUTES or name.startswith(("servertime", "jobmaterialize"))
+    is_bookkeeping = name.startswith(("servertime", "jobmaterialize"))
     return name in _ALWAYS_KEPT or (is_kept(name) and not is_bookkeeping)
 
 

@@ -34,10 +34,14 @@ _OTHER_SLOT_ATTRIBUTE = re.compile(r"slot\d+_.*")
 #: A machine whose readings alone have changed is logged again at most this often.
 _READING_SECONDS = 60
 _DISK_TOLERANCE = 0.1
+_FOR_EVER = str(2**31 - 1)
 
 
 class MachineTracker:
-    def __init__(self) -> None:
+    def __init__(self, may_evict: bool = True) -> None:
+        self._may_evict = may_evict
+        #: The slots whose startds have stopped answering.
+        self.silent: frozenset[str] = frozenset()
         #: The names that the slots' and the negotiator's expressions read.
         self.reads: frozenset[str] = frozenset()
         self._collected = CollectorReport({}, {}, [])
@@ -71,7 +75,7 @@ class MachineTracker:
             if (machine := state.machines.get(name)) is None or self._has_changed(machine, offer, now):
                 self._logged_at[name] = now
                 events.append(offer)
-            is_closed = _is_closed(collected.slots[name]) or (offer.static and name in taken)
+            is_closed = _is_closed(collected.slots[name]) or name in self.silent or (offer.static and name in taken)
             if is_closed != (machine is not None and name in state.drained):
                 events.append(MachineDrained(name, is_closed))
         return [*events, *self._departures(state, collected)]
@@ -104,6 +108,8 @@ class MachineTracker:
         attrs, reads = public(offer.attrs, _is_steady, wanted)
         if not reads <= self.reads:
             self.reads |= reads
+        if not self._may_evict:  # So that the policy plans without evictions.
+            attrs["maxjobretirementtime"] = _FOR_EVER
         if taken and not offer.static:
             left = {each: max(0, amount - taken.get(each, 0)) for each, amount in offer.resources.items()}
             offer = replace(offer, cpus=max(0, offer.cpus - taken["cpus"]), resources=left)

@@ -19,7 +19,7 @@ from matchlog.runtime.condor.poll_loop import PollLoop
 from matchlog.runtime.condor.settings import Polling, Steering
 from matchlog.runtime.condor.summary import Summary, Tell
 from matchlog.runtime.loader.policy import NamedPolicy, PolicySource, load_policy
-from matchlog.units import Duration, parse_seconds
+from matchlog.units import Duration, parse_seconds, parse_whole
 
 
 class Options(TypedDict, total=False):
@@ -58,15 +58,18 @@ def steer(
     constraint: str | None = None,
     lease: Duration = settings.DEFAULT_LEASE,
     pin_timeout: Duration = settings.DEFAULT_PIN_TIMEOUT,
+    max_evictions: int = settings.DEFAULT_MAX_EVICTIONS,
     seed: int = 0,
     **options: Unpack[Options],
 ) -> Summary:
     """Record, and carry out a policy's plans for the gated jobs of those `users` that meet the `constraint`.
 
     If this stops for any reason, HTCondor schedules those jobs itself after `lease` seconds.
+    It evicts at most `max_evictions` jobs a minute. With 0, the policy plans without evictions.
     """
     pin_timeout = settings.check_seconds("the pin timeout", pin_timeout)
-    steering = Steering(Scope.of(users, constraint), settings.check_lease(lease), pin_timeout)
+    max_evictions = parse_whole("the most evictions a minute", max_evictions, least=0)
+    steering = Steering(Scope.of(users, constraint), settings.check_lease(lease), pin_timeout, max_evictions)
     interval = settings.check_seconds("the interval", options.get("interval", settings.DEFAULT_INTERVAL))
     if interval > steering.lease / 3:
         raise MatchlogError(
@@ -95,7 +98,7 @@ def _follow(
         bindings.chosen(collected.schedds, polling.schedds)
         with nullcontext(source) if isinstance(source, Log) else open_log(os.fspath(source), create=True) as log:
             bridge = Bridge(log, policy, steering, seed, tell)
-            connect = partial(bindings.ChildBindings, polling.timeout, may_write=steering is not None)
+            connect = partial(bindings.ChildBindings, may_write=steering is not None)
             loop = PollLoop(bridge, collector, connect, polling, steering, tell)
             loop.run(collected, options.get("stop") or threading.Event(), to_collector.close)
-            return bridge.summary_builder.summary()
+            return bridge.summary()

@@ -8,12 +8,13 @@ from functools import partial
 from threading import Event
 from typing import Generic, TypeVar
 
-from matchlog.runtime.condor.bindings import Bindings, CondorError, Schedd
+from matchlog.runtime.condor.bindings import Bindings, CondorError, Schedd, Texts
 from matchlog.runtime.condor.bridge import Bridge
 from matchlog.runtime.condor.collector_poll import CollectorPoller, CollectorReport
 from matchlog.runtime.condor.privacy import scrubbed
 from matchlog.runtime.condor.schedd_poll import ScheddCommands, ScheddPoller, ScheddReport
 from matchlog.runtime.condor.settings import Polling, Steering
+from matchlog.runtime.condor.steering import startd_probe
 from matchlog.runtime.condor.summary import Tell
 from matchlog.words import count
 
@@ -39,6 +40,9 @@ class _PollThread(Generic[T]):
         self.call = self._thread.submit(self._timed, work)
         return self.call
 
+    def submit(self, work: Callable[[], None]) -> Future[None]:
+        return self._thread.submit(work)
+
     def _timed(self, work: Callable[[], T]) -> T:
         result = work()
         self._slow_seconds = max(_SLOW_SECONDS, min(3 * (time.monotonic() - self.began), 3 * self._slow_seconds))
@@ -63,7 +67,7 @@ class PollLoop:
         self,
         bridge: Bridge,
         collector: CollectorPoller,
-        connect: Callable[[], Bindings],
+        connect: Callable[[float], Bindings],
         polling: Polling,
         steering: Steering | None,
         tell: Tell,
@@ -77,6 +81,12 @@ class PollLoop:
         self._stack = ExitStack()
         self._collector_thread: _PollThread[CollectorReport] = _PollThread(self._stack)
         self._is_collector_down = False
+        self._slots: dict[str, Texts] = {}
+        self._probe_thread: _PollThread[frozenset[str]] = _PollThread(self._stack)
+        self._prober: startd_probe.StartdProber | None = None
+        if steering is not None:
+            to_startds = self._stack.enter_context(closing(connect(startd_probe.TIMEOUT_SECONDS)))
+            self._prober = startd_probe.StartdProber(to_startds)
         self._schedds: dict[str, tuple[_PollThread[ScheddReport], ScheddPoller]] = {}
         self._sent: dict[str, ScheddCommands] = {}
         #: For each schedd that has been tried, whether it answered the last time.
@@ -101,6 +111,8 @@ class PollLoop:
                 self._round(may_decide=True)
             if self._polling.duration:
                 self._round(may_decide=False)  # So that the log ends with the pool as it is now.
+            idle = [(thread, poller) for thread, poller in self._schedds.values() if thread.call is None]
+            wait([thread.submit(poller.close) for thread, poller in idle], timeout=_SLOW_SECONDS)
 
     def _round(self, may_decide: bool) -> None:
         """Poll all schedds at once and apply their reports together, since an exit on one frees a slot for another."""
@@ -117,6 +129,7 @@ class PollLoop:
                 awaited += [call] if self._answers.get(name, True) else []
             elif name not in self._answers:
                 awaited.append(thread.call)
+        self._probe_startds()
         wait(awaited, timeout=1)
         collected = self._collector_report()
         reports = [report for name, (thread, _) in self._schedds.items() if (report := self._report(name, thread))]
@@ -124,6 +137,15 @@ class PollLoop:
         self._bridge.advance(collected, reports, time.monotonic(), may_decide=may_decide and self._has_tried_all)
         if collected is not None:
             self._add_schedds(collected)
+
+    def _probe_startds(self) -> None:
+        thread = self._probe_thread
+        if isinstance(silent := thread.outcome(), frozenset):
+            for name in sorted(silent - self._bridge.machines.silent):
+                self._tell(f"{name} has stopped answering")
+            self._bridge.machines.silent = silent
+        if self._prober and thread.call is None and time.monotonic() >= thread.began + self._polling.interval:
+            thread.begin(partial(self._prober.poll, self._slots, self._bridge.awaited_slots))
 
     def _report(self, name: str, thread: _PollThread[ScheddReport]) -> ScheddReport | None:
         outcome = thread.outcome()
@@ -145,12 +167,13 @@ class PollLoop:
         return outcome if isinstance(outcome, CollectorReport) else None
 
     def _add_schedds(self, collected: CollectorReport) -> None:
+        self._slots = collected.slots
         for name, location in collected.schedds.items():
             if name in self._schedds:
                 self._schedds[name][1].schedd.location = location
             elif name in self._polling.schedds or not self._polling.schedds:
                 thread: _PollThread[ScheddReport] = _PollThread(self._stack)
-                schedd = Schedd(self._stack.enter_context(closing(self._connect())), location)
+                schedd = Schedd(self._stack.enter_context(closing(self._connect(self._polling.timeout))), location)
                 self._schedds[name] = thread, ScheddPoller(schedd, self._steering, self._bridge.since, time.monotonic)
 
     def _unlisted(self) -> list[ScheddReport]:
@@ -166,7 +189,7 @@ class PollLoop:
         """Whether there are commands not yet sent. Those that failed once wait for the next interval."""
         for name, (thread, _) in self._schedds.items():
             commands, sent = self._bridge.commands(name, time.monotonic()), self._sent.get(name, ScheddCommands())
-            is_new = commands.pins.items() - sent.pins.items() or set(commands.vacate) - set(sent.vacate)
-            if is_new and thread.call is None and self._answers.get(name):
+            is_new = any(texts != sent.pins.get(key) for key, texts in commands.pins.items())
+            if (is_new or set(commands.vacate) - set(sent.vacate)) and thread.call is None and self._answers.get(name):
                 return True
         return False

@@ -18,6 +18,7 @@ from msgspec import Struct
 
 from matchlog.events.ads.convert import SLOTLESS_UNIVERSES, why_no_slot
 from matchlog.runtime.condor.bindings import CondorRefused, Schedd, Texts, among, key_of
+from matchlog.runtime.condor.gate import TRIGGER
 from matchlog.runtime.condor.job_status import Phase, phase_of
 from matchlog.runtime.condor.queue_edits import EditDetector, in_slice
 
@@ -27,6 +28,7 @@ _TAKES_A_SLOT = " && ".join(
         *(f"JobUniverse != {each}" for each in SLOTLESS_UNIVERSES),
         'Managed =!= "External"',
         "RoutedToJobId =?= undefined",
+        f"{TRIGGER} =!= true",
     ]
 )
 _ENDED = ("3", "4")
@@ -34,6 +36,8 @@ _SLICE_JOBS = 50
 #: Every job is read again within this many polls, whatever the size of the queue.
 _MAX_SLICES = 256
 _MAX_HISTORY = 10_000
+#: So that no call for a long queue's ads passes the timeout.
+_ADS_PER_QUERY = 2_000
 
 
 class QueueChanges(Struct, frozen=True):
@@ -64,16 +68,24 @@ class QueuePoller:
         """The jobs that changed, and those in `also`. A poll that raises changes no state, so it can be retried."""
         unchanged = f"EnteredCurrentStatus < {self._horizon} && {_TAKES_A_SLOT}"
         before: Texts = schedd.call("totals", unchanged)
-        ads = schedd.query(f"({self._changed_constraint(also) if self._polls else 'true'}) && {_TAKES_A_SLOT}")
+        if self._polls:
+            ads = schedd.query(f"({self._changed_constraint(also)}) && {_TAKES_A_SLOT}")
+        else:
+            ads = _whole_ads(schedd, schedd.query(_TAKES_A_SLOT, ["JobStatus"]))
         job_states = self._job_states | _job_states(ads)
         vanished = {key for key, each in job_states.items() if each.entered >= self._horizon and key not in ads}
         # Every time, since a job that comes and goes between two polls leaves no other trace.
         ended, history_end = _history(schedd, self._history_end)
+        if ended:  # A job that ended after the query may have passed its claim on, and the two must be seen together.
+            slots = {ad.get("lastremotehost") for ad in ended.values()}
+            new = schedd.query(f"JobStatus == 2 && EnteredCurrentStatus >= {before['servertime']} && {_TAKES_A_SLOT}")
+            ads |= {key: ad for key, ad in new.items() if ad.get("remotehost", "") in slots}
+            job_states |= _job_states(ads)
         for key in ended.keys() | vanished:
             job_states.pop(key, None)
         if not self._totals_agree(job_states, before, schedd, unchanged):
             listed = _job_states(schedd.query(_TAKES_A_SLOT, ["JobStatus", "EnteredCurrentStatus"]))
-            missed = schedd.query(among(key for key, each in listed.items() if job_states.get(key) != each))
+            missed = _whole_ads(schedd, (key for key, each in listed.items() if job_states.get(key) != each))
             vanished |= job_states.keys() - listed.keys()
             later, history_end = _history(schedd, history_end)  # A job enters it before leaving the queue.
             ads, ended = ads | missed, ended | later
@@ -109,6 +121,14 @@ class QueuePoller:
         return all(int(after[name]) <= number <= int(before[name]) for name, number in own.items())
 
 
+def _whole_ads(schedd: Schedd, keys: Iterable[str]) -> dict[str, Texts]:
+    ordered = sorted(keys, key=lambda key: [*map(int, key.split("."))])
+    ads: dict[str, Texts] = {}
+    for start in range(0, len(ordered), _ADS_PER_QUERY):
+        ads |= schedd.query(among(ordered[start : start + _ADS_PER_QUERY]))
+    return ads
+
+
 def _job_states(ads: dict[str, Texts]) -> dict[str, _JobState]:
     times = ((key, ad["jobstatus"], ad.get("enteredcurrentstatus", "")) for key, ad in ads.items())
     return {key: _JobState(status, int(time) if time.isdigit() else 0) for key, status, time in times}
@@ -118,6 +138,7 @@ def _history(schedd: Schedd, end: str) -> tuple[dict[str, Texts], str]:
     """The jobs that have left since the record for which `end` is true, and the next `end`."""
     with suppress(CondorRefused):  # A schedd may keep none.
         if ads := schedd.call("history", end, _MAX_HISTORY):
-            ended = (ad for ad in ads if not why_no_slot(ad) and ad.get("jobstatus") in _ENDED)
+            jobs = (ad for ad in ads if not why_no_slot(ad) and TRIGGER.lower() not in ad)
+            ended = (ad for ad in jobs if ad.get("jobstatus") in _ENDED)
             return {key_of(ad): ad for ad in ended}, f"GlobalJobId =?= {ads[0].get('globaljobid', 'undefined')}"
     return {}, end

@@ -45,7 +45,7 @@ def next_events(
         return []
     if job.priority != seen.request.priority:
         return [events.JobReprioritised(job.id, seen.request.priority)]
-    shares = _shares(state, seen.run) if seen.run else ()
+    shares = shares_of(state, seen.run) if seen.run else ()
     if is_running(job):
         is_same_place = not shares or {share.machine for share in shares} == set(job.machines)
         return _from_running(job, seen, is_same_run and is_same_place)
@@ -106,7 +106,7 @@ def _demands(job: JobRequest) -> object:
     return job.cpus, job.resources, job.attrs.get("requirements"), job.attrs.get("concurrencylimits")
 
 
-def _shares(state: PoolState, run: ObservedRun) -> tuple[Share, ...]:
+def shares_of(state: PoolState, run: ObservedRun) -> tuple[Share, ...]:
     """The run's shares, on those of its machines that are in the log."""
     held: dict[str, tuple[int, dict[str, int]]] = {}
     for slot in run.slots:

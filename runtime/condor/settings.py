@@ -18,6 +18,9 @@ DEFAULT_LEASE: Final = 30
 #: With HTCondor's stock timers, a pin can take a minute to start.
 DEFAULT_PIN_TIMEOUT: Final = 120.0
 
+#: Each minute.
+DEFAULT_MAX_EVICTIONS: Final = 10
+
 #: Begins the reason of a hold that exists only in the log, to keep a job from the policy.
 SET_ASIDE: Final = "only in this log: "
 
@@ -29,6 +32,7 @@ class Steering:
     scope: "Scope"
     lease: int
     pin_timeout: float
+    max_evictions: int = DEFAULT_MAX_EVICTIONS
 
 
 @dataclass(frozen=True)

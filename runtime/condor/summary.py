@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from matchlog.events.fold import Fact
 from matchlog.events.model import CLAIMING, COMPLETED, MATCHED, REMOVED
 from matchlog.events.state import PoolState
-from matchlog.events.types import ClaimWithdrawn, CycleCompleted, JobObserved, JobSubmitted
+from matchlog.events.types import ClaimWithdrawn, CycleCompleted, JobObserved, JobSubmitted, SuccessorsChosen
 
 Tell = Callable[[str], None]
 
@@ -54,7 +54,11 @@ class Summary(Struct):
     #: Jobs that the policy would have started while HTCondor started others, or none for two minutes.
     passed_over: int = 0
     withdrawn: int = 0
-    #: When steering, the seconds from a decision until its job was seen running.
+    #: When steering: starts on the claim of a job that had just ended, evictions, and those that the cap held up.
+    successors: int = 0
+    evictions: int = 0
+    delayed_evictions: int = 0
+    #: When steering, the seconds from a match until its job was seen running.
     median_delay: float | None = None
     p95_delay: float | None = None
     differences: list[Difference] = []
@@ -74,8 +78,10 @@ class SummaryBuilder:
             for job in state.jobs.values()
             if job.status in (MATCHED, CLAIMING)
         }
+        #: The slots on which each waiting job has been chosen as a successor. It can start under an older pin.
+        self._successions: dict[str, set[str]] = {}
         #: The slot that the last shadow cycle chose for each job, and when the job was first chosen.
-        self._planned: dict[str, str] = {}
+        self.planned: dict[str, str] = {}
         self._planned_since: dict[str, float] = {}
         self._passed_over: set[str] = set()
         self._was_overtaken = False
@@ -87,17 +93,25 @@ class SummaryBuilder:
             summary.submitted += 1
         elif type(event) is JobObserved:
             summary.started += 1
-            if is_compared(event.job) or event.job in self._matched:
-                self._compare(event.job, event.shares[0].machine, fact)
+            machine = event.shares[0].machine
+            if machine in self._successions.pop(event.job, ()) and self._matched.get(event.job, ("",))[0] != machine:
+                summary.as_planned += 1
+                summary.successors += 1
+            elif is_compared(event.job) or event.job in self._matched:
+                self._compare(event.job, machine, fact)
+        elif type(event) is SuccessorsChosen:
+            for succession in event.successions:
+                for job_id in succession.jobs:
+                    self._successions.setdefault(job_id, set()).add(succession.machine)
         elif type(event) is ClaimWithdrawn:
             summary.withdrawn += 1
             self._tell(f"job {event.job}: its match is withdrawn, as {event.reason}")
         elif type(event) is CycleCompleted:
             summary.cycles += 1
             summary.failed_cycles += bool(event.error)
-            self._planned = {match.job: match.machine for match in event.matches} if event.shadow else {}
+            self.planned = {match.job: match.machine for match in event.matches} if event.shadow else {}
         for job in fact.jobs:
-            self._planned.pop(job.id, None)
+            self.planned.pop(job.id, None)
             if job.status in (MATCHED, CLAIMING):
                 self._matched[job.id] = (job.machines[0], job.started_ms)
             else:
@@ -105,11 +119,12 @@ class SummaryBuilder:
             if job.status in (COMPLETED, REMOVED):
                 summary.finished += 1
                 self._passed_over.discard(job.id)
+                self._successions.pop(job.id, None)
 
     def close_round(self, log_time_ms: int, now: float) -> None:
         """After a round's starts are logged, count the planned jobs that HTCondor passed over."""
-        self._planned_since = {job: self._planned_since.get(job, now) for job in self._planned}
-        for job, slot in self._planned.items():
+        self._planned_since = {job: self._planned_since.get(job, now) for job in self.planned}
+        for job, slot in self.planned.items():
             is_late = now >= self._planned_since[job] + _GRACE_SECONDS
             if job not in self._passed_over and (self._was_overtaken or is_late):
                 self._passed_over.add(job)
@@ -119,11 +134,11 @@ class SummaryBuilder:
     def summary(self) -> Summary:
         delays = sorted(self._delays_ms)
         median, p95 = (delays[math.ceil(len(delays) * share) - 1] / 1000 if delays else None for share in (0.5, 0.95))
-        latest = replace(self._summary, differences=list(self._differences), would_start=dict(self._planned))
+        latest = replace(self._summary, differences=list(self._differences), would_start=dict(self.planned))
         return replace(latest, median_delay=median, p95_delay=p95)
 
     def _compare(self, job: str, machine: str, fact: Fact) -> None:
-        slot, since_ms = self._matched.get(job) or (self._planned.get(job), 0)
+        slot, since_ms = self._matched.get(job) or (self.planned.get(job), 0)
         if slot != machine:
             self._was_overtaken |= slot is None
             self._add_difference(Difference(fact.time, job, slot, machine))

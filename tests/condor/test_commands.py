@@ -1,5 +1,6 @@
 """The commands and their threads over a pool in memory, and the real child process with no pool."""
 
+import re
 import socket
 import sys
 import threading
@@ -29,7 +30,7 @@ class Connection:
 
     def call(self, operation, *arguments):
         assert self._may_write or operation not in WRITES
-        if operation != "collect" and arguments[0]["Name"] in self._pool.hanging:
+        if operation not in ("collect", "ping") and arguments[0]["Name"] in self._pool.hanging:
             self._closed.wait()
             raise CondorNoAnswer("closed")
         with self._pool.lock:
@@ -44,7 +45,6 @@ def pool(monkeypatch):
     pool = FakePool()
     pool.lock, pool.hanging = threading.Lock(), set()
     pool.on_identity = lambda schedd: "matchlog@x"
-    pool.on_users = lambda schedd: ["matchlog@x"]
     monkeypatch.setattr(bindings, "ChildBindings", partial(Connection, pool))
     return pool
 
@@ -61,6 +61,7 @@ def test_record_then_shadow_then_steer_on_one_log(pool, log):
     assert not WRITES & pool.calls.keys()
     steered = matchlog("condor", "steer", "--log", log, "-p", MINE, "--duration", 0.01, "--json")
     assert (steered.json["submitted"], pool.value(job, "MatchlogPin")) == (0, "slot1@n1#0")
+    assert pool.calls["Release"] == 1 and not pool.jobs(5), "it asked for a negotiation, and left no job behind"
     assert matchlog("verify", log, "--policy", MINE).status == 0
 
 
@@ -68,31 +69,54 @@ def test_a_schedd_that_hangs_holds_up_neither_the_others_nor_the_end(pool, log, 
     monkeypatch.setattr(poll_loop, "_FIRST_SLOW_SECONDS", 0.5)
     pool.hanging.add("b")
     [job], stop, messages = pool.submit("a"), threading.Event(), []
-    pool.on_reschedule = lambda schedd: stop.set()
+    submit = pool.on_submit
+    pool.on_submit = lambda *arguments: stop.set() or submit(*arguments)
     condor.steer(log, MINE, interval=0.01, duration=60, stop=stop, tell=messages.append)
     assert pool.value(job, "MatchlogPin") == "slot1@n1#0"
     assert "schedd b: it is slow to answer" in messages
 
 
-def test_setup_says_what_is_missing_until_the_configuration_is_in(pool):
-    pool.knobs = {"NEGOTIATOR_CYCLE_DELAY": "20", "NEGOTIATOR_TIMEOUT": "30", "QUEUE_SUPER_USERS": "root"}
-    before = matchlog("condor", "setup", "--schedd", "a")
-    assert before.status == 1 and before.out.count("missing") == 3
-    assert "set NEGOTIATOR_CYCLE_DELAY" in before.out and "Ready to record and shadow, but not" in before.out
-    assert "would hold up every cycle for 30 s" in before.out and "keep calling a frozen schedd" in before.out
+def configure(pool):
     config = condor.gate_config(login="matchlog")
-    pool.knobs |= {
+    pool.knobs = {
         "JOB_TRANSFORM_NAMES": "Other, Matchlog",
-        "JOB_TRANSFORM_MATCHLOG": config,
-        "PROTECTED_JOB_ATTRS": "MatchlogLease MatchlogPin MatchlogGate",
+        "JOB_TRANSFORM_MATCHLOG": config.partition("@=end")[2].partition("@end")[0],
+        "START_VANILLA_UNIVERSE": config,
+        "PROTECTED_JOB_ATTRS": "MatchlogLease MatchlogPin",
         "QUEUE_SUPER_USERS": "root, matchlog",
     }
+
+
+def test_setup_says_what_is_missing_until_the_configuration_is_in(pool):
+    pool.knobs = {"QUEUE_SUPER_USERS": "root"}
+    before = matchlog("condor", "setup", "--schedd", "a")
+    assert before.status == 1 and before.out.count("missing") == 3
+    assert "Ready to record and shadow, but not" in before.out and not WRITES & pool.calls.keys()
+    configure(pool)
     ready = matchlog("condor", "setup")
-    assert ready.status == 0 and "it gates the jobs with" not in ready.out
+    assert ready.status == 0 and "it gates the jobs with" not in ready.out and "and read back" in ready.out
+    assert not any(pool.queues.values())
     assert "it gates the jobs with JobUniverse == 5" in matchlog("condor", "setup", "--user", "alice").out
     pool.frozen.add("b")
     assert not condor.setup().can_record
-    assert not WRITES & pool.calls.keys()
+
+
+def test_setup_is_not_ready_if_an_edit_does_not_work(pool):
+    configure(pool)
+    pool.ignoring_edits.add("b")
+    [missing] = [finding for finding in condor.setup().findings if finding.status == "missing"]
+    assert (missing.subject, "ignored an edit" in missing.text, any(pool.queues.values())) == ("schedd b", True, False)
+
+
+def test_a_pool_with_the_first_releases_configuration_is_told_what_to_replace(pool, log):
+    configure(pool)
+    pool.knobs["JOB_TRANSFORM_MATCHLOG"] += "SET MatchlogGate time() > MY.MatchlogLease"
+    pool.knobs["NEGOTIATOR_SUBMITTER_CONSTRAINT"] = "(time() - LastHeardFrom > MatchlogPatience) =!= true"
+    told = matchlog("condor", "setup")
+    assert told.status == 1 and all(name in told.out for name in ("SCHEDD_INTERVAL", "NEGOTIATOR_TIMEOUT", "undo"))
+    [job] = pool.submit(MatchlogLease=pool.now + 30, MatchlogGate=False)
+    assert "gate of an earlier release" in matchlog("condor", "steer", "--log", log, "--duration", 0).out
+    assert (matchlog("condor", "undo").status, pool.value(job, "MatchlogLease")) == (0, 0)
 
 
 def test_undo_releases_what_it_can_and_says_what_it_cannot(pool):
@@ -115,7 +139,8 @@ def test_print_config_needs_no_bindings_and_prints_only_configuration(monkeypatc
     (tmp_path / "config").write_text(printed.out)
     config = read_config(tmp_path / "config")
     assert config["QUEUE_SUPER_USERS"].split()[-1] == "ops"
-    assert all(text in config["JOB_TRANSFORM_Matchlog"] for text in ('Owner =?= "alice"', "time() + 60"))
+    assert 'Owner =?= "alice"' in config["JOB_TRANSFORM_Matchlog"] and "QDate + 60" in config["START_VANILLA_UNIVERSE"]
+    assert not [name for name in config.origins() if re.search("TIMEOUT|INTERVAL|NEGOTIATOR", name.upper())]
     assert matchlog("condor", "undo").is_refusal("[htcondor]")
 
 
@@ -127,6 +152,7 @@ def test_print_config_needs_no_bindings_and_prints_only_configuration(monkeypatc
         (["steer", "--lease", "nan"], "the lease must be a time from 3"),
         (["steer", "--interval", 20], "three intervals"),
         (["steer", "--pin-timeout", -1], "the pin timeout"),
+        (["steer", "--max-evictions", -1], "--max-evictions"),
         (["shadow", "--policy", "fifo"], "unknown policy"),
         (["record", "--interval", 0], "the interval"),
         (["record", "--timeout", "inf"], "the timeout"),

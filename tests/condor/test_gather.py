@@ -8,11 +8,13 @@ import pytest
 
 from matchlog.classad import Ad, read_ads, read_config
 from matchlog.errors import InputError
+from matchlog.events import PoolConfigured
 from matchlog.replay import replay
+from matchlog.runtime.condor.bindings import CondorRefused
 from matchlog.runtime.condor.gathering import ads
 from matchlog.runtime.condor.gathering.folder import Folder, open_folder
 from matchlog.runtime.condor.gathering.gather import gather_with
-from support.fake_condor import WRITES, FakePool
+from support.fake_condor import WRITES, FakePool, Run
 
 SECRET = "hunter2"
 
@@ -86,6 +88,16 @@ def test_each_run_adds_only_what_is_new_and_the_folder_replays(pool, folder, gat
     assert not WRITES & pool.calls.keys()
     trace = replay(folder, "htcondor").trace
     assert (trace.jobs, trace.machines) == (len(first + other + later), 2)
+
+
+@pytest.mark.parametrize("answers", [True, False])
+def test_record_logs_the_schedds_version_too_even_if_the_negotiator_refuses(pool, monkeypatch, answers):
+    def refuse(*_):
+        raise CondorRefused("not authorized")
+
+    if not answers:
+        monkeypatch.setattr(pool, "on_priorities", refuse)
+    assert Run(pool).events(PoolConfigured) == [PoolConfigured({"CONDOR_VERSION": "25.14.1"})]
 
 
 def test_jobs_outlive_the_schedds_history_and_a_gap_is_told(pool, folder, gather):

@@ -8,7 +8,7 @@ import pytest
 from matchlog.classad import read_ads, read_config
 from matchlog.replay import replay
 from support import unavailable
-from support.condor import SCHEDDS, is_available, real_pool, wait_until
+from support.condor import SCHEDDS, VERSIONS, is_available, real_pool, wait_until
 
 pytestmark = pytest.mark.condor
 
@@ -17,13 +17,12 @@ CONFIG = "DEFAULT_PRIO_FACTOR = 77\nSTARTD.CLAIM_WORKLIFE = 99\nSCHEDD_INTERVAL 
 SECRET = "hunter2"
 
 
-@pytest.mark.parametrize(("suite", "version"), [("trixie", "23.9"), ("forky", "25.14")])
-def test_two_runs_gather_every_job_once_and_the_folder_replays(suite, version, tmp_path, monkeypatch):
-    if not is_available():
+@pytest.mark.parametrize("version", VERSIONS)
+def test_two_runs_gather_every_job_once_and_the_folder_replays(version, tmp_path):
+    if not is_available(version):
         unavailable("needs root, and HTCondor unpacked by tests/tools/with-condor")
-    monkeypatch.setenv("CONDOR_SUITE", suite)
     folder = tmp_path / "pool"
-    with real_pool(CONFIG) as pool:
+    with real_pool(CONFIG, version=version) as pool:
 
         def gather():
             done = pool.condor("gather", folder, "--json", user="reader")

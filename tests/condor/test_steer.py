@@ -4,9 +4,11 @@ import pytest
 
 from matchlog import Plan
 from matchlog.events import ClaimWithdrawn, CycleCompleted, JobObserved, Status
+from matchlog.events.fold import facts
 from matchlog.replay import verify, why
 from matchlog.runtime.condor.bindings import CondorNoAnswer
 from support import ROOT
+from support.condor import chosen_slots
 from support.fake_condor import LEASE, PIN_TIMEOUT, FakePool, Run
 
 MINE = f"{ROOT}/examples/mine.py:shortest_first"
@@ -38,15 +40,20 @@ def chosen(run):
     return {match.job: match.machine for cycle in run.events(CycleCompleted) for match in cycle.matches}
 
 
+def ran_as_logged(run, jobs):
+    slots = chosen_slots(facts(run.log.entries()))
+    return all(run.pool.slot_of(job) in slots[job] for job in jobs)
+
+
 def test_jobs_start_in_the_policys_order_and_on_its_slots(pool):
     pool.add_slot("slot2@n2", 1, static=True)
     run = Run(pool, MINE, steer=True)
     jobs = [pool.submit("ab"[n % 2], EstimatedRuntime=100 - n, seconds=2)[0] for n in range(15)]
     run.go(16)
-    assert {job: pool.slot_of(job) for job in jobs} == chosen(run)
+    assert ran_as_logged(run, jobs)
     starts = [pool.value(job, "JobCurrentStartDate") for job in jobs]
-    assert starts == sorted(starts, reverse=True) and len(set(starts)) == 3
-    assert run.event_tags(jobs[0]) == "submitted requested observed exited"
+    assert starts == sorted(starts, reverse=True) and starts[0] - starts[-1] == 6
+    assert run.event_tags(jobs[-1]) == "submitted requested observed exited"
     assert (run.summary.as_planned, run.summary.differences, run.summary.median_delay) == (15, [], 2)
     assert verify(run.log, MINE).ok
 
@@ -63,7 +70,7 @@ def test_a_lease_longer_than_the_configurations_still_holds_new_jobs(pool):
     run = Run(pool, nothing, steer=True, lease=20 * LEASE)
     jobs = pool.submit(seconds=1000)
     run.go(20, seconds=5)
-    assert pool.jobs(1) == jobs and pool.calls["edit"] == 1
+    assert pool.jobs(1) == jobs and pool.calls["edit_clusters"] == 1
 
 
 def test_a_policy_that_raises_costs_a_cycle_and_is_shown_at_its_own_line(pool):
@@ -122,7 +129,7 @@ def test_a_restart_carries_on_from_any_point(pool, rounds):
     pool.tick()
     run = Run(pool, MINE, steer=True, log=first.log)
     run.go(12)
-    assert {job: pool.slot_of(job) for job in jobs} == chosen(run)
+    assert ran_as_logged(run, jobs)
     assert [event.job for event in run.events(JobObserved)] == jobs
     assert not run.state.jobs and verify(run.log, MINE).ok
 
@@ -176,9 +183,9 @@ def test_a_pin_that_landed_just_before_its_schedd_froze_is_found():
     pool = FakePool(machines=1, cpus=1)
     [job] = pool.submit("b", EnteredCurrentStatus=1)
     run = Run(pool, MINE, steer=True)
-    pool.on_reschedule = pool.frozen.add
+    pool.on_submit = lambda schedd, description: pool.frozen.add(schedd)
     run.poll()
-    del pool.on_reschedule
+    del pool.on_submit
     assert pool.value(job, "MatchlogPin") == f"{N1}#0"
     pool.frozen.clear()
     run.poll()
@@ -284,7 +291,7 @@ def test_a_job_outside_the_scope_is_never_evicted():
     pool.submit(JobPrio=1)
     run = Run(pool, evicting, steer=True, users=["alice"])
     run.go(10)
-    assert (pool.calls["vacate"], run.state.jobs[outsider].status) == (0, Status.RUNNING)
+    assert (pool.calls["Vacate"], run.state.jobs[outsider].status) == (0, Status.RUNNING)
     assert [f"job {outsider} cannot be evicted" in event.reason for event in run.events(ClaimWithdrawn)] == [True]
 
 

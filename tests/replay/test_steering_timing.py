@@ -4,7 +4,7 @@ import csv
 
 import pytest
 
-from matchlog.policies import htcondor
+from matchlog.policies import Plan, htcondor
 from matchlog.replay import replay
 
 
@@ -64,3 +64,14 @@ def test_the_timing_is_stated_and_an_interval_of_zero_lifts_it(tmp_path, policy)
     assert any("every 60 s, or on request 20 s after" in each for each in starts(tmp_path, jobs, policy)[1])
     lifted, conditions = starts(tmp_path, jobs, policy, interval=0)
     assert lifted == [0, 15] and not any("timing" in each for each in conditions)
+
+
+def test_jobs_that_arrive_within_a_poll_are_seen_together(tmp_path):
+    def last_first(history):
+        plan = Plan(history)
+        for job in reversed(history.idle):
+            plan.place(job)
+        return plan
+
+    assert starts(tmp_path, [("alice", 0, 15, 2), ("bob", 1, 15, 2)], last_first)[0] == [40, 20]
+    assert starts(tmp_path, [("alice", 0, 15, 2), ("bob", 3, 15, 2)], last_first)[0] == [20, 40]

@@ -1,4 +1,4 @@
-"""A real, private HTCondor pool of two schedds and four startds, and commands that run in its network namespace."""
+"""A real, private HTCondor pool, and commands that run in its network namespace."""
 
 import json
 import os
@@ -10,19 +10,28 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+from matchlog.events import CycleCompleted, JobObserved, SuccessorsChosen
 from matchlog.events.fold import facts
 from matchlog.events.logs import open_log
 from support import ROOT
 from support.commands import MATCHLOG, Result
 
 SCHEDDS = ("a@pool.example", "b@pool.example")
-#: Four partitionable slots, one on each machine, and two static slots beside the last.
-SLOTS = 6
+#: For each version, the Debian suite that has it and where with-condor unpacks that.
+VERSIONS = {"23.9": ("trixie", "/opt/condor-debian13"), "25.14": ("forky", "/opt/condor-forky")}
+#: HTCondor's defaults for the timers that with-condor shortens.
+STOCK_TIMERS = """
+NEGOTIATOR_INTERVAL = 60
+NEGOTIATOR_CYCLE_DELAY = 20
+NEGOTIATOR_MIN_INTERVAL = 5
+SCHEDD_MIN_INTERVAL = 5
+UPDATE_INTERVAL = 300
+"""
 PATIENCE_SECONDS = 90
 
 _COMMON = """
-DAEMON_LIST = MASTER COLLECTOR NEGOTIATOR SCHEDD_A SCHEDD_B STARTD_1 STARTD_2 STARTD_3 STARTD_4
-DC_DAEMON_LIST = + SCHEDD_A SCHEDD_B STARTD_1 STARTD_2 STARTD_3 STARTD_4
+DAEMON_LIST = MASTER COLLECTOR NEGOTIATOR {daemons}
+DC_DAEMON_LIST = + {daemons}
 MASTER_BACKOFF_CONSTANT = 0
 MASTER_BACKOFF_CEILING = 1
 SEC_DEFAULT_AUTHENTICATION = REQUIRED
@@ -34,6 +43,8 @@ NUM_CPUS = 4
 MEMORY = 4096
 STARTD_JOB_ATTRS = Tag
 STARTD_PARTITIONABLE_SLOT_ATTRS = Tag
+"""
+_STATIC_SLOTS = """
 STARTD_4.SLOT_TYPE_1 = cpus=2, mem=2048, disk=50%, swap=50%
 SLOT_TYPE_1_PARTITIONABLE = true
 STARTD_4.NUM_SLOTS_TYPE_1 = 1
@@ -58,8 +69,8 @@ STARTD_{n}.STARTD_LOG = $(LOG)/StartLog.{n}
 """
 
 
-def is_available():
-    return os.geteuid() == 0 and Path("/opt/condor-debian13/.ready").exists()
+def is_available(version="23.9"):
+    return os.geteuid() == 0 and Path(VERSIONS[version][1], ".ready").exists()
 
 
 def wait_until(condition, what, seconds=PATIENCE_SECONDS):
@@ -71,20 +82,28 @@ def wait_until(condition, what, seconds=PATIENCE_SECONDS):
 
 
 @contextmanager
-def real_pool(config=""):
+def real_pool(config="", *, version="23.9", schedds=SCHEDDS, machines=4, static_slots=True):
+    """Each machine has a partitionable slot of four cores. With `static_slots`, the fourth gives up two for those."""
     folder = Path(tempfile.mkdtemp(prefix="matchlog-condor-"))
     folder.chmod(0o755)
-    daemons = [_SCHEDD.format(letter=name[0], upper=name[0].upper()) for name in SCHEDDS]
-    daemons += [_STARTD.format(n=n) for n in range(1, 5)]
-    (folder / "extra").write_text("".join([_COMMON, *daemons, config]))
+    daemons = [_SCHEDD.format(letter=name[0], upper=name[0].upper()) for name in schedds]
+    daemons += [_STARTD.format(n=n) for n in range(1, machines + 1)]
+    names = [*(f"SCHEDD_{name[0].upper()}" for name in schedds), *(f"STARTD_{n}" for n in range(1, machines + 1))]
+    common, slots = _COMMON.format(daemons=" ".join(names)), machines + 2 * static_slots
+    environment = os.environ | {"CONDOR_SUITE": VERSIONS[version][0]}
+    (folder / "extra").write_text("".join([common, _STATIC_SLOTS * static_slots, *daemons, config]))
     command = [ROOT / "tests/tools/with-condor", "-c", folder / "extra", folder, "sh", "-c", "echo up; read line"]
     try:  # The pool ends with its standard input, so it cannot outlive this process.
-        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        with subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment
+        ) as process:
             assert process.stdout.readline() == "up\n", "the pool did not start"
-            pool = RealPool(folder, process.pid)
+            pool = RealPool(folder, process.pid, schedds)
             try:
-                wait_until(lambda: len(pool.tool("condor_status", "-af", "Name").split()) == SLOTS, "the startds")
-                wait_until(lambda: len(pool.tool("condor_status", "-schedd", "-af", "Name").split()) == 2, "schedds")
+                wait_until(lambda: len(pool.tool("condor_status", "-af", "Name").split()) == slots, "the startds")
+                wait_until(
+                    lambda: len(pool.tool("condor_status", "-schedd", "-af", "Name").split()) == len(schedds), "schedds"
+                )
                 yield pool
             finally:
                 pool.end_commands()
@@ -94,8 +113,11 @@ def real_pool(config=""):
 
 
 class RealPool:
-    def __init__(self, folder, pid):
+    def __init__(self, folder, pid, schedds):
         self.folder = folder
+        self.schedds = schedds
+        #: By user, what to add to the environment of their commands.
+        self.environments = {}
         self._pid = pid
         self._commands = []
 
@@ -104,6 +126,7 @@ class RealPool:
             "CONDOR_CONFIG": str(self.folder / "pool/condor_config"),
             "PATH": f"{self.folder}/pool/bin:{os.environ['PATH']}",
             "_CONDOR_SEC_CLAIMTOBE_USER": user,
+            **self.environments.get(user, {}),
         }
         inside = ["nsenter", f"--net=/proc/{self._pid}/ns/net", *map(str, command)]
         process = subprocess.Popen(inside, cwd=self.folder, env=environment, text=True, **options)
@@ -149,7 +172,7 @@ class RealPool:
         from matchlog.classad import parse_ad
 
         ads = {}
-        for schedd in SCHEDDS:
+        for schedd in self.schedds:
             path = self.spool(schedd) / "history"
             for record in (path.read_text() if path.exists() else "").split("\n*** ")[:-1]:
                 ad = parse_ad(record.partition("\n")[2] if record.startswith("Offset") else record)
@@ -164,17 +187,17 @@ class RealPool:
     def spool(self, schedd):
         return self.folder / "pool/spool" / schedd[0]
 
-    def pid(self, schedd):
-        """One of this pool's own schedds, found among the descendants of the process that started it."""
-        pending = [self._pid]
+    def pid(self, daemon):
+        """One of this pool's own schedds, or a startd such as `STARTD_2`, found among the pool's descendants."""
+        pending, name = [self._pid], f"SCHEDD_{daemon[0].upper()}" if daemon in self.schedds else daemon
         while pending:
             process = Path(f"/proc/{pending.pop()}")
             words = (process / "cmdline").read_text().split("\0")
-            if words[0].endswith("condor_schedd") and f"SCHEDD_{schedd[0].upper()}" in words:
+            if name in words:
                 return int(process.name)
             if not words[0].endswith(("condor_schedd", "condor_startd", "condor_collector")):
                 pending += (process / "task" / process.name / "children").read_text().split()
-        raise AssertionError(f"schedd {schedd} is not running")
+        raise AssertionError(f"{daemon} is not running")
 
 
 class BridgeProcess:
@@ -211,9 +234,18 @@ class BridgeProcess:
 
 
 def chosen_slots(found):
-    """The slot that the policy last chose for each job, and when."""
-    cycles = (fact for fact in found if type(fact.event).__name__ == "CycleCompleted" and not fact.refusal)
-    return {match.job: (match.machine, fact.time) for fact in cycles for match in fact.event.matches}
+    """For each job that started, the slots that the log gave it beforehand: by its last match, or as a successor."""
+    matched, offered, chosen = {}, {}, {}
+    for event in (fact.event for fact in found if not fact.refusal):
+        if type(event) is CycleCompleted:
+            matched |= {match.job: {match.machine} for match in event.matches}
+        elif type(event) is SuccessorsChosen:
+            for succession in event.successions:
+                for job in succession.jobs:
+                    offered.setdefault(job, set()).add(succession.machine)
+        elif type(event) is JobObserved:
+            chosen[event.job] = matched.pop(event.job, set()) | offered.pop(event.job, set())
+    return chosen
 
 
 def real_slot(ad):

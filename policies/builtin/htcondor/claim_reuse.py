@@ -11,7 +11,7 @@ from matchlog.errors import InputError
 from matchlog.events.ads.convert import has_consumption_policy, is_site
 from matchlog.events.fold import Fact
 from matchlog.events.model import FOREVER, IDLE, MATCHED, Job, Machine, Match
-from matchlog.events.types import CycleCompleted, JobExited, JobVacated, MachineLeft, PoolConfigured
+from matchlog.events.types import CycleCompleted, JobExited, JobObserved, JobVacated, MachineLeft, PoolConfigured
 from matchlog.policies.accounting import Knobs, submitter_of, submitter_queues
 from matchlog.policies.accounting.hooks import JobOrder, MachineFilter
 from matchlog.policies.builtin.htcondor.requests import ResourceRequests, schedd_name
@@ -21,6 +21,8 @@ from matchlog.policies.plan import Plan
 
 #: A startd waits this long before it tells the collector of a change.
 AD_DELAY_MS = 1000
+#: In a pool that is shadowed, the start on a claim may be seen this long after whatever opened the claim.
+_SEEN_WITHIN_MS = 5000
 
 
 class ReusableClaim(Struct, gc=False):
@@ -55,14 +57,19 @@ class ScheddClaims(Fold):
     #: If not, the schedd forgets a claim's limits, so that only a job without any can reuse it.
     keeps_limits: bool = False
     domain: str = ""
+    #: Whether the last cycle only shadowed a real pool, whose own starts then open and take the claims.
+    is_shadow: bool = False
 
     def update(self, fact: Fact) -> None:
         event = fact.event
         if type(event) is CycleCompleted:
+            self.is_shadow = event.shadow
             if self.released:
                 self.released = self.unadvertised(fact.time_ms)
             if fact.jobs or self.open:
                 self._apply_cycle(fact, event)
+        elif type(event) is JobObserved:
+            self._observe(fact.jobs[0], fact)
         elif type(event) is PoolConfigured:
             self._configure(Knobs(event.knobs))
         else:
@@ -82,6 +89,23 @@ class ScheddClaims(Fold):
             expires_ms = claimed_ms + self.worklife_ms if self.worklife_ms >= 0 else FOREVER
             if job.status is not IDLE and now_ms < expires_ms:
                 self._open(job, match, False, claimed_ms, int(min(now_ms + _keep_idle_ms(job), expires_ms)), fact)
+
+    def _observe(self, job: Job, fact: Fact) -> None:
+        """A real schedd has started the job: on a claim that another has left, or on a new one with leftovers."""
+        assert job.match is not None
+        place = job.match.machine, submitter_of(job, self.domain), schedd_name(job)
+        own = [each for each in self.open if (each.match.machine, each.submitter, schedd_name(each.job)) == place]
+        left = next((each for each in own if not each.is_leftover and self._closes_ms(each) >= fact.time_ms), None)
+        self.claimed[job.id] = left.claimed_ms if left else job.started_ms, job.match
+        if left:
+            self.open.remove(left)
+            self.released.pop(left.job.id, None)
+        elif self.is_shadow and self.uses_leftovers and not own:
+            self._open(job, job.match, True, job.started_ms, fact.time_ms + _SEEN_WITHIN_MS, fact)
+
+    def _closes_ms(self, claim: ReusableClaim) -> int:
+        """The last time at which a start on the claim can enter the log."""
+        return claim.until_ms + _SEEN_WITHIN_MS * (self.is_shadow and not claim.is_leftover)
 
     def unadvertised(self, now_ms: int) -> dict[str, tuple[int, Match]]:
         """The releases that no slot's ad shows yet."""
@@ -110,7 +134,7 @@ class ScheddClaims(Fold):
         self.open = [
             claim
             for claim in self.open
-            if claim.position > cycle.read or (claim.until_ms > now_ms and claim.job.id not in reused)
+            if claim.position > cycle.read or (self._closes_ms(claim) > now_ms and claim.job.id not in reused)
         ]
 
     def _open(self, job: Job, match: Match, is_leftover: bool, claimed_ms: int, until_ms: int, fact: Fact) -> None:

@@ -1,4 +1,4 @@
-"""Carries out matches by pinning jobs to slots, and withdraws a match whose pin fails.
+"""Carries out matches and successions by pinning jobs to slots, and withdraws a match whose pin fails.
 
 A match is in the log before its pin is set, and its claim is requested once the pin has been read back.
 It is withdrawn only after the pin is seen to be gone, so that its slot is not given away while it could still start.
@@ -9,14 +9,16 @@ from collections.abc import Callable, Iterable, Mapping
 from msgspec.structs import replace
 
 from matchlog.classad.values import literal
-from matchlog.events.model import CLAIMING, MATCHED, STOPPING, Job
+from matchlog.events.model import CLAIMING, IDLE, MATCHED, RUNNING, STOPPING, Job
 from matchlog.events.rules.claims import victims_in_the_way
 from matchlog.events.state import PoolState
 from matchlog.events.types import ClaimRequested, ClaimWithdrawn, Event
-from matchlog.runtime.condor.gate import pin_text
+from matchlog.runtime.condor.gate import Pin
 from matchlog.runtime.condor.job_status import JobStatusReport, Phase
 from matchlog.runtime.condor.reconcile import vacated
 from matchlog.runtime.condor.schedd_poll import ScheddCommands
+from matchlog.runtime.condor.steering.evictions import EvictionBudget
+from matchlog.runtime.condor.steering.successors import TOP_RANK, SuccessorTracker
 
 #: HTCondor's default for MachineMaxVacateTime.
 _VACATE_SECONDS = 600
@@ -29,6 +31,8 @@ class PinTracker:
         self,
         state: PoolState,
         statuses: Mapping[str, JobStatusReport],
+        successors: SuccessorTracker,
+        evictions: EvictionBudget,
         timeout: float,
         why_unsteerable: Callable[[str], str],
         why_rejected: Callable[[str, Job], str],
@@ -36,22 +40,33 @@ class PinTracker:
         """The callbacks say why a job cannot be steered at present, and why a slot rejects a job."""
         self._state = state
         self._statuses = statuses
+        self._successors = successors
+        self._evictions = evictions
         self._timeout = timeout
         self._why_unsteerable = why_unsteerable
         self._why_rejected = why_rejected
         #: When each match first had to wait for its victims, or for its start.
         self._since: dict[str, tuple[object, float]] = {}
+        #: By the time at which they began to wait, when one of several matches last started.
+        self._progress: dict[float, float] = {}
         self._avoided: dict[str, dict[str, float]] = {}
 
-    def needs_attention(self, job_id: str) -> bool:
+    def needs_attention(self, job_id: str, now: float) -> bool:
         """Whether the job must be checked again even if its own status does not change."""
         job, seen = self._state.jobs.get(job_id), self._statuses.get(job_id)
         if job is None or job.status not in (MATCHED, CLAIMING):
-            self._since.pop(job_id, None)
+            wait = self._since.pop(job_id, None)
+            if wait and job and job.status is RUNNING:
+                self._progress[wait[1]] = now
+        if job is None or job.status is not IDLE:
+            self._successors.forget(job_id)
+        if job is None or job.status is not STOPPING:
+            self._evictions.forget(job_id)
         if job is None or seen is None:
             self._avoided.pop(job_id, None)
             return False
-        return job.status in (MATCHED, CLAIMING, STOPPING) or job_id in self._avoided or self._has_stray_pin(seen)
+        is_unsettled = job.status in (MATCHED, CLAIMING, STOPPING) or job_id in self._avoided
+        return is_unsettled or (_is_waiting(seen) and seen.pin != self._wanted_pin(job, now))
 
     def with_failed_slots(self, seen: JobStatusReport, now: float) -> JobStatusReport:
         """The job as the policy should see it, with Requirements that exclude the slots where its pin failed."""
@@ -69,22 +84,27 @@ class PinTracker:
 
     def why_blocked(self, job: Job | None, seen: JobStatusReport) -> str:
         """A start that fails early does not use up its pin. Until that is cleared, a new match would race with it."""
-        return f"its old pin to {seen.pin} is being cleared" if seen.pin and job and not job.shares else ""
+        is_stray = seen.pin.slots and job and not job.shares and job.id not in self._successors.offered
+        return f"its old pin to {seen.pin.slots[0]} is being cleared" if is_stray else ""
 
     def next_events(self, job: Job, seen: JobStatusReport, now: float) -> list[Event]:
         """The claim or withdrawal that is due for a job on which the log and the schedd already agree."""
-        if job.status is STOPPING and seen.phase is Phase.RUNNING and not self._is_worth_evicting(job):
-            return vacated(job, "its eviction was called off")  # The next step finds it running again.
+        if job.status is STOPPING and seen.phase is Phase.RUNNING:
+            if not self._is_worth_evicting(job):
+                return vacated(job, "its eviction was called off")  # The next step finds it running again.
+            self._evictions.ask(job, now)
         if job.status not in (MATCHED, CLAIMING) or seen.phase is not Phase.IDLE:
             return []
         slot, victims = job.machines[0], victims_in_the_way(self._state, job)
         for victim in victims:
-            if why := self._why_unsteerable(victim):
+            if why := self._why_not_evicted(victim):
                 return self._withdraw(job, f"job {victim} cannot be evicted: {why}", now)
+        if why := self._why_pointless(job):
+            return [] if seen.pin.slots else [ClaimWithdrawn(job.id, job.attempt, why)]
         if not self._is_overdue(job, now):
-            is_confirmed = job.status is MATCHED and seen.pin == slot and not victims
+            is_confirmed = job.status is MATCHED and seen.pin.slots == (slot,) and not victims
             return [ClaimRequested(job.id, job.attempt)] if is_confirmed else []
-        if seen.pin:
+        if seen.pin.slots:
             return []
         if victims:
             return self._withdraw(job, f"job {victims[0]} did not leave {slot} when it was told to", now)
@@ -102,39 +122,67 @@ class PinTracker:
             if job is None or seen is None or seen.exclusion:
                 continue
             key = job_id.rpartition("#")[2]
-            if job.status is STOPPING and seen.phase is Phase.RUNNING:
+            if job.status is STOPPING and seen.phase is Phase.RUNNING and self._evictions.allows(job):
                 # The count of starts is written late, so a job that has only just begun could use its pin again.
-                commands.pins.update({key: pin_text("", 0)} if seen.pin else {})
+                commands.pins.update({key: Pin().texts(seen.starts, seen.own_rank)} if seen.pin.slots else {})
                 commands.vacate.append(key)
-            elif seen.phase in (Phase.IDLE, Phase.HELD):
-                if (slot := self._wanted_slot(job, now)) != seen.pin:
-                    commands.pins[key] = pin_text(slot, seen.starts)
-                elif slot:
-                    commands.watch.append(key)
+            elif _is_waiting(seen):
+                if (pin := self._wanted_pin(job, now)) != seen.pin:
+                    commands.pins[key] = pin.texts(seen.starts, seen.own_rank)
+                if pin.slots and job.shares:
+                    commands.unmatched.append(key)
+        if self._progress:
+            self._progress = {since: self._progress.get(since, since) for _, since in self._since.values()}
         return commands
 
-    def _wanted_slot(self, job: Job, now: float) -> str:
+    def _wanted_pin(self, job: Job, now: float) -> Pin:
+        if job.status is IDLE:
+            return self._successors.pin(job.id)
         is_ready = job.status in (MATCHED, CLAIMING) and not victims_in_the_way(self._state, job)
-        return job.machines[0] if is_ready and not self._is_overdue(job, now) else ""
+        if not is_ready or self._why_pointless(job) or self._is_overdue(job, now):
+            return Pin()
+        # A schedd may offer the negotiator only 20 of a submitter's jobs. One for each machine brings the leftovers.
+        waiting = (other for other in self._holders(job.machines[0]) if other.status in (MATCHED, CLAIMING))
+        own = (other.position for other in waiting if (other.schedd, other.owner) == (job.schedd, job.owner))
+        return Pin(job.machines, TOP_RANK + (job.position == min(own)))
+
+    def _why_pointless(self, job: Job) -> str:
+        """Why a match can no longer start, however long it waits."""
+        machine = self._state.machines[job.machines[0]]
+        if machine.draining:
+            return f"{machine.name} is draining, or has gone"
+        if machine.free_cpus < 0 or machine.free("memory") < 0:
+            leaving = [other for other in self._holders(machine.name) if other.status is STOPPING]
+            return "" if leaving else f"HTCondor has given its room on {machine.name} to another job"
+        return ""
 
     def _is_overdue(self, job: Job, now: float) -> bool:
         has_victims = bool(victims_in_the_way(self._state, job))
         wait = (job.attempt, has_victims)
         if self._since.get(job.id, (None, 0))[0] != wait:
             self._since[job.id] = (wait, now)
-        return now >= self._since[job.id][1] + self._timeout + _VACATE_SECONDS * has_victims
+        # A negotiation serves one submitter on each machine, so matches that were made together start in turn.
+        since = self._since[job.id][1]
+        return now >= self._progress.get(since, since) + self._timeout + _VACATE_SECONDS * has_victims
 
     def _is_worth_evicting(self, victim: Job) -> bool:
         """Whether the preempting job still waits, and the victim is one that we steer."""
-        others = (self._state.jobs[other] for machine in victim.machines for other in self._state.holders[machine])
+        others = (other for machine in victim.machines for other in self._holders(machine))
         is_awaited = any(
             other.status is MATCHED and other.match and victim.id in other.match.victims for other in others
         )
-        return is_awaited and not self._why_unsteerable(victim.id)
+        return is_awaited and not self._why_not_evicted(victim.id)
 
-    def _has_stray_pin(self, seen: JobStatusReport) -> bool:
-        return bool(seen.pin) and not seen.exclusion and seen.phase in (Phase.IDLE, Phase.HELD)
+    def _why_not_evicted(self, job_id: str) -> str:
+        return self._why_unsteerable(job_id) if self._evictions.per_minute else "evictions are switched off"
+
+    def _holders(self, machine: str) -> list[Job]:
+        return [self._state.jobs[job_id] for job_id in self._state.holders[machine]]
 
     def _withdraw(self, job: Job, reason: str, now: float) -> list[Event]:
         self._avoided.setdefault(job.id, {})[job.machines[0]] = now + _AVOID_TIMEOUTS * self._timeout
         return [ClaimWithdrawn(job.id, job.attempt, reason)]
+
+
+def _is_waiting(seen: JobStatusReport) -> bool:
+    return not seen.exclusion and seen.phase in (Phase.IDLE, Phase.HELD)

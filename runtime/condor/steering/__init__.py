@@ -1,0 +1,1 @@
+"""The parts of the bridge that only `steer` uses."""
