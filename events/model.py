@@ -27,6 +27,8 @@ FAILED_MACHINES: Final = "failedmachines"
 UNMETERED: Final = frozenset({"memory", "disk"})
 #: Starts the name of each resource that routes calls to the machines that have their function.
 CALL_RESOURCE: Final = "call_"
+#: A replay's repeat sets this knob, to vary what is chance in a real negotiator: its phase, and its ties.
+NOISE_SEED_KNOB: Final = "MATCHLOG_NOISE_SEED"
 
 
 class Value(Struct, frozen=True, omit_defaults=True, gc=False):

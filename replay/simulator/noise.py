@@ -4,11 +4,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from hashlib import blake2b
 from itertools import groupby
 from operator import attrgetter
+from typing import TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from matchlog.replay.traces import TraceJob
+
+T = TypeVar("T")
 
 _SECOND_MS = 1000
 
@@ -25,8 +28,14 @@ class Noise(Struct, frozen=True):
         """A whole number from 0 up to, but not including, `limit`."""
         return int.from_bytes(blake2b(repr((self.seed, *subject)).encode(), digest_size=8).digest()) % limit
 
-    def choice(self, values: Sequence[int], *subject: object) -> int:
+    def choice(self, values: Sequence[T], *subject: object) -> T:
         return values[self.below(len(values), *subject)]
+
+    def with_other_setups(self, jobs: Iterable[TraceJob], factors: Sequence[float]) -> Iterator[TraceJob]:
+        """Set every job up as slowly as in one stretch of the recording, since hosts are busy in spells."""
+        factor = self.choice(factors, "setup")
+        for job in jobs:
+            yield job if job.observed else _lasting(job, job.run_ms + round(job.setup_ms * (factor - 1)))
 
     def with_sub_second_times(self, jobs: Iterable[TraceJob]) -> Iterator[TraceJob]:
         """Restore what a clock of whole seconds cut off. The jobs keep their order, and a cluster stays together."""
@@ -42,14 +51,9 @@ class Noise(Struct, frozen=True):
     def _with_lengths(self, job: TraceJob) -> TraceJob:
         if job.observed:
             return job
-        request = job.request
-        run_ms = self._length_ms(job.run_ms, "run", request.id)
-        for limit_ms in (request.estimate_ms, request.time_limit_ms):  # No job overruns by noise alone.
-            run_ms = min(run_ms, limit_ms) if job.run_ms <= limit_ms else run_ms
-        node = job.node
-        if node is not None:  # Siblings are submitted in one pass of DAGMan's, so they get the same draw.
-            node = replace(node, delay_ms=self._length_ms(node.delay_ms, "delay", node.parents[:1]))
-        return replace(job, run_ms=run_ms, node=node)
+        if node := job.node:  # Siblings are submitted in one pass of DAGMan's, so they get the same draw.
+            job = replace(job, node=replace(node, delay_ms=self._length_ms(node.delay_ms, "delay", node.parents[:1])))
+        return _lasting(job, self._length_ms(job.run_ms, "run", job.request.id))
 
     def _length_ms(self, recorded_ms: int, *subject: object) -> int:
         """A length is the difference of two times, each of which lost up to a second."""
@@ -57,3 +61,9 @@ class Noise(Struct, frozen=True):
             return recorded_ms
         end_ms, start_ms = divmod(self.below(_SECOND_MS**2, *subject), _SECOND_MS)
         return abs(recorded_ms + end_ms - start_ms)
+
+
+def _lasting(job: TraceJob, run_ms: int) -> TraceJob:
+    """The job with that run time, except that none passes its estimate or its limit by noise alone."""
+    limits_ms = (each for each in (job.request.estimate_ms, job.request.time_limit_ms) if job.run_ms <= each)
+    return replace(job, run_ms=max(min([run_ms, *limits_ms]), 1))

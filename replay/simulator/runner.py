@@ -10,6 +10,7 @@ from msgspec import Struct
 from matchlog import policies
 from matchlog.errors import KnobError
 from matchlog.events.logs import SqliteLog
+from matchlog.events.model import NOISE_SEED_KNOB
 from matchlog.events.reader import SNAPSHOT_EVENTS
 from matchlog.events.types import Event, MachineDrained, PoolConfigured
 from matchlog.policies import History
@@ -136,12 +137,13 @@ def build_pool(
     noise = None if conditions.noise_seed is None else Noise(conditions.noise_seed)
     if noise:
         jobs = noise.with_sub_second_times(jobs)
+        jobs = noise.with_other_setups(jobs, trace.setup_factors) if trace.setup_factors else jobs
     pool = VirtualPool(
         writer,
         policy,
         _setup(trace, policy, conditions),
         DependentArrivals(jobs) if trace.has_dependent_jobs else TraceArrivals(jobs, by_cluster=trace.by_cluster),
-        seed=noise.below(2**31, "policy", conditions.seed) if noise else conditions.seed,
+        seed=conditions.seed,
         interval_ms=conditions.interval_ms or 0,
         machines=trace.timeline,
         startds=_startds(trace, noise),
@@ -213,6 +215,8 @@ def _setup(trace: Trace, policy: NamedPolicy, conditions: Conditions) -> list[Ev
     # A pool with no knobs replays faster, so one that has no use for them gets none.
     if conditions.interval_ms is not None and (knobs or trace.is_htcondor or is_model(policy)):
         knobs = knobs | {"NEGOTIATOR_INTERVAL": "0"}
+    if knobs and conditions.noise_seed is not None:
+        knobs = knobs | {NOISE_SEED_KNOB: str(conditions.noise_seed)}
     if knobs != trace.knobs:
         setup.append(PoolConfigured(knobs))
     return setup

@@ -110,6 +110,8 @@ class JobRecord(Struct, array_like=True, gc=False):
     steps: tuple[Step, ...] = ()
     #: From its match to its start.
     startup_ms: int | None = None
+    #: From the start of its last run until its program was executing.
+    setup_ms: int | None = None
     #: HTCondor's cluster and proc, and the schedd that counted them. They name a job across files and formats.
     number: tuple[int, int] | None = None
     schedd: str = ""

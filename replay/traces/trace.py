@@ -33,6 +33,8 @@ class Trace:
         self.interval_ms: int | None = None
         #: A sample of the start-up delays, of which `startup_ms` is the mean.
         self.startups_ms: tuple[int, ...] = ()
+        #: The mean set-up time in each stretch of the recording, over that of the whole: how busy the hosts were.
+        self.setup_factors: tuple[float, ...] = ()
         #: Whether any job is a DAG's node or is made by a factory.
         self.has_dependent_jobs = False
         self.hold_commands: list[HoldCommand] = []

@@ -220,6 +220,21 @@ def test_a_copy_made_at_any_cycle_ends_as_the_original_does(files, noise_seed):
     assert all(finished(each) == expected for each in (pool, *copies))
 
 
+def test_repeats_vary_the_negotiators_phase_and_its_ties_and_one_repeat_does_not(files, tmp_path):
+    (config := tmp_path / "config").write_text("NEGOTIATOR_INTERVAL = 60\n")
+
+    def first_start(**seeds):
+        with read_trace(files([ad("1.0", 0, 0, 10)]), ReadOptions(machines="4x1", config=config)) as trace:
+            writer = SimulatedLogWriter(MemoryLog())
+            (job,) = finished(build_pool(writer, trace, trace, load_policy("htcondor"), Conditions(**seeds)))
+        return job.wait_ms, job.shares[0].machine
+
+    waits_ms, machines = zip(*(first_start(noise_seed=seed) for seed in range(12)), strict=True)
+    assert (min(waits_ms), len(set(machines)) > 2) == (0, True)
+    assert 0 < max(waits_ms) <= 20_000
+    assert first_start(seed=1) == first_start(seed=2)
+
+
 def test_noise_varies_only_what_whole_seconds_hide(files):
     plain, one, other = (finished(mixed_pool(files, seed)) for seed in (None, 1, 2))
     assert [each.run_ms for each in one] != [each.run_ms for each in other]
@@ -228,3 +243,47 @@ def test_noise_varies_only_what_whole_seconds_hide(files):
         assert exact.run_ms % 1000 == 0
         assert abs(exact.run_ms - varied.run_ms) < 1000
     assert all(0 <= each.submit_ms - T0 * 1000 < 1000 for each in one if each.job.startswith("7."))
+
+
+def test_a_repeat_sets_jobs_up_as_slowly_as_in_one_stretch_of_the_recording(files):
+    setups = [2] * 30 + [6] * 30
+    ads = [
+        ad(f"{n}.0", 99 * n, 99 * n, 50 + s, JobCurrentStartExecutingDate=T0 + 99 * n + s) for n, s in enumerate(setups)
+    ]
+    with read_trace(files(ads), ReadOptions(machines="1x2")) as trace:
+        pools = (
+            build_pool(SimulatedLogWriter(MemoryLog()), trace, trace, load_policy("fcfs"), Conditions(noise_seed=seed))
+            for seed in range(6)
+        )
+        assert {round(sum(each.run_ms for each in finished(pool)) / 60_000) for pool in pools} == {52, 56}
+
+
+def model_starts(files, tmp_path, ads, machines, config=""):
+    (path := tmp_path / "config").write_text("NEGOTIATOR_INTERVAL = 60\n" + config)
+    with read_trace(files(ads), ReadOptions(machines=machines, config=path)) as trace:
+        pool = build_pool(SimulatedLogWriter(MemoryLog()), trace, trace, load_policy("htcondor"), Conditions())
+        return [each.start_ms / 1000 - T0 for each in finished(pool)]
+
+
+@pytest.mark.parametrize(
+    ("more", "config", "is_kept"),
+    [({}, "", True), ({"KeepClaimIdle": 2}, "", False), ({}, "DAGMAN_HOLD_CLAIM_TIME = 0", False)],
+)
+def test_dagman_keeps_a_nodes_claim_for_its_child(files, tmp_path, more, config, is_kept):
+    ads = [node("2.0", "A", "", 0, 0, 10, **more), ad("3.0", 1, 1, 5, owner="bob"), node("4.0", "B", "A", 13, 13, 5)]
+    _, _, child = model_starts(files, tmp_path, ads, "1x1", config)
+    assert child == (13 if is_kept else 20)
+
+
+def test_an_idle_claim_is_kept_from_others_until_it_expires(files, tmp_path):
+    def other_start(seconds):
+        ads = [ad("1.0", 0, 0, 10, KeepClaimIdle=seconds), ad("2.0", 1, 1, 5, owner="bob")]
+        return model_starts(files, tmp_path, ads, "1x1")[1]
+
+    assert [other_start(seconds) for seconds in (0, 30, 100)] == [20, 80, 140]
+
+
+def test_a_schedd_offers_its_jobs_in_order_of_cluster_and_not_of_arrival(files, tmp_path):
+    factory = [ad(f"1.{proc}", 0, 0, 100, JobMaterializeMaxIdle=1) for proc in range(3)]
+    ads = [*factory, ad("2.0", 1, 1, 100), ad("1.0", 999, 999, 1, schedd="b")]
+    assert model_starts(files, tmp_path, ads, "1x1")[:4] == [0, 100, 200, 300]

@@ -11,6 +11,7 @@ from matchlog.events.queue import Queue
 from matchlog.policies.accounting import Group, GroupTree, Knobs, submitter_queues
 from matchlog.policies.accounting.hooks import JobOrder, MachineFilter, MachineRank, UserPriority, Victim
 from matchlog.policies.accounting.usage import Usage
+from matchlog.policies.builtin.htcondor.chance import chance
 from matchlog.policies.builtin.htcondor.claim_reuse import HiddenRoom
 from matchlog.policies.builtin.htcondor.interval import NegotiationTimer
 from matchlog.policies.builtin.htcondor.requests import ResourceRequests, schedd_name
@@ -42,9 +43,9 @@ class NegotiationCycle:
         self.settings = NegotiatorKnobs(Knobs(history.config))
         self.usage = usage = Usage(history, GroupTree(self.settings.knobs))
         self.slot_weights = SlotWeights(plan, usage, self.settings, hidden, history.now)
-        timer = history.fold(NegotiationTimer)
+        timer, ties = history.fold(NegotiationTimer), chance(self.settings.knobs, "slots")
         self.slot_list = SlotList(
-            plan, self.slot_weights, usage, self.settings, is_first_cycle=not timer.has_negotiated
+            plan, self.slot_weights, usage, self.settings, ties, is_first_cycle=not timer.has_negotiated
         )
         #: Each submitter's ads by schedd, or None if they are as good as the queues themselves.
         self.ads: dict[str, dict[str, SubmitterAd]] | None = None
@@ -52,8 +53,7 @@ class NegotiationCycle:
         self.queues = submitter_queues(history)
         if timer.submitter_ads is not None:
             self.ads = {}
-            chosen = history._state.policy
-            for schedd, name, ad in timer.submitter_ads.at(history.now_ms, chosen.seed if chosen else 0):
+            for schedd, name, ad in timer.submitter_ads.at(history.now_ms):
                 self.ads.setdefault(name, {})[schedd] = ad
             self.queues = {name: queue for name, queue in self.queues.items() if self._schedds(name, queue)}
         for match in plan.matches.values():  # The jobs that the schedd has started on its claims.

@@ -15,6 +15,7 @@ from matchlog.events.types import (
     PoolConfigured,
 )
 from matchlog.policies.accounting import Knobs
+from matchlog.policies.builtin.htcondor.chance import chance
 from matchlog.policies.builtin.htcondor.submitter_ads import SubmitterAds
 from matchlog.policies.history import Fold
 
@@ -83,6 +84,9 @@ class NegotiationTimer(Fold):
                 self._negotiated(fact.time_ms, event.read)
         elif type(event) is PoolConfigured:
             self._configure(event.knobs)
+            if self.interval_ms and not self.has_negotiated and (random := chance(Knobs(event.knobs), "phase")):
+                self.last_ms = fact.time_ms - random.randrange(self.interval_ms)
+                self.due_ms, self.due_position = self.last_ms + self.interval_ms, 0
         elif type(event) is LeaseRenewed and not self.is_configured:
             # A lease means a live pool, where jobs should not wait for the timer unless a knob sets it.
             self.interval_ms = self.cycle_delay_ms = self.due_ms = 0

@@ -6,6 +6,7 @@ A slot with a consumption policy, or a grid site, is *reusable*: it stays in the
 import math
 from collections import defaultdict
 from collections.abc import Hashable
+from random import Random
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,7 +50,14 @@ class SlotList:
     """Slots are numbered: first each machine's free part, by the machine's index, and then the claimed slots."""
 
     def __init__(
-        self, plan: Plan, slot_weights: SlotWeights, usage: Usage, settings: NegotiatorKnobs, *, is_first_cycle: bool
+        self,
+        plan: Plan,
+        slot_weights: SlotWeights,
+        usage: Usage,
+        settings: NegotiatorKnobs,
+        ties: Random | None,
+        *,
+        is_first_cycle: bool,
     ) -> None:
         self._plan = plan
         self._is_first_cycle = is_first_cycle
@@ -58,6 +66,8 @@ class SlotList:
         self._settings = settings
         self._slots = slot_weights.slots
         self._first_claimed = len(slot_weights.slots)
+        #: Stands in for the collector's hash order, which decides between equal slots. Without it they go by name.
+        self._hashes = np.random.default_rng(ties.getrandbits(64)).random(self._first_claimed) if ties else None
         claims = slot_weights.preemptible(settings).claims()
         is_retiring = claims.truth("MY.RetirementTimeRemaining > 0")
         self._claimed = PreemptibleSlots(claims[~is_retiring], self._first_claimed, usage, settings, is_first_cycle)
@@ -153,7 +163,8 @@ class SlotList:
     def _idle(self, job: Job, attrs: Texts) -> Offers:
         idle = self._plan.candidates(job, opening=True, ranked=False)
         idle = idle[self._is_open[idle.rows]].roomy().with_job_attrs(attrs)
-        return offers_for(job, self._settings, lambda _: idle, IDLE, self._slot_weights.weights[idle.rows], idle.rows)
+        offers = offers_for(job, self._settings, lambda _: idle, IDLE, self._slot_weights.weights[idle.rows], idle.rows)
+        return offers if self._hashes is None else offers[self._hashes[offers[:, SLOT].astype(np.intp)].argsort()]
 
     def _reusable_offers(self, job: Job, attrs: Texts, rows: NDArray[np.intp]) -> Offers:
         """The offers of reusable slots, from what this cycle's matches have left of them."""

@@ -13,6 +13,7 @@ from matchlog.events.model import COMPLETED, FOREVER, HELD, IDLE, MATCHED, REMOV
 from matchlog.events.types import CycleCompleted, JobReleased, JobSubmitted
 from matchlog.policies.accounting import Knobs, submitter_of
 from matchlog.policies.accounting.weights import knob_formula, weigh
+from matchlog.policies.builtin.htcondor.chance import chance
 from matchlog.policies.builtin.htcondor.requests import schedd_name
 
 #: The negotiator orders one submitter's ads by the second in which each arrived, modulo this.
@@ -53,15 +54,19 @@ class SubmitterAds(Struct):
     min_interval_ms: int = 0
     #: Whether a schedd that has advertised idle jobs lets a submission wait for its next count.
     goes_by_pressure: bool = False
+    #: Seconds that move the order of the ads, as running the same jobs at another time of day would.
+    clock_offset: int = 0
     domain: str = ""
     slot_weight: str = ""
 
     def configured(self, knobs: Knobs) -> "SubmitterAds":
+        random = chance(knobs, "clock")
         return replace(
             self,
             interval_ms=round(1000 * knobs.number("SCHEDD_INTERVAL", 300, least=1)),
             min_interval_ms=round(1000 * knobs.number("SCHEDD_MIN_INTERVAL")),
             goes_by_pressure=knobs.version.has(Change.RESCHEDULES_BY_PRESSURE),
+            clock_offset=random.randrange(_ORDER_MODULUS) if random else 0,
             domain=knobs.domain,
             slot_weight=knobs.expression("SLOT_WEIGHT"),
         )
@@ -94,14 +99,11 @@ class SubmitterAds(Struct):
             if number == (schedd := self.schedds[name]).queue[submitter].idle:
                 schedd.next_count_ms = min(schedd.next_count_ms, max(now_ms, schedd.counted_ms + self.min_interval_ms))
 
-    def at(self, now_ms: int, seed: int) -> Iterator[tuple[str, str, SubmitterAd]]:
-        """Each schedd, submitter and ad that the collector has, with the schedds in the negotiator's order.
-
-        That order depends on the date, so `seed` moves the clock, as running the same jobs on another day would.
-        """
+    def at(self, now_ms: int) -> Iterator[tuple[str, str, SubmitterAd]]:
+        """Each schedd, submitter and ad that the collector has, with the schedds in the negotiator's order."""
 
         def place(name: str) -> int:
-            return (self._counted_ms(self.schedds[name], now_ms) // 1000 + seed) % _ORDER_MODULUS
+            return (self._counted_ms(self.schedds[name], now_ms) // 1000 + self.clock_offset) % _ORDER_MODULUS
 
         for name in sorted(self.schedds, key=place):
             schedd = self.schedds[name]

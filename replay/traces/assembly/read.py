@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from itertools import count as counter
-from itertools import islice
 from unicodedata import normalize
 
 from msgspec.structs import replace
@@ -15,6 +14,7 @@ from matchlog.events.types import JobHeld, JobReleased, JobSubmitted
 from matchlog.replay.traces.assembly.dependencies import Dependencies
 from matchlog.replay.traces.assembly.merge import Merged, RecordMerger
 from matchlog.replay.traces.assembly.settings import with_stated
+from matchlog.replay.traces.assembly.startups import StartupTally
 from matchlog.replay.traces.formats import recognition
 from matchlog.replay.traces.formats.htcondor import eventlog
 from matchlog.replay.traces.formats.htcondor.parallel import join_procs
@@ -30,7 +30,6 @@ from matchlog.textfile import FilePath, read_start
 from matchlog.words import count, listed
 
 _ACTIONS: dict[StepKind, type[JobHeld | JobReleased]] = {StepKind.HOLD: JobHeld, StepKind.RELEASE: JobReleased}
-_STARTUP_SAMPLE = 1000
 _OPTIONS = {
     recognition.STATUS: "--machines",
     recognition.LAPIS_POOL: "--machines",
@@ -93,7 +92,7 @@ class _TraceBuilder:
         self._notes = Counter[Note]()
         self._numbers = counter(1)
         self._unowned = 0
-        self._startups_ms = Counter[int]()
+        self._startups = StartupTally()
         self._dependencies = Dependencies()
         machines = trace.machines
         self._divider = JobDivider(machines)
@@ -115,11 +114,7 @@ class _TraceBuilder:
                 trace.drop(reason, record.request.owner)
         trace.dropped = Counter(dict(sorted(trace.dropped.items())))
         trace.remedies = {reason: text for reason, text in self._context.remedies.items() if reason in trace.dropped}
-        if startups := self._startups_ms.total():
-            trace.startup_ms = round(sum(delay * jobs for delay, jobs in self._startups_ms.items()) / startups)
-            in_order = Counter(dict(sorted(self._startups_ms.items()))).elements()
-            step = 1 + startups // _STARTUP_SAMPLE
-            trace.startups_ms = tuple(islice(in_order, step // 2, None, step))
+        self._startups.add_to(trace)
         trace.assumptions += self._sentences()
         self._dependencies.link(trace)
 
@@ -141,15 +136,9 @@ class _TraceBuilder:
         recorded = record.wall_ms, record.machine, actions, record.end_ms, record.evictions, record.lost_ms
         runs = record.earlier_runs, record.is_removed, record.recorded_earlier
         job = TraceJob(
-            submit_ms,
-            record.run_ms,
-            request,
-            wait_ms,
-            *recorded,
-            *runs,
-            factory=record.factory,
-            periodic=record.periodic,
-        )
+            submit_ms, record.run_ms, request, wait_ms, *recorded, *runs,
+            setup_ms=record.setup_ms or 0, factory=record.factory, periodic=record.periodic,
+        )  # fmt: skip
         self._trace.jobs.add(job)
         self._dependencies.see(record, job)
         if record.is_removed:
@@ -160,8 +149,7 @@ class _TraceBuilder:
             self._notes[note] += 1
         self._unowned += not request.owner
         self._trace.by_cluster |= record.number is not None
-        if record.startup_ms is not None:
-            self._startups_ms[record.startup_ms] += 1
+        self._startups.see(record)
         return None
 
     def _fitted(self, record: JobRecord) -> JobSubmitted:

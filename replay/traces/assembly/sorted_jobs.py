@@ -91,6 +91,8 @@ class TraceJob(msgspec.Struct, frozen=True, array_like=True, gc=False):
     is_removed: bool = False
     #: Its runs before the last, as far as the trace dates them.
     recorded_earlier: tuple[RecordedRun, ...] = ()
+    #: The part of `run_ms` before its program was executing.
+    setup_ms: int = 0
     node: DagNode | None = None
     #: If a factory made it, `submit_ms` is its cluster's, and it joins the queue when there is room.
     factory: Factory | None = None

@@ -166,6 +166,9 @@ class _Jobs:
         matched_ms = self._ms(texts, "lastmatchtime", is_date=True)
         if matched_ms and last_start_ms and matched_ms <= last_start_ms:
             record.startup_ms = last_start_ms - matched_ms
+        executing_ms = self._ms(texts, "jobcurrentstartexecutingdate", is_date=True)
+        if executing_ms and last_start_ms and 0 <= executing_ms - last_start_ms <= record.run_ms:
+            record.setup_ms = executing_ms - last_start_ms
         if len(self._context.cycles) < _MAX_CYCLES and (rejected_ms := self._ms(texts, "lastrejmatchtime", True)):
             self._context.cycles.add(rejected_ms // 1000)
         if "releasereason" in texts:
