@@ -4,14 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from hashlib import blake2b
 from itertools import groupby
 from operator import attrgetter
-from typing import TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from matchlog.replay.traces import TraceJob
-
-T = TypeVar("T")
 
 _SECOND_MS = 1000
 
@@ -28,12 +25,12 @@ class Noise(Struct, frozen=True):
         """A whole number from 0 up to, but not including, `limit`."""
         return int.from_bytes(blake2b(repr((self.seed, *subject)).encode(), digest_size=8).digest()) % limit
 
-    def choice(self, values: Sequence[T], *subject: object) -> T:
+    def choice(self, values: Sequence[int], *subject: object) -> int:
         return values[self.below(len(values), *subject)]
 
     def with_other_setups(self, jobs: Iterable[TraceJob], factors: Sequence[float]) -> Iterator[TraceJob]:
         """Set every job up as slowly as in one stretch of the recording, since hosts are busy in spells."""
-        factor = self.choice(factors, "setup")
+        factor = factors[self.seed % len(factors)]  # Successive seeds take each in turn, which steadies their mean.
         for job in jobs:
             yield job if job.observed else _lasting(job, job.run_ms + round(job.setup_ms * (factor - 1)))
 

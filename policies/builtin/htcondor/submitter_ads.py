@@ -13,7 +13,7 @@ from matchlog.events.model import COMPLETED, FOREVER, HELD, IDLE, MATCHED, REMOV
 from matchlog.events.types import CycleCompleted, JobReleased, JobSubmitted
 from matchlog.policies.accounting import Knobs, submitter_of
 from matchlog.policies.accounting.weights import knob_formula, weigh
-from matchlog.policies.builtin.htcondor.chance import chance
+from matchlog.policies.builtin.htcondor.chance import clock_offset
 from matchlog.policies.builtin.htcondor.requests import schedd_name
 
 #: The negotiator orders one submitter's ads by the second in which each arrived, modulo this.
@@ -60,13 +60,12 @@ class SubmitterAds(Struct):
     slot_weight: str = ""
 
     def configured(self, knobs: Knobs) -> "SubmitterAds":
-        random = chance(knobs, "clock")
         return replace(
             self,
             interval_ms=round(1000 * knobs.number("SCHEDD_INTERVAL", 300, least=1)),
             min_interval_ms=round(1000 * knobs.number("SCHEDD_MIN_INTERVAL")),
             goes_by_pressure=knobs.version.has(Change.RESCHEDULES_BY_PRESSURE),
-            clock_offset=random.randrange(_ORDER_MODULUS) if random else 0,
+            clock_offset=clock_offset(knobs, _ORDER_MODULUS),
             domain=knobs.domain,
             slot_weight=knobs.expression("SLOT_WEIGHT"),
         )
