@@ -60,6 +60,7 @@ def measure(
         what_if=what_ifs,
         repeats=repeats,
         seed=seed,
+        workers=1,
         by="user",
     )
     for run in comparison.runs:
