@@ -22,8 +22,9 @@ from matchlog.replay.traces import Trace
 from matchlog.runtime.loader.errors import PolicyFailed
 from matchlog.runtime.loader.policy import NamedPolicy, PolicySource, load_policy
 
-#: A process takes about half a second to start, so by default it is given at least this many seconds of repeats.
-_TASK_SECONDS = 4
+#: A process takes about half a second to start, so it gets at least the first of these in seconds of repeats. It gets
+#: at most about the second, since progress shows only as processes end.
+_TASK_SECONDS = (4, 60)
 
 
 @dataclass(frozen=True)
@@ -87,8 +88,7 @@ class Experiment:
         self, exempt: Sequence[Container[int]], seconds_each: float, workers: Workers
     ) -> Iterator[tuple[int, list[Measured]]]:
         later = range(1, self.repeats)
-        tasks = len(later) if workers.scheduler else int(len(later) * seconds_each / _TASK_SECONDS)
-        tasks = min(max(tasks, workers.number or 0), len(later))
+        tasks = len(later) if workers.scheduler else min(_local_tasks(len(later) * seconds_each, workers), len(later))
         if workers.scheduler is None and min(tasks, workers.processes) < 2:
             yield from ((repeat, self._repeat(exempt, repeat)) for repeat in later)
             return
@@ -140,3 +140,10 @@ class Experiment:
             measure(run.outcomes, run.machines, jobs, self.by, custom, scratch, recorded)
             for run, jobs, recorded in zip(runs, exempt, recordings, strict=True)
         ]
+
+
+def _local_tasks(seconds: float, workers: Workers) -> int:
+    """Among how many processes to divide repeats that take that long in all."""
+    least, most = _TASK_SECONDS
+    at_once = workers.number or min(workers.processes, int(seconds / least))
+    return at_once * max(1, int(seconds / most / workers.processes))
