@@ -1,6 +1,8 @@
 """What-ifs: each change does what it says, and each mistake is refused with its line."""
 
 import csv
+import json
+import re
 from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
@@ -277,3 +279,15 @@ def test_every_job_of_a_busier_recording_starts():
     assert (busy.jobs, busy.unstarted, quiet.unstarted) == (2 * baseline.jobs, 0, 0)
     assert quiet.mean_wait < baseline.mean_wait / 2 < busy.mean_wait / 4
     assert (busy.model_error, busy.same_jobs) == (None, None)
+
+
+@pytest.mark.slow
+def test_the_readme_sets_the_prediction_beside_what_the_real_pool_did():
+    files = ROOT / "examples/what-if"
+    truth = json.loads((files / "truth.json").read_text())
+    runs = replay(files / "pool", what_if=files / "what-ifs.toml", by="user").runs
+    for run in runs:
+        (row,) = re.findall(rf"^\| {run.what_if or 'baseline'} \|.*", (ROOT / "README.md").read_text(), re.MULTILINE)
+        shown = [tuple(map(int, pair)) for pair in re.findall(r"(\d+) / \*\*(\d+)\*\*", row)]
+        real = sorted(truth[run.what_if or "base"].items())
+        assert shown == [(round(run.by["user"][user].mean_wait), round(wait)) for user, wait in real]
