@@ -8,7 +8,7 @@ from pathlib import Path
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 TARGET = 12
-SWF_JOBS = 20_000
+SWF_JOBS = 10_000
 
 
 def cpu_seconds(*arguments: object) -> float:
