@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from matchlog.events.types import UserAdjusted
 from matchlog.replay.results.tables import Comparison
 from matchlog.replay.traces import Trace
-from matchlog.replay.traces.machines.doubts import machine_doubts
+from matchlog.replay.traces.machines.mismatch import mismatch_signs
 from matchlog.replay.traces.record import NO_RUN_TIME, NO_SUBMIT_TIME, UNFINISHED
 from matchlog.words import count
 
@@ -25,7 +25,7 @@ def likely_causes(trace: Trace, comparison: Comparison) -> Iterator[str]:
             f"No machine here runs {count(round(run.unstarted), 'job')} of the recording: "
             "give --machines a `condor_status -long` dump that has the machines that did."
         )
-    yield from machine_doubts(trace)
+    yield from mismatch_signs(trace)
     yield from _dropped_load(trace)
     if trace.is_htcondor:
         yield from _missing_files(trace)

@@ -14,7 +14,7 @@ from matchlog.replay.testing import properties as built_in
 from matchlog.replay.testing import rules, starvation
 from matchlog.replay.testing.determinism.rerun import ALWAYS_CHECKED, checked_run
 from matchlog.replay.testing.failure import CheckFailed, Failure, Finding, LogPath, check_log_path, report
-from matchlog.replay.testing.given import untimed_and_untraced, will_be_reported
+from matchlog.replay.testing.hypothesis_hooks import untimed_and_untraced, will_be_reported
 from matchlog.replay.testing.run import Run, Violation
 from matchlog.replay.testing.scenario import Scenario
 from matchlog.replay.testing.shrinking import shrink

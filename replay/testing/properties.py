@@ -20,7 +20,7 @@ _ORDERS: dict[str, Callable[[Job], Any]] = {
     "need": lambda job: job.speculative,
 }
 _RESOURCES = ("cpus", "memory", "gpus")
-_UPSETS = (
+_VOIDING_EVENTS = (
     events.MachineAdvertised,
     events.MachineLeft,
     events.MachineDrained,
@@ -107,7 +107,7 @@ def reservations_kept(run: Run) -> None:
 def _voids_reservations(fact: Fact) -> bool:
     if isinstance(fact.event, events.JobExited) and any(job.status is Status.IDLE for job in fact.jobs[1:]):
         return True  # An unblocked job queues by its submit time, so it may delay later jobs.
-    return isinstance(fact.event, _UPSETS) or (type(fact.event) is events.JobNeeded and bool(fact.jobs))
+    return isinstance(fact.event, _VOIDING_EVENTS) or (type(fact.event) is events.JobNeeded and bool(fact.jobs))
 
 
 def _expect_kept(promises: dict[str, tuple[int, int]], now_ms: int) -> None:

@@ -47,7 +47,7 @@ def read_trace_or_empty(paths: Sequence[FilePath], options: ReadOptions) -> Trac
             paths, options, trace.assumptions = with_folders_opened(paths, options)
         paths = [rereadable(path, copies) for path in paths]
         if len(paths) > 1 and any(map(exists, as_paths(options.machines))):
-            from matchlog.replay.traces.machines.given import with_stray_dumps
+            from matchlog.replay.traces.machines.read import with_stray_dumps
 
             paths, options = with_stray_dumps(paths, options)
         series = _add_machines(options, trace, copies)
@@ -57,7 +57,7 @@ def read_trace_or_empty(paths: Sequence[FilePath], options: ReadOptions) -> Trac
 
             add_knobs(paths, options, trace)
         if any("backfillslot" in each.attrs for each in trace.machines):
-            from matchlog.replay.traces.machines.given import settle_backfill
+            from matchlog.replay.traces.machines.read import settle_backfill
 
             settle_backfill(trace)
         if is_swf:
@@ -70,7 +70,7 @@ def read_trace_or_empty(paths: Sequence[FilePath], options: ReadOptions) -> Trac
         if not trace.records:
             raise InputError("the file has a header but no jobs", paths[0])
         if series is not None:
-            from matchlog.replay.traces.machines.given import add_periods
+            from matchlog.replay.traces.machines.read import add_periods
 
             add_periods(series, trace)
         if len(trace) and (options.since is not None or options.until is not None):
@@ -95,7 +95,7 @@ def _add_machines(options: ReadOptions, trace: Trace, copies: ExitStack) -> "Dum
     if isinstance(options.machines, str) and not exists(options.machines):  # noqa: PTH110 (Path fails on a long name)
         trace.machines = describe_machines(options.machines)
     elif options.machines is not None:
-        from matchlog.replay.traces.machines.given import add_machines
+        from matchlog.replay.traces.machines.read import add_machines
 
         return add_machines(as_paths(options.machines), trace, copies)
     return None

@@ -38,26 +38,26 @@ class Watchdog:
         self._until = 0.0
         self._next_sample = 0.0
         self._is_ending = False
-        self._alarms, self._bell = os.pipe()
+        self._wakeup_read, self._wakeup_write = os.pipe()
         # Shepherds stay in this group, and each has an `ExitSignal` for its job, so no job outlives them.
-        self._private = [self._alarms, self._bell]
+        self._private = [self._wakeup_read, self._wakeup_write]
         for exit_signal in map(kernel.ExitSignal, (signal.SIGHUP, signal.SIGCONT)):
             exit_signal.send_to(os.getpid())
             self._private += exit_signal.ends
 
     def run(self) -> None:
-        os.set_blocking(self._bell, False)
-        signal.set_wakeup_fd(self._bell, warn_on_full_buffer=False)
+        os.set_blocking(self._wakeup_write, False)
+        signal.set_wakeup_fd(self._wakeup_write, warn_on_full_buffer=False)
         for number in _HANDLED_SIGNALS:
             signal.signal(number, self._on_signal)
         kernel.prctl(kernel.SET_CHILD_SUBREAPER, 1)
-        self._poll.register(self._alarms, select.POLLIN)
+        self._poll.register(self._wakeup_read, select.POLLIN)
         while self._is_needed():
             ready = dict(self._poll.poll(self._sleep() * 1000))
             for job in [job for job in self._jobs.values() if job.shepherd.channel.descriptor in ready]:
                 self._hear(job)
-            if self._alarms in ready:
-                os.read(self._alarms, 4096)
+            if self._wakeup_read in ready:
+                os.read(self._wakeup_read, 4096)
                 self._reap()
             self._enforce()
             channel = self._startd.channel
@@ -202,10 +202,10 @@ class Watchdog:
         with suppress(ChildProcessError):
             while (waited := os.waitpid(-1, os.WNOHANG))[0]:
                 if shepherd := self._shepherds.pop(waited[0], None):
-                    self._bury(shepherd, waited[1])
+                    self._handle_shepherd_exit(shepherd, waited[1])
         self._kill_strays()
 
-    def _bury(self, shepherd: Shepherd, status: int) -> None:
+    def _handle_shepherd_exit(self, shepherd: Shepherd, status: int) -> None:
         shepherd.status, shepherd.is_reusable = status, False
         if shepherd in self._idle:
             self._idle.remove(shepherd)

@@ -40,13 +40,13 @@ class Schedds:
         if record.schedd_address:
             self._addresses[source].add(record.schedd_address)
 
-    def settle(self, namesakes: Iterable[tuple[str, str, int]]) -> None:
+    def settle(self, pairs: Iterable[tuple[str, str, int]]) -> None:
         """Name each address, from the pairs of records that share a job's number.
 
         Each pair has one record's address, the other's schedd or address, and the time between their submissions.
         """
         shared, near, at_once = Counter[tuple[str, str]](), Counter[tuple[str, str]](), Counter[tuple[str, str]]()
-        for address, other, gap_ms in namesakes:
+        for address, other, gap_ms in pairs:
             shared[address, other] += 1
             near[address, other] += gap_ms <= _AT_MOST_MS
             at_once[address, other] += gap_ms <= _AT_ONCE_MS

@@ -12,7 +12,7 @@ _PATIENCE_MS = 300_000
 _REMEDY = "a what-if's remove_machines can state the downtime."
 
 
-def machine_doubts(trace: Trace) -> Iterator[str]:
+def mismatch_signs(trace: Trace) -> Iterator[str]:
     """Each with what would mend it."""
     yield from trace.doubts
     if any(machine.attrs for machine in trace.machines):
