@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from matchlog.cli.live_options import Attributes, PoolLog, Resources, note, pairs
+from matchlog.cli.live_options import Attributes, Expressions, PoolLog, Resources, attributes, note, pairs
 from matchlog.cli.output import say
+from matchlog.expression import Expression
 from matchlog.runtime import live
 from matchlog.runtime.secrets import redacted
 from matchlog.words import count
@@ -61,6 +62,7 @@ def up(
     resources: Resources = None,
     slots: Slots = None,
     attrs: Attributes = None,
+    expressions: Expressions = None,
     start: Start = None,
     rank: Rank = None,
     run_as: RunAs = None,
@@ -76,7 +78,7 @@ def up(
     Example:
       matchlog up --cpus 8 --policy easy
     """
-    offer = _offer(config, cpus, memory, disk, gpus, resources, slots, attrs, start, rank)
+    offer = _offer(config, cpus, memory, disk, gpus, resources, slots, attributes(attrs, expressions), start, rank)
 
     async def begin(pool: "Pool") -> None:
         machine = await _add_machine(pool, name, run_as, offer)
@@ -165,6 +167,7 @@ def startd(
     resources: Resources = None,
     slots: Slots = None,
     attrs: Attributes = None,
+    expressions: Expressions = None,
     start: Start = None,
     rank: Rank = None,
     run_as: RunAs = None,
@@ -178,7 +181,7 @@ def startd(
     Example:
       matchlog startd --log pool.db --name node01 --cpus 16 --attr Rack=r1
     """
-    offer = _offer(config, cpus, memory, disk, gpus, resources, slots, attrs, start, rank)
+    offer = _offer(config, cpus, memory, disk, gpus, resources, slots, attributes(attrs, expressions), start, rank)
 
     async def begin(pool: "Pool") -> None:
         _ready(pool, f"The startd is up, as machine {await _add_machine(pool, name, run_as, offer)}", json)
@@ -218,7 +221,7 @@ def _offer(
     gpus: str | None,
     resources: list[str] | None,
     slots: int | None,
-    attrs: list[str] | None,
+    attrs: dict[str, str | Expression],
     start: str | None,
     rank: str | None,
 ) -> "MachineOptions":
@@ -229,7 +232,7 @@ def _offer(
         "disk": disk,
         "gpus": None if gpus is None else int(gpus) if gpus.isdecimal() else _ids(gpus),
         "resources": {key: _ids(text) if "," in text else text for key, text in pairs("--resource", resources).items()},
-        "attrs": pairs("--attr", attrs),
+        "attrs": attrs,
         "slots": slots,
         "start": start,
         "rank": rank,

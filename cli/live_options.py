@@ -1,5 +1,6 @@
 """Options that the commands of a live pool share."""
 
+import re
 import sys
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
@@ -9,6 +10,7 @@ import typer
 
 from matchlog.cli.output import printable, say
 from matchlog.errors import MatchlogError
+from matchlog.expression import Expression
 
 if TYPE_CHECKING:
     from matchlog.runtime.live import Client, Outcome
@@ -32,8 +34,14 @@ Resources = Annotated[
     list[str] | None, typer.Option("--resource", metavar="NAME=AMOUNT", help="Any other resource. Repeatable.")
 ]
 Attributes = Annotated[
-    list[str] | None, typer.Option("--attr", metavar="NAME=EXPR", help="A ClassAd attribute. Repeatable.")
+    list[str] | None, typer.Option("--attr", metavar="NAME=VALUE", help="Text, a number, true or false. Repeatable.")
 ]
+Expressions = Annotated[
+    list[str] | None,
+    typer.Option("--expr", metavar="NAME=EXPR", help="An attribute that is an expression. Repeatable."),
+]
+#: Only a number that reads back as it was written: 007, 1.10 and 1234e56 are names.
+_PLAIN = re.compile(r"(?i)true|false|-?(0|[1-9]\d{0,17})(\.(0|\d{0,8}[1-9]))?", re.ASCII)
 
 
 def client(log: str | None) -> AbstractContextManager["Client"]:
@@ -49,6 +57,24 @@ def pairs(option: str, texts: Iterable[str] | None) -> dict[str, str]:
             raise MatchlogError(f"{option} takes NAME=VALUE, and {name!r} has no =")
         found[name.strip()] = value
     return found
+
+
+def attributes(attrs: Iterable[str] | None, expressions: Iterable[str] | None) -> dict[str, str | Expression]:
+    values = {
+        name: Expression(text) if _PLAIN.fullmatch(text) else text for name, text in pairs("--attr", attrs).items()
+    }
+    return values | {name: Expression(text) for name, text in pairs("--expr", expressions).items()}
+
+
+def for_json(outcome: "Outcome") -> "Outcome":
+    """A result that JSON cannot hold, such as a dictionary with tuples as keys, is shown as Python writes it."""
+    import msgspec
+
+    try:
+        msgspec.json.encode(outcome.result)
+    except (TypeError, ValueError):
+        return msgspec.structs.replace(outcome, result=ascii(outcome.result))
+    return outcome
 
 
 def print_outcomes(outcomes: Iterable["Outcome"]) -> None:

@@ -8,7 +8,7 @@ import typer
 from matchlog.cli.live_options import Constraint, Jobs, PoolLog, client
 from matchlog.cli.options import Json
 from matchlog.cli.output import print_json, print_table, say
-from matchlog.words import count
+from matchlog.words import count, listed
 
 if TYPE_CHECKING:
     from matchlog.runtime.live import JobView
@@ -35,7 +35,9 @@ def q(
     Example:
       matchlog q --idle
     """
-    statuses = {status for status, wanted in (("idle", idle), ("running", run), ("held", held)) if wanted}
+    statuses = {
+        status for status, wanted in (("idle", idle), ("blocked", idle), ("running", run), ("held", held)) if wanted
+    }
     with client(log) as pool:
         found = pool.queue(*jobs or (), constraint=constraint, own=not (jobs or everyone))
         fault = pool.policy_fault()
@@ -67,7 +69,13 @@ def _note_on(job: "JobView") -> str:
         notes.append(f"expected to start {_clock(job.expected_start, '%m/%d %H:%M:%S')}")
     elif job.reserved:
         notes.append("room is reserved, and waits for jobs with no estimate")
-    if job.reason and job.status in ("idle", "held", "stopping"):
+    if job.waits_for:
+        notes.append(f"waits for job{'s' * (len(job.waits_for) > 1)} {listed(job.waits_for)}")
+    if job.not_before is not None:
+        notes.append(f"not before {_clock(job.not_before, '%m/%d %H:%M:%S')}")
+    if job.lends_cores:
+        notes.append("lends its cores while it waits for other jobs")
+    if job.reason and job.status in ("idle", "blocked", "held", "stopping"):
         notes.append(job.reason)
     return "; ".join(notes)
 

@@ -1,11 +1,23 @@
 """`matchlog submit`: queue a command, or the jobs of an HTCondor submit file."""
 
+import re
 from itertools import groupby
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from matchlog.cli.live_options import Attributes, PoolLog, Resources, client, note, pairs, print_outcomes
+from matchlog.cli.live_options import (
+    Attributes,
+    Expressions,
+    PoolLog,
+    Resources,
+    attributes,
+    client,
+    for_json,
+    note,
+    pairs,
+    print_outcomes,
+)
 from matchlog.cli.options import CHECK_FAILED, Command, Json
 from matchlog.cli.output import print_json, say
 from matchlog.errors import MatchlogError
@@ -17,7 +29,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-_FOR_FILES_TOO = ("words", "log", "wait", "json")
+_FOR_FILES_TOO = ("words", "log", "after", "wait", "json")
 
 
 class _Submit(Command):
@@ -50,6 +62,17 @@ def submit(
     requirements: Annotated[str | None, typer.Option(metavar="EXPR", help="Which machines will do.")] = None,
     rank: Annotated[str | None, typer.Option(metavar="EXPR", help="Which machines it prefers.")] = None,
     attrs: Attributes = None,
+    expressions: Expressions = None,
+    after: Annotated[
+        list[str] | None, typer.Option(metavar="JOBS", help="Wait for these ids or clusters to succeed.")
+    ] = None,
+    key: Annotated[str | None, typer.Option(help="Submitting your same key again gives the same job.")] = None,
+    retries: Annotated[int, typer.Option(help="Run it again after a failure, up to this many times.")] = 0,
+    retry_delay: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Before the first retry, if not 1s. It doubles.")
+    ] = None,
+    not_before: Annotated[str | None, typer.Option(metavar="TIME", help="A date, or a time from now.")] = None,
+    deadline: Annotated[str | None, typer.Option(metavar="TIME", help="Remove it if it has not ended by then.")] = None,
     apart: Annotated[str | None, typer.Option(metavar="TAG", help="Never beside another job with this tag.")] = None,
     near: Annotated[str | None, typer.Option(metavar="TAG", help="Beside others with this tag, if it can.")] = None,
     by: Annotated[str | None, typer.Option(metavar="ATTR", help="Beside means the same Rack, say.")] = None,
@@ -67,13 +90,15 @@ def submit(
     wait: Annotated[bool, typer.Option("--wait", help="Wait for the end, and exit with 1 if a job fails.")] = False,
     json: Json = False,
 ) -> None:
-    """Queue a command, or an HTCondor submit file.
+    """Queue a command, an HTCondor submit file or a DAGMan file.
 
     \b
     Examples:
       matchlog submit --cpus 2 --output out.txt python train.py --epochs 3
       matchlog submit sweep.sub
+      matchlog submit --after 12 --retries 2 python plot.py
     """
+    parents = [word for each in after or () for word in re.split(r"\s*,\s*|\s+", each.strip())]
     options: CommandOptions = {
         "cpus": cpus,
         "memory": memory,
@@ -88,7 +113,13 @@ def submit(
         "owner": owner,
         "requirements": requirements,
         "rank": rank,
-        "attrs": pairs("--attr", attrs),
+        "attrs": attributes(attrs, expressions),
+        "after": parents,
+        "key": key,
+        "retries": retries,
+        "retry_delay": retry_delay,
+        "not_before": not_before,
+        "deadline": deadline,
         "apart": apart,
         "near": near,
         "by": by,
@@ -106,7 +137,7 @@ def submit(
         _refuse_extras(context, words)
     with client(log) as pool:
         if is_file:
-            ids = pool.submit_file(words[0], warn=note)
+            ids = pool.submit_file(words[0], after=parents, warn=note)
         else:
             ids = pool.submit(words, count=count, warn=note, **options)
         if missing := pool.status().missing:
@@ -116,7 +147,7 @@ def submit(
                 say(f"{len(list(jobs))} job(s) submitted to cluster {cluster}.")
         outcomes = pool.wait(*ids) if wait else []
     if json:
-        print_json({"jobs": ids} | ({"outcomes": outcomes} if wait else {}))
+        print_json({"jobs": ids} | ({"outcomes": list(map(for_json, outcomes))} if wait else {}))
     else:
         print_outcomes(outcomes)
     if not all(outcome.ok for outcome in outcomes):

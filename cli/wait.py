@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from matchlog.cli.live_options import Jobs, PoolLog, note, print_outcomes
+from matchlog.cli.live_options import Jobs, PoolLog, for_json, note, print_outcomes
 from matchlog.cli.options import CHECK_FAILED, Json
 from matchlog.cli.output import print_json, say
 from matchlog.runtime import live
@@ -39,7 +39,7 @@ def wait(
             outcomes, unfinished = late.outcomes, late.unfinished
             note(str(late))
     if json:
-        print_json({"outcomes": outcomes, "unfinished": unfinished})
+        print_json({"outcomes": list(map(for_json, outcomes)), "unfinished": unfinished})
     else:
         print_outcomes(outcomes)
         say(*["All jobs done."] * (not unfinished))

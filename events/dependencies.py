@@ -22,6 +22,10 @@ class Graph(Struct):
         if parents:
             self.unmet[child] = len(parents)
 
+    def awaited_by(self, child: Job) -> tuple[str, ...]:
+        """The parents that a job still waits for."""
+        return tuple(parent for parent in child.after if child.id in self.children.get(parent, ()))
+
     def drop(self, child: Job) -> None:
         """Forget a job that has ended before its parents."""
         if self.unmet.pop(child.id, 0):

@@ -27,7 +27,9 @@ class MemoryLog(Log):
         self, clock_ms: Callable[[], int] = wall_clock_ms, random_bytes: Callable[[int], bytes] = os.urandom
     ) -> None:
         self.random_bytes = random_bytes
-        self._clock_ms = clock_ms
+        self.clock_ms = clock_ms
+        #: Called after each commit, in the thread that made it.
+        self.on_commit: Callable[[], object] | None = None
         self._lock = threading.Lock()
         self._notifier = Notifier()
         self._batches: list[Batch] = []
@@ -46,10 +48,12 @@ class MemoryLog(Log):
         key = (new.writer, new.id)
         with self._lock:
             if key not in self._by_id:
-                batch = self._by_id[key] = stamp(self.head(), new, self._clock_ms())
+                batch = self._by_id[key] = stamp(self.head(), new, self.clock_ms())
                 self._private |= {batch.position + row.index: row.data for row in new.private}
                 self._batches.append(batch)
                 self._notifier.notify()
+                if self.on_commit:
+                    self.on_commit()
             return self._by_id[key]
 
     def copy_in(self, batches: Sequence[Batch], private: Mapping[int, bytes]) -> None:
@@ -132,10 +136,10 @@ class MemoryLog(Log):
         with self._lock:
             for actor in actors:
                 _, last_ms = self._beats.get(actor, ("", 0))
-                self._beats[actor] = holder, max(last_ms + 1, self._clock_ms())
+                self._beats[actor] = holder, max(last_ms + 1, self.clock_ms())
             return self.head().position
 
     def heartbeats(self) -> dict[str, Heartbeat]:
         with self._lock:
-            now_ms = self._clock_ms()
+            now_ms = self.clock_ms()
             return {actor: Heartbeat(holder, ms, now_ms - ms) for actor, (holder, ms) in self._beats.items()}

@@ -2,17 +2,19 @@
 
 from typing import Literal
 
+from msgspec.structs import replace
+
 from matchlog.errors import MatchlogError
 from matchlog.events.fold import Fact
 from matchlog.events.index import schedd_in
-from matchlog.events.model import COMPLETED, FOREVER, HELD, IDLE, MATCHED, RUNNING, Job
+from matchlog.events.model import BLOCKED, COMPLETED, FOREVER, HELD, IDLE, MATCHED, REMOVED, RUNNING, Job
 from matchlog.events.permissions import REPLAY
 from matchlog.events.state import PoolState
 from matchlog.events.types import CycleCompleted, JobExited, JobObserved, SuccessorsChosen
 from matchlog.replay.audit.describe import describe_shares
 from matchlog.replay.audit.events import is_named
 from matchlog.runtime.condor.log_writer import is_bridged
-from matchlog.words import count, instant, seconds
+from matchlog.words import count, instant, listed, seconds
 
 #: What made a log: a live pool, a replay or a check, `negotiate`, or one of the `condor` commands.
 Origin = Literal["live", "simulation", "dumps", "htcondor"]
@@ -39,6 +41,8 @@ class JobHistory:
         self.machine = ""
         #: By machine, the latest choice of the job as a successor there, since it last ran.
         self._successions: dict[str, Fact] = {}
+        #: The parents that it still waits for.
+        self.waits_for: dict[str, None] = {}
 
     @property
     def is_observed(self) -> bool:
@@ -54,13 +58,28 @@ class JobHistory:
         if type(event) is SuccessorsChosen and not fact.refusal and before:
             self._successions |= {each.machine: fact for each in event.successions if before.id in each.jobs}
         for job in fact.jobs:
+            if job.id not in state.jobs:
+                self.waits_for.pop(job.id, None)
             if self._is_about(job):
                 self.job = job
                 if before is None or before.position != job.position:
                     self.origin, self.cycles = origin_of(state, writer), []
+                    self.waits_for = dict.fromkeys(state.graph.awaited_by(job))
                     self._add_arrival(job, fact.time_ms)
+                    if job.status is BLOCKED or job.status is REMOVED:
+                        self._add_step(replace(job, status=IDLE), job, fact)
                 else:
                     self._add_step(before, job, fact)
+
+    def awaited(self, now_ms: int) -> str:
+        """What keeps the job from the queue at that time, besides any hold. Empty if nothing does."""
+        if self.job is None or self.job.status not in (BLOCKED, HELD):
+            return ""
+        parents = f"job{'s' * (len(self.waits_for) > 1)} {listed(list(self.waits_for))} to succeed" * bool(
+            self.waits_for
+        )
+        time = f"the time {instant(self.job.not_before_ms)}" * (self.job.not_before_ms > now_ms)
+        return ", and for ".join(filter(None, [parents, time]))
 
     def _is_about(self, job: Job) -> bool:
         if job.id == self._id:
@@ -93,6 +112,15 @@ class JobHistory:
         if job.status is before.status:
             if job.reason and job.reason != before.reason:
                 self._add(fact.time_ms, job.reason)
+            if job.status is RUNNING and job.has_lent_cores != before.has_lent_cores:
+                self._add(
+                    fact.time_ms,
+                    "lent its cores, to wait for other jobs" if job.has_lent_cores else "took its cores back",
+                )
+        elif job.status is BLOCKED:
+            self._add(fact.time_ms, f"blocked, waiting for {self.awaited(fact.time_ms)}{because}")
+        elif job.status is IDLE and before.status is BLOCKED:
+            self._add(fact.time_ms, "unblocked, and in the queue")
         elif job.status is RUNNING:
             self._add_start(before, job, fact)
         elif job.status is COMPLETED:

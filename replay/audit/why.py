@@ -58,7 +58,7 @@ class Explanation(Struct, frozen=True):
     #: For a waiting job that no cycle has seen, as in the log of `condor record`: what would stop any policy.
     obstacles: list[Reason]
     origin: Origin
-    #: What the log cannot tell, in sentences.
+    #: What it is blocked by, and what the log cannot tell, in sentences.
     notes: list[str]
     #: For a waiting job: what is wrong with the pool's policy, if anything.
     policy_fault: str = ""
@@ -112,6 +112,8 @@ def why(job: str | int, log: LogSource, *policies: PolicySource, at: Time | None
             runner.reader.catch_up(position)
             obstacles = Plan(runner.history).why_not(runner.state.jobs[steps.job.id])
     notes = [_ORIGIN_NOTES[steps.origin]] if steps.origin in _ORIGIN_NOTES else []
+    if awaited := steps.awaited(time_ms):
+        notes.append(f"It waits for {awaited}.")
     if at is not None and time_ms < until_ms:
         notes.append(f"The log ends at {instant(time_ms)}, and says nothing of {instant(until_ms)}.")
     expected = None if start_ms is None else seconds(start_ms)

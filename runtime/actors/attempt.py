@@ -58,4 +58,4 @@ class Attempt(Struct):
     def _has_outrun_limit(self, cause: Cause, ended_ms: int) -> bool:
         """A run can pass its limit while the startd is dead, or waits for the log."""
         was_wanted = self.is_overtime or not self.is_stopping
-        return was_wanted and cause in (Cause.EXITED, Cause.STOPPED) and ended_ms >= self.deadline_ms
+        return (cause is Cause.EXITED or (was_wanted and cause is Cause.STOPPED)) and ended_ms >= self.deadline_ms

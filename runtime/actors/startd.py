@@ -73,7 +73,8 @@ def report(
         )
     if cause is Cause.TIMED_OUT or (cause is Cause.STOPPED and is_overtime):
         reason = f"it passed its time limit of {job.time_limit_ms / 1000:g} s"
-        return JobExited(job.id, job.attempt, machine, 0 if ending.signal else TIMED_OUT, ending.signal, reason)
+        code = 1 if job.is_success(TIMED_OUT, 0) else TIMED_OUT
+        return JobExited(job.id, job.attempt, machine, 0 if ending.signal else code, ending.signal, reason)
     if cause is Cause.MACHINE_FAULT and may_try_again(state, job, machine):
         return JobVacated(job.id, job.attempt, machine, f"{CANNOT_START}: {ending.reason}", failed=True)
     if cause is Cause.JOB_FAULT and not ending.hold_code and may_try_another(state, job, machine):

@@ -1,13 +1,15 @@
 """`connect`: use a pool that runs elsewhere, from ordinary blocking code. The commands are built on this."""
 
+import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from matchlog.diagnostics import logger
 from matchlog.errors import MatchlogError
@@ -16,15 +18,38 @@ from matchlog.events.batch import Entry
 from matchlog.events.fold import Fact
 from matchlog.events.index import IndexedReader
 from matchlog.events.logs import Log, LogSource, LogUnavailable, using
-from matchlog.events.model import Job, Status
+from matchlog.events.model import Command, Job, Status
 from matchlog.events.permissions import ADMIN
 from matchlog.events.read_private import revealed_jobs
 from matchlog.events.state import PoolState
+from matchlog.runtime.calls.context import waiting_for_jobs
+from matchlog.runtime.calls.functions import Function, Target, name_of
 from matchlog.runtime.live import views
 from matchlog.runtime.live.log_location import default_log
+from matchlog.runtime.live.lookup import Submission, find_whole
 from matchlog.runtime.live.outcome import Outcome
-from matchlog.runtime.live.selection import cluster_of, ids_and_clusters, names_of, satisfying, selected, slots_to_drain
-from matchlog.runtime.live.specs.job import Argv, CommandOptions, check_requests, command_request, user_of
+from matchlog.runtime.live.remote_job import RemoteJob
+from matchlog.runtime.live.selection import (
+    cluster_of,
+    ids_and_clusters,
+    job_id_of,
+    names_of,
+    satisfying,
+    selected,
+    slots_to_drain,
+)
+from matchlog.runtime.live.specs.call import call_request, map_requests
+from matchlog.runtime.live.specs.job import (
+    After,
+    Argv,
+    CommandOptions,
+    check_requests,
+    command_request,
+    numbered,
+    parents_in,
+    user_of,
+)
+from matchlog.runtime.live.specs.program_or_file import is_dag_file
 from matchlog.runtime.live.wait import JobWaiter
 from matchlog.runtime.secrets import redacted
 from matchlog.textfile import FilePath
@@ -97,24 +122,53 @@ class Client:
         """Queue a command, or a cluster of `count` of them, and return the ids. `warn` is told of likely mistakes."""
         if parse_whole("count", count, 1) > MAX_COUNT:
             raise MatchlogError(f"one submission has at most {MAX_COUNT:,} jobs, not {count:,}")
-        ids = self._submit([command_request(command, self._user()[1], **options)] * count)
+        request = command_request(command, self._user()[1], **options)
+        ids = self._submit([request] if count == 1 else numbered([request] * count))
         by, machines = options.get("by"), self._state().machines.values()
         if warn and by and machines and not any(by.lower() in ("name", "machine", *each.attrs) for each in machines):
             warn(f"no machine has the attribute {by}, so each counts as a group of its own")
         return ids
 
-    def submit_file(self, path: FilePath, *, warn: Callable[[str], object] | None = None) -> list[str]:
-        """Queue the jobs of an HTCondor submit file, all or none. `warn` is told of unused macros."""
+    def call(self, function: str | Target, /, *arguments: object, **options: Any) -> RemoteJob:
+        """As `Pool.call`. The job waits for a machine whose program has registered that name."""
+        called = _described(function)
+        return self._handles([call_request(called, arguments, options, self._user()[1])], called)[0]
+
+    def map(self, function: str | Target, /, *iterables: Iterable[object], **options: Any) -> list[RemoteJob]:
+        """As `Pool.map`."""
+        called = _described(function)
+        return self._handles(map_requests(called, iterables, options, self._user()[1]), called)
+
+    def _handles(self, requests: Sequence[events.JobSubmitted], called: Function | str) -> list[RemoteJob]:
+        result_type = Any if isinstance(called, str) else called.result_type
+        return [RemoteJob(self, job_id, result_type) for job_id in self._submit(requests)]
+
+    def job(self, job_id: str) -> RemoteJob:
+        """A handle on any job in the log, even one that has ended."""
+        return RemoteJob(self, self.record(job_id).id)
+
+    def record(self, job_id: str) -> Job:
+        """The log's newest record of a job, with the private parts that this login may read."""
+        self._current()
+        return self._retrying(partial(find_whole, self._restored(), [job_id_of(job_id)]))[0].job
+
+    def submit_file(
+        self, path: FilePath, *, after: After = None, warn: Callable[[str], object] | None = None
+    ) -> list[str]:
+        """Queue the jobs of an HTCondor submit file or DAGMan file, all or none. `warn` is told of unused macros."""
         from matchlog.classad.config.versions import VERSION_KNOB
+        from matchlog.runtime.live.specs.dag_file import read_dag_requests
         from matchlog.runtime.live.specs.submit_file import read_requests
 
         owner, expected = self._user()[1], self._current().cluster[1] + 1
-        read = partial(read_requests, path, owner, version=self._state().knobs.get(VERSION_KNOB, ""))
+        reader, parents = read_dag_requests if is_dag_file(path) else read_requests, parents_in(after)
+        read = partial(reader, path, owner, version=self._state().knobs.get(VERSION_KNOB, ""))
         requests = read(expected, warn)
         clusters = {request.id.partition(".")[0] for request in requests}
         reserved = [self._state().cluster[1] for _ in self._append([events.ClusterReserved()] * len(clusters))]
         # The file may use $(Cluster), so it is read again if someone else has taken the number meanwhile.
-        return self._submit(requests if reserved[0] == expected else read(reserved[0]))
+        requests = requests if reserved[0] == expected else read(reserved[0])
+        return self._submit([replace(job, after=job.after or parents) for job in requests] if parents else requests)
 
     def queue(self, *jobs: str, constraint: str | None = None, own: bool = False) -> list[views.JobView]:
         """The named jobs, or all jobs, in order of arrival. With `own`, only those that this login may change."""
@@ -145,12 +199,13 @@ class Client:
         deadline = time.monotonic() + seconds
         retrying = partial(_retrying, deadline=deadline)
         retrying(self._current)
-        numbered = [word for word in jobs if cluster_of(word) is not None]
-        if owners := set(jobs).difference(numbered):
-            numbered += [job.id for job in self._select(sorted(owners))]
+        ids = [word for word in jobs if cluster_of(word) is not None]
+        if owners := set(jobs).difference(ids):
+            ids += [job.id for job in self._select(sorted(owners))]
         elif not jobs:
-            numbered += [job.id for job in self._own()]
-        return JobWaiter(self._restored(), numbered, retrying).wait(max(0, deadline - time.monotonic()))
+            ids += [job.id for job in self._own()]
+        with self._lending_cores(ids):
+            return JobWaiter(self._restored(), ids, retrying).wait(max(0, deadline - time.monotonic()))
 
     def remove(self, *jobs: str, constraint: str | None = None, reason: str | None = None) -> list[Change]:
         why = self._reason(reason)
@@ -219,9 +274,30 @@ class Client:
 
     def _submit(self, requests: Sequence[events.JobSubmitted]) -> list[str]:
         check_requests(self._current(), self._user()[0], requests)
-        ids = [job.id for fact in self._require(*requests) for job in fact.jobs]
+        submission = Submission(requests)
+        while submission.pending:
+            if submission.needs_lookup:
+                self._retrying(partial(submission.look_up, self._restored()))
+            if submission.pending:
+                submission.note(list(self._append(list(submission.pending.values()))))
         self._save_index()
-        return ids
+        return submission.ids
+
+    @contextmanager
+    def _lending_cores(self, awaited: Sequence[str]) -> Iterator[None]:
+        """If this process is a job of the pool, let the jobs that it waits for use its cores."""
+        job_id, attempt, machine = (os.environ.get(f"MATCHLOG_{name}", "") for name in ("JOB", "ATTEMPT", "MACHINE"))
+        job = self._current().jobs.get(job_id) if job_id else None
+        is_own = job and (str(job.attempt), job.machines) == (attempt, (machine,)) and names_of(job).isdisjoint(awaited)
+        if not (job and is_own and isinstance(job.task, Command) and self._user()[0] == ADMIN):
+            with waiting_for_jobs():  # A function's startd lends its cores for it.
+                yield
+            return
+        list(self._append([events.CoresLent(job.id, job.attempt, machine)]))
+        try:
+            yield
+        finally:
+            list(self._append([events.CoresLent(job.id, job.attempt, machine, lent=False)]))
 
     def _save_index(self) -> None:
         """After a large change, spare later commands the same fold, even if no schedd runs."""
@@ -332,6 +408,10 @@ def _retrying(call: Callable[[], T], deadline: float) -> T:
                 is_told = True
                 logger().warning("the log is unavailable; trying again until it is back", cause=str(error))
             time.sleep(_RETRY_SECONDS)
+
+
+def _described(function: str | Target) -> Function | str:
+    return function if isinstance(function, str) else Function(name_of(function), function)
 
 
 def _entries_between(log: Log, after: int, last: int) -> list[Entry]:

@@ -1,10 +1,12 @@
 """How a job of a live pool ended."""
 
-from typing import Self
+from contextlib import suppress
+from typing import Any, Self
 
 from msgspec import Struct
 
-from matchlog.events.model import COMPLETED, REMOVED, Job, Status
+from matchlog.events.model import COMPLETED, REMOVED, Job, Result, Status
+from matchlog.runtime.calls.results import NoResult, failure, stored_value
 
 
 def has_ended(job: Job) -> bool:
@@ -30,8 +32,9 @@ class Outcome(Struct, frozen=True):
     #: When its last attempt began. None if it never ran.
     started: float | None
     ended: float
-    #: What a coroutine returned or raised, if it ran in this process. For a gang, its first member's.
+    #: What its function returned, if that can be had here. For a gang, its first member's.
     result: object = None
+    #: What it raised, if it ran as a coroutine in this process.
     error: Exception | None = None
 
     @property
@@ -44,9 +47,12 @@ class Outcome(Struct, frozen=True):
         return f"{how}: {self.reason}" if self.reason else how
 
     @classmethod
-    def of(cls, job: Job, time_ms: int) -> Self:
+    def of(cls, job: Job, time_ms: int, result_type: Any = Any) -> Self:
         is_completed = job.status is COMPLETED
-        ok = not job.failure
+        ok, result = not job.failure, None
+        if ok and job.result is not None:
+            with suppress(NoResult):
+                result = stored_value(job, result_type)
         return cls(
             job.id,
             job.status,
@@ -59,4 +65,15 @@ class Outcome(Struct, frozen=True):
             job.submitted,
             None if job.first_started_ms is None else job.started,
             time_ms / 1000,
+            result,
         )
+
+
+def result_of(job: Job, result_type: Any, failed_ancestor: Job | None) -> Any:
+    """The stored result of a job that has ended. If it failed, or never ran because another did, raises `JobFailed`."""
+    if not job.failure:
+        return stored_value(job, result_type)
+    summary = Outcome.of(job, 0).summary
+    if failed_ancestor is not None:
+        summary += f": it {Outcome.of(failed_ancestor, 0).summary}"
+    raise failure(job.id, summary, (failed_ancestor or job).result or Result())

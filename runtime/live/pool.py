@@ -1,33 +1,36 @@
 """`open_pool`: a live pool inside a trio program."""
 
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import TypeVar, Unpack, overload
+from typing import Any, TypeVar, Unpack, overload
 
 import trio
 
 from matchlog.errors import MatchlogError
 from matchlog.events.fold import Fact
 from matchlog.events.logs import Log, LogSource, MemoryLog, open_log
-from matchlog.events.types import JobSubmitted, MachineDrained
+from matchlog.events.types import MachineDrained
+from matchlog.runtime.calls.functions import Function, Target, name_of, resource_for
+from matchlog.runtime.clock import log_time_ms, virtual_clock
+from matchlog.runtime.event_loops import portable
 from matchlog.runtime.executors import ExecutorFactory
-from matchlog.runtime.executors.coroutines import Coroutine
 from matchlog.runtime.live import DEFAULT_LEASE, DEFAULT_POLICY, views
 from matchlog.runtime.live.host.event_stream import EventStream
 from matchlog.runtime.live.host.host import Host, HostSettings
 from matchlog.runtime.live.host.job_handle import JobHandle
 from matchlog.runtime.live.host.log_io import AsyncLog, in_thread
 from matchlog.runtime.live.host.startd import AddedMachine
+from matchlog.runtime.live.host.virtual_time import virtual_time
 from matchlog.runtime.live.policy.settings import PolicySettings
-from matchlog.runtime.live.selection import slots_to_drain
+from matchlog.runtime.live.selection import job_id_of, slots_to_drain
+from matchlog.runtime.live.specs.call import call_request, map_requests
 from matchlog.runtime.live.specs.job import (
     Argv,
     CommandOptions,
-    JobOptions,
-    call_request,
     command_request,
-    resource_for,
+    numbered,
+    reusable,
 )
 from matchlog.runtime.live.specs.machine import MachineOptions, host_name
 from matchlog.runtime.loader.policy import PolicySource
@@ -35,7 +38,7 @@ from matchlog.textfile import FilePath
 from matchlog.units import Duration, Size
 from matchlog.words import suggestion
 
-C = TypeVar("C", bound=Coroutine)
+F = TypeVar("F", bound=Target)
 
 _CLOSE_SECONDS = 2
 
@@ -70,7 +73,7 @@ async def open_pool(
     settings = HostSettings.of(lease, grace, interval, PolicySettings.of(seed, policy_timeout, policy_memory))
     first = await settings.policy.host_for(policy) if negotiator else None
     fallback = None if first is None or fallback_policy is None else await settings.policy.host_for(fallback_policy)
-    async with _opened(log) as opened:
+    async with _opened(log, seed) as opened:
         try:
             async with trio.open_nursery() as nursery:
                 host = await Host.start(nursery, AsyncLog(opened), settings)
@@ -94,11 +97,16 @@ async def open_pool(
 
 
 @asynccontextmanager
-async def _opened(source: LogSource | None) -> AsyncIterator[Log]:
+async def _opened(source: LogSource | None, seed: int) -> AsyncIterator[Log]:
+    source = MemoryLog() if source in (None, ":memory:") else source
+    if clock := virtual_clock():
+        with virtual_time(source, clock, seed) as in_memory:
+            yield in_memory
+        return
     if isinstance(source, Log):
         yield source
         return
-    log = MemoryLog() if source in (None, ":memory:") else await in_thread(partial(open_log, source or "", create=True))
+    log = await in_thread(partial(open_log, source or "", create=True))
     try:
         yield log
     finally:
@@ -112,12 +120,14 @@ class Pool:
     def __init__(self, host: Host) -> None:
         self._host = host
         self._state = host.node.state
+        self._jobs = host.jobs
 
     @property
     def log(self) -> Log:
         """For `verify` and `why`. Its own methods block."""
         return self._host.node.log
 
+    @portable
     async def add_machine(
         self,
         name: str | None = None,
@@ -133,6 +143,7 @@ class Pool:
         """
         return await self._host.add_machine(name or host_name(), run_as, executor, options)
 
+    @portable
     async def remove_machine(self, name: str) -> None:
         """Stop one of this program's startds. Its jobs go back to the queue."""
         await self._host.remove_machine(name)
@@ -145,51 +156,74 @@ class Pool:
         self._host.keeps_jobs = keep
         return sorted(self._host.running_jobs)
 
+    @portable
     async def drain(self, machine: str, *, cancel: bool = False) -> None:
         """Let a machine's jobs finish, and give it no more."""
         slots = slots_to_drain(self._state, machine, cancel=cancel)
-        _raise_refusal(await self._host.submit_queue.send([MachineDrained(slot, not cancel) for slot in slots]))
+        _raise_refusal(await self._jobs.send([MachineDrained(slot, not cancel) for slot in slots]))
 
     @overload
-    def register(self, coroutine: C, /) -> C: ...
+    def register(self, function: F, /) -> F: ...
     @overload
-    def register(self, name: str, coroutine: C, /) -> C: ...
+    def register(self, name: str, function: F, /) -> F: ...
     @overload
-    def register(self, name: str, /) -> Callable[[C], C]: ...
-    def register(self, name: str | C, coroutine: C | None = None, /) -> C | Callable[[C], C]:
-        """Let this program's machines run an async function, under its own name or another. Works as a decorator."""
+    def register(self, name: str, /) -> Callable[[F], F]: ...
+    def register(self, name: str | F, function: F | None = None, /) -> F | Callable[[F], F]:
+        """Let this program's machines run a function, under its own name or another. Works as a decorator.
+
+        An async function runs on this program's loop. A plain one runs in a worker process, which imports it.
+        """
         if not isinstance(name, str):
-            return self.register(name.__name__, name)
-        if coroutine is None:
+            return self.register(name_of(name), name)
+        if function is None:
             return partial(self.register, name)
-        self._host.register(name, coroutine)
-        return coroutine
+        self._host.register(name, function)
+        return function
 
+    @portable
     async def submit(self, command: Argv, **options: Unpack[CommandOptions]) -> JobHandle:
         """Queue a command, given as a list of words."""
-        return (await self.submit_all([command], **options))[0]
+        user = await self._jobs.queue.user()
+        return (await self._jobs.submit([command_request(command, user, log_time_ms(), **options)]))[0]
 
+    @portable
     async def submit_all(self, commands: Iterable[Argv], **options: Unpack[CommandOptions]) -> list[JobHandle]:
         """Queue commands as one cluster, all or none."""
-        user = await self._host.submit_queue.user()
-        return await self._submit([command_request(command, user, **options) for command in commands])
+        user, now_ms, options = await self._jobs.queue.user(), log_time_ms(), reusable(options)
+        return await self._jobs.submit(numbered([command_request(each, user, now_ms, **options) for each in commands]))
 
-    async def call(self, name: str, /, *arguments: object, **options: Unpack[JobOptions]) -> JobHandle:
-        """Queue a call of a registered coroutine. Its arguments go into the log as JSON."""
+    @portable
+    async def call(self, function: str | Target, /, *arguments: object, **options: Any) -> JobHandle:
+        """Queue a call of a registered function. A handle among the arguments stands for that job's result.
+
+        Keywords that are not options of a job go to the function. So does everything in `kwargs={...}`.
+        """
+        user = await self._jobs.queue.user()
+        request = call_request(self._callable(function), arguments, options, user, log_time_ms())
+        return (await self._jobs.submit([request]))[0]
+
+    @portable
+    async def map(self, function: str | Target, /, *iterables: Iterable[object], **options: Any) -> list[JobHandle]:
+        """Queue a call for each item, or each item of several iterables side by side, as one cluster."""
+        user = await self._jobs.queue.user()
+        return await self._jobs.submit(map_requests(self._callable(function), iterables, options, user, log_time_ms()))
+
+    def _callable(self, given: str | Target) -> Function | str:
         registry = self._host.registry
-        if name not in registry and not any(resource_for(name) in m.resources for m in self._state.machines.values()):
-            raise MatchlogError(f"no coroutine is registered as {name!r}{suggestion(name, registry)}")
-        return (await self._submit([call_request(name, arguments, await self._host.submit_queue.user(), **options)]))[0]
+        function = registry.find(given)
+        name = function if isinstance(function, str) else function.name
+        offers = (machine.resources for machine in self._state.machines.values())
+        if name not in registry.functions and not any(resource_for(name) in each for each in offers):
+            raise MatchlogError(f"no function is registered as {name!r}{suggestion(name, registry.functions)}")
+        return function
 
     def job(self, job_id: str) -> JobHandle:
-        """A handle on any job that is still in the pool, such as one from before a restart."""
-        if job_id not in self._state.jobs:
-            raise MatchlogError(f"job {job_id} is not in the pool")
-        return self._host.submit_queue.handle(self._state.jobs[job_id])
+        """A handle on any job in the log, even one that has ended, or that is from before a restart."""
+        return self._jobs.handle(job_id_of(job_id))
 
     def queue(self) -> list[views.JobView]:
         """The jobs that are in the pool, in order of arrival."""
-        return views.queue(self._state, self._state.jobs.values())
+        return views.queue(self._state, self._state.jobs.values(), now_ms=max(self._state.now_ms, log_time_ms()))
 
     def status(self) -> views.PoolView:
         return views.pool(self._state)
@@ -201,16 +235,10 @@ class Pool:
         """
         return EventStream(self._host, self._state.position if after is None else after)
 
+    @portable
     async def set_policy(self, policy: PolicySource) -> None:
         """Use another policy from the next cycle on. Running jobs are not disturbed."""
         await self._host.swap_policy(policy)
-
-    async def _submit(self, requests: Sequence[JobSubmitted]) -> list[JobHandle]:
-        if not requests:
-            return []
-        facts, handles = await self._host.submit_queue.submit(requests)
-        _raise_refusal(facts)
-        return handles
 
 
 def _raise_refusal(facts: Iterable[Fact]) -> None:

@@ -23,6 +23,12 @@ def ids_and_clusters(selectors: Iterable[str]) -> tuple[set[str], set[str]]:
     return ids, words - ids
 
 
+def job_id_of(given: object) -> str:
+    if not isinstance(given, str):
+        raise MatchlogError(f'a job\'s id is text such as "12.3", not {given!r:.60}')
+    return given
+
+
 def names_of(job: Job) -> set[str]:
     """Every selector that names the job."""
     return {job.id, job.id.partition(".")[0], job.owner}

@@ -45,6 +45,13 @@ class JobView(Struct, frozen=True):
     reason: str
     #: "(private)" for another user's job.
     command: str
+    key: str
+    #: The parents that it still waits for, and the time that it waits for.
+    waits_for: tuple[str, ...]
+    not_before: float | None
+    deadline: float | None
+    #: Whether it is running, and has lent its cores while it waits for other jobs.
+    lends_cores: bool
 
 
 class MachineView(Struct, frozen=True):
@@ -95,9 +102,10 @@ def present_ms(state: PoolState) -> int:
     return max(state.now_ms, time.time_ns() // 1_000_000)
 
 
-def queue(state: PoolState, jobs: Iterable[Job], beats: Beats = None) -> list[JobView]:
+def queue(state: PoolState, jobs: Iterable[Job], beats: Beats = None, now_ms: int | None = None) -> list[JobView]:
+    now_ms = present_ms(state) if now_ms is None else now_ms
     disconnected = _disconnected(state, _lost_actors(state, beats))
-    return [_job(state, job, job.id in disconnected) for job in sorted(jobs, key=lambda job: job.position)]
+    return [_job(state, job, job.id in disconnected, now_ms) for job in sorted(jobs, key=lambda job: job.position)]
 
 
 def _lost_actors(state: PoolState, beats: Beats) -> set[str]:
@@ -121,7 +129,7 @@ def _disconnected(state: PoolState, lost: set[str]) -> set[str]:
     return {job for name in machines for job in state.holders.get(name, ()) if state.jobs[job].status is RUNNING}
 
 
-def _job(state: PoolState, job: Job, is_disconnected: bool) -> JobView:
+def _job(state: PoolState, job: Job, is_disconnected: bool, now_ms: int) -> JobView:
     reservation = state.reservations.get(job.id)
     started = job.started if job.status in (RUNNING, STOPPING) else None
     return JobView(
@@ -135,7 +143,7 @@ def _job(state: PoolState, job: Job, is_disconnected: bool) -> JobView:
         job.speculative,
         job.submitted,
         started,
-        0 if started is None else round(present_ms(state) / 1000 - started, 3),
+        0 if started is None else round(now_ms / 1000 - started, 3),
         None if job.estimate_ms >= FOREVER else job.estimate,
         reservation is not None,
         None if reservation is None or reservation.start_ms is None else reservation.start,
@@ -143,6 +151,11 @@ def _job(state: PoolState, job: Job, is_disconnected: bool) -> JobView:
         job.attempt,
         job.reason,
         _command(job),
+        job.key,
+        state.graph.awaited_by(job),
+        job.not_before_ms / 1000 if job.not_before_ms > state.now_ms else None,
+        job.deadline_ms / 1000 if job.deadline_ms < FOREVER else None,
+        job.has_lent_cores,
     )
 
 
@@ -150,7 +163,8 @@ def _command(job: Job) -> str:
     if job.task is None:
         return ""
     if isinstance(job.task, Call):
-        return f"{job.task.name}({job.task.arguments_json[1:-1] if is_whole(job.task) else '...'})"
+        parts = (job.task.arguments_json[1:-1], job.task.keywords_json[1:-1]) if is_whole(job.task) else ("...",)
+        return f"{job.task.name}({', '.join(filter(None, parts))})"
     return shlex.join(job.task.argv) if is_whole(job.task) else "(private)"
 
 

@@ -17,6 +17,7 @@ ORDEALS = {
     *("crash loop", "reboot", "adopted run", "adopted ending", "grant in its cycle's commit"),
     *("JobHeld", "JobRemoved", "MachineDrained", "MachineLeft", "MachineBackedOff", "ClaimRefused"),
     *("JobPolicyFired", "UserLogWritten", "retried job", "no-op job"),
+    *("start after parents", "failed parent", "delayed retry", "refused key or stale look-up"),
 }
 #: These can take dozens of seeds to show.
 RARE_BUGS = (

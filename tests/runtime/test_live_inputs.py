@@ -4,7 +4,8 @@ from datetime import timedelta
 
 import pytest
 
-from matchlog import MatchlogError, connect
+from matchlog import Expression, MatchlogError, connect
+from matchlog.cli.live_options import attributes
 from matchlog.events import JobRemoved, MemoryLog
 from matchlog.runtime.live import Change, is_submit_file
 from matchlog.runtime.live.specs.job import command_request
@@ -48,15 +49,32 @@ def test_a_bad_job_is_refused(command, options, words):
         command_request(command, "ann", **options)
 
 
-@pytest.mark.parametrize("word", ["r1", "rack-1", "Rack", "db.main", "10.0.0.1", "4b"])
-def test_a_bare_word_is_a_string(word):
+@pytest.mark.parametrize(
+    "word", ["r1", "rack-1", "Rack", "db.main", "10.0.0.1", "feature/x", "1234e56", "12", "true", "a + b", ""]
+)
+def test_text_is_a_string(word):
     assert command_request(["true"], "ann", attrs={"Rack": word}).attrs["rack"] == f'"{word}"'
     assert make_offers("m", None, attrs={"Rack": word})[0].advert.attrs["rack"] == f'"{word}"'
 
 
 @pytest.mark.parametrize("text", ["True", "1e-3", "Row", "RequestCpus-1", "TARGET.Rack", "a + b", '"r1"'])
-def test_anything_else_is_an_expression(text):
-    assert command_request(["true"], "ann", attrs={"Rack": text, "Row": 1}).attrs["rack"] == text
+def test_an_expression_has_a_type_of_its_own_unless_its_name_says_so(text):
+    attrs = command_request(["true"], "ann", attrs={"Rack": Expression(text), "Rank": text}).attrs
+    assert attrs["rack"] == attrs["rank"] == text
+
+
+def test_on_the_command_line_only_a_plain_number_is_a_number():
+    given = attributes(["a=12", "b=-0.5", "c=True", "d=007", "e=1.10", "f=1234e56", "g=x/y"], ["h=a+1"])
+    assert list(command_request(["true"], "ann", attrs=given).ad.values()) == [
+        12,
+        -0.5,
+        True,
+        "007",
+        "1.10",
+        "1234e56",
+        "x/y",
+        13,
+    ]
 
 
 def test_a_job_that_ends_while_its_cluster_is_being_removed_is_no_error():

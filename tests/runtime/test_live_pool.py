@@ -59,7 +59,7 @@ async def test_coroutines_give_back_what_they_return_or_raise():
         assert (failed.ok, type(failed.error)) == (False, ZeroDivisionError)
         with pytest.raises(MatchlogError, match="did you mean divide"):
             await pool.call("devide")
-        with pytest.raises(MatchlogError, match="must be JSON"):
+        with pytest.raises(MatchlogError, match="cannot be stored"):
             await pool.call("divide", object())
 
 

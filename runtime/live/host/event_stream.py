@@ -11,6 +11,7 @@ from matchlog.events.fold import Fact
 from matchlog.events.logs import Log
 from matchlog.events.read_private import reveal_state, revealed_page
 from matchlog.events.reader import StateReader
+from matchlog.runtime.event_loops import portable
 from matchlog.runtime.live.host.host import Host
 from matchlog.runtime.live.host.log_io import read_page
 
@@ -27,6 +28,7 @@ class EventStream:
     def __aiter__(self) -> Self:
         return self
 
+    @portable
     async def __anext__(self) -> Fact:
         while True:
             await trio.lowlevel.checkpoint()

@@ -1,8 +1,6 @@
 """The actors that one process runs: how each joins the pool, and how they all leave it."""
 
-import inspect
 import os
-import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
@@ -24,22 +22,24 @@ from matchlog.events.types import PoolConfigured
 from matchlog.runtime.actors.leases import Identity, LeaseHolder
 from matchlog.runtime.actors.schedd import Schedd
 from matchlog.runtime.actors.step import Actor
+from matchlog.runtime.calls.functions import Target
+from matchlog.runtime.clock import virtual_clock
 from matchlog.runtime.executors import ExecutorFactory
 from matchlog.runtime.executors.accounts import Accounts
-from matchlog.runtime.executors.coroutines import Coroutine
+from matchlog.runtime.executors.registry import Registry
 from matchlog.runtime.live import lockfile
+from matchlog.runtime.live.host import virtual_time
+from matchlog.runtime.live.host.jobs import HostJobs
 from matchlog.runtime.live.host.log_io import AsyncLog, in_thread
 from matchlog.runtime.live.host.negotiator import LocalNegotiator, LocalSchedd, answers
 from matchlog.runtime.live.host.node import Node, PoolClosed, Wakeup
 from matchlog.runtime.live.host.startd import AddedMachine, LocalMachine, StartdSettings, lock_for
-from matchlog.runtime.live.host.submissions import SubmitQueue
 from matchlog.runtime.live.host.user_log_writer import UserLogWriter
 from matchlog.runtime.live.lockfile import HolderLock
 from matchlog.runtime.live.policy.settings import PolicySettings
 from matchlog.runtime.live.policy.supervisor import PolicyHost, PolicySupervisor
 from matchlog.runtime.live.selection import slots_of
 from matchlog.runtime.live.specs.host_resources import cgroup_for_jobs
-from matchlog.runtime.live.specs.job import resource_for
 from matchlog.runtime.live.specs.machine import MachineOptions, host_name, make_offers
 from matchlog.runtime.loader.policy import PolicySource
 from matchlog.textfile import FilePath
@@ -72,8 +72,8 @@ class Host:
 
     def __init__(self, node: Node, lock: HolderLock, settings: HostSettings) -> None:
         self.node = node
-        self.submit_queue = SubmitQueue(node)
-        self.registry: dict[str, Coroutine] = {}
+        self.registry = Registry()
+        self.jobs = HostJobs(node, self.registry)
         self.is_closed = False
         #: Whether closing leaves commands running, for the next startd to adopt.
         self.keeps_jobs = False
@@ -92,7 +92,10 @@ class Host:
     async def start(cls, nursery: trio.Nursery, io: AsyncLog, settings: HostSettings) -> Self:
         reader = await io.call(partial(_reader_at_head, io.log))
         lock = HolderLock.new()
-        host = cls(Node(io, reader, Identity(lock.holder, settings.lease_ms)), lock, settings)
+        identity = Identity(lock.holder, settings.lease_ms)
+        if virtual_clock():
+            identity = virtual_time.identity(reader.state.position)
+        host = cls(Node(io, reader, identity), lock, settings)
         with trio.CancelScope(shield=True):
             await nursery.start(host._run)
         return host
@@ -103,9 +106,14 @@ class Host:
                 async with trio.open_nursery() as self._nursery:
                     self.node.check_holder_locks()
                     node = self.node
-                    for task in (node.follow, node.fold, node.write, node.beat, node.watch_holder_locks):
+                    watchers = (
+                        [partial(virtual_time.follow, node)]
+                        if virtual_clock()
+                        else [node.follow, node.watch_holder_locks]
+                    )
+                    for task in (*watchers, node.fold, node.write, node.beat):
                         self._nursery.start_soon(task)
-                    self._nursery.start_soon(self.submit_queue.run)
+                    self._nursery.start_soon(self.jobs.queue.run)
                     task_status.started()
         except BaseExceptionGroup as group:
             if problem := _first_problem(group):
@@ -213,6 +221,8 @@ class Host:
             raise MatchlogError(
                 f"executor must be a class or function that takes (nursery, report), not {executor!r:.60}"
             )
+        if virtual_clock() and options.get("disk") is None:
+            options = options | {"disk": virtual_time.DISK}
         writer = await self._writer("startd", name)
         is_private = isinstance(self.node.log, MemoryLog | SqliteLog)
         accounts = await in_thread(partial(Accounts, run_as, is_private=is_private))
@@ -229,7 +239,7 @@ class Host:
         slots = [LocalMachine(self.node, offer, settings, self.registry) for offer in offers]
         earlier = dict(self.node.state.leases)
         for slot in slots:
-            self._spawn(partial(slot.run, self.submit_queue.keep))
+            self._spawn(partial(slot.run, self.jobs))
             self._machines[slot.name] = slot
         try:
             for slot in slots:
@@ -260,14 +270,8 @@ class Host:
         if log_writer := self._log_writers.pop(name, None):
             await log_writer.close()
 
-    def register(self, name: str, coroutine: Coroutine) -> None:
-        if not re.fullmatch(r"\w+", name, re.ASCII):
-            raise MatchlogError(f"{name!r} cannot name a coroutine: use letters, digits and _")
-        if not (inspect.iscoroutinefunction(coroutine) or inspect.iscoroutinefunction(type(coroutine).__call__)):
-            raise MatchlogError(f"{name} must be an async function")
-        if resource_for(name) in map(resource_for, self.registry):
-            raise MatchlogError(f"a coroutine is already registered as {name!r}")
-        self.registry[name] = coroutine
+    def register(self, name: str, function: Target) -> None:
+        self.registry.add(name, function)
         for machine in self._machines.values():
             machine.advertise()
 

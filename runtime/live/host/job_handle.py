@@ -1,6 +1,7 @@
 """A host program's handle on one job."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
 
 import trio
 from msgspec.structs import replace
@@ -16,59 +17,77 @@ from matchlog.events.types import (
     JobRemoved,
     JobReprioritised,
 )
-from matchlog.runtime.actors.orders import Run
+from matchlog.runtime.calls.context import waiting_for_jobs
+from matchlog.runtime.calls.values import JobReference
+from matchlog.runtime.event_loops import portable
 from matchlog.runtime.live.host.node import PoolClosed
-from matchlog.runtime.live.outcome import Outcome, has_ended
+from matchlog.runtime.live.outcome import Outcome, has_ended, result_of
 from matchlog.runtime.secrets import redacted
 from matchlog.units import MAX_AMOUNT, parse_whole
 
-Send = Callable[[Sequence[Event]], Awaitable[list[Fact]]]
+#: What each run of a coroutine returned or raised in this process, by attempt and rank.
+Returns = dict[tuple[int, int], tuple[object, Exception | None]]
+
+
+class Pool(Protocol):
+    """What a handle needs of its pool."""
+
+    async def send(self, events: Sequence[Event]) -> list[Fact]: ...
+
+    async def record(self, job_id: str) -> Job: ...
 
 
 class TrackedJob:
-    """What the host knows of a job that has a handle. The submit queue updates it, and the handle reads it."""
+    """What the host knows of a job that has a handle. The tracker updates it, and the handle reads it."""
 
-    def __init__(self, job: Job, send: Send) -> None:
+    def __init__(self, job: Job, result_type: Any) -> None:
         self.job = job
-        self.outcome: Outcome | None = None
-        self.handle = JobHandle(self, send)
-        self._changed = trio.Event()
+        self.result_type = result_type
+        self.ended_ms: int | None = None
+        #: What it returned and what it raised, if it ran as a coroutine in this process.
+        self.objects: tuple[object, Exception | None] | None = None
+        self._changed: trio.Event | None = None
         self._is_closed = False
-        #: What each run of a coroutine returned or raised, by attempt and rank.
-        self._results: dict[tuple[int, int], tuple[object, Exception | None]] = {}
 
-    def update(self, job: Job, time_ms: int) -> None:
+    def update(self, job: Job, time_ms: int, returns: Returns) -> None:
         self.job = job
         if has_ended(job):
-            results = [value for (attempt, _), value in sorted(self._results.items()) if attempt == job.attempt]
-            error = next((error for _, error in results if error), None)
-            self.outcome = replace(Outcome.of(job, time_ms), result=results[0][0] if results else None, error=error)
-        self._changed.set()
-        self._changed = trio.Event()
-
-    def keep_result(self, run: Run, result: object, error: Exception | None) -> None:
-        self._results[run.job.attempt, run.rank] = (result, error)
+            self.ended_ms = time_ms
+            last = {rank: value for (attempt, rank), value in sorted(returns.items()) if attempt == job.attempt}
+            error = next((error for _, error in last.values() if error), None)
+            if job.result is not None and (error if job.failure else 0 in last):
+                self.objects = (None, error) if job.failure else (last[0][0], None)
+        self._wake()
 
     def close(self) -> None:
         """Make every wait raise `PoolClosed`."""
         self._is_closed = True
-        self._changed.set()
+        self._wake()
+
+    def _wake(self) -> None:
+        if self._changed is not None:
+            self._changed.set()
+            self._changed = None
 
     async def until(self, condition: Callable[[], bool]) -> None:
-        await trio.lowlevel.checkpoint()
-        while not condition():
-            if self._is_closed:
-                raise PoolClosed
-            await self._changed.wait()
+        if condition():
+            await trio.lowlevel.checkpoint()
+            return
+        with waiting_for_jobs():
+            while not condition():
+                if self._is_closed:
+                    raise PoolClosed
+                self._changed = self._changed or trio.Event()
+                await self._changed.wait()
 
 
-class JobHandle:
+class JobHandle(JobReference):
     """One job. A change returns once the log has it, or raises `MatchlogError` with the pool's reason for refusing."""
 
-    def __init__(self, tracked: TrackedJob, send: Send) -> None:
+    def __init__(self, tracked: TrackedJob, pool: Pool) -> None:
         self.id = tracked.job.id
         self._tracked = tracked
-        self._send = send
+        self._pool = pool
 
     @property
     def job(self) -> Job:
@@ -78,26 +97,49 @@ class JobHandle:
     @property
     def outcome(self) -> Outcome | None:
         """None until the job has ended."""
-        return self._tracked.outcome
+        tracked = self._tracked
+        if tracked.ended_ms is None:
+            return None
+        outcome = Outcome.of(tracked.job, tracked.ended_ms, tracked.result_type)
+        return replace(outcome, result=tracked.objects[0], error=tracked.objects[1]) if tracked.objects else outcome
 
     @property
     def status(self) -> Status:
         return self.job.status
 
+    @portable
     async def wait(self) -> Outcome:
         """Wait until it has completed or been removed. A job that fails is an outcome, not an exception."""
-        await self._tracked.until(lambda: self.outcome is not None)
-        assert self.outcome is not None
-        return self.outcome
+        await self._tracked.until(self._has_ended)
+        outcome = self.outcome
+        assert outcome is not None
+        return outcome
 
+    @portable
+    async def result(self, as_type: Any = None) -> Any:
+        """Wait, and return what its function returned, as the annotated type or as `as_type`.
+
+        A coroutine that ran in this process gives or raises the object itself. Any other failure raises `JobFailed`.
+        """
+        await self._tracked.until(self._has_ended)
+        job, objects = self.job, self._tracked.objects
+        if objects and objects[1] is not None:
+            raise objects[1]
+        if objects and as_type is None:
+            return objects[0]
+        ancestor = await self._pool.record(job.failed_ancestor) if job.failed_ancestor else None
+        return result_of(job, as_type or self._tracked.result_type, ancestor)
+
+    @portable
     async def started(self) -> None:
         """Wait until the log says that it is running, or it has ended."""
-        await self._tracked.until(lambda: self.status is Status.RUNNING or self.outcome is not None)
+        await self._tracked.until(lambda: self.status is Status.RUNNING or self._has_ended())
 
+    @portable
     async def cancel(self, reason: str = "cancelled") -> None:
         """Remove it, stopping it if it runs. Does nothing to a job that has ended or is being removed."""
-        (fact,) = await self._send([JobRemoved(self.id, redacted(reason))])
-        if fact.refusal and self.outcome is None and self.job.fate is not Status.REMOVED:
+        (fact,) = await self._pool.send([JobRemoved(self.id, redacted(reason))])
+        if fact.refusal and not self._has_ended() and self.job.fate is not Status.REMOVED:
             raise MatchlogError(fact.refusal)
 
     async def hold(self, reason: str = "held by its owner") -> None:
@@ -114,10 +156,14 @@ class JobHandle:
         """Say that a speculative job's result is now wanted."""
         await self._change(JobNeeded(self.id))
 
+    @portable
     async def _change(self, event: Event) -> None:
-        (fact,) = await self._send([event])
+        (fact,) = await self._pool.send([event])
         if fact.refusal:
-            raise MatchlogError(f"job {self.id} has already ended" if self.outcome else fact.refusal)
+            raise MatchlogError(f"job {self.id} has already ended" if self._has_ended() else fact.refusal)
+
+    def _has_ended(self) -> bool:
+        return self._tracked.ended_ms is not None
 
     def __repr__(self) -> str:
         return f"<job {self.id}: {self.status.value}>"

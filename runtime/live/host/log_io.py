@@ -11,6 +11,7 @@ from matchlog.diagnostics import logger
 from matchlog.events.batch import Batch, Draft, Entry, decode_private, unpack
 from matchlog.events.logs import Log, LogUnavailable
 from matchlog.events.private import PrivatePart
+from matchlog.runtime.clock import virtual_clock
 
 T = TypeVar("T")
 
@@ -44,6 +45,9 @@ class AsyncLog:
 
 async def in_thread(function: Callable[[], T]) -> T:
     """Call in a thread that a cancel abandons, so that a dead server or an endless policy cannot block the host."""
+    if virtual_clock():  # Virtual time would not wait for a thread.
+        await trio.lowlevel.checkpoint()
+        return function()
     # A limiter of its own keeps the pool and its host program from using up each other's threads.
     return await trio.to_thread.run_sync(function, abandon_on_cancel=True, limiter=trio.CapacityLimiter(1))
 
@@ -76,9 +80,9 @@ class LogTail:
             self._take(entries)
         return batches
 
-    def fetch(self) -> bool:
+    def fetch(self, seconds: float = _WAIT_SECONDS) -> bool:
         """Read what other processes have appended, as soon as there is any. False if the log stays quiet."""
-        while self._log.wait(after := self._position, _WAIT_SECONDS):
+        while self._log.wait(after := self._position, seconds):
             with self._lock:
                 if self._position == after:
                     page = read_page(self._log, after)

@@ -18,7 +18,8 @@ from matchlog.events.types import CycleCompleted, Event, PolicyStopped
 from matchlog.runtime.actors.leases import LeaseHolder
 from matchlog.runtime.actors.negotiator import CycleTimer
 from matchlog.runtime.actors.schedd import claim_for
-from matchlog.runtime.live.host.node import Node, PendingBatch, Wakeup, now_ms
+from matchlog.runtime.clock import now_ms
+from matchlog.runtime.live.host.node import Node, PendingBatch, Wakeup
 from matchlog.runtime.live.host.startd import LocalMachine
 from matchlog.runtime.live.policy.messages import PolicyFault
 from matchlog.runtime.live.policy.supervisor import PolicySupervisor

@@ -1,6 +1,5 @@
 """One process's connection to a pool: tasks that read, fold and append to the log, and the loop that steps an actor."""
 
-import time
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -24,6 +23,7 @@ from matchlog.runtime.actors.leases import Identity, LeaseHolder
 from matchlog.runtime.actors.orders import Forget, Order
 from matchlog.runtime.actors.startd import machines_concerned
 from matchlog.runtime.actors.step import Actor
+from matchlog.runtime.clock import now_ms
 from matchlog.runtime.live import lockfile
 from matchlog.runtime.live.host.log_io import AsyncLog, LogTail
 
@@ -36,11 +36,6 @@ _ACTORS_PER_PAUSE_MS, _MAX_PAUSE_MS = 4, 100
 
 #: The events of a batch, and its writer.
 PendingBatch = tuple[Sequence[Event], str]
-
-
-def now_ms() -> int:
-    """The monotonic clock. trio's will not do: the watchdog cannot read it, and a test may have replaced it."""
-    return time.monotonic_ns() // 1_000_000
 
 
 class PoolClosed(MatchlogError):
@@ -132,6 +127,11 @@ class Node:
             await self.until(lambda: not self._tail.entries)
             if has_read and (pause_ms := min(len(self.state.leases) // _ACTORS_PER_PAUSE_MS, _MAX_PAUSE_MS)):
                 await trio.sleep(pause_ms / 1000)
+
+    def read_now(self) -> None:
+        """Read what others have appended, in this thread and without waiting."""
+        while self._tail.fetch(0):
+            self._unfolded.set()
 
     async def fold(self) -> NoReturn:
         """Fold the entries that were read or committed, and wake the tasks that wait for them."""

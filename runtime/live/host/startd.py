@@ -1,7 +1,7 @@
 """One machine of this process: its startd, and the executors that carry out its orders."""
 
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 
 import trio
@@ -17,17 +17,20 @@ from matchlog.events.state import Lease
 from matchlog.events.types import ClaimGranted
 from matchlog.runtime.actors.orders import Cause, Ending, Forget, KeepAlive, Order, Start, Stop
 from matchlog.runtime.actors.startd import Startd
+from matchlog.runtime.calls.functions import resource_for
+from matchlog.runtime.clock import now_ms, real_time, virtual_clock
 from matchlog.runtime.executors import Executor, ExecutorFactory
 from matchlog.runtime.executors.accounts import Accounts
-from matchlog.runtime.executors.coroutines import Coroutine, CoroutineExecutor, Keeper
+from matchlog.runtime.executors.calls import CallExecutor, Results
 from matchlog.runtime.executors.custom import CustomExecutor
 from matchlog.runtime.executors.processes import ProcessExecutor
+from matchlog.runtime.executors.registry import Registry
 from matchlog.runtime.executors.watchdog_link import WatchdogPlace
+from matchlog.runtime.executors.workers.pool import WorkerPool
 from matchlog.runtime.live import lockfile
-from matchlog.runtime.live.host.node import Node, Wakeup, now_ms
+from matchlog.runtime.live.host.node import Node, Wakeup
 from matchlog.runtime.live.lockfile import HolderLock
 from matchlog.runtime.live.selection import slots_of
-from matchlog.runtime.live.specs.job import resource_for
 from matchlog.runtime.live.specs.machine import Offer
 
 _POLL_MS = 50
@@ -79,7 +82,7 @@ def _in_use(name: str) -> MatchlogError:
 
 
 class LocalMachine:
-    def __init__(self, node: Node, offer: Offer, settings: StartdSettings, registry: Mapping[str, Coroutine]) -> None:
+    def __init__(self, node: Node, offer: Offer, settings: StartdSettings, registry: Registry) -> None:
         self.name = offer.advert.name
         self.writer = settings.writer
         self.lock = settings.lock
@@ -91,14 +94,16 @@ class LocalMachine:
         self._registry = registry
         self._is_retiring = False
         self._wakeup = Wakeup()
-        identity = replace(node.identity, holder=settings.lock.holder)
+        identity = node.identity if virtual_clock() else replace(node.identity, holder=settings.lock.holder)
         self._startd = Startd(node.state, offer.advert, identity, offer.devices, self._objection)
         self._executor_of: dict[str, Executor] = {}
+        #: For each command that runs, what keeps virtual time from jumping.
+        self._real_time: dict[str, ExitStack] = {}
         self.advertise()
 
     def advertise(self) -> None:
-        """Offer every coroutine that is registered by now, as many at once as there are cores."""
-        calls = dict.fromkeys(map(resource_for, self._registry), self._advert.cpus)
+        """Offer every function that is registered by now, as many at once as there are cores."""
+        calls = dict.fromkeys(map(resource_for, self._registry.functions), self._advert.cpus)
         self._startd.offer = replace(self._advert, resources=self._advert.resources | calls)
         self._wakeup.set()
 
@@ -130,13 +135,14 @@ class LocalMachine:
         if not self._startd.is_advertised:
             raise _in_use(self.name)
 
-    async def run(self, keep: Keeper) -> None:
+    async def run(self, results: Results) -> None:
         node, lease_holder = self._node, self._startd.lease_holder
         node.machine_wakeups[self.name] = self._wakeup
         try:
             async with trio.open_nursery() as nursery:
                 await self._start_command_executors(nursery)
-                self._coroutines = CoroutineExecutor(nursery, self._registry, keep, self._on_ending)
+                workers = WorkerPool(nursery, self._advert.cpus, self._settings.grace, self.lock.descriptor)
+                self._calls = CallExecutor(nursery, self._registry, workers, results, self._on_ending, self._on_wait)
                 await node.drive(self._startd, self.writer, self._wakeup, lease_holder, self._obey)
                 nursery.cancel_scope.cancel()
         finally:
@@ -171,7 +177,7 @@ class LocalMachine:
                 self._processes.obey(order)
                 if self._commands is not self._processes:
                     self._commands.obey(order)
-                self._coroutines.obey(order)
+                self._calls.obey(order)
             case Forget():
                 self._processes.obey(order)
             case Start(run) if run.job.task is None or not is_whole(run.job.task):
@@ -179,18 +185,27 @@ class LocalMachine:
             case Start(run) if objection := self._objection(run.job):  # The grant was another holder's, or an admin's.
                 self._on_ending(Ending(run.key, Cause.JOB_FAULT, reason=objection))
             case Start(run):
-                self._executor_of[run.key] = self._coroutines if isinstance(run.job.task, Call) else self._commands
+                self._executor_of[run.key] = self._calls if isinstance(run.job.task, Call) else self._commands
+                if self._executor_of[run.key] is self._processes:
+                    self._real_time[run.key] = stack = ExitStack()
+                    stack.enter_context(real_time())
                 self._executor_of[run.key].obey(order)
             case Stop(key) if key in self._executor_of:  # Stopping one run may have ended another.
                 self._executor_of[key].obey(order)
 
     def _on_ending(self, ending: Ending) -> None:
         self._executor_of.pop(ending.key, None)
+        if stack := self._real_time.pop(ending.key, None):
+            stack.close()
         self._startd.on_ending(replace(ending, ended_ms=now_ms()) if ending.ended_ms is None else ending)
+        self._wakeup.set()
+
+    def _on_wait(self, key: str, change: int) -> None:
+        self._startd.on_wait(key, change)
         self._wakeup.set()
 
     def _objection(self, job: Job) -> str:
         if isinstance(job.task, Call):
-            return "" if job.task.name in self._registry else f"it has no coroutine named {job.task.name}"
+            return "" if job.task.name in self._registry.functions else f"it has no function named {job.task.name}"
         owners = self._accounts.only_owners
         return "" if owners is None or job.owner in owners else f"it cannot run {job.owner}'s jobs apart from itself"

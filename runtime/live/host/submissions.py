@@ -1,4 +1,4 @@
-"""Appends a host program's submissions and other requests to the log, and keeps its job handles up to date."""
+"""Appends a host program's submissions and other requests to the log."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -9,16 +9,14 @@ from msgspec import Struct, field
 
 from matchlog.events.batch import draft
 from matchlog.events.fold import Fact
-from matchlog.events.model import Job
 from matchlog.events.types import (
     ClusterReserved,
     Event,
     JobSubmitted,
 )
-from matchlog.runtime.actors.orders import Run
-from matchlog.runtime.live.host.job_handle import JobHandle, TrackedJob
+from matchlog.runtime.live.host.job_handle import JobHandle
 from matchlog.runtime.live.host.node import Node, PoolClosed, Wakeup
-from matchlog.runtime.live.outcome import has_ended
+from matchlog.runtime.live.host.tracker import Tracker
 from matchlog.runtime.live.specs.job import check_requests, user_of
 
 _BATCH_EVENTS, _BATCH_BYTES = 10_000, 2**24
@@ -35,17 +33,15 @@ class _Request(Struct):
 class SubmitQueue:
     """Requests that arrive during one commit go into the next together, so many tasks share one disk flush."""
 
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: Node, tracker: Tracker) -> None:
         self._node = node
+        self._tracker = tracker
         self._waiting: list[_Request] = []
         self._wakeup = Wakeup()
         self._is_closed = False
         self._writer = self._user = ""
-        #: By the job's position, which unlike its id is never used again.
-        self._tracked: dict[int, TrackedJob] = {}
-        #: A job can run and end before its commit returns and it gets a handle. Its facts and results wait here.
+        #: The facts that have been folded since the present commit began.
         self._seen: list[Fact] | None = None
-        self._kept: list[tuple[Run, object, Exception | None]] = []
         node.observers.append(self._observe)
 
     async def user(self) -> str:
@@ -57,29 +53,12 @@ class SubmitQueue:
             raise PoolClosed
         return self._user
 
-    async def send(self, events: Sequence[Event]) -> list[Fact]:
-        """Append the events and return their facts. If this is cancelled, they may still be committed."""
-        return (await self._request(events)).facts or []
-
-    async def submit(self, jobs: Sequence[JobSubmitted]) -> tuple[list[Fact], list[JobHandle]]:
+    async def check(self, jobs: Sequence[JobSubmitted]) -> None:
         await self.user()
         check_requests(self._node.state, self._writer, jobs)
-        request = await self._request(jobs)
-        return request.facts or [], request.handles
 
-    def handle(self, job: Job) -> JobHandle:
-        if job.position not in self._tracked:
-            self._tracked[job.position] = TrackedJob(job, self.send)
-        return self._tracked[job.position].handle
-
-    def keep(self, run: Run, result: object, error: Exception | None) -> None:
-        """Keep what a coroutine returned or raised, for its job's outcome."""
-        if tracked := self._tracked.get(run.job.position):
-            tracked.keep_result(run, result, error)
-        elif self._seen is not None:
-            self._kept.append((run, result, error))
-
-    async def _request(self, events: Sequence[Event]) -> _Request:
+    async def send(self, events: Sequence[Event]) -> tuple[list[Fact], list[JobHandle]]:
+        """Append the events, and return their facts and a handle on each new job. If cancelled, it may still commit."""
         await self.user()
         # Encode it now, so that a bad request fails alone and not with the rest of its batch.
         request = _Request(events, draft(events, "", "").size)
@@ -88,7 +67,7 @@ class SubmitQueue:
         await request.done.wait()
         if request.facts is None:
             raise PoolClosed
-        return request
+        return request.facts, request.handles
 
     async def run(self) -> NoReturn:
         try:
@@ -100,24 +79,20 @@ class SubmitQueue:
             self._is_closed = True
             for request in self._waiting:
                 request.done.set()
-            for tracked in self._tracked.values():
-                tracked.close()
+            self._tracker.close()
 
     async def _commit(self) -> None:
         events, offsets = self._gather()
         seen = self._seen = []
-        batch = await self._node.append(events, self._writer)
-        seen, self._seen = seen[batch.position - seen[0].position :], None
-        for request, offset in zip(self._waiting, offsets, strict=False):
-            request.facts = seen[offset : offset + len(request.events)]
-            submitted = (fact for fact in request.facts if type(fact.event) is JobSubmitted)
-            request.handles = [self.handle(job) for fact in submitted for job in fact.jobs]
-            request.done.set()
+        with self._tracker.submitting():
+            batch = await self._node.append(events, self._writer)
+            seen, self._seen = seen[batch.position - seen[0].position :], None
+            for request, offset in zip(self._waiting, offsets, strict=False):
+                request.facts = seen[offset : offset + len(request.events)]
+                submitted = (fact for fact in request.facts if type(fact.event) is JobSubmitted and not fact.refusal)
+                request.handles = [self._tracker.handle(fact.jobs[0], fact.ended_ms) for fact in submitted]
+                request.done.set()
         del self._waiting[: len(offsets)]
-        while self._kept:
-            self.keep(*self._kept.pop())
-        for fact in seen:
-            self._observe(fact)
 
     def _gather(self) -> tuple[list[Event], list[int]]:
         """The events of as many waiting requests as fit in one batch, and the offset at which each request starts."""
@@ -136,8 +111,3 @@ class SubmitQueue:
     def _observe(self, fact: Fact) -> None:
         if self._seen is not None:
             self._seen.append(fact)
-        for job in fact.jobs:
-            if tracked := self._tracked.get(job.position):
-                tracked.update(job, fact.ended_ms)
-                if has_ended(job):
-                    del self._tracked[job.position]

@@ -12,8 +12,9 @@ from matchlog.events.batch import Entry
 from matchlog.events.logs import Log, LogUnavailable
 from matchlog.events.snapshot import Snapshot, read_snapshots
 from matchlog.events.types import PolicyChosen
+from matchlog.runtime.clock import now_ms
 from matchlog.runtime.live.host.log_io import AsyncLog, read_page
-from matchlog.runtime.live.host.node import Node, now_ms
+from matchlog.runtime.live.host.node import Node
 from matchlog.runtime.live.policy.messages import PolicyFault, ReadPage, Reply, Request
 
 T = TypeVar("T")
@@ -103,7 +104,7 @@ class PolicySupervisor:
 
     async def _count_down(self, limit_ms: int, scope: trio.CancelScope) -> None:
         while self._used_ms < limit_ms:
-            began_ms = now_ms()  # A test may have replaced trio's clock.
+            began_ms = now_ms()
             await trio.sleep(_TICK_MS / 1000)
             if not self._is_reading:
                 self._used_ms += min(now_ms() - began_ms, 2 * _TICK_MS)

@@ -1,15 +1,20 @@
 """Checks the named resources and ClassAd attributes that a user gives for a job or a machine."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from matchlog.errors import MatchlogError
+from matchlog.expression import Expression
 from matchlog.units import KIB, MIB, Size, parse_size, parse_whole
 
 _NAME = re.compile(r"[a-z_][a-z0-9_]*", re.IGNORECASE)
-_WORD = re.compile(r"\w[\w.-]*")
-_LITERAL = re.compile(r"true|false|undefined|error|(\d+(\.\d*)?|\.\d+)(e-?\d+)?")
-_CONDITIONS = ("requirements", "rank", "start")
+_QUOTED = re.compile(r'"([^"\\]|\\.)*"')
+#: The attributes to which HTCondor gives a meaning that no string has, so that their text can only be an expression.
+_ALWAYS_EXPRESSION = re.compile(
+    r"requirements|rank|start|availablegpus|requiregpus|concurrencylimitsexpr|timerremove|jobsuccessexitcode|isnoopjob"
+    r"|request(cpus|memory|disk|gpus)|periodic(hold|release|remove|vacate)|onexit(hold|remove)"
+    r"|(periodic|onexit)hold(reason|subcode)|allowed(job|execute)duration|noopjobexit(code|signal)"
+)
 _WILDCARD_NAME = re.compile(r"[a-z_][a-z0-9_]*\*?", re.IGNORECASE)
 
 
@@ -25,22 +30,17 @@ def amounts(resources: Mapping[str, Size | None], *, wildcards: bool = False) ->
     return dict(sorted(found.items()))
 
 
-def attributes(attrs: Mapping[str, object], built_in: Iterable[str]) -> dict[str, str]:
-    """As `expressions`, except that one bare word, such as `r1`, is a string unless it names another attribute."""
-    own = {name.lower() for name in built_in} | {"my", "target"}
-    names = own | {name.lower() for name in attrs}
+def attributes(attrs: Mapping[str, object]) -> dict[str, str]:
+    """As `expressions`, except that text is a string. Text that is one quoted ClassAd string is that string."""
+    if not attrs:
+        return {}
+    from matchlog.classad import literal  # Work without expressions never loads the language.
 
-    def is_string(name: str, word: str) -> bool:
-        if name in _CONDITIONS or not _WORD.fullmatch(word) or _LITERAL.fullmatch(word):
-            return False
-        return re.split("[.-]", word)[0] not in own and (word == name or word not in names)
+    def typed(name: str, value: object) -> object:
+        is_string = isinstance(value, str) and not _ALWAYS_EXPRESSION.fullmatch(str(name).lower())
+        return literal(str(value)) if is_string and not _QUOTED.fullmatch(str(value)) else value
 
-    return expressions(
-        {
-            name: f'"{value}"' if isinstance(value, str) and is_string(name.lower(), value.lower()) else value
-            for name, value in attrs.items()
-        }
-    )
+    return expressions({name: typed(name, value) for name, value in attrs.items()})
 
 
 def expressions(attrs: Mapping[str, object]) -> dict[str, str]:
@@ -48,14 +48,15 @@ def expressions(attrs: Mapping[str, object]) -> dict[str, str]:
     given = {name: value for name, value in attrs.items() if value is not None}
     if not given:
         return {}
-    from matchlog.classad import ParseError  # Work without expressions never loads the language.
+    from matchlog.classad import ParseError, literal  # Work without expressions never loads the language.
     from matchlog.classad.syntax import parse_expression
 
     texts = {}
     for name, value in given.items():
-        if not _NAME.fullmatch(name) or not isinstance(value, str | int | float):
-            raise MatchlogError(f"attribute {name!r} needs a plain name, and an expression, a number or a bool")
-        text = texts[name.lower()] = str(value).lower() if isinstance(value, bool) else str(value)
+        if not (isinstance(name, str) and _NAME.fullmatch(name) and isinstance(value, str | int | float | Expression)):
+            raise MatchlogError(f"attribute {name!r} needs a plain name, and text, a number, a bool or an Expression")
+        text = value.text if isinstance(value, Expression) else str(value)
+        text = texts[name.lower()] = literal(value) if type(value) in (bool, float) else text
         try:
             parse_expression(text)
         except ParseError as error:

@@ -1,10 +1,9 @@
 """Builds the event that submits a job. Bad input is refused here, before it reaches the log."""
 
-import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TypedDict, Unpack
+from typing import TypedDict, TypeVar, Unpack, cast
 
 from msgspec.structs import replace
 
@@ -15,17 +14,31 @@ from matchlog.events.model import MAX_GANG_MEMBERS, Call, Command, Member, tally
 from matchlog.events.rules import Refused
 from matchlog.events.state import PoolState
 from matchlog.events.types import JobSubmitted
+from matchlog.expression import Expression
+from matchlog.runtime.calls.values import JobReference
 from matchlog.runtime.executors.accounts import own_account
+from matchlog.runtime.live.selection import cluster_of
 from matchlog.runtime.live.specs.attributes import amounts, attributes, expressions
 from matchlog.runtime.live.specs.gpus import check_gpus_exist
 from matchlog.runtime.live.specs.job_policy import with_job_policy
+from matchlog.runtime.live.specs.option_types import DICTIONARY, FLAG, PATH, TEXT, check_types
+from matchlog.runtime.live.specs.times import log_time_ms
 from matchlog.runtime.public_attributes import check_public
 from matchlog.runtime.secrets import shareable
 from matchlog.textfile import FilePath
-from matchlog.units import MAX_AMOUNT, Duration, Size, parse_milliseconds, parse_whole
+from matchlog.units import MAX_AMOUNT, Duration, Size, Time, parse_milliseconds, parse_whole
 from matchlog.words import suggestion
 
-_BUILT_IN = ("Owner", "ClusterId", "ProcId", "QDate", "JobPrio", "RequestCpus", "RequestMemory", "RequestDisk")
+Options = TypeVar("Options", bound=Mapping[str, object])
+
+_MAX_KEY_CHARS = 500
+_JOB_TYPES = {
+    **dict.fromkeys(("group", "owner", "schedd", "key", "apart", "near", "by"), TEXT),
+    **dict.fromkeys(("attrs", "resources"), DICTIONARY),
+    **dict.fromkeys(("hold", "speculative"), FLAG),
+}
+_COMMAND_TYPES = {"env": DICTIONARY, "getenv": FLAG, **dict.fromkeys(("cwd", "stdin", "stdout", "stderr"), PATH)}
+After = Iterable[JobReference | str] | JobReference | str | None
 Argv = Sequence[str | os.PathLike[str]]
 
 
@@ -52,14 +65,24 @@ class JobOptions(Needs, total=False):
     hold: bool
     schedd: str
     #: ClassAd expressions.
-    requirements: str | None
-    rank: str | None
-    attrs: Mapping[str, str | int | float | bool]
+    requirements: str | Expression | None
+    rank: str | Expression | None
+    attrs: Mapping[str, str | int | float | bool | Expression]
     #: Tags. A job never runs beside one with the same `apart` tag, and prefers one with the same `near` tag.
     apart: str | None
     near: str | None
     #: The machine attribute, such as Rack, that says what counts as beside. By default, the machine.
     by: str | None
+    #: The jobs that must succeed first: handles, ids or cluster numbers.
+    after: After
+    #: Submitting the same owner's same key again gives the same job.
+    key: str | None
+    #: How many times it runs again after a failure. The delay starts at a second, by default, and doubles.
+    retries: int
+    retry_delay: Duration | None
+    #: A date, or a duration from now. It starts no earlier than the first, and is removed at the second.
+    not_before: Time | None
+    deadline: Time | None
 
 
 class CommandOptions(JobOptions, total=False):
@@ -92,11 +115,15 @@ def check_requests(state: PoolState, writer: str, requests: Sequence[JobSubmitte
         raise MatchlogError(str(refusal)) from None
 
 
-def command_request(argv: Argv, user: str, **options: Unpack[CommandOptions]) -> JobSubmitted:
+def command_request(
+    argv: Argv, user: str, now_ms: int | None = None, /, **options: Unpack[CommandOptions]
+) -> JobSubmitted:
+    """`now_ms` is the log time, if that is not this host's."""
     _check_names(options, CommandOptions)
-    if isinstance(argv, str | bytes | os.PathLike) or not argv:
+    if isinstance(argv, str | bytes) or not isinstance(argv, Iterable) or not argv:
         raise MatchlogError(f'a command is a list of words, such as ["sleep", "1"], not {type(argv).__name__} {argv!r}')
-    env = {name: _text(value) for name, value in options.get("env", {}).items()}
+    check_types(options, _COMMAND_TYPES)
+    env = {name: _text(value) for name, value in (options.get("env") or {}).items()}
     words = tuple(map(_text, argv))
     stdin, stdout, stderr = (_text(options.get(name) or "") for name in ("stdin", "stdout", "stderr"))
     command = Command(
@@ -107,22 +134,19 @@ def command_request(argv: Argv, user: str, **options: Unpack[CommandOptions]) ->
         stdout,
         stderr,
     )
-    request = _request(checked(command), user, options, {})
+    request = job_request(checked(command), user, now_ms, options, {})
     return replace(request, task=replace(command, enforces_memory=True)) if "memory" in request.resources else request
 
 
-def call_request(name: str, arguments: Sequence[object], user: str, **options: Unpack[JobOptions]) -> JobSubmitted:
-    _check_names(options, JobOptions)
-    try:
-        text = json.dumps(arguments, allow_nan=False)
-    except (TypeError, ValueError) as error:
-        raise MatchlogError(f"the arguments of {name} go into the log, so they must be JSON: {error}") from None
-    return _request(Call(name, text), user, options, {resource_for(name): 1})
+def reusable(options: Options) -> Options:
+    """Options for several jobs. An iterator of parents would be used up by the first."""
+    after = options.get("after")
+    return cast(Options, {**options, "after": list(after)}) if isinstance(after, Iterator) else options
 
 
-def resource_for(name: str) -> str:
-    """The resource that routes a call to the machines that have its coroutine."""
-    return f"call_{name.lower()}"
+def numbered(requests: Sequence[JobSubmitted]) -> list[JobSubmitted]:
+    """Requests that were made with one key, each with a key of its own: `KEY/0`, `KEY/1` and so on."""
+    return [replace(each, key=f"{each.key}/{index}") if each.key else each for index, each in enumerate(requests)]
 
 
 def checked(command: Command) -> Command:
@@ -138,30 +162,66 @@ def checked(command: Command) -> Command:
     return command
 
 
-def _request(task: Command | Call, user: str, options: JobOptions, extra: dict[str, int]) -> JobSubmitted:
+def job_request(
+    task: Command | Call, user: str, now_ms: int | None, options: JobOptions, extra: dict[str, int]
+) -> JobSubmitted:
+    """`extra` are resources that each member needs besides those in the options."""
+    check_types(options, _JOB_TYPES)
     members = [Member(member.cpus, member.resources | extra) for member in _members(options)]
     totals: dict[str, int] = {}
     for member in members:
         totals = tally(totals, member.resources)
     named = {"requirements": options.get("requirements"), "rank": options.get("rank")}
-    built_in = [*_BUILT_IN, *(f"request{name}" for name in totals)]
-    attrs = attributes(options.get("attrs", {}), built_in) | expressions(named) | _affinity(options)
+    attrs = attributes(options.get("attrs") or {}) | expressions(named) | _affinity(options)
     request = JobSubmitted(
         owner=options.get("owner") or user,
         cpus=sum(member.cpus for member in members),
         estimate_ms=parse_milliseconds("estimate", options.get("estimate")),
         resources=totals,
-        group=options.get("group", ""),
+        group=options.get("group") or "",
         priority=parse_whole("priority", options.get("priority", 0), -MAX_AMOUNT),
         attrs=attrs,
         members=tuple(members) if len(members) > 1 else (),
         speculative=bool(options.get("speculative")),
-        schedd=options.get("schedd", ""),
+        schedd=options.get("schedd") or "",
         task=task,
         time_limit_ms=parse_milliseconds("time_limit", options.get("time_limit")),
         held=bool(options.get("hold")),
     )
-    return with_job_policy(request)
+    return with_job_policy(_with_conditions(request, options, now_ms))
+
+
+def _with_conditions(request: JobSubmitted, options: JobOptions, now_ms: int | None) -> JobSubmitted:
+    if (after := options.get("after")) is not None:
+        request = replace(request, after=parents_in(after))
+    if (key := options.get("key")) is not None:
+        if not 0 < len(key) <= _MAX_KEY_CHARS or not key.isprintable():
+            raise MatchlogError(f"key must be printable text of 1 to {_MAX_KEY_CHARS} characters, not {key!r:.60}")
+        request = replace(request, key=key)
+    if retries := parse_whole("retries", options.get("retries", 0)):
+        delay = options.get("retry_delay")
+        delay_ms = parse_milliseconds("retry_delay", 1 if delay is None else delay, may_be_zero=True)
+        request = replace(request, retries=retries, retry_delay_ms=delay_ms)
+    if (not_before := options.get("not_before")) is not None:
+        request = replace(request, not_before_ms=log_time_ms("not_before", not_before, now_ms))
+    if (deadline := options.get("deadline")) is not None:
+        request = replace(request, deadline_ms=log_time_ms("deadline", deadline, now_ms))
+        if not_before is not None and request.deadline_ms <= request.not_before_ms:
+            raise MatchlogError(f"deadline must be later than not_before, and {deadline!r} is not")
+    return request
+
+
+def parents_in(after: After) -> tuple[str, ...]:
+    if after is None:
+        return ()
+    return tuple(map(_parent_id, after if isinstance(after, Iterable) and not isinstance(after, str) else [after]))
+
+
+def _parent_id(parent: object) -> str:
+    word = parent.id if isinstance(parent, JobReference) else parent
+    if not isinstance(word, str) or cluster_of(word) is None:
+        raise MatchlogError(f'after takes handles, ids such as "12.3" and clusters such as "12", not {parent!r:.60}')
+    return word
 
 
 def _affinity(options: JobOptions) -> dict[str, str]:
@@ -177,6 +237,10 @@ def _affinity(options: JobOptions) -> dict[str, str]:
 
 def _members(options: JobOptions) -> list[Member]:
     members = options.get("members")
+    if isinstance(members, Sequence) and not all(isinstance(needs, Mapping) for needs in members):
+        raise MatchlogError(
+            f"members must be a number, or a list with a dictionary of needs for each, not {members!r:.60}"
+        )
     count = (
         len(members) if isinstance(members, Sequence) else 1 if members is None else parse_whole("members", members, 1)
     )
@@ -192,7 +256,7 @@ def _members(options: JobOptions) -> list[Member]:
 
 def _member(needs: Needs) -> Member:
     standard = {"memory": needs.get("memory"), "disk": needs.get("disk"), "gpus": needs.get("gpus")}
-    resources = amounts(needs.get("resources", {})) | amounts(standard)
+    resources = amounts(needs.get("resources") or {}) | amounts(standard)
     return Member(parse_whole("cpus", needs.get("cpus", 1), 1), tally({}, resources))
 
 

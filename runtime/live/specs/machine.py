@@ -18,6 +18,7 @@ from msgspec import Struct
 from matchlog.diagnostics import logger
 from matchlog.errors import InputError, MatchlogError
 from matchlog.events.types import MachineAdvertised
+from matchlog.expression import Expression
 from matchlog.runtime.live.specs.attributes import amounts, attributes, expressions
 from matchlog.runtime.live.specs.gpus import all_gpus
 from matchlog.runtime.live.specs.host_resources import installed_gpus, own_cpus, own_memory, visible_gpus
@@ -125,7 +126,7 @@ class MachineOptions(TypedDict, total=False):
     #: ClassAd expressions: which jobs it takes, and which it prefers.
     start: str | None
     rank: str | None
-    attrs: Mapping[str, str | int | float | bool]
+    attrs: Mapping[str, str | int | float | bool | Expression]
     #: An HTCondor configuration file.
     config: FilePath | None
 
@@ -160,8 +161,7 @@ def make_offers(name: str, only_owners: Sequence[str] | None, **options: Unpack[
     resources = amounts(sizes | {key: len(ids) for key, ids in devices.items()}, wildcards=True)
     if "gpus" in resources or visible_gpus() is not None:  # Even with none to offer, jobs must not see the others.
         devices["gpus"] = _gpu_ids(resources.get("gpus", 0), devices.get("gpus"))
-    sized = [f"{prefix}{resource}" for resource in ("cpus", *resources) for prefix in ("", "total")]
-    attrs |= attributes(options.get("attrs", {}), ["name", "machine", "slotid", *sized, *attrs])
+    attrs |= attributes(options.get("attrs") or {})
     attrs |= expressions({"start": options.get("start"), "rank": options.get("rank")})
     for key, text in attrs.items():
         check_reads_public(key, text, attrs.keys())

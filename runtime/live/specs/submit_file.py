@@ -68,25 +68,29 @@ def read_requests(
 
     `version` is the pool's `CONDOR_VERSION`, if it has one.
     """
-    reader = _LiveReader(Path(path), owner, cluster, version)
-    if not reader.read_jobs():
-        raise InputError("the file queues no jobs", path)
+    reader = LiveReader(Path(path), owner, cluster, version, Path.cwd())
+    requests = reader.read_requests()
     if warn:
         for warning in reader.warnings:
             warn(warning)
-    return [replace(with_gpu_requirement(_joined(parts)), owner=owner) for parts in reader.requests]
+    return requests
 
 
-class _LiveReader(SubmitReader):
+class LiveReader(SubmitReader):
     decoding_errors = "surrogateescape"  # So that bytes that are not UTF-8 are refused, and not changed.
 
-    def __init__(self, path: Path, owner: str, cluster: int, version: str) -> None:
-        super().__init__(path, owner, Path.cwd(), platform_knobs() | {VERSION_KNOB: version}, cluster=cluster)
+    def __init__(self, path: Path, owner: str, cluster: int, version: str, folder: Path) -> None:
+        super().__init__(path, owner, folder, platform_knobs() | {VERSION_KNOB: version}, cluster=cluster)
         self.withheld = frozenset(os.environ.keys() - shareable(os.environ).keys())
         #: For each job, the requests that make it up: one, or one for each job of a gang's cluster.
         self.requests: list[list[JobSubmitted]] = []
         self._gang_terms: dict[str, str] = {}
         self._gang_size = 0
+
+    def read_requests(self) -> list[JobSubmitted]:
+        if not self.read_jobs():
+            raise InputError("the file queues no jobs", self._path)
+        return [replace(with_gpu_requirement(_joined(parts)), owner=self._owner) for parts in self.requests]
 
     def add_jobs(self, rows: Iterator[Mapping[str, object]]) -> None:
         super().add_jobs(islice(rows, _JOBS_BEFORE_TEMPLATE))

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from matchlog.events import MemoryLog
-from matchlog.events.rules import claims, cycles, leases, pool
+from matchlog.events.rules import blocking, claims, cycles, leases, pool
 from matchlog.events.snapshot import Snapshot
 from matchlog.runtime.actors import job_policy, startd
 from matchlog.runtime.actors.attempt import Attempt
@@ -26,6 +26,7 @@ from support.faults.invariants import (
     RAN_TWICE,
     REPEATED,
     STUCK,
+    TOO_EARLY,
 )
 
 
@@ -88,6 +89,14 @@ BUGS = {
     "a job's policy lifts its owner's hold": Bug(
         DISOBEYED, job_policy._Policy._may_be_released, "hold is None or", "True or"
     ),
+    "a job is unblocked by its first parent": Bug(
+        TOO_EARLY, blocking.enter, "job.id, parents)", "job.id, parents[:1])"
+    ),
+    "a parent's earlier failure is overlooked": Bug(
+        TOO_EARLY, blocking.enter, "return _fail(state, job, failure)", "return job"
+    ),
+    "a retry does not wait": Bug(TOO_EARLY, claims._stay_after_exit, "verdict.delay_ms > 0", "False"),
+    "two front ends both take a key": Bug(REPEATED, blocking.check_submission, "if event.key and", "if False and"),
     "two startds write the same entry": Bug(MISREPORTED, user_log.unwritten, "serial > last", "True"),
     "a deposed negotiator's cycle counts": Bug(
         DISAGREEMENT, cycles.complete, "state.last_cycle_position <= cycle.read", "cycle.read"

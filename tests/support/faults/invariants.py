@@ -3,7 +3,15 @@
 import re
 from collections import Counter, defaultdict
 
-from matchlog.events import ClaimGranted, CycleCompleted, JobPolicyFired, JobSubmitted, LeaseEnded, LeaseRenewed
+from matchlog.events import (
+    ClaimGranted,
+    CycleCompleted,
+    JobExited,
+    JobPolicyFired,
+    JobSubmitted,
+    LeaseEnded,
+    LeaseRenewed,
+)
 from matchlog.events.index import IndexedReader
 from matchlog.events.model import COMPLETED, FOREVER, HELD, IDLE, REMOVED, HoldCode
 from matchlog.events.state import PoolState
@@ -22,6 +30,7 @@ RAISED = "a policy could not cope with the state that it was given"
 DISAGREEMENT = "two folds of one log disagree"
 DISOBEYED = "a job's own policy was not obeyed"
 GIVEN_WORK = "a machine was given work while its lease had lapsed"
+TOO_EARLY = "a job started before its parents had succeeded, or before its time"
 MISREPORTED = "a user log has the wrong events for a job"
 
 #: In event numbers: submitted; then runs, evictions, and holds with their releases; then terminated or aborted.
@@ -38,6 +47,7 @@ class InvariantChecker:
         #: The content of each user log, by path.
         self.user_logs = defaultdict(bytes)
         self._periodic_holds = Counter()
+        self._retry_due_ms = {}
         self._live = defaultdict(dict)
         self._endings = defaultdict(lambda: defaultdict(list))
         self._started = set()
@@ -62,11 +72,23 @@ class InvariantChecker:
                 self._violated(RAN_TWICE, f"{name} started on {machine.name} while it ran on {other.machine}")
         if run.key in self._started or name in self.outcomes:
             self._violated(REPEATED, f"{name} started again as {run.key}")
+        self._check_start(self.work_of(run.job), run.job)
         self._started.add(run.key)
         self._live[name][id(run)] = self._on_machine[machine.name][id(run)] = run
         self._check_room(machine)
         self._world.counts["restarted job"] += bool(self._endings[name])
         self._world.counts["gang member"] += run.size > 1
+
+    def _check_start(self, work, job):
+        if unmet := [parent.name for parent in work.parents if not self._has_succeeded(parent)]:
+            self._violated(TOO_EARLY, f"{work.name} started before {unmet}")
+        if job.started_ms < max(work.request.not_before_ms, self._retry_due_ms.get(work.name, 0)):
+            self._violated(TOO_EARLY, f"{work.name} started at log time {job.started_ms}")
+        self._world.counts["start after parents"] += bool(work.parents)
+
+    def _has_succeeded(self, work):
+        job = self.outcomes.get(work.name)
+        return job is not None and job.status is COMPLETED and not (job.exit_code or job.signal)
 
     def _check_room(self, machine):
         runs = self._on_machine[machine.name].values()
@@ -112,7 +134,13 @@ class InvariantChecker:
                 work.id = job.id
             if stranded := [run.machine for run in self._live[work.name].values() if run.machine not in job.machines]:
                 self._violated(FREED_EARLY, f"{work.name} is on {stranded} after {fact.event}")
+            if type(fact.event) is JobExited and job is fact.jobs[0] and work.request.retries and job.has_exited:
+                self._retry_due_ms[work.name] = fact.time_ms + work.request.retry_delay_ms * 2 ** (
+                    job.counters.completions - 1
+                )
+                self._world.counts["delayed retry"] += 1
             if job.status in (COMPLETED, REMOVED):
+                self._world.counts["failed parent"] += bool(job.failed_ancestor)
                 self.outcomes[work.name] = job
                 if not self._is_explained(work, job):
                     self._violated(LOST, f"nothing that {work.name} did explains its end by {fact.event}")
@@ -132,6 +160,8 @@ class InvariantChecker:
     def _has_run_enough(self, work, job):
         """Whether a completed job has exited as often as its policy asks, and no more."""
         earlier = job.counters.completions
+        if retries := work.request.retries:
+            return earlier == retries if job.exit_code or job.signal else earlier <= retries
         if work.request.noop is not None or work.policy not in ("retries", "is held at its first exit"):
             return earlier <= (work.policy == "is held once")  # Periodic expressions are evaluated at an exit too.
         if earlier >= len(self._endings[work.name]):
@@ -146,6 +176,11 @@ class InvariantChecker:
             return job.attempt == 0
         endings = self._endings[work.name][job.attempt]
         if job.status is REMOVED:
+            has_failed_parent = any(
+                each.name in self.outcomes and not self._has_succeeded(each) for each in work.parents
+            )
+            if has_failed_parent or self._store.state.now_ms >= work.request.deadline_ms:
+                return True
             is_unstartable = bool(work.policy) and any(ending is None for _, ending in endings)
             return work.is_unwanted or is_unstartable or (work.policy == "is removed once it runs" and job.attempt > 0)
         exits = [(run, ending.exit_code) for run, ending in endings if ending and ending.cause is Cause.EXITED]

@@ -2,13 +2,23 @@
 
 from dataclasses import dataclass
 from functools import cache
+from unittest.mock import patch
 
-from matchlog.events import ClaimGranted, CycleCompleted, JobExited, LeaseEnded, MachineDrained, PoolConfigured
+from matchlog.events import (
+    ClaimGranted,
+    CycleCompleted,
+    JobExited,
+    LeaseEnded,
+    MachineDrained,
+    PoolConfigured,
+    dependencies,
+)
 from matchlog.events.batch import draft
 from matchlog.policies import BUILT_IN
 from matchlog.runtime.loader.policy import load_policy
 from support.faults.executor import Machine
 from support.faults.network import Connection
+from support.faults.pipelines import Pipelines
 from support.faults.pool import Pool
 from support.faults.workload import LICENCES, preempting
 from support.faults.world import LEASE_MS
@@ -28,6 +38,7 @@ class Outcome:
     log: object
 
 
+@patch.object(dependencies, "REMEMBERED", 2)  # So that the fold forgets jobs, as a busy pool's does.
 def simulate(seed, verify=True):
     """`verify` also runs every cycle again from the log, which takes a third as long as the rest."""
     pool = Pool(seed)
@@ -56,6 +67,9 @@ def _weather_a_storm(pool):
     for _ in range(random.randint(4, 12)):
         delay_ms = int(random.random() ** 2 * STORM_MS)
         world.after(delay_ms, pool.users.submit_at_random, schedds, has_limits, pool.has_user_logs)
+    pipelines = Pipelines(world, pool.store, pool.checker)
+    for _ in range(random.choice((0, 3, 6))):
+        world.after(int(random.random() ** 2 * STORM_MS), pipelines.submit_at_random)
     for _ in range(random.randint(1, 8)):
         world.after(random.randrange(STORM_MS * 2 // 3), storm.strike)
     world.fault_rate = random.choice((0, 0.005, 0.02, 0.06))

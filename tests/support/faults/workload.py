@@ -1,6 +1,6 @@
 """What users ask of the pool, and what their jobs really do."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from matchlog import Plan
@@ -33,6 +33,7 @@ class Work:
     is_misspelt: bool = False
     #: A key of `JOB_POLICIES`.
     policy: str = ""
+    parents: list["Work"] = field(default_factory=list)
     #: What the pool called it, once it is in the log.
     id: str = ""
     is_acknowledged: bool = False
