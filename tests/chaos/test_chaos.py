@@ -13,8 +13,8 @@ from support.chaos.pool import JOB, Pool, eventually
 @pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario.__name__)
 def test_a_real_pool_keeps_its_invariants_under_each_fault(scenario, tmp_path):
     counts = scenario(tmp_path, 4 if scenario.__name__.startswith("kills") else 1)
-    # A quick failover may cost no lease. Every other scenario must have cut some job short.
-    assert counts["requeued"] or scenario.__name__ == "postgresql_failover"
+    # A quick failover or a full disk may cost no lease. Every other scenario must have cut some job short.
+    assert counts["requeued"] or scenario.__name__.startswith(("postgresql_failover", "full_disk"))
 
 
 def test_the_jobs_would_notice_a_double_run_and_an_overfull_machine(tmp_path):

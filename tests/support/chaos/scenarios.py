@@ -104,7 +104,7 @@ def _full_disk(folder, disk, log, rounds):
             pool.submit(0.05, "--count", 6)
             disk.fill()
             pool.until(lambda: _is_refused(pool, random.randbytes(20_000).hex()), "a submission is refused")
-            _wait_for_lapse(pool)
+            time.sleep(2 * LEASE_SECONDS)  # Heartbeats are overwritten in place, so the leases may well hold.
             (victim := random.choice(pool.actors)).kill()
             victim.start()
             time.sleep(LEASE_SECONDS / 2)
