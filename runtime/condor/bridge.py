@@ -201,7 +201,7 @@ class Bridge:
             self._negotiate(negotiator, now)
             if not unlogged:
                 return
-            summary.planned = agreement.rearranged(summary.planned, started, self._writer.runner)
+            summary.rearrange(agreement.rearranged(summary.planned, started, self._writer.runner, negotiator.policy))
             agreed = {job for job, machine in started.items() if summary.planned.get(job) == machine}
             self._reconcile(now, jobs, agreed or earliest)
             summary.close_round(self._state.now_ms, now)

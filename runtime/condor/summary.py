@@ -51,6 +51,8 @@ class Summary(Struct):
     as_planned: int = 0
     elsewhere: int = 0
     unplanned: int = 0
+    #: When shadowing, those of `as_planned` on the slot chosen for an identical job, or on one that ties with it.
+    equivalent: int = 0
     #: Jobs that the policy would have started while HTCondor started others, or none for two minutes.
     passed_over: int = 0
     withdrawn: int = 0
@@ -83,6 +85,8 @@ class SummaryBuilder:
         #: The slot that the last shadow cycle chose for each job, and when the job was first chosen.
         self.planned: dict[str, str] = {}
         self._planned_since: dict[str, float] = {}
+        #: The jobs whose planned slot has been replaced by an equivalent one since that cycle.
+        self._rearranged: set[str] = set()
         self._passed_over: set[str] = set()
         self._was_overtaken = False
 
@@ -110,6 +114,7 @@ class SummaryBuilder:
             summary.cycles += 1
             summary.failed_cycles += bool(event.error)
             self.planned = {match.job: match.machine for match in event.matches} if event.shadow else {}
+            self._rearranged.clear()
         for job in fact.jobs:
             self.planned.pop(job.id, None)
             if job.status in (MATCHED, CLAIMING):
@@ -120,6 +125,11 @@ class SummaryBuilder:
                 summary.finished += 1
                 self._passed_over.discard(job.id)
                 self._successions.pop(job.id, None)
+
+    def rearrange(self, planned: dict[str, str]) -> None:
+        """Replace the plan by one that is the same decision."""
+        self._rearranged.update(job for job, slot in planned.items() if slot != self.planned[job])
+        self.planned = planned
 
     def close_round(self, log_time_ms: int, now: float) -> None:
         """After a round's starts are logged, count the planned jobs that HTCondor passed over."""
@@ -144,6 +154,7 @@ class SummaryBuilder:
             self._add_difference(Difference(fact.time, job, slot, machine))
             return
         self._summary.as_planned += 1
+        self._summary.equivalent += job in self._rearranged
         if job in self._matched:
             self._delays_ms.append(fact.time_ms - since_ms)
 

@@ -1,11 +1,14 @@
 """Claim reuse, lost machines and evictions, against a pool in memory whose schedds reuse claims as HTCondor's do."""
 
+from functools import partial
+
 import pytest
 from msgspec.structs import replace
 
 from matchlog import Plan
 from matchlog.events import ClaimWithdrawn, JobEdited, MemoryLog, Status, SuccessorsChosen
 from matchlog.events.fold import facts
+from matchlog.policies import htcondor
 from matchlog.replay import verify, why
 from matchlog.runtime.condor.steering.startd_probe import StartdProber
 from support import ROOT
@@ -228,6 +231,48 @@ def test_shadowing_with_htcondor_takes_a_tie_either_way_and_sees_only_the_jobs_t
     pool.start("a#2.0", "slot1@n4")
     run.poll()
     assert (run.summary.as_planned, run.summary.differences) == (3, [])
+
+
+def only_n1(job, machine):
+    return machine.name == N1
+
+
+def htcondor_on_n1(history):
+    return htcondor(history, machine_filter=only_n1)
+
+
+@pytest.mark.parametrize(
+    ("policy", "cpus", "expected"),
+    [
+        ("htcondor", 2, (1, 1, 0)),
+        ("htcondor", 4, (0, 0, 1)),
+        (partial(htcondor, machine_filter=only_n1), 2, (0, 0, 1)),
+        (htcondor_on_n1, 2, (0, 0, 1)),
+    ],
+    ids=["a tie", "no tie", "a hook", "a wrapper"],
+)
+def test_a_shadow_takes_another_machine_as_equivalent_only_if_the_policy_had_no_preference(policy, cpus, expected):
+    pool = FakePool(machines=1)
+    pool.add_slot(N2, cpus)
+    run = Run(pool, policy)
+    [job] = pool.submit(gated=False)
+    run.poll()
+    [other] = {N1, N2} - {run.summary.would_start[job]}
+    pool.start(job, other)
+    run.poll()
+    assert (run.summary.as_planned, run.summary.equivalent, run.summary.elsewhere) == expected
+
+
+@pytest.mark.parametrize(("owner", "expected"), [("alice", (2, 2, 0)), ("bob", (0, 0, 2))])
+def test_in_a_shadow_only_identical_jobs_may_change_places(owner, expected):
+    pool = FakePool(cpus=1)
+    run = Run(pool, "fcfs")
+    jobs = pool.submit(gated=False) + pool.submit(owner=owner, gated=False)
+    run.poll()
+    for job, slot in zip(jobs, reversed([run.summary.would_start[job] for job in jobs]), strict=True):
+        pool.start(job, slot)
+    run.poll()
+    assert (run.summary.as_planned, run.summary.equivalent, run.summary.elsewhere) == expected
 
 
 def test_in_a_shadow_a_claim_that_no_job_took_is_free_for_the_next_submitter():
