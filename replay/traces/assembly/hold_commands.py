@@ -50,7 +50,7 @@ class HoldCommandFinder:
 
     def commands(self) -> list[HoldCommand]:
         """A burst that spared none of the owner's jobs named the owner. Else it named each cluster that it covers."""
-        commands = []
+        commands: list[HoldCommand] = []
         for (schedd, owner), bursts in self._bursts.items():
             for burst in bursts:
                 # Where the files name no owners, all users' jobs look like one's.
