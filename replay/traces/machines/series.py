@@ -17,6 +17,8 @@ from matchlog.replay.traces.machines.timeline import Period, Periods
 
 #: A machine that shuts down evicts all of its jobs within this time.
 _SHUTDOWN_MS = 5000
+#: From DaemonStartTime to the first ad: the half second that the date drops, and the second that any ad takes.
+_FIRST_AD_MS = 1500
 #: Two dumps of one pool share at least this part of their slots. A few repeated ads do not make a second dump.
 LEAST_OVERLAP = 0.1
 
@@ -163,7 +165,8 @@ class DumpSeries:
         if life.first_ms == self.times_ms[0]:
             return 0
         if life.started_ms is not None and earliest_ms <= life.started_ms <= life.first_ms:
-            return life.started_ms
+            starts_ms = (run.start_ms for run in runs if run.start_ms >= life.started_ms)
+            return min(life.started_ms + _FIRST_AD_MS, life.first_ms, *starts_ms)
         absent_ms = max(self.times_ms[bisect_right(self.times_ms, life.first_ms - 1) - 1], earliest_ms)
         present_ms = min([life.first_ms, *(run.start_ms for run in runs if run.start_ms >= absent_ms)])
         return max((absent_ms + present_ms) // 2, earliest_ms)

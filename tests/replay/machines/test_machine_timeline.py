@@ -56,7 +56,7 @@ def test_one_dump_is_a_fixed_pool_even_with_a_repeated_ad():
 def test_a_machine_joins_when_its_startd_started_and_leaves_between_two_dumps(files):
     dumps = [[slot("n", 0)], [slot("g", 100, started=70), slot("n", 100)], [slot("n", 200)]]
     given = {"appended": [[ad for dump in dumps for ad in dump]], "several": dumps, "out of order": dumps[::-1]}
-    assert periods([job(1, 0, 0, 10)], *given[files]) == {"g": [(70, 150)]}
+    assert periods([job(1, 0, 0, 10)], *given[files]) == {"g": [(71.5, 150)]}
 
 
 def test_the_jobs_place_a_join_and_a_leave_that_the_ads_do_not():
@@ -70,7 +70,7 @@ def test_a_lost_ad_is_no_absence_but_a_restart_is():
     first, middle = [slot("g", 0), slot("n", 0)], [slot("n", 100)]
     assert periods([job(1, 0, 0, 10)], first, middle, [slot("g", 200), slot("n", 200)]) == {}
     restarted = [slot("g", 200, started=180), slot("n", 200)]
-    assert periods([job(1, 0, 0, 10)], first, middle, restarted) == {"g": [(None, 50), (180, None)]}
+    assert periods([job(1, 0, 0, 10)], first, middle, restarted) == {"g": [(None, 50), (181.5, None)]}
 
 
 def test_a_machine_that_leaves_evicts_and_utilization_counts_only_the_cores_that_were_there():
@@ -98,9 +98,9 @@ def test_a_folder_of_dumps_is_a_series(tmp_path):
     (tmp_path / "dumps").mkdir()
     write("dumps/1", [slot("n", 0)])
     write("dumps/2", [slot("g", 100, started=30), slot("n", 100)])
-    assert outcomes([job(1, 0, 0, 100), job(2, 0, 30, 10)], machines="dumps")["2.0"] == (30, 40)
+    assert outcomes([job(1, 0, 0, 100), job(2, 0, 30, 10)], machines="dumps")["2.0"] == (31.5, 41.5)
     as_a_shell_gives_it = replay(["history", "dumps/2"], "fcfs", machines="dumps/1", interval=0)
-    assert as_a_shell_gives_it.runs[0].mean_wait == 15
+    assert as_a_shell_gives_it.runs[0].mean_wait == 15.75
 
 
 def test_a_poor_replay_names_the_hosts_that_the_dump_lacks_and_the_idle_cores():
@@ -116,7 +116,7 @@ def test_a_log_gives_its_machines_their_times():
     first = replay("history", "fcfs", machines="status", interval=0, log="run.db").runs[0]
     again = replay("run.db", "fcfs", interval=0).runs[0]
     assert (again.mean_wait, again.utilization) == (first.mean_wait, first.utilization)
-    assert again.mean_wait == (30 + 240) / 3
+    assert again.mean_wait == (31.5 + 240) / 3
     assert replay("history", "fcfs", machines="run.db", interval=0).runs[0].mean_wait == again.mean_wait
 
 
@@ -150,4 +150,4 @@ def test_the_glideins_of_a_real_pool_leave_when_they_evicted_their_jobs():
     folder = shared("data/what-if/base-1")
     with read_trace(sorted(folder.glob("history-*")), ReadOptions(machines=folder / "status-series.long.gz")) as trace:
         lives = {name[6:8]: (each.from_ms // 1000, each.until_ms // 1000) for name, (each,) in trace.periods.items()}
-    assert lives == {"g1": (1798591227, 1798591326), "g2": (1798591333, 1798591430), "g3": (1798591379, 1798591458)}
+    assert lives == {"g1": (1798591228, 1798591326), "g2": (1798591334, 1798591430), "g3": (1798591380, 1798591458)}
