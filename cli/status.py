@@ -23,23 +23,40 @@ def status(
         str | None,
         typer.Option(metavar="TIME", help="Wait this long for the pool to be able to run jobs, else exit with 1."),
     ] = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Say what is wrong with the pool, and then exit with 1.")
+    ] = False,
     json: Json = False,
 ) -> None:
     """Show the pool's machines, what they hold, and which actors are running.
 
     \b
-    Example:
+    Examples:
       matchlog status --wait 30
+      matchlog status --check
     """
-    if wait is None:
-        with client(log) as pool:
-            view = pool.status()
-    else:
-        view = live.wait_for_pool(log, wait)
+    from matchlog.events.logs import LogError
+
+    try:
+        view = live.wait_for_pool(log, "0" if wait is None else wait) if check or wait is not None else _status(log)
+    except LogError as error:
+        if not check:
+            raise
+        note(f"the pool is unwell: {error}")
+        raise typer.Exit(CHECK_FAILED) from None
     print_json(view) if json else _print_status(view)
     if view.missing and wait is not None:
         note(f"the pool still has {listed([f'no {part}' for part in view.missing])}")
         raise typer.Exit(CHECK_FAILED)
+    if check and view.problems:
+        for problem in view.problems:
+            note(f"the pool is unwell: {problem}")
+        raise typer.Exit(CHECK_FAILED)
+
+
+def _status(log: str | None) -> "PoolView":
+    with client(log) as pool:
+        return pool.status()
 
 
 def _print_status(view: "PoolView") -> None:

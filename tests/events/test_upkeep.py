@@ -29,7 +29,8 @@ from matchlog.events.logs.base import ArchiveMissing
 from matchlog.events.read_private import revealed_entries
 from matchlog.events.reader import current_state
 from matchlog.events.upkeep import archive, backup, repair
-from matchlog.replay import read_events, read_trace, verify, why
+from matchlog.replay import read_events, verify, why
+from matchlog.replay.traces import read_trace
 from support.live import local_pool
 from support.postgres import server
 
@@ -177,7 +178,7 @@ async def test_why_verify_and_replay_read_an_archive_made_while_the_pool_ran(loc
         assert (await (await pool.submit(["true"])).wait()).ok
     for each, jobs in ((location, 2), ("a.db", 1)):
         assert verify(each).ok and why("1.0", each).cycles[-1].placed
-        assert len(list(read_trace(each).jobs())) == jobs
+        assert len(read_trace(each)) == jobs
 
 
 def test_only_an_admin_may_copy_or_archive(tmp_path):

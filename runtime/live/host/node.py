@@ -26,6 +26,7 @@ from matchlog.runtime.actors.step import Actor
 from matchlog.runtime.clock import now_ms
 from matchlog.runtime.live import lockfile
 from matchlog.runtime.live.host.log_io import AsyncLog, LogTail
+from matchlog.runtime.monitoring.incidents import incidents, log_incident
 
 #: A large batch is folded this many events at a time, with the host's tasks running in between.
 _EVENTS_PER_TURN = 200
@@ -145,7 +146,8 @@ class Node:
                 self.recent.append(entry := entries.popleft())
                 if entry.private is not None:
                     entry = revealed(entry, self._tail.parts.pop(entry.position, None))
-                self._wake_machines(self._reader.apply(entry))
+                self._wake_machines(fact := self._reader.apply(entry))
+                self._log_incidents(fact)
                 if not entries:
                     break
                 if not index % _EVENTS_PER_TURN:
@@ -200,6 +202,13 @@ class Node:
         if self.machine_wakeups:
             for name in machines_concerned(fact) & self.machine_wakeups.keys():
                 self.machine_wakeups[name].set()
+
+    def _log_incidents(self, fact: Fact) -> None:
+        """A schedd logs those of the whole pool, and a startd those of its own machines."""
+        for incident in incidents(fact):
+            schedds = (lease for actor, lease in self.state.leases.items() if actor.startswith("schedd:"))
+            if incident.machine in self.machine_wakeups or any(each.holder == self.identity.holder for each in schedds):
+                log_incident(incident, fact.position)
 
     def notify_all(self) -> None:
         """Make every task in `until` check its condition again."""

@@ -1,0 +1,177 @@
+"""What a pool's age and its queue cost: python benchmarks/long_life.py [idle|history|queue|submit ...] [--help]
+
+Each figure but the idle day's is a ratio of CPU times in this run, and each time is the least of several.
+"""
+
+import argparse
+import os
+import resource
+import subprocess
+import sys
+import tarfile
+import tempfile
+from collections.abc import Callable
+from contextlib import chdir
+from pathlib import Path
+
+import trio
+
+from matchlog import connect, open_pool
+from matchlog.events import (
+    ClaimGranted,
+    ClaimRequested,
+    CycleCompleted,
+    JobExited,
+    JobSubmitted,
+    MachineAdvertised,
+    MachineLeft,
+    Match,
+    PolicyChosen,
+    Share,
+    open_log,
+)
+
+ROOT = Path(__file__).resolve().parents[1]
+MATCHLOG = [sys.executable, "-m", "matchlog"]
+SUBMIT_FILE = "executable = /bin/sleep\narguments = $(Process)\noutput = out.$(Process)\nqueue {}\n"
+NewLog = Callable[[str], str]
+
+
+def children_cpu() -> float:
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
+def cost(*words: str, **environment: str) -> float:
+    before = children_cpu()
+    subprocess.run([*MATCHLOG, *words], check=True, capture_output=True, env=os.environ | environment)
+    return children_cpu() - before
+
+
+def restart(log: str, then: Callable[[], object] = lambda: None) -> float:
+    """From the start of `up`, through its first job, to its exit."""
+    before = children_cpu()
+    with subprocess.Popen(
+        [*MATCHLOG, "up", "--log", log, "--cpus", "1"], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    ) as up:
+        assert up.stdout and up.stdout.readline()
+        with connect(log) as client:
+            client.wait(*client.submit(["true"]))
+        then()
+        up.terminate()
+    return children_cpu() - before
+
+
+def compare(what: str, small: float, large: float) -> None:
+    print(f"{what}: {small:.2f} s and {large:.2f} s, {large / small:.2f} times")
+
+
+def idle(new_log: NewLog, options: argparse.Namespace) -> None:
+    """What 200 idle machines add to the store. Every round of heartbeats is the same, so a minute stands for a day."""
+
+    async def run(log: str) -> None:
+        async with open_pool(log) as pool:
+            for number in range(200):
+                await pool.add_machine(f"node{number}", cpus=1, memory="1GB", disk="1GB", executor=Idle)
+            await trio.sleep(options.idle_seconds / 2)
+            head, size = pool.log.head(), stored_bytes(log)
+            await trio.sleep(options.idle_seconds)
+            events, grown = pool.log.head().position - head.position, stored_bytes(log) - size
+            print(f"idle: {events} events and {grown:,} bytes in {options.idle_seconds:g} s")
+
+    trio.run(run, new_log("idle"))
+
+
+class Idle:
+    """An executor that is never given a job."""
+
+    def __init__(self, nursery: object, report: object) -> None: ...
+
+    def obey(self, order: object) -> None: ...
+
+
+def stored_bytes(log: str) -> int:
+    if "://" not in log:
+        return Path(log).stat().st_size
+    import psycopg
+
+    with psycopg.connect(log) as db:
+        select = (
+            "SELECT sum(pg_total_relation_size('matchlog.' || tablename)) FROM pg_tables WHERE schemaname = 'matchlog'"
+        )
+        return int(db.execute(select).fetchall()[0][0])
+
+
+def history(new_log: NewLog, options: argparse.Namespace) -> None:
+    times = []
+    for jobs in (options.jobs // 100, options.jobs):
+        with open_log(location := new_log(f"history{jobs}"), create=True) as log:
+            log.append([PolicyChosen("fcfs", built_in=True), MachineAdvertised("old", 100)])
+            for cluster in range(1, jobs // 100 + 1):
+                ids = [f"{cluster}.{proc}" for proc in range(100)]
+                read = log.append([JobSubmitted(owner=f"user{cluster % 20}")] * 100).head.position
+                cycle = CycleCompleted(read, tuple(Match(job, 1, (Share("old", 1),)) for job in ids))
+                log.append(
+                    [cycle, *(ClaimRequested(job, 1) for job in ids), *(ClaimGranted(job, 1, "old") for job in ids)]
+                )
+                log.append([JobExited(job, 1, "old") for job in ids])
+            events = log.append([MachineLeft("old")]).position
+            restart(location, lambda: wait_for_index(location, events))  # noqa: B023 (it is called at once)
+        starts = min(restart(location) for _ in range(options.repeats))
+        whys = min(cost("why", f"{jobs // 100 + 2}.0", location) for _ in range(options.repeats))
+        times.append((events, starts, whys))
+    (few, *small), (many, *large) = times
+    for what, one, other in zip(("a restart", "why"), small, large, strict=True):
+        compare(f"{what} after {few:,} and {many:,} events", one, other)
+
+
+def wait_for_index(location: str, position: int) -> None:
+    with open_log(location) as log:
+        while log.index_position() < position - 1_000:
+            log.wait(log.head().position, 0.2)
+
+
+def queue(new_log: NewLog, options: argparse.Namespace) -> None:
+    logs = [new_log(f"queue{jobs}") for jobs in (1_000, options.jobs)]
+    for log, jobs in zip(logs, (1_000, options.jobs), strict=True):
+        open_log(log, create=True).close()
+        Path("job.sub").write_text(SUBMIT_FILE.format(jobs))
+        print(f"queue {jobs}: {cost('submit', 'job.sub', '--log', log):.2f} s")
+    for words in (["status"], ["q", "1.{}"], ["rm", "1.{}"]):
+        runs = [[word.format(500 + repeat) for word in words] for repeat in range(options.repeats)]
+        small, large = (min(cost(*run, "--log", log) for run in runs) for log in logs)
+        compare(f"{words[0]} with 1,000 and {options.jobs:,} jobs", small, large)
+
+
+def submit(new_log: NewLog, options: argparse.Namespace) -> None:
+    """Beside an earlier commit, which runs from its own source in this environment."""
+    with subprocess.Popen(["git", "-C", ROOT, "archive", options.against], stdout=subprocess.PIPE) as git:
+        tarfile.open(fileobj=git.stdout, mode="r|").extractall("earlier", filter="data")
+    Path("job.sub").write_text(SUBMIT_FILE.format(options.jobs))
+    times = []
+    for name, environment in (("then", {"PYTHONPATH": "earlier/src"}), ("now", {})):
+        create = f"from matchlog.events import open_log; open_log({(log := new_log(name))!r}, create=True).close()"
+        subprocess.run([sys.executable, "-c", create], check=True, env=os.environ | environment)
+        times.append(cost("submit", "job.sub", "--log", log, **environment))
+    compare(f"queue {options.jobs} at {options.against} and now", *times)
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (idle, history, queue, submit)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=parts)
+    parser.add_argument("--postgres", action="store_true", help="use a private PostgreSQL server, not SQLite")
+    parser.add_argument("--jobs", type=int, default=100_000)
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--idle-seconds", type=float, default=60)
+    parser.add_argument("--against", default="c6aa0d2", help="the commit that `submit` compares with")
+    options = parser.parse_args()
+    sys.path.insert(0, str(ROOT / "tests"))
+    from support.postgres import server
+
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        for name in options.parts:
+            parts[name](lambda log: server().new_database().url if options.postgres else f"{log}.db", options)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""What a daemon tells its operator: a line for each incident, and metrics for Prometheus."""
