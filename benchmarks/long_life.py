@@ -95,9 +95,7 @@ def stored_bytes(log: str) -> int:
     import psycopg
 
     with psycopg.connect(log) as db:
-        select = (
-            "SELECT sum(pg_total_relation_size('matchlog.' || tablename)) FROM pg_tables WHERE schemaname = 'matchlog'"
-        )
+        select = "SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables"
         return int(db.execute(select).fetchall()[0][0])
 
 

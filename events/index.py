@@ -7,8 +7,10 @@ snapshot, the index is a cache of public records: one that lags makes readers sl
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, MutableMapping
+from contextlib import suppress
 from hashlib import sha256
 from itertools import islice
+from zlib import crc32
 
 import msgspec
 from msgspec import Struct
@@ -16,6 +18,7 @@ from msgspec import Struct
 from matchlog.events.batch import Entry
 from matchlog.events.fold import Fact
 from matchlog.events.logs import Log, LogDamaged
+from matchlog.events.logs.base import ArchiveMissing
 from matchlog.events.logs.records import JobColumn, JobRow
 from matchlog.events.model import Job
 from matchlog.events.read_private import pages
@@ -74,17 +77,24 @@ def _key(owner: str, key: str) -> bytes:
     return sha256(_encode((owner, key))).digest()[:16]
 
 
+def _checked(body: bytes) -> bytes:
+    return crc32(body).to_bytes(4) + body
+
+
 def _row(record: JobRecord, has_ended: bool) -> JobRow:
     job = record.job
     name, key = _name(job.id), _key(job.owner, job.key) if job.key else None
-    return JobRow(job.position, record.position, name, name.partition(b".")[0], key, has_ended, _encode(record))
+    return JobRow(
+        job.position, record.position, name, name.partition(b".")[0], key, has_ended, _checked(_encode(record))
+    )
 
 
 def read_record(log: Log, row: JobRow) -> JobRecord:
-    try:
-        return _decode(row.record or log.archive_at(row.changed).job_rows("submitted", [row.submitted])[0].record)
-    except (msgspec.DecodeError, UnicodeDecodeError, IndexError):
-        raise LogDamaged(log.name, row.submitted, "the index's record of the job cannot be read") from None
+    for each in [row] if row.record else log.archive_at(row.changed).job_rows("submitted", [row.submitted]):
+        if each.record == _checked(body := each.record[4:]):
+            with suppress(msgspec.DecodeError, UnicodeDecodeError):
+                return _decode(body)
+    raise LogDamaged(log.name, row.submitted, 'the index has a bad record of this job: run "matchlog log repair"')
 
 
 def _read_summary(log: Log) -> _Summary:
@@ -128,14 +138,15 @@ class _Jobs(MutableMapping[str, Job]):
             self._known |= unknown
 
     def load(self, column: JobColumn, values: list[object]) -> None:
-        rows = self._log.job_rows(column, values) if self.unloaded else []
-        rows = [row for row in rows if row.submitted <= self._position]
-        jobs = [read_record(self._log, row).job for row in rows if not row.has_ended or row.changed > self._position]
-        later = {row.submitted for row in rows if row.changed > self._position}
-        if any(job.position in later and job.id not in self._known for job in jobs):
-            self._load_from_log()
-        else:
-            self._admit(jobs)
+        try:
+            rows = self._log.job_rows(column, values) if self.unloaded else []
+            rows = [row for row in rows if row.submitted <= self._position]
+            later = [read_record(self._log, row).job for row in rows if row.changed > self._position]
+            if all(job.id in self._known for job in later):
+                return self._admit([read_record(self._log, row).job for row in rows if not row.has_ended])
+        except (LogDamaged, ArchiveMissing):
+            pass
+        self._load_from_log()
 
     def load_all(self) -> dict[str, Job]:
         self.load("has_ended", [False])
@@ -144,7 +155,7 @@ class _Jobs(MutableMapping[str, Job]):
         return self.loaded
 
     def _load_from_log(self) -> None:
-        """The slow way, for when the index has moved past the records that are wanted."""
+        """The slow way, for when the index has moved past the records that are wanted, or is damaged."""
         self._admit(StateReader.at(self._log, self._position).state.jobs.values())
         self.unloaded.clear()
 

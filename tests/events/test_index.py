@@ -1,6 +1,7 @@
 """The index by job gives what a whole fold gives, and reads only what it is asked for."""
 
 import pytest
+from msgspec.structs import replace
 
 from matchlog import connect
 from matchlog.events import ClockTicked, JobHeld, JobRemoved, JobSubmitted, MemoryLog, open_log
@@ -77,6 +78,12 @@ def test_a_damaged_summary_is_ignored_and_replaced(log):
     log.append([ClockTicked()])
     update_index(log)
     assert IndexedReader(log).state.position == position + 1
+
+
+def test_a_damaged_record_is_read_from_the_log(log):
+    [row], position = log.job_rows("name", [b"1.0"]), log.index_position()
+    log.save_index(position, position, log.summary(), [replace(row, record=row.record.replace(b"ann", b"bob"))])
+    assert IndexedReader(log).state.jobs["1.0"].owner == "ann"
 
 
 def test_commands_on_one_job_read_one_row_of_a_long_queue(log, monkeypatch):
