@@ -1,4 +1,4 @@
-"""How a SQLite log grows: for each job of a replay and of a live pool, and for each idle day.
+"""How a SQLite log grows for each job of a replay and of a live pool.
 
 python benchmarks/log_size.py
 """
@@ -15,8 +15,6 @@ import trio
 import matchlog
 
 JOBS = 1000
-#: An idle pool writes only lease renewals, so a short lease shows a long time.
-LEASE_SECONDS, DEFAULT_LEASE_SECONDS, IDLE_SECONDS = 1, 30, 30
 
 
 def size(path):
@@ -25,12 +23,11 @@ def size(path):
     return path.stat().st_size
 
 
-async def live(path, jobs=0, idle_seconds=0, lease=DEFAULT_LEASE_SECONDS):
-    async with matchlog.open_pool(path, policy="fcfs", lease=lease) as pool:
+async def live(path, jobs=0):
+    async with matchlog.open_pool(path, policy="fcfs") as pool:
         await pool.add_machine("local", cpus=8)
         for _ in range(jobs):  # One at a time, so that no two jobs share a batch.
             await (await pool.submit(["true"], cwd="/")).wait()
-        await trio.sleep(idle_seconds)
     return size(path)
 
 
@@ -41,9 +38,6 @@ def main(folder):
     print(f"A replayed SWF job: {size(log) / jobs:.0f} bytes")
     empty = trio.run(live, folder / "empty.db")
     print(f"A live job: {(trio.run(live, folder / 'busy.db', JOBS) - empty) / JOBS:.0f} bytes")
-    idle = trio.run(live, folder / "idle.db", 0, IDLE_SECONDS, LEASE_SECONDS) - empty
-    day = idle * 86_400 / IDLE_SECONDS * LEASE_SECONDS / DEFAULT_LEASE_SECONDS
-    print(f"An idle day of a negotiator, a schedd and a startd: {day / 1e6:.1f} MB")
 
 
 if __name__ == "__main__":

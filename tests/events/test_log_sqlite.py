@@ -12,7 +12,15 @@ from contextlib import closing
 import pytest
 
 from matchlog.events import JobHeld
-from matchlog.events.logs import LogDamaged, LogError, LogUnavailable, SqliteLog, open_log, sqlite, sqlite_file
+from matchlog.events.logs import (
+    LogDamaged,
+    LogError,
+    LogUnavailable,
+    SqliteLog,
+    open_log,
+    sqlite_connection,
+    sqlite_file,
+)
 from matchlog.events.logs.sqlite_file import has_wal_race
 
 
@@ -213,7 +221,7 @@ def test_a_damage_report_mentions_the_wal_race_of_old_versions(path, monkeypatch
 
 
 def test_a_busy_or_full_log_is_unavailable_and_the_retry_lands_once(path, monkeypatch):
-    monkeypatch.setattr(sqlite, "_BUSY_SECONDS", 0.01)
+    monkeypatch.setattr(sqlite_connection, "_BUSY_SECONDS", 0.01)
     events = [JobHeld("a", "x" * 50_000)]
     with open_log(path, create=True) as log, closing(sqlite3.connect(path, isolation_level=None)) as other:
         other.execute("BEGIN IMMEDIATE")
