@@ -8,7 +8,6 @@ import os
 import resource
 import subprocess
 import sys
-import tarfile
 import tempfile
 from collections.abc import Callable
 from contextlib import chdir
@@ -115,7 +114,7 @@ def history(new_log: NewLog, options: argparse.Namespace) -> None:
             events = log.append([MachineLeft("old")]).position
             restart(location, lambda: wait_for_index(location, events))  # noqa: B023 (it is called at once)
         starts = min(restart(location) for _ in range(options.repeats))
-        whys = min(cost("why", f"{jobs // 100 + 2}.0", location) for _ in range(options.repeats))
+        whys = min(cost("why", f"{jobs // 100 + 2}.0", "--log", location) for _ in range(options.repeats))
         times.append((events, starts, whys))
     (few, *small), (many, *large) = times
     for what, one, other in zip(("a restart", "why"), small, large, strict=True):
@@ -143,7 +142,8 @@ def queue(new_log: NewLog, options: argparse.Namespace) -> None:
 def submit(new_log: NewLog, options: argparse.Namespace) -> None:
     """Beside an earlier commit, which runs from its own source in this environment."""
     with subprocess.Popen(["git", "-C", ROOT, "archive", options.against], stdout=subprocess.PIPE) as git:
-        tarfile.open(fileobj=git.stdout, mode="r|").extractall("earlier", filter="data")
+        Path("earlier").mkdir()
+        subprocess.run(["tar", "-xC", "earlier"], stdin=git.stdout, check=True)
     Path("job.sub").write_text(SUBMIT_FILE.format(options.jobs))
     times = []
     for name, environment in (("then", {"PYTHONPATH": "earlier/src"}), ("now", {})):

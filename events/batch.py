@@ -128,7 +128,9 @@ def draft(
             if halves := _split_checked(event, writer):
                 public[index], encoded = halves
                 rows.append(PrivateRow(index, owner_of(event, writer, jobs), random_bytes(_SALT_BYTES) + encoded))
-        _decoder.decode(content := _content(public, ()))  # msgspec checks types only as it decodes.
+        # msgspec checks types only as it decodes. One event at a time keeps a large batch's memory low.
+        for part in _raw_decoder.decode(content := _content(public, ()))[0]:
+            _event_decoder.decode(part)
     except msgspec.ValidationError as error:
         raise MatchlogError(f"cannot append an event that could not be read back: {error}") from None
     hashes = {row.index: sha256(row.data).digest() for row in rows}

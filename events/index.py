@@ -15,7 +15,7 @@ from zlib import crc32
 import msgspec
 from msgspec import Struct
 
-from matchlog.events.batch import Entry
+from matchlog.events.batch import Entry, Head
 from matchlog.events.fold import Fact
 from matchlog.events.logs import Log, LogDamaged
 from matchlog.events.logs.base import ArchiveMissing
@@ -50,6 +50,8 @@ class _Summary(Struct):
     counts: dict[str, int] = {}
     #: No job in the index has a higher cluster number.
     last_cluster: int = 0
+    #: The end of the batch that holds its position.
+    head: Head = Head()
 
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -213,7 +215,7 @@ class IndexedReader(StateReader):
     def _restore(self) -> None:
         self._index_position = self.log.index_position()
         summary = _read_summary(self.log)
-        self.state = summary.snapshot.restore()
+        self.state, self.log.known_head = summary.snapshot.restore(), summary.head
         self._jobs = self.state.jobs = _Jobs(self.log, self.state, summary)
         self._last_cluster = summary.last_cluster
         self._saved_position = self.state.position
@@ -301,7 +303,8 @@ class IndexedReader(StateReader):
         ]
         self._last_cluster = max([self._last_cluster, *map(_cluster_number, self._submissions)])
         snapshot = snapshot_of(state, jobs=[job for job in loaded.values() if job.match or job.shares])
-        summary = sealed(_Summary(snapshot, dict(self.counts()), self._last_cluster))
+        head = next((batch.head for batch in self.log.batches(state.position)), Head())
+        summary = sealed(_Summary(snapshot, dict(self.counts()), self._last_cluster, head))
         if self.log.save_index(self._saved_position, state.position, summary, rows):
             self._saved_position = self._index_position = state.position
             self._changed, self._submissions, self._keys = {}, {}, {}

@@ -100,6 +100,8 @@ class Log(ABC):
     _notifier: Notifier
     #: The source of batch ids and salt. A simulation seeds it, to get the same digest on each run.
     random_bytes: Callable[[int], bytes] = staticmethod(os.urandom)
+    #: A read from this head is checked against it, and so need not fetch the batch before, which may be large.
+    known_head = Head()
 
     @abstractmethod
     def commit(self, new: Draft) -> Batch:
@@ -332,6 +334,8 @@ class Log(ABC):
 
     def _resume(self, after: int) -> tuple[Head, Iterator[Batch]]:
         """A head at or before `after` that the next batch can be checked against, and the batches that follow it."""
+        if self.known_head.position == after > 0:
+            return self.known_head, self._with_archived(after + 1)
         while after > 0:
             batches = self._with_archived(after)
             anchor = next(batches, None)
