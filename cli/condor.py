@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from matchlog.cli.monitoring import MetricsAddress, monitored
 from matchlog.cli.options import CHECK_FAILED, Json
-from matchlog.cli.output import print_json, print_table, printable, say
+from matchlog.cli.output import print_json, print_table, say
+from matchlog.diagnostics import logger
 from matchlog.errors import MatchlogError
 from matchlog.runtime import condor
 from matchlog.runtime.condor.settings import (
@@ -104,6 +106,7 @@ def record(
     interval: Interval = _INTERVAL,
     timeout: Timeout = _TIMEOUT,
     duration: Duration = None,
+    metrics: MetricsAddress = None,
     json: Json = False,
 ) -> None:
     """Write what happens in the pool to a log. Only reads.
@@ -112,7 +115,7 @@ def record(
     Example:
       matchlog condor record --log pool.db --duration 3600
     """
-    with _following(pool, schedds, interval, timeout, duration, json) as options:
+    with _following("record", log, pool, schedds, interval, timeout, duration, metrics, json) as options:
         summary = condor.record(log, **options)
     print_json(summary) if json else say(_activity(summary))
 
@@ -127,6 +130,7 @@ def shadow(
     timeout: Timeout = _TIMEOUT,
     duration: Duration = None,
     seed: Seed = 0,
+    metrics: MetricsAddress = None,
     json: Json = False,
 ) -> None:
     """Record, and say where a policy would have decided otherwise. Only reads.
@@ -135,7 +139,7 @@ def shadow(
     Example:
       matchlog condor shadow --policy mine.py:shortest_first --log pool.db
     """
-    with _following(pool, schedds, interval, timeout, duration, json) as options:
+    with _following("shadow", log, pool, schedds, interval, timeout, duration, metrics, json) as options:
         summary = condor.shadow(log, policy, seed=seed, **options)
     if json:
         return print_json(summary)
@@ -164,6 +168,7 @@ def steer(
     timeout: Timeout = _TIMEOUT,
     duration: Duration = None,
     seed: Seed = 0,
+    metrics: MetricsAddress = None,
     json: Json = False,
 ) -> None:
     """Record, and carry out a policy's plans. See `condor setup` first.
@@ -172,7 +177,7 @@ def steer(
     Example:
       matchlog condor steer --policy mine.py:shortest_first --log pool.db --user alice
     """
-    with _following(pool, schedds, interval, timeout, duration, json) as options:
+    with _following("steer", log, pool, schedds, interval, timeout, duration, metrics, json) as options:
         summary = condor.steer(
             log,
             policy,
@@ -256,7 +261,15 @@ def undo(pool: Pool = None, schedds: Schedds = None, timeout: Timeout = _TIMEOUT
 
 @contextmanager
 def _following(
-    pool: str | None, schedds: list[str] | None, interval: str, timeout: str, duration: str | None, json: bool
+    command: str,
+    log: str,
+    pool: str | None,
+    schedds: list[str] | None,
+    interval: str,
+    timeout: str,
+    duration: str | None,
+    metrics: str | None,
+    json: bool,
 ) -> "Iterator[Options]":
     """The first Ctrl-C or SIGTERM ends the run with its summary. A second ends it at once."""
     stop = threading.Event()
@@ -265,20 +278,19 @@ def _following(
         signal.signal(number, before[number])
         threading.Thread(target=stop.set).start()  # The interrupted code may hold the event's lock.
 
-    def tell(message: str) -> None:
-        print(*map(printable, message.split("\n")), sep="\n", file=sys.stderr if json else sys.stdout, flush=True)
-
     before = {int(number): signal.signal(number, on_signal) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
-        yield {
-            "pool": pool,
-            "schedds": schedds or (),
-            "interval": interval,
-            "timeout": timeout,
-            "duration": duration,
-            "stop": stop,
-            "tell": tell,
-        }
+        with monitored(f"condor {command}", log, metrics, json, sys.stderr if json else sys.stdout) as served:
+            yield {
+                "pool": pool,
+                "schedds": schedds or (),
+                "interval": interval,
+                "timeout": timeout,
+                "duration": duration,
+                "stop": stop,
+                "tell": logger().info,
+                "on_poll": served.note_poll if served else None,
+            }
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from matchlog.cli.live_options import Attributes, Expressions, PoolLog, Resources, attributes, note, pairs
+from matchlog.cli.live_options import Attributes, Expressions, PoolLog, Resources, attributes, pairs
+from matchlog.cli.monitoring import MetricsAddress, monitored
 from matchlog.cli.output import say
+from matchlog.diagnostics import logger
 from matchlog.expression import Expression
 from matchlog.runtime import live
 from matchlog.runtime.secrets import redacted
@@ -42,7 +44,7 @@ Rank = Annotated[str | None, typer.Option(metavar="EXPR", help="Which jobs it pr
 RunAs = Annotated[
     str | None, typer.Option(metavar="ACCOUNT", help="Run every job as this account. No job is root without it.")
 ]
-Ready = Annotated[bool, typer.Option("--json", help="Print a line of JSON once it is running.")]
+Ready = Annotated[bool, typer.Option("--json", help="Log messages as JSON, and print a line once it is running.")]
 
 
 @app.command()
@@ -70,6 +72,7 @@ def up(
     lease: Lease = live.DEFAULT_LEASE,
     grace: Grace = "5",
     seed: Seed = 0,
+    metrics: MetricsAddress = None,
     json: Ready = False,
 ) -> None:
     """Run a whole pool on this machine, until Ctrl-C. USR2 ends it and leaves its jobs running.
@@ -85,7 +88,7 @@ def up(
         _ready(pool, f"The pool is up, with policy {policy} and machine {machine}", json)
 
     opening = live.open_pool(
-        _place(log),
+        log := _place(log),
         policy=policy,
         config=config,
         condor_version=condor_version,
@@ -97,7 +100,8 @@ def up(
         policy_timeout=policy_timeout,
         policy_memory=policy_memory,
     )
-    live.serve(opening, begin, _on_stop)
+    with monitored("up", log, metrics, json):
+        live.serve(opening, begin, _on_stop)
 
 
 @app.command()
@@ -112,6 +116,7 @@ def negotiator(
     interval: Interval = "0",
     lease: Lease = live.DEFAULT_LEASE,
     seed: Seed = 0,
+    metrics: MetricsAddress = None,
     json: Ready = False,
 ) -> None:
     """Run a negotiator. A second one stands by.
@@ -125,7 +130,7 @@ def negotiator(
         _ready(pool, f"The negotiator is up, with policy {policy}", json)
 
     opening = live.open_pool(
-        _place(log),
+        log := _place(log),
         policy=policy,
         schedd=False,
         config=config,
@@ -137,11 +142,18 @@ def negotiator(
         policy_timeout=policy_timeout,
         policy_memory=policy_memory,
     )
-    live.serve(opening, begin)
+    with monitored("negotiator", log, metrics, json):
+        live.serve(opening, begin)
 
 
 @app.command()
-def schedd(log: PoolLog = None, name: Name = None, lease: Lease = live.DEFAULT_LEASE, json: Ready = False) -> None:
+def schedd(
+    log: PoolLog = None,
+    name: Name = None,
+    lease: Lease = live.DEFAULT_LEASE,
+    metrics: MetricsAddress = None,
+    json: Ready = False,
+) -> None:
     """Run a schedd. Several share the work.
 
     \b
@@ -152,7 +164,8 @@ def schedd(log: PoolLog = None, name: Name = None, lease: Lease = live.DEFAULT_L
     async def begin(pool: "Pool") -> None:
         _ready(pool, "The schedd is up", json)
 
-    live.serve(live.open_pool(_place(log), negotiator=False, schedd=name or True, lease=lease), begin)
+    with monitored("schedd", log := _place(log), metrics, json):
+        live.serve(live.open_pool(log, negotiator=False, schedd=name or True, lease=lease), begin)
 
 
 @app.command()
@@ -173,6 +186,7 @@ def startd(
     run_as: RunAs = None,
     lease: Lease = live.DEFAULT_LEASE,
     grace: Grace = "5",
+    metrics: MetricsAddress = None,
     json: Ready = False,
 ) -> None:
     """Run a startd, which offers this machine and runs its jobs.
@@ -186,15 +200,16 @@ def startd(
     async def begin(pool: "Pool") -> None:
         _ready(pool, f"The startd is up, as machine {await _add_machine(pool, name, run_as, offer)}", json)
 
-    live.serve(live.open_pool(_place(log), negotiator=False, schedd=False, lease=lease, grace=grace), begin, _on_stop)
+    with monitored("startd", log := _place(log), metrics, json):
+        live.serve(live.open_pool(log, negotiator=False, schedd=False, lease=lease, grace=grace), begin, _on_stop)
 
 
 def _on_stop(jobs: list[str], keeps_jobs: bool) -> None:
     running = count(len(jobs), "running job")
     if keeps_jobs:
-        note(f"leaving {running} for the next start to adopt, which must come before the lease ends")
+        logger().info(f"leaving {running} for the next start to adopt, which must come before the lease ends")
     else:
-        note(f"stopping {running}, to start afresh later. To restart and keep jobs, send USR2 instead")
+        logger().info(f"stopping {running}, to start afresh later. To restart and keep jobs, send USR2 instead")
 
 
 def _place(log: str | None) -> str:
@@ -246,7 +261,7 @@ def _ids(text: str) -> list[str]:
 async def _add_machine(pool: "Pool", name: str | None, run_as: str | None, offer: "MachineOptions") -> str:
     machine = await pool.add_machine(name, run_as=run_as, **offer)
     if machine.caveat:
-        note(machine.caveat)
+        logger().info(machine.caveat)
     return f"{machine.name} ({count(machine.cpus, 'core')})"
 
 

@@ -4,7 +4,7 @@ import logging
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TextIO
 
 import typer
 
@@ -22,8 +22,10 @@ MetricsAddress = Annotated[
 
 
 @contextmanager
-def monitored(command: str, log: str, address: str | None, json: bool) -> "Iterator[Metrics | None]":
-    """Send diagnostics to standard error with their times, and serve metrics if there is an address."""
+def monitored(
+    command: str, log: str, address: str | None, json: bool, stream: TextIO | None = None
+) -> "Iterator[Metrics | None]":
+    """Write diagnostics with their times, by default to standard error, and serve metrics if there is an address."""
     import structlog
 
     if address is not None:
@@ -42,7 +44,7 @@ def monitored(command: str, log: str, address: str | None, json: bool) -> "Itera
         structlog.configure(
             [count, structlog.processors.add_log_level, structlog.processors.TimeStamper("iso"), *renderers],
             structlog.make_filtering_bound_logger(logging.INFO),
-            logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+            logger_factory=structlog.WriteLoggerFactory(stream or sys.stderr),
         )
         try:
             yield metrics

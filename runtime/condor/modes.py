@@ -3,7 +3,7 @@
 import math
 import os
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import closing, nullcontext
 from functools import partial
 from typing import TypedDict, Unpack
@@ -38,6 +38,8 @@ class Options(TypedDict, total=False):
     stop: threading.Event
     #: Called with each message for the admin. By default they are logged.
     tell: Tell
+    #: Called with a schedd's name after each poll, and with whether it answered.
+    on_poll: Callable[[str, bool], object] | None
 
 
 def record(log: LogSource, **options: Unpack[Options]) -> Summary:
@@ -89,6 +91,7 @@ def _follow(
         settings.check_seconds("the interval", options.get("interval", settings.DEFAULT_INTERVAL)),
         settings.check_seconds("the timeout", options.get("timeout", settings.DEFAULT_TIMEOUT)),
         math.inf if (duration := options.get("duration")) is None else parse_seconds("the duration", duration),
+        options.get("on_poll"),
     )
     tell = options.get("tell") or logger().warning
     with closing(bindings.ChildBindings(polling.timeout)) as to_collector:

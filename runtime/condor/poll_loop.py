@@ -134,6 +134,9 @@ class PollLoop:
         collected = self._collector_report()
         reports = [report for name, (thread, _) in self._schedds.items() if (report := self._report(name, thread))]
         self._answers |= {report.schedd: report.answered for report in reports}
+        if on_poll := self._polling.on_poll:
+            for report in reports:
+                on_poll(report.schedd, report.answered)
         self._bridge.advance(collected, reports, time.monotonic(), may_decide=may_decide and self._has_tried_all)
         if collected is not None:
             self._add_schedds(collected)

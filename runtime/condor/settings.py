@@ -1,7 +1,7 @@
 """The bridge's settings, their defaults and their limits."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Final
 
@@ -44,6 +44,8 @@ class Polling:
     interval: float = DEFAULT_INTERVAL
     timeout: float = DEFAULT_TIMEOUT
     duration: float = math.inf
+    #: Called with a schedd's name after each poll, and with whether it answered.
+    on_poll: Callable[[str, bool], object] | None = None
 
 
 def names(given: Iterable[str]) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """The commands and their threads over a pool in memory, and the real child process with no pool."""
 
+import json
 import re
 import socket
 import sys
@@ -15,6 +16,7 @@ from matchlog.runtime import condor
 from matchlog.runtime.condor import bindings, poll_loop
 from matchlog.runtime.condor.bindings import ChildBindings, CondorNoAnswer, CondorRefused, among
 from matchlog.runtime.condor.bindings_process import texts_of
+from matchlog.runtime.monitoring.metrics import Metrics
 from support import ROOT, unavailable
 from support.commands import matchlog
 from support.fake_condor import WRITES, FakePool
@@ -63,6 +65,15 @@ def test_record_then_shadow_then_steer_on_one_log(pool, log):
     assert (steered.json["submitted"], pool.value(job, "MatchlogPin")) == (0, "slot1@n1#0")
     assert pool.calls["Release"] == 1 and not pool.jobs(5), "it asked for a negotiation, and left no job behind"
     assert matchlog("verify", log, "--policy", MINE).status == 0
+
+
+def test_a_recording_serves_whether_each_schedd_answers(pool, log, monkeypatch):
+    polls = []
+    monkeypatch.setattr(Metrics, "note_poll", lambda self, *poll: polls.append(poll))
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+    done = matchlog("condor", "record", "--log", log, "--duration", 0, "--metrics", port, "--json")
+    assert ("a", True) in polls and json.loads(done.err.splitlines()[0])["timestamp"]
 
 
 def test_a_schedd_that_hangs_holds_up_neither_the_others_nor_the_end(pool, log, monkeypatch):
