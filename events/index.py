@@ -106,17 +106,6 @@ def _read_summary(log: Log) -> _Summary:
     return summary
 
 
-def earliest_submission(log: Log, ids: Collection[str]) -> int:
-    """A position that none of those jobs was submitted before. An id may lack its schedd."""
-    after_index = _read_summary(log).snapshot.fields.position + 1
-    return min([after_index, *(row.submitted for row in log.job_rows("name", list(map(_name, ids))))])
-
-
-def last_change(log: Log, ids: Collection[str]) -> int:
-    """The position at which any of those jobs last changed, as far as the index knows."""
-    return max((row.changed for row in log.job_rows("name", list(map(_name, ids)))), default=0)
-
-
 class _Jobs(MutableMapping[str, Job]):
     """The jobs of a state that began at a summary. One that no event has touched since is as the index has it."""
 
@@ -308,6 +297,20 @@ class IndexedReader(StateReader):
         if self.log.save_index(self._saved_position, state.position, summary, rows):
             self._saved_position = self._index_position = state.position
             self._changed, self._submissions, self._keys = {}, {}, {}
+
+
+def span_of(log: Log, ids: Collection[str]) -> tuple[int, int] | None:
+    """The positions of the first and last events of the jobs with those ids, which may lack their schedds.
+
+    None if there is no such job, or no index.
+    """
+    if not log.index_position():
+        return None
+    names = set(map(_name, ids))
+    facts = IndexedReader(log).advance()
+    spans = [(job.position, fact.position) for fact in facts for job in fact.jobs if _name(job.id) in names]
+    spans += [(row.submitted, row.changed) for row in log.job_rows("name", list(names))]
+    return (min(first for first, _ in spans), max(last for _, last in spans)) if spans else None
 
 
 def save_interval(state: PoolState) -> int:

@@ -82,7 +82,7 @@ class PolicyRunner:
         try:
             plan = policy(history)
             if self._saved is not None:
-                self._saved, self._missed = None, []
+                self._decode_saved_folds()
             if type(plan) is not Plan or plan._history is not history:
                 wanted = "a policy must return the Plan(history) that it made"
                 raise TypeError(f"{wanted}, but this one returned {plan!r:.60}")
@@ -135,7 +135,7 @@ class PolicyRunner:
     def saved_folds(self) -> dict[str, bytes]:
         """The folds, encoded for a snapshot. One that would not decode as it is, or shares its name, is left out."""
         encoded = {}
-        keys = list(map(self._key, self.folds))
+        keys = list(map(self.key, self.folds))
         for key, (kind, fold) in zip(keys, self.folds.items(), strict=True):
             with suppress(TypeError, OverflowError, NameError, msgspec.MsgspecError):
                 data = msgspec.msgpack.encode(fold)
@@ -145,11 +145,21 @@ class PolicyRunner:
 
     def build_fold(self, kind: type[F]) -> F:
         """A new fold that has seen every fact so far. It starts from the snapshot if it can, or else from the log."""
-        data = None if self._saved is None else self._saved.get(self._key(kind))
+        data = None if self._saved is None else self._saved.get(self.key(kind))
         fold = kind() if data is None else msgspec.msgpack.decode(data, type=kind)
         for fact in self._accepted_facts() if data is None else self._missed:
             fold.update(fact)
         return fold
+
+    def _decode_saved_folds(self) -> None:
+        """Also those that the first cycle did not ask for. A later one would have to build them from the whole log."""
+        kinds = _subclasses(Fold)
+        keys = list(map(self.key, kinds))
+        for key, kind in zip(keys, kinds, strict=True):
+            if self._saved is not None and keys.count(key) == 1 and key in self._saved:
+                with suppress(Exception):  # It will raise again, inside the policy, when it is asked for.
+                    self._fold(kind)
+        self._saved, self._missed = None, []
 
     def _fold(self, kind: type[Fold]) -> Fold:
         fold = self.folds.get(kind)
@@ -160,9 +170,14 @@ class PolicyRunner:
     def _accepted_facts(self) -> Iterator[Fact]:
         return (fact for fact in self.reader.past() if not fact.refusal)
 
-    def _key(self, kind: type[Fold]) -> str:
+    def key(self, kind: type[Fold]) -> str:
+        """The name under which a snapshot has a fold."""
         source_hash = self.state.policy.source_hash if self.state.policy else ""
         return f"{source_hash}:{kind.__module__}:{kind.__qualname__}"
+
+
+def _subclasses(kind: type[Fold]) -> list[type[Fold]]:
+    return [each for child in kind.__subclasses__() for each in (child, *_subclasses(child))]
 
 
 def why_unmatched(plan: Plan, jobs: Iterable[Job]) -> "Iterator[tuple[Job, list[Reason]]]":

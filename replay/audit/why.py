@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from matchlog.errors import MatchlogError
 from matchlog.events.fold import Fact
-from matchlog.events.index import earliest_submission, last_change
+from matchlog.events.index import span_of
 from matchlog.events.logs import LogSource, using
 from matchlog.events.model import FOREVER, IDLE
 from matchlog.events.read_private import revealed_texts
@@ -68,12 +68,12 @@ def why(job: str | int, log: LogSource, *policies: PolicySource, at: Time | None
     """Explain a job as of log time `at`, or the end of the log. Policies that are not built in must be given."""
     at = None if at is None else parse_time("--at", at)
     with using(log) as opened:
-        ids = str(job), f"{job}.0"
-        steps, reader = JobHistory(str(job)), StateReader.restore(opened, earliest_submission(opened, ids) - 1)
+        submitted, ended = span_of(opened, [str(job), f"{job}.0"]) or (1, FOREVER)
+        steps, reader = JobHistory(str(job)), StateReader.restore(opened, submitted - 1)
         state = reader.state
         until_ms = FOREVER if at is None else round(at * 1000)
         position, time_ms, start_ms = 0, 0, None
-        private_reasons, ended = set(), last_change(opened, ids)
+        private_reasons = set()
         for entry in opened.entries(state.position):
             fact = reader.apply(entry)
             if fact.time_ms > until_ms and steps.job is not None:

@@ -10,6 +10,7 @@ from matchlog.events import CycleCompleted, JobRemoved, JobSubmitted, MemoryLog,
 from matchlog.events.reader import ListReader, StateReader
 from matchlog.events.snapshot import encode_snapshot
 from matchlog.policies import BUILT_IN, fcfs
+from matchlog.policies.accounting import Accountant
 from matchlog.policies.runner import PolicyRunner
 from matchlog.runtime.loader.policy import load_policy
 from support.pools import job, machine, simulate
@@ -113,3 +114,13 @@ def test_a_copy_made_at_every_cycle_decides_as_the_log_did_without_reading_it_ag
         assert runner.run(policy).event == cycle
         assert runner.copy(runner.reader.copy(read_entries=unreadable)).run(policy).event == cycle
         runner = runner.copy(runner.reader.copy())
+
+
+def test_a_saved_fold_outlives_a_first_cycle_that_does_not_ask_for_it(log):
+    first = PolicyRunner(StateReader(log))
+    first.reader.catch_up()
+    first.history.fold(Accountant)
+    first.reader.save_snapshot(first.saved_folds())
+    restarted = PolicyRunner(StateReader.restore(log))
+    restarted.run(Plan)
+    assert restarted.saved_folds() == first.saved_folds() != {}

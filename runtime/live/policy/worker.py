@@ -24,12 +24,14 @@ class Worker:
         self._policy = policy
         self._read_page = read_page
         self._runner: PolicyRunner | None = None
-        self._has_run = False
+        #: The folds that the last snapshot has, or that it left out since they cannot be encoded.
+        self._snapshot_folds: set[str] = set()
 
     def handle(self, request: Request) -> Reply:
         """Raises `MemoryError` if the policy did. After `LogUnavailable`, it can be given the request again."""
         if self._runner is None:
             self._runner = PolicyRunner(StateReader(MemoryLog(), request.snapshot, partial(self._entries, 0)))
+            self._snapshot_folds = set(self._runner.reader.saved_folds)
         runner, reader, reply = self._runner, self._runner.reader, Reply()
         position = reader.state.position
         lacking = max(0, request.position - len(request.entries) - position)
@@ -37,16 +39,18 @@ class Worker:
             if entry.position > position:
                 reader.apply(entry)
         is_snapshot_due = reader.is_snapshot_due(SNAPSHOT_EVENTS)
-        # Folds are decoded or built when the policy asks for them. A snapshot taken before that would lack them.
-        if request.runs_cycle or (is_snapshot_due and (runner.has_undecoded_folds or not self._has_run)):
-            self._has_run = True
+        # Saved folds are decoded when the policy asks for them. A snapshot taken before that would lose them.
+        if request.runs_cycle or (is_snapshot_due and runner.has_undecoded_folds):
             result = runner.run(self._policy.function)
             if isinstance(result.error, MemoryError | LogUnavailable):
                 raise result.error
             reply.cycle = result.event
             if result.error is not None:
                 reply.traceback = str(PolicyFailed.of(result.error, "it")).encode(errors="replace").decode()
-        if is_snapshot_due:
+        # A fold that was just built from a long log is saved at once, so that a restart or `why` need not repeat that.
+        folds = set(map(runner.key, runner.folds))
+        if is_snapshot_due or (folds - self._snapshot_folds and reader.state.position >= SNAPSHOT_EVENTS):
+            self._snapshot_folds = folds
             reply.snapshot = encode_snapshot(reader.state, runner.saved_folds())
             reader.snapshot_position = reader.state.position
         return reply
