@@ -45,6 +45,7 @@ class SqliteConnection:
             self._db.execute("PRAGMA cell_size_check = ON")
             self._db.execute("PRAGMA synchronous = FULL")  # NORMAL can lose acknowledged commits with the power.
             self._db.execute("PRAGMA fullfsync = ON")
+            self._db.execute("PRAGMA cache_size = -16384")  # In KiB: enough for the indexes of a large submission.
 
     def _start_if_empty(self, path: Path, page_bytes: int) -> None:
         """Create the tables if the file is empty: it is new, or its creation was interrupted."""

@@ -58,6 +58,9 @@ RUNS = [
             "rm 7.0",
             "wait 7.0",
             "drain node2",
+            "log backup backup.db",
+            "log repair mended.db",
+            "log archive --before 2100-01-01",
         ]
     ),
 ]
