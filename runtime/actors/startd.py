@@ -40,6 +40,8 @@ _NOT_FOUND = "it did not outlive its startd"
 TIMED_OUT, NOT_STARTED = 124, 127
 #: How long the other nodes may outlast a node 0 that succeeded, so that those that are about to finish lose nothing.
 NODE_0_GRACE_MS = 5000
+#: An exit may carry a result of 1 MiB, and a batch holds 256 MiB. The rest go in the next step's batch.
+_EVENTS_PER_STEP = 200
 _HOLD_REASONS: dict[int, str] = {
     HoldCode.TRANSFER_INPUT: "Transfer input files failure",
     HoldCode.TRANSFER_OUTPUT: "Transfer output files failure",
@@ -223,7 +225,7 @@ class Startd:
             orders += self._start_granted(jobs, now_ms)
         # While it is still stopping jobs, any that it gave back would be matched straight back to it.
         if may_answer and (not self._is_retiring or self.lease_holder.is_retiring):
-            events += filter(None, (self._answer(job, now_ms) for job in jobs.values()))
+            events += islice(filter(None, (self._answer(job, now_ms) for job in jobs.values())), _EVENTS_PER_STEP)
         deadlines = [attempt.deadline_ms for attempt in self._attempt_of.values() if not attempt.is_stopping]
         deadlines += (each.gang_ends_ms for each in self._attempts.values() if each.gang_ends_ms > now_ms)
         return Step([*events, *lease.events], min(lease.wake_ms, min(deadlines, default=FOREVER)), orders)
