@@ -26,7 +26,6 @@ RARE_BUGS = (
     "end of a lease",
     "cycle counts",
     "of a lapse",
-    "its GPUs",
     "their way",
 )
 

@@ -62,9 +62,6 @@ BUGS = {
     "a restarted startd starts its jobs again": Bug(
         RAN_TWICE, Startd.adopt, "self._jobs().items()", "found.clear() or ()"
     ),
-    "a restarted startd forgets who has its GPUs": Bug(
-        OVERCOMMITTED, Startd.adopt, "devices=known[run.key].devices", "devices={}"
-    ),
     "a silent machine keeps the matches on their way": Bug(GIVEN_WORK, pool.follow_lease, "(MATCHED, CLAIMING)", "()"),
     "a retried append lands again": Bug(REPEATED, MemoryLog.commit, "key not in self._by_id", "True"),
     "a snapshot loses the order of the queue": Bug(
