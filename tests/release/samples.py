@@ -10,6 +10,7 @@ import msgspec
 import trio
 
 from matchlog import events, open_pool
+from matchlog.events import types
 from matchlog.events.batch import Draft
 from matchlog.events.fold import facts
 from matchlog.events.model import HELD, REMOVED, Verdict
@@ -97,6 +98,10 @@ async def meet_faults(path):
         await append(schedd, events.MachineRestored("node2"), events.ClockTicked())
         renewal = pool.log.append([events.LeaseRenewed("startd:node3", "holder", 1000)], writer="startd:node3").position
         await append(schedd, events.LeaseLapsed("startd:node3", renewal), events.LeaseEnded("startd:node3", renewal))
+        await append("admin", types.PolicyStopped("mine.py:rule", pool.status().position, "it took too long"))
+        await append(schedd, types.FailedMachinesCleared("6.0"))
+        await append(startd, types.CoresLent("6.0", 1, "node2"))
+        await append("admin", types.SuccessorsChosen(0))
         await append("admin", events.GroupGranted("ann", "physics"))
         logged = events.JobSubmitted("9.0", "ann", group="physics", held=True, user_log="/home/ann/jobs.log")
         await append("user:ann", logged, events.JobSubmitted("9.1", "ann", attrs={"owner": '"bob"'}))
