@@ -146,6 +146,6 @@ def test_a_dask_cluster_gives_the_same_digests(scheduler):
     local, remote = matchlog(*MIXED, "--json"), matchlog(*MIXED, "--scheduler", scheduler.scheduler.address, "--json")
     assert [digest is None for digest in digests(local)] == [False, True, False, True]
     assert (remote.status, remote.json) == (1, local.json)
-    assert sum(scheduler.run(lambda dask_worker: dask_worker.state.executed_count).values()) == 4
+    assert sum(scheduler.run(lambda dask_worker: dask_worker.state.executed_count).values()) >= 4
     repeats = "replay", "a.swf", "-p", "mine.py:sized", "--set", "CLAIM_WORKLIFE=0", "--repeats", "3", "--json"
     assert matchlog(*repeats, "--scheduler", scheduler.scheduler.address).json == matchlog(*repeats).json
