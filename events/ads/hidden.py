@@ -46,6 +46,9 @@ AT_SUBMISSION = {
     "imagesize": "ExecutableSize ?: 1",
     "diskusage": "(ExecutableSize ?: 1) + (TransferInputSizeMB ?: 0) * 1024",
     "enteredcurrentstatus": "QDate",
+    # With no pin and no lease, steering's gate is open and PreJobPrio1 has its owner's value.
+    "matchlogpin": '""',
+    "matchloglease": "0",
     **dict.fromkeys(("numjobstarts", "numckpts", "numrestarts", "numsystemholds", "numjobcompletions"), "0"),
     **dict.fromkeys(("committedtime", "currenthosts", "remotewallclocktime", "remoteusercpu", "remotesyscpu"), "0"),
 }

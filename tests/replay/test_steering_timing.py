@@ -1,6 +1,7 @@
 """The timing that every policy meets on an HTCondor trace."""
 
 import csv
+from itertools import zip_longest
 
 import pytest
 
@@ -13,7 +14,7 @@ def in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def starts(tmp_path, jobs, policy="fcfs", machines="1x2", config="", **options):
+def starts(tmp_path, jobs, policy="fcfs", machines="1x2", config="", extras=(), **options):
     """Each job is its owner, when it is submitted, how long it runs, and its cores."""
     ads = [
         f'ClusterId = {number}\nProcId = 0\nOwner = "{owner}"\nQDate = {10**9 + at}\nJobStatus = 4\nJobUniverse = 5\n'
@@ -21,7 +22,7 @@ def starts(tmp_path, jobs, policy="fcfs", machines="1x2", config="", **options):
         f"CompletionDate = {10**9 + at + run}\nRemoteWallClockTime = {run}\n"
         for number, (owner, at, run, cpus) in enumerate(jobs, 1)
     ]
-    (tmp_path / "history").write_text("\n".join(ads))
+    (tmp_path / "history").write_text("\n".join(map("".join, zip_longest(ads, extras, fillvalue=""))))
     (tmp_path / "config").write_text(config or "UID_DOMAIN = x\n")
     result = replay("history", policy, machines=machines, config="config", csv="out.csv", startup=0, **options)
     with (tmp_path / "out.csv").open() as file:
@@ -75,3 +76,17 @@ def test_jobs_that_arrive_within_a_poll_are_seen_together(tmp_path):
 
     assert starts(tmp_path, [("alice", 0, 15, 2), ("bob", 1, 15, 2)], last_first)[0] == [40, 20]
     assert starts(tmp_path, [("alice", 0, 15, 2), ("bob", 3, 15, 2)], last_first)[0] == [20, 40]
+
+
+STEERED = {
+    "a pin's rank": 'MatchlogPin = "slot1@n1#0"\nPreJobPrio1 = ifThenElse(MatchlogPin != "",{rank},{own})',
+    "the gate of 0.1.0": 'MatchlogPin = "slot1@n9#0"\nPreJobPrio1 = {own}\nRequirements = true && MY.MatchlogGate\n'
+    'MatchlogGate = time() > MY.MatchlogLease || MY.MatchlogPin == strcat(TARGET.Name, "#", MY.NumJobStarts)',
+}
+
+
+@pytest.mark.parametrize("written", STEERED.values(), ids=list(STEERED))
+def test_the_history_of_a_steered_pool_replays_as_its_jobs_were_submitted(tmp_path, written):
+    (tmp_path / "slots").write_text('Name = "slot1@n1"\nMachine = "n1"\nCpus = 1\nMemory = 99\nRequirements = true\n')
+    extras = [f"MatchlogLease = {10**9 + 999}\n{written.format(own=own, rank=9 - own)}\n" for own in (9, 1, 2)]
+    assert starts(tmp_path, [A] * 3, "htcondor", machines="slots", extras=extras)[0] == [0, 30, 15]
