@@ -21,7 +21,7 @@ from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
-from matchlog.events import ClaimRequested, ClaimWithdrawn, JobExited, JobSubmitted
+from matchlog.events import ClaimRequested, ClaimWithdrawn, JobExited, JobReleased, JobSubmitted
 from matchlog.replay import replay, verify
 from matchlog.runtime.condor import gate_config
 
@@ -76,13 +76,17 @@ def play(folder, pool, workload, policy):
     """Run a workload, steered by the policy or else left to HTCondor, and judge it by HTCondor's own history."""
     log = Path(tempfile.mkdtemp(prefix=f"{workload.__name__}-", dir=folder)) / "pool.db"
     following = pool.follow("steer" if policy else "shadow", log, "--policy", policy or "htcondor")
+    # Without a release, 25.14 can take 300 s to tell the negotiator of a new user, which would flatter steering.
+    helped = () if policy else pool.schedds
+    for schedd in helped:
+        pool.submit("batch", schedd, "requirements = false\nhold = true\nqueue")
     time.sleep(SETTLE_SECONDS)
     jobs = workload(pool, following)
-    if not policy:  # Else 25.14 can take 300 s to tell the negotiator of a new user, which would flatter steering.
-        for schedd in pool.schedds:
-            pool.submit("batch", schedd, "requirements = false\nhold = true\nqueue")
-            for tool in ("condor_release", "condor_rm"):
-                pool.tool(tool, "-name", schedd, "batch")
+    for schedd in helped:
+        pool.tool("condor_release", "-name", schedd, "batch")
+    wait_until(lambda: len(events(following, JobReleased)) >= len(helped), "the shadow to see the releases")
+    for schedd in helped:
+        pool.tool("condor_rm", "-name", schedd, "batch")
     ads = pool.wait_for(jobs, seconds=600)
     wait_until(lambda: {fact.event.job for fact in events(following, JobExited)} >= set(jobs), "the log")
     summary, chosen = following.stop(), chosen_slots(following.facts())
@@ -123,7 +127,6 @@ def mixed_lengths(pool, following):
     for user, schedd in (("alice", A), ("bob", B), ("carol", A)):
         lengths = " ".join(str(random.randint(8, 24)) for _ in range(16))
         jobs += pool.submit(user, schedd, f"queue length in ({lengths})", seconds="$(length)")
-        time.sleep(5)  # Or else chance decides which users the policy sees together.
     return jobs
 
 
