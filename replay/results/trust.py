@@ -75,7 +75,8 @@ class Accuracy(Struct, frozen=True):
         if self.error is None:
             return f"No job waited in the recording, but some do under {self.policy}.{_ADVICE[self.trust]}"
         side = "below" if self.error < 0 else "above"
-        words = f"On the unchanged pool, {self.policy} puts the mean wait {abs(self.error):.0%} {side} the recording's"
+        gap = "within 1% of" if abs(self.error) < 0.01 else f"{abs(self.error):.0%} {side}"
+        words = f"On the unchanged pool, {self.policy} puts the mean wait {gap} the recording's"
         if self.worst and self.distance:
             words += (
                 f". User by user it is {self.distance:.0%} off, most of all for {self.worst.user or '(none)'} "
