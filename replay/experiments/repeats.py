@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from matchlog.errors import KnobError, MatchlogError
-from matchlog.replay.experiments.workers import Failure, Workers
+from matchlog.replay.experiments.workers import CallFailed, Workers
 from matchlog.replay.results.compare import Repeats
 from matchlog.replay.results.custom import MetricSource, load_metrics
 from matchlog.replay.results.measure import Measured, measure
@@ -94,7 +94,7 @@ class Experiment:
             return
         shares = [later[index::tasks] for index in range(tasks)]
         for index, result in workers.map(partial(self._share, exempt), shares):
-            if isinstance(result, Failure):
+            if isinstance(result, CallFailed):
                 if workers.scheduler:
                     raise MatchlogError(f"a repeat failed on the cluster: {result.cause}")
                 # Here an error is raised whole, and a function that no other process can load still runs.

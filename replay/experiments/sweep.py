@@ -16,7 +16,7 @@ from msgspec.structs import asdict, replace
 from matchlog.errors import MatchlogError
 from matchlog.replay.experiments.replay import parse_delay
 from matchlog.replay.experiments.trial import Point, Trial, attempt
-from matchlog.replay.experiments.workers import Failure, Workers
+from matchlog.replay.experiments.workers import CallFailed, Workers
 from matchlog.replay.results.custom import MetricSources, load_metrics, name_metrics
 from matchlog.replay.results.metrics import with_starved_wait
 from matchlog.replay.simulator.estimates import parse_estimates
@@ -89,7 +89,9 @@ def sweep(
     ]  # fmt: skip
     finished: dict[int, Trial] = {}
     for index, result in processes.map(attempt, points, timeout):
-        finished[index] = Trial(**asdict(points[index]), error=result.cause) if isinstance(result, Failure) else result
+        finished[index] = (
+            Trial(**asdict(points[index]), error=result.cause) if isinstance(result, CallFailed) else result
+        )
         if progress:
             progress("sweep", len(finished), len(points))
     trials = _over_the_same_jobs([finished[index] for index in range(len(points))])

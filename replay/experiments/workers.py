@@ -24,7 +24,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-class Failure(NamedTuple):
+class CallFailed(NamedTuple):
     """What a call gives in place of its result."""
 
     cause: str
@@ -47,12 +47,12 @@ class Workers:
 
     def map(
         self, function: Callable[[Item], Result], items: Sequence[Item], timeout: float | None = None
-    ) -> Iterator[tuple[int, Result | Failure]]:
+    ) -> Iterator[tuple[int, Result | CallFailed]]:
         """Each item's index and result, as they finish. The calls have this process's folder and import path."""
         try:
             pickled = cloudpickle.dumps(function)
         except (pickle.PicklingError, TypeError) as error:
-            return enumerate([Failure(f"it cannot be sent to another process: {error}")] * len(items))
+            return enumerate([CallFailed(f"it cannot be sent to another process: {error}")] * len(items))
         call = partial(_call_in_process, str(Path.cwd()), sys.path, timeout)
         if self.scheduler is None:
             return _on_cores(self.processes, call, pickled, items)
@@ -91,7 +91,7 @@ def _on_dask(
             try:
                 result = future.result()
             except Exception as error:
-                result = Failure(f"the cluster lost it: {type(error).__name__}: {error}")
+                result = CallFailed(f"the cluster lost it: {type(error).__name__}: {error}")
             yield indexes[future.key], result
 
 
@@ -101,14 +101,14 @@ def _call_in_process(folder: str, import_path: list[str], timeout: float | None,
     try:
         done = subprocess.run(command, input=request, capture_output=True, cwd=folder, timeout=timeout)
     except subprocess.TimeoutExpired:
-        return Failure(f"it was stopped after {timeout:g} s")
+        return CallFailed(f"it was stopped after {timeout:g} s")
     except OSError as error:
-        return Failure(f"its worker cannot run in {folder}: {error.strerror}")
+        return CallFailed(f"its worker cannot run in {folder}: {error.strerror}")
     if done.stdout and not done.returncode:
         return pickle.loads(done.stdout)
     ending = f"signal {-done.returncode}" if done.returncode < 0 else f"status {done.returncode}"
     last_words = done.stderr.decode(errors="replace").strip().splitlines()[-1:]
-    return Failure(": ".join([f"its process ended with {ending}", *last_words]))
+    return CallFailed(": ".join([f"its process ended with {ending}", *last_words]))
 
 
 def answer() -> None:
@@ -121,5 +121,5 @@ def answer() -> None:
         try:
             result = function(item)
         except MatchlogError as error:
-            result = Failure(str(error))
+            result = CallFailed(str(error))
         pickle.dump(result, reply)
