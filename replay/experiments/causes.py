@@ -51,11 +51,11 @@ def _dropped_load(trace: Trace) -> Iterator[str]:
 
 def _missing_files(trace: Trace) -> Iterator[str]:
     formats = trace.format.split("+")
-    if not (trace.doubts or any(machine.attrs for machine in trace.machines)):
+    if not (trace.has_inferred_machines or any(machine.attrs for machine in trace.machines)):
         yield "The machines are only sizes: give --machines a series of `condor_status -long` dumps."
     if trace.config is None:
         yield "Quotas, limits and intervals are unknown: give --config what `condor_config_val -summary` prints."
-    if not (trace.periods or trace.doubts):
+    if not (trace.periods or trace.has_inferred_machines):
         yield "Machines may have come and gone: give --machines a series of status dumps that covers the trace."
     if formats == ["htcondor-event-log"]:
         yield "An event log has no requirements, groups or limits: add what `condor_history -long` prints."

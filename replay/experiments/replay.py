@@ -122,7 +122,7 @@ def replay(
             recorded = measure(recording.outcomes, workload.timeline, range(len(workload)), measured, custom, scratch)
             kept.insert(0, (None, RECORDED, recording.outcomes))
         summaries = {name: summarize(each, named, conditions, recording.unestimated) for name, each in traces.items()}
-        comparison = compare(_with_notes(summaries), recorded, runs, is_circular=workload.is_share)
+        comparison = compare(_with_notes(summaries), recorded, runs, is_circular=workload.has_inferred_machines)
         comparison = _explained(comparison, workload, what_ifs)
         if csv is not None:
             write_csv(csv, kept)

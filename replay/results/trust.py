@@ -82,6 +82,8 @@ class Accuracy(Struct, frozen=True):
                 f". User by user it is {self.distance:.0%} off, most of all for {self.worst.user or '(none)'} "
                 f"({self.worst.mean_wait:,.0f} s against {self.worst.recorded_mean_wait:,.0f} s)"
             )
+        if self.is_circular and self.trust != "poor":
+            words += ". The pool's capacity is taken from that same recording, so a small error proves little"
         return f"{words}.{_ADVICE[self.trust]}"
 
 

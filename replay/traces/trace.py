@@ -22,6 +22,8 @@ class Trace:
         self.machines = list(machines)
         #: When the machines that come and go are in the pool.
         self.periods: Periods = {}
+        #: Whether the machines are inferred from the jobs' recorded runs, since no file or option states them.
+        self.has_inferred_machines = False
         #: Whether the machines stand for the share of a larger pool that the jobs really had.
         self.is_share = False
         #: The pool's initial knobs and user priorities.
@@ -57,8 +59,6 @@ class Trace:
         self.remedies: dict[str, str] = {}
         #: What the reader had to assume, in sentences for the user.
         self.assumptions: list[str] = []
-        #: The likely causes if a model is far from the recording, likeliest first, each with what would mend it.
-        self.doubts: list[str] = []
         #: What to tell a user whose trace names no machines.
         self.machines_hint = "such as --machines 64x8 for 64 machines of 8 cores"
         self.jobs = SortedJobs()

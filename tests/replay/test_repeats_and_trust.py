@@ -146,6 +146,13 @@ def test_trust_follows_the_baselines_error_overall_and_by_user_whatever_the_what
     assert result.runs[1].changes["mean_wait"].verdict == ("not trusted" if trust == "poor" else "lower")
 
 
+def test_machines_that_are_inferred_from_the_recording_cannot_earn_good_trust():
+    result = replay(recording(100, 200), "fcfs")
+    assert (result.accuracy.error, result.trust) == (0, "rough")
+    assert "a small error proves little" in str(result.accuracy)
+    assert "inferred" in result.accuracy.causes[0]
+
+
 def test_a_range_holds_the_models_error_as_well_as_chance():
     run = replay(recording(125, 250), "fcfs", machines="1x1", repeats=3, by="user").runs[0]
     assert run.ranges["mean_wait"] == pytest.approx((80, 120), abs=3)

@@ -25,14 +25,6 @@ _SHARE = (
     "That can answer what another order, load or more machines would do within the share. It cannot answer what "
     "priorities, quotas or the negotiator's timing would do to the share itself, and a small error proves little."
 )
-_SHARE_DOUBT = (
-    "The trace seems to be part of a larger pool's work, so its capacity is taken from its own recorded runs. "
-    "Every schedd's history, and a series of status dumps as --machines, would mend that."
-)
-_INFERRED_DOUBT = (
-    "The machines are inferred from the jobs that ran on them. "
-    "A series of status dumps, as --machines, would give their real sizes and times."
-)
 
 
 def infer_pool(trace: Trace, is_configured: bool) -> None:
@@ -60,7 +52,7 @@ def infer_pool(trace: Trace, is_configured: bool) -> None:
     else:
         trace.assumptions.append(f"The machines are inferred from the trace: {how}. --machines gives the real ones.")
     trace.machines, trace.periods, trace.is_share = list(timeline.machines), timeline.periods, is_share
-    trace.doubts.append(_SHARE_DOUBT if is_share else _INFERRED_DOUBT)
+    trace.has_inferred_machines = True
 
 
 def _describe(timeline: MachineTimeline) -> str:

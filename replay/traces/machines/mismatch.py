@@ -10,11 +10,20 @@ _MUCH = 0.05
 #: No scheduler takes this long to notice that there is room.
 _PATIENCE_MS = 300_000
 _REMEDY = "a what-if's remove_machines can state the downtime."
+_SHARE = (
+    "The trace seems to be part of a larger pool's work, so its capacity is taken from its own recorded runs. "
+    "Every schedd's history, and a series of status dumps as --machines, would mend that."
+)
+_INFERRED = (
+    "The machines are inferred from the jobs that ran on them. "
+    "A series of status dumps, as --machines, would give their real sizes and times."
+)
 
 
 def mismatch_signs(trace: Trace) -> Iterator[str]:
     """Each with what would mend it."""
-    yield from trace.doubts
+    if trace.has_inferred_machines:
+        yield _SHARE if trace.is_share else _INFERRED
     if any(machine.attrs for machine in trace.machines):
         hosts = {_short_name(machine.name) for machine in trace.machines}
         elsewhere = sum("@" in job.recorded_machine and _short_name(job.recorded_machine) not in hosts for job in trace)
