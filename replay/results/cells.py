@@ -53,6 +53,8 @@ def _wait_columns(rows: Sequence[Metrics]) -> list[tuple[str, Callable[[Metrics]
 def _change_text(change: Change | None) -> str:
     if change is None:
         return ""
+    if change.is_zero:
+        return "0"
     mean = rounded(change.mean, change.range, _MAX_RANGE_DECIMALS, "+")
     return f"{mean} ({range_text(change.range, '+')})" if change.range else mean
 

@@ -7,9 +7,12 @@ from matchlog.words import count, listed
 
 _MOST_NAMED = 3
 _WORDS: dict[Verdict, str] = {"lower": "Shorter", "higher": "Longer"}
+_NO_EFFECT = "No clear change: every figure is exactly the baseline's, so it may have had nothing to act on here."
 
 
 def finding(run: Schedule) -> str:
+    if run.changes and all(each.is_zero for each in _all_changes(run)):
+        return _NO_EFFECT
     sentences = [_overall(run.changes.get("mean_wait"))]
     if (unstarted := run.changes.get("unstarted")) and unstarted.mean:
         more = "more" if unstarted.mean > 0 else "fewer"
@@ -22,6 +25,11 @@ def finding(run: Schedule) -> str:
         if names and len(users) > 1:
             sentences.append(f"{word} for {listed(names, _MOST_NAMED)}.")
     return " ".join(sentences)
+
+
+def _all_changes(run: Schedule) -> list[Change]:
+    parts = [run, *(figures for parts in run.by.values() for figures in parts.values())]
+    return [change for figures in parts for change in figures.changes.values()]
 
 
 def _overall(change: Change | None) -> str:

@@ -27,6 +27,11 @@ class Change(Struct, frozen=True):
     range: Range | None
     verdict: Verdict
 
+    @property
+    def is_zero(self) -> bool:
+        """Whether the figure is the baseline's in every repeat."""
+        return self.mean == 0 and self.range in (None, (0, 0))
+
 
 class Metrics(Struct, frozen=True):
     """Times are in seconds. Waits and slowdown cover the jobs that started or starved, and are None if none did.

@@ -17,6 +17,8 @@ from matchlog.replay.traces.assembly.settings import SLOT_KNOBS, PoolConfig, add
 from matchlog.replay.what_if.changes import WhatIf
 from matchlog.words import suggestion
 
+_NEEDS_GROUPS = re.compile(r"GROUP_(ACCEPT_SURPLUS|AUTOREGROUP|SORT_EXPR|QUOTA_)")
+
 
 def reconfigure(trace: Trace, what_if: WhatIf) -> None:
     """`set` acts as lines at the end of the configuration do, so knobs that refer to one follow it."""
@@ -61,6 +63,8 @@ def _check_effect(assignment: Assignment, config: PoolConfig, *, has_ads: bool) 
     knobs = config.for_replay.knobs
     if why := next((why for knob, why in ineffective_knobs(knobs) if knob == name), None):
         raise assignment.error(f"{assignment.name} {why}")
+    if _NEEDS_GROUPS.match(name) and not knobs.get("GROUP_NAMES"):
+        raise assignment.error(f"{assignment.name} needs accounting groups: give --config a file that has GROUP_NAMES")
     mention = re.compile(rf"\({re.escape(name)}[):,]", re.IGNORECASE)
     is_macro = any(mention.search(each.text) for each in config.negotiator.assignments if each is not assignment)
     if name in SLOT_KNOBS and not has_ads:

@@ -202,6 +202,7 @@ MISTAKES = [
     ("[a.set]\nCLAIM_WORKLIFE = 1\nCLAIM_WORKLIEF = 1", 3, "did you mean CLAIM_WORKLIFE"),
     ("[a.set]\nMAX_JOBS_RUNNING = 1", 2, "not a knob that replay models"),
     ("[a]\nset = { GROUP_QUOTA_nobody = 1 }", 2, "no such group"),
+    ("[a]\nset = { GROUP_ACCEPT_SURPLUS = false }", 2, "needs accounting groups"),
     ("[a]\nset = { CLAIM_WORKLIFE = [1] }", 2, "must be a number"),
     ("[a]\nset = 'CLAIM_WORKLIFE=1'", 2, "must be a table"),
     ("[a]\n\nset = { PREEMPTION_RANK = '1 +' }", 3, "not an expression"),
@@ -217,6 +218,11 @@ def test_a_mistake_is_refused_with_its_line(toml, line, words):
     Path("w.toml").write_text(toml)
     result = matchlog("replay", "jobs.csv", "--machines", "status", "--what-if", "w.toml", "--repeats", 1)
     assert result.is_refusal(f"w.toml, line {line}: ", words)
+
+
+def test_a_change_that_the_policy_never_reads_is_told_from_one_that_is_too_small_to_see():
+    out = matchlog(*"replay jobs.csv --machines status -p fcfs --set PRIORITY_HALFLIFE=60 --repeats 2".split()).out
+    assert ("exactly the baseline's" in out, "0.000 to" in out) == (True, False)
 
 
 BAD_USAGE = {
