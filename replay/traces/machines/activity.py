@@ -1,6 +1,7 @@
 """When a trace's jobs really ran and waited, in order of time. Only the jobs that have not yet ended are held."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from heapq import heappop, heappush
 from typing import NamedTuple
 
@@ -33,6 +34,22 @@ def run_changes(jobs: Iterable[TraceJob]) -> Iterator[RunChange]:
             heappush(pending, RunChange(max(run.end_ms, run.start_ms + 1), -1, (order, index), known, run, job))
     while pending:
         yield heappop(pending)
+
+
+def peaks(changes: Iterable[RunChange], places: Callable[[RunChange], Iterable[str]]) -> dict[str, Counter[str]]:
+    """The most of each resource that was in use at once in each place. A run counts in all of its `places`."""
+    used = defaultdict[str, Counter[str]](Counter)
+    most = defaultdict[str, Counter[str]](Counter)
+    for change in changes:
+        amounts = {name: amount for name, amount in change.job.request.resources.items() if name != "disk"}
+        amounts["cpus"] = change.job.request.cpus
+        for place in places(change):
+            now, peak = used[place], most[place]
+            for name, amount in amounts.items():
+                now[name] += change.sign * amount
+                if now[name] > peak[name]:
+                    peak[name] = now[name]
+    return most
 
 
 def waits(job: TraceJob, startup_ms: int) -> Iterator[tuple[int, int]]:

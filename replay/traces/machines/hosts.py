@@ -44,7 +44,7 @@ def periods(trace: Trace, machines: Sequence[MachineAdvertised], interval_ms: in
                 back_ms = FOREVER if until_ms == FOREVER else min(last_ms, until_ms - startup_ms) - interval_ms // 2
                 absences.append((from_ms if has_evicted or not from_ms else first_ms, back_ms, has_evicted))
         if absences:
-            found[name] = tuple(_between(absences, longest_ms))
+            found[name] = tuple(periods_between(absences, longest_ms))
     return _with_largest_kept(found, machines, end_ms)
 
 
@@ -91,7 +91,7 @@ def _within(spans: list[_Span], from_ms: int, until_ms: int, least_ms: int) -> I
             yield max(start_ms, from_ms), min(end_ms, until_ms)
 
 
-def _between(absences: list[tuple[int, int, bool]], longest_ms: int) -> Iterator[Period]:
+def periods_between(absences: list[tuple[int, int, bool]], longest_ms: int) -> Iterator[Period]:
     """The periods between the absences. A host that left without evicting lets its jobs finish here too."""
     present_ms = 0
     for away_ms, back_ms, has_evicted in absences:

@@ -1,11 +1,10 @@
 """Infers the pool that ran a trace from where and when its jobs ran, and its negotiation interval."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections import Counter
 from itertools import pairwise
 
 from matchlog.events.types import MachineAdvertised
-from matchlog.replay.traces.machines import hosts, share
+from matchlog.replay.traces.machines import activity, hosts, share
 from matchlog.replay.traces.machines.activity import RunChange, run_changes
 from matchlog.replay.traces.machines.timeline import MachineTimeline
 from matchlog.replay.traces.trace import Trace
@@ -29,7 +28,7 @@ _SHARE = (
 
 def infer_pool(trace: Trace, is_configured: bool) -> None:
     """Give the trace the smallest machines that could have run it as recorded, each for the time that it was there."""
-    peaks = _peaks(run_changes(trace))
+    peaks = activity.peaks(run_changes(trace), _places)
     whole = MachineTimeline([_machine("pool", peaks.pop(_WHOLE_POOL))])
     interval_ms = _DEFAULT_INTERVAL_MS if trace.interval_ms is None else trace.interval_ms
     timeline, how = whole, f"one machine of {count(whole.peak_cpus(), 'core')}, the most that its jobs used at once"
@@ -61,20 +60,8 @@ def _describe(timeline: MachineTimeline) -> str:
     return how + away if timeline.periods else how
 
 
-def _peaks(changes: Iterable[RunChange]) -> dict[str, Counter[str]]:
-    """The most of each resource that was in use at once, on each host and in the whole pool."""
-    used = defaultdict[str, Counter[str]](Counter)
-    peaks = defaultdict[str, Counter[str]](Counter)
-    for _, sign, _, host, _, job in changes:
-        amounts = {name: amount for name, amount in job.request.resources.items() if name != "disk"}
-        amounts["cpus"] = job.request.cpus
-        for place in (host, _WHOLE_POOL) if host is not None else (_WHOLE_POOL,):
-            now, peak = used[place], peaks[place]
-            for name, amount in amounts.items():
-                now[name] += sign * amount
-                if now[name] > peak[name]:
-                    peak[name] = now[name]
-    return peaks
+def _places(change: RunChange) -> tuple[str, ...]:
+    return (_WHOLE_POOL,) if change.host is None else (change.host, _WHOLE_POOL)
 
 
 def _machine(name: str, peak: Counter[str]) -> MachineAdvertised:

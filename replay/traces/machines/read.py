@@ -13,6 +13,7 @@ from matchlog.policies.matching.backfill_slots import limit_backfill
 from matchlog.replay.traces.assembly.pipes import rereadable
 from matchlog.replay.traces.formats import matchlog_log
 from matchlog.replay.traces.formats.recognition import STATUS, read_pool, recognise
+from matchlog.replay.traces.machines.between_dumps import add_missed_machines
 from matchlog.replay.traces.machines.files import without_backfill
 from matchlog.replay.traces.machines.from_log import logged_periods
 from matchlog.replay.traces.machines.series import DumpSeries
@@ -64,6 +65,7 @@ def add_periods(series: DumpSeries, trace: Trace) -> None:
             f"Over {count(len(series.times_ms), 'status dump')}, {count(len(trace.periods), 'machine')} joined, left "
             "or drained. Each does so here at the same time under every policy, and evicts its jobs when it leaves."
         )
+    add_missed_machines(trace, series.times_ms)
 
 
 def settle_backfill(trace: Trace) -> None:

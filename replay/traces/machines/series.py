@@ -13,7 +13,7 @@ from matchlog.events.ads.slots import parent_name
 from matchlog.events.model import FOREVER
 from matchlog.events.types import MachineAdvertised
 from matchlog.replay.traces.assembly.sorted_jobs import RecordedRun, TraceJob
-from matchlog.replay.traces.machines.timeline import Period, Periods
+from matchlog.replay.traces.machines.timeline import Period, Periods, host_of
 
 #: A machine that shuts down evicts all of its jobs within this time.
 _SHUTDOWN_MS = 5000
@@ -32,7 +32,7 @@ def split_dumps(slots: Iterable[tuple[str, Ad]]) -> Iterator[dict[str, Ad]]:
         if name in dump and heard_ms(ad) is not None:
             if not following:
                 # condor_status sorts by host, so a new host can come before the first slot that is repeated.
-                while _host(last := next(reversed(dump))) < _host(name):
+                while host_of(last := next(reversed(dump))) < host_of(name):
                     following[last] = dump.pop(last)
             repeats += parent_name(name) == name
             following[name] = ad
@@ -43,10 +43,6 @@ def split_dumps(slots: Iterable[tuple[str, Ad]]) -> Iterator[dict[str, Ad]]:
             dump, following, repeats, parents = following, {}, 0, 0
     if dump:
         yield dump | following
-
-
-def _host(name: str) -> str:
-    return name.rpartition("@")[2]
 
 
 def _parents(dump: dict[str, Ad]) -> int:
@@ -202,7 +198,7 @@ def _runs_by_machine(jobs: Iterable[TraceJob], names: Iterable[str]) -> dict[str
     runs: dict[str, list[RecordedRun]] = {name: [] for name in ("", *names)}
     of_host = defaultdict[str, list[str]](list)
     for name in runs:
-        of_host[_host(name)].append(name)
+        of_host[host_of(name)].append(name)
     for job in jobs:
         for run in job.recorded_runs():
             if run.machine or run.is_evicted:

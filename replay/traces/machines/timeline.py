@@ -9,6 +9,7 @@ from typing import Self
 from msgspec import Struct
 from msgspec.structs import replace
 
+from matchlog.classad.values import literal
 from matchlog.events.model import FOREVER
 from matchlog.events.types import MachineAdvertised, MachineDrained, MachineLeft
 
@@ -108,6 +109,16 @@ class MachineTimeline(Struct, frozen=True):
             changes[start] += cpus
             changes[end] -= cpus
         return max(accumulate(changes[time_ms] for time_ms in sorted(changes)), default=0)
+
+
+def host_of(slot: str) -> str:
+    return slot.rpartition("@")[2]
+
+
+def on_host(slot: MachineAdvertised, host: str, name: str) -> MachineAdvertised:
+    """A copy of the slot, with that name and host in its ad too."""
+    names = {key: literal(value) for key, value in (("name", name), ("machine", host)) if key in slot.attrs}
+    return replace(slot, name=name, attrs=slot.attrs | names)
 
 
 def _backfill_slots(machines: Sequence[MachineAdvertised]) -> set[str]:

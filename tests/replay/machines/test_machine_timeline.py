@@ -66,6 +66,18 @@ def test_the_jobs_place_a_join_and_a_leave_that_the_ads_do_not():
     assert periods([evicted], *dumps)["g"][0][1] == 120
 
 
+def test_a_machine_that_lived_between_two_dumps_is_known_by_its_jobs():
+    write("status", [slot("n", 0, Site="here"), slot("n", 1000, Site="here")])
+    brief = [job(number, 0, 300, 100, host="glidein_1@g", Requirements=b'TARGET.Site == "here"') for number in (2, 3)]
+    found = outcomes([job(1, 0, 0, 900), *brief, job(4, 500, 900, 10)], machines="status")
+    assert [found[name][0] for name in ("2.0", "3.0", "4.0")] == [300, 300, 900]
+
+
+@pytest.mark.parametrize(("start", "run"), [(50, 100), (250, 10)])
+def test_a_machine_that_a_dump_lacked_while_it_worked_or_that_came_after_the_dumps_stays_out(start, run):
+    assert periods([job(1, 0, start, run, host="g")], [slot("n", 0)], [slot("n", 100)], [slot("n", 200)]) == {}
+
+
 def test_a_lost_ad_is_no_absence_but_a_restart_is():
     first, middle = [slot("g", 0), slot("n", 0)], [slot("n", 100)]
     assert periods([job(1, 0, 0, 10)], first, middle, [slot("g", 200), slot("n", 200)]) == {}
