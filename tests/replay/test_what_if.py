@@ -221,7 +221,7 @@ def test_a_mistake_is_refused_with_its_line(toml, line, words):
 
 
 def test_a_change_that_the_policy_never_reads_is_told_from_one_that_is_too_small_to_see():
-    out = matchlog(*"replay jobs.csv --machines status -p fcfs --set PRIORITY_HALFLIFE=60 --repeats 2".split()).out
+    out = matchlog("replay", "jobs.csv", "--machines", "status", "-p", "fcfs", "--set", "PRIORITY_HALFLIFE=60").out
     assert ("exactly the baseline's" in out, "0.000 to" in out) == (True, False)
 
 

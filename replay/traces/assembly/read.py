@@ -20,7 +20,7 @@ from matchlog.replay.traces.formats.htcondor import eventlog
 from matchlog.replay.traces.formats.htcondor.parallel import join_procs
 from matchlog.replay.traces.gangs import JobDivider
 from matchlog.replay.traces.machines.files import without_backfill
-from matchlog.replay.traces.machines.from_log import logged_periods
+from matchlog.replay.traces.machines.from_log import logged_periods, with_retirements
 from matchlog.replay.traces.machines.inferred import infer_interval_ms, infer_pool
 from matchlog.replay.traces.options import ReadOptions
 from matchlog.replay.traces.reader import READ_AS_UTC, ReadContext
@@ -67,6 +67,8 @@ def assemble(paths: Sequence[FilePath], options: ReadOptions, trace: Trace) -> N
         trace.settings[:] = with_stated(context.stated_settings, trace.settings, options)
         trace.is_htcondor = context.is_htcondor or any(found.name in recognition.OF_HTCONDOR for _, found in files)
         _TraceBuilder(trace, context).take(join_procs(merger.jobs(offset_ms or 0)))
+    if trace.periods and trace.is_htcondor:  # So far only a log has given any.
+        trace.periods = with_retirements(trace.periods, trace)
     if trace.interval_ms is None:
         trace.interval_ms = infer_interval_ms(context.cycles)
     if len(trace) and not trace.machines:

@@ -3,9 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+from msgspec.structs import replace
+
+from matchlog.events.ads.slots import parent_name
 from matchlog.events.model import FOREVER
 from matchlog.events.types import MachineAdvertised, MachineDrained
+from matchlog.replay.traces.assembly.sorted_jobs import TraceJob
 from matchlog.replay.traces.machines.timeline import MachineEvent, Period, Periods
+
+#: A schedd can report an eviction about this long before the collector shows the drain that caused it.
+_LAG_MS = 60_000
 
 
 def logged_periods(events: Sequence[tuple[int, MachineEvent]], machines: Iterable[MachineAdvertised]) -> Periods:
@@ -15,6 +22,21 @@ def logged_periods(events: Sequence[tuple[int, MachineEvent]], machines: Iterabl
         of_machine[event.name if isinstance(event, MachineAdvertised) else event.machine].append((time_ms, event))
     periods = {machine.name: tuple(_periods(of_machine[machine.name], machine)) for machine in machines}
     return {name: each for name, each in periods.items() if each and each != (Period(),)}
+
+
+def with_retirements(periods: Periods, jobs: Iterable[TraceJob]) -> Periods:
+    """A log calls any slot drained that takes no jobs. Only a drain that evicted a job was a `condor_drain`."""
+    evictions_ms = defaultdict[str, list[int]](list)
+    for job in jobs:
+        for run in job.recorded_runs():
+            if run.is_evicted:
+                evictions_ms[parent_name(run.machine)].append(run.end_ms)
+
+    def marked(period: Period, times_ms: list[int]) -> Period:
+        has_evicted = period.is_draining and any(period.from_ms - _LAG_MS <= at <= period.until_ms for at in times_ms)
+        return replace(period, retires_jobs=has_evicted)
+
+    return {name: tuple(marked(period, evictions_ms[name]) for period in own) for name, own in periods.items()}
 
 
 def _periods(events: list[tuple[int, MachineEvent]], usual: MachineAdvertised) -> Iterator[Period]:

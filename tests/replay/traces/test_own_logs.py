@@ -1,9 +1,11 @@
 """A matchlog log is a trace too."""
 
+import pytest
+
 from matchlog.events.batch import Draft
 from matchlog.events.logs import SqliteLog
 from matchlog.events.model import Share
-from matchlog.events.types import JobExited, JobObserved, JobSubmitted, MachineAdvertised
+from matchlog.events.types import JobExited, JobObserved, JobSubmitted, JobVacated, MachineAdvertised, MachineDrained
 from matchlog.replay import replay
 from matchlog.replay.simulator.log_writer import SimulatedLogWriter
 from matchlog.replay.traces.assembly.sorted_jobs import EarlierRun
@@ -46,6 +48,22 @@ def test_a_real_pools_log_gives_the_pools_own_times(tmp_path):
     trace = read(tmp_path / "pool.db")
     assert [(job.submit_ms, job.recorded_wait_ms, job.run_ms) for job in trace.jobs] == [(900_000, 50_000, 70_000)]
     assert trace.dropped == {"had not finished": 1}
+
+
+@pytest.mark.parametrize("has_evicted", [True, False])
+def test_a_real_pools_drain_evicts_in_a_replay_only_if_it_really_did(tmp_path, has_evicted):
+    def start(seconds):
+        return seconds, JobObserved("ap#1.0", (Share("m", 1),), started_ms=seconds * 1000)
+
+    eviction = [(1040, JobVacated("ap#1.0", 1, "m"))] * has_evicted
+    seen = [(1000, MachineAdvertised("m", 1)), (1000, JobSubmitted("ap#1.0", "ann", schedd="ap")), start(1000)]
+    seen += [*eviction, (1045, MachineDrained("m")), (1080, MachineDrained("m", False)), *[start(1090)] * has_evicted]
+    with SqliteLog.create(tmp_path / "pool.db") as log:
+        writer = SimulatedLogWriter(log, None)
+        for time, event in [*seen, (1200, JobExited("ap#1.0", 1 + has_evicted, "m"))]:
+            writer.append(event, time * 1000)
+        writer.flush()
+    assert replay(tmp_path / "pool.db", "fcfs", interval=0).runs[0].preemptions == has_evicted
 
 
 def test_what_condor_record_wrote_is_a_trace_that_merges_with_the_history(save, tmp_path):
