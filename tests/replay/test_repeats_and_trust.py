@@ -170,7 +170,8 @@ CAUSES = {
 def test_the_likely_cause_names_what_is_missing(given, expected):
     pool, (policy, words) = ROOT / "examples/what-if/pool", expected
     files = {"machines": "status-series.long.gz", "config": "condor_config", "userprio": "userprio.long"}
-    result = replay(list(pool.glob("history-*")), policy, **{option: pool / files[option] for option in given.split()})
+    options = {option: pool / files[option] for option in given.split()}
+    result = replay(list(pool.glob("history-*")), policy, startup=20, **options)  # Far too slow, whatever is given.
     assert result.trust != "good"
     assert words in result.accuracy.causes[0]
 
