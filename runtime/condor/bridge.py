@@ -6,7 +6,7 @@ from msgspec.structs import asdict, replace
 
 from matchlog.events.fold import Fact
 from matchlog.events.logs import Log
-from matchlog.events.model import CLAIMING, FOREVER, MATCHED, Job
+from matchlog.events.model import CLAIMING, FOREVER, HELD, IDLE, MATCHED, Job
 from matchlog.events.types import (
     ClaimWithdrawn,
     ClockTicked,
@@ -117,8 +117,12 @@ class Bridge:
             self._unreconciled |= self._successors.jobs
         if self._negotiator is not None and self._pins is None and may_decide:
             self._shadow(self._negotiator, now)
+        first_arrivals = self._first_arrivals()
         self._reconcile(now, self._pending())
-        if self._negotiator is not None and self._pins is not None and may_decide:
+        # Waiting one poll lets the policy see together the jobs that were submitted together, whenever the poll fell.
+        # It costs little: a job that joins an empty queue brings a negotiation, and its pin must wait for the next.
+        is_gathering = any(job in self._state.jobs and self._state.jobs[job].status is IDLE for job in first_arrivals)
+        if self._negotiator is not None and self._pins is not None and may_decide and not is_gathering:
             self._steer(self._negotiator, now)
         pins = self._pins
         self._unreconciled = {job for job in self._unreconciled if pins and pins.needs_attention(job, now)}
@@ -219,16 +223,26 @@ class Bridge:
         }
 
     def _submitted_before(self, time_ms: int, started: set[str]) -> list[str]:
-        """The pending jobs, without the new ones that HTCondor may not have had when it started those."""
+        """The pending jobs, but for new or released ones that HTCondor may not have had when it started those."""
         clusters = {job.rpartition(".")[0] for job in started}
-        return [
-            job
-            for job in self._pending()
-            if job in self._state.jobs
-            or job in self._preexisting
-            or 1000 * self._statuses[job].submitted < time_ms
-            or job.rpartition(".")[0] in clusters
-        ]
+
+        def was_queued(job_id: str) -> bool:
+            job, seen = self._state.jobs.get(job_id), self._statuses[job_id]
+            if not started or job_id in self._preexisting or job_id.rpartition(".")[0] in clusters:
+                return True
+            if job is None:
+                return 1000 * seen.submitted < time_ms
+            return not (job.status is HELD and seen.phase is Phase.IDLE)
+
+        return list(filter(was_queued, self._pending()))
+
+    def _first_arrivals(self) -> set[str]:
+        """The jobs submitted since the last poll, if no job was waiting then and there is free room to give out."""
+        state = self._state
+        if state.idle or self.awaited_slots:
+            return set()
+        new = {job for job in self._unreconciled - self._preexisting if job not in state.jobs}
+        return new if new and any(machine.free_cpus > 0 for machine in state.machines.values()) else set()
 
     def _steer(self, negotiator: Negotiator, now: float) -> None:
         self._negotiate(negotiator, now)

@@ -15,6 +15,7 @@ from matchlog.policies.placement.fit import share_of
 from matchlog.runtime.condor.job_status import JobStatusReport, ObservedRun, Phase
 from matchlog.runtime.condor.settings import SET_ASIDE
 
+_HELD = "held in HTCondor"
 _NO_RECORD = "it left the queue, and the schedd's history does not say how"
 
 
@@ -35,6 +36,8 @@ def next_events(
     With a `hold_reason`, a waiting job is held in the log only, which hides it from the policy.
     """
     job = state.jobs.get(seen.request.id)
+    if job is None and seen.phase is Phase.HELD:  # At one instant, or its schedd would seem to have had an idle job.
+        return [seen.request, events.JobHeld(seen.request.id, seen.reason or _HELD)]
     if job is None:
         return [] if seen.phase is Phase.VANISHED else [seen.request]
     if not seen.is_of(job):
@@ -60,7 +63,7 @@ def next_events(
     if seen.phase.is_over:
         return _removal(job, _NO_RECORD if seen.phase is Phase.VANISHED else f"it finished {where}")
     if seen.phase is Phase.HELD:
-        return _from_waiting(job, seen, seen.reason or "held in HTCondor")
+        return _from_waiting(job, seen, seen.reason or _HELD)
     hold_reason = f"it runs {where}" if seen.phase is Phase.RUNNING else hold_reason
     return _from_waiting(job, seen, hold_reason and SET_ASIDE + hold_reason)
 

@@ -1,6 +1,7 @@
 """Claim reuse, lost machines and evictions, against a pool in memory whose schedds reuse claims as HTCondor's do."""
 
 from functools import partial
+from itertools import count
 
 import pytest
 from msgspec.structs import replace
@@ -69,6 +70,16 @@ def test_verify_notices_successors_that_the_policy_did_not_choose():
         forged.append([event])
     divergence = verify(forged, MINE).first_divergence
     assert ("a#1.6 follow" in divergence.recorded, "a#1.4 follow" in divergence.replayed) == (True, True)
+
+
+def test_users_who_submit_back_to_back_are_ordered_by_the_policy_wherever_a_poll_falls():
+    pool = FakePool()
+    run = Run(pool, by_priority, steer=True)
+    pool.submit(count=4)
+    run.go(1, negotiate=False)
+    preferred = pool.submit(count=4, owner="bob", JobPrio=1)
+    run.go(4)
+    assert pool.jobs(2) == preferred
 
 
 def test_a_successor_is_pinned_only_where_the_policy_would_put_it():
@@ -140,7 +151,7 @@ def test_pins_are_withdrawn_as_soon_as_their_machine_is_lost(loss):
     running = pool.submit(seconds=1000)
     run = started(pool, MINE)
     matched, successor = pool.submit(count=2)
-    run.go(2, negotiate=False)
+    run.go(3, negotiate=False)
     assert [pool.value(job, "MatchlogPin") for job in (matched, successor)] == [f"{N1}#0", "slot1_1@n1#0"]
     if loss == "drains":
         pool.update_slot(N1, State="Drained")
@@ -231,6 +242,32 @@ def test_shadowing_with_htcondor_takes_a_tie_either_way_and_sees_only_the_jobs_t
     pool.start("a#2.0", "slot1@n4")
     run.poll()
     assert (run.summary.as_planned, run.summary.differences) == (3, [])
+
+
+def test_in_a_shadow_a_release_advertises_the_users_who_submitted_in_the_same_poll():
+    pool = FakePool(machines=1, cpus=1)
+    pool.version, pool.knobs = "25.14.1", {"NEGOTIATOR_CYCLE_DELAY": "20"}
+    [held] = pool.submit("b", owner="batch", requirements="false", gated=False, JobStatus=5)
+    run = Run(pool, "htcondor")
+    run.go(20, negotiate=False)
+    [first] = pool.submit(gated=False)
+    pool.start(first, N1)
+    pool.now += 1
+    [second] = pool.submit("b", owner="bob", gated=False)
+    pool.set_status(held, 1)
+    run.go(80, negotiate=False)
+    pool.start(second, N1)
+    run.poll()
+    assert (run.summary.as_planned, run.summary.differences) == (2, [])
+
+
+def test_a_job_that_is_submitted_on_hold_is_never_idle_in_the_log():
+    pool = FakePool()
+    run = Run(pool, log=MemoryLog(count(pool.now * 1000).__next__))
+    pool.submit(gated=False, JobStatus=5)
+    run.poll()
+    submitted, held = (fact.time_ms for fact in facts(run.log.entries()) if fact.jobs)
+    assert submitted == held
 
 
 def only_n1(job, machine):

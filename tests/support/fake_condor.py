@@ -48,6 +48,7 @@ class FakePool:
         #: Schedds that do not answer, that ignore edits, and that keep no history.
         self.frozen, self.ignoring_edits, self.without_history = set(), set(), set()
         self.knobs = {}
+        self.version = None
         self.users = []
         #: By schedd and number, what edits have set in each cluster's own ad.
         self.clusters = {}
@@ -179,7 +180,8 @@ class FakePool:
 
     def on_collect(self, pool, kind, constraint, projection):
         if kind != "Startd":
-            return [_texts({"Name": name}) for name in (self.queues if kind == "Schedd" else ["negotiator"])]
+            about = {"CondorVersion": f"$CondorVersion: {self.version} $"} if self.version else {}
+            return [_texts({"Name": name} | about) for name in (self.queues if kind == "Schedd" else ["negotiator"])]
         claims = [
             {"name": self.ad(job)["remotehost"], "cpus": self.ad(job)["requestcpus"]}
             | _texts({"State": "Claimed", "DynamicSlot": True, "RemoteScheddName": job[0]})
