@@ -48,11 +48,19 @@ def _factors(trace: Trace, what_if: WhatIf) -> list[UserAdjusted]:
         for name in (submitter, submitter.partition("@")[0]):
             named[name].add(submitter)
     known = named | owned
-    for user, (_, entry) in what_if.factors.items():
+    factors: dict[str, float] = {}
+    for user, (factor, entry) in what_if.factors.items():
         if user not in known:
             hint = suggestion(user, known)
             raise entry.error(f"the trace has no user {user!r}{hint}: it has {listed(sorted(owned))}")
-    return [UserAdjusted(name, factor) for user, (factor, _) in what_if.factors.items() for name in sorted(known[user])]
+        for name in sorted(known[user]):
+            owners = sorted(owner for owner, submitters in owned.items() if name in submitters)
+            sharing = f"{listed(owners)} share the submitter {name}, which has one priority factor"
+            if factors.setdefault(name, factor) != factor:
+                raise entry.error(sharing if len(owners) > 1 else f"the submitter {name} is given two factors")
+            if user in owners and len(owners) > 1:
+                trace.assumptions.append(f"{sharing}, so the one given for {user} is theirs too.")
+    return [UserAdjusted(name, factor) for name, factor in factors.items()]
 
 
 def _change_machines(trace: Trace, what_if: WhatIf) -> None:

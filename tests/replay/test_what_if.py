@@ -17,6 +17,7 @@ from matchlog.replay.what_if.apply import changed
 from matchlog.replay.what_if.changes import read_what_ifs
 from support import ROOT
 from support.commands import matchlog
+from support.small_pools import job, write
 from support.traces import write_generated
 
 START = 1_772_352_000  # 2026-03-01T08:00:00Z
@@ -223,6 +224,14 @@ def test_a_mistake_is_refused_with_its_line(toml, line, words):
 def test_a_change_that_the_policy_never_reads_is_told_from_one_that_is_too_small_to_see():
     out = matchlog("replay", "jobs.csv", "--machines", "status", "-p", "fcfs", "--set", "PRIORITY_HALFLIFE=60").out
     assert ("exactly the baseline's" in out, "0.000 to" in out) == (True, False)
+
+
+def test_owners_who_share_a_submitter_cannot_have_different_factors():
+    write("history", [job(1, 0, 0, 9, owner=owner, ProcId=n, AccountingGroup="prod") for n, owner in enumerate("ab")])
+    result = replay("history", what_if={"it": {"factors": {"a": 1}}}, repeats=1)
+    assert "In it: a and b share the submitter prod" in result.trace.assumptions[-1]
+    Path("w.toml").write_text("[it.factors]\na = 1\nb = 2")
+    assert matchlog("replay", "history", "--what-if", "w.toml").is_refusal("line 3: a and b share the submitter")
 
 
 BAD_USAGE = {
