@@ -22,6 +22,8 @@ class Trace:
         self.machines = list(machines)
         #: When the machines that come and go are in the pool.
         self.periods: Periods = {}
+        #: How many slots the status dumps show each user to have claimed, by the time of the dump and the user.
+        self.dumped_claims: Counter[tuple[int, str]] = Counter()
         #: Whether the machines are inferred from the jobs' recorded runs, since no file or option states them.
         self.has_inferred_machines = False
         #: Whether the machines stand for the share of a larger pool that the jobs really had.

@@ -1,6 +1,6 @@
 """Machines from a file: `condor_status` dumps, made empty and unclaimed, or a table of sizes as LAPIS has."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
@@ -37,6 +37,8 @@ class MachineFile:
     assumptions: list[str] = field(default_factory=list)
     #: None for a fixed pool.
     series: DumpSeries | None = None
+    #: How many slots each user had claimed, by the time of the dump and the user.
+    claims: Counter[tuple[int, str]] = field(default_factory=Counter)
 
 
 def is_slot(ad: Ad) -> bool:
@@ -68,6 +70,8 @@ def read_dumps(ads: Iterable[SlotAd], path: FilePath) -> MachineFile:
         names.update(slots)
         latest |= {offer.name: offer for offer in dump.machines}
         time_ms = max(heard_ms(ad) or 0 for ad in slots.values())
+        users = (str(ad["remoteuser"]) for ad in slots.values() if "remoteuser" in ad.texts)
+        pool.claims.update((time_ms, user.partition("@")[0]) for user in users)
         for offer in dump.machines:
             sighting = Sighting.of(slots.get(offer.name) or Ad(offer.attrs), time_ms)
             first = offers.setdefault((offer.name, offer.cpus, sighting.started_ms), offer)  # It saves memory.

@@ -1,9 +1,11 @@
 """Signs in a recording that the machines of a replay are not those that its jobs had."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from matchlog.replay.traces.machines.share import unexplained_part
 from matchlog.replay.traces.trace import Trace
+from matchlog.words import listed
 
 #: A smaller part of the jobs, or of their waiting, is not likely to explain a large error.
 _MUCH = 0.05
@@ -24,6 +26,7 @@ def mismatch_signs(trace: Trace) -> Iterator[str]:
     """Each with what would mend it."""
     if trace.has_inferred_machines:
         yield _SHARE if trace.is_share else _INFERRED
+    yield from _other_users(trace)
     if any(machine.attrs for machine in trace.machines):
         hosts = {_short_name(machine.name) for machine in trace.machines}
         elsewhere = sum("@" in job.recorded_machine and _short_name(job.recorded_machine) not in hosts for job in trace)
@@ -40,6 +43,24 @@ def mismatch_signs(trace: Trace) -> Iterator[str]:
         yield (
             f"For {part:.0%} of the recorded waiting the pool had free cores for any waiting job, so downtime, "
             f"reservations or limits held jobs back: {_REMEDY}"
+        )
+
+
+def _other_users(trace: Trace) -> Iterator[str]:
+    """The users whom dumps from the trace's own time show on its machines, though it has no job of theirs."""
+    if not trace.dumped_claims:
+        return
+    first_ms, last_ms = next(iter(trace)).submit_ms, max(job.recorded_end_ms or job.submit_ms for job in trace)
+    owners = {owner.partition("@")[0] for owner in {job.request.owner for job in trace} | trace.dropped_owners}
+    claims = Counter[str]()
+    for (time_ms, user), slots in trace.dumped_claims.items():
+        claims[user] += slots if first_ms <= time_ms <= last_ms else 0
+    others = [user for user, slots in claims.most_common() if slots and user not in owners]
+    if (slots := sum(claims[user] for user in others)) > _MUCH * claims.total():
+        yield (
+            f"The trace has no jobs of {listed(others)}, who held {slots / claims.total():.0%} of the claimed slots in "
+            "--machines: give every schedd's history, as `matchlog condor gather FOLDER` collects it. Or leave out "
+            "--machines, to replay these jobs on the cores that they had."
         )
 
 

@@ -33,7 +33,7 @@ def add_machines(sources: Sequence[FilePath], trace: Trace, copies: ExitStack) -
     pool = read_pool([rereadable(path, copies) for path in paths])
     if not pool.machines:
         raise InputError("no machine here has a core", sources[0])
-    trace.machines = pool.machines
+    trace.machines, trace.dumped_claims = pool.machines, pool.claims
     trace.assumptions += pool.assumptions
     return pool.series
 

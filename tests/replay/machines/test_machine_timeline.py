@@ -122,6 +122,13 @@ def test_a_poor_replay_names_the_hosts_that_the_dump_lacks_and_the_idle_cores():
     assert "For 94% of the recorded waiting the pool had free cores" in causes[1]
 
 
+@pytest.mark.parametrize(("heard", "user", "is_blamed"), [(50, "bo", True), (50, "ann", False), (9000, "bo", False)])
+def test_a_poor_replay_names_the_users_who_held_the_machines_and_are_not_in_the_trace(heard, user, is_blamed):
+    write("status", [slot("n", heard, RemoteUser=f"{user}@example")])
+    causes = replay(write("history", [job(1, 0, 200, 10)]), "htcondor", machines="status").accuracy.causes
+    assert causes[0].startswith(f"The trace has no jobs of {user}, who held 100%") == is_blamed
+
+
 def test_a_log_gives_its_machines_their_times():
     write("status", [slot("n", 0), slot("g", 100, started=30), slot("n", 100), slot("n", 200)])
     write("history", [job(1, 0, 0, 400), job(2, 0, 30, 10), job(3, 160, 400, 10)])
