@@ -144,6 +144,7 @@ def shadow(
     if json:
         return print_json(summary)
     say(_activity(summary), _agreement(summary))
+    say(f"Counted as chosen, for being an identical job's slot or a tie: {summary.equivalent:,}.")
     say(f"It would have started {count(summary.passed_over, 'job')} that HTCondor passed over.")
     if starts := [f"{job} on {slot}" for job, slot in summary.would_start.items()]:
         say(f"It would now start {listed(starts)}.")

@@ -59,7 +59,8 @@ def log(tmp_path):
 def test_record_then_shadow_then_steer_on_one_log(pool, log):
     [job] = pool.submit()
     assert "1 submitted, 0 started" in matchlog("condor", "record", "--log", log, "--duration", 0).out
-    assert "ran 1 cycle" in matchlog("condor", "shadow", "--log", log, "-p", MINE, "--duration", 0).out
+    shadowed = matchlog("condor", "shadow", "--log", log, "-p", MINE, "--duration", 0).out
+    assert "ran 1 cycle" in shadowed and "an identical job's slot or a tie: 0" in shadowed
     assert not WRITES & pool.calls.keys()
     steered = matchlog("condor", "steer", "--log", log, "-p", MINE, "--duration", 0.01, "--json")
     assert (steered.json["submitted"], pool.value(job, "MatchlogPin")) == (0, "slot1@n1#0")
