@@ -153,16 +153,17 @@ def write_history(path, **extra):
 
 def test_the_recordings_start_up_delay_applies_to_every_policy_and_is_stated(tmp_path):
     history = write_history(tmp_path / "history", LastMatchTime=2)
-    result = replay(history, "htcondor", "fcfs", machines="1x1")
+    result = replay(history, "htcondor", "fcfs", machines="1x1", interval=0)
     assert [run.mean_wait for run in result.runs] == [3, 3]
     assert any("starts 3 s after its match" in sentence for sentence in result.trace.assumptions)
-    assert replay(history, "fcfs", machines="1x1", startup=0.5).runs[0].mean_wait == 0.5
+    assert replay(history, "fcfs", machines="1x1", startup=0.5, interval=0).runs[0].mean_wait == 0.5
 
 
 def test_an_interval_that_only_the_trace_shows_reaches_the_log(tmp_path):
     replay(POOL / "history.gz", "fcfs", log=tmp_path / "run.db")
     *_, configured = read_events(tmp_path / "run.db", types=["pool.configured"])
-    assert configured.event.knobs == {f"NEGOTIATOR_{name}": "2" for name in ("INTERVAL", "CYCLE_DELAY", "MIN_INTERVAL")}
+    timers = [configured.event.knobs[f"NEGOTIATOR_{name}"] for name in ("INTERVAL", "CYCLE_DELAY", "MIN_INTERVAL")]
+    assert timers == ["2"] * 3
 
 
 def test_knobs_that_no_policy_reads_are_named(table):

@@ -102,6 +102,6 @@ def test_a_load_multiplies_the_window_and_not_the_past():
 def test_the_second_half_of_a_real_recording_replays_from_a_warm_start():
     folder = shared("data/what-if/base-1")
     options = {"machines": folder / "status-series.long.gz", "config": folder / "condor_config", "since": "2m"}
-    result = replay([*folder.glob("history-*"), *folder.glob("events-*")], "htcondor", **options)
+    result = replay([*folder.glob("history-*"), *folder.glob("events-*")], "htcondor", repeats=3, **options)
     assert result.runs[0].unstarted == 0
     assert result.runs[0].mean_wait == pytest.approx(result.recorded.mean_wait, rel=0.25)
