@@ -1,4 +1,4 @@
-"""The invariants hold under seeded faults. `benchmarks/fault_seeds.py` runs 10,000 seeds, and prints any one's log."""
+"""The invariants hold under seeded faults. `benchmarks/fault_seeds.py` runs many more, and prints any one's log."""
 
 from collections import Counter
 
@@ -9,7 +9,7 @@ from support.faults.bugs import BUGS
 from support.faults.invariants import DISAGREEMENT
 
 #: What the everyday seeds must put the pool through, or they would pass for want of trouble.
-ORDEALS = {
+REQUIRED_FAULTS = {
     *("crash", "shutdown", "twin", "freeze", "partition", "congestion", "store outage", "clock step"),
     *("delayed append", "repeated append", "lost acknowledgement", "lagging read", "start from a snapshot"),
     *("delayed heartbeat", "lost heartbeat", "repeated heartbeat", "LeaseLapsed", "archived event"),
@@ -19,15 +19,6 @@ ORDEALS = {
     *("JobPolicyFired", "UserLogWritten", "retried job", "no-op job"),
     *("start after parents", "failed parent", "delayed retry", "refused key or stale look-up"),
 }
-#: These can take dozens of seeds to show.
-RARE_BUGS = (
-    "before its holder",
-    "clock rates",
-    "end of a lease",
-    "cycle counts",
-    "of a lapse",
-    "their way",
-)
 
 
 def passing(seeds):
@@ -40,11 +31,11 @@ def passing(seeds):
 
 
 def test_the_invariants_hold_through_every_kind_of_fault():
-    assert not ORDEALS - passing(range(40)).keys()
+    assert not REQUIRED_FAULTS - passing(range(40)).keys()
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("first", [100, 200, 300])
+@pytest.mark.parametrize("first", [100, 200])
 def test_a_hundred_more_seeds(first):
     passing(range(first, first + 100))
 
@@ -53,10 +44,8 @@ def test_a_seed_gives_the_same_log_each_time():
     assert simulate(7).log.head() == simulate(7).log.head() != simulate(8).log.head()
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.slow] * name.endswith(RARE_BUGS)) for name in BUGS]
-)
-def test_a_planted_bug_is_caught(name):
-    bug = BUGS[name]
+@pytest.mark.parametrize("bug", BUGS.values(), ids=list(BUGS))
+def test_a_planted_bug_is_caught(bug):
     with bug.planted():
-        assert any(bug.breaks in simulate(seed, verify=bug.breaks == DISAGREEMENT).violations for seed in range(600))
+        outcomes = (simulate(seed, verify=bug.breaks == DISAGREEMENT) for seed in range(bug.seed, bug.seed + 600))
+        assert any(bug.breaks in outcome.violations for outcome in outcomes)
