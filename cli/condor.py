@@ -77,7 +77,8 @@ def gather(
 
     \b
     Example:
-      matchlog condor gather pool && matchlog replay pool --policy htcondor
+      matchlog condor gather pool
+      matchlog replay pool --policy htcondor
     """
     result = condor.gather(folder, pool=pool, schedds=schedds or (), timeout=timeout)
     if json:

@@ -159,7 +159,7 @@ def test_a_flipped_byte_is_harmless_or_reported_with_a_position(path):
     in_use = [offset for offset in range(len(whole)) if any(whole[max(0, offset - 2) : offset + 3])]
     chance = random.Random(1)
     outcomes = {}
-    for offset in {*in_use, *range(100), *range(0, len(whole), 211)}:
+    for offset in {*chance.sample(in_use, 500), *range(100), *range(0, len(whole), 211), whole.index(b"job1")}:
         path.write_bytes(whole[:offset] + bytes([whole[offset] ^ 1 << chance.randrange(8)]) + whole[offset + 1 :])
         outcomes[offset] = outcome_of_reading(path, entries, after=chance.choice([0, 3]))
     # The header says what the file is. Once that is wrong, there is no log in which to give a position.

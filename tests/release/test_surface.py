@@ -51,7 +51,7 @@ def test_a_name_that_the_docs_stop_showing_is_noticed():
 
 def test_every_field_of_a_job_is_promised():
     subjects = {subject for subject, _ in surface.facts(surface.promised())}
-    of_the_fold = {"awaited", "fate"}
+    of_the_fold = {"awaited", "fate", "failed_ancestor", "private_result"}
     own = set(Job.__struct_fields__) - set(JobRequest.__struct_fields__) - of_the_fold
     assert {f"python matchlog.events.Job.{name}" for name in own} <= subjects
     assert "python matchlog.events.Job extends.JobRequest" in subjects

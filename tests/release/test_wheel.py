@@ -17,7 +17,8 @@ pytestmark = pytest.mark.slow
 
 POOLS = {"status.long", "lapis-pool.csv"}
 TRACES = sorted({path.name for path in SAMPLES.iterdir()} - POOLS - {"README.md"})
-OPTIONS = {"jobs.csv": ["--columns", CSV_COLUMNS], "lapis-jobs.csv": ["--machines", SAMPLES / "lapis-pool.csv"]}
+OPTIONS = {"jobs.csv": ["--columns", CSV_COLUMNS]}
+MACHINES = {"lapis-jobs.csv": "lapis-pool.csv"}
 SWF = SAMPLES / "jobs.swf"
 #: Each stops for want of its extra, before it would connect to anything.
 NEEDS = {
@@ -73,7 +74,7 @@ def test_it_holds_every_file_of_the_package_and_no_other(wheel):
 
 @pytest.mark.parametrize("name", TRACES)
 def test_every_format_replays_with_no_extra(plain, name, tmp_path):
-    options = ["--machines", SAMPLES / "status.long", *OPTIONS.get(name, [])]
+    options = ["--machines", SAMPLES / MACHINES.get(name, "status.long"), *OPTIONS.get(name, [])]
     done = run(plain, "replay", SAMPLES / name, "-p", "easy", "-p", "htcondor", *options, "--json", folder=tmp_path)
     assert [each["jobs"] - each["unstarted"] for each in json.loads(done.stdout)["runs"]] == [4, 4]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from matchlog import MatchlogError, connect
+from matchlog import Expression, MatchlogError, connect
 from matchlog.events import Job, Verdict
 from matchlog.events.model import HELD, IDLE, REMOVED, RUNNING, Exit, HoldCode, JobCounters
 from matchlog.replay.audit.verify import verify
@@ -85,7 +85,7 @@ async def test_a_job_with_retries_that_cannot_start_is_held_at_once():
     ("attrs", "cause"),
     [
         ({"PeriodicRemove": "MemoryUsage > 100"}, "reads memoryusage"),
-        ({"PeriodicHold": "Limit > 1 && true", "Limit": "RemoteUserCpu * 2"}, "reads remoteusercpu"),
+        ({"PeriodicHold": "Limit > 1 && true", "Limit": Expression("RemoteUserCpu * 2")}, "reads remoteusercpu"),
         ({"OnExitRemove": "ExitCod == 0"}, "reads exitcod"),
         ({"PeriodicRemove": 'Args == "x"', "Args": '"x"'}, "reads args, which is private"),
         ({"IsNoopJob": True, "NoopJobExitCode": 256}, "from 0 to 255"),

@@ -135,11 +135,13 @@ async def test_two_negotiators_cannot_both_match_from_one_state():
     log, thinking, done = MemoryLog(), threading.Event(), threading.Event()
 
     def old_policy(history):
-        plan = Plan(history)
+        plan, position = Plan(history), history.position
         plan.place(history.idle[-1])
         thinking.set()
-        done.wait(PATIENCE)
-        log.append([CycleCompleted(history.position, tuple(plan.matches.values()))], writer="negotiator:old")
+        try:
+            done.wait(PATIENCE)
+        finally:  # Closing its pool interrupts the policy.
+            log.append([CycleCompleted(position, tuple(plan.matches.values()))], writer="negotiator:old")
         return plan
 
     async with local_pool(log, negotiator=False, machine={"cpus": 4}) as pool:

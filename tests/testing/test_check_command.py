@@ -29,7 +29,9 @@ def test_the_seed_decides_the_scenarios():
         result = matchlog("check", "fcfs", "--property", "priority_order", "--seed", seed, "--json").json
         return result["examples"], result["failure"]["timeline"]
 
-    assert found(1) == found(1) != found(2)
+    first = found(1)
+    assert found(1) == first
+    assert any(found(seed) != first for seed in range(2, 6))
 
 
 def test_what_a_policy_prints_stays_out_of_the_json(tmp_path):

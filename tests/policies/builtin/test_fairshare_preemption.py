@@ -86,7 +86,8 @@ def test_the_requirements_read_both_priorities():
 )
 def test_both_algorithms_show_the_requirements_the_same_attributes(policy, expression):
     def preempts(requirements):
-        setup = PoolConfigured({"PREEMPTION_REQUIREMENTS": requirements}), UserAdjusted("bob", factor=2000, floor=1)
+        knobs = {"PREEMPTION_REQUIREMENTS": requirements, "CONDOR_VERSION": "25.14.1"}  # 23.9 has no RemoteUserFloor.
+        setup = PoolConfigured(knobs), UserAdjusted("bob", factor=2000, floor=1)
         return "ann" in policy(history_of(*setup, machine("m", 4), bobs(4), job("ann"))).matches
 
     assert preempts(expression)
