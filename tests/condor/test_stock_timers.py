@@ -2,7 +2,6 @@
 
 import os
 import signal
-import time
 from concurrent.futures import ThreadPoolExecutor
 from runpy import run_path
 
@@ -14,7 +13,7 @@ from support.condor import SCHEDDS, is_available, wait_until
 
 pytestmark = pytest.mark.condor
 
-A, B = SCHEDDS
+A = SCHEDDS[0]
 VERSION = "25.14"
 
 
@@ -26,11 +25,6 @@ def runs(tmp_path_factory):
     bench = run_path(str(ROOT / "benchmarks/stock_steering.py"))
     folder = tmp_path_factory.mktemp("logs")
 
-    def two_users(pool, following):
-        first = pool.submit("alice", A, "queue 12", seconds=8)
-        time.sleep(4)  # Or else chance decides whether the first negotiation knows of bob.
-        return first + pool.submit("bob", B, "queue 12", seconds=8)
-
     def with_a_kill(pool, following):
         pool.submit("alice", A, "requirements = TARGET.Cpus > 1000\nqueue 25")  # More than a schedd offers at once.
         jobs = pool.submit("alice", A, "queue 8", seconds=3)
@@ -39,20 +33,24 @@ def runs(tmp_path_factory):
         wait_until(lambda: bench["events"](following, ClaimWithdrawn), "the pins to be withdrawn", 40)
         return jobs
 
-    def run(workload, policy):
-        options = {"gated": bool(policy), "schedds": SCHEDDS, "machines": 2}
-        with bench["stock_pool"](VERSION, bench["NO_RESTARTS"], **options) as pool:
+    def run(workload, policy, machines):
+        with bench["stock_pool"](VERSION, bench["NO_RESTARTS"], gated=bool(policy), machines=machines) as pool:
             return bench["play"](folder, pool, workload, policy)
 
     with ThreadPoolExecutor() as threads:
-        workloads = [two_users, two_users, with_a_kill]
-        return bench, *threads.map(run, workloads, [None, "fairshare", "fairshare"])
+        workloads = [bench["alternating"], bench["alternating"], with_a_kill]
+        return bench, *threads.map(run, workloads, [None, "fairshare", "fairshare"], [1, 1, 2])
 
 
 def test_steering_reuses_claims_and_every_job_starts_where_the_log_says(runs):
     _, _, steered, _ = runs
     assert steered.is_sound and steered.summary["as_planned"] == 24
     assert steered.summary["successors"] >= 8
+
+
+def test_steering_costs_little_throughput(runs):
+    _, alone, steered, _ = runs
+    assert steered.makespan <= 1.15 * alone.makespan
 
 
 def test_shadowing_with_htcondor_agrees(runs):
@@ -63,7 +61,7 @@ def test_shadowing_with_htcondor_agrees(runs):
 def test_a_replay_of_the_recording_predicts_the_steered_waits(runs):
     bench, alone, steered, _ = runs
     predicted, lifted = (bench["predicted_waits"](alone.log, "fairshare", interval) for interval in (None, 0))
-    assert bench["distance"](predicted, steered.waits) < bench["distance"](lifted, steered.waits)
+    assert bench["distance"](predicted, steered.waits) <= 0.25 < bench["distance"](lifted, steered.waits)
 
 
 def test_jobs_behind_unmatchable_ones_leave_a_killed_machine_and_run(runs):
