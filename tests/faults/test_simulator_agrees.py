@@ -106,8 +106,13 @@ def both(policy, scenario, one_commit=False):
     return comparable(simulated.facts), comparable(live)
 
 
-@pytest.mark.parametrize("policy", POLICIES)
-@pytest.mark.parametrize("count", [SCENARIOS, pytest.param(100, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    ("policy", "count"),
+    [
+        *((policy, SCENARIOS) for policy in (by_priority, "easy", "htcondor")),
+        *(pytest.param(policy, 2 * SCENARIOS, marks=pytest.mark.slow) for policy in POLICIES),
+    ],
+)
 def test_the_simulator_logs_what_the_live_actors_do(policy, count):
     for number, scenario in enumerate(drawn(count)):
         simulated, live = both(policy, scenario, one_commit=number % 3 == 0)
