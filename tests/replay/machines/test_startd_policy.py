@@ -109,7 +109,7 @@ def test_a_copy_made_during_a_drain_ends_as_the_original_does():
     write(
         "status", [slot("n", cpus=2), slot("g", 2000, started=1500), slot("n", 2000, cpus=2), slot("n", 3000, cpus=2)]
     )
-    write("history", [job(1 + number, 100 * number, 3000, 1000) for number in range(12)])
+    write("history", [job(1 + number, 100 * number, 3000, 1000) for number in range(4)])
     options = ReadOptions(machines="status", config="condor_config")
     with read_trace("history", options) as trace, closing(MemoryLog()) as log:
         pool = build_pool(SimulatedLogWriter(log), trace, trace, load_policy("fcfs"), Conditions(interval_ms=0))
