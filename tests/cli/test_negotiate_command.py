@@ -148,7 +148,8 @@ def test_gangs_past_the_limits_are_refused():
 )
 def test_every_public_file_is_understood(folder, option):
     for path in shared(f"data/public/{folder}").iterdir():
-        result = negotiate("--json", f"--{option}", path)
+        is_dump = option in ("machines", "jobs")
+        result = negotiate("--json", **{option: path}) if is_dump else negotiate("--json", f"--{option}", path)
         assert result.status == 0, result.err
         assert result.json["matches"] or result.json["unmatched"]
         assert all(each["kinds"] != ["policy"] for each in result.json["unmatched"])

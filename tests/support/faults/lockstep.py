@@ -138,6 +138,8 @@ class LockstepPool:
             case Incident(action="leave"):
                 if machine := self._machines.pop(step.target, None):
                     self._identity.gone.add(machine.holder)
+                else:  # As for a late exit, below.
+                    self._commit([([event_for(self._scenario, step)], "admin")])
             case Incident():
                 self._commit([([event_for(self._scenario, step)], "admin")])
             case ("vacate", job):
