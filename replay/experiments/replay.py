@@ -86,7 +86,7 @@ def replay(
     if not policies:
         raise MatchlogError("name at least one policy to replay, such as --policy easy")
     conditions = Conditions(
-        seed=seed,
+        seed=plain(seed),
         interval_ms=None if interval is None else round(parse_delay("--interval", interval) * 1000),
         startup_ms=None if startup is None else round(parse_delay("--startup", startup) * 1000),
         estimates=parse_estimates(estimates),

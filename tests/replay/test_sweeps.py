@@ -75,7 +75,9 @@ def test_numpys_arrays_are_swept_as_lists():
     assert [(trial.policy, trial.seed, trial.error) for trial in trials] == [
         ("mine.py:sized,sign=-1.0", seed, None) for seed in (1, 2)
     ]
-    assert trials[0].run == replay("a.swf", "mine.py:sized,sign=-1.0", seed=1, interval=0.5, startup=2).runs[0]
+    assert (
+        trials[0].run == replay("a.swf", "mine.py:sized,sign=-1.0", seed=np.int64(1), interval=0.5, startup=2).runs[0]
+    )
 
 
 def test_a_function_can_be_one_of_the_varied_values(tmp_path, monkeypatch):
