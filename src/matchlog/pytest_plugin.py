@@ -15,7 +15,8 @@ def _matchlog_clock(request: pytest.FixtureRequest, autojump_clock: object) -> N
     import trio
 
     def run(test: Any, **options: Any) -> object:
-        return trio.run(test, **options | {"clock": autojump_clock})
+        options["clock"] = autojump_clock
+        return trio.run(test, **options)
 
     request.node.add_marker(pytest.mark.trio(run=run), append=False)
 
