@@ -16,6 +16,8 @@ BLOCK = re.compile(r"^```(python|console|(?:ini|toml)(?= ))(?: (\S+))?\n(.*?)^``
 #: The tests already run in the environment that the README's first command makes.
 SET_UP = re.compile(r"^python3 -m venv .*? && .*?pip install .*? && +\.venv/bin/")
 PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))] if BLOCK.search(page.read_text())]
+#: These run what-ifs with ten repeats.
+SLOW_PAGES = ("README.md", "ask-what-if.md")
 
 
 def run_console(block):
@@ -31,7 +33,9 @@ def run_console(block):
         assert expected or not done.returncode, f"$ {command} exited with {done.returncode}"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.name in SLOW_PAGES)) for page in PAGES]
+)
 def test_examples_run(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)

@@ -9,7 +9,6 @@ from typing import Self
 from msgspec import Struct
 from msgspec.structs import replace
 
-from matchlog.classad.values import literal
 from matchlog.events.model import FOREVER
 from matchlog.events.types import MachineAdvertised, MachineDrained, MachineLeft
 
@@ -117,6 +116,8 @@ def host_of(slot: str) -> str:
 
 def on_host(slot: MachineAdvertised, host: str, name: str) -> MachineAdvertised:
     """A copy of the slot, with that name and host in its ad too."""
+    from matchlog.classad.values import literal  # Replay of SWF never loads ClassAds.
+
     names = {key: literal(value) for key, value in (("name", name), ("machine", host)) if key in slot.attrs}
     return replace(slot, name=name, attrs=slot.attrs | names)
 
