@@ -115,6 +115,8 @@ def finish(state: PoolState, event: JobExited) -> tuple[Job]:
         raise _not_there(job, event.machine)
     if event.verdict is not None:
         check_verdict(event.verdict)
+        if not event.started:
+            job = replace(job, counters=replace(job.counters, unstarted_attempt=job.attempt))
         if _is_result(job, event):
             return (attempts.leave(state, _stay_after_exit(state, job, event, event.verdict), event.machine),)
     if event.result is not None and not (job.exit_code or job.signal):  # A gang's first failure stays its result.

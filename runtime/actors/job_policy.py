@@ -40,10 +40,11 @@ def on_period(job: Job, now_ms: int) -> JobPolicyFired | None:
 def exit_verdict(job: Job, result: Exit, now_ms: int) -> Verdict | None:
     """What becomes of a running job that has just exited so. None lets it complete."""
     if not has_policy(job):
-        return _retry(job, result)
+        return retry_verdict(job, result)
     counters = replace(job.counters, completions=job.counters.completions + 1, exit=result)
     policy = _Policy(replace(job, status=RUNNING, counters=counters), now_ms)
-    return policy.overtime() or policy.periodic() or policy.hold("OnExitHold") or policy.retry() or _retry(job, result)
+    verdict = policy.overtime() or policy.periodic() or policy.hold("OnExitHold") or policy.retry()
+    return verdict or retry_verdict(job, result)
 
 
 def retry_delay_ms(job: Job) -> int:
@@ -52,7 +53,8 @@ def retry_delay_ms(job: Job) -> int:
     return min(doubled_ms, max(job.retry_delay_ms, _LONGEST_RETRY_DELAY_MS))
 
 
-def _retry(job: Job, result: Exit) -> Verdict | None:
+def retry_verdict(job: Job, result: Exit) -> Verdict | None:
+    """Another run for a job that has failed so, if it has `retries` left."""
     if job.counters.completions >= job.retries or job.is_success(result.code, result.signal):
         return None
     how = f"was ended by signal {result.signal}" if result.signal else f"exited with {result.code}"

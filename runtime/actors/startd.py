@@ -28,7 +28,7 @@ from matchlog.events.state import PoolState
 from matchlog.events.types import ClaimGranted, ClaimRefused, CoresLent, Event, JobExited, JobVacated, MachineAdvertised
 from matchlog.runtime.actors.attempt import Attempt
 from matchlog.runtime.actors.elsewhere import may_try_again, may_try_another
-from matchlog.runtime.actors.job_policy import exit_verdict, has_policy
+from matchlog.runtime.actors.job_policy import exit_verdict, has_policy, retry_verdict
 from matchlog.runtime.actors.leases import Identity, LeaseHolder
 from matchlog.runtime.actors.log_clock import LogClock
 from matchlog.runtime.actors.orders import Adopted, Cause, Ending, Forget, KeepAlive, Order, Run, Start, Stop
@@ -93,10 +93,14 @@ def vacated(job: Job, machine: str, reason: str = "") -> JobVacated:
 
 
 def _fail_or_hold(job: Job, machine: str, ending: Ending) -> JobExited | JobVacated:
-    """For a job that cannot run as it is. One with a policy is held, as in HTCondor, so that it is not retried."""
+    """For a job that cannot run as it is. One with a policy is held, as in HTCondor, so that it is not retried.
+
+    Its `retries` are spent only on a fault of the machine's, which may pass.
+    """
     reason = ending.reason if ending.hold_code else f"{CANNOT_START}: {ending.reason}"
     if not (ending.hold_code or has_policy(job)):
-        return JobExited(job.id, job.attempt, machine, NOT_STARTED, reason=reason, started=False)
+        retry = retry_verdict(job, Exit(NOT_STARTED)) if ending.cause is Cause.MACHINE_FAULT else None
+        return JobExited(job.id, job.attempt, machine, NOT_STARTED, reason=reason, verdict=retry, started=False)
     code = ending.hold_code or HoldCode.FAILED_TO_CREATE_PROCESS.value
     verdict = Verdict(HELD, _HOLD_REASONS.get(code, CANNOT_START), code, ending.hold_subcode)
     started = code in (HoldCode.TRANSFER_OUTPUT, HoldCode.JOB_OUT_OF_RESOURCES)

@@ -258,6 +258,16 @@ def test_a_job_that_no_machine_can_launch_ends_and_costs_them_little():
     assert not pool.state.backoffs and not pool.state.failed_launches
 
 
+def test_retries_outlast_a_fault_of_the_only_machine_and_are_not_spent_on_a_misspelt_command():
+    pool = SmallPool(only := Machine("a", 2, defect="cannot launch"))
+    work = pool.users.submit(1, retries=2, retry_delay_ms=1_000)
+    pool.world.run(2_000)
+    only.defect = ""
+    mended, typo = pool.finish(work, pool.users.submit(1, is_misspelt=True, retries=2))
+    assert (mended.exit_code, mended.attempt, mended.counters.starts) == (0, 3, 0)
+    assert (typo.exit_code, typo.attempt) == (NOT_STARTED, 1)
+
+
 def test_earlier_evictions_do_not_count_as_failed_launches():
     pool = SmallPool(flaky := Machine("a", 1), Machine("b", 1))
     work = pool.users.submit(5_000)

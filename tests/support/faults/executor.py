@@ -91,9 +91,10 @@ class Executor:
         if now_ms >= self._until_ms:
             self._tell(Ending(run.key, Cause.LOST, reason="the lease ran out"))
         elif defect in ("cannot launch", "lacks files") or work.is_misspelt:
-            self._checker.could_not_launch(run)
             cause = Cause.MACHINE_FAULT if defect == "cannot launch" else Cause.JOB_FAULT
-            self._tell(Ending(run.key, cause, reason="no such program"))
+            ending = Ending(run.key, cause, reason="no such program")
+            self._checker.could_not_launch(run, ending)
+            self._tell(ending)
         else:
             self._runs[run.key] = run
             self._checker.started(run, self._machine)

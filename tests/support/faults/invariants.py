@@ -33,6 +33,7 @@ GIVEN_WORK = "a machine was given work while its lease had lapsed"
 TOO_EARLY = "a job started before its parents had succeeded, or before its time"
 MISREPORTED = "a user log has the wrong events for a job"
 
+_LAUNCH_FAULTS = {Cause.MACHINE_FAULT, Cause.JOB_FAULT}
 #: In event numbers: submitted; then runs, evictions, and holds with their releases; then terminated or aborted.
 _EVENT_ORDER = re.compile(r"000( 001 004|( 001)? 012 013)*(( 001)? 005|( 001)?( 012)? 009)")
 
@@ -110,8 +111,8 @@ class InvariantChecker:
         """Record how long a watchdog would let jobs live. Few leases end under a job, so check each as if it did."""
         self._permits[f"startd:{machine.name}", holder] = self._world.now_ms + for_ms
 
-    def could_not_launch(self, run):
-        self._endings[self.work_of(run.job).name][run.job.attempt].append((run, None))
+    def could_not_launch(self, run, ending):
+        self._endings[self.work_of(run.job).name][run.job.attempt].append((run, ending))
 
     def _on_fact(self, fact):
         match None if fact.refusal else fact.event:
@@ -161,7 +162,8 @@ class InvariantChecker:
         """Whether a completed job has exited as often as its policy asks, and no more."""
         earlier = job.counters.completions
         if retries := work.request.retries:
-            return earlier == retries if job.exit_code or job.signal else earlier <= retries
+            is_retried = (job.exit_code or job.signal) and Cause.JOB_FAULT not in self._causes(work, job)
+            return earlier == retries if is_retried else earlier <= retries
         if work.request.noop is not None or work.policy not in ("retries", "is held at its first exit"):
             return earlier <= (work.policy == "is held once")  # Periodic expressions are evaluated at an exit too.
         if earlier >= len(self._endings[work.name]):
@@ -169,6 +171,10 @@ class InvariantChecker:
         if work.policy == "retries":
             return earlier == RETRIES if job.exit_code or job.signal else earlier <= RETRIES
         return earlier == 1
+
+    def _causes(self, work, job):
+        """How the runs of the job's last attempt ended."""
+        return {ending.cause for _, ending in self._endings[work.name][job.attempt]}
 
     def _is_explained(self, work, job):
         """Whether the job's logged end matches what its processes, its policy or its owner did."""
@@ -181,15 +187,15 @@ class InvariantChecker:
             )
             if has_failed_parent or self._store.state.now_ms >= work.request.deadline_ms:
                 return True
-            is_unstartable = bool(work.policy) and any(ending is None for _, ending in endings)
+            is_unstartable = bool(work.policy and self._causes(work, job) & _LAUNCH_FAULTS)
             return work.is_unwanted or is_unstartable or (work.policy == "is removed once it runs" and job.attempt > 0)
-        exits = [(run, ending.exit_code) for run, ending in endings if ending and ending.cause is Cause.EXITED]
+        exits = [(run, ending.exit_code) for run, ending in endings if ending.cause is Cause.EXITED]
         if not (job.exit_code or job.signal):
             return sum(run.cpus for run, code in exits if not code) >= work.request.cpus
         if job.reason.startswith(CANNOT_START):
-            return any(ending is None for _, ending in endings)
+            return bool(self._causes(work, job) & _LAUNCH_FAULTS)
         if "time limit" in job.reason:
-            return work.request.time_limit_ms < FOREVER and any(ending for _, ending in endings)
+            return work.request.time_limit_ms < FOREVER and bool(self._causes(work, job) - _LAUNCH_FAULTS)
         return any(code == job.exit_code for _, code in exits)
 
     @property
