@@ -1,0 +1,132 @@
+"""Replay a backlog, in which every job arrives at once: beside the release's `htcondor`, and at four times the size.
+
+    python benchmarks/backlog.py [release] [fourfold] [--slots N] [--pool uniform|mixed] [--policy P ...]
+
+There are 15 jobs for each slot, of 50 users and 200 shapes, and a third of the shapes have a Rank. Each job runs for
+between a minute and two hours, and half declare an estimate. The `uniform` pool has partitionable slots of 4 or 8
+cores. The `mixed` pool and its jobs are those of `tests/tools/make-pool`: static and partitionable slots, GPUs, START
+expressions, machines with a Rank, and many different Requirements. Times are whole processes' CPU time.
+"""
+
+import argparse
+import os
+import random
+import runpy
+import subprocess
+import sys
+import tempfile
+from itertools import chain, count, islice
+from pathlib import Path
+from types import SimpleNamespace
+
+from replay_speed import measure
+
+ROOT = Path(__file__).resolve().parents[1]
+tool = SimpleNamespace(**runpy.run_path(str(ROOT / "tests/tools/make-pool")))
+
+JOBS_A_SLOT, USERS, SHAPES, LARGEST_CLUSTER = 15, 50, 200, 19
+RANKS = ("TARGET.KFlops", "TARGET.Memory", "TARGET.Mips + TARGET.Memory / 1024", 'TARGET.Site == "north"')
+REQUIREMENTS = (
+    '(TARGET.Arch == "X86_64") && (TARGET.OpSys == "LINUX") && (TARGET.Disk >= RequestDisk) && '
+    "(TARGET.Memory >= RequestMemory) && (TARGET.Cpus >= RequestCpus)"
+)
+POLICIES = {name: name for name in ("htcondor", "fairshare", "drf", "easy")} | {
+    "shortest_first": f"{ROOT}/examples/mine.py:shortest_first"
+}
+
+
+def uniform_slots(rng):
+    for number in count():
+        cpus = (4, 8)[number % 2]
+        strings = {
+            "MyType": "Machine", "Name": f"slot1@node{number}", "Machine": f"node{number}", "Arch": "X86_64",
+            "OpSys": "LINUX", "State": "Unclaimed", "Activity": "Idle", "SlotType": "Partitionable",
+            "Site": rng.choice(tool.SITES),
+        }  # fmt: skip
+        yield {name: tool.quoted(text) for name, text in strings.items()} | {
+            "PartitionableSlot": True, "Cpus": cpus, "Memory": cpus * rng.choice([2048, 4096]),
+            "Disk": cpus * 20 * 2**20, "KFlops": rng.randrange(900_000, 2_400_000),
+            "Mips": rng.randrange(15_000, 45_000), "Start": True, "Requirements": "START", "Rank": 0.0,
+        }  # fmt: skip
+
+
+def mixed_slots(rng):
+    return chain.from_iterable(tool.make_slots(rng, tool.make_node(rng, number), busy=0) for number in count())
+
+
+def shape(rng, number, pool):
+    ad = tool.make_shape(rng, number, number % USERS)
+    ad["Rank"] = rng.choice(RANKS) if number % 3 == 0 else "0.0"
+    if pool == "uniform":
+        cpus = (1, 1, 1, 2, 4)[number % 5]
+        ad |= {"RequestCpus": cpus, "RequestMemory": cpus * (512 + 16 * number), "Requirements": REQUIREMENTS}
+        ad = {name: value for name, value in ad.items() if name not in ("RequestGPUs", "ConcurrencyLimits")}
+    return {name: value for name, value in ad.items() if name not in tool.JOB_ZEROS}
+
+
+def jobs(rng, pool):
+    shapes = [shape(rng, number, pool) for number in range(SHAPES)]
+    for cluster in count(1):
+        ad = dict(rng.choice(shapes))
+        longest = min(7200, ad.pop("ExpectedRuntime"))
+        if cluster % 2:
+            ad["ExpectedRuntime"] = longest
+        for proc in range(rng.randint(1, LARGEST_CLUSTER)):
+            start, run = tool.NOW + rng.randint(1, 60), rng.randint(60, longest)
+            yield ad | {
+                "ClusterId": cluster, "ProcId": proc, "JobStatus": 4, "JobPrio": 0, "ExitCode": 0, "QDate": tool.NOW,
+                "GlobalJobId": tool.quoted(f"submit#{cluster}.{proc}#{tool.NOW}"), "JobStartDate": start,
+                "JobCurrentStartDate": start, "CompletionDate": start + run, "RemoteWallClockTime": float(run),
+            }  # fmt: skip
+
+
+def replay(pool, slots, policy):
+    """Write the backlog and the pool, and return the command that replays them."""
+    history, status = Path(f"{pool}-{slots}.history"), Path(f"{pool}-{slots}.status")
+    if not history.exists():
+        machines = (uniform_slots if pool == "uniform" else mixed_slots)(random.Random(1))
+        tool.write_ads(status, islice(machines, slots))
+        tool.write_ads(history, islice(jobs(random.Random(2), pool), JOBS_A_SLOT * slots))
+    interval = [] if policy == "htcondor" else ["--interval", "0"]
+    words = [history, "--machines", status, "--policy", POLICIES.get(policy, policy), *interval]
+    return [sys.executable, "-m", "matchlog", "replay", *words]
+
+
+def at_commit(commit, command):
+    """The command, on that commit's source in this environment."""
+    if not Path(commit).exists():
+        Path(commit).mkdir()
+        with subprocess.Popen(["git", "-C", ROOT, "archive", commit], stdout=subprocess.PIPE) as git:
+            subprocess.run(["tar", "-xC", commit], stdin=git.stdout, check=True)
+    return ["env", f"PYTHONPATH={commit}/src", *command]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*", help="release, fourfold or, by default, both")
+    parser.add_argument("--slots", type=int, default=1000)
+    parser.add_argument("--pool", choices=("uniform", "mixed"), default="uniform")
+    parser.add_argument("--policy", action="append", help=f"by default {', '.join(POLICIES)}")
+    parser.add_argument("--against", default="c6aa0d2", help="the commit that `release` compares with")
+    options = parser.parse_args()
+    pool, slots, parts = options.pool, options.slots, options.parts or ("release", "fourfold")
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        measure(replay(pool, 2, "htcondor"))  # Compiles the bytecode.
+        if "release" in parts:
+            measure(at_commit(options.against, replay(pool, 2, "htcondor")))
+            release, _ = measure(at_commit(options.against, replay(pool, slots, "htcondor")))
+            print(f"{JOBS_A_SLOT * slots:,} jobs on {slots:,} slots, htcondor at {options.against}: {release:.1f} s")
+        for policy in options.policy or POLICIES:
+            seconds, _ = measure(replay(pool, slots, policy))
+            line = f"{policy}: {seconds:.1f} s"
+            if "release" in parts:
+                line += f", {seconds / release:.2f} times that (at most 2)"
+            if "fourfold" in parts and policy != "shortest_first":  # It sorts every job in every cycle.
+                larger, _ = measure(replay(pool, 4 * slots, policy))
+                line += f"; fourfold {larger:.1f} s, {larger / seconds:.1f} times as long (at most 7)"
+            print(line, flush=True)
+
+
+if __name__ == "__main__":
+    main()
