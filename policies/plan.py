@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal
 
-from matchlog.events.model import IDLE, Job, Machine, Match, Reservation, Share
+from matchlog.events.model import FAILED_MACHINES, IDLE, Job, Machine, Match, Reservation, Share
 from matchlog.events.queue import Queue
 from matchlog.events.types import CycleCompleted
 from matchlog.policies.history import History
@@ -120,10 +120,21 @@ class Plan:
             return None
         return self._working.reserve(job, where, may_use_shadow=self._watched is None)
 
-    def wait_for_caps(self, job: Job) -> bool:
-        """Whether a quota, ceiling or concurrency limit refuses the job. If so, no later job takes that cap from it."""
-        caps = self._working.caps
-        return caps is not None and self.free_cpus > 0 and caps.keep_for(job)
+    def set_aside(self, job: Job) -> bool:
+        """Whether a job that was refused need not hold up the queue. If so, later jobs cannot take what it waits for.
+
+        That is so if it waits for a quota, ceiling or concurrency limit, or for a machine other than those that could
+        not start it. Only the first of the latter gets a reservation.
+        """
+        working = self._working
+        if not working.overlay.free_cpus:
+            return False
+        if working.caps is not None and working.caps.keep_for(job):
+            return True
+        has_failed = FAILED_MACHINES in job.attrs
+        if has_failed and not working.reserved():
+            self.reserve(job)
+        return has_failed
 
     def unreserve(self, job: Job) -> None:
         """Take back this plan's reservation for a job, if it has one."""

@@ -9,6 +9,6 @@ def sjf(history: History) -> Plan:
     """Shortest job first: start jobs in order of their estimates while they fit."""
     plan = Plan(history)
     for job in history.idle.sorted_by(estimate):
-        if not plan.place(job) and not plan.wait_for_caps(job):
+        if not plan.place(job) and not plan.set_aside(job):
             break
     return plan

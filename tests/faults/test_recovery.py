@@ -132,6 +132,19 @@ def test_a_job_waits_for_a_busy_machine_that_has_its_files_but_not_for_one_that_
     assert pool.finish(stranded)[0].exit_code == NOT_STARTED
 
 
+@pytest.mark.parametrize("policy", ["fcfs", "sjf", "easy"])
+def test_a_job_that_waits_for_another_machine_neither_holds_up_the_queue_nor_is_starved(policy):
+    pool = SmallPool(Machine("busy", 2), policy=policy)
+    pool.users.submit(10_000), pool.users.submit(20_000)
+    pool.world.run(500)
+    pool.add(machines=[Machine("free", 2)])
+    typo = pool.users.submit(1, is_misspelt=True, cpus=2)
+    pool.world.run(1_000)
+    typo, *later = pool.finish(typo, *(pool.users.submit(7_000) for _ in range(12)))
+    assert min(each.started_ms - each.submitted_ms for each in later) < 1_000
+    assert typo.exit_code == NOT_STARTED and typo.started_ms - typo.submitted_ms < 21_000
+
+
 def test_jobs_run_on_without_a_negotiator_or_a_schedd():
     pool = SmallPool(Machine("a", 1))
     work = pool.users.submit(5 * LEASE_MS)
