@@ -59,7 +59,7 @@ class Pool:
     def __init__(self, now: float) -> None:
         self.now_ms = round(now * 1000)
         self.reader = ListReader([])
-        self.history = PolicyRunner(self.reader).history
+        self.runner = PolicyRunner(self.reader)
 
     def extend(self, events: Iterable[Event]) -> None:
         for event in events:
@@ -69,7 +69,7 @@ class Pool:
 
 def timed_cycle(pool: Pool) -> tuple[Plan, float]:
     started = time.process_time()
-    plan = htcondor(pool.history)
+    plan = htcondor(pool.runner.history)
     return plan, time.process_time() - started
 
 
@@ -84,7 +84,7 @@ def one_in_a_hundred_changed(pool: Pool) -> list[Event]:
     """New values for attributes that Requirements and ranks read, in slots' ads and in jobs'."""
     rng, events = random.Random(1), [fact.event for fact in pool.reader.past()]
     slots = [event for event in events if isinstance(event, MachineAdvertised)]
-    idle = {job.id for job in pool.history.idle}
+    idle = {job.id for job in pool.runner.history.idle}
     jobs = [event for event in events if isinstance(event, JobSubmitted) and event.id in idle]
     changes: list[Event] = []
     for slot in rng.sample(slots, len(slots) // 100):
@@ -149,7 +149,7 @@ def cycles_in(kind: str, folder: Path) -> None:
     pool.extend([PolicyChosen("htcondor")])
     plan, first = timed_cycle(pool)
     if kind == "next":
-        pool.extend([CycleCompleted(pool.history.position, tuple(plan.matches.values()))])
+        pool.extend([CycleCompleted(pool.runner.history.position, tuple(plan.matches.values()))])
         pool.now_ms += 60_000
     pool.extend(one_in_a_hundred_changed(pool))
     print(json.dumps({"first": first, "second": timed_cycle(pool)[1]}))

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from matchlog.errors import InputError
 from matchlog.lazy import exports
-from matchlog.policies.history import Fold, History
+from matchlog.policies.history import Fold, History, StaleHistory
 from matchlog.policies.plan import Plan, Policy
 
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ __all__ = [
     "Plan",
     "Policy",
     "Reason",
+    "StaleHistory",
     "User",
     "apart",
     "conservative",

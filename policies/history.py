@@ -1,17 +1,19 @@
 """What a policy sees: the log up to one position, and nothing of the future."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from random import Random
 from types import MappingProxyType
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import msgspec
 
+from matchlog.errors import MatchlogError
 from matchlog.events.fold import Fact
 from matchlog.events.model import Job, Machine, Reservation
 from matchlog.events.queue import Queue
 from matchlog.events.state import PoolState
 from matchlog.events.types import UserAdjusted
+from matchlog.policies.fold_options import with_options
 
 F = TypeVar("F", bound="Fold")
 T = TypeVar("T")
@@ -25,24 +27,52 @@ class Fold(msgspec.Struct):
         raise NotImplementedError(f"{type(self).__name__} must define update(self, fact)")
 
 
-class History:
-    """A read-only view of the pool and its past, valid during one call of the policy."""
+class Past(Protocol):
+    """Where a `History` gets what is not in the pool's state."""
 
-    __slots__ = ("_caches", "_get_fold", "_random", "_read_facts", "_state", "_watched", "idle")
+    def accepted_facts(self) -> Iterator[Fact]: ...
+    def fold(self, kind: type[Fold]) -> Fold: ...
 
-    def __init__(
-        self, state: PoolState, read_facts: Callable[[], Iterator[Fact]], get_fold: Callable[[type[Fold]], Fold]
-    ) -> None:
-        """Only a `PolicyRunner` makes one."""
-        self._state = state
-        self._read_facts = read_facts
-        self._get_fold = get_fold
-        self._caches: dict[object, Any] = {}
-        self._random: tuple[int, Random] | None = None
-        #: The job that `why` is asking about, while a cycle is re-run for it.
-        self._watched: str | None = None
-        #: The jobs that wait for a match, in order of arrival.
-        self.idle: Queue = state.idle
+
+class StaleHistory(MatchlogError):
+    """A `History` was used after its cycle."""
+
+
+class History(msgspec.Struct, eq=False):
+    """A read-only view of the pool and its past at one cycle. It raises `StaleHistory` once the pool has moved on.
+
+    Only a `PolicyRunner` makes one. It is a struct because those are the quickest to make.
+    """
+
+    _pool: PoolState
+    _position: int
+    _past: Past
+    _caches: dict[object, Any]
+    #: The job that `why` is asking about, while a cycle is re-run for it.
+    _watched: str | None = None
+    _random: Random | None = None
+
+    def __repr__(self) -> str:
+        return f"<History at position {self._position}>"
+
+    @property
+    def _state(self) -> PoolState:
+        if self._pool.position != self._position:
+            raise self._stale()
+        return self._pool
+
+    def _stale(self) -> StaleHistory:
+        return StaleHistory(
+            f"this History is of the cycle at position {self._position}, and the pool is now at {self._pool.position}: "
+            "copy what you need during the cycle, keep it in a Fold, or get the cycle again with history_at"
+        )
+
+    @property
+    def idle(self) -> Queue:
+        """The jobs that wait for a match, in order of arrival."""
+        if self._pool.position != self._position:  # As `_state`, without a second call in every cycle.
+            raise self._stale()
+        return self._pool.idle
 
     @property
     def now(self) -> float:
@@ -61,8 +91,9 @@ class History:
     @property
     def running(self) -> Sequence[Job]:
         """The jobs that hold resources, from their match to their exit, in order of arrival."""
-        ids = {job_id for holders in self._state.holders.values() for job_id in holders}
-        return sorted((self._state.jobs[job_id] for job_id in ids), key=lambda job: job.position)
+        state = self._state
+        ids = {job_id for holders in state.holders.values() for job_id in holders}
+        return sorted((state.jobs[job_id] for job_id in ids), key=lambda job: job.position)
 
     @property
     def machines(self) -> Sequence[Machine]:
@@ -97,20 +128,27 @@ class History:
     def random(self) -> Random:
         """A random source that gives the same numbers whenever this cycle is run."""
         state = self._state
-        if self._random is None or self._random[0] != state.position:
-            self._random = (state.position, Random(f"{state.policy.seed if state.policy else 0}:{state.position}"))
-        return self._random[1]
+        if self._random is None:
+            self._random = Random(f"{state.policy.seed if state.policy else 0}:{state.position}")
+        return self._random
 
     @property
     def events(self) -> Iterator[Fact]:
         """Every accepted event so far, oldest first. Each call reads the whole log: prefer a `Fold`."""
-        return self._read_facts()
+        if self._pool.position != self._position:
+            raise self._stale()
+        return self._past.accepted_facts()
 
-    def fold(self, kind: type[F]) -> F:
-        """The fold of that class over every event so far. Only its own `update` may change it."""
+    def fold(self, kind: type[F], /, **options: Hashable) -> F:
+        """The fold of that class over every event so far. Only its own `update` may change it.
+
+        `options` replace the defaults of its fields. Each set of them is a fold of its own.
+        """
         if not (isinstance(kind, type) and issubclass(kind, Fold)):
             raise TypeError(f"history.fold takes a subclass of Fold, not {kind!r:.60}")
-        fold = self._get_fold(kind)
+        if self._pool.position != self._position:
+            raise self._stale()
+        fold = self._past.fold(with_options(kind, options) if options else kind)
         assert isinstance(fold, kind)
         return fold
 

@@ -29,7 +29,9 @@ class Plan:
     __slots__ = ("_explainer", "_history", "_watched", "_working")
 
     def __init__(self, history: History, *, keep_reservations: bool = False) -> None:
-        state = history._state
+        state = history._pool
+        if state.position != history._position:  # As `history._state`, without a call in every cycle.
+            raise history._stale()
         self._history = history
         self._working = WorkingCopy(history, PoolOverlay(state, state.cores.free))
         self._explainer: Callable[[Job], Reason | None] | None = None
@@ -157,8 +159,8 @@ class Plan:
         It uses the queue's index, so it does not scan, and it sees each placement made while it runs. A cap is a quota,
         ceiling or concurrency limit. `place` may still refuse a job for another reason.
         """
-        working, queue = self._working, self._history.idle
-        overlay, caps = working.overlay, working.caps
+        working = self._working
+        overlay, caps, queue = working.overlay, working.caps, working.overlay.state.idle
         position = 0
         while overlay.free_cpus > 0:
             if (shadow := working.shadow) is not None:

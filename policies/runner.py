@@ -6,11 +6,12 @@ Outside `Plan`'s own parts, no other code uses private members of `History` or `
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from copy import deepcopy
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec import Struct
 
+from matchlog.errors import MatchlogError
 from matchlog.events.fold import Fact
 from matchlog.events.model import Job, Match, Reservation
 from matchlog.events.reader import StateReader
@@ -48,7 +49,9 @@ class PolicyRunner:
         self.state = reader.state
         #: The folds that the policy has asked for, by class.
         self.folds: dict[type[Fold], Fold] = {}
-        self.history = History(self.state, self._accepted_facts, self._fold)
+        self._caches: dict[object, Any] = {}
+        #: The last policy's folds. Those that the next one does not ask for in its first cycle are then dropped.
+        self._unclaimed: set[type[Fold]] = set()
         #: The folds in the reader's snapshot, and the facts since. Both are dropped after the first cycle.
         self._saved: Mapping[str, bytes] | None = None
         self._missed: list[Fact] = []
@@ -56,12 +59,17 @@ class PolicyRunner:
             self._saved = SavedFolds(reader.saved_folds)
         reader.observers.append(self.observe)
 
+    @property
+    def history(self) -> History:
+        """What a policy would see at the reader's present position."""
+        return History(self.state, self.state.position, self, self._caches)
+
     def observe(self, fact: Fact) -> None:
         """Update the folds with the fact that the state has just reached."""
         if fact.refusal:
             return
         if type(fact.event) is PolicyChosen:
-            self.folds.clear()  # The new policy's folds are built from the log when it asks for them.
+            self._unclaimed = set(self.folds)
         if self._saved is not None:
             self._missed.append(fact)
         for kind, fold in tuple(self.folds.items()):
@@ -76,13 +84,12 @@ class PolicyRunner:
 
         `explain` is the id of a job whose reasons the result should have.
         """
-        history = self.history
-        history._random = None
-        history._watched = explain
+        state = self.state
+        history = History(state, state.position, self, self._caches, explain)
         try:
             plan = policy(history)
-            if self._saved is not None:
-                self._decode_saved_folds()
+            if self._saved is not None or self._unclaimed:
+                self._settle_folds()
             if type(plan) is not Plan or plan._history is not history:
                 wanted = "a policy must return the Plan(history) that it made"
                 raise TypeError(f"{wanted}, but this one returned {plan!r:.60}")
@@ -92,6 +99,15 @@ class PolicyRunner:
             return self._failed(error.with_traceback(stop.__traceback__))
         except Exception as error:
             return self._failed(error)
+
+    def accept(self, plan: Plan) -> CycleResult:
+        """The cycle for a plan that was made outside `run`. Raises `StaleHistory` if the pool has moved on since."""
+        if type(plan) is not Plan:
+            raise TypeError(f"a cycle takes the Plan(history) that a policy made, not {plan!r:.60}")
+        if plan._history._state is not self.state:
+            raise MatchlogError("this plan was made from the history of another pool: a fork needs a plan of its own")
+        self._settle_folds()
+        return CycleResult(plan._decisions(), plan)
 
     def _failed(self, error: Exception) -> CycleResult:
         message = f"{type(error).__name__}: {error}".encode(errors="replace").decode()
@@ -110,7 +126,7 @@ class PolicyRunner:
         """An independent runner with the same folds, on a copy of this runner's reader. It reads nothing of the log."""
         assert reader.state.position == self.state.position, "the reader must be a copy of this runner's"
         copy = PolicyRunner(reader)
-        copy._saved, copy._missed = self._saved, self._missed[:]
+        copy._saved, copy._missed, copy._unclaimed = self._saved, self._missed[:], self._unclaimed.copy()
         copy.folds = self.copied_folds(self.job_records())
         return copy
 
@@ -137,6 +153,8 @@ class PolicyRunner:
         encoded = {}
         keys = list(map(self.key, self.folds))
         for key, (kind, fold) in zip(keys, self.folds.items(), strict=True):
+            if kind in self._unclaimed:  # Its key would pass it off as the new policy's, whose class may differ.
+                continue
             with suppress(TypeError, OverflowError, NameError, msgspec.MsgspecError):
                 data = msgspec.msgpack.encode(fold)
                 if keys.count(key) == 1 and msgspec.msgpack.decode(data, type=kind) == fold:
@@ -147,9 +165,16 @@ class PolicyRunner:
         """A new fold that has seen every fact so far. It starts from the snapshot if it can, or else from the log."""
         data = None if self._saved is None else self._saved.get(self.key(kind))
         fold = kind() if data is None else msgspec.msgpack.decode(data, type=kind)
-        for fact in self._accepted_facts() if data is None else self._missed:
+        for fact in self.accepted_facts() if data is None else self._missed:
             fold.update(fact)
         return fold
+
+    def _settle_folds(self) -> None:
+        """After a policy's first cycle, keep the folds that are its own."""
+        while self._unclaimed:
+            self.folds.pop(self._unclaimed.pop(), None)
+        if self._saved is not None:
+            self._decode_saved_folds()
 
     def _decode_saved_folds(self) -> None:
         """Also those that the first cycle did not ask for. A later one would have to build them from the whole log."""
@@ -158,16 +183,18 @@ class PolicyRunner:
         for key, kind in zip(keys, kinds, strict=True):
             if self._saved is not None and keys.count(key) == 1 and key in self._saved:
                 with suppress(Exception):  # It will raise again, inside the policy, when it is asked for.
-                    self._fold(kind)
+                    self.fold(kind)
         self._saved, self._missed = None, []
 
-    def _fold(self, kind: type[Fold]) -> Fold:
+    def fold(self, kind: type[Fold]) -> Fold:
+        if self._unclaimed:
+            self._unclaimed.discard(kind)
         fold = self.folds.get(kind)
         if fold is None:
             fold = self.folds[kind] = self.build_fold(kind)
         return fold
 
-    def _accepted_facts(self) -> Iterator[Fact]:
+    def accepted_facts(self) -> Iterator[Fact]:
         return (fact for fact in self.reader.past() if not fact.refusal)
 
     def key(self, kind: type[Fold]) -> str:

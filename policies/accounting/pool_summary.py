@@ -36,7 +36,8 @@ class PoolSummary:
     """Get it from `summary_of`. Each fact is computed on first use."""
 
     def __init__(self, history: History, now: float) -> None:
-        self._history = history
+        #: The present cycle's. `summary_of` replaces it, since a summary outlasts a cycle.
+        self.history = history
         self._now = now
         self._machines = history.machines
         self.knobs = Knobs(history.config)
@@ -66,7 +67,7 @@ class PoolSummary:
     @cached_property
     def one_of_each_size(self) -> list[Machine]:
         """One machine for each combination of resources and slot weight."""
-        formulas = self._history.fold(Accountant).formulas
+        formulas = self.history.fold(Accountant).formulas
         sizes = {
             (each.cpus, each.static, str(each.resources), str(formulas.get(each.name))): each for each in self._machines
         }
@@ -74,7 +75,7 @@ class PoolSummary:
 
     def _weight(self) -> float:
         """The slot weight of the pool, which dynamic quotas divide."""
-        accountant = self._history.fold(Accountant)
+        accountant = self.history.fold(Accountant)
         machines = [machine for machine in self._machines if machine.name not in self.excluded]
         counted = self._passing("NEGOTIATOR_SLOT_POOLSIZE_CONSTRAINT", machines)
         if not self.knobs.flag("NEGOTIATOR_USE_SLOT_WEIGHTS"):  # Each job counts as 1, and each core can run one.
@@ -116,6 +117,7 @@ def summary_of(history: History) -> PoolSummary:
     change, cached = history.fold(LastPoolChange), history.cache(_CachedSummary)
     if cached.position != change.position:
         cached.position, cached.summary = change.position, PoolSummary(history, change.time_ms / 1000)
+    cached.summary.history = history
     return cached.summary
 
 

@@ -95,7 +95,7 @@ class VirtualPool:
     def run(self, take_outcomes: Callable[[], None] | None = None) -> None:
         """Run until nothing more can happen, and finish. `take_outcomes` is called whenever many have gathered."""
         outcomes, run_policy, policy = self.outcomes, self.writer.runner.run, self._daemons.policy.function
-        while self.next_cycle() is not None:
+        while self.advance():
             self._complete_cycle(run_policy(policy))
             if take_outcomes and len(outcomes) >= _MANY_OUTCOMES:
                 take_outcomes()
@@ -106,8 +106,12 @@ class VirtualPool:
 
         The pool stays at that cycle until `negotiate` or `apply` completes it.
         """
+        return self.writer.runner.history if self.advance() else None
+
+    def advance(self) -> bool:
+        """As `next_cycle`, but returns only whether a cycle is due."""
         if self._is_at_cycle:
-            return self.writer.history
+            return True
         daemons, state = self._daemons, self.writer.state
         arrivals, run_ends, timers = daemons.arrivals, daemons.run_ends, daemons.timers
         job_timers = state.timers
@@ -127,7 +131,7 @@ class VirtualPool:
                 if now_ms != FOREVER:
                     self._idle_cycles = 0
                 elif self._cycle_ms == FOREVER or not state.idle or self._idle_cycles == MAX_IDLE_CYCLES:
-                    return None
+                    return False
                 else:
                     self._idle_cycles += 1
                 now_ms = daemons.now_ms = self._cycle_ms if self._cycle_ms < now_ms else now_ms
@@ -150,7 +154,7 @@ class VirtualPool:
             if state.now_ms < now_ms:
                 self.writer.append(_TICK, now_ms)
             self._is_at_cycle = True
-            return self.writer.history
+            return True
 
     def negotiate(self, policy: NamedPolicy | None = None) -> None:
         """Complete the cycle by calling the pool's policy. Given another, log the change and use it from now on."""
@@ -165,10 +169,7 @@ class VirtualPool:
         """Complete the cycle with a plan that was made from its history. The log still names the pool's policy."""
         if not self._is_at_cycle:
             raise _no_cycle()
-        result = self.writer.runner.run(lambda history: plan)
-        if result.error is not None:
-            raise MatchlogError("apply() takes a Plan made from the history that this pool's next_cycle() returned")
-        self._complete_cycle(result)
+        self._complete_cycle(self.writer.runner.accept(plan))
 
     def finish(self) -> None:
         """End the simulation here: commit the last batch, and give an outcome to each job still in the pool."""

@@ -18,12 +18,12 @@ BATCH_EVENTS = 4096
 
 
 class SimulatedLogWriter:
-    __slots__ = ("_events", "_snapshot_every", "_times_ms", "history", "reader", "runner", "state", "watchers")
+    __slots__ = ("_events", "_snapshot_every", "_times_ms", "reader", "runner", "state", "watchers")
 
     def __init__(self, log: Log, snapshot_every: int | None = None) -> None:
         self.reader = StateReader(log, read_entries=self._entries)
         self.runner = PolicyRunner(self.reader)
-        self.state, self.history = self.reader.state, self.runner.history
+        self.state = self.reader.state
         #: Called with each fact, refused ones included.
         self.watchers: list[Callable[[Fact], None]] = []
         self._snapshot_every = snapshot_every
@@ -36,7 +36,7 @@ class SimulatedLogWriter:
         other = SimulatedLogWriter(log)
         other.reader = self.reader.copy(log, other._entries)
         other.runner = self.runner.copy(other.reader)
-        other.state, other.history = other.reader.state, other.runner.history
+        other.state = other.reader.state
         # The open batch is copied, not committed, since where batches end is part of the digest.
         other._events, other._times_ms = self._events.copy(), self._times_ms.copy()
         return other

@@ -110,7 +110,7 @@ def run_policy(
 
         pool.run(take_outcomes)
         digest = log.head().digest
-        unstarted = UnstartedTally(writer.history, _with_every_machine(pool, trace.timeline))
+        unstarted = UnstartedTally(writer.runner.history, _with_every_machine(pool, trace.timeline))
         unstarted.extend(pool.outcomes)
         take_outcomes()
     kept, causes = str(path) if path else None, list(unstarted.causes.values())
@@ -127,7 +127,7 @@ def _with_every_machine(pool: VirtualPool, timeline: MachineTimeline) -> History
     for machine in timeline.machines:
         writer.append(machine, pool.now_ms)
         writer.append(MachineDrained(machine.name, draining=False), pool.now_ms)
-    return writer.history
+    return writer.runner.history
 
 
 def build_pool(

@@ -7,7 +7,7 @@ import pytest
 from matchlog import Fold, Plan
 from matchlog.events import JobExited, JobHeld, JobReleased, JobReprioritised, JobSubmitted
 from matchlog.events.model import Job
-from matchlog.policies import fcfs
+from matchlog.policies import StaleHistory, fcfs
 from matchlog.replay import verify
 from matchlog.runtime.loader.errors import PolicyFailed
 from support.pools import job, machine, simulate
@@ -35,6 +35,39 @@ def test_a_fold_agrees_with_the_events_whenever_it_is_first_asked_for():
     simulate(policy, [machine("m")], ARRIVALS)
     assert all(folded == counted for folded, counted in seen)
     assert (seen[0][0], seen[-1][0]) == (2, 19)
+
+
+USES = {
+    name: attrgetter(name)
+    for name in (
+        "now",
+        "now_ms",
+        "position",
+        "idle",
+        "running",
+        "machines",
+        "reservations",
+        "config",
+        "users",
+        "random",
+        "events",
+    )
+} | {"job": lambda history: history.job("1"), "fold": lambda history: history.fold(Exits), "plan": Plan}
+
+
+@pytest.mark.parametrize("use", USES.values(), ids=list(USES))
+def test_a_history_raises_after_its_cycle(use):
+    kept = []
+
+    def policy(history):
+        use(history)
+        kept.append(history)
+        return fcfs(history)
+
+    simulate(policy, [machine("m")], ARRIVALS[:3])
+    for history in kept[0], kept[-1]:
+        with pytest.raises(StaleHistory, match="history_at"):
+            use(history)
 
 
 def test_refused_events_reach_neither_folds_nor_history():

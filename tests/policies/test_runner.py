@@ -93,6 +93,51 @@ def test_a_copy_and_its_original_do_not_affect_each_other(log):
     assert len(copy.history.fold(Submitted).jobs) == len(runner.history.fold(Submitted).jobs) == 3
 
 
+class Recent(Fold):
+    keep: int = 1
+    ids: list[str] = []
+
+    def update(self, fact):
+        if type(fact.event) is JobSubmitted:
+            self.ids = [*self.ids, fact.event.id][-self.keep :]
+
+
+def test_each_set_of_options_is_a_fold_of_its_own_and_is_restored_from_a_snapshot(log, monkeypatch):
+    def kept(runner):
+        return [runner.history.fold(Recent, **options).ids for options in ({}, {"keep": 2}, {"keep": 3})]
+
+    runner = PolicyRunner(StateReader(log))
+    runner.reader.catch_up()
+    assert kept(runner) == [["b"], ["a", "b"], ["a", "b"]]
+    runner.reader.save_snapshot(runner.saved_folds())
+    log.append([job("c")])
+    monkeypatch.setattr(StateReader, "past", unreadable)
+    monkeypatch.setattr("matchlog.policies.saved_folds._is_unchanged", lambda record: True)
+    for each in runner, PolicyRunner(StateReader.restore(log)):
+        each.reader.catch_up()
+        assert kept(each) == [["c"], ["b", "c"], ["a", "b", "c"]]
+        assert len(each.folds) == 3
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"kep": 2}, "no field 'kep'.*keep"), ({"keep": len}, "must be a number"), ({"ids": []}, "must be a number")],
+)
+def test_a_wrong_option_of_a_fold_is_named(log, options, message):
+    with pytest.raises(TypeError, match=message):
+        PolicyRunner(StateReader(log)).history.fold(Recent, **options)
+
+
+def test_a_new_policy_takes_over_the_folds_that_it_asks_for_and_the_rest_are_dropped(log, monkeypatch):
+    runner = PolicyRunner(StateReader(log))
+    runner.history.fold(Recent), runner.history.fold(Submitted)
+    log.append([PolicyChosen("other"), job("c")])
+    runner.reader.catch_up()
+    monkeypatch.setattr(StateReader, "past", unreadable)
+    assert runner.run(lambda history: history.fold(Recent) and Plan(history)).error is None
+    assert runner.folds == {Recent: Recent(ids=["c"])}
+
+
 def test_a_fold_that_cannot_be_copied_is_built_again(log):
     class Locked(Submitted):
         lock: object = threading.Lock()

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from matchlog import MatchlogError, Plan
 from matchlog.events import JobHeld, JobReleased, JobRemoved, MachineLeft, MemoryLog, Status
 from matchlog.events.model import FOREVER
+from matchlog.policies import StaleHistory
 from matchlog.replay import verify
 from matchlog.replay.simulator import log_writer
 from matchlog.replay.simulator.arrivals import TraceArrivals
@@ -74,7 +75,7 @@ def result(pool):
 def test_handing_over_each_plan_gives_the_same_digest_as_a_run(name):
     pool, policy = new_pool(name), load_policy(name).function
     while (history := pool.next_cycle()) is not None:
-        assert pool.next_cycle() is history
+        assert pool.next_cycle().position == history.position
         pool.apply(policy(history))
     assert result(pool) == result(new_pool(name))
 
@@ -127,11 +128,15 @@ def test_a_plan_is_taken_only_at_a_cycle_and_only_from_its_own_history():
     with pytest.raises(MatchlogError, match="call next_cycle"):
         pool.negotiate()
     history = pool.next_cycle()
-    for wrong in None, Plan(pool.copy().next_cycle()):
-        with pytest.raises(MatchlogError, match="takes a Plan"):
-            pool.apply(wrong)
+    with pytest.raises(TypeError, match="takes the Plan"):
+        pool.apply(None)
+    with pytest.raises(MatchlogError, match="another pool"):
+        pool.apply(Plan(pool.copy().next_cycle()))
     pool.apply(plan := load_policy("fcfs").function(history))
     with pytest.raises(MatchlogError, match="call next_cycle"):
+        pool.apply(plan)
+    pool.next_cycle()
+    with pytest.raises(StaleHistory):
         pool.apply(plan)
     assert result(pool) == result(new_pool())
 
