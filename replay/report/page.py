@@ -13,7 +13,7 @@ from matchlog.replay.report.charts import OTHERS_COLOR, USER_COLORS, Charts, run
 from matchlog.replay.report.effects import MAX_EFFECTS, effects_of, reach
 from matchlog.replay.report.gains import MAX_PARTS, Gains
 from matchlog.replay.report.labels import duration, duration_range, shown
-from matchlog.replay.results.cells import cell, custom_cell, marked
+from matchlog.replay.results.cells import cell, custom_cell, marked, resource_cell, used_resources
 from matchlog.replay.results.outcomes import Outcomes
 from matchlog.replay.results.tables import NO_RECORDING, Comparison
 from matchlog.replay.traces.machines.timeline import MachineTimeline
@@ -60,6 +60,7 @@ def write_report(
         comparison=comparison,
         rows=list(zip(names, colors, schedules, strict=True)),
         runs=runs,
+        resources=used_resources(schedules),
         placed=[(run, bool((run.holdings["machine"] != NONE).any())) for run in runs],
         user_colors=user_colors,
         charts=Charts(runs, colors, len(users)),
@@ -112,6 +113,7 @@ def _environment() -> Environment:
         count=count,
         spelled=_formatted,
         custom=custom_cell,
+        resource=resource_cell,
     )
     environment.globals.update(
         marked=marked,

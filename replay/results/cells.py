@@ -1,10 +1,10 @@
 """How figures are spelled in a table."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
-from matchlog.replay.results.metrics import Change, Metrics, Range
+from matchlog.replay.results.metrics import Change, Metrics, Range, is_utilization
 
 #: Each heading, the figure under it, and the most decimals that it gets.
 _COLUMNS = {
@@ -15,6 +15,7 @@ _COLUMNS = {
     "p90": ("wait_p90", 0),
     "p99": ("wait_p99", 0),
     "slowdown": ("mean_bounded_slowdown", 4),
+    "completion": ("mean_completion_time", 0),
     "makespan": ("makespan", 0),
     "util.": ("utilization", 1),
     "preempted": ("preemptions", 0),
@@ -22,6 +23,8 @@ _COLUMNS = {
 }
 _USUALLY_ZERO = ("unstarted", "preemptions", "lost_work")
 _MAX_RANGE_DECIMALS = 3
+#: A lower utilization reads 0.0%.
+_LEAST_SHOWN = 0.0005
 
 
 def table_of(rows: Sequence[Metrics | None], jobs: int | None = None) -> tuple[list[str], list[list[str]]]:
@@ -34,9 +37,18 @@ def table_of(rows: Sequence[Metrics | None], jobs: int | None = None) -> tuple[l
             columns.append((heading, partial(cell, figure=figure, decimals=decimals)))
         if figure == "mean_wait":
             columns += _wait_columns(present)
+        if figure == "utilization":
+            columns += [(f"{name} util.", partial(resource_cell, name=name)) for name in used_resources(present)]
     custom = dict.fromkeys(name for row in present for name in row.metrics)
     columns += [(name, partial(custom_cell, name=name)) for name in custom]
     return [heading for heading, _ in columns], [[spell(row) if row else "-" for _, spell in columns] for row in rows]
+
+
+def used_resources(rows: Iterable[Metrics]) -> list[str]:
+    """The resources that are worth a column."""
+    return sorted(
+        {name for row in rows for name, used in row.resource_utilization.items() if (used or 0) >= _LEAST_SHOWN}
+    )
 
 
 def _wait_columns(rows: Sequence[Metrics]) -> list[tuple[str, Callable[[Metrics], str]]]:
@@ -84,9 +96,13 @@ def cell(row: Metrics, figure: str, decimals: int = 0, flags: str = "") -> str:
     value, bounds = row.figure(figure), row.ranges.get(figure)
     if value is None:
         return "-"
-    if figure == "utilization":
+    if is_utilization(figure):
         return f"{rounded(100 * value, scaled(bounds, 100), decimals)}%"
     return marked(row, figure, rounded(value, bounds, decimals, flags))
+
+
+def resource_cell(row: Metrics, name: str) -> str:
+    return cell(row, f"resource_utilization.{name}", 1)
 
 
 def custom_cell(row: Metrics, name: str) -> str:
@@ -105,7 +121,7 @@ def marked(row: Metrics, figure: str, text: str) -> str:
         return text
     if figure in ("wait_p50", "wait_p90", "wait_p99") and row.figure(figure) == row.max_wait:
         return "never"
-    return f">{text}" if figure in ("mean_wait", "mean_bounded_slowdown", "makespan") else text
+    return f">{text}" if figure in ("mean_wait", "mean_bounded_slowdown", "mean_completion_time", "makespan") else text
 
 
 def units(headings: Sequence[str]) -> str:

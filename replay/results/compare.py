@@ -9,7 +9,7 @@ from msgspec.structs import asdict, replace
 
 from matchlog.replay.results.findings import finding
 from matchlog.replay.results.measure import Measured
-from matchlog.replay.results.metrics import Metrics, with_starved_wait
+from matchlog.replay.results.metrics import Metrics, is_utilization, with_starved_wait
 from matchlog.replay.results.ranges import mean_of, summed_up
 from matchlog.replay.results.tables import Comparison, ModelError, Run, SameJobs, Schedule, TraceSummary
 from matchlog.replay.results.trust import Accuracy
@@ -34,8 +34,8 @@ def compare(
 ) -> Comparison:
     """The baseline's runs come first. `is_circular` is for a pool whose capacity was taken from the recording."""
     recorded = recording.schedule if recording else None
-    if recorded and (recorded.utilization or 0) > 1:
-        trace, recorded = _without_utilization(trace, recorded)
+    if recorded:
+        trace, recorded = _without_impossible_utilization(trace, recorded)
     longest = max(each.makespan for run in runs for each in (*run.schedules, recorded) if each)
     baselines = [run for run in runs if run.what_if is None]
     models = [run for run in baselines if run.first.is_model]
@@ -110,13 +110,14 @@ def _accuracy(run: Repeats, recording: Measured) -> Accuracy:
     return Accuracy.of(run.first.policy, waits, users, recording.user_waits)
 
 
-def _without_utilization(trace: TraceSummary, recorded: Schedule) -> tuple[TraceSummary, Schedule]:
-    used = (recorded.utilization or 0) * trace.cpus
-    note = (
-        f"The recording used {used:,.1f} cores on average and this pool has {trace.cpus:,}, "
-        "so it ran on a larger pool, and its utilization is unknown."
-    )
-    return (
-        replace(trace, assumptions=[*trace.assumptions, note]),
-        recorded.mapped(lambda metrics: replace(metrics, utilization=None)),
-    )
+def _without_impossible_utilization(trace: TraceSummary, recorded: Schedule) -> tuple[TraceSummary, Schedule]:
+    """A recording that used more of a resource than this pool has ran on another pool."""
+    unknown = [name for name, value in recorded.figures().items() if is_utilization(name) and (value or 0) > 1]
+    if "utilization" in unknown:
+        note = (
+            f"The recording used {(recorded.utilization or 0) * trace.cpus:,.1f} cores on average and this pool has "
+            f"{trace.cpus:,}, so it ran on a larger pool, and its utilization is unknown."
+        )
+        trace = replace(trace, assumptions=[*trace.assumptions, note])
+        unknown = list(filter(is_utilization, recorded.figures()))
+    return trace, recorded.mapped(lambda part: part.with_figures(part.figures() | dict.fromkeys(unknown)))

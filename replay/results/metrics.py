@@ -1,9 +1,9 @@
 """The metrics of a schedule, overall and for each user, group and size of job."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from functools import cache
-from typing import Literal, TypeVar
+from typing import Literal, Self, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -49,6 +49,8 @@ class Metrics(Struct, frozen=True):
     wait_p99: float | None
     max_wait: float | None
     mean_bounded_slowdown: float | None
+    #: From submission to the end. A job that is back in the queue when the run ends counts until then.
+    mean_completion_time: float | None
     #: From the first submission to the last end.
     makespan: float
     #: The part of the pool's core time, over the whole run's makespan, that these jobs used. Lost work counts.
@@ -56,9 +58,11 @@ class Metrics(Struct, frozen=True):
     #: Evictions, and the core-seconds of runs that had to start again. None for a recording that does not say.
     preemptions: float | None
     lost_work: float | None
+    #: As `utilization`, for each other resource that the pool has a limited amount of.
+    resource_utilization: dict[str, float | None]
     #: The values of the user's own metrics, by name.
     metrics: dict[str, float | None]
-    #: By the figure's name, which for a user's metric is `metrics.NAME`. One repeat has no ranges.
+    #: By the names that `figures` gives. One repeat has no ranges.
     ranges: dict[str, Range] = {}
     changes: dict[str, Change] = {}
 
@@ -67,10 +71,28 @@ class Metrics(Struct, frozen=True):
         return self.jobs - self.unstarted
 
     def figure(self, name: str) -> float | None:
-        return getattr(self, name) if name in FIGURES else self.metrics[name.removeprefix("metrics.")]
+        field, _, key = name.partition(".")
+        figure: float | None = getattr(self, field).get(key) if field in _NAMED_FIGURES else getattr(self, field)
+        return figure
+
+    def figures(self) -> dict[str, float | None]:
+        """Every figure, under a name such as `mean_wait`, `resource_utilization.gpus` or `metrics.NAME`."""
+        named = {f"{field}.{key}": value for field in _NAMED_FIGURES for key, value in getattr(self, field).items()}
+        return {field: getattr(self, field) for field in _FIGURES} | named
+
+    def with_figures(self, figures: Mapping[str, float | None]) -> Self:
+        """With a new value for each of `figures()`."""
+        named = {field: {key: figures[f"{field}.{key}"] for key in getattr(self, field)} for field in _NAMED_FIGURES}
+        return replace(self, **{field: figures[field] for field in _FIGURES}, **named)
 
 
-FIGURES = Metrics.__struct_fields__[: Metrics.__struct_fields__.index("metrics")]
+_NAMED_FIGURES = ("resource_utilization", "metrics")
+_FIGURES = Metrics.__struct_fields__[: Metrics.__struct_fields__.index(_NAMED_FIGURES[0])]
+
+
+def is_utilization(figure: str) -> bool:
+    return figure.partition(".")[0] in ("utilization", "resource_utilization")
+
 
 M = TypeVar("M", bound=Metrics)
 
@@ -97,6 +119,7 @@ def with_starved_wait(metrics: M, wait: float, also_starved: float = 0) -> M:
         wait_p99=percentile(99, metrics.wait_p99),
         max_wait=wait,
         mean_bounded_slowdown=mean(metrics.mean_bounded_slowdown, _worst_slowdown(was or 0), _worst_slowdown(wait)),
+        mean_completion_time=mean(metrics.mean_completion_time, was or 0, wait),
     )
 
 
@@ -149,24 +172,25 @@ class MetricsCollector:
                 totals[part].extend(members)
 
     def add_background(self, outcomes: Iterable[Outcome]) -> None:
-        """Count the cores that unmeasured jobs held while the measured ones were in the pool. Call this last."""
+        """Count what unmeasured jobs held while the measured ones were in the pool. Call this last."""
         first_ms, last_ms = self._overall.span_ms
         for outcome in outcomes:
             lengths_ms = (min(span.end_ms, last_ms) - max(span.start_ms, first_ms) for span in outcome.spans)
-            busy_ms = outcome.cpus * sum(length_ms for length_ms in lengths_ms if length_ms > 0)
+            held_ms = sum(length_ms for length_ms in lengths_ms if length_ms > 0)
             parts = (totals.get(BREAKDOWNS[name](outcome)) for name, totals in self._parts.items())
             for totals in filter(None, (self._overall, *parts)):
-                totals.busy_ms += busy_ms
+                totals.used_ms["cpus"] += outcome.cpus * held_ms
+                totals.add_resources(outcome, held_ms)
 
     def metrics(self, machines: MachineTimeline) -> Metrics:
         """The figures so far, on those machines."""
-        return self._overall.metrics(self._overall.capacity_ms(machines), self._overall.makespan_ms)
+        return self._overall.metrics(self._overall.capacity_ms(machines), self._overall)
 
     def breakdowns(self, machines: MachineTimeline) -> Breakdowns:
         """Sizes go from small to large, and users and groups from most jobs to fewest."""
-        capacity_ms, makespan_ms = self._overall.capacity_ms(machines), self._overall.makespan_ms
+        capacity_ms = self._overall.capacity_ms(machines) if self._parts else {}
         return {
-            name: {part: totals[part].metrics(capacity_ms, makespan_ms) for part in _in_order(name, totals)}
+            name: {part: totals[part].metrics(capacity_ms, self._overall) for part in _in_order(name, totals)}
             for name, totals in self._parts.items()
         }
 
@@ -183,8 +207,12 @@ class _Totals:
         self.jobs = self._starved = 0
         self._exempt = exempt
         self.waits_ms = SortedSample(scratch)
-        self._wait_ms = self.busy_ms = self._lost_ms = self._preemptions = self._last_end_ms = 0
+        #: For `cpus` and each other resource, the amount times the time for which it was held.
+        self.used_ms = Counter[str]()
+        self._wait_ms = self._completion_ms = self._lost_ms = self._preemptions = self._last_end_ms = 0
         self._unknown_preemptions = 0
+        #: When each job that was evicted, and never ran again, last stopped.
+        self._unfinished_ms: list[int] = []
         self._slowdown = 0.0
         self._first_submit_ms = FOREVER
 
@@ -196,14 +224,21 @@ class _Totals:
     def span_ms(self) -> tuple[int, int]:
         return self._first_submit_ms, self._last_end_ms
 
-    def capacity_ms(self, machines: MachineTimeline) -> int:
-        core_ms = machines.core_ms(self._first_submit_ms, self._last_end_ms)
-        return max(core_ms, self.busy_ms + self._lost_ms) if machines.periods else core_ms  # Jobs outlast a shrinking.
+    def capacity_ms(self, machines: MachineTimeline) -> dict[str, int]:
+        """For each resource. Where machines come and go it is at least what was used, as jobs outlast a shrinking."""
+        return {
+            name: max(machines.capacity_ms(*self.span_ms, name), self.used_ms[name] if machines.periods else 0)
+            for name in ("cpus", *machines.resources())
+        }
+
+    def add_resources(self, outcome: Outcome, held_ms: int) -> None:
+        for name, amount in outcome.resources.items():
+            self.used_ms[name] += amount * held_ms
 
     def extend(self, outcomes: Sequence[Outcome]) -> None:
         """Add outcomes to the totals. It is one loop over locals, since it runs for every job of every replay."""
         first_submit_ms, last_end_ms, slowdown = self._first_submit_ms, self._last_end_ms, self._slowdown
-        waits_ms, busy_ms, unknown_preemptions = [], 0, 0
+        waits_ms, core_ms, completion_ms, unknown_preemptions = [], 0, 0, 0
         for outcome in outcomes:
             submit_ms, start_ms, end_ms, run_ms = outcome.submit_ms, outcome.start_ms, outcome.end_ms, outcome.run_ms
             if submit_ms < first_submit_ms:
@@ -214,8 +249,14 @@ class _Totals:
             if end_ms > last_end_ms:
                 last_end_ms = end_ms
             waits_ms.append(start_ms - submit_ms)
-            busy_ms += run_ms * outcome.cpus
+            completion_ms += end_ms - submit_ms
+            held_ms = run_ms + outcome.lost_ms
+            core_ms += held_ms * outcome.cpus
+            if outcome.resources:
+                self.add_resources(outcome, held_ms)
             if outcome.lost_ms:
+                if outcome.fate == "idle":
+                    self._unfinished_ms.append(end_ms)
                 self._lost_ms += outcome.lost_ms * outcome.cpus
                 run_ms = run_ms or outcome.lost_ms
             if outcome.preemptions is None:
@@ -228,17 +269,27 @@ class _Totals:
         self.jobs += len(outcomes)
         self.waits_ms.extend(waits_ms)
         self._wait_ms += sum(waits_ms)
-        self.busy_ms += busy_ms
+        self._completion_ms += completion_ms
+        self.used_ms["cpus"] += core_ms
         self._unknown_preemptions += unknown_preemptions
         if self._custom:
             self._outcomes.extend(outcomes)
 
-    def metrics(self, capacity_ms: int, run_makespan_ms: int) -> Metrics:
+    def metrics(self, capacity_ms: Mapping[str, int], run: "_Totals") -> Metrics:
+        """`run` has the totals of all the run's jobs, of which these may be a part."""
         started, starved = len(self.waits_ms), self._starved
         custom = {name: evaluate(name, metric, self._outcomes) for name, metric in self._custom.items()}
+        used: dict[str, float | None] = {
+            name: self.used_ms[name] / whole_ms if whole_ms else 0.0 for name, whole_ms in capacity_ms.items()
+        }
+        utilization = used.pop("cpus")
         if not started:
-            nothing = Metrics(self.jobs, self.jobs, starved, None, None, None, None, None, None, 0, 0.0, 0, 0, custom)
-            return with_starved_wait(nothing, seconds(run_makespan_ms))
+            nothing = Metrics(
+                self.jobs, self.jobs, starved, None, None, None, None, None, None, None, 0, utilization, 0, 0, used,
+                custom,
+            )  # fmt: skip
+            return with_starved_wait(nothing, seconds(run.makespan_ms))
+        completion_ms = self._completion_ms + sum(run.span_ms[1] - end_ms for end_ms in self._unfinished_ms)
         ranks = [min(-(-percent * (started + starved) // 100), started) for percent in (50, 90, 99, 100)]
         p50, p90, p99, longest = map(seconds, self.waits_ms.at_ranks(ranks))
         has_preemptions = self._unknown_preemptions < started
@@ -252,10 +303,12 @@ class _Totals:
             wait_p99=p99,
             max_wait=longest,
             mean_bounded_slowdown=self._slowdown / started,
+            mean_completion_time=completion_ms / started / 1000,
             makespan=seconds(self.makespan_ms),
-            utilization=(self.busy_ms + self._lost_ms) / capacity_ms if capacity_ms else 0.0,
+            utilization=utilization,
             preemptions=self._preemptions if has_preemptions else None,
             lost_work=seconds(self._lost_ms) if has_preemptions or self._lost_ms else None,
+            resource_utilization=used,
             metrics=custom,
         )
-        return with_starved_wait(of_started, seconds(max(run_makespan_ms, 1)), starved)
+        return with_starved_wait(of_started, seconds(max(run.makespan_ms, 1)), starved)

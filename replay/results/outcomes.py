@@ -53,8 +53,10 @@ class Outcome(msgspec.Struct, frozen=True, array_like=True, gc=False):
     lost_spans: tuple[RunSpan, ...] = ()
     #: The runs that exited and were retried, which are part of `run_ms`.
     retried_spans: tuple[RunSpan, ...] = ()
-    #: Whether it lies outside `--since` and `--until`.
+    #: Whether it lies outside `--since` and `--until`, or in the warm-up.
     is_background: bool = False
+    #: What it requested besides cores.
+    resources: dict[str, int] = {}
 
     @property
     def wait_ms(self) -> int | None:
@@ -88,7 +90,7 @@ def as_recorded(jobs: Iterable[TraceJob], first_number: int) -> list[Outcome]:
             Outcome(
                 number, request.id, request.owner, request.group, request.cpus, submit_ms,
                 start_ms, end_ms, run_ms, shares, fate, job.recorded_evictions, lost_ms, (), (),
-                job.is_background,
+                job.is_background, request.resources,
             )
         )  # fmt: skip
     return outcomes

@@ -53,7 +53,7 @@ class JobRecord(Struct, gc=False):
         return Outcome(
             self.number, job.id, job.owner, job.group, job.cpus, submit_ms, job.first_started_ms,
             end_ms, run_ms, shares, fate, self.preemptions, length_ms(lost) if lost else 0, lost, retried,
-            self.arrival.is_background,
+            self.arrival.is_background, job.resources,
         )  # fmt: skip
 
 
@@ -63,5 +63,5 @@ def unsubmitted_outcome(arrival: TraceJob, now_ms: int) -> Outcome:
     job, submit_ms = arrival.request, min(arrival.submit_ms, now_ms)
     return Outcome(
         arrival.number, job.id, job.owner, job.group, job.cpus, submit_ms, None, now_ms, 0, (), UNSUBMITTED,
-        is_background=arrival.is_background,
+        is_background=arrival.is_background, resources=job.resources,
     )  # fmt: skip

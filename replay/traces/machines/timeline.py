@@ -9,7 +9,7 @@ from typing import Self
 from msgspec import Struct
 from msgspec.structs import replace
 
-from matchlog.events.model import FOREVER
+from matchlog.events.model import FOREVER, UNMETERED
 from matchlog.events.types import MachineAdvertised, MachineDrained, MachineLeft
 
 MachineEvent = MachineAdvertised | MachineDrained | MachineLeft
@@ -90,16 +90,25 @@ class MachineTimeline(Struct, frozen=True):
         first = [event for time_ms, event in ordered if time_ms == start_ms]
         return first, ordered[len(first) :]
 
-    def spans(self) -> Iterator[tuple[int, int, int, int]]:
-        """Each period's machine as an index, its start, its end and its cores. Backfill slots are left out."""
+    def resources(self) -> list[str]:
+        """The names of what the pool has a limited amount of, besides cores. A wildcard names no one resource."""
+        names = {name for machine in self.machines for name, amount in machine.resources.items() if amount}
+        unlimited = {name for name in UNMETERED if any(name not in machine.resources for machine in self.machines)}
+        return sorted(name for name in names - unlimited if not name.endswith("*"))
+
+    def spans(self, resource: str = "cpus") -> Iterator[tuple[int, int, int, int]]:
+        """Each period's machine as an index, its start, its end and its amount. Backfill slots are left out."""
         backfill = _backfill_slots(self.machines)
         for index, machine in enumerate(self.machines):
             for period in self.periods_of(machine.name) if machine.name not in backfill else ():
-                yield index, period.from_ms, period.until_ms, machine.cpus if period.cpus is None else period.cpus
+                offer = period.offer(machine)
+                amount = offer.cpus if resource == "cpus" else offer.resources.get(resource, 0)
+                yield index, period.from_ms, period.until_ms, amount
 
-    def core_ms(self, from_ms: int, until_ms: int) -> int:
-        """The pool's core time between those times."""
-        return sum(cpus * max(min(end, until_ms) - max(start, from_ms), 0) for _, start, end, cpus in self.spans())
+    def capacity_ms(self, from_ms: int, until_ms: int, resource: str = "cpus") -> int:
+        """The pool's amount of a resource, summed over each millisecond between those times."""
+        spans = self.spans(resource)
+        return sum(amount * max(min(end, until_ms) - max(start, from_ms), 0) for _, start, end, amount in spans)
 
     def peak_cpus(self) -> int:
         """The most cores that the pool has at once."""

@@ -38,7 +38,7 @@ def test_a_timeline_gives_its_events_from_any_moment():
     later = [(30, MachineLeft("b")), (50, MachineAdvertised("b", 1))]
     assert timeline.events(0) == ([A], [(10, B), (20, MachineDrained("b")), *later])
     assert timeline.events(25) == ([A, B, MachineDrained("b")], later)
-    assert (timeline.core_ms(0, 60), timeline.peak_cpus()) == (4 * 60 + 2 * 20 + 10, 6)
+    assert (timeline.capacity_ms(0, 60), timeline.peak_cpus()) == (4 * 60 + 2 * 20 + 10, 6)
 
 
 def test_a_timeline_is_edited_by_time():
