@@ -177,7 +177,18 @@ def test_the_table_is_narrow_and_drops_only_columns_that_say_nothing(table):
         return next(line for line in out.splitlines() if line.startswith("policy "))
 
     plain = headings(matchlog("replay", table, "-p", "fcfs").out)
-    assert plain.split() == ["policy", "mean", "wait", "p50", "p90", "p99", "slowdown", "completion", "makespan", "util."]
+    assert plain.split() == [
+        "policy",
+        "mean",
+        "wait",
+        "p50",
+        "p90",
+        "p99",
+        "slowdown",
+        "completion",
+        "makespan",
+        "util.",
+    ]
     out = matchlog("replay", *RECORDING, "-p", "sjf").out
     assert headings(out).split()[-2:] == ["preempted", "lost"] and len(headings(out)) <= 120
 
