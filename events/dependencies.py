@@ -15,6 +15,8 @@ class Graph(Struct):
     children: dict[str, dict[str, None]] = {}
     #: By child: how many of its parents are still in the pool.
     unmet: dict[str, int] = {}
+    #: By running job that has lent its cores: the jobs that it waits for.
+    waits: dict[str, tuple[str, ...]] = {}
 
     def add(self, child: str, parents: list[str]) -> None:
         for parent in parents:

@@ -30,6 +30,7 @@ RIGHTS: dict[str, set[type[events.Event]]] = {
     "schedd": {
         *_LEASES,
         events.ClaimRequested,
+        events.ClaimReused,
         events.ClaimWithdrawn,
         events.FailedMachinesCleared,
         events.JobHeld,

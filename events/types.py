@@ -235,6 +235,14 @@ class ClaimRequested(Value, frozen=True, tag="claim.requested"):
     attempt: int
 
 
+class ClaimReused(Value, frozen=True, tag="claim.reused"):
+    """The schedd matched an idle job to what its owner's waiting jobs hold on a machine, to end a deadlock."""
+
+    job: str
+    attempt: int
+    machine: str
+
+
 class ClaimGranted(Value, frozen=True, tag="claim.granted"):
     """A startd agreed to run the job. The last grant starts it."""
 
@@ -298,6 +306,8 @@ class CoresLent(Value, frozen=True, tag="job.cores_lent"):
     attempt: int
     machine: str
     lent: bool = True
+    #: The ids of jobs that it waits for.
+    awaited: tuple[str, ...] = ()
 
 
 class JobVacated(Value, frozen=True, tag="job.vacated"):
@@ -359,6 +369,7 @@ Event = (
     | JobPolicyFired
     | UserLogWritten
     | ClaimRequested
+    | ClaimReused
     | ClaimGranted
     | ClaimRefused
     | ClaimWithdrawn

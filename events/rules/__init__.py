@@ -51,5 +51,6 @@ RULES: dict[type[event.Event], Callable[[PoolState, Any], Sequence[Job]]] = {
     event.JobObserved: claims.observe,
     event.JobExited: claims.finish,
     event.CoresLent: claims.lend_cores,
+    event.ClaimReused: claims.reuse,
     event.JobVacated: claims.vacate,
 }

@@ -78,6 +78,8 @@ def end(state: PoolState, job: Job) -> Job:
     state.changed_position = state.position
     if job.match is not None and job.match.limits:
         state.count_limits(job.match, -1)
+    if state.graph.waits:
+        state.graph.waits.pop(job.id, None)
     if state.user_logs.paths:
         _log_end(state, job)
     if job.fate is IDLE or job.fate is HELD:

@@ -15,6 +15,7 @@ from matchlog.events.model import (
     STOPPING,
     Exit,
     Job,
+    Machine,
     Match,
     Share,
     Status,
@@ -27,6 +28,7 @@ from matchlog.events.types import (
     ClaimGranted,
     ClaimRefused,
     ClaimRequested,
+    ClaimReused,
     ClaimWithdrawn,
     CoresLent,
     JobExited,
@@ -157,10 +159,12 @@ def lend_cores(state: PoolState, event: CoresLent) -> tuple[Job]:
     job = _attempt(state, event, RUNNING)
     if job.match is None or [share.machine for share in job.match.shares] != [event.machine] or job.members:
         raise Refused(f"job {job.id} is a gang, or is not on {event.machine}")
-    if event.lent == job.has_lent_cores:
-        raise Refused(f"job {job.id} has already {'lent' if event.lent else 'taken back'} its cores")
+    if not (event.lent or job.has_lent_cores):
+        raise Refused(f"job {job.id} has not lent its cores")
     share = job.match.shares[0]
+    state.graph.waits.pop(job.id, None)
     if event.lent:
+        state.graph.waits[job.id] = event.awaited
         kept = {name: amount for name, amount in share.resources.items() if not name.startswith(CALL_RESOURCE)}
         share = Share(share.machine, 0, kept)
     state.hold(job, job.shares[0], -1)
@@ -168,6 +172,27 @@ def lend_cores(state: PoolState, event: CoresLent) -> tuple[Job]:
     state.hold(job, share)
     state.changed_position = state.position
     return (job,)
+
+
+def reuse(state: PoolState, event: ClaimReused) -> tuple[Job]:
+    job = known_job(state, event.job)
+    if job.status is not IDLE or event.attempt != job.attempt + 1:
+        raise Refused(f"attempt {event.attempt} of job {job.id} is stale: the job is {job.status.value}")
+    machine = lent_to(state, job, known_machine(state, event.machine).name)
+    if job.members or machine.draining or not machine.has_room(job.cpus, job.resources):
+        raise Refused(f"{machine.name} no longer has room")
+    state.changed_position = state.position
+    match = Match(job.id, event.attempt, (Share(machine.name, job.cpus, job.resources),))
+    return (attempts.begin(state, job, match, MATCHED, state.now_ms),)
+
+
+def lent_to(state: PoolState, job: Job, name: str) -> Machine:
+    """A machine as it would be without those jobs of this job's owner that wait for others."""
+    machine = state.machines[name]
+    for holder, share in state.holders[name].items():
+        if holder in state.graph.waits and state.jobs[holder].owner == job.owner:
+            machine = machine.taking(share, -1)
+    return machine
 
 
 def vacate(state: PoolState, event: JobVacated) -> tuple[Job]:

@@ -25,8 +25,8 @@ class Attempt(Struct):
     #: The first of its runs to end badly. That is what the startd reports for the whole attempt.
     fault: Ending | None = None
     result: Result | None = None
-    #: How many waits for other jobs its function is in.
-    waits: int = 0
+    #: The ids that each of its function's waits is for, oldest wait first.
+    waits: list[tuple[str, ...]] = []
     #: In a gang that ends with node 0: whether that has succeeded here, and when the other nodes are to be stopped.
     node_0_succeeded: bool = False
     gang_ends_ms: int = FOREVER

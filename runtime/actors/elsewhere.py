@@ -45,7 +45,7 @@ def _has_somewhere(state: PoolState, job: Job) -> bool:
 def _fits(state: PoolState, job: Job, machines: Iterable[Machine]) -> bool:
     """Whether it would match these machines if they were empty. In doubt it says no, so that no job waits for ever."""
     empty = (Machine(each.name, each.cpus, each.resources, each.static, each.attrs, each.cpus) for each in machines)
-    eligible = (each for each in empty if _match(job, each, state.now_ms))
+    eligible = (each for each in empty if is_match(job, each, state.now_ms))
     if not (job.members or job.spread):
         return any(each.has_room(job.cpus, job.resources) for each in eligible)
     if "apart" in job.attrs or "near" in job.attrs:
@@ -64,7 +64,8 @@ def _pack(members: Iterable[Member], machines: Iterable[Machine]) -> bool:
     return not left
 
 
-def _match(job: Job, machine: Machine, now_ms: int) -> bool:
+def is_match(job: Job, machine: Machine, now_ms: int) -> bool:
+    """Whether each meets the other's `Requirements`."""
     if not (job.attrs or machine.attrs):
         return True
     # Work without expressions never loads the language.

@@ -52,6 +52,13 @@ class Forget(Value, frozen=True):
     key: str
 
 
+class Wait(Value, frozen=True, tag=True):
+    """A function has begun to wait for other jobs, or has stopped."""
+
+    awaited: tuple[str, ...]
+    is_over: bool = False
+
+
 class Cause(Enum):
     """Why a run ended."""
 
@@ -69,7 +76,7 @@ class Cause(Enum):
     MACHINE_FAULT = "machine_fault"
 
 
-class Ending(Value, frozen=True):
+class Ending(Value, frozen=True, tag=True):
     """A run is over, and none of its processes is left. Every `Start` gets exactly one."""
 
     key: str

@@ -1,7 +1,7 @@
 """The schedd: it claims the machines of each match.
 
-A live schedd also applies periodic job policy, ticks for jobs' times and deadlines, and takes jobs back from machines
-that are dead or keep failing.
+A live schedd also applies periodic job policy, ticks for jobs' times and deadlines, ends deadlocks, and takes jobs back
+from machines that are dead or keep failing.
 """
 
 from matchlog.events.fold import Fact
@@ -11,6 +11,7 @@ from matchlog.events.rules.claims import victims_in_the_way
 from matchlog.events.state import PoolState
 from matchlog.events.types import ClaimRequested, ClaimWithdrawn, Event
 from matchlog.runtime.actors.backoff import BackoffTracker
+from matchlog.runtime.actors.deadlock import claims_to_reuse
 from matchlog.runtime.actors.elsewhere import StrandedJobs
 from matchlog.runtime.actors.job_policy import on_period
 from matchlog.runtime.actors.leases import Identity, LeaseHolder, LeaseMonitor, expiry_ms
@@ -82,6 +83,8 @@ class Schedd:
         if now_ms >= self._next_check_ms or own.events or self._identity.gone:
             events += self._check_leases(now_ms)
         events += self._apply_job_policy(now_ms)
+        reused = claims_to_reuse(self._state)
+        events += (claim for claim in reused if may_serve(self._state, self._name, self._state.jobs[claim.job]))
         for job_id, since_ms in self._pending.items():
             if since_ms is None:
                 since_ms = self._pending[job_id] = now_ms

@@ -3,7 +3,7 @@
 A live startd also holds the machine's lease, and has an executor start and stop the work.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
 from msgspec.structs import replace
@@ -31,7 +31,7 @@ from matchlog.runtime.actors.elsewhere import may_try_again, may_try_another
 from matchlog.runtime.actors.job_policy import exit_verdict, has_policy, retry_verdict
 from matchlog.runtime.actors.leases import Identity, LeaseHolder
 from matchlog.runtime.actors.log_clock import LogClock
-from matchlog.runtime.actors.orders import Adopted, Cause, Ending, Forget, KeepAlive, Order, Run, Start, Stop
+from matchlog.runtime.actors.orders import Adopted, Cause, Ending, Forget, KeepAlive, Order, Run, Start, Stop, Wait
 from matchlog.runtime.actors.step import Step
 
 CANNOT_START = "it could not be started"
@@ -107,10 +107,22 @@ def _fail_or_hold(job: Job, machine: str, ending: Ending) -> JobExited | JobVaca
     return JobVacated(job.id, job.attempt, machine, reason, verdict=verdict, started=started)
 
 
-def runs_of(job: Job, machine: str, devices: Mapping[str, Sequence[str]], others: Iterable[Run]) -> list[Run]:
-    """A run for each of the job's members on this machine, with devices that none of `others` has."""
-    taken = {(name, device) for run in others for name, ids in run.devices.items() for device in ids}
-    free = {name: iter([device for device in ids if (name, device) not in taken]) for name, ids in devices.items()}
+def runs_of(
+    job: Job, machine: str, devices: Mapping[str, Sequence[str]], others: Iterable[Run], waiting: Container[str] = ()
+) -> list[Run]:
+    """A run for each of the job's members on this machine, with devices that none of `others` has.
+
+    If there are too few, it is on a reused claim, and gets those of its owner's waiting jobs.
+    """
+    lent: set[tuple[str, str]] = set()
+    taken: set[tuple[str, str]] = set()
+    for run in others:
+        is_lent = run.job.id in waiting and run.job.owner == job.owner
+        (lent if is_lent else taken).update((name, device) for name, ids in run.devices.items() for device in ids)
+    free = {
+        name: iter(sorted((each for each in ids if (name, each) not in taken), key=lambda each: (name, each) in lent))
+        for name, ids in devices.items()
+    }
     assert job.match is not None, "only a matched job runs"
     size = len(job.members or job.match.shares)
     return [
@@ -183,10 +195,13 @@ class Startd:
         """Stop every job, and leave the pool when they have gone."""
         self._is_retiring = True
 
-    def on_wait(self, key: str, change: int) -> None:
-        """A run has begun (1) or ended (-1) a wait for other jobs, which may need its cores."""
-        if attempt := self._attempt_of.get(key):
-            attempt.waits += change
+    def on_wait(self, key: str, wait: Wait) -> None:
+        if (attempt := self._attempt_of.get(key)) is None:
+            return
+        if not wait.is_over:
+            attempt.waits.append(wait.awaited)
+        elif wait.awaited in attempt.waits:
+            attempt.waits.remove(wait.awaited)
 
     def adopt(self, runs: Iterable[Adopted]) -> None:
         """Carry on from an earlier startd of the same holder. The state must have all that it had read.
@@ -292,7 +307,7 @@ class Startd:
         for key, job in jobs.items():
             if job.status is RUNNING and key not in self._attempts:
                 others = (run for attempt in self._attempts.values() for run in attempt.live.values())
-                runs = runs_of(job, self.name, self._devices, others if self._devices else ())
+                runs = runs_of(job, self.name, self._devices, others if self._devices else (), self._state.graph.waits)
                 self._track(key, job, runs, now_ms)
                 orders += map(Start, runs)
         return orders
@@ -310,8 +325,10 @@ class Startd:
         if attempt is None:
             return vacated(job, self.name) if job.status is STOPPING else None
         if attempt.live and job.status is RUNNING and isinstance(job.task, Call) and not job.members:
-            lent = attempt.waits > 0
-            return CoresLent(job.id, job.attempt, self.name, lent) if lent != job.has_lent_cores else None
+            awaited = attempt.waits[0] if attempt.waits else None
+            if awaited == self._state.graph.waits.get(job.id):
+                return None
+            return CoresLent(job.id, job.attempt, self.name, awaited is not None, awaited or ())
         is_in_grace = attempt.node_0_succeeded and job.status is RUNNING and now_ms < attempt.gang_ends_ms
         if attempt.live or (is_in_grace and len(job.shares) > 1 and not self._is_retiring):
             return None

@@ -1,14 +1,13 @@
 """What a function knows of the job that it runs as."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 from matchlog.errors import MatchlogError
-from matchlog.runtime.actors.orders import Run
+from matchlog.runtime.actors.orders import Run, Wait
 
-#: Called with 1 when a run begins to wait for other jobs, and with -1 when it stops.
-OnWait = Callable[[int], None]
+OnWait = Callable[[Wait], None]
 
 _current: ContextVar[tuple[Run, OnWait] | None] = ContextVar("matchlog.current_run", default=None)
 
@@ -25,13 +24,13 @@ def current_run() -> Run:
 
 
 @contextmanager
-def waiting_for_jobs() -> Iterator[None]:
+def waiting_for_jobs(ids: Iterable[str]) -> Iterator[None]:
     """If the caller runs as a job, let other jobs use its cores meanwhile."""
     if (current := _current.get()) is None:
         yield
         return
-    current[1](1)
+    current[1](Wait(awaited := tuple(ids)))
     try:
         yield
     finally:
-        current[1](-1)
+        current[1](Wait(awaited, is_over=True))

@@ -3,6 +3,7 @@
 JSON has no bytes, no keys but strings, and no way to name a job. Each of those is an object with one tag as its key.
 """
 
+import dataclasses
 import json
 from base64 import b64decode, b64encode
 from collections.abc import Callable
@@ -30,23 +31,24 @@ class Unstorable(Exception):
 
 def encode(value: object, *, may_name_jobs: bool = False) -> str:
     try:
-        text = json.dumps(_tagged(value, may_name_jobs))
+        # Only a lone surrogate is escaped, and in JSON's own way.
+        data = json.dumps(_tagged(value, may_name_jobs), ensure_ascii=False).encode(errors="backslashreplace")
     except Exception as error:  # Reading a user's object can raise anything.
         raise Unstorable(str(error)) from None
-    if len(text) > MAX_VALUE_BYTES:
-        raise Unstorable(f"it takes {len(text):,} bytes, and the limit is {MAX_VALUE_BYTES:,}")
-    return text
+    if len(data) > MAX_VALUE_BYTES:
+        raise Unstorable(f"it takes {len(data):,} bytes, and the limit is {MAX_VALUE_BYTES:,}")
+    return data.decode()
 
 
 def _tagged(value: Any, may_name_jobs: bool) -> object:
     kind = type(value)
     if kind in _SCALARS:
         return value
-    if kind is list or kind is tuple:
+    if isinstance(value, list | tuple):
         return [_tagged(item, may_name_jobs) for item in value]
-    if kind is set or kind is frozenset:  # Sorted, so that every process gives a keyed call the same arguments.
+    if isinstance(value, set | frozenset):  # Sorted, so that every process gives a keyed call the same arguments.
         return sorted((_tagged(item, may_name_jobs) for item in value), key=json.dumps)
-    if kind is dict:
+    if isinstance(value, dict):
         if all(type(key) is str and key not in _TAGS for key in value):
             return {key: _tagged(item, may_name_jobs) for key, item in value.items()}
         return {_PAIRS: _tagged(list(value.items()), may_name_jobs)}
@@ -54,7 +56,24 @@ def _tagged(value: Any, may_name_jobs: bool) -> object:
         return {_BYTES: b64encode(value).decode()}
     if isinstance(value, JobReference) and may_name_jobs:
         return {_JOB: value.id}
-    return _tagged(msgspec.to_builtins(value, builtin_types=_BINARY), may_name_jobs)
+    return _tagged(_opened(value), may_name_jobs)
+
+
+def _opened(value: Any) -> object:
+    """As `msgspec.to_builtins`, but an object's fields stay as they are, since they may hold sets and handles."""
+    if isinstance(value, msgspec.Struct):
+        config = value.__struct_config__
+        fields = {} if config.tag_field is None else {config.tag_field: config.tag}
+        fields |= zip(value.__struct_encode_fields__, msgspec.structs.astuple(value), strict=True)
+        if config.array_like:
+            return list(fields.values())
+    elif dataclasses.is_dataclass(type(value)):
+        fields = {field.name: getattr(value, field.name, msgspec.UNSET) for field in dataclasses.fields(value)}
+    elif attributes := getattr(type(value), "__attrs_attrs__", None):
+        fields = {each.name: getattr(value, each.name) for each in attributes if not each.name.startswith("_")}
+    else:
+        return msgspec.to_builtins(value, builtin_types=_BINARY)
+    return {name: item for name, item in fields.items() if item is not msgspec.UNSET}
 
 
 def decode(text: str, result_of: Callable[[str], object] = str) -> Any:
@@ -72,8 +91,26 @@ def decode(text: str, result_of: Callable[[str], object] = str) -> Any:
     return json.loads(text, object_hook=untagged) if '{"$' in text else json.loads(text)
 
 
+class _Fields(dict[str, object]):
+    """A key that was an object, such as a frozen dataclass."""
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return id(self)
+
+
 def _hashable(key: object) -> object:
+    if isinstance(key, dict):
+        return _Fields(key)
     return tuple(map(_hashable, key)) if isinstance(key, list) else key
+
+
+def canonical(text: str) -> str:
+    """An encoded value, with every dictionary in one order."""
+
+    def ordered(found: dict[str, Any]) -> object:
+        return {_PAIRS: sorted(found[_PAIRS], key=json.dumps)} if _PAIRS in found else dict(sorted(found.items()))
+
+    return json.dumps(json.loads(text, object_hook=ordered))
 
 
 def jobs_named(*texts: str) -> list[str]:

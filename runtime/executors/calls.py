@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from matchlog.errors import MatchlogError
 from matchlog.events.model import Call, Job
-from matchlog.runtime.actors.orders import Cause, Ending, KeepAlive, Order, Run, Start, Stop
+from matchlog.runtime.actors.orders import Cause, Ending, KeepAlive, Order, Run, Start, Stop, Wait
 from matchlog.runtime.calls.context import OnWait, enter
 from matchlog.runtime.calls.functions import Function
 from matchlog.runtime.calls.results import raised, returned
@@ -38,7 +38,7 @@ class CallExecutor:
         workers: WorkerPool,
         results: Results,
         report: Report,
-        on_wait: Callable[[str, int], None],
+        on_wait: Callable[[str, Wait], None],
     ) -> None:
         self._nursery = nursery
         self._registry = registry
@@ -95,7 +95,8 @@ class CallExecutor:
     async def _await(
         self, run: Run, call: Call, function: Function, results: dict[str, str], on_wait: OnWait
     ) -> Ending:
-        enter(run, on_wait)
+        token = trio.lowlevel.current_trio_token()  # The coroutine may wait in a thread, through a client.
+        enter(run, lambda wait: on_wait(wait) if trio.lowlevel.in_trio_run() else token.run_sync_soon(on_wait, wait))
         try:
             arguments = function.arguments(call, results)
             value = await on_host_loop(partial(function.target, *arguments.args, **arguments.kwargs))

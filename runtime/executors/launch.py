@@ -117,7 +117,7 @@ def launch_of(run: Run, accounts: Accounts, grace: float, cgroups: str) -> Launc
         argv[0] = f"{scratch}/{PurePath(files.executable).name}"
     changes_user = account.uid != accounts.own.uid
     asked_grace = grace if command.max_vacate_ms is None else command.max_vacate_ms / 1000
-    memory_mb = _memory_mb(run) if command.enforces_memory else 0
+    memory_mb = memory_of(run) if command.enforces_memory else 0
     return Launch(
         argv,
         env | placement(run),
@@ -145,7 +145,7 @@ def _stop_signals(command: Command) -> dict[str, int]:
     return {fate.value: int(_SIGNALS.get(name or command.kill_sig, signal.SIGTERM)) for fate, name in names.items()}
 
 
-def _memory_mb(run: Run) -> int:
+def memory_of(run: Run) -> int:
     return (run.job.members[run.rank] if run.job.members else run.job).resources.get("memory", 0)
 
 

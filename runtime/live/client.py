@@ -289,15 +289,19 @@ class Client:
         job_id, attempt, machine = (os.environ.get(f"MATCHLOG_{name}", "") for name in ("JOB", "ATTEMPT", "MACHINE"))
         job = self._current().jobs.get(job_id) if job_id else None
         is_own = job and (str(job.attempt), job.machines) == (attempt, (machine,)) and names_of(job).isdisjoint(awaited)
+        ids = self._unfinished(awaited)
         if not (job and is_own and isinstance(job.task, Command) and self._user()[0] == ADMIN):
-            with waiting_for_jobs():  # A function's startd lends its cores for it.
+            with waiting_for_jobs(ids):  # A function's startd lends its cores for it.
                 yield
             return
-        list(self._append([events.CoresLent(job.id, job.attempt, machine)]))
+        list(self._append([events.CoresLent(job.id, job.attempt, machine, awaited=tuple(ids))]))
         try:
             yield
         finally:
             list(self._append([events.CoresLent(job.id, job.attempt, machine, lent=False)]))
+
+    def _unfinished(self, selectors: Sequence[str]) -> Iterator[str]:
+        yield from (job.id for job in self._named(selectors))
 
     def _save_index(self) -> None:
         """After a large change, spare later commands the same fold, even if no schedd runs."""

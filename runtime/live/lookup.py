@@ -3,7 +3,6 @@
 The functions here block. Each takes a reader that has caught up with the log.
 """
 
-import json
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -15,7 +14,7 @@ from matchlog.events.model import Call, Command, Job, JobRequest
 from matchlog.events.read_private import revealed_jobs
 from matchlog.events.types import JobSubmitted
 from matchlog.runtime.calls.results import stored_json
-from matchlog.runtime.calls.values import jobs_named
+from matchlog.runtime.calls.values import canonical, jobs_named
 from matchlog.runtime.live.outcome import has_ended
 from matchlog.runtime.live.selection import ids_and_clusters
 from matchlog.words import listed
@@ -114,7 +113,6 @@ def _check_same(job: Job, request: JobRequest) -> None:
 
 
 def _canonical(task: Command | Call | None) -> object:
-    """A task without the order of its keywords."""
     if not isinstance(task, Call):
         return task
-    return task.name, json.dumps(json.loads(f"[{task.arguments_json}, {task.keywords_json}]"), sort_keys=True)
+    return task.name, canonical(task.arguments_json), canonical(task.keywords_json)

@@ -212,8 +212,9 @@ class Pool:
         registry = self._host.registry
         function = registry.find(given)
         name = function if isinstance(function, str) else function.name
-        offers = (machine.resources for machine in self._state.machines.values())
-        if name not in registry.functions and not any(resource_for(name) in each for each in offers):
+        if name in registry.functions or self._host.is_front_end:  # A front end's workers may be restarting.
+            return function
+        if not any(resource_for(name) in machine.resources for machine in self._state.machines.values()):
             raise MatchlogError(f"no function is registered as {name!r}{suggestion(name, registry.functions)}")
         return function
 

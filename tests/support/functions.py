@@ -57,6 +57,19 @@ def hang(path, ignores_term=False):
     time.sleep(600)
 
 
+def fill(megabytes, seconds):
+    data = b"x" * (megabytes << 20)
+    time.sleep(seconds)
+    return len(data) >> 20
+
+
+def returns_a_coroutine():
+    async def wrapped():
+        pass
+
+    return wrapped()
+
+
 def cube_of_child(log, number):
     with matchlog.connect(log) as client:
         return client.call(cube, number).result()

@@ -81,7 +81,7 @@ class Job:
     def excess_mb(self) -> int:
         """The memory that it uses, if that is over its limit."""
         is_limited = self.launch.memory_mb and self.step == RUN and self.group is not None
-        return memory.excess_mb(self.shepherd.pid, self.launch.memory_mb) if is_limited else 0
+        return memory.excess_mb(kernel.children(self.shepherd.pid), self.launch.memory_mb) if is_limited else 0
 
     def blame_memory(self, used_mb: int = 0) -> None:
         used = f"at least {used_mb:,} MB" if used_mb else "more"

@@ -32,9 +32,9 @@ def remove_cgroup(folder: str) -> bool:
     return bool(events.get(b"oom") and events.get(b"oom_kill"))
 
 
-def excess_mb(parent: int, limit_mb: int) -> int:
-    """The MB that a process's descendants use, if over the limit, else 0. File-backed pages do not count."""
-    family = kernel.children(parent)
+def excess_mb(pids: list[int], limit_mb: int) -> int:
+    """The MB that processes and their descendants use, if over the limit, else 0. File-backed pages do not count."""
+    family = list(pids)
     for pid in family:
         family += kernel.children(pid)
     resident = {pid: _kb(f"/proc/{pid}/status", b"RssAnon:", b"RssShmem:") for pid in family}

@@ -11,17 +11,19 @@ from pathlib import Path
 import msgspec
 import trio
 
-from matchlog.runtime.actors.orders import Cause, Ending, Run
+from matchlog.events.model import HoldCode
+from matchlog.runtime.actors.orders import Cause, Ending, Run, Wait
 from matchlog.runtime.calls.context import OnWait
-from matchlog.runtime.executors.launch import placement
+from matchlog.runtime.executors.launch import memory_of, placement
+from matchlog.runtime.executors.watchdog import memory
 from matchlog.runtime.executors.workers import worker
 from matchlog.runtime.executors.workers.source import Source
-from matchlog.runtime.executors.workers.worker import LENGTH_BYTES, Request, framed
+from matchlog.runtime.executors.workers.worker import LENGTH_BYTES, Loaded, Message, Request, framed
 
 #: A process serves only runs of one kind: libraries read their cores and devices once, and globals outlast a call.
 _Kind = tuple[str, int, dict[str, tuple[str, ...]]]
 _EXIT_SECONDS = 10
-_decoder: msgspec.msgpack.Decoder[Ending | int] = msgspec.msgpack.Decoder(Ending | int)
+_decoder: msgspec.msgpack.Decoder[Message] = msgspec.msgpack.Decoder(Message)
 
 
 class _Worker:
@@ -33,26 +35,47 @@ class _Worker:
         self._stream = stream
         self._lease_pipe = lease_pipe
         self._is_gone = False
+        self._received = bytearray()
 
     def keep_alive(self, until: float) -> None:
         with suppress(OSError):
             self._lease_pipe.send(f"{until}\n".encode(), socket.MSG_DONTWAIT)
 
     async def call(self, request: Request, on_wait: OnWait) -> Ending:
-        data = bytearray()
-        with suppress(trio.BrokenResourceError, trio.ClosedResourceError):
+        run, before_mb = request.run, None
+        with suppress(trio.BrokenResourceError, trio.ClosedResourceError, EOFError):
             await self._stream.send_all(framed(request))
-            async for chunk in self._stream:
-                data += chunk
-                while len(data) >= (end := LENGTH_BYTES + int.from_bytes(data[:LENGTH_BYTES])):
-                    message = _decoder.decode(data[LENGTH_BYTES:end])
-                    if isinstance(message, Ending):
-                        return message
-                    on_wait(message)
-                    del data[:end]
+            while True:
+                match await (self._receive() if before_mb is None else self._receive_within_memory(run, before_mb)):
+                    case Loaded(memory_mb):
+                        before_mb = memory_mb
+                    case Wait() as wait:
+                        on_wait(wait)
+                    case Ending() as ending:
+                        return ending
         status = await self.process.wait()
         reason = "its worker process ended before it returned"
-        return Ending(request.run.key, Cause.EXITED, max(status, 0) if status else 1, max(-status, 0), reason)
+        return Ending(run.key, Cause.EXITED, max(status, 0) if status else 1, max(-status, 0), reason)
+
+    async def _receive(self) -> Message:
+        data = self._received
+        while len(data) < (end := LENGTH_BYTES + int.from_bytes(data[:LENGTH_BYTES])):
+            if not (chunk := await self._stream.receive_some()):
+                raise EOFError
+            data += chunk
+        message = _decoder.decode(data[LENGTH_BYTES:end])
+        del data[:end]
+        return message
+
+    async def _receive_within_memory(self, run: Run, before_mb: int) -> Message:
+        """As `_receive`, but kill the worker if it grows by more than the run has asked for."""
+        limit_mb = memory_of(run)
+        while not (used_mb := memory.excess_mb([self.process.pid], before_mb + limit_mb)):
+            with trio.move_on_after(memory.SAMPLE_SECONDS):
+                return await self._receive()
+        await self.kill()
+        reason = f"it asked for {limit_mb:,} MB of memory, and used at least {used_mb - before_mb:,} MB"
+        return Ending(run.key, Cause.JOB_FAULT, reason=reason, hold_code=HoldCode.JOB_OUT_OF_RESOURCES.value)
 
     async def stop(self, grace: float) -> None:
         self.signal(signal.SIGTERM)

@@ -1,5 +1,6 @@
 """The program of a worker process: python -m THIS_MODULE SOCKET LEASE_PIPE PRESENCE."""
 
+import inspect
 import os
 import select
 import signal
@@ -7,16 +8,20 @@ import socket
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
 
 import msgspec
 from msgspec import Struct
 
+from matchlog.errors import MatchlogError
 from matchlog.events.model import Call
-from matchlog.runtime.actors.orders import Ending, Run
-from matchlog.runtime.calls.context import OnWait, enter
+from matchlog.runtime.actors.orders import Ending, Run, Wait
+from matchlog.runtime.calls.context import enter
 from matchlog.runtime.calls.results import raised, returned
+from matchlog.runtime.executors.launch import memory_of
+from matchlog.runtime.executors.watchdog.memory import excess_mb
 from matchlog.runtime.executors.workers.source import Source, load
 
 #: Each message is MessagePack, after its length in this many bytes.
@@ -25,7 +30,7 @@ _LONGEST_WAIT_SECONDS = 3_600
 
 
 class Request(Struct):
-    """A call to make. The answer is a number for each wait for other jobs that begins or ends, and its `Ending`."""
+    """A call to make. It is answered with any number of messages, of which an `Ending` is the last."""
 
     source: Source
     run: Run
@@ -37,22 +42,37 @@ class Request(Struct):
     argv: list[str]
 
 
-def framed(message: Request | Ending | int) -> bytes:
+class Loaded(Struct, tag=True):
+    """The function is about to be called. Sent only for a job with a memory request."""
+
+    #: What the worker uses already, which does not count against the request.
+    memory_mb: int
+
+
+Message = Loaded | Wait | Ending
+
+
+def framed(message: Request | Message) -> bytes:
     data = msgspec.msgpack.encode(message)
     return len(data).to_bytes(LENGTH_BYTES) + data
 
 
-def _call(request: Request, on_wait: OnWait) -> Ending:
+def _call(request: Request, send: Callable[[Message], None]) -> Ending:
     run, call = request.run, request.run.job.task
     assert isinstance(call, Call)
-    enter(run, on_wait)
+    enter(run, send)
     try:
         os.chdir(request.cwd)
         os.environ.update(request.env)
         sys.path[:], sys.argv[:] = dict.fromkeys([*request.path, *sys.path]), request.argv
         function = load(call.name, request.source)
+        if memory_of(run):
+            send(Loaded(excess_mb([os.getpid()], 0)))
         arguments = function.arguments(call, request.results)
-        return returned(run, function.target(*arguments.args, **arguments.kwargs))
+        if inspect.iscoroutine(value := function.target(*arguments.args, **arguments.kwargs)):
+            value.close()
+            raise MatchlogError(f"{call.name} is a plain function that returned a coroutine: make it an async def")
+        return returned(run, value)
     except BaseException as error:
         return raised(run, error)
     finally:
@@ -80,7 +100,7 @@ def main(descriptor: int, lease_pipe: int, presence: int) -> None:
     os.set_inheritable(descriptor, False)
     host, lock = socket.socket(fileno=descriptor), threading.Lock()
 
-    def send(message: Ending | int) -> None:
+    def send(message: Message) -> None:
         with lock:
             host.sendall(framed(message))
 

@@ -135,6 +135,11 @@ class Host:
         lock.close()
 
     @property
+    def is_front_end(self) -> bool:
+        """Whether it only submits to a pool that runs elsewhere."""
+        return self._negotiator is None and not self._machines
+
+    @property
     def running_jobs(self) -> set[str]:
         state = self.node.state
         held = (state.jobs[job_id] for name in self._machines for job_id in state.holders.get(name, ()))

@@ -73,7 +73,7 @@ class TrackedJob:
         if condition():
             await trio.lowlevel.checkpoint()
             return
-        with waiting_for_jobs():
+        with waiting_for_jobs((self.job.id,)):
             while not condition():
                 if self._is_closed:
                     raise PoolClosed

@@ -15,7 +15,7 @@ from matchlog.events.model import Call, Command, Job, Match
 from matchlog.events.private import is_whole
 from matchlog.events.state import Lease
 from matchlog.events.types import ClaimGranted
-from matchlog.runtime.actors.orders import Cause, Ending, Forget, KeepAlive, Order, Start, Stop
+from matchlog.runtime.actors.orders import Cause, Ending, Forget, KeepAlive, Order, Start, Stop, Wait
 from matchlog.runtime.actors.startd import Startd
 from matchlog.runtime.calls.functions import resource_for
 from matchlog.runtime.clock import now_ms, real_time, virtual_clock
@@ -200,8 +200,8 @@ class LocalMachine:
         self._startd.on_ending(replace(ending, ended_ms=now_ms()) if ending.ended_ms is None else ending)
         self._wakeup.set()
 
-    def _on_wait(self, key: str, change: int) -> None:
-        self._startd.on_wait(key, change)
+    def _on_wait(self, key: str, wait: Wait) -> None:
+        self._startd.on_wait(key, wait)
         self._wakeup.set()
 
     def _objection(self, job: Job) -> str:

@@ -13,6 +13,7 @@ from matchlog import JobFailed, MatchlogError
 from matchlog.events import MemoryLog, Status, dependencies, open_log
 from matchlog.events.reader import current_state
 from matchlog.replay import replay, verify, why
+from matchlog.runtime.live import current_run
 from support import ROOT, functions
 from support.live import ME, history, local_pool
 
@@ -106,6 +107,36 @@ async def test_jobs_that_wait_for_their_own_children_do_not_deadlock(pool):
     with trio.fail_after(60):
         assert await (await pool.call(fibonacci, 6)).result() == 8
     assert pool.status().machines[0].free_cpus == 2 and verify(pool.log).ok
+
+
+@pytest.mark.parametrize("needs", [{"memory": "600MB"}, {"gpus": 1}, {"resources": {"seats": 1}}], ids=str)
+async def test_what_a_waiting_job_holds_goes_to_its_descendants_and_to_no_other_job(virtual_pool, needs):
+    pool, running = virtual_pool, []
+
+    @pool.register
+    async def node(name, depth):
+        running.append((name, current_run().devices["gpus"]))
+        own = needs if depth != 2 else {}  # The middle generation needs nothing.
+        children = await pool.map(node, [name] * 2, [depth - 1] * 2, **own) if depth else []
+        return await (await pool.call(work, 1, *children)).result()
+
+    pool.register(work)
+    await pool.add_machine("box", cpus=2, memory="1GB", gpus=["GPU-a"], resources={"seats": 1})
+    with trio.fail_after(600):
+        assert [await job.result() for job in await pool.map(node, "ab", [2, 2], **needs)] == [7, 7]
+    assert "".join(name for name, _ in running) == "a" * 7 + "b" * 7
+    assert sum(gpus == ("GPU-a",) for _, gpus in running) == (10 if "gpus" in needs else 0)
+    assert not any(pool.status().machines[0].used.values()) and verify(pool.log).ok
+
+
+async def test_a_child_waits_for_a_gpu_that_will_be_free_and_does_not_share_its_parents(virtual_pool):
+    @virtual_pool.register
+    async def parent():
+        return (await (await virtual_pool.call(work, 1, gpus=1)).wait()).started
+
+    await virtual_pool.add_machine("box", cpus=4, gpus=["GPU-a", "GPU-b"])
+    await virtual_pool.call(virtual_pool.register(work), 100, gpus=1)
+    assert await (await virtual_pool.call(parent, gpus=1)).result() == 100
 
 
 async def test_processes_run_at_the_real_rate_in_virtual_time(pool):

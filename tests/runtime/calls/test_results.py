@@ -4,8 +4,12 @@ import math
 import sys
 import threading
 import time
+from collections import defaultdict
 from datetime import UTC, datetime
+from functools import partial
 
+import attrs
+import msgspec
 import pytest
 import trio
 
@@ -13,18 +17,19 @@ import matchlog
 from matchlog import JobFailed, MatchlogError
 from matchlog.events import Call, JobSubmitted, open_log
 from matchlog.replay import verify
-from matchlog.runtime.calls.values import MAX_VALUE_BYTES, decode, encode
+from matchlog.runtime.calls.values import MAX_VALUE_BYTES, canonical, convert, decode, encode
 from matchlog.runtime.live import NoResult
 from support.commands import matchlog as command
 from support.functions import Broken, Reading, add, cube
-from support.live import local_pool
+from support.live import ME, local_pool
+from support.postgres import server
 
 READING = Reading(datetime(2026, 1, 31, tzinfo=UTC), {"a", "b"}, b"\0\xff")
 
 
-@pytest.fixture
-def log(tmp_path):
-    return tmp_path / "pool.db"
+@pytest.fixture(params=["sqlite", "postgres"])
+def log(request, tmp_path):
+    return tmp_path / "pool.db" if request.param == "sqlite" else server().new_log().url
 
 
 async def echo(value):
@@ -43,6 +48,42 @@ async def same(reading: Reading) -> Reading:
 )
 def test_a_value_with_no_annotation_comes_back_equal(value):
     assert decode(encode(value)) == value
+
+
+class Tagged(msgspec.Struct, tag=True, rename="camel"):
+    my_tags: set[int]
+    note: str | msgspec.UnsetType = msgspec.UNSET
+
+
+class Row(msgspec.Struct, array_like=True, frozen=True, tag=7):
+    tags: frozenset[int]
+
+
+@attrs.define
+class Defined:
+    tags: set[int]
+
+
+@pytest.mark.parametrize(
+    ("annotation", "make"),
+    [
+        (Reading, lambda tags: Reading(READING.at, set(map(str, tags)), b"")),
+        (Tagged, Tagged),
+        (Defined, Defined),
+        (dict[Row, int], lambda tags: {Row(frozenset(tags)): 1}),
+        (dict[str, set[int]], lambda tags: defaultdict(set, tags=tags)),
+        (dict[int, None], dict.fromkeys),
+    ],
+)
+def test_the_order_of_a_set_anywhere_in_the_arguments_does_not_matter_to_a_key(annotation, make):
+    one, other = {0, 8}, {8, 0}
+    assert list(one) != list(other)
+    assert canonical(encode(make(one))) == canonical(encode(make(other)))
+    assert convert(decode(encode(make(one))), annotation) == make(one)
+
+
+def test_the_limit_counts_text_as_utf_8():
+    assert decode(encode(text := "é" * (MAX_VALUE_BYTES // 2 - 1))) == text
 
 
 async def test_a_result_is_found_after_a_restart_and_from_a_client_as_its_annotated_type(log):
@@ -97,14 +138,14 @@ async def test_a_value_that_cannot_be_stored_fails_only_those_who_need_it_from_t
         client.job(job.id).result()
 
 
-async def test_results_are_not_in_the_public_log_and_outlast_archiving(log):
+async def test_results_are_not_in_the_public_log_and_outlast_archiving(log, tmp_path):
     async with local_pool(log) as pool:
         job = await pool.call(pool.register(echo), value={(1, 2): "hunter2"}, key="k")
         await job.wait()
     with open_log(log) as opened:
         assert "hunter2" not in repr(list(opened.entries()))
     assert "hunter2" in command("wait", job.id, "--json", "--log", log).out
-    assert not command("log", "archive", "--before", time.time() + 1, "--log", log).status
+    assert not command("log", "archive", "--before", time.time() + 1, tmp_path / "old.db", "--log", log).status
     async with local_pool(log) as pool:
         again = await pool.call(pool.register(echo), value={(1, 2): "hunter2"}, key="k")
         assert again.id == job.id and await (await pool.call(echo, again)).result() == {(1, 2): "hunter2"}
@@ -181,3 +222,22 @@ async def test_kwargs_reaches_a_parameter_that_is_named_like_an_option():
         with pytest.raises(MatchlogError, match=r"kwargs=\{'key'"):
             await pool.call(pool.register(look_up), key="a")
         assert await (await pool.call(look_up, key="a", kwargs={"key": "b"})).result() == "b"
+
+
+async def test_on_postgresql_a_result_is_for_its_owners_login_alone():
+    database = server().new_log()
+    ann, bob, box = (database.add_role(*each) for each in [("user", "ann"), ("user", "bob"), ("startd", "box")])
+    apart = partial(matchlog.open_pool, negotiator=False, schedd=False)
+    async with matchlog.open_pool(database.url), apart(box) as worker, apart(ann) as front_end:
+        await front_end.map(echo, "ab", key="part")  # No worker has the function yet.
+        worker.register(echo)
+        await worker.add_machine("box", cpus=2, run_as=ME)
+        for _ in range(2):
+            whole = await front_end.call(echo, await front_end.map(echo, "ab", key="part"), key="whole")
+            assert (whole.id, await whole.result()) == ("2.0", ["a", "b"])
+    with matchlog.connect(bob) as client:
+        with pytest.raises(NoResult, match="private to ann"):
+            client.job(whole.id).result()
+        with pytest.raises(MatchlogError, match="is ann's"):
+            client.call("echo", client.job(whole.id))
+        assert client.call("echo", 1, key="whole").id != whole.id

@@ -56,6 +56,22 @@ async def test_stopping_a_function_ends_its_processes(ignores_term):
         await eventually(lambda: not any(map(is_alive, lines("pids"))))
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+async def test_a_function_that_grows_past_its_memory_request_is_held():
+    async with local_pool() as pool:
+        small = await pool.call(pool.register(functions.fill), 10, 0.3, memory="20MB")
+        large = await pool.call(functions.fill, 60, 600, memory="20MB")
+        assert await small.result() == 10
+        await eventually(lambda: large.status == "held")
+        assert large.job.reason.startswith("it asked for 20 MB of memory, and used at least")
+
+
+async def test_a_plain_wrapper_of_a_coroutine_does_not_pass_for_a_success():
+    async with local_pool() as pool:
+        outcome = await (await pool.call(pool.register(functions.returns_a_coroutine))).wait()
+        assert not outcome.ok and "make it an async def" in outcome.reason
+
+
 async def test_a_client_queues_what_only_the_workers_have_and_a_function_may_wait_for_its_child():
     with open_log("pool.db", create=True) as log, matchlog.connect(log) as client:
         parts = client.map("cube", range(3), key="part")
@@ -65,6 +81,15 @@ async def test_a_client_queues_what_only_the_workers_have_and_a_function_may_wai
             for function in (functions.cube, functions.add, functions.cube_of_child):
                 pool.register(function)
             assert await trio.to_thread.run_sync(nested.result, abandon_on_cancel=True) == 109**3
+
+
+async def test_a_coroutine_may_wait_for_its_child_in_a_thread():
+    async def parent():
+        return await trio.to_thread.run_sync(functions.cube_of_child, "pool.db", 2, abandon_on_cancel=True)
+
+    async with local_pool("pool.db", machine={"cpus": 1}) as pool:
+        pool.register(functions.cube)
+        assert await (await pool.call(pool.register(parent))).result() == 8
 
 
 async def test_a_function_that_a_worker_could_not_import_is_refused():
