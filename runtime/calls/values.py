@@ -63,7 +63,7 @@ def _opened(value: Any) -> object:
     """As `msgspec.to_builtins`, but an object's fields stay as they are, since they may hold sets and handles."""
     if isinstance(value, msgspec.Struct):
         config = value.__struct_config__
-        fields = {} if config.tag_field is None else {config.tag_field: config.tag}
+        fields: dict[str, object] = {} if config.tag_field is None else {config.tag_field: config.tag}
         fields |= zip(value.__struct_encode_fields__, msgspec.structs.astuple(value), strict=True)
         if config.array_like:
             return list(fields.values())
