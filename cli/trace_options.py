@@ -35,6 +35,12 @@ Separator = Annotated[
     str | None, typer.Option(metavar="TEXT", help="What separates a table's cells, such as ':', tab or space.")
 ]
 Policies = Annotated[list[str], typer.Option("--policy", "-p", metavar="POLICY", help=POLICY_HELP)]
+Checkpoint = Annotated[bool, typer.Option("--checkpoint", help="A job that is evicted keeps its work.")]
+RestartCost = Annotated[str, typer.Option(metavar="TIME", help="Added to each run after a job's first.")]
+Speed = Annotated[
+    str | None,
+    typer.Option(metavar="FUNCTION", help="file.py:function of a job and its machines. It divides each run time."),
+]
 Startup = Annotated[
     str | None,
     typer.Option(metavar="TIME", help="The time from a match to its start. By default, what the trace shows."),

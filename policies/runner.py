@@ -64,6 +64,10 @@ class PolicyRunner:
         """What a policy would see at the reader's present position."""
         return History(self.state, self.state.position, self, self._caches)
 
+    def history_keeping(self, owner: object) -> History:
+        """As `history`, for a caller who may hold nothing else. It keeps `owner`, which keeps the log open."""
+        return History(self.state, self.state.position, self, self._caches, None, None, owner)
+
     def observe(self, fact: Fact) -> None:
         """Update the folds with the fact that the state has just reached."""
         if fact.refusal:
@@ -99,6 +103,11 @@ class PolicyRunner:
             return self._failed(error.with_traceback(stop.__traceback__))
         except Exception as error:
             return self._failed(error)
+
+    def prepare(self, policy: Policy) -> None:
+        """Call the policy only to make the folds that it asks for. The folds that it does not ask for are dropped."""
+        self._unclaimed = set(self.folds)
+        self.run(policy)
 
     def accept(self, plan: Plan) -> CycleResult:
         """The cycle for a plan that was made outside `run`. Raises `StaleHistory` if the pool has moved on since."""

@@ -10,9 +10,11 @@ if TYPE_CHECKING:
     from matchlog.replay.audit.why import Explanation, why
     from matchlog.replay.dumps.negotiate import Negotiation, negotiate
     from matchlog.replay.experiments.replay import replay
+    from matchlog.replay.experiments.simulation import Simulation
     from matchlog.replay.experiments.sweep import Sweep, sweep
     from matchlog.replay.results.outcomes import Outcome, Outcomes
     from matchlog.replay.results.tables import Comparison, Run
+    from matchlog.replay.simulator.resume import Future
     from matchlog.replay.simulator.speculate import Speculation, speculate
     from matchlog.replay.traces.inspect import inspect
     from matchlog.replay.traces.reader import ReadContext, TraceReader
@@ -21,12 +23,14 @@ if TYPE_CHECKING:
 __all__ = [
     "Comparison",
     "Explanation",
+    "Future",
     "JobRecord",
     "Negotiation",
     "Outcome",
     "Outcomes",
     "ReadContext",
     "Run",
+    "Simulation",
     "Speculation",
     "Sweep",
     "TraceReader",
@@ -45,6 +49,8 @@ __getattr__ = exports(
     __name__,
     {
         ".experiments.replay": "replay",
+        ".experiments.simulation": "Simulation",
+        ".simulator.resume": "Future",
         ".audit.why": "Explanation why",
         ".traces.inspect": "inspect",
         ".traces.reader": "ReadContext TraceReader",

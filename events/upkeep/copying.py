@@ -26,12 +26,18 @@ def require_admin(log: Log, action: str) -> None:
         raise LogError(f"cannot {action} {log.name}: only an admin may")
 
 
-@contextmanager
-def new_log_file(path: FilePath) -> Iterator[SqliteLog]:
-    """A log that only its owner can read. It appears at `path` once it is whole and on the disk."""
+def check_new_log(path: FilePath) -> Path:
+    """Raise unless a log can be created there."""
     refuse_to_overwrite(target := Path(path))
     if not (target.parent.is_dir() and os.access(target.parent, os.W_OK)):
         raise LogError(f"cannot create {target}: {target.parent} is not a folder that you can write to")
+    return target
+
+
+@contextmanager
+def new_log_file(path: FilePath) -> Iterator[SqliteLog]:
+    """A log that only its owner can read. It appears at `path` once it is whole and on the disk."""
+    target = check_new_log(path)
     with TemporaryDirectory(prefix=f".{target.name}-", dir=target.parent) as folder:
         with SqliteLog.create(partial := Path(folder, target.name)) as log:
             log.name = str(target)

@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from matchlog.errors import KnobError, MatchlogError
+from matchlog.replay.experiments.simulation import run_policy
 from matchlog.replay.experiments.workers import CallFailed, Workers
 from matchlog.replay.results.compare import Repeats
 from matchlog.replay.results.custom import MetricSource, load_metrics
@@ -17,7 +18,7 @@ from matchlog.replay.results.measure import Measured, measure
 from matchlog.replay.results.outcomes import Outcomes
 from matchlog.replay.results.spill import Scratch
 from matchlog.replay.simulator.conditions import Conditions
-from matchlog.replay.simulator.runner import Progress, Recording, Replayed, run_policy
+from matchlog.replay.simulator.runner import Progress, Recording, Replayed
 from matchlog.replay.traces import Trace
 from matchlog.runtime.loader.errors import PolicyFailed
 from matchlog.runtime.loader.policy import NamedPolicy, PolicySource, load_policy

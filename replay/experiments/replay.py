@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from matchlog.errors import InputError, MatchlogError
+from matchlog.errors import MatchlogError
 from matchlog.replay.experiments.causes import likely_causes
 from matchlog.replay.experiments.output_paths import OUTCOMES_CSV, REPORT, check_outputs, log_paths
 from matchlog.replay.experiments.repeats import Experiment, Setup
@@ -14,25 +14,22 @@ from matchlog.replay.experiments.workers import Workers
 from matchlog.replay.results.compare import compare
 from matchlog.replay.results.csv import write_csv
 from matchlog.replay.results.custom import MetricSources, load_metrics, name_metrics
-from matchlog.replay.results.measure import measure
+from matchlog.replay.results.measure import measure, parse_breakdowns
 from matchlog.replay.results.metrics import BREAKDOWNS
 from matchlog.replay.results.spill import Scratch
 from matchlog.replay.results.tables import RECORDED, Comparison, TraceSummary
-from matchlog.replay.simulator.conditions import Conditions
-from matchlog.replay.simulator.estimates import parse_estimates
-from matchlog.replay.simulator.runner import Progress, Recording, summarize
+from matchlog.replay.simulator.conditions import SpeedSource, parse_conditions
+from matchlog.replay.simulator.runner import Progress, Recording, require_machines, summarize
 from matchlog.replay.traces import ReadOptions, Trace, read_trace
 from matchlog.replay.traces.options import FormatSource, as_paths
 from matchlog.runtime.loader.options import plain
 from matchlog.runtime.loader.policy import NamedPolicy, PolicySource, load_policy
 from matchlog.textfile import FilePath
-from matchlog.units import Duration, Time, parse_seconds, parse_whole
-from matchlog.words import suggestion
+from matchlog.units import Duration, Time, parse_whole
 
 if TYPE_CHECKING:
     from matchlog.replay.what_if.changes import KnobSource, WhatIf, WhatIfSource
 
-MAX_DELAY_SECONDS = 10**9
 MAX_REPEATS = 10_000
 _WHAT_IF_REPEATS = 10
 
@@ -54,6 +51,9 @@ def replay(
     interval: Duration | None = None,
     startup: Duration | None = None,
     estimates: str = "declared",
+    checkpoint: bool = False,
+    restart_cost: Duration = 0,
+    speed: SpeedSource | None = None,
     seed: int = 0,
     what_if: "WhatIfSource | None" = None,
     set: "KnobSource" = (),
@@ -73,6 +73,8 @@ def replay(
     With no `interval`, every policy on an HTCondor trace meets the timing that `condor steer` would give it.
     `since` and `until` measure only the jobs submitted in that time, in the pool as it stood at `since`.
     `estimates` gives policies true run times: `filled` where a job declares none, and `exact` for every job.
+    With `checkpoint` an evicted job keeps its work. `restart_cost` is added to each run after a job's first, and
+    `speed(job, machines)` divides each run time.
     `what_if` is a TOML file of named changes, or the same as a dict, and `set` the knobs of one more. Each is run
     beside the baseline, `repeats` times: by default 10 with a what-if, else 1. `workers` and `scheduler` are `sweep`'s.
     `by` asks for the figures of each `user`, `group` or `size`. `metrics` adds the user's own figures to each row.
@@ -85,14 +87,9 @@ def replay(
         what_ifs, policies = read_what_ifs(what_if, set, timezone), policies or ("htcondor",)
     if not policies:
         raise MatchlogError("name at least one policy to replay, such as --policy easy")
-    conditions = Conditions(
-        seed=plain(seed),
-        interval_ms=None if interval is None else round(parse_delay("--interval", interval) * 1000),
-        startup_ms=None if startup is None else round(parse_delay("--startup", startup) * 1000),
-        estimates=parse_estimates(estimates),
-    )
+    conditions = parse_conditions(seed, interval, startup, estimates, checkpoint, restart_cost, speed)
     repeats = _repeats(repeats, _WHAT_IF_REPEATS if what_ifs else 1)
-    processes, breakdowns, custom = Workers(workers, scheduler), _breakdowns(by), load_metrics(metrics)
+    processes, breakdowns, custom = Workers(workers, scheduler), parse_breakdowns(by), load_metrics(metrics)
     plan = _plan(policies, what_ifs)
     named = [policy for _, policy, _ in plan]
     logs = log_paths(log, named, [name for name, _, _ in plan])
@@ -109,9 +106,7 @@ def replay(
     # A what-if's finding names the users who gain and lose.
     measured = list(BREAKDOWNS if report else dict.fromkeys([*breakdowns, *["user"] * bool(what_ifs)]))
     with read_trace(files, options) as workload, closing(Scratch()) as scratch, ExitStack() as stack:
-        if not workload.machines:
-            cause = f"the trace does not say what it ran on: give a size, {workload.machines_hint}"
-            raise InputError(cause, files[0])
+        require_machines(workload, files[0])
         traces = {None: workload} | {each.name: _changed(workload, each, stack) for each in what_ifs}
         setups = [Setup(name, traces[name], policy, source) for name, policy, source in plan]
         recording = Recording(scratch)
@@ -173,15 +168,3 @@ def _repeats(given: int | None, default: int) -> int:
     if (repeats := default if given is None else parse_whole("--repeats", plain(given), 1)) > MAX_REPEATS:
         raise MatchlogError(f"--repeats is {repeats:,}, and the limit is {MAX_REPEATS:,}")
     return repeats
-
-
-def parse_delay(option: str, delay: Duration) -> float:
-    return parse_seconds(option, delay, most=MAX_DELAY_SECONDS)
-
-
-def _breakdowns(by: str | Sequence[str]) -> list[str]:
-    names = [name.strip().lower() for given in ([by] if isinstance(by, str) else by) for name in given.split(",")]
-    for name in names:
-        if name not in BREAKDOWNS:
-            raise MatchlogError(f"--by takes user, group or size, not {name!r}{suggestion(name, BREAKDOWNS)}")
-    return list(dict.fromkeys(names))

@@ -14,11 +14,11 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from matchlog.errors import MatchlogError
-from matchlog.replay.experiments.replay import parse_delay
 from matchlog.replay.experiments.trial import Point, Trial, attempt
 from matchlog.replay.experiments.workers import CallFailed, Workers
 from matchlog.replay.results.custom import MetricSources, load_metrics, name_metrics
 from matchlog.replay.results.metrics import with_starved_wait
+from matchlog.replay.simulator.conditions import parse_delay
 from matchlog.replay.simulator.estimates import parse_estimates
 from matchlog.replay.simulator.runner import Progress
 from matchlog.replay.traces.options import FormatSource

@@ -6,12 +6,14 @@ from collections.abc import Container, Mapping, Sequence
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from matchlog.errors import MatchlogError
 from matchlog.replay.results.custom import Metric
-from matchlog.replay.results.metrics import MetricsCollector
+from matchlog.replay.results.metrics import BREAKDOWNS, MetricsCollector
 from matchlog.replay.results.outcomes import Outcomes
 from matchlog.replay.results.spill import Scratch
 from matchlog.replay.results.tables import SameJobs, Schedule
 from matchlog.replay.traces.machines.timeline import MachineTimeline
+from matchlog.words import suggestion
 
 
 class Measured(Struct, frozen=True):
@@ -20,6 +22,14 @@ class Measured(Struct, frozen=True):
     user_waits: dict[str, float]
     #: Only for a run of the unchanged pool that has a recording.
     same_jobs: SameJobs | None
+
+
+def parse_breakdowns(by: str | Sequence[str]) -> list[str]:
+    names = [name.strip().lower() for given in ([by] if isinstance(by, str) else by) for name in given.split(",")]
+    for name in names:
+        if name not in BREAKDOWNS:
+            raise MatchlogError(f"--by takes user, group or size, not {name!r}{suggestion(name, BREAKDOWNS)}")
+    return list(dict.fromkeys(names))
 
 
 def measure(

@@ -51,7 +51,7 @@ class Outcome(msgspec.Struct, frozen=True, array_like=True, gc=False):
     #: The time in runs that an eviction or a hold cut short, and those runs as far as they are known.
     lost_ms: int = 0
     lost_spans: tuple[RunSpan, ...] = ()
-    #: The runs that exited and were retried, which are part of `run_ms`.
+    #: The runs that exited and were retried, or ended in a checkpoint, which are part of `run_ms`.
     retried_spans: tuple[RunSpan, ...] = ()
     #: Whether it lies outside `--since` and `--until`, or in the warm-up.
     is_background: bool = False
@@ -105,6 +105,14 @@ class Outcomes:
         self._blocks: list[tuple[int, Place]] = []
         self._count = 0
         self._background: list[Place] = []
+        self._owner: object = None
+
+    def copy(self, owner: object = None) -> "Outcomes":
+        """The same outcomes, to which more can be added. It keeps `owner`, which keeps the scratch file open."""
+        other = Outcomes(self._scratch)
+        other._blocks, other._count, other._background = self._blocks.copy(), self._count, self._background.copy()
+        other._owner = owner
+        return other
 
     def __len__(self) -> int:
         return self._count

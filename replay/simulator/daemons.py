@@ -1,8 +1,9 @@
 """A simulated pool's schedd and startds. They make the live actors' decisions at once, and hold no leases."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy, deepcopy
 from heapq import heappush
+from operator import attrgetter
 from typing import TYPE_CHECKING, Self
 
 from msgspec.structs import replace
@@ -70,7 +71,10 @@ class Daemons:
         self._has_system_policy = bool(execution.periodic.system)
         self.steering = steering
         self._records: dict[str, JobRecord] = {}
-        self._submitted = self._runs = 0
+        self._new_record = execution.record_maker()
+        #: The next job's number. In a pool that continues a log, numbers start above those of the log's own jobs.
+        self._submitted = writer.state.position
+        self._runs = 0
 
     def copy(self, writer: SimulatedLogWriter) -> Self:
         """An independent copy that appends through `writer`, which is a copy of this one's."""
@@ -96,7 +100,7 @@ class Daemons:
             request = replace(request, id=f"{request.id}#{self._state.position}")
         for job in self.writer.append(request, self.now_ms):
             number = self._submitted if arrival.number is None else arrival.number
-            self._records[job.id] = JobRecord(number, arrival)
+            self._records[job.id] = self._new_record(number, arrival)
             for time_ms, action in arrival.actions:
                 self.schedule(time_ms, RecordedAction(replace(action, job=job.id), number))
             if arrival.periodic or self._has_system_policy:
@@ -108,6 +112,40 @@ class Daemons:
                 self.steering.submitted(self.writer.runner, self.policy.function)
             if job.status is REMOVED:  # A parent has failed, or its deadline has passed.
                 self.react([job])
+
+    def adopt(self, arrivals: Mapping[str, TraceJob]) -> None:
+        """Take over the jobs that the state already has. `arrivals` says how each runs, by id."""
+        jobs = sorted(self._state.jobs.values(), key=attrgetter("position"))
+        for job in jobs:
+            arrival, number = arrivals[job.id], self._submitted
+            record = self._records[job.id] = self._execution.adopted_record(number, arrival, job)
+            record.running = job if job.status is STOPPING else None
+            record.is_held_waiting = job.status is HELD
+            for time_ms, action in arrival.actions:
+                self.schedule(time_ms, RecordedAction(replace(action, job=job.id), number))
+            self._submitted += 1
+        for job in sorted(jobs, key=attrgetter("started_ms")):
+            if job.status is CLAIMING:
+                self.schedule(job.started_ms + self._execution.grant_ms(job), AnswerClaim(job))
+            else:
+                self.react([job])
+        self._end_overdue_runs()
+
+    def replace_future(self, run_ms: Callable[[Job], int], arrivals: Arrivals) -> None:
+        """Give each job in the pool one run of that length, and take later jobs from `arrivals`."""
+        self.arrivals = arrivals
+        self.run_ends.clear()
+        for job_id, record in self._records.items():
+            job = self._state.jobs[job_id]
+            earlier_runs = record.arrival.earlier_runs[: record.runs_done]
+            record.arrival = replace(record.arrival, run_ms=run_ms(job), earlier_runs=earlier_runs, is_removed=False)
+            self._submitted = max(self._submitted, record.number + 1)
+            if record.running is not None:
+                self._start_run(record.running)
+        self._end_overdue_runs()
+
+    def _end_overdue_runs(self) -> None:
+        self.run_ends[:] = sorted((max(end_ms, self.now_ms), run, job) for end_ms, run, job in self.run_ends)
 
     def end_run(self, job: Job) -> None:
         record = self._records.get(job.id)
@@ -205,10 +243,10 @@ class Daemons:
 
     def _start_run(self, job: Job) -> None:
         record = self._records[job.id]
-        if job.attempt - record.runs_done > MAX_ATTEMPTS:
+        if job.attempt > MAX_ATTEMPTS and record.fruitless_starts(job) > MAX_ATTEMPTS:
             raise MatchlogError(f"policy {self.policy} never settles: it started job {job.id} {MAX_ATTEMPTS:,} times")
         record.running = job
-        end_ms = job.started_ms + self._execution.run_ms(job, record)
+        end_ms = job.started_ms + self._execution.run_ms(self._state, job, record)
         deadline_ms = attempt.deadline_ms(job, job.started_ms)
         record.overruns = deadline_ms < end_ms
         self._runs += 1

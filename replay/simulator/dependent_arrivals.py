@@ -41,11 +41,11 @@ class DependentArrivals:
 
     follows_schedule = True
 
-    def __init__(self, jobs: Iterable[TraceJob]) -> None:
+    def __init__(self, jobs: Iterable[TraceJob], first_number: int = 0) -> None:
         self.next_ms = FOREVER
         self._jobs = iter(jobs)
         self._next = next(self._jobs, None)
-        self._read = 0
+        self._read = first_number
         #: A heap of the jobs whose time of arrival is settled: that time, the job's number, and the job.
         self._due: list[tuple[int, int, TraceJob]] = []
         #: By id: the nodes that have children and have not ended, and those that wait, with how many they wait for.

@@ -4,14 +4,14 @@ At each instant it ends the runs that are over, submits the arrivals, fires the 
 is due.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from copy import copy
 from heapq import heappop
 from typing import TYPE_CHECKING, Self
 
 from matchlog.errors import MatchlogError
-from matchlog.events.model import FOREVER
-from matchlog.events.types import ClockTicked, Event
+from matchlog.events.model import FOREVER, Job
+from matchlog.events.types import ClockTicked, Event, MachineRestored, PoolConfigured
 from matchlog.policies import History, Plan
 from matchlog.policies.runner import CycleResult
 from matchlog.replay.results.outcomes import Outcome
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 #: With nothing running or still to come, a policy may ask for this many cycles before its waiting jobs are given up.
 MAX_IDLE_CYCLES = 10_000
 
-_MANY_OUTCOMES = 256
+MANY_OUTCOMES = 256
 _TICK = ClockTicked()
 
 
@@ -84,6 +84,10 @@ class VirtualPool:
         return self._daemons.now_ms
 
     @property
+    def policy(self) -> NamedPolicy:
+        return self._daemons.policy
+
+    @property
     def outcomes(self) -> list[Outcome]:
         """What became of each arrival, added as it leaves or at `finish`. The caller may empty this at any time."""
         return self._daemons.outcomes
@@ -92,14 +96,53 @@ class VirtualPool:
         """Append an event, submit a job or hold jobs at that time, or now if it has passed. A watcher may call this."""
         self._daemons.schedule(time_ms, step)
 
+    def resume(self, now_ms: int, arrivals: Mapping[str, TraceJob]) -> None:
+        """Begin at that time, with a writer that continues a log. `arrivals` says how each job in the pool runs."""
+        daemons, state = self._daemons, self.writer.state
+        setup, self._setup = self._setup or (), None
+        daemons.now_ms = self._cycle_ms = self._earliest_cycle_ms = now_ms
+        daemons.adopt(arrivals)
+        if state.timers and state.timers[0][0] < now_ms:
+            daemons.append(_TICK)
+        for event in setup:
+            if event != PoolConfigured(state.knobs):
+                daemons.append(event)
+        for backoff in state.backoffs.values():
+            daemons.schedule(now_ms + backoff.rest_ms, MachineRestored(backoff.machine))
+        if changes := self._machines.events(now_ms)[1]:
+            daemons.schedule(changes[0][0], ChangeMachines(changes))
+        self.choose(daemons.policy)
+
+    def choose(self, policy: NamedPolicy) -> None:
+        """Use that policy from now on. Its folds are made at once, so that no copy has to read the log for them."""
+        daemons, runner = self._daemons, self.writer.runner
+        daemons.policy = policy
+        if self._setup is not None:
+            return
+        runner.prepare(policy.function)  # First, since a snapshot has its folds under the name of the log's policy.
+        if daemons.steering:
+            daemons.steering.note_policy(runner)
+        if (chosen := policy.chosen(self._seed)) != self.writer.state.policy:
+            daemons.append(chosen)
+            self._cycle_ms = max(daemons.now_ms, self._earliest_cycle_ms)
+
+    def replace_future(self, run_ms: Callable[[Job], int], jobs: Iterable[TraceJob]) -> None:
+        """Give each job in the pool another run time, and put `jobs` in place of those still to come."""
+        self._daemons.replace_future(run_ms, TraceArrivals(jobs))
+
     def run(self, take_outcomes: Callable[[], None] | None = None) -> None:
-        """Run until nothing more can happen, and finish. `take_outcomes` is called whenever many have gathered."""
-        outcomes, run_policy, policy = self.outcomes, self.writer.runner.run, self._daemons.policy.function
-        while self.advance():
-            self._complete_cycle(run_policy(policy))
-            if take_outcomes and len(outcomes) >= _MANY_OUTCOMES:
-                take_outcomes()
+        """Run until nothing more can happen, and finish."""
+        self.negotiate_until(FOREVER, take_outcomes)
         self.finish()
+
+    def negotiate_until(self, until_ms: int, take_outcomes: Callable[[], None] | None = None) -> None:
+        """Run each cycle before that time under the pool's policy. `take_outcomes` is called when many gather."""
+        daemons = self._daemons
+        outcomes, run_policy, policy = daemons.outcomes, self.writer.runner.run, daemons.policy.function
+        while self.advance() and daemons.now_ms < until_ms:
+            self._complete_cycle(run_policy(policy))
+            if take_outcomes and len(outcomes) >= MANY_OUTCOMES:
+                take_outcomes()
 
     def next_cycle(self) -> History | None:
         """Run until a cycle is due, and return what its policy sees. Return None if nothing more can happen.
@@ -156,20 +199,20 @@ class VirtualPool:
             self._is_at_cycle = True
             return True
 
-    def negotiate(self, policy: NamedPolicy | None = None) -> None:
-        """Complete the cycle by calling the pool's policy. Given another, log the change and use it from now on."""
+    def negotiate(self) -> None:
+        """Complete the cycle by calling the pool's policy."""
         if not self._is_at_cycle:
             raise _no_cycle()
-        if policy is not None and policy != self._daemons.policy:
-            self._daemons.policy = policy
-            self._daemons.append(policy.chosen(self._seed))
         self._complete_cycle(self.writer.runner.run(self._daemons.policy.function))
 
     def apply(self, plan: Plan) -> None:
         """Complete the cycle with a plan that was made from its history. The log still names the pool's policy."""
         if not self._is_at_cycle:
             raise _no_cycle()
-        self._complete_cycle(self.writer.runner.accept(plan))
+        result = self.writer.runner.accept(plan)
+        if steering := self._daemons.steering:
+            steering.note_policy(self.writer.runner)
+        self._complete_cycle(result)
 
     def finish(self) -> None:
         """End the simulation here: commit the last batch, and give an outcome to each job still in the pool."""

@@ -1,6 +1,6 @@
 """How long a simulated run lasts and how it ends. This takes the place of a live startd's executor."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from signal import SIGTERM
 
 from msgspec import Struct
@@ -13,6 +13,7 @@ from matchlog.replay.simulator.job_record import JobRecord
 from matchlog.replay.simulator.noise import Noise
 from matchlog.replay.simulator.periodic import PeriodicPolicy
 from matchlog.replay.simulator.timers import EndHold, Timer, TimerQueue
+from matchlog.replay.traces import TraceJob
 from matchlog.runtime.actors import startd
 from matchlog.runtime.actors.job_policy import retry_delay_ms
 from matchlog.runtime.actors.orders import Cause, Ending
@@ -35,6 +36,14 @@ class Execution(Struct, frozen=True):
     noise: Noise | None = None
     periodic: PeriodicPolicy = PeriodicPolicy()
 
+    def record_maker(self) -> Callable[[int, TraceJob], JobRecord]:
+        """What makes the record of a job that arrives."""
+        return JobRecord
+
+    def adopted_record(self, number: int, arrival: TraceJob, job: Job) -> JobRecord:
+        """The record of a job that was in the pool before the simulation began."""
+        return JobRecord(number, arrival)
+
     def grant_ms(self, job: Job) -> int:
         """How long the job's current claim takes to be granted."""
         if self.noise and self.startups_ms:
@@ -48,7 +57,7 @@ class Execution(Struct, frozen=True):
             return status is HELD and earlier[record.runs_done].held_ms is not None
         return status is REMOVED and record.arrival.is_removed
 
-    def run_ms(self, job: Job, record: JobRecord) -> int:
+    def run_ms(self, state: PoolState, job: Job, record: JobRecord) -> int:
         """How long the job's current run lasts if nothing stops it."""
         earlier = record.arrival.earlier_runs
         if earlier and record.runs_done < len(earlier):

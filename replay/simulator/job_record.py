@@ -38,6 +38,10 @@ class JobRecord(Struct, gc=False):
         self.retried_spans += (RunSpan(job.started_ms, now_ms, job.shares),)
         self.running = None
 
+    def fruitless_starts(self, job: Job) -> int:
+        """How many of its starts have got it no further."""
+        return job.attempt - self.runs_done
+
     def outcome(self, job: Job, now_ms: int) -> Outcome:
         """What became of a job that has just left the pool, or is still in it when the simulation ends."""
         running, lost, retried = self.running, self.lost_spans, self.retried_spans

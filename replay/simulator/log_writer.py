@@ -1,6 +1,7 @@
 """The simulator's log writer. It folds each event at once, and commits it later with the rest of its batch."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import Self
 
 from matchlog.events.batch import Entry, virtual_draft
 from matchlog.events.fold import Fact
@@ -31,15 +32,21 @@ class SimulatedLogWriter:
         self._times_ms: list[int] = []
         self.state.batch_position = 1
 
-    def copy(self, log: Log) -> "SimulatedLogWriter":
+    @classmethod
+    def continuing(cls, runner: PolicyRunner, log: Log, events: list[Event], times_ms: list[int]) -> Self:
+        """A writer with a copy of the runner's state and folds. `log`, and then `events`, are what led to those."""
+        writer = cls(log)
+        writer.reader = runner.reader.copy(log, writer._entries)
+        writer.runner = runner.copy(writer.reader)
+        writer.state = writer.reader.state
+        writer.state.batch_position = log.head().position + 1
+        writer._events, writer._times_ms = events, times_ms
+        return writer
+
+    def copy(self, log: Log) -> Self:
         """An independent writer with no watchers. `log` must hold what this one has committed so far."""
-        other = SimulatedLogWriter(log)
-        other.reader = self.reader.copy(log, other._entries)
-        other.runner = self.runner.copy(other.reader)
-        other.state = other.reader.state
         # The open batch is copied, not committed, since where batches end is part of the digest.
-        other._events, other._times_ms = self._events.copy(), self._times_ms.copy()
-        return other
+        return self.continuing(self.runner, log, self._events.copy(), self._times_ms.copy())
 
     def append(self, event: Event, time_ms: int) -> Sequence[Job]:
         """Append an event, and return the jobs that it changed."""

@@ -1,4 +1,4 @@
-"""Run a policy over a trace that has been read, and keep what became of each job."""
+"""Builds the pool for a trace that has been read, and sums up its run."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from matchlog import policies
-from matchlog.errors import KnobError
-from matchlog.events.logs import SqliteLog
+from matchlog.errors import InputError, KnobError
 from matchlog.events.model import NOISE_SEED_KNOB
-from matchlog.events.reader import SNAPSHOT_EVENTS
 from matchlog.events.types import Event, MachineDrained, PoolConfigured
 from matchlog.policies import History
 from matchlog.replay.results.outcomes import Outcomes, as_recorded
@@ -19,17 +18,19 @@ from matchlog.replay.results.spill import Scratch
 from matchlog.replay.results.tables import TraceSummary
 from matchlog.replay.results.unstarted import Unstarted, UnstartedTally
 from matchlog.replay.simulator.arrivals import TraceArrivals
-from matchlog.replay.simulator.conditions import Conditions
+from matchlog.replay.simulator.conditions import Conditions, load_speed
 from matchlog.replay.simulator.dependent_arrivals import DependentArrivals
 from matchlog.replay.simulator.driver import VirtualPool
 from matchlog.replay.simulator.estimates import count_unestimated, describe_estimates, with_estimates
 from matchlog.replay.simulator.execution import Execution
+from matchlog.replay.simulator.execution_model import ExecutionModel, describe_execution
 from matchlog.replay.simulator.log_writer import SimulatedLogWriter
 from matchlog.replay.simulator.noise import Noise
 from matchlog.replay.simulator.periodic import PeriodicPolicy
 from matchlog.replay.traces import Trace, TraceJob
 from matchlog.replay.traces.machines.timeline import MachineTimeline
 from matchlog.runtime.loader.policy import NamedPolicy
+from matchlog.textfile import FilePath
 from matchlog.words import listed, seconds
 
 if TYPE_CHECKING:
@@ -76,47 +77,50 @@ class Recording:
         self.unestimated += count_unestimated(jobs)
 
 
-def run_policy(
+def in_blocks(jobs: Iterable[TraceJob]) -> Iterator[tuple[int, list[TraceJob]]]:
+    """The jobs a block at a time, each with the number of its first."""
+    remaining, first = iter(jobs), 0
+    while block := list(islice(remaining, _BLOCK_JOBS)):
+        yield first, block
+        first += len(block)
+
+
+def arriving(
     trace: Trace,
-    policy: NamedPolicy,
     conditions: Conditions,
-    scratch: Scratch,
-    path: Path | None = None,
-    progress: Progress | None = None,
+    progress: Callable[[int, int], None] | None = None,
     recording: Recording | None = None,
-) -> Replayed:
-    """Run the trace to its end. `path` keeps the log."""
+) -> Iterator[TraceJob]:
+    """The trace's jobs as policies are to see them, read only as they are needed."""
 
     def blocks() -> Iterator[Sequence[TraceJob]]:
-        jobs, done = iter(trace), 0
-        while True:
+        for first, block in in_blocks(trace):
             if progress:
-                progress(str(policy), done, len(trace))
-            if not (block := list(islice(jobs, _BLOCK_JOBS))):
-                return
+                progress(first, len(trace))
             if recording:
-                recording.extend(block, done)
+                recording.extend(block, first)
             yield with_estimates(block, conditions.estimates)
-            done += len(block)
+        if progress:
+            progress(len(trace), len(trace))
 
-    outcomes = Outcomes(scratch)
-    with SqliteLog.create(path) if path else SqliteLog.temporary() as log:
-        writer = SimulatedLogWriter(log, SNAPSHOT_EVENTS if path else None)
-        pool = build_pool(writer, trace, chain.from_iterable(blocks()), policy, conditions)
+    return chain.from_iterable(blocks())
 
-        def take_outcomes() -> None:
-            outcomes.extend(pool.outcomes)
-            pool.outcomes.clear()
 
-        pool.run(take_outcomes)
-        digest = log.head().digest
-        unstarted = UnstartedTally(writer.runner.history, _with_every_machine(pool, trace.timeline))
-        unstarted.extend(pool.outcomes)
-        take_outcomes()
-    kept, causes = str(path) if path else None, list(unstarted.causes.values())
-    return Replayed(
-        str(policy), is_model(policy), digest, kept, outcomes, causes, unstarted.unmatchable, trace.timeline
-    )
+def require_machines(trace: Trace, name: FilePath | None) -> None:
+    if not trace.machines:
+        raise InputError(f"the trace does not say what it ran on: give a size, {trace.machines_hint}", name)
+
+
+def finish(pool: VirtualPool, timeline: MachineTimeline, outcomes: Outcomes, path: Path | None) -> Replayed:
+    """End a run in which nothing more can happen. `outcomes` has those that were taken from the pool so far."""
+    pool.finish()
+    digest = pool.writer.reader.log.head().digest
+    unstarted = UnstartedTally(pool.writer.runner.history, _with_every_machine(pool, timeline))
+    unstarted.extend(pool.outcomes)
+    outcomes.extend(pool.outcomes)
+    pool.outcomes.clear()
+    policy, kept, causes = pool.policy, str(path) if path else None, list(unstarted.causes.values())
+    return Replayed(str(policy), is_model(policy), digest, kept, outcomes, causes, unstarted.unmatchable, timeline)
 
 
 def _with_every_machine(pool: VirtualPool, timeline: MachineTimeline) -> History | None:
@@ -133,16 +137,19 @@ def _with_every_machine(pool: VirtualPool, timeline: MachineTimeline) -> History
 def build_pool(
     writer: SimulatedLogWriter, trace: Trace, jobs: Iterable[TraceJob], policy: NamedPolicy, conditions: Conditions
 ) -> VirtualPool:
-    """The trace's pool, before anything has happened in it."""
+    """The trace's pool, before anything has happened in it. If the writer continues a log, `resume` it."""
     noise = None if conditions.noise_seed is None else Noise(conditions.noise_seed)
     if noise:
         jobs = noise.with_sub_second_times(jobs)
         jobs = noise.with_other_setups(jobs, trace.setup_factors) if trace.setup_factors else jobs
+    first_number = writer.state.position + len(writer.state.jobs)  # Above those of any log that it continues.
     pool = VirtualPool(
         writer,
         policy,
         _setup(trace, policy, conditions),
-        DependentArrivals(jobs) if trace.has_dependent_jobs else TraceArrivals(jobs, by_cluster=trace.by_cluster),
+        DependentArrivals(jobs, first_number)
+        if trace.has_dependent_jobs
+        else TraceArrivals(jobs, by_cluster=trace.by_cluster),
         seed=conditions.seed,
         interval_ms=conditions.interval_ms or 0,
         machines=trace.timeline,
@@ -173,9 +180,15 @@ def _startds(trace: Trace, noise: Noise | None) -> "Startds | None":
 
 def _execution(trace: Trace, conditions: Conditions, noise: Noise | None) -> Execution:
     periodic = PeriodicPolicy.of(trace.knobs)
+    execution = Execution(trace.startup_ms or 0, trace.startups_ms, noise, periodic)
     if conditions.startup_ms is not None:
-        return Execution(conditions.startup_ms, periodic=periodic)
-    return Execution(trace.startup_ms or 0, trace.startups_ms, noise, periodic)
+        execution = Execution(conditions.startup_ms, periodic=periodic)
+    if not describe_execution(conditions):
+        return execution
+    speed = None if conditions.speed is None else load_speed(conditions.speed)
+    return ExecutionModel(
+        **asdict(execution), checkpoint=conditions.checkpoint, restart_cost_ms=conditions.restart_cost_ms, speed=speed
+    )
 
 
 def summarize(trace: Trace, named: Sequence[NamedPolicy], conditions: Conditions, unestimated: int) -> TraceSummary:
@@ -190,7 +203,7 @@ def summarize(trace: Trace, named: Sequence[NamedPolicy], conditions: Conditions
             f"Under every policy a job starts {seconds(trace.startup_ms)} s after its match, "
             "the mean in the recording. --startup changes that."
         )
-    unequal = describe_estimates(conditions.estimates, unestimated)
+    unequal = describe_estimates(conditions.estimates, unestimated) + describe_execution(conditions)
     if steering := _steering(trace, conditions):
         unequal.append(str(steering))
     elif len(set(map(is_model, named))) > 1 and conditions.interval_ms is None:

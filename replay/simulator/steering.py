@@ -66,10 +66,14 @@ class SteeringTiming:
             f"{seconds(self._cycle_delay_ms):,} s after the last. --interval 0 lifts that for all."
         )
 
+    def note_policy(self, runner: PolicyRunner) -> None:
+        """Learn from the folds of a policy that has just run whether it does its own waiting."""
+        self._keeps_timer = NegotiationTimer in runner.folds
+
     def submitted(self, runner: PolicyRunner, policy: Policy) -> None:
         if self._keeps_timer is None:
             runner.run(policy)  # Only to see which folds it asks for.
-            self._keeps_timer = NegotiationTimer in runner.folds
+            self.note_policy(runner)
         if self._keeps_timer:
             return
         now_ms = runner.state.now_ms

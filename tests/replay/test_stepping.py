@@ -110,7 +110,7 @@ def test_a_copy_of_a_copy_can_change_policy_and_its_log_verifies():
     direct = step(new_pool(), 30)
     for each in grandchild, direct:
         each.next_cycle()
-        each.negotiate(load_policy("fairshare"))  # Its fold is built from the whole log, through both parents.
+        each.choose(load_policy("fairshare"))  # Its fold is built from the whole log, through both parents.
     assert result(grandchild) == result(direct) != result(new_pool())
     assert verify(grandchild.writer.reader.log).ok
 

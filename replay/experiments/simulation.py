@@ -1,0 +1,332 @@
+"""A replay that its caller steps through, a cycle at a time, and can fork."""
+
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, closing
+from copy import copy
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any, Self
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from matchlog.errors import MatchlogError
+from matchlog.events import types
+from matchlog.events.fold import Fact
+from matchlog.events.logs import Log, LogSource, SqliteLog, using
+from matchlog.events.model import FOREVER, Job
+from matchlog.events.reader import SNAPSHOT_EVENTS
+from matchlog.events.state import PoolState
+from matchlog.events.types import PolicyChosen
+from matchlog.events.upkeep.copying import check_new_log, copy_batches, new_log_file
+from matchlog.policies import History, Plan
+from matchlog.replay.results.compare import Repeats, compare
+from matchlog.replay.results.custom import Metric, MetricSources, load_metrics
+from matchlog.replay.results.measure import measure, parse_breakdowns
+from matchlog.replay.results.outcomes import Outcomes, as_recorded
+from matchlog.replay.results.spill import Scratch
+from matchlog.replay.results.tables import Run
+from matchlog.replay.simulator.conditions import Conditions, SpeedSource, parse_conditions
+from matchlog.replay.simulator.driver import MANY_OUTCOMES, VirtualPool
+from matchlog.replay.simulator.log_writer import SimulatedLogWriter
+from matchlog.replay.simulator.resume import Future, LoggedJobs, as_arrival, set_pool, writer_at
+from matchlog.replay.simulator.runner import (
+    Progress,
+    Recording,
+    Replayed,
+    arriving,
+    build_pool,
+    finish,
+    in_blocks,
+    require_machines,
+    summarize,
+)
+from matchlog.replay.traces import ReadOptions, Trace, read_trace, read_trace_or_empty
+from matchlog.runtime.loader.policy import NamedPolicy, PolicyNeeded, PolicySource, load_policy, reload_policy
+from matchlog.textfile import FilePath
+from matchlog.units import Duration, Time, parse_time
+
+if TYPE_CHECKING:
+    from matchlog.replay.what_if.changes import KnobSource, WhatIfSource
+
+#: The events that a caller may add to a simulation.
+Scheduled = (
+    types.PoolConfigured | types.UserAdjusted
+    | types.MachineAdvertised | types.MachineDrained | types.MachineLeft
+    | types.JobHeld | types.JobReleased | types.JobRemoved | types.JobReprioritised | types.JobNeeded
+)  # fmt: skip
+#: What the log names when the caller makes every plan, and has not said with what.
+_STEPPED = NamedPolicy(Plan, "stepped", {}, "", built_in=False)
+
+
+class _Files:
+    """The temporary files and open logs that a simulation shares with its forks. They close when the last has gone."""
+
+    def __init__(self) -> None:
+        self.stack = ExitStack()
+        weakref.finalize(self, self.stack.close)
+
+
+class _Inputs(Struct, frozen=True):
+    """What a simulation's forks share. None of it changes."""
+
+    trace: Trace
+    conditions: Conditions
+    scratch: Scratch
+    files: _Files | None = None
+    by: Sequence[str] = ()
+    metrics: Mapping[str, Metric] = {}
+    #: Whether the jobs are all the trace's own from the start, so that the run can be set beside its recording.
+    is_comparable: bool = False
+    #: Gives the log's jobs, for a simulation that began in the middle of one.
+    logged: Callable[[], LoggedJobs] | None = None
+
+
+class Simulation:
+    """A pool in virtual time, which stops at each cycle for a plan. It takes `replay`'s inputs, for one run.
+
+    `policy` is the one that the log names, and that `run` and `result` use for the cycles that you leave to them.
+    `reading` is `replay`'s options for reading a trace, such as `machines`, `config`, `columns` and `since`.
+    """
+
+    def __init__(
+        self,
+        trace: FilePath | Sequence[FilePath],
+        policy: PolicySource | None = None,
+        *,
+        interval: Duration | None = None,
+        startup: Duration | None = None,
+        estimates: str = "declared",
+        checkpoint: bool = False,
+        restart_cost: Duration = 0,
+        speed: SpeedSource | None = None,
+        seed: int = 0,
+        what_if: "WhatIfSource | None" = None,
+        set: "KnobSource" = (),
+        by: str | Sequence[str] = (),
+        metrics: MetricSources = (),
+        log: FilePath | None = None,
+        **reading: Any,
+    ) -> None:
+        conditions = parse_conditions(seed, interval, startup, estimates, checkpoint, restart_cost, speed)
+        options, files, named, path = ReadOptions(**reading), _Files(), _named(policy), _new_path(log)
+        breakdowns, custom, keep = parse_breakdowns(by), load_metrics(metrics), files.stack.enter_context
+        workload = keep(read_trace(trace, options))
+        require_machines(workload, trace if isinstance(trace, str | Path) else None)
+        is_changed = what_if is not None or bool(set)
+        if is_changed:
+            from matchlog.replay.what_if.apply import changed  # They load ClassAds, which SWF never needs.
+            from matchlog.replay.what_if.changes import read_what_ifs
+
+            change, *others = read_what_ifs(what_if, set, options.timezone)
+            if others:
+                raise MatchlogError(f"a Simulation takes one what-if, and was given {len(others) + 1}")
+            workload, named = changed(workload, change, files.stack), _named(change.policy or policy)
+        writer = SimulatedLogWriter(keep(SqliteLog.temporary()), SNAPSHOT_EVENTS if path else None)
+        inputs = _Inputs(workload, conditions, keep(closing(Scratch())), files, breakdowns, custom, not is_changed)
+        self._begin(build_pool(writer, workload, arriving(workload, conditions), named, conditions), inputs, path)
+
+    @classmethod
+    def from_log(
+        cls,
+        log: LogSource,
+        policy: PolicySource | None = None,
+        *,
+        at: Time | None = None,
+        future: Future | None = None,
+        interval: Duration | None = None,
+        startup: Duration | None = None,
+        checkpoint: bool = False,
+        restart_cost: Duration = 0,
+        speed: SpeedSource | None = None,
+        seed: int | None = None,
+        by: str | Sequence[str] = (),
+        metrics: MetricSources = (),
+    ) -> Self:
+        """The log's pool as it stood at `at`, or at its end. The log itself is never changed.
+
+        Run times, later jobs and changes of machines are the log's own, unless `future` replaces them. Then no
+        event after `at` is used. The policy is by default the log's, if that is built in.
+        """
+        files = _Files()
+        keep = files.stack.enter_context
+        opened = keep(using(log))
+        now_ms = opened.head().time_ms if at is None else round(parse_time("at", at) * 1000)
+        writer = writer_at(opened, now_ms)
+        state = writer.state
+        seed = seed if seed is not None else state.policy.seed if state.policy else 0
+        conditions = parse_conditions(seed, interval, startup, "declared", checkpoint, restart_cost, speed)
+        named = _logged_policy(state.policy) if policy is None else load_policy(policy)
+        logged = partial(_logged_jobs, log, opened, dict(state.jobs), now_ms, files.stack)
+        if future is None:
+            jobs = logged()
+            trace, in_pool, arrivals, logged = jobs.trace, jobs.in_pool(), jobs.to_come(), partial(copy, jobs)
+        else:
+            trace, arrivals = keep(_blank_trace(state)), future.jobs_from(now_ms)
+            in_pool = {job.id: as_arrival(job, future.run_ms(job)) for job in state.jobs.values()}
+        set_pool(trace, state, now_ms)
+        pool = build_pool(writer, trace, arrivals, named, conditions)
+        pool.resume(now_ms, in_pool)
+        scratch = keep(closing(Scratch()))
+        inputs = _Inputs(trace, conditions, scratch, files, parse_breakdowns(by), load_metrics(metrics), logged=logged)
+        return cls.__new__(cls)._begin(pool, inputs, None)  # noqa: SLF001
+
+    def _begin(self, pool: VirtualPool, inputs: _Inputs, path: Path | None) -> Self:
+        self._pool, self._inputs, self._path = pool, inputs, path
+        self._outcomes = Outcomes(inputs.scratch)
+        self._result: Run | None = None
+        return self
+
+    @property
+    def now(self) -> float:
+        """Log time, in seconds."""
+        return self._pool.now_ms / 1000
+
+    def next_cycle(self) -> History | None:
+        """Run until a cycle is due, and return what its policy sees. Return None once nothing more can happen.
+
+        The pool stays at that cycle until you `apply` a plan.
+        """
+        pool = self._pool
+        if len(pool.outcomes) >= MANY_OUTCOMES:
+            self._take_outcomes()
+        return pool.writer.runner.history_keeping(self._inputs) if pool.advance() else None
+
+    def apply(self, plan: Plan) -> None:
+        """Complete the cycle with a plan that was made from its `History`."""
+        self._pool.apply(plan)
+
+    def run(self, until: Time | None = None) -> None:
+        """Leave the cycles to the simulation's policy: all of them, or those before the log time `until`."""
+        pool, until_ms = self._pool, FOREVER if until is None else round(parse_time("until", until) * 1000)
+        if pool.policy is _STEPPED and pool.advance():
+            raise MatchlogError(
+                "cycles are left, and no policy to run them: step until next_cycle() returns None, "
+                "or name a policy in Simulation() or fork()"
+            )
+        pool.negotiate_until(until_ms, self._take_outcomes)
+
+    def schedule(self, event: Scheduled, at: Time | None = None) -> None:
+        """Append an event, such as `UserAdjusted` or `JobRemoved`, at that log time or as soon as the pool moves on."""
+        self._require_unfinished()
+        if not isinstance(event, Scheduled):
+            raise MatchlogError(f"cannot schedule {event!r:.60}: give a change to a job, a machine, a user or a knob")
+        self._pool.schedule(0 if at is None else round(parse_time("at", at) * 1000), event)
+
+    def watch(self, watcher: Callable[[Fact], None]) -> None:
+        """Call a function with each later fact. A fork has none of its parent's watchers."""
+        self._pool.writer.watchers.append(watcher)
+
+    def fork(
+        self, policy: PolicySource | None = None, *, future: Future | None = None, log: FilePath | None = None
+    ) -> Self:
+        """An independent simulation from this point on, with another policy or future if you give one.
+
+        Its cost follows the jobs in the pool, not the length of the log.
+        """
+        if policy is not None or future is not None or log is not None:
+            self._require_unfinished()
+        other = copy(self)
+        pool = other._pool = self._pool.copy()  # noqa: SLF001
+        other._path, other._outcomes = _new_path(log), self._outcomes.copy()  # noqa: SLF001
+        if policy is not None:
+            pool.choose(load_policy(policy))
+        if future is not None:
+            pool.replace_future(future.run_ms, future.jobs_from(pool.now_ms))
+            other._inputs = replace(self._inputs, is_comparable=False)  # noqa: SLF001
+        return other
+
+    def outcomes(self) -> Outcomes:
+        """What became of each job that has left the pool so far."""
+        self._take_outcomes()
+        return self._outcomes.copy(owner=self._inputs)
+
+    def result(self) -> Run:
+        """Run any cycles that are left, write the `log`, and give the figures that `replay` would."""
+        if self._result is None:
+            self._result = self._measure(self._finish())
+        if self._path:
+            _save(self._pool.writer.reader.log, self._path)
+            self._path = None
+        return self._result
+
+    def _finish(self) -> Replayed:
+        self.run()
+        return finish(self._pool, self._inputs.trace.timeline, self._outcomes, self._path)
+
+    def _take_outcomes(self) -> None:
+        self._outcomes.extend(self._pool.outcomes)
+        self._pool.outcomes.clear()
+
+    def _require_unfinished(self) -> None:
+        if self._result is not None:
+            raise MatchlogError("this simulation has given its result, so nothing more can happen in it")
+
+    def _measure(self, run: Replayed) -> Run:
+        inputs = self._inputs
+        trace, scratch, recording = inputs.trace, inputs.scratch, Recording(inputs.scratch)
+        for first, jobs in in_blocks(trace if inputs.is_comparable else ()):
+            recording.extend(jobs, first)
+        for first, jobs in in_blocks(inputs.logged().left() if inputs.logged else ()):
+            run.outcomes.extend(as_recorded(jobs, first))
+        measuring = partial(measure, machines=trace.timeline, by=inputs.by, custom=inputs.metrics, scratch=scratch)
+        recorded = measuring(recording.outcomes, exempt=range(len(trace))) if recording.outcomes else None
+        runs = [Repeats(None, run, [measuring(run.outcomes, exempt=run.unmatchable, recording=recording.outcomes)])]
+        summary = summarize(trace, [self._pool.policy], inputs.conditions, recording.unestimated)
+        return compare(summary, recorded, runs, is_circular=trace.has_inferred_machines).runs[0]
+
+
+def run_policy(
+    trace: Trace,
+    policy: NamedPolicy,
+    conditions: Conditions,
+    scratch: Scratch,
+    path: Path | None = None,
+    progress: Progress | None = None,
+    recording: Recording | None = None,
+) -> Replayed:
+    """One of `replay`'s runs: a simulation of a trace that has been read, left to its policy. `path` keeps the log."""
+    jobs = arriving(trace, conditions, progress and partial(progress, str(policy)), recording)
+    with SqliteLog.create(path) if path else SqliteLog.temporary() as log:
+        writer = SimulatedLogWriter(log, SNAPSHOT_EVENTS if path else None)
+        pool = build_pool(writer, trace, jobs, policy, conditions)
+        return Simulation.__new__(Simulation)._begin(pool, _Inputs(trace, conditions, scratch), path)._finish()  # noqa: SLF001
+
+
+def _named(policy: PolicySource | None) -> NamedPolicy:
+    return _STEPPED if policy is None else load_policy(policy)
+
+
+def _logged_policy(chosen: PolicyChosen | None) -> NamedPolicy:
+    """A log that names no policy is a recording of HTCondor."""
+    try:
+        return load_policy("htcondor") if chosen is None else reload_policy(chosen)
+    except PolicyNeeded:
+        return _STEPPED
+
+
+def _new_path(log: FilePath | None) -> Path | None:
+    return None if log is None else check_new_log(log)
+
+
+def _save(log: Log, path: Path) -> None:
+    with new_log_file(path) as target:
+        copy_batches(log, log.checked_batches(), target, archived=0)
+        for position, snapshot in log.snapshots():
+            target.save_snapshot(position, snapshot)
+
+
+def _blank_trace(state: PoolState) -> Trace:
+    """For a pool whose log is not read as a trace."""
+    trace = Trace()
+    trace.is_htcondor = any(job.schedd and job.id.startswith(f"{job.schedd}#") for job in state.jobs.values())
+    return trace
+
+
+def _logged_jobs(source: LogSource, log: Log, jobs: Mapping[str, Job], now_ms: int, stack: ExitStack) -> LoggedJobs:
+    with TemporaryDirectory() as folder:
+        if isinstance(source, Log):  # Traces are read from files.
+            _save(log, source := Path(folder, "log.db"))
+        return LoggedJobs(stack.enter_context(read_trace_or_empty([source], ReadOptions())), jobs, now_ms)
