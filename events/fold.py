@@ -9,7 +9,7 @@ from matchlog.events.batch import Entry
 from matchlog.events.identity import check_identity
 from matchlog.events.model import Job, PrivateRef
 from matchlog.events.permissions import REPLAY, check_writer
-from matchlog.events.private import placeholder
+from matchlog.events.private import WithReason
 from matchlog.events.rules import RULES, Refused
 from matchlog.events.rules.blocking import with_dependents
 from matchlog.events.state import PoolState
@@ -65,7 +65,7 @@ def _note_private(state: PoolState, job: Job, event: Event, ref: PrivateRef) -> 
     noted = job
     if type(event) is JobSubmitted or type(event) is JobEdited:
         noted = replace(job, private_request=ref)
-    elif placeholder(ref.position) in job.reason:
+    elif isinstance(event, WithReason) and event.reason and job.reason is event.reason:
         noted = replace(job, private_reason=ref)
     if type(event) is JobExited and event.result is not None and job.result is event.result:
         noted = replace(noted, private_result=ref)

@@ -33,7 +33,7 @@ COMMAND_ATTRIBUTES: Final = frozenset(
 _PRIVATE: Final = "private"
 
 #: When a daemon appends one of these, its reason may quote a command, a path or an exception.
-_WithReason = JobExited | JobVacated | JobHeld | JobRemoved
+WithReason = JobExited | JobVacated | JobHeld | JobRemoved
 _DAEMONS = ("startd:", "schedd:")
 
 
@@ -57,7 +57,7 @@ def split(event: Event, writer: str) -> tuple[Event, PrivatePart] | None:
     if type(event) is JobExited and event.result is not None:
         public = replace(event, reason=event.reason and _PRIVATE, result=Result())
         return public, PrivatePart(reason=event.reason, result=event.result)
-    if isinstance(event, _WithReason) and event.reason and writer.startswith(_DAEMONS):
+    if isinstance(event, WithReason) and event.reason and writer.startswith(_DAEMONS):
         return replace(event, reason=_PRIVATE), PrivatePart(reason=event.reason)
     return None
 
@@ -121,7 +121,7 @@ def placeholder(position: int) -> str:
 
 def with_placeholder(event: Event, position: int) -> Event:
     """The event with its private reason replaced by a placeholder that names its position."""
-    if isinstance(event, _WithReason | MachineBackedOff) and event.reason == _PRIVATE:
+    if isinstance(event, WithReason | MachineBackedOff) and event.reason == _PRIVATE:
         return replace(event, reason=placeholder(position))
     return event
 
@@ -134,7 +134,7 @@ def join(event: Event, part: PrivatePart) -> Event:
         return replace(event, request=_join_request(event.request, part))
     if type(event) is JobExited and event.result is not None and part.result is not None:
         event = replace(event, result=part.result)
-    if isinstance(event, _WithReason | MachineBackedOff) and event.reason and part.reason:
+    if isinstance(event, WithReason | MachineBackedOff) and event.reason and part.reason:
         return replace(event, reason=part.reason)
     return event
 
