@@ -2,7 +2,7 @@
 
 import sys
 from contextlib import redirect_stdout
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -11,9 +11,6 @@ from matchlog.cli.options import Json, LogLocation, RerunPolicies
 from matchlog.cli.output import print_json, say
 from matchlog.runtime.live import default_log
 from matchlog.words import instant
-
-if TYPE_CHECKING:
-    pass
 
 app = typer.Typer()
 

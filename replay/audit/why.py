@@ -16,6 +16,7 @@ from matchlog.policies.runner import PolicyRunner
 from matchlog.policies.successors import Lookahead
 from matchlog.replay.audit.job_history import JobHistory, Origin
 from matchlog.replay.audit.rerun import PolicyResolver, outcome, source_change
+from matchlog.runtime.live.views import disconnected_jobs
 from matchlog.runtime.loader.errors import PolicyFailed
 from matchlog.runtime.loader.policy import PolicySource, spelled
 from matchlog.units import Time, parse_time
@@ -95,6 +96,7 @@ def why(job: str | int, log: LogSource, *policies: PolicySource, at: Time | None
             raise MatchlogError(f"{opened.name} has no job {job}")
         lines = revealed_texts(opened, steps.lines, private_reasons)
         fault = faults.describe(policy) if steps.job.status is IDLE else ""
+        is_lost = at is None and steps.job.id in disconnected_jobs(state, opened.heartbeats())
         decisions = (fact.event for fact in steps.cycles)
         first = min(
             [position, *(each.read for each in decisions if isinstance(each, CycleCompleted | SuccessorsChosen))]
@@ -114,6 +116,8 @@ def why(job: str | int, log: LogSource, *policies: PolicySource, at: Time | None
     notes = [_ORIGIN_NOTES[steps.origin]] if steps.origin in _ORIGIN_NOTES else []
     if awaited := steps.awaited(time_ms):
         notes.append(f"It waits for {awaited}.")
+    if is_lost:
+        notes.append("Its machine is lost, so nobody can tell whether it is still running.")
     if at is not None and time_ms < until_ms:
         notes.append(f"The log ends at {instant(time_ms)}, and says nothing of {instant(until_ms)}.")
     expected = None if start_ms is None else seconds(start_ms)

@@ -104,8 +104,13 @@ def present_ms(state: PoolState) -> int:
 
 def queue(state: PoolState, jobs: Iterable[Job], beats: Beats = None, now_ms: int | None = None) -> list[JobView]:
     now_ms = present_ms(state) if now_ms is None else now_ms
-    disconnected = _disconnected(state, _lost_actors(state, beats))
+    disconnected = disconnected_jobs(state, beats)
     return [_job(state, job, job.id in disconnected, now_ms) for job in sorted(jobs, key=lambda job: job.position)]
+
+
+def disconnected_jobs(state: PoolState, beats: Beats) -> set[str]:
+    """The jobs that were running on a machine that is lost."""
+    return _running_under(state, _lost_actors(state, beats))
 
 
 def _lost_actors(state: PoolState, beats: Beats) -> set[str]:
@@ -123,9 +128,8 @@ def _lost_actors(state: PoolState, beats: Beats) -> set[str]:
     return {actor for actor, lease in leases if lease.is_lapsed or lease.holder in dead or is_silent(actor, lease)}
 
 
-def _disconnected(state: PoolState, lost: set[str]) -> set[str]:
-    """The jobs that were running on a machine that is lost."""
-    machines = (actor.removeprefix("startd:") for actor in lost if actor.startswith("startd:"))
+def _running_under(state: PoolState, actors: set[str]) -> set[str]:
+    machines = (actor.removeprefix("startd:") for actor in actors if actor.startswith("startd:"))
     return {job for name in machines for job in state.holders.get(name, ()) if state.jobs[job].status is RUNNING}
 
 
@@ -172,7 +176,7 @@ def pool(state: PoolState, beats: Beats = None, counts: Counter[str] | None = No
     """Give the `counts` of jobs by status if they are known, so that the jobs need not be read."""
     dead = _lost_actors(state, beats)
     counts = Counter(job.status.value for job in state.jobs.values()) if counts is None else counts
-    disconnected = len(_disconnected(state, dead))
+    disconnected = len(_running_under(state, dead))
     counts = counts + Counter({RUNNING.value: -disconnected, DISCONNECTED: disconnected})
     actors = sorted(state.leases.keys() - dead)
     return PoolView(

@@ -91,6 +91,7 @@ def test_a_job_on_a_lost_machine_is_not_shown_as_running(cause):
         until(lambda: matchlog("q", "--json").json["jobs"][0]["status"] == "disconnected")
     status = matchlog("status", "--check", "--json")
     assert (status.status, status.json["jobs"]) == (1, {"disconnected": 1}) and "machine m is lost" in status.err
+    assert "machine is lost" in matchlog("why", matchlog("q", "--json").json["jobs"][0]["id"]).out
 
 
 def test_a_log_that_cannot_be_read_is_unwell(port):
