@@ -178,14 +178,14 @@ def _set_transfer_mode(job: Draft) -> None:
 def _set_sizes(job: Draft, inputs: list[Path]) -> None:
     if not job.has("ExecutableSize"):
         # A program that is not on this host counts as 1 KiB, so that the default requests are not zero.
-        job.set(ExecutableSize=_size_kib(job.macros.directory / str(job.constant("Cmd"))) or 1)
+        job.set(ExecutableSize=size_kib(job.macros.directory / str(job.constant("Cmd"))) or 1)
     program_kib = size if isinstance(size := job.constant("ExecutableSize"), int) else 1
     image, disk = job.command("image_size", "ImageSize"), job.command("disk_usage", "DiskUsage")
     job.set_text("ImageSize", image.size(KIB) if image else str(program_kib))
-    job.set_text("DiskUsage", disk.size(KIB) if disk else str(program_kib + sum(map(_size_kib, inputs))))
+    job.set_text("DiskUsage", disk.size(KIB) if disk else str(program_kib + sum(map(size_kib, inputs))))
 
 
-def _size_kib(path: Path) -> int:
+def size_kib(path: Path) -> int:
     try:
         return math.ceil(path.stat().st_size / KIB) if path.is_file() else 0
     except (OSError, ValueError):

@@ -11,6 +11,11 @@ PASTED = [
     "name = run-$(Step)\narguments = \"'a $(name)' $(Item)\"\nerror = $(Item).err\nqueue 2 in (a, b.c, d, 'e', ..)",
     'environment = "N=$(Process) HOME=$ENV(HOME)"\nrequest_memory = 1GB\nqueue 5\narguments = $(Row)\nqueue 5',
     "arguments = $(a) $(b)\nqueue a,b from (\n1 x\n2 x\n3 x\n4 two words\n5 x\n6\n)\nqueue 1",
+    "input = in$(Process)\nqueue 8",
+    "input = in$(Process)\nshould_transfer_files = YES\nrequest_disk = 1GB\nqueue 8",
+    "input = in$(Process)\ntransfer_input_files = in5, in$(Process), d/$(Step)/\nqueue 8",
+    "arguments = $(f)\ninput = $(f)\noutput = $(f).out\nqueue f in (a b c d/e ./in5 in5 /bin/sh /dev/null d//f/)",
+    "log = $(f)\nqueue f in (a b c d /tmp/e)",
 ]
 COMPUTED = [
     "next = $(Process) + 1\narguments = $INT(next)\nqueue 8",
@@ -21,7 +26,9 @@ COMPUTED = [
     "request_cpus = ProcId + 1\nqueue 8",
     "hold = $(Process) > 4\nqueue 8",
     '+Tag = "$(Process)"\nqueue 8',
-    "input = in$(Process)\nqueue 8",
+    "input = in$(Process)\nrequest_disk = DiskUsage * 2\nqueue 8",
+    "input = in$(Process)\ndisk_usage = 9\nqueue 8",
+    "input = in$(Process)\nstream_input = true\ntransfer_input_files = a\nqueue 8",
     "getenv = V$(Process)\nqueue 8",
     'environment = "V$(Process)=1 V5=2"\nqueue 8',
     'output = o$(Process)\ntransfer_output_remaps = "o5 = five"\nqueue 8',
