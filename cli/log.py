@@ -47,7 +47,7 @@ def backup(file: NewFile, log: PoolLog = None, json: Json = False) -> None:
 
 @commands.command()
 def archive(
-    before: Annotated[str, typer.Option(metavar="TIME", help="A date or a log time. Earlier events are moved.")],
+    before: Annotated[str, typer.Option(metavar="TIME", help="A date, or an age such as 30d. Older events are moved.")],
     file: Annotated[
         str | None, typer.Argument(metavar="[FILE]", help="The file to write. By default, a new one beside the log.")
     ] = None,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
+from datetime import timedelta
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
@@ -12,6 +13,7 @@ from msgspec.structs import astuple
 from matchlog.events.batch import FORMAT_VERSION, Head
 from matchlog.events.index import update_index
 from matchlog.events.logs import Log, LogError, LogSource, SqliteLog, using
+from matchlog.events.logs.memory import wall_clock_ms
 from matchlog.events.logs.records import Archive
 from matchlog.events.model import FOREVER, PrivateRef
 from matchlog.events.reader import StateReader
@@ -26,7 +28,8 @@ from matchlog.events.upkeep.copying import (
     require_admin,
 )
 from matchlog.textfile import FilePath
-from matchlog.units import Time, parse_time
+from matchlog.units import Time, parse_time, read_duration
+from matchlog.words import DATES_MS
 
 #: Events are deleted this many at a time, so that appends do not wait for long.
 _EVENTS_PER_DELETE = 100_000
@@ -42,12 +45,21 @@ class Archived(Struct, frozen=True):
 
 
 def archive(log: LogSource, path: FilePath | None = None, *, before: Time) -> Archived:
-    """Move the events from before a log time to a new file, which is a log itself. The pool may be running."""
+    """Move the events from before a time to a new file, which is a log itself. The pool may be running.
+
+    In a log whose times are dates, a duration such as "30d" is an age.
+    """
     before_ms = round(parse_time("--before", before) * 1000)
     with using(log) as source:
         require_admin(source, "archive")
+        if _is_duration(before) and source.head().time_ms in DATES_MS:
+            before_ms = wall_clock_ms() - before_ms
         path = path or _default_path(source)
         return move_to_archive(source, before_ms, str(Path(path).absolute()), partial(new_log_file, path))
+
+
+def _is_duration(time: Time) -> bool:
+    return isinstance(time, timedelta) or (isinstance(time, str) and read_duration(time.strip()) is not None)
 
 
 def _default_path(log: Log) -> Path:
