@@ -49,6 +49,8 @@ def _print_verification(result: "Verification") -> None:
         say(f"  It could not check {count(unchecked, 'event')} of format 1, whose private fields only admins get.")
     else:
         say(f"Integrity: all {count(result.events, 'event')} are whole, with digest {result.digest}")
+    if result.repairs:
+        say("  It was saved by log repair, which put placeholders where events were lost.")
     if result.unchecked_private:
         say(f"  Other users' private parts are checked only as hashes in the chain: {result.unchecked_private:,}.")
     if first := result.first_divergence:
@@ -58,6 +60,9 @@ def _print_verification(result: "Verification") -> None:
         if not result.source_changes:
             say("  The policy's own file is unchanged. Look for a change in what it imports or reads,")
             say("  and for a clock, unseeded randomness, a global, a fold that it alters, or a set's order.")
+    elif unchecked := result.unchecked_cycles:
+        say(f"Decisions: {result.cycles - unchecked:,} of {count(result.cycles, 'cycle')} came out the same")
+        say("  The rest cannot be checked, since they read events that are lost.")
     else:
         say(f"Decisions: all {count(result.cycles, 'cycle')}{' before the damage' * bool(damage)} came out the same")
     say(*(f"Source: {change}" for change in result.source_changes))

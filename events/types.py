@@ -335,6 +335,12 @@ class FailedMachinesCleared(Value, frozen=True, tag="job.failed_machines_cleared
     job: str
 
 
+class LogRepaired(Value, frozen=True, tag="log.repaired"):
+    """The log up to here was saved from a damaged one, and events are lost from that position on."""
+
+    first_lost: int
+
+
 class Undecodable(Value, frozen=True, tag="undecodable"):
     """A placeholder for bytes that do not decode as an event, so that later positions stay right."""
 
@@ -378,6 +384,7 @@ Event = (
     | CoresLent
     | JobVacated
     | FailedMachinesCleared
+    | LogRepaired
     | Undecodable
 )
 

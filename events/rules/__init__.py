@@ -28,6 +28,7 @@ RULES: dict[type[event.Event], Callable[[PoolState, Any], Sequence[Job]]] = {
     event.LeaseRenewed: leases.renew,
     event.LeaseLapsed: leases.lapse,
     event.LeaseEnded: leases.end,
+    event.LogRepaired: pool.note_repair,
     event.Undecodable: pool.refuse_undecodable,
     event.PolicyChosen: cycles.choose_policy,
     event.PolicyStopped: cycles.stop_policy,

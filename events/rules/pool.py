@@ -11,6 +11,7 @@ from matchlog.events.rules.refusal import Refused, check_amounts, known_machine
 from matchlog.events.state import PoolState
 from matchlog.events.types import (
     GroupGranted,
+    LogRepaired,
     MachineAdvertised,
     MachineBackedOff,
     MachineDrained,
@@ -41,6 +42,10 @@ def grant_group(state: PoolState, event: GroupGranted) -> tuple[()]:
     others = {*state.groups.pop(event.user, ())} - {event.group}
     if groups := others | {event.group} if event.granted else others:
         state.groups[event.user] = tuple(sorted(groups))
+    return ()
+
+
+def note_repair(state: PoolState, event: LogRepaired) -> tuple[()]:
     return ()
 
 

@@ -33,7 +33,7 @@ from matchlog.events.permissions import ADMIN
 from matchlog.events.read_private import revealed
 from matchlog.events.reader import StateReader
 from matchlog.events.snapshot import copy_state
-from matchlog.events.types import ClusterReserved, Event, JobHeld, JobSubmitted, Undecodable
+from matchlog.events.types import ClusterReserved, Event, JobHeld, JobSubmitted, LogRepaired, Undecodable
 from matchlog.events.upkeep.archive import private_in_use
 from matchlog.events.upkeep.copying import copy_archive_list, job_pages, new_log_file, private_refs, require_admin
 from matchlog.textfile import FilePath
@@ -137,6 +137,8 @@ class _Repairer:
             until = None if end is None else end.time_ms / 1000
             self._note_loss(None if end is None else end.position, until)
             self._doubted.update(self._reader.state.jobs)
+        if self._report.lost:
+            self._append([LogRepaired(self._report.lost[0].first)])
         self._hold_doubted()
         self._flush()
         return self._report

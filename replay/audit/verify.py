@@ -1,5 +1,6 @@
 """Verifies a log: checks every hash, and runs every cycle again on the history that it saw."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from itertools import zip_longest
 from typing import TypeVar
@@ -13,7 +14,7 @@ from matchlog.events.private import public_cycle
 from matchlog.events.read_private import pages
 from matchlog.events.reader import StateReader
 from matchlog.events.snapshot import read_snapshots
-from matchlog.events.types import CycleCompleted, PolicyChosen, SuccessorsChosen
+from matchlog.events.types import CycleCompleted, LogRepaired, PolicyChosen, SuccessorsChosen
 from matchlog.policies.runner import PolicyRunner
 from matchlog.policies.successors import Lookahead
 from matchlog.replay.audit.describe import describe_decisions, describe_successors
@@ -56,6 +57,9 @@ class Verification(Struct):
     unchecked_private: int = 0
     cycles: int = 0
     diverged: int = 0
+    #: Cycles that came out otherwise, but had read events that were lost before a repair. They are not in `diverged`.
+    unchecked_cycles: int = 0
+    repairs: int = 0
     first_divergence: Divergence | None = None
     damage: Damage | None = None
     source_changes: list[str] = []
@@ -138,6 +142,8 @@ class _CycleChecker:
         self._entries = log.entries()
         self._snapshots = list(read_snapshots(log)) if use_snapshots else []
         self._policy: NamedPolicy | None = None
+        #: The position of each divergence.
+        self._diverged: list[int] = []
 
     def observe(self, fact: Fact, format_version: int) -> None:
         self._result.events = fact.position
@@ -151,6 +157,17 @@ class _CycleChecker:
             self._policy = self._resolver.policy_for(fact.event)
             _add_once(self._result.source_changes, source_change(fact.event, self._policy))
             _add_once(self._result.version_changes, version_change(fact.event))
+        elif type(fact.event) is LogRepaired:
+            self._excuse_since(fact.event.first_lost)
+
+    def _excuse_since(self, position: int) -> None:
+        result = self._result
+        del self._diverged[bisect_left(self._diverged, position) :]
+        result.repairs += 1
+        result.unchecked_cycles += result.diverged - len(self._diverged)
+        result.diverged = len(self._diverged)
+        if not result.diverged:
+            result.first_divergence = None
 
     def _check(self, fact: Fact, recorded: CycleCompleted, format_version: int) -> None:
         result, policy = self._result, self._policy
@@ -176,6 +193,7 @@ class _CycleChecker:
     def _diverge(self, fact: Fact, recorded: str, replayed: str) -> None:
         result = self._result
         result.diverged += 1
+        self._diverged.append(fact.position)
         if result.first_divergence is None:
             result.first_divergence = Divergence(result.cycles, fact.position, fact.time, recorded, replayed)
 

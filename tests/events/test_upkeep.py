@@ -5,6 +5,7 @@ import sqlite3
 import stat
 import time
 from contextlib import closing
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -137,6 +138,14 @@ def test_only_events_before_the_time_are_archived(log):
     assert archive(log, "a.db", before=later.time_ms / 1000).position == later.position - 1
 
 
+@pytest.mark.parametrize("age", ["1h", "2:00:00", timedelta(hours=3)])
+def test_a_duration_is_an_age(log, age, monkeypatch):
+    run_jobs(log, 1, 1)
+    assert archive(log, "a.db", before=age).path is None
+    monkeypatch.setattr(time, "time_ns", lambda now=time.time_ns: now() + 4 * 3600 * 10**9)
+    assert archive(log, "a.db", before=age).events == log.head().position
+
+
 def test_a_pool_runs_on_without_its_archive_and_history_says_where_it_is(log, location, monkeypatch):
     run_jobs(log, 1, 1)
     submit(log, "waiting")
@@ -213,6 +222,21 @@ def test_jobs_keep_their_ids_after_a_lost_submission(log, location):
     with connect("new.db") as client:
         assert [outcome.exit_code for outcome in client.wait("1", "3")] == [1, 3]
         assert [(job.id, job.command) for job in client.queue()] == [("4.0", "echo waiting")]
+
+
+def test_verify_excuses_only_the_cycles_between_a_gap_and_its_repair(log, location):
+    run_jobs(log, 1, 1)
+    submit(log, "first", cpus=2)  # It holds up the queue, so the next cycle places nothing.
+    log.append([CycleCompleted(submit(log, "second").position, ())])
+    assert verify(location).ok
+    damage(location, "UPDATE batches SET body = 'junk' WHERE position = 8")
+    repair(location, "new.db")
+    found = verify("new.db")
+    assert (found.ok, found.repairs, found.cycles, found.unchecked_cycles) == (True, 1, 2, 1)
+    with open_log("new.db") as new:
+        wrong = new.append([CycleCompleted(submit(new, "third").position, ())])
+    found = verify("new.db")
+    assert (found.ok, found.diverged, found.first_divergence.position) == (False, 1, wrong.position)
 
 
 def test_a_job_whose_exit_was_lost_is_held_and_not_run_again(log, location):

@@ -102,7 +102,7 @@ async def meet_faults(path):
         await append(schedd, types.FailedMachinesCleared("6.0"))
         await append(startd, types.CoresLent("6.0", 1, "node2"))
         await append(schedd, types.ClaimReused("6.0", 2, "node2"))
-        await append("admin", types.SuccessorsChosen(0))
+        await append("admin", types.SuccessorsChosen(0), types.LogRepaired(pool.log.head().position))
         await append("admin", events.GroupGranted("ann", "physics"))
         logged = events.JobSubmitted("9.0", "ann", group="physics", held=True, user_log="/home/ann/jobs.log")
         await append("user:ann", logged, events.JobSubmitted("9.1", "ann", attrs={"owner": '"bob"'}))
