@@ -1,7 +1,7 @@
 """A whole expression's result for every row, in the form that the caller wants."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ from matchlog.classad.compiler import EXPRESSIONS
 from matchlog.classad.operators import truth
 
 _FEW = 4  # rows, for which the plain evaluator beats NumPy's overhead
+_MIXED_TIMES = -(2**62)  # the rows are no longer all of one instant
 
 
 class Query(NamedTuple):
@@ -27,6 +28,10 @@ class Query(NamedTuple):
 class _Outcome(NamedTuple):
     result: float
     is_random: bool  # if so the result is a placeholder, because it needs the caller's seed
+
+
+def _are_few(rows: Rows) -> TypeGuard[Indexes]:
+    return not isinstance(rows, slice) and len(rows) <= _FEW
 
 
 class QueryResult(StaleRows):
@@ -50,10 +55,13 @@ class QueryResult(StaleRows):
         return _Outcome(truth(value) is True, is_random=False)
 
     def read(self, rows: Rows, job: Texts, seed: int) -> NDArray[Any]:
-        if not isinstance(rows, slice) and len(rows) <= _FEW:
-            self._compute_few(rows)  # the other rows can wait until they are asked for
+        stale = self._stale_rows()
+        if stale is not None and (_are_few(rows) or self._is_quicker_alone(rows, stale)):
+            self._compute(rows)  # the other rows can wait until they are asked for
         else:
-            self._catch_up()
+            if stale is not None:
+                self._compute(stale)
+            self._mark_fresh()
         results = self._results[rows].copy() if isinstance(rows, slice) else self._results[rows]
         if self._random_rows is not None:
             for position in np.flatnonzero(self._random_rows[rows]).tolist():
@@ -62,17 +70,15 @@ class QueryResult(StaleRows):
                 results[position] = self._evaluate(slot, job, self._context.now, (seed << 32) + row).result
         return results
 
-    def _catch_up(self) -> None:
-        if (stale := self._stale_rows()) is not None:
-            if not isinstance(stale, slice) and len(stale) <= _FEW:
-                self._compute_few(stale)
-            else:
-                self._compute_many(stale)
-        self._mark_fresh()
+    def _compute(self, rows: Rows) -> None:
+        if self.reads_time and self._now != self._context.now:
+            self._now = _MIXED_TIMES
+        if _are_few(rows):
+            self._compute_few(rows)
+        else:
+            self._compute_many(rows)
 
     def _compute_few(self, rows: Indexes) -> None:
-        if self.reads_time and self._now != self._context.now:
-            self._version = None  # the rows will no longer all be of one instant
         for row in rows.tolist():
             self._results[row], is_random = self._plain.one(row)
             self._mark_random(row, is_random)

@@ -1,9 +1,7 @@
 """The rows, the columns that have been asked for, and a record of what has changed."""
 
-import functools
-import operator
 from collections.abc import Mapping
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -92,14 +90,6 @@ class Column:
         return before != (len(self.expressions), self.overflowed, self.shared_expression)
 
 
-class Changes(NamedTuple):
-    rows: Rows
-    bits: int  # of the columns that changed in any of them
-
-
-EVERYTHING = Changes(ALL_ROWS, -1)
-
-
 class Store:
     """A fixed number of rows. `version` counts their replacements."""
 
@@ -110,9 +100,10 @@ class Store:
         self.shadows_scope_name = not all(row.keys().isdisjoint(SIDE_NAMES) for row in rows)
         self._columns: dict[str, Column] = {}
         self._new_texts = 0
-        self._changed_rows: list[int] = []  # the latest replacements, oldest first
-        self._changed_bits: list[int] = []
-        self._changes_since: dict[int, Changes] = {}
+        #: The version at which each row was last replaced, and at which each column's bit last changed.
+        self._row_versions = np.zeros(len(rows), np.int64)
+        self._bit_versions: dict[int, int] = {}
+        self._changes_since: dict[int, tuple[int, Rows]] = {}
 
     @property
     def needs_rebuild(self) -> bool:
@@ -128,31 +119,25 @@ class Store:
     def replace(self, row: int, texts: Texts) -> bool:
         """Replace one row. True if plans that were made from these columns no longer hold."""
         old, self.rows[row] = self.rows[row], texts
-        bits, reshaped = ANY_COLUMN, False
+        self.version += 1
+        self._row_versions[row] = self._bit_versions[ANY_COLUMN] = self.version
+        self._changes_since.clear()
+        reshaped = False
         for name, column in self._columns.items():
             if (text := texts.get(name)) != old.get(name) or old is texts:
-                bits |= column.bit
-                self._new_texts -= column.distinct
+                self._bit_versions[column.bit] = self.version
+                self._new_texts -= len(column.texts)
                 reshaped |= column.set(row, text)
-                self._new_texts += column.distinct
+                self._new_texts += len(column.texts)
         if not self.shadows_scope_name and not texts.keys().isdisjoint(SIDE_NAMES):
             self.shadows_scope_name = reshaped = True
-        self._note(row, bits)
         return reshaped
 
-    def _note(self, row: int, bits: int) -> None:
-        self.version += 1
-        self._changed_rows.append(row)
-        self._changed_bits.append(bits)
-        self._changes_since.clear()
-        # A term that is further behind than this is quicker to compute afresh.
-        if len(self._changed_rows) > 2 * (cached := 64 + len(self.rows) // 4):
-            del self._changed_rows[:-cached], self._changed_bits[:-cached]
-
-    def changes_since(self, version: int) -> Changes:
+    def rows_changed(self, bits: int, version: int) -> Rows | None:
+        """The rows that were replaced after that version. None if that changed none of those columns."""
         if version not in self._changes_since:
-            if (start := len(self._changed_rows) - (self.version - version)) < 0:
-                return EVERYTHING
-            rows = np.fromiter(set(self._changed_rows[start:]), np.intp)
-            self._changes_since[version] = Changes(rows, functools.reduce(operator.or_, self._changed_bits[start:], 0))
-        return self._changes_since[version]
+            rows = (self._row_versions > version).nonzero()[0]
+            changed = sum(bit for bit, last in self._bit_versions.items() if last > version)
+            self._changes_since[version] = changed, rows if 4 * len(rows) < 256 + len(self.rows) else ALL_ROWS
+        changed, stale = self._changes_since[version]
+        return stale if changed & bits else None

@@ -63,8 +63,13 @@ class StaleRows:
             return ALL_ROWS
         if self._version == self._context.store.version:
             return None
-        changes = self._context.store.changes_since(self._version)
-        return changes.rows if changes.bits & self.bits else None
+        return self._context.store.rows_changed(self.bits, self._version)
+
+    def _is_quicker_alone(self, rows: Rows, stale: Rows) -> bool:
+        """Whether to compute only the rows that are asked for, as for the few vacant slots of a busy pool."""
+        if self._version is None or isinstance(rows, slice):
+            return False
+        return 4 * len(rows) < len(self._context.store.rows if isinstance(stale, slice) else stale)
 
     def _mark_fresh(self) -> None:
         self._version, self._now = self._context.store.version, self._context.now
@@ -81,6 +86,8 @@ class Computed(Term, StaleRows):
 
     def at(self, rows: Rows) -> Vector:
         if (stale := self._stale_rows()) is not None:
+            if self._is_quicker_alone(rows, stale):
+                return self._compute(rows)
             self._values = self._values.updated(stale, self._compute(stale))
         self._mark_fresh()
         return self._values.at(rows)
