@@ -377,18 +377,24 @@ class Machine(MachineOffer, frozen=True):
         """How much it has in all. An offer named `lane_*` stands for every name that starts with `lane_`."""
         if (stated := self.resources.get(resource)) is not None:
             return stated
-        wildcards = [name for name in self.resources if name.endswith("*") and resource.startswith(name[:-1])]
-        if wildcards:
-            return self.resources[max(wildcards, key=len)]
-        return FOREVER if resource in UNMETERED else 0
+        longest = ""
+        for name in self.resources:
+            if name[-1:] == "*" and len(name) > len(longest) and resource.startswith(name[:-1]):
+                longest = name
+        return self.resources[longest] if longest else FOREVER if resource in UNMETERED else 0
 
     def free(self, resource: str) -> int:
-        return self.free_cpus if resource == "cpus" else self.capacity(resource) - self.used.get(resource, 0)
+        if resource == "cpus":
+            return self.free_cpus
+        return (self.resources.get(resource) or self.capacity(resource)) - self.used.get(resource, 0)
 
     def has_room(self, cpus: int, resources: dict[str, int]) -> bool:
         if cpus > self.free_cpus:
             return False
-        return not resources or all(amount <= self.free(name) for name, amount in resources.items() if amount)
+        for name, amount in resources.items():  # noqa: SIM110 (a generator takes twice as long)
+            if amount and amount > self.free(name):
+                return False
+        return True
 
     def taking(self, share: Share, sign: int = 1) -> Machine:
         """This machine with `share` taken from it, or with a `sign` of -1, given back."""
@@ -403,11 +409,12 @@ class Machine(MachineOffer, frozen=True):
 
 def tally(totals: dict[str, int], amounts: dict[str, int], sign: int = 1) -> dict[str, int]:
     """A copy of `totals` with `amounts` added or subtracted. A name that reaches zero is dropped."""
-    totals = dict(totals)
+    totals = totals.copy()
     for name, amount in amounts.items():
-        totals[name] = totals.get(name, 0) + sign * amount
-        if not totals[name]:
-            del totals[name]
+        if total := totals.get(name, 0) + sign * amount:
+            totals[name] = total
+        else:
+            totals.pop(name, None)
     return totals
 
 

@@ -82,6 +82,8 @@ def job_id(schedd: str, key: str) -> str:
 
 def split_job_id(name: str) -> tuple[str, str]:
     """The schedd and the rest, as `job_id` joined them. The `#2` that tells apart two jobs `12.0` is no schedd's."""
+    if "#" not in name:
+        return "", name
     schedd = name.rpartition(".")[0].rpartition("#")[0]
     return schedd, name[len(schedd) + 1 :] if schedd else name
 

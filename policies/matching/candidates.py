@@ -102,8 +102,9 @@ class Candidates(Sequence[Machine]):
 
     def roomy(self) -> Self:
         """Those that have enough of everything that the job asks for."""
-        job, fits = self._job_record, np.equal(self._lacks(), 0)
+        job = self._job_record
         assert job is not None
+        fits = ~self._lacks().any(axis=0)
         if not job.resources.keys() <= set(COMMON_RESOURCES):
             uncommon = {name: amount for name, amount in job.resources.items() if name not in COMMON_RESOURCES}
             fits[fits] = [machine.has_room(0, uncommon) for machine in self[fits]]
@@ -111,14 +112,12 @@ class Candidates(Sequence[Machine]):
 
     def nearest_misses(self) -> Self:
         """A few of those that lack the fewest of the common resources, with the most free cores first."""
-        return self[np.lexsort((-self.free("cpus"), self._lacks()))[:_NEAREST]]
+        return self[np.lexsort((-self.free("cpus"), self._lacks().sum(axis=0)))[:_NEAREST]]
 
-    def _lacks(self) -> NDArray[np.intp]:
+    def _lacks(self) -> NDArray[np.bool_]:
+        """For each common resource and each machine, whether the job asks for more than is free."""
         assert self._job_record is not None
-        lacks: NDArray[np.intp] = (self._view.free[:, self.rows] < self._ads.autocluster(self._job_record).least).sum(
-            axis=0
-        )
-        return lacks
+        return np.less(self._view.free.take(self.rows, axis=1), self._ads.autocluster(self._job_record).least)
 
     def having(self, trait: Callable[[Machine], bool]) -> NDArray[np.bool_]:
         """Where `trait` holds of the machine as advertised. Results are cached by `trait`, so define it only once."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
 from matchlog.events.model import Job, Machine, Match, Share, tally
 from matchlog.policies.history import History
@@ -54,7 +55,7 @@ class Matcher:
         fits = needs.cpus <= claim.cpus and all(
             n <= claim.resources.get(name, 0) for name, n in needs.resources.items()
         )
-        return offer._replace(share=claim) if fits and machine.has_room(claim.cpus, claim.resources) else None
+        return replace(offer, share=claim) if fits and machine.has_room(claim.cpus, claim.resources) else None
 
     def _offer_after_eviction(
         self, job: Job, options: PlacementOptions, reservations: Reservations | None

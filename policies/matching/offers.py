@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from matchlog.events.ads.convert import has_consumption_policy
 from matchlog.events.model import Job, Machine, Share, tally
@@ -11,11 +12,10 @@ from matchlog.policies.matching.job_ad import Texts
 from matchlog.policies.matching.neighbours import Lookup
 from matchlog.policies.matching.pair import Amounts, Pair
 from matchlog.policies.matching.plan_ads import PlanAds
-from matchlog.policies.matching.rounding import RequestRounding
 from matchlog.policies.placement import fit
 
 
-class Offer(NamedTuple):
+class Offer(Struct, frozen=True, gc=False):
     """What one slot would give a job, with the limits that the job would take and its filled-in `$$()`."""
 
     share: Share
@@ -32,7 +32,7 @@ class OfferChecker:
         state = ads.overlay.state
         self._ads = ads
         self._knobs = state.knobs
-        self._rounding = RequestRounding(state.knobs)
+        self._rounding = ads.columns.rounding
         self.limits_used = state.limits_used
 
     def offer(

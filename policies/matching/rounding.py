@@ -1,6 +1,6 @@
 """A startd rounds a request up before it makes a dynamic slot, as its `MODIFY_REQUEST_EXPR_*` knobs say."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from functools import lru_cache
 
 from matchlog.classad import ParseError
@@ -13,6 +13,7 @@ from matchlog.policies.matching.pair import Amounts, Pair
 
 _KNOBS = {name: f"MODIFY_REQUEST_EXPR_REQUEST{name.upper()}" for name in ("cpus", "memory", "disk")}
 _REQUESTS = frozenset(f"request{name}" for name in _KNOBS)
+_REMEMBERED = 20_000
 
 #: Each resource, with the expression that rounds it.
 _Rules = tuple[tuple[str, str], ...]
@@ -24,6 +25,7 @@ class RequestRounding:
     def __init__(self, knobs: Mapping[str, str]) -> None:
         self._knobs = knobs
         self._rules: dict[tuple[bool, str], _Rules] = {}
+        self._known: dict[Hashable, tuple[Amounts, dict[str, int]]] = {}
 
     def applied(self, asked: Amounts, machine: Machine, pair: Callable[[], Pair]) -> Amounts | None:
         """The rounded request or, if the slot cannot take that, the original one.
@@ -33,12 +35,14 @@ class RequestRounding:
         """
         if machine.static or has_consumption_policy(machine) or not (rules := self._rules_of(machine)):
             return asked
-        amounts = asked.cpus, asked.resources.get("memory", 0), asked.resources.get("disk", 0)
-        rounded = _of_amounts(rules, amounts)
-        if rounded is None:
-            rounded = _evaluated(rules, _asking(pair(), dict(zip(_KNOBS, amounts, strict=True))))
-        metered = {name: amount for name, amount in rounded.items() if name in machine.resources}
-        given = Amounts(rounded.get("cpus", asked.cpus), asked.resources | metered)
+        key = rules, asked.cpus, *asked.resources.items(), "memory" in machine.resources, "disk" in machine.resources
+        if not (known := self._known.get(key)):
+            known = _rounded(rules, asked, machine, pair)
+            if len(self._known) == _REMEMBERED:
+                self._known.clear()
+            if _reads_only_requests(rules):
+                self._known[key] = known
+        given, rounded = known
         if given == asked or (machine.has_room(*given) and _still_starts(machine, rounded, pair)):
             return given
         return None if is_true(pair().of_job(self._knobs.get("MUST_MODIFY_REQUEST_EXPRS") or "false")) else asked
@@ -57,13 +61,23 @@ class RequestRounding:
         return self._rules[key]
 
 
-@lru_cache(maxsize=4096)
-def _of_amounts(rules: _Rules, amounts: tuple[int, ...]) -> dict[str, int] | None:
-    """The rounded amounts, or None if a rule reads more than the job's three requests."""
-    for found in (safe_references(text) for _, text in rules):
-        if found.target or not found.names <= _REQUESTS or found.computes_names or found.reads_time or found.is_random:
-            return None
-    return _evaluated(rules, _asking(Pair({}, {}, 0, 0), dict(zip(_KNOBS, amounts, strict=True))))
+def _rounded(
+    rules: _Rules, asked: Amounts, machine: Machine, pair: Callable[[], Pair]
+) -> tuple[Amounts, dict[str, int]]:
+    """What the machine would give, and every amount that a rule gives, whether or not the machine meters it."""
+    ads = Pair({}, {}, 0, 0) if _reads_only_requests(rules) else pair()
+    amounts = {name: asked.resources.get(name, 0) for name in _KNOBS} | {"cpus": asked.cpus}
+    rounded = _evaluated(rules, _asking(ads, amounts))
+    metered = {name: amount for name, amount in rounded.items() if name in machine.resources}
+    return Amounts(rounded.get("cpus", asked.cpus), asked.resources | metered), rounded
+
+
+@lru_cache(maxsize=64)
+def _reads_only_requests(rules: _Rules) -> bool:
+    return not any(
+        found.target or not found.names <= _REQUESTS or found.computes_names or found.reads_time or found.is_random
+        for found in (safe_references(text) for _, text in rules)
+    )
 
 
 def _evaluated(rules: _Rules, pair: Pair) -> dict[str, int]:
@@ -81,9 +95,14 @@ def _evaluated(rules: _Rules, pair: Pair) -> dict[str, int]:
 
 
 def _still_starts(machine: Machine, rounded: dict[str, int], pair: Callable[[], Pair]) -> bool:
-    if safe_references(machine.attrs.get("start", "1")).names.isdisjoint(_REQUESTS):
+    if not _reads_requests(machine.attrs.get("start", "1")):
         return True
     return is_true(_asking(pair(), rounded).of_slot("MY.Requirements"))
+
+
+@lru_cache(maxsize=1024)
+def _reads_requests(expression: str) -> bool:
+    return not safe_references(expression).names.isdisjoint(_REQUESTS)
 
 
 def _asking(pair: Pair, amounts: dict[str, int]) -> Pair:

@@ -44,7 +44,7 @@ def mismatches(matcher: Matcher, job: Job, machines: Sequence[Machine], options:
         reasons = [] if matcher.match(part, options, None) else _single(matcher, part, machines)
         if any(reason.kind != "resources" for reason in reasons):
             return reasons
-    emptied = [matcher.ads.columns.empty.lookup(machine.name)[0] for machine in machines]
+    emptied = [matcher.ads.columns.empty.machine(machine.name) for machine in machines]
     future = FutureFit(matcher)
     if future.fit(job, emptied, 2 * FOREVER) is None and not future.reached_search_limit:
         return [_never_together(matcher, job, emptied)]

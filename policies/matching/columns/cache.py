@@ -8,7 +8,7 @@ from matchlog.policies.matching.autoclusters import Autoclusters
 from matchlog.policies.matching.columns.claims import ClaimColumns
 from matchlog.policies.matching.columns.slots import SlotColumns
 from matchlog.policies.matching.layout import PoolLayout
-from matchlog.policies.matching.slot_ad import Holders
+from matchlog.policies.matching.rounding import RequestRounding
 from matchlog.policies.placement.overlay import PoolOverlay
 
 
@@ -25,14 +25,20 @@ class ColumnCache:
     def _rebuild(self) -> None:
         self.layout = PoolLayout(self._state)
         self.autoclusters = Autoclusters(self.layout)
-        self.current = SlotColumns(self.layout, lambda name: self._overlay.lookup(name), skips_full=True)
-        self.opening = SlotColumns(self.layout, self._untouched.lookup)
-        self.empty = SlotColumns(self.layout, self._lookup_emptied, share_with=self.opening)
+        self.rounding = RequestRounding(self._state.knobs)
+        self.current = SlotColumns(
+            self.layout,
+            lambda name: self._overlay.machine(name),
+            lambda name: self._overlay.holders(name),
+            skips_full=True,
+        )
+        self.opening = SlotColumns(self.layout, self._untouched.machine, self._untouched.holders)
+        self.empty = SlotColumns(self.layout, self._emptied, lambda name: (), share_with=self.opening)
         self.claims = ClaimColumns(self.opening)
 
-    def _lookup_emptied(self, name: str) -> tuple[Machine, Holders]:
+    def _emptied(self, name: str) -> Machine:
         machine = self._state.machines[name]
-        return replace(machine, free_cpus=machine.cpus, used={}), ()
+        return replace(machine, free_cpus=machine.cpus, used={})
 
     def begin_cycle(self) -> None:
         """Catch up with the machines that events have changed since the last plan."""

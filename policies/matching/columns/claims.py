@@ -96,7 +96,7 @@ class ClaimColumns:
         return self._table
 
     def machine_at(self, row: int) -> Machine:
-        return self._opening.lookup(self._claims[row].machine.name)[0]
+        return self._opening.machine(self._claims[row].machine.name)
 
     def holder_at(self, row: int) -> Job:
         return self._claims[row].holder

@@ -1,6 +1,6 @@
 """Every slot's ad, in columns. A row is rewritten only when it has changed and a query reads it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import chain
 from typing import Literal
 
@@ -13,6 +13,7 @@ from matchlog.policies.matching.autoclusters import COMMON_RESOURCES, Autocluste
 from matchlog.policies.matching.job_ad import Texts
 from matchlog.policies.matching.layout import PoolLayout
 from matchlog.policies.matching.neighbours import Items, Lookup, NeighbourAttribute
+from matchlog.policies.matching.slot_ad import Holders
 from matchlog.policies.placement.fit import is_available
 
 Rows = NDArray[np.intp]
@@ -26,20 +27,27 @@ def _free(machine: Machine) -> tuple[int, ...]:
 
 
 class SlotColumns:
-    """The slots as `lookup` shows them.
+    """The slots as `machine` and `holders` show them, by name.
 
     If all the ads equal those of `share_with`, its table is used until a machine changes. With `skips_full`, the row
     of a slot with no free core is not written until a query reads it.
     """
 
     def __init__(
-        self, layout: PoolLayout, lookup: Lookup, share_with: "SlotColumns | None" = None, *, skips_full: bool = False
+        self,
+        layout: PoolLayout,
+        machine: Callable[[str], Machine],
+        holders: Callable[[str], Holders],
+        share_with: "SlotColumns | None" = None,
+        *,
+        skips_full: bool = False,
     ) -> None:
         self._skips_full = skips_full
         self._share_with = share_with
         self._shares_table = False
         self.layout = layout
-        self.lookup = lookup
+        self.machine = machine
+        self._holders = holders
         #: Each row that has changed, in order. Each `Ranking` remembers how far it has read.
         self.changed_rows: list[int] = []
         self._touched: set[str] = set()
@@ -49,6 +57,9 @@ class SlotColumns:
         self._version = layout.version
         self._items: dict[tuple[NeighbourAttribute, str], Items] = {}
         self._neighbour_ads: dict[tuple[NeighbourAttribute, str], str | None] = {}
+
+    def lookup(self, name: str) -> tuple[Machine, Holders]:
+        return self.machine(name), self._holders(name)
 
     def touch(self, names: Iterable[str]) -> None:
         """Mark machines as changed."""
@@ -63,22 +74,29 @@ class SlotColumns:
             self._version, self._table = layout.version, None
         if not self._touched:
             return
-        changed = set(self._touched)
-        for name in self._touched:
-            if self._free is not None:
-                self._free[:, layout.rows[name]] = _free(self.lookup(name)[0])
-            for neighbour_attr in layout.neighbour_attrs.values():
-                before = self._items.pop((neighbour_attr, name), None)
-                if before is not None and before != self._items_of(neighbour_attr, name):
-                    members = layout.scope(neighbour_attr, name)
-                    if self._neighbour_ads.pop((neighbour_attr, members[0]), None) != self._text_of(
-                        neighbour_attr, name
-                    ):
-                        changed.update(members)
-        self._touched = set()
-        rows = [layout.rows[name] for name in changed]
+        touched, self._touched = self._touched, set()
+        rows = [layout.rows[name] for name in touched]
+        if self._free is not None:
+            self._free[:, rows] = self._free_on(touched)
+        if layout.neighbour_attrs:
+            rows += [layout.rows[name] for name in self._changed_neighbours(touched) - touched]
         self.changed_rows += rows
         self._is_unwritten[rows] = True
+
+    def _changed_neighbours(self, touched: set[str]) -> set[str]:
+        changed: set[str] = set()
+        for attr in self.layout.neighbour_attrs.values():
+            before = {name: self._items.pop((attr, name), None) for name in touched}
+            for name, items in before.items():
+                if items is not None and items != self._items_of(attr, name):
+                    members = self.layout.scope(attr, name)
+                    if self._neighbour_ads.pop((attr, members[0]), None) != self._text_of(attr, name):
+                        changed.update(members)
+        return changed
+
+    def _free_on(self, names: Iterable[str]) -> NDArray[np.int64]:
+        amounts = np.fromiter(chain.from_iterable(map(_free, map(self.machine, names))), np.int64)
+        return amounts.reshape(-1, len(COMMON_RESOURCES)).T
 
     def _items_of(self, neighbour_attr: NeighbourAttribute, name: str) -> Items:
         items = self._items.get((neighbour_attr, name))
@@ -119,7 +137,7 @@ class SlotColumns:
         return texts
 
     def machine_at(self, row: int) -> Machine:
-        return self.lookup(self.layout.names[row])[0]
+        return self.machine(self.layout.names[row])
 
     def ad(self, name: str) -> Texts:
         return self.layout.ad(name, self.lookup, self.neighbour_ad(name) if self.layout.neighbour_attrs else {})
@@ -129,8 +147,7 @@ class SlotColumns:
         """For each common resource and each row, how much a new job could have; -1 where it could have nothing."""
         self.refresh()
         if self._free is None:
-            amounts = [_free(self.lookup(name)[0]) for name in self.layout.names]
-            self._free = np.array(amounts, np.int64).reshape(-1, len(COMMON_RESOURCES)).T.copy()
+            self._free = self._free_on(self.layout.names).copy()
         return self._free
 
     def with_room(self, autocluster: Autocluster, rows: Rows | None = None) -> Rows:
@@ -159,8 +176,9 @@ class SlotColumns:
         names = self.layout.names
         if self._table is None:
             self._table = self._new_table()
-        for row in rows[self._is_unwritten[rows]].tolist():
+        unwritten = rows[self._is_unwritten[rows]]
+        for row in unwritten.tolist():
             if (ad := self.ad(names[row])) is not self._table[row]:
                 self._table.replace(row, ad)
-            self._is_unwritten[row] = False
+        self._is_unwritten[unwritten] = False
         return self._table
