@@ -261,6 +261,10 @@ class JobRequest(Value, frozen=True):
     #: Log times. It is blocked until the first, which a retry moves on, and is removed at the second.
     not_before_ms: int = 0
     deadline_ms: int = FOREVER
+    #: What a trace says of it, for policies to read: its program, its queue, and the columns that `--columns` names.
+    application: str = ""
+    queue: str = ""
+    extra: dict[str, int | float | str] = {}
 
     @property
     def estimate(self) -> float:
@@ -321,6 +325,11 @@ class Job(JobRequest, frozen=True):
     @property
     def started(self) -> float:
         return self.started_ms / 1000
+
+    @property
+    def attained(self) -> float:
+        """The seconds for which it has run, in all of its runs. In a fact, a run counts once the job waits again."""
+        return self.counters.wall_ms / 1000
 
     @property
     def machines(self) -> tuple[str, ...]:

@@ -14,6 +14,7 @@ from matchlog.events.queue import Queue
 from matchlog.events.state import PoolState
 from matchlog.events.types import UserAdjusted
 from matchlog.policies.fold_options import with_options
+from matchlog.policies.running_job import as_of
 
 F = TypeVar("F", bound="Fold")
 T = TypeVar("T")
@@ -95,7 +96,7 @@ class History(msgspec.Struct, eq=False):
         """The jobs that hold resources, from their match to their exit, in order of arrival."""
         state = self._state
         ids = {job_id for holders in state.holders.values() for job_id in holders}
-        return sorted((state.jobs[job_id] for job_id in ids), key=lambda job: job.position)
+        return sorted((as_of(state.jobs[job_id], state.now_ms) for job_id in ids), key=lambda job: job.position)
 
     @property
     def machines(self) -> Sequence[Machine]:
@@ -120,7 +121,8 @@ class History(msgspec.Struct, eq=False):
 
     def job(self, job_id: str) -> Job | None:
         """A job that is still in the pool, whatever it is doing."""
-        return self._state.jobs.get(job_id)
+        state = self._state
+        return None if (job := state.jobs.get(job_id)) is None else as_of(job, state.now_ms)
 
     def children(self, job: Job) -> Sequence[Job]:
         """The jobs that wait for this one to succeed, in order of arrival. A job's parents are in `job.after`."""

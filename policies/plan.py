@@ -12,6 +12,7 @@ from matchlog.events.types import CycleCompleted
 from matchlog.policies.history import History
 from matchlog.policies.placement.fit import ANYWHERE, Fill, PlacementOptions, best_fit
 from matchlog.policies.placement.overlay import PoolOverlay
+from matchlog.policies.running_job import as_of
 from matchlog.policies.working_copy import WorkingCopy
 
 if TYPE_CHECKING:
@@ -233,7 +234,8 @@ class Plan:
 
     def jobs_on(self, machine: Machine | str) -> Sequence[Job]:
         """The jobs that hold some of a machine, this plan's placements included."""
-        return [job for job, _ in self._working.overlay.holders(self.machine(machine).name)]
+        overlay = self._working.overlay
+        return [as_of(job, overlay.state.now_ms) for job, _ in overlay.holders(self.machine(machine).name)]
 
     @property
     def free_cpus(self) -> int:

@@ -155,3 +155,20 @@ def test_a_policy_can_ask_for_a_later_cycle():
     run = simulate(on_the_minute, [machine("m")], [(1, 5, job(1)), (2, 5, job(2))])
     assert run.starts == {"1": 60, "2": 120}
     assert verify(run.log, on_the_minute).ok
+
+
+def test_attained_counts_every_run_up_to_now_and_a_running_job_equals_its_record():
+    seen = {}
+
+    def policy(history):
+        plan, first = Plan(history), history.job("a")
+        seen[history.now] = first and first.attained
+        for running in history.running:
+            assert running.attained == history.job(running.id).attained == plan.jobs_on("m")[0].attained
+            assert running in [each for fact in history.events for each in fact.jobs] and running != history.idle[0]
+        for each in history.idle:
+            plan.place(each, evict=history.running if each.id == "b" else ())
+        return plan
+
+    simulate(policy, [machine("m", 1)], [(0, 100, job("a")), (30, 10, job("b")), (45, 1, job("c"))])
+    assert seen == {0: 0, 30: 30, 40: 30, 45: 35, 140: None}

@@ -226,7 +226,8 @@ def _is_lapis(names: set[str]) -> bool:
 
 
 def _table_in(path: FilePath, start: str, options: ReadOptions) -> Table | None:
-    known = _KNOWN_COLUMNS | {plain(name) for name in parse_columns(options.columns).names.values() if plain(name)}
+    columns = parse_columns(options.columns)
+    known = _KNOWN_COLUMNS | {plain(name) for name in (columns.names | columns.for_policies).values() if plain(name)}
     table = find_table(path, start, lambda name: plain(name) in known or bool(field_headed(name)), options.separator)
     if table is not None and table.width > MAX_COLUMNS:
         raise InputError(f"the table has {table.width:,} columns: the limit is {MAX_COLUMNS:,}", path, table.first_line)

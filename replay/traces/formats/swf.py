@@ -93,7 +93,10 @@ def read(path: FilePath, trace: Trace) -> None:
             if resources and resources["memory"] >= LARGEST:
                 raise InputError(f"the memory of job {fields[0][:40]} is past the limit of {LARGEST:.0e} MiB", path)
             group = fields[12] if row.group >= 0 else ""
-            request = JobSubmitted(fields[0], owner, cpus, estimate_ms, True, resources, group)
+            application, queue = fields[13] if row.executable >= 0 else "", fields[14] if row.queue >= 0 else ""
+            request = JobSubmitted(
+                fields[0], owner, cpus, estimate_ms, True, resources, group, application=application, queue=queue
+            )
             add(TraceJob(floor(row.submit * 1000 + 0.5), run_ms, request, wait_ms, recorded_run_ms))
     if cut_short:
         trace.assumptions.append(f"{count(cut_short, 'job')} ran past the estimate, and here end when it runs out.")

@@ -1,10 +1,15 @@
 """Maps a table's columns, or an ad's attributes, to a job's fields, by `--columns` or by their headings."""
 
+import math
 import re
+from collections.abc import Callable, Mapping
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from matchlog.errors import MatchlogError
+from matchlog.events.types import JobSubmitted
+from matchlog.replay.traces.tables import cells
 from matchlog.words import suggestion
 
 #: Each field, and the attribute that HTCondor keeps it in.
@@ -25,6 +30,9 @@ FIELDS = {
     "priority": "jobprio",
     "machine": "lastremotehost",
 }
+_LABELS = ("application", "queue")
+#: Digits that would not survive as a number.
+_CODE = re.compile(r"0\d+|\d{16,}")
 _OTHER_NAMES = {
     "job": "id",
     "submitted": "submit",
@@ -94,6 +102,9 @@ class Columns(Struct):
     #: For each field that was given a unit, the factor from its numbers to seconds or MiB.
     scales: dict[str, float] = {}
     decimal_mark: str | None = None
+    #: The columns that only policies read, by `application`, `queue` or `extra.NAME`. No heading gives these by itself,
+    #: since a column may tell the future.
+    for_policies: dict[str, str] = {}
 
 
 def plain(name: str) -> str:
@@ -162,16 +173,50 @@ def parse_columns(text: str | None) -> Columns:
             if column.lower() not in _DECIMAL_MARKS:
                 raise MatchlogError("--columns: write decimal=point or decimal=comma")
             columns.decimal_mark = _DECIMAL_MARKS[column.lower()]
+        elif (field := _field_for_policies(name)) is not None:
+            if field in columns.for_policies or (equals and not column):
+                raise MatchlogError(f"--columns must name one column for {field}")
+            columns.for_policies[field] = column if equals else str(position)
         else:
             _add(columns, _field(name), column if equals else str(position))
     return columns
 
 
+def _field_for_policies(name: str) -> str | None:
+    kind, _, key = name.partition(".")
+    if kind.lower() == "extra" and key:
+        return f"extra.{key}"
+    return name.lower() if name.lower() in _LABELS else None
+
+
+def with_cells(request: JobSubmitted, texts: Mapping[str, str], respell: Callable[[str], str]) -> JobSubmitted:
+    """The request with its cell in each of `Columns.for_policies`. An extra one is a number if it reads as one.
+
+    `respell` normalises a number's spelling. Raises `ValueError`.
+    """
+    given = {field: text for field, text in texts.items() if not cells.is_missing(text)}
+    extra = {field.partition(".")[2]: _typed(text, respell) for field, text in given.items() if field not in _LABELS}
+    return replace(request, extra=extra, **{field: given[field] for field in _LABELS if field in given})
+
+
+def _typed(text: str, respell: Callable[[str], str]) -> int | float | str:
+    if not cells.is_number(text) or _CODE.fullmatch(text):
+        return text
+    try:
+        value = cells.number(respell(text), math.inf)
+    except ValueError as error:
+        raise ValueError(f"{text[:40]!r} {error}") from None
+    return int(value) if value.is_integer() and abs(value) < 2**53 else value
+
+
 def _field(name: str) -> str:
     found = field_named(name) or next((field for field, known in FIELDS.items() if known == name.lower()), None)
     if found is None:
-        guess = suggestion(name, FIELDS)
-        raise MatchlogError(f"--columns: there is no field {name!r}{guess}; the fields are {', '.join(FIELDS)}")
+        fields = [*FIELDS, *_LABELS]
+        raise MatchlogError(
+            f"--columns: there is no field {name!r}{suggestion(name, fields)}; the fields are {', '.join(fields)}. "
+            "For policies to read any other column, write extra.NAME=COLUMN"
+        )
     return found
 
 

@@ -12,7 +12,15 @@ from matchlog.events.types import JobSubmitted
 from matchlog.replay.traces.reader import ReadContext
 from matchlog.replay.traces.record import NO_RUN_TIME, NO_SUBMIT_TIME, JobRecord, Note
 from matchlog.replay.traces.tables import cells
-from matchlog.replay.traces.tables.columns import UNITS, Columns, field_headed, field_named, parse_columns, words_of
+from matchlog.replay.traces.tables.columns import (
+    UNITS,
+    Columns,
+    field_headed,
+    field_named,
+    parse_columns,
+    with_cells,
+    words_of,
+)
 from matchlog.replay.traces.tables.dates import Dates
 from matchlog.replay.traces.tables.layout import Row, Table
 from matchlog.replay.traces.tables.numerals import NumberFormat
@@ -91,6 +99,7 @@ class ColumnMap:
     ) -> None:
         columns = parse_columns(context.options.columns)
         given = {field: table.index(name, field) for field, name in columns.names.items() if name}
+        self._for_policies = {field: table.index(name, field) for field, name in columns.for_policies.items()}
         overruled = overruled_by(columns)
         kept = {field: index for field, index in found.items() if field not in overruled}
         self.places = {field: index for field, index in kept.items() if index not in given.values()} | given
@@ -117,7 +126,7 @@ class ColumnMap:
 
     def name_unused(self, indexes: Iterable[int]) -> None:
         """Tell the user which of those columns the replay does not use."""
-        used = {index for field, index in self.places.items() if field != "partition"}
+        used = {index for field, index in self.places.items() if field != "partition"} | {*self._for_policies.values()}
         header = self._table.header
         name_unused([header[index] for index in indexes if index not in used and header[index]], self._context)
 
@@ -171,7 +180,7 @@ class ColumnMap:
 
     def _request(self, row: Row, cpus: int) -> JobSubmitted:
         amounts = {"memory": self.value(row, "memory", cells.mebibytes), "gpus": self.value(row, "gpus", cells.number)}
-        return JobSubmitted(
+        request = JobSubmitted(
             id=self.text(row, "id"),
             owner=self.text(row, "owner"),
             cpus=cpus,
@@ -180,3 +189,10 @@ class ColumnMap:
             group=self.text(row, "group"),
             priority=round(self.value(row, "priority", cells.number) or 0),
         )
+        if not self._for_policies:
+            return request
+        try:
+            texts = {field: row[1][index] for field, index in self._for_policies.items()}
+            return with_cells(request, texts, self._numerals.plain)
+        except ValueError as error:
+            raise InputError(str(error), self._table.path, row[0]) from None

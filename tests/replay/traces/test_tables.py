@@ -5,6 +5,7 @@ import re
 import pytest
 
 from matchlog.errors import MatchlogError
+from matchlog.replay.traces import ReadOptions, read_trace
 from support.samples import BEGINNING, CSV_COLUMNS, SAMPLES, read, sample
 
 DATE = r"2026-03-17 (\d\d:\d\d:\d\d)"
@@ -156,3 +157,48 @@ def test_batsim_longer_than_a_block(save):
     jobs = ",".join(f'{{"id": "w!{n}", "subtime": {n}.5, "res": 1, "profile": 1}}' for n in range(3000))
     trace = read(save(f'{{"profiles": {{"1": {{"type": "delay", "delay": 2}}}}, "jobs": [{jobs}], "nb_res": 1234}}'))
     assert (len(trace.jobs), trace.jobs[-1].submit_ms, trace.machines[0].cpus) == (3000, 2_999_500, 1234)
+
+
+WITH_LABELS = {
+    "csv": "submit,run,Application,Queue,Model,Batch,Code,Loss\n0,5,blast,long,vgg,64,007,0.25\n1,5,,,,,,\n",
+    "json": '[{"submit": 0, "run": 5, "Application": "blast", "Queue": "long", "Model": "vgg", "Batch": 64, '
+    '"Code": "007", "Loss": 0.25}, {"submit": 1, "run": 5}]',
+    "ads": 'QDate = 1\nClusterId = 1\nProcId = 0\nRemoteWallClockTime = 5\nApplication = "blast"\nQueue = "long"\n'
+    'Model = "vgg"\nBatch = 64\nCode = "007"\nLoss = 0.25\n\n'
+    "QDate = 2\nClusterId = 2\nProcId = 0\nRemoteWallClockTime = 5\n",
+    "a table of ads": "QDate,ClusterId,ProcId,RemoteWallClockTime,Application,Queue,Model,Batch,Code,Loss\n"
+    "1,1,0,5,blast,long,vgg,64,007,0.25\n2,2,0,5,,,,,,\n",
+}
+
+
+def seen_by_policies(path, **options):
+    with read_trace(path, ReadOptions(machines="1x4", **options)) as trace:
+        return [(job.request.application, job.request.queue, job.request.extra) for job in trace]
+
+
+@pytest.mark.parametrize("text", WITH_LABELS.values(), ids=WITH_LABELS)
+def test_other_columns_reach_policies_only_when_they_are_named(text, save):
+    path, nothing = save(text), ("", "", {})
+    assert seen_by_policies(path) == [nothing, nothing]
+    named = "application=Application,queue=queue,extra.model=Model,extra.batch=Batch,extra.code=Code,extra.Loss=Loss"
+    extra = {"model": "vgg", "batch": 64, "code": "007", "Loss": 0.25}
+    assert seen_by_policies(path, columns=named) == [("blast", "long", extra), nothing]
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ("model=Model", "extra.NAME=COLUMN"),
+        ("extra.model=Modle", "no such column"),
+        ("queue=Queue,queue=Model", "one column for queue"),
+        ("extra.size=Size", "line 2: '1,024' may be a fraction"),
+    ],
+)
+def test_a_column_for_policies_that_cannot_be_read(columns, message, save):
+    with pytest.raises(MatchlogError, match=message):
+        seen_by_policies(save('submit,run,Queue,Model,Size\n0,5,a,b,"1,024"\n'), columns=columns)
+
+
+def test_the_application_and_queue_of_swf_reach_policies(save):
+    lines = "1 0 -1 5 1 -1 -1 1 9 -1 1 1 1 37 0 -1 -1 -1\n2 1 -1 5 1 -1 -1 1 9 -1 1 1 1 -1 -1 -1 -1 -1\n"
+    assert seen_by_policies(save(lines)) == [("37", "0", {}), ("", "", {})]

@@ -1,6 +1,6 @@
 """HTCondor's job ads: a history in any form, an epoch file, or a table with attributes for columns, as LAPIS has."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from msgspec.structs import replace
 
@@ -25,7 +25,7 @@ from matchlog.replay.traces.record import (
     StepKind,
 )
 from matchlog.replay.traces.tables import cells
-from matchlog.replay.traces.tables.columns import parse_columns
+from matchlog.replay.traces.tables.columns import parse_columns, with_cells
 from matchlog.replay.traces.tables.dates import Dates
 from matchlog.replay.traces.tables.layout import Table
 from matchlog.replay.traces.tables.numerals import NumberFormat
@@ -48,16 +48,18 @@ def read(path: FilePath, context: ReadContext) -> Iterator[JobRecord]:
     if ends_with_epoch := columns.names.get("end") == "epochwritedate":
         del columns.names["end"]
     jobs = _Jobs(path, context, ends_with_epoch)
-    unseen = dict(columns.names)
+    shown = {field: name.lower() for field, name in columns.for_policies.items()}
+    unseen = columns.names | shown
     for ad, line, _ in stream_ads(path):
         texts = ad.texts
-        if columns.names:
+        if columns.names or shown:
             unseen = {field: name for field, name in unseen.items() if name not in texts}
             texts = renamed(texts, columns)
         # Some exporters put every value in quotes, and some give every number a point.
         is_untyped = columns.scales or '"' in texts.get("qdate", "") or '"' in texts.get("requestcpus", "")
         is_untyped = is_untyped or any(texts.get(name, "").endswith(".0") for name in COUNTS)
-        yield jobs.record(typed(texts, str, columns, path, line) if is_untyped else texts, line)
+        record = jobs.record(typed(texts, str, columns, path, line) if is_untyped else texts, line)
+        yield jobs.showing(record, ad.texts, shown, str, line) if shown else record
     for field, name in unseen.items():
         context.assume(f"No ad in {path} has {name}, which --columns gives for {field}.")
 
@@ -66,11 +68,13 @@ def read_table(table: Table, context: ReadContext) -> Iterator[JobRecord]:
     jobs = _Jobs(table.path, context)
     columns = parse_columns(context.options.columns)
     columns.names = {field: table.attributes[table.index(name, field)] for field, name in columns.names.items()}
+    shown = {field: table.attributes[table.index(name, field)] for field, name in columns.for_policies.items()}
     numerals = NumberFormat(table, columns.decimal_mark)
     if "requirements" in table.attributes:
         context.assume("A table holds what Requirements and Rank came to, not the expressions, so they are ignored.")
     for line, texts in table.ads():
-        yield jobs.record(typed(renamed(texts, columns), numerals.plain, columns, table.path, line), line)
+        record = jobs.record(typed(renamed(texts, columns), numerals.plain, columns, table.path, line), line)
+        yield jobs.showing(record, texts, shown, numerals.plain, line) if shown else record
 
 
 class _Jobs:
@@ -94,6 +98,18 @@ class _Jobs:
             raise InputError(str(error), self._path, line) from None
         except InputError as error:
             raise InputError(error.cause, self._path, line) from None
+
+    def showing(
+        self, record: JobRecord, texts: Texts, names: Mapping[str, str], respell: Callable[[str], str], line: int
+    ) -> JobRecord:
+        """The record, with the attributes that `--columns` gives to policies."""
+        values = {field: Ad(texts)[name] for field, name in names.items() if name in texts}
+        cells = {field: str(value) for field, value in values.items() if isinstance(value, str | int | float)}
+        try:
+            record.request = with_cells(record.request, cells, respell)
+        except ValueError as error:
+            raise InputError(str(error), self._path, line) from None
+        return record
 
     def _with_settled_dates(self, texts: Texts, line: int) -> Texts:
         """The ad with its dates resolved. An export may use local time, in which an hour repeats in autumn."""
