@@ -102,6 +102,8 @@ class CycleCompleted(Value, frozen=True, tag="cycle.completed"):
     error: str = ""
     #: A shadow cycle records what the policy would do, and changes no job.
     shadow: bool = False
+    #: The running jobs that go back to the queue, whether or not a match waits for their room.
+    evicted: tuple[str, ...] = ()
 
 
 class Succession(Value, frozen=True):

@@ -10,6 +10,7 @@ from matchlog.events.model import FAILED_MACHINES, IDLE, Job, Machine, Match, Re
 from matchlog.events.queue import Queue
 from matchlog.events.types import CycleCompleted
 from matchlog.policies.history import History
+from matchlog.policies.placement.estimates import DECLARED, Estimate, predicted
 from matchlog.policies.placement.fit import ANYWHERE, Fill, PlacementOptions, best_fit
 from matchlog.policies.placement.overlay import PoolOverlay
 from matchlog.policies.running_job import as_of
@@ -25,11 +26,12 @@ class Plan:
     """The decisions of one cycle. Each placement and reservation changes what the next one sees.
 
     A plan starts with no reservations, unless `keep_reservations` carries over those that have a start time.
+    With `estimate`, reservations and backfilling take each job's run time from that function, in seconds.
     """
 
     __slots__ = ("_explainer", "_history", "_watched", "_working")
 
-    def __init__(self, history: History, *, keep_reservations: bool = False) -> None:
+    def __init__(self, history: History, *, keep_reservations: bool = False, estimate: Estimate | None = None) -> None:
         state = history._pool
         if state.position != history._position:  # As `history._state`, without a call in every cycle.
             raise history._stale()
@@ -40,6 +42,9 @@ class Plan:
         self._watched: WatchedJob | None = None
         if state.knobs or state.users:
             self._working.load_caps()
+        if estimate is not None:
+            self._working.overlay.estimate_ms = predicted(estimate, state)
+            self._working.reservations()  # That turns off the shadow time, which reads the declared estimates.
         if history._watched is not None:
             from matchlog.policies.reasons import WatchedJob
 
@@ -105,6 +110,21 @@ class Plan:
             return None
         return self._place(job, PlacementOptions(self.machine(claim.machine).name, within=claim))
 
+    def evict(self, victim: Job) -> bool:
+        """Send a running job back to the queue, and free all of its machines for this plan's later placements.
+
+        Returns False if its MaxJobRetirementTime is not up. The plan then asks for a cycle when it will be.
+        """
+        working = self._working
+        job = working.overlay.state.jobs.get(victim.id)
+        if job is None or not job.shares:
+            raise ValueError(f"job {victim.id} cannot be evicted: it is not running")
+        if job.id not in (working.overlay.evicted or ()):
+            if not working.may_evict(job, job):
+                return False
+            working.evict(job)
+        return True
+
     def may_evict(self, job: Job, victim: Job) -> bool:
         """Whether the victim's MaxJobRetirementTime is up. If not, the plan asks for a cycle when it will be."""
         return self._working.may_evict(job, victim)
@@ -168,6 +188,10 @@ class Plan:
                 job = queue.first(position, overlay.free_cpus, shadow.spare_cpus, shadow.window_ms)
             elif working.all_reservations is None:
                 job = queue.first(position, overlay.free_cpus)
+            elif overlay.estimate_ms is not DECLARED:  # The queue's index is of the declared estimates.
+                job = queue.first(position, overlay.free_cpus)
+                while job and not working.all_reservations.has_cores(job):
+                    job = queue.first(job.position, overlay.free_cpus)
             else:
                 job = queue.first(position, overlay.free_cpus, *working.all_reservations.backfill_limits())
             if job is None:
@@ -301,7 +325,8 @@ class Plan:
             name = name or next(iter(victim.machines), None)
             if name is None or victim.id not in self._working.overlay.state.holders[name]:
                 raise ValueError(f"job {victim.id} cannot be evicted: it is not running{f' on {name}' * bool(name)}")
-        return PlacementOptions(name, tuple(victims), fill, where, rank, accept)
+        evicted = self._working.overlay.evicted or ()
+        return PlacementOptions(name, tuple(each for each in victims if each not in evicted), fill, where, rank, accept)
 
     # For the policy runner, and not for policies
 
@@ -310,6 +335,9 @@ class Plan:
         working = self._working
         state, matches = working.overlay.state, working.overlay.matches
         standing, mine = state.reservations, working.reserved()
+        if evicted := working.overlay.evicted:
+            placed, changes = tuple(working.overlay.matches_with_victims()), _changes(standing, mine, matches)
+            return CycleCompleted(state.position, placed, *changes, working.wake_ms, evicted=tuple(evicted))
         placed = tuple(matches.values()) if matches else ()
         if mine == standing:
             return CycleCompleted(state.position, placed, (), (), working.wake_ms)

@@ -122,9 +122,16 @@ class PolicyRunner:
         message = f"{type(error).__name__}: {error}".encode(errors="replace").decode()
         return CycleResult(CycleCompleted(self.state.position, error=message[:_MAX_ERROR_CHARS]), error=error)
 
-    def plan_with(self, matches: Iterable[tuple[Job, Match]], reservations: Iterable[tuple[Job, Reservation]]) -> Plan:
+    def plan_with(
+        self,
+        matches: Iterable[tuple[Job, Match]],
+        reservations: Iterable[tuple[Job, Reservation]],
+        evicted: Iterable[str] = (),
+    ) -> Plan:
         """A new plan that already holds decisions which a cycle made at this position. They are not checked again."""
         plan = Plan(self.history)
+        for job_id in evicted:
+            plan._working.evict(self.state.jobs[job_id])
         for job, match in matches:
             plan._adopt(job, match)
         for job, reservation in reservations:

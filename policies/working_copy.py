@@ -110,6 +110,13 @@ class WorkingCopy(Struct, eq=False):
         if self.all_reservations is not None:
             self.all_reservations.start(job, match)
 
+    def evict(self, victim: Job) -> None:
+        """Free a running job's machines. Its caps and concurrency limits stay taken until it has left."""
+        self.reservations().evict(victim)  # From here on the shadow time and the state's profile would be wrong.
+        self.overlay.evict(victim)
+        if self._matcher is not None:
+            self._matcher.search.forget_rankings()
+
     def withhold_share(self, job: Job, share: Share) -> bool:
         """Count a share that the job has left as still taken, unless the machine no longer has its cores free."""
         if has_room := self.overlay.machine(share.machine).free_cpus >= share.cpus:

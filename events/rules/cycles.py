@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from matchlog.events.model import IDLE, MATCHED, Job, Match
+from matchlog.events.model import IDLE, MATCHED, STOPPING, Job, Match
 from matchlog.events.policy_faults import NO_FAULTS, PolicyFaults
 from matchlog.events.rules import attempts
 from matchlog.events.rules.refusal import Refused, check_amounts, known_machine
@@ -45,7 +45,7 @@ def complete(state: PoolState, cycle: CycleCompleted) -> list[Job]:
         replaced = state.policy_faults.replaced
         state.policy_faults = PolicyFaults(replaced=replaced) if replaced else NO_FAULTS
     changed: list[Job] = []
-    if cycle.shadow or not (cycle.matches or cycle.reserved or cycle.unreserved):
+    if cycle.shadow or not (cycle.matches or cycle.reserved or cycle.unreserved or cycle.evicted):
         return changed
     for job_id in cycle.unreserved:
         state.reservations.pop(job_id, None)
@@ -69,6 +69,9 @@ def complete(state: PoolState, cycle: CycleCompleted) -> list[Job]:
             if victim in state.jobs and any(victim in state.holders[share.machine] for share in match.shares):
                 changed.append(attempts.interrupt(state, state.jobs[victim], f"preempted by job {job.id}"))
         changed.append(attempts.begin(state, job, match, MATCHED, state.now_ms))
+    for job_id in cycle.evicted:
+        if (job := state.jobs.get(job_id)) and job.shares and job.status is not STOPPING:
+            changed.append(attempts.interrupt(state, job, "evicted by the policy"))
     return changed
 
 

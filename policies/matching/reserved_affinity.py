@@ -23,7 +23,7 @@ class ReservedAntiAffinity:
             reserved = state.jobs[reservation.job]
             if (
                 reserved.position < job.position
-                and (reservation.start_ms or 0) < state.now_ms + job.estimate_ms
+                and (reservation.start_ms or 0) < state.now_ms + self._ads.overlay.estimate_ms(job)
                 and self._ads.depends_on_neighbours(reserved)
                 and any(
                     self._breaks_requirements(job, machine, reserved, share.machine) for share in reservation.shares

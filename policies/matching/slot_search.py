@@ -70,7 +70,7 @@ class SlotSearch:
         """The machine with only as much free as the job can use without delaying a reservation."""
         if reservations is None or not reservations.booked:
             return machine
-        room = reservations.room(machine, self._overlay.state.now_ms, job.estimate_ms)
+        room = reservations.room(machine, self._overlay.state.now_ms, self._overlay.estimate_ms(job))
         if room.free_cpus > 0 and self._anti_affinity.excludes(job, machine.name, reservations):
             return replace(room, free_cpus=0)
         return room

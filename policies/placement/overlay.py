@@ -1,12 +1,14 @@
 """The machines with a plan's placements applied. The pool's state itself is never changed."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from matchlog.events.availability import AvailabilityProfile
-from matchlog.events.model import Job, Machine, Match, Share
+from matchlog.events.model import FOREVER, Job, Machine, Match, Share
 from matchlog.events.state import PoolState
+from matchlog.policies.placement.estimates import DECLARED, EstimateMs
 
 
 class PoolOverlay(Struct, eq=False):
@@ -14,9 +16,13 @@ class PoolOverlay(Struct, eq=False):
 
     state: PoolState
     free_cpus: int
+    #: Every part of the plan reads estimates through this.
+    estimate_ms: EstimateMs = DECLARED
+    #: The running jobs that the plan has evicted, each with the number of matches that were made before that.
+    evicted: dict[str, int] | None = None
     changed: dict[str, Machine] = {}
     matches: dict[str, Match] = {}
-    #: Each share that was taken (1), or given back (-1) after trying out a gang.
+    #: Each share that was taken (1), or given back (-1) by an eviction or after trying out a gang.
     steps: list[tuple[Job, Share, int]] = []
     #: How many of the steps are in `_placed`.
     _steps_indexed: int = 0
@@ -36,6 +42,8 @@ class PoolOverlay(Struct, eq=False):
         """The jobs on a machine with their shares: running jobs in order of arrival, then this plan's placements."""
         jobs = self.state.jobs
         held = [(jobs[job_id], share) for job_id, share in self.state.holders[name].items()]
+        if self.evicted:
+            held = [holder for holder in held if holder[0].id not in self.evicted]
         if len(held) > 1:
             held.sort(key=lambda holder: holder[0].position)
         return held + self._placements().get(name, []) if name in self.changed else held
@@ -45,7 +53,7 @@ class PoolOverlay(Struct, eq=False):
         for job, share, sign in self.steps[self._steps_indexed :]:
             if sign > 0:
                 self._placed.setdefault(share.machine, []).append((job, share))
-            else:
+            elif job.id not in (self.evicted or ()):
                 self._placed[share.machine].pop()
         self._steps_indexed = len(self.steps)
         return self._placed
@@ -55,17 +63,58 @@ class PoolOverlay(Struct, eq=False):
 
     def end_ms(self, job: Job) -> int:
         """When a job's estimate runs out. A job that is past its estimate is expected to end at any moment."""
-        now_ms = self.state.now_ms
-        return now_ms + job.estimate_ms if not job.shares else max(job.started_ms + job.estimate_ms, now_ms + 1)
+        now_ms, estimate_ms = self.state.now_ms, self.estimate_ms(job)
+        return now_ms + estimate_ms if not job.shares else max(job.started_ms + estimate_ms, now_ms + 1)
+
+    def ends(self) -> list[tuple[int, str, int]]:
+        """As `PoolState.ends`, by the plan's estimates and without the jobs that it has evicted."""
+        state, evicted = self.state, self.evicted or ()
+        if self.estimate_ms is DECLARED and not evicted:
+            return state.ends()
+        return sorted(
+            (end_ms, name, share.cpus)
+            for name, holders in state.holders.items()
+            if holders and not state.machines[name].draining
+            for job_id, share in holders.items()
+            if share.cpus and job_id not in evicted and (end_ms := self.end_ms(state.jobs[job_id])) < FOREVER
+        )
+
+    def usable_cpus(self, job: Job) -> int:
+        """The cores that a running job holds on machines that take new jobs."""
+        return sum(share.cpus for share in job.shares if not self.state.machines[share.machine].draining)
 
     def cores(self) -> AvailabilityProfile:
         """A copy of the pool's availability profile, with this plan's placements booked."""
-        now_ms = self.state.now_ms
-        cores = self.state.cores.seen_from(now_ms)
+        state, now_ms = self.state, self.state.now_ms
+        if self.estimate_ms is DECLARED and not self.evicted:
+            cores = state.cores.seen_from(now_ms)
+        else:
+            freed = sum(self.usable_cpus(state.jobs[job_id]) for job_id in self.evicted or ())
+            cores = AvailabilityProfile(now_ms, state.cores.free + freed, [], [])
+            for end_ms, _, cpus in self.ends():
+                cores.change_at(end_ms, cpus)
         for match in self.matches.values():
             for share in match.shares:
-                cores.book(now_ms, now_ms + self.state.jobs[match.job].estimate_ms, share.cpus)
+                cores.book(now_ms, now_ms + self.estimate_ms(state.jobs[match.job]), share.cpus)
         return cores
+
+    def evict(self, job: Job) -> None:
+        """Give back all that a running job holds."""
+        if self.evicted is None:
+            self.evicted = {}
+        self.evicted[job.id] = len(self.matches)
+        free_cpus = self.free_cpus + self.usable_cpus(job)
+        for share in job.shares:
+            self.step(job, share, -1)
+        self.free_cpus = free_cpus
+
+    def matches_with_victims(self) -> Iterator[Match]:
+        """The matches, each waiting for the jobs that were evicted from its machines before it was made."""
+        evicted, holders = self.evicted or {}, self.state.holders
+        for index, match in enumerate(self.matches.values()):
+            there = {job_id for share in match.shares for job_id in holders[share.machine]}
+            victims = sorted(job_id for job_id in there if evicted.get(job_id, index + 1) <= index)
+            yield replace(match, victims=(*match.victims, *victims)) if victims else match
 
     def step(self, job: Job, share: Share, sign: int) -> None:
         """Take a share (`sign` is 1) or give it back (-1)."""

@@ -43,6 +43,7 @@ class Reservations:
 
     __slots__ = (
         "_caps",
+        "_estimate_ms",
         "_is_feasible",
         "_now_ms",
         "_overlay",
@@ -56,6 +57,7 @@ class Reservations:
     def __init__(self, overlay: PoolOverlay, caps: ReservableCaps | None) -> None:
         state = overlay.state
         self._overlay = overlay
+        self._estimate_ms = overlay.estimate_ms
         self._caps = caps
         self._now_ms = self.horizon_ms = state.now_ms
         self.by_job: dict[str, Reservation] = {}
@@ -70,7 +72,11 @@ class Reservations:
     def start(self, job: Job, match: Match) -> None:
         """Book the cores of a job that starts now."""
         cpus = match.shares[0].cpus if len(match.shares) == 1 else sum(share.cpus for share in match.shares)
-        self.cores.book(self._now_ms, self._now_ms + job.estimate_ms, cpus)
+        self.cores.book(self._now_ms, self._now_ms + self._estimate_ms(job), cpus)
+
+    def evict(self, job: Job) -> None:
+        """Give back the cores that a running job was expected to hold."""
+        self.cores.book(self._now_ms, self._overlay.end_ms(job), -self._overlay.usable_cpus(job))
 
     def add(self, job: Job, reservation: Reservation) -> None:
         self.by_job[job.id] = reservation
@@ -95,7 +101,7 @@ class Reservations:
                 self.add(job, reservation)
             else:
                 self.by_job[job_id] = reservation
-                spans.append((start_ms, start_ms + job.estimate_ms, job.cpus))
+                spans.append((start_ms, start_ms + self._estimate_ms(job), job.cpus))
         if spans:
             self.has_pool_wide = True
             self.horizon_ms = max(self.horizon_ms, max(spans)[0])
@@ -107,7 +113,7 @@ class Reservations:
         own = self.by_job.get(job.id)
         if own is None or own.start_ms is None or own.start_ms <= self._now_ms or not self._is_feasible or self.booked:
             return None
-        return own if self.cores.earliest(job.cpus, job.estimate_ms, own.start_ms) is None else None
+        return own if self.cores.earliest(job.cpus, self._estimate_ms(job), own.start_ms) is None else None
 
     def remove(self, job: Job) -> Reservation | None:
         reservation = self.by_job.pop(job.id, None)
@@ -121,7 +127,7 @@ class Reservations:
             start_ms, end_ms = self._now_ms, FOREVER
         else:
             start_ms = start_ms if start_ms > self._now_ms else self._now_ms
-            end_ms = start_ms + job.estimate_ms
+            end_ms = start_ms + self._estimate_ms(job)
             if start_ms > self.horizon_ms:
                 self.horizon_ms = start_ms
         if self._caps is not None:
@@ -150,7 +156,7 @@ class Reservations:
     def has_cores(self, job: Job) -> bool:
         """Whether the pool can spare the job's cores from now until its estimate ends or its own reservation starts."""
         own = self.by_job.get(job.id)
-        until_ms = min(self._now_ms + job.estimate_ms, self.horizon_ms + 1 if own is None else own.start_ms or 0)
+        until_ms = min(self._now_ms + self._estimate_ms(job), self.horizon_ms + 1 if own is None else own.start_ms or 0)
         return not self.has_pool_wide or until_ms <= self._now_ms or not self.cores.dips_below(job.cpus, until_ms)
 
     def backfill_limits(self) -> tuple[int, int]:
@@ -160,7 +166,11 @@ class Reservations:
     def free_now(self, job: Job) -> Iterable[Machine]:
         """The vacant machines, each with only what stays free until the job's estimate runs out."""
         machines = self._overlay.vacant()
-        return [self.room(machine, self._now_ms, job.estimate_ms) for machine in machines] if self.booked else machines
+        return (
+            [self.room(machine, self._now_ms, self._estimate_ms(job)) for machine in machines]
+            if self.booked
+            else machines
+        )
 
     def room(self, machine: Machine, start_ms: int, duration_ms: int) -> Machine:
         """The machine with only as much free as will stay free for that whole span."""
@@ -189,7 +199,7 @@ class Reservations:
         overlay = self._overlay
         state = overlay.state
         if where is None and takes_any_cores(state, job) and not (self.booked and any(self.booked.values())):
-            start_ms = self.cores.earliest(job.cpus, job.estimate_ms)
+            start_ms = self.cores.earliest(job.cpus, self._estimate_ms(job))
             if start_ms is None and job.cpus > sum(m.cpus for m in state.machines.values() if not m.draining):
                 return None
             return Reservation(job.id, start_ms)
@@ -225,7 +235,7 @@ class Reservations:
             shares = None
             if pool_wide.start_ms is not None:
                 start_ms = max(pool_wide.start_ms, self._now_ms)
-                shares = best_fit(job, [self.room(machine, start_ms, job.estimate_ms) for machine in machines])
+                shares = best_fit(job, [self.room(machine, start_ms, self._estimate_ms(job)) for machine in machines])
             nearest = (each for each in self._nearest_first(job, vacant) if not each.draining)
             named = replace(pool_wide, shares=shares) if shares else self._keep_machines(job, best_fit, nearest)
             self.add(job, named or pool_wide)
@@ -234,7 +244,7 @@ class Reservations:
         """The end of every share, soonest first. It is lazy, because a search seldom reads far."""
         overlay = self._overlay
         jobs, soonest_ms = overlay.state.jobs, self._now_ms + 1
-        running = ((max(end_ms, soonest_ms), name, cpus) for end_ms, name, cpus in overlay.state.ends())
+        running = ((max(end_ms, soonest_ms), name, cpus) for end_ms, name, cpus in overlay.ends())
         placed = [(jobs[match.job], share) for match in overlay.matches.values() for share in match.shares]
         starting = sorted((overlay.end_ms(job), share.machine, share.cpus) for job, share in placed)
         return merge(running, starting, key=_time)
@@ -264,7 +274,9 @@ class Reservations:
                     freed[name] = None
             # A one-machine job need only retry the machines that have just had something freed.
             if names := most if may_span and most_in_all >= job.cpus else freed:
-                rooms = [self.room(each, time_ms, job.estimate_ms) for each in allowed(map(overlay.machine, names))]
+                rooms = [
+                    self.room(each, time_ms, self._estimate_ms(job)) for each in allowed(map(overlay.machine, names))
+                ]
                 if shares := fit(job, rooms, time_ms):
                     return Reservation(job.id, time_ms, shares)
         return None

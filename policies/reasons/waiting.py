@@ -38,7 +38,10 @@ def why_each_waits(
     reserved = working.reserved()
     for job in jobs:
         if job.id not in working.overlay.matches:
-            kind = (working.shape(job), bool(reserved) and (job.estimate_ms, job.id in reserved and job.id))
+            kind = (
+                working.shape(job),
+                bool(reserved) and (working.overlay.estimate_ms(job), job.id in reserved and job.id),
+            )
             if kind not in found:
                 found[kind] = obstacles(working, job, PlacementOptions())
             yield job, why_waiting(working, job, explainer, found[kind])

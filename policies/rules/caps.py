@@ -264,7 +264,7 @@ class Caps:
         for time_ms, change in sorted(each for start, end, part in spans for each in ((start, part), (end, -part))):
             if time_ms > start_ms and held > most:
                 start_ms = time_ms
-            elif time_ms > start_ms and time_ms >= start_ms + job.estimate_ms:
+            elif time_ms > start_ms and time_ms >= start_ms + self._overlay.estimate_ms(job):
                 break
             held += change
         return start_ms

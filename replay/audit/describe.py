@@ -14,6 +14,8 @@ def describe_shares(shares: Sequence[Share]) -> str:
 def describe_decisions(cycle: CycleCompleted) -> Iterator[str]:
     if cycle.error:
         yield f"raise {cycle.error}"
+    for job in cycle.evicted:
+        yield f"evict job {job}"
     for match in cycle.matches:
         evicting = f", evicting {listed(match.victims)}" if match.victims else ""
         yield f"start job {match.job} on {describe_shares(match.shares)}{evicting}"

@@ -80,7 +80,7 @@ def _jobs_named(fact: Fact) -> set[str]:
     event = fact.event
     named = {job.id for job in fact.jobs} | {getattr(event, "job", "")}
     if type(event) is CycleCompleted:
-        named |= {*event.unreserved, *(match.job for match in event.matches), *(kept.job for kept in event.reserved)}
+        named |= {*event.unreserved, *event.evicted, *(each.job for each in event.matches + event.reserved)}
     if type(event) is SuccessorsChosen:
         named |= set(event.order)
     return named

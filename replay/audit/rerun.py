@@ -42,7 +42,7 @@ def _function_name(name: str) -> str:
 
 def outcome(cycle: CycleCompleted) -> object:
     """What a rerun must repeat. Of an error that is only the type, since its message may hold an address or a path."""
-    return cycle.matches, cycle.reserved, cycle.unreserved, cycle.wake_ms, cycle.error.partition(":")[0]
+    return cycle.matches, cycle.reserved, cycle.unreserved, cycle.evicted, cycle.wake_ms, cycle.error.partition(":")[0]
 
 
 def source_change(chosen: PolicyChosen, policy: NamedPolicy) -> str | None:

@@ -145,6 +145,7 @@ def _expect_shared(cycle: Cycle, resources: tuple[str, ...], most: float) -> Non
         return max((Fraction(held[job.owner, name], n) for name, n in totals.items() if n), default=Fraction())
 
     victims = {victim for match in cycle.decisions.matches for victim in match.victims}
+    victims.update(cycle.decisions.evicted)
     for job in history.running:
         take(job, () if job.id in victims else job.shares)
     equal = Fraction(1, len({job.owner for job in (*history.running, *history.idle)}))

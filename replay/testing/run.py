@@ -66,6 +66,7 @@ class Cycle:
         return self.runner.plan_with(
             [(job, match) for job, match in matches if keep(job)],
             [(job, self.reservations[job.id]) for job in reserved if keep(job)],
+            self.decisions.evicted,
         )
 
 
