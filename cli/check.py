@@ -42,7 +42,7 @@ def check(
 ) -> None:
     """Property-test a policy on generated pools and timelines.
 
-    It must always be deterministic, pure, free of exceptions and blind to the order in which machines arrived.
+    It must always finish jobs, be deterministic and pure, raise nothing, and ignore the order in which machines came.
     A failure is shrunk to a short timeline and a log.
 
     \b

@@ -1,24 +1,30 @@
 """`check` tests a policy on one scenario, and `search` on many."""
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
 import hypothesis
 from hypothesis.strategies import SearchStrategy
 from msgspec import Struct
+from msgspec.structs import replace
 
 from matchlog.errors import MatchlogError
 from matchlog.replay.testing import properties as built_in
 from matchlog.replay.testing import rules, starvation
-from matchlog.replay.testing.determinism.rerun import ALWAYS_CHECKED, checked_run
+from matchlog.replay.testing.determinism.globals import ReachableState, RetainedState
+from matchlog.replay.testing.determinism.processes import FIRST_SEEDS, HASH_SEEDS, OtherProcesses
+from matchlog.replay.testing.determinism.rerun import expect_the_same_after_restart, expect_the_same_elsewhere
 from matchlog.replay.testing.failure import CheckFailed, Failure, Finding, LogPath, check_log_path, report
 from matchlog.replay.testing.hypothesis_hooks import untimed_and_untraced, will_be_reported
+from matchlog.replay.testing.loops import with_loop_limit
+from matchlog.replay.testing.player import Breach, Player
+from matchlog.replay.testing.progress import expect_progress
 from matchlog.replay.testing.run import Run, Violation
 from matchlog.replay.testing.scenario import Scenario
 from matchlog.replay.testing.shrinking import shrink
-from matchlog.replay.testing.simulation import Breach
 from matchlog.replay.testing.strategies import scenarios
 from matchlog.runtime.loader.errors import PolicyFailed
 from matchlog.runtime.loader.functions import find_function
@@ -33,7 +39,9 @@ Property = tuple[str, Callable[[Run], object]]
 
 #: Seconds of CPU time.
 SHRINK_TIME = 30
+_SCENARIOS_PER_SEED = 40
 
+ALWAYS_CHECKED = ("no_exceptions", "settles", "makes_progress", "deterministic", "pure", "machine_order")
 PROPERTIES = {
     "no_starvation": starvation,
     "no_stranding": starvation,
@@ -112,7 +120,7 @@ def search(
         tried += 1
         if progress:
             progress("check", tried, examples)
-        if isinstance(outcome := checker.examine(scenario), Finding):
+        if isinstance(outcome := checker.screen(scenario, tried), Finding):
             finding = outcome
             raise _Found
 
@@ -128,19 +136,52 @@ class _Found(BaseException):
 
 
 class _Checker:
-    def __init__(self, policy: PolicySource, properties: Sequence[PropertySource]) -> None:
-        self.policy: NamedPolicy = load_policy(policy)
-        self.properties = [_load_property(source) for source in properties]
+    def __init__(self, source: PolicySource, properties: Sequence[PropertySource]) -> None:
+        self.policy: NamedPolicy = load_policy(source)
+        self.properties = [_load_property(each) for each in properties]
+        self._others = OtherProcesses(source, self.policy)
+        self._seeds = HASH_SEEDS[:FIRST_SEEDS]
 
-    def examine(self, scenario: Scenario, only: str | None = None) -> Run | Finding:
+    def screen(self, scenario: Scenario, number: int) -> Run | Finding:
+        """Examine one scenario of many. They take the hash seeds in turn, and a long search brings in more."""
+        self._seeds = HASH_SEEDS[: FIRST_SEEDS + number // _SCENARIOS_PER_SEED]
+        return self.examine(scenario, first_seed=self._seeds[number % len(self._seeds)])
+
+    def examine(self, scenario: Scenario, only: str | None = None, first_seed: int | None = None) -> Run | Finding:
         """Run the scenario and check its properties. With `only`, check just that one."""
         properties = [each for each in self.properties if only in (None, each[0])]
         try:
-            with checked_run(self.policy, scenario, rerun=only is None or only in ALWAYS_CHECKED) as run:
+            with self._played(scenario) as (run, memory):
+                if only in (None, "deterministic"):
+                    expect_the_same_elsewhere(run, self._others, self._seeds, first_seed)
+                if only in (None, "deterministic", "pure", "machine_order"):
+                    expect_the_same_after_restart(run, memory)
+                    memory.reset()
+                if only in (None, "makes_progress"):
+                    expect_progress(run)
+                    memory.reset()
                 return next(filter(None, (_finding(*each, run) for each in properties)), run)
         except Breach as breach:
             assert breach.run is not None
             return Finding(breach.name, breach, breach.run)
+
+    @contextmanager
+    def _played(self, scenario: Scenario) -> Iterator[tuple[Run, RetainedState]]:
+        """The scenario's run. After the block, the policy's variables are as one run would leave them."""
+        reach = ReachableState(self.policy.function)
+        memory = RetainedState(reach.variables)
+        policy = replace(self.policy, function=with_loop_limit(self.policy.function, reach.files))
+        try:
+            run = Player(policy, scenario, watch_history=True).play()
+        except Breach:
+            memory.note_changes()
+            if not memory.names:
+                raise
+        memory.note_changes()
+        with memory.temporarily_reset():
+            if memory.names:  # That run may have been swayed by earlier scenarios, and so would not repeat.
+                run = Player(policy, scenario, watch_history=True).play()
+            yield run, memory
 
     def shrink_and_report(self, finding: Finding, log: LogPath | None, shrink_time: float) -> Failure:
         def fails_alike(scenario: Scenario) -> bool:
@@ -153,7 +194,11 @@ class _Checker:
                 finding = outcome
             return finding is outcome
 
-        is_minimal = shrink(finding.run.scenario, fails_alike, shrink_time)
+        def cpu_time() -> float:
+            return time.process_time() + self._others.cpu_seconds
+
+        deadline = cpu_time() + shrink_time
+        is_minimal = shrink(finding.run.scenario, fails_alike, lambda: cpu_time() >= deadline)
         return report(self.policy, finding, log, is_minimal)
 
 

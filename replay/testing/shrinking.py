@@ -4,7 +4,6 @@ Knowing what a scenario means, this needs far fewer runs than Hypothesis's shrin
 """
 
 import re
-import time
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, product
 from typing import Any, TypeVar, get_args
@@ -20,9 +19,8 @@ Sized = TypeVar("Sized", Host, Arrival)
 Cuts = Callable[[Scenario], Iterator[Scenario]]
 
 
-def shrink(scenario: Scenario, fails: Callable[[Scenario], bool], seconds: float) -> bool:
-    """Call `fails` on ever simpler scenarios. The last that fails is the simplest. False if CPU time ran out."""
-    deadline = time.process_time() + seconds
+def shrink(scenario: Scenario, fails: Callable[[Scenario], bool], is_late: Callable[[], bool]) -> bool:
+    """Call `fails` on ever simpler scenarios. The last that fails is the simplest. False if time ran out."""
     tried = {repr(scenario)}
     kinds: list[Cuts] = [_parts_removed, _scaled_down, _details_removed, _removed_and_resized]
     cuts = kinds[0]
@@ -31,7 +29,7 @@ def shrink(scenario: Scenario, fails: Callable[[Scenario], bool], seconds: float
         ordered = sorted(kinds, key=lambda kind: kind is not cuts or kind is _removed_and_resized)
         for kind, candidate in ((each, simpler) for each in ordered for simpler in each(scenario)):
             if (key := repr(candidate)) not in tried:
-                if time.process_time() >= deadline:
+                if is_late():
                     return False
                 tried.add(key)
                 if fails(candidate):

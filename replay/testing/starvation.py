@@ -3,9 +3,9 @@
 from msgspec.structs import replace
 
 from matchlog.events import Job
+from matchlog.replay.testing.player import Player
 from matchlog.replay.testing.run import Run, Violation
 from matchlog.replay.testing.scenario import Arrival
-from matchlog.replay.testing.simulation import Simulation
 
 _DAY = 86_400
 #: Each job in the queue may double the wait of those behind it. A wait must outlast that by this many doublings.
@@ -50,8 +50,8 @@ class _EndlessArrivals:
         self._has_started = False
         span = run.history.now * 2 ** min(len(scenario.jobs) + _SPARE_DOUBLINGS, _MOST_DOUBLINGS)
         self._horizon = max(span, 30 * _DAY)
-        self._simulation = Simulation(run.policy, scenario, watch_history=False)
-        self._simulation.on_start = self._follow
+        self._player = Player(run.policy, scenario)
+        self._player.on_start = self._follow
 
     def _follow(self, job: Job) -> None:
         self._has_started |= job.id == self._victim.id
@@ -63,10 +63,10 @@ class _EndlessArrivals:
         estimate = None if model.estimate is None else model.estimate + waited
         name = f"{model.id}+{len(self._models)}"
         self._models[name] = model
-        self._simulation.submit(replace(model, id=name, at=at, runs=model.runs + waited, estimate=estimate, after=()))
+        self._player.submit(replace(model, id=name, at=at, runs=model.runs + waited, estimate=estimate, after=()))
 
     def judge(self) -> None:
-        run, victim = self._simulation.play(), self._victim
+        run, victim = self._player.play(), self._victim
         late = next((cycle for cycle in run.cycles if cycle.time > self._horizon), None)
         if late is None or (victim.id in run.starts and run.starts[victim.id] <= late.time):
             return

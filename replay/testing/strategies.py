@@ -56,15 +56,19 @@ _AFFINITIES: tuple[dict[str, str], ...] = (
     {"Requirements": 'TARGET.Rack == "r1"'},
 )
 
+#: Hypothesis mixes in any constant of an imported module that fits a draw, so a seed's draws would vary with the
+#: imports. No constant is made of these characters, which are for private use.
+_ALPHABET = "".join(map(chr, range(0xF4000, 0xF4100)))
+
 
 def _rows(**columns: tuple[Any, ...]) -> st.SearchStrategy[dict[str, Any]]:
-    """Draw one value from each column. All come from one draw of bytes, which is several times quicker than many."""
+    """Draw one value from each column. All come from one draw of text, which is several times quicker than many."""
 
-    def pick(row: bytes) -> dict[str, Any]:
-        pairs = zip(columns.items(), row, strict=True)
+    def pick(row: str) -> dict[str, Any]:
+        pairs = zip(columns.items(), map(_ALPHABET.index, row), strict=True)
         return {name: values[byte * len(values) // 256] for (name, values), byte in pairs}
 
-    return st.binary(min_size=len(columns), max_size=len(columns)).map(pick)
+    return st.text(_ALPHABET, min_size=len(columns), max_size=len(columns)).map(pick)
 
 
 # Every column is drawn whether or not its feature is on, so that Hypothesis can shrink each without moving the rest.

@@ -15,8 +15,8 @@ from matchlog.events import CycleCompleted, JobExited, JobSubmitted, MachineLeft
 from matchlog.events.types import tag_of
 from matchlog.replay.simulator.daemons import Daemons
 from matchlog.replay.simulator.execution import Execution
+from matchlog.replay.testing.player import Player
 from matchlog.replay.testing.scenario import Arrival, Incident, JobAction
-from matchlog.replay.testing.simulation import Simulation
 from matchlog.replay.testing.strategies import scenarios
 from matchlog.runtime.actors.attempt import Attempt
 from matchlog.runtime.loader.policy import load_policy
@@ -98,7 +98,7 @@ def by_machine(events):
 
 
 def both(policy, scenario, one_commit=False):
-    simulated = Simulation(load_policy(policy), scenario, watch_history=False).play()
+    simulated = Player(load_policy(policy), scenario).play()
     end_ms = simulated.facts[-1].time_ms
     live = LockstepPool(load_policy(policy), scenario, one_commit).play(2 * end_ms if simulated.finished else end_ms)
     # A live negotiator runs the cycles that a policy asks for even after the last job has started.
@@ -122,7 +122,7 @@ def test_the_simulator_logs_what_the_live_actors_do(policy, count):
 def test_the_scenarios_reach_every_kind_of_ending():
     seen = Counter()
     for scenario in drawn(SCENARIOS):
-        for fact in Simulation(load_policy(by_priority), scenario, watch_history=False).play().facts:
+        for fact in Player(load_policy(by_priority), scenario).play().facts:
             event = fact.event
             seen[tag_of(type(event))] += 1
             seen["preemption"] += type(event) is CycleCompleted and any(match.victims for match in event.matches)

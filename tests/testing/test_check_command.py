@@ -36,7 +36,7 @@ def test_the_seed_decides_the_scenarios():
 
 def test_what_a_policy_prints_stays_out_of_the_json(tmp_path):
     (tmp_path / "loud.py").write_text(
-        "import matchlog\ndef loud(h):\n    print('hello')\n    return matchlog.Plan(h)\n"
+        "import matchlog\ndef loud(h):\n    print('hello')\n    return matchlog.policies.fcfs(h)\n"
     )
     result = matchlog("check", f"{tmp_path}/loud.py:loud", "--examples", 1, "--json")
     assert result.json["ok"]

@@ -1,5 +1,4 @@
 import random
-import subprocess
 import sys
 import time
 from collections import Counter
@@ -11,7 +10,7 @@ from hypothesis import Phase, given, settings
 import matchlog
 from matchlog import MatchlogError, Plan
 from matchlog.events import Status
-from matchlog.policies import fcfs
+from matchlog.policies import BUILT_IN, fcfs
 from matchlog.replay import verify
 from matchlog.replay.testing.strategies import FEATURES
 from matchlog.testing import Arrival, CheckFailed, Host, Incident, Scenario, check, priority_order, scenarios, search
@@ -100,7 +99,7 @@ def draws_lots(history):
 
 
 def polls(history):
-    plan = Plan(history)
+    plan = in_order(history, history.idle)
     plan.wake_at(history.now + 1)
     return plan
 
@@ -126,14 +125,14 @@ def test_a_sound_policy_passes_with_another_seed():
 
 
 def test_a_policy_that_polls_is_cut_short_without_blame():
-    assert not check(polls, TWO_JOBS).finished
+    assert not check(polls, Scenario([Host("m1")], [Arrival("1", runs=3600), Arrival("2")])).finished
 
 
 def test_a_check_leaves_the_process_as_one_run_would():
-    code, state, before = memoises_and_counts.__code__, random.getstate(), list(CALLS)
+    tracer, state, before = sys.gettrace(), random.getstate(), list(CALLS)
     check(memoises_and_counts, TWO_JOBS)
     assert CALLS[:] == [*before, 0, 1]
-    assert memoises_and_counts.__code__ is code
+    assert sys.gettrace() is tracer
     assert random.getstate() == state
 
 
@@ -260,6 +259,20 @@ def test_a_default_search_meets_everything():
     assert seen.keys() == {*expected.split(), "no estimate"}
 
 
+def test_a_seed_draws_the_same_scenarios_whatever_is_imported(tmp_path, monkeypatch):
+    def tried():
+        found = []
+        search("fcfs", lambda run: found.append(run.scenario), examples=10, among=scenarios(affinity=False))
+        return found
+
+    before = tried()
+    constants = [each for size in range(1, 30) for each in ("x" * size, b"x" * size, size)]
+    (tmp_path / "many_constants.py").write_text(f"CONSTANTS = {constants!r}")
+    monkeypatch.syspath_prepend(tmp_path)
+    __import__("many_constants")
+    assert tried() == before
+
+
 def test_features_and_sizes_can_be_limited():
     for scenario in drawn(scenarios(max_machines=2, max_jobs=3, **dict.fromkeys(FEATURES, False)), 30):
         assert not list(traits(scenario))
@@ -282,25 +295,10 @@ def test_a_mistake_in_a_scenario_is_refused(jobs, incidents, words):
         Scenario([Host("m1")], jobs, incidents)
 
 
-DIGESTS = """
-from hypothesis import given, seed, settings
-from matchlog.policies import BUILT_IN
-from matchlog.testing import check, scenarios
-
-@seed(0)
-@settings(max_examples=4, database=None)
-@given(scenarios(max_jobs=6, users=True, affinity=True, gangs=True, groups=True, bursts=False))
-def show(scenario):
-    print(*(check(policy, scenario).log.head().digest for policy in BUILT_IN))
-show()
-"""
-
-
 @pytest.mark.slow
-def test_built_in_policies_write_the_same_log_under_real_hash_seeds(monkeypatch, tmp_path):
-    outputs = []
-    for hash_seed in ("1", "2"):
-        monkeypatch.setenv("PYTHONHASHSEED", hash_seed)
-        outputs.append(subprocess.check_output([sys.executable, "-c", DIGESTS], cwd=tmp_path, text=True))
-    assert len(outputs[0].splitlines()) == 4
-    assert outputs[0] == outputs[1]
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_a_built_in_policy_decides_the_same_in_other_processes(name):
+    """`check` takes that on trust, unless the policy is wrapped."""
+    among = scenarios(max_jobs=6, users=True, affinity=True, gangs=True, groups=True, bursts=False)
+    verdict = search(lambda history: getattr(matchlog.policies, name)(history), examples=8, among=among)
+    assert verdict.ok, str(verdict.failure)

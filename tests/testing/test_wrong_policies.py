@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from matchlog.replay.testing.determinism.rerun import ALWAYS_CHECKED
+from matchlog.replay.testing.checking import ALWAYS_CHECKED
 from matchlog.testing import Arrival, CheckFailed, Host, Scenario, check, search
 from support.commands import matchlog
 
@@ -15,6 +15,7 @@ FILE = Path(__file__).with_name("wrong_policies.py")
 EVERYDAY = [
     ("shuffles", "deterministic", "global random"),
     ("takes_users_from_a_set", "deterministic", "set's order"),
+    ("throws_its_plan_away", "makes_progress", "never starts a job"),
     ("counts_usage_in_a_global", "pure", "keeps in USAGE"),
     ("edits_requests", "pure", "changed a job"),
     ("prefers_the_first_machine_seen", "machine_order", "reverse order"),
@@ -25,13 +26,16 @@ EVERYDAY = [
 ]
 SLOW = [
     ("draws_from_an_unseeded_generator", "deterministic", "global random"),
+    ("unpacks_a_set", "deterministic", "set's order"),
+    ("ranks_users_as_it_is_imported", "deterministic", "set's order"),
+    ("only_polls", "makes_progress", "never starts a job"),
     ("breaks_ties_by_hash", "deterministic", "a hash"),
     ("breaks_ties_by_address", "deterministic", "an address"),
     ("keeps_office_hours", "deterministic", "a clock"),
     ("has_a_time_budget", "deterministic", "a clock"),
     ("remembers_first_sight", "pure", "a default of remembers_first_sight"),
     ("takes_turns_in_an_object", "pure", "its own object"),
-    ("alternates_by_an_iterator", "deterministic", "called twice"),
+    ("alternates_by_an_iterator", "deterministic", "rather than"),
     ("decides_by_its_cache", "pure", "history.cache"),
     ("empties_its_fold", "pure", "Submissions fold"),
     ("assumes_a_machine", "no_exceptions", "ValueError"),

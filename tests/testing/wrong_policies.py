@@ -10,7 +10,7 @@ from datetime import datetime
 import numpy as np
 
 from matchlog import Fold, Plan
-from matchlog.events import JobSubmitted, MachineAdvertised
+from matchlog.events import JobSubmitted, MachineAdvertised, Status
 
 
 def in_order(history, jobs, **choice):
@@ -34,6 +34,18 @@ def draws_from_an_unseeded_generator(history):
 def takes_users_from_a_set(history):
     owners = {job.owner for job in history.idle}
     return in_order(history, [job for owner in owners for job in history.idle if job.owner == owner])
+
+
+def unpacks_a_set(history):
+    first, *rest = {job.id for job in history.idle}
+    return in_order(history, map(history.job, [first, *sorted(rest)]))
+
+
+USER_ORDER = list({"u1", "u2", "u3", ""})
+
+
+def ranks_users_as_it_is_imported(history):
+    return in_order(history, sorted(history.idle, key=lambda job: USER_ORDER.index(job.owner)))
 
 
 def breaks_ties_by_hash(history):
@@ -182,6 +194,32 @@ def evicts_in_a_loop(history):
     for job in history.idle:
         if not plan.place(job) and history.running:
             plan.place(job, evict=history.running[:1])
+    return plan
+
+
+def throws_its_plan_away(history):
+    in_order(history, history.idle)
+    return Plan(history)
+
+
+def only_polls(history):
+    plan = Plan(history)
+    plan.wake_at(history.now + 1)
+    return plan
+
+
+def takes_turns_without_checkpoints(history, quantum=1.0, growth=0.0):
+    plan = Plan(history)
+    for job in history.idle:
+        if not plan.place(job):
+            for victim in history.running:
+                is_due = (
+                    victim.status is Status.RUNNING
+                    and history.now - victim.started >= quantum + growth * victim.attempt
+                )
+                if is_due and plan.place(job, evict=[victim]):
+                    break
+    plan.wake_at(history.now + 1)
     return plan
 
 

@@ -34,6 +34,8 @@ class ReachableState:
     def __init__(self, policy: object) -> None:
         self.functions: list[FunctionType] = []
         self.variables: list[Variable] = []
+        #: The names of the user's modules that were met.
+        self.modules: set[str] = set()
         root = policy.func if isinstance(policy, partial) else policy
         #: A policy may itself be installed as a library.
         self._package = str(getattr(root, "__module__", "")).partition(".")[0]
@@ -45,12 +47,18 @@ class ReachableState:
                 seen[id(value)] = value
                 self._visit(name, value)
 
+    @property
+    def files(self) -> set[str]:
+        return {function.__code__.co_filename for function in self.functions}
+
     def _is_own(self, module: str | None) -> bool:
         package = (module or "").partition(".")[0]
         if package == "matchlog" or package in sys.stdlib_module_names:
             return False
         file = getattr(sys.modules.get(module or ""), "__file__", None) or ""
-        return package == self._package or not file.startswith(_LIBRARIES)
+        if is_own := package == self._package or not file.startswith(_LIBRARIES):
+            self.modules.add(module or "")
+        return is_own
 
     def _visit(self, name: str, value: Any) -> None:
         if isinstance(value, FunctionType):
@@ -92,7 +100,7 @@ class ReachableState:
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             with suppress(ValueError):  # The cell is empty.
                 self._add_attribute(name, cell, "cell_contents")
-        for name in dict.fromkeys(name for each in codes_in(code) for name in each.co_names):
+        for name in dict.fromkeys(name for each in _codes_in(code) for name in each.co_names):
             read = partial(_entry, names, name)
             self._add(names, name, read, partial(_set_entry, names, name), name)
 
@@ -117,11 +125,11 @@ class ReachableState:
         self.variables.append(Variable((id(owner), part), name, read, write))
 
 
-def codes_in(code: CodeType) -> Iterator[CodeType]:
+def _codes_in(code: CodeType) -> Iterator[CodeType]:
     """A code object and all those inside it."""
     yield code
     for inner in filter(inspect.iscode, code.co_consts):
-        yield from codes_in(inner)
+        yield from _codes_in(inner)
 
 
 def _refill(container: Any, items: list[Any]) -> None:
@@ -155,12 +163,15 @@ class RetainedState:
         self._before = [(variable, variable.read()) for variable in variables]
         self._kept: list[tuple[Variable, list[Any]]] = []
 
-    def changed_names(self) -> list[str]:
-        """The names of the variables that the policy has changed, now or in an earlier check."""
+    def note_changes(self) -> None:
+        """Find the variables that the policy has changed, now or in an earlier check."""
         for variable, value in self._before:
             if variable.key not in _FIRST and not _is_same(variable.read(), value):
                 _FIRST[variable.key] = variable, value
         self._kept = [_FIRST[variable.key] for variable, _ in self._before if variable.key in _FIRST]
+
+    @property
+    def names(self) -> list[str]:
         return list(dict.fromkeys(variable.name for variable, _ in self._kept))
 
     def reset(self) -> None:

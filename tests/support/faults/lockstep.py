@@ -16,8 +16,8 @@ from matchlog.events.reader import StateReader
 from matchlog.events.rules.leases import NEGOTIATOR
 from matchlog.policies.runner import PolicyRunner
 from matchlog.replay.simulator.timers import TimerQueue
+from matchlog.replay.testing.player import event_for, setup_of
 from matchlog.replay.testing.scenario import Arrival, Host, Incident, milliseconds
-from matchlog.replay.testing.simulation import event_for, setup_of
 from matchlog.runtime.actors.leases import Identity, LeaseHolder
 from matchlog.runtime.actors.negotiator import Negotiator
 from matchlog.runtime.actors.orders import Cause, Ending, Start, Stop

@@ -41,14 +41,26 @@ class _Stop(Exception):
     pass
 
 
-class Simulation:
-    def __init__(self, policy: NamedPolicy, scenario: Scenario, *, watch_history: bool = True) -> None:
+class Player:
+    """`interval` is the least time between cycles, in seconds."""
+
+    def __init__(
+        self,
+        policy: NamedPolicy,
+        scenario: Scenario,
+        *,
+        watch_history: bool = False,
+        spare_cycles: int = _SPARE_CYCLES,
+        interval: float = 0,
+    ) -> None:
         self.run = Run(scenario, policy, MemoryLog())
         self._writer = SimulatedLogWriter(self.run.log)
         self._writer.watchers.append(self._watch)
         watched = replace(policy, function=self._call) if watch_history else policy
-        self._pool = VirtualPool(self._writer, watched, setup_of(scenario), seed=scenario.seed)
-        self._max_cycles = _SPARE_CYCLES
+        self._pool = VirtualPool(
+            self._writer, watched, setup_of(scenario), seed=scenario.seed, interval_ms=milliseconds(interval)
+        )
+        self._max_cycles = spare_cycles
         self._breach: Breach | None = None
         self._starts: dict[tuple[str, int], int] = {}
         #: Called with each job as it starts.
