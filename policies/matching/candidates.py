@@ -14,7 +14,6 @@ from matchlog.policies.matching.autoclusters import COMMON_RESOURCES
 from matchlog.policies.matching.columns.claims import ClaimColumns
 from matchlog.policies.matching.columns.slots import Rows, Side, SlotColumns
 from matchlog.policies.matching.job_ad import Texts
-from matchlog.policies.matching.layout import safe_references
 from matchlog.policies.matching.plan_ads import PlanAds
 
 _NEAREST = 16
@@ -76,7 +75,7 @@ class Candidates(Sequence[Machine]):
         """Where the expression is true. `my` says which ad is MY."""
         if not len(self.rows):
             return np.zeros(0, bool)
-        self._view.layout.register_names(safe_references(expression).names)
+        self._view.layout.register(expression)
         table, seed = self._view.table_for(self.rows), self._ads.seed(self._job_record)
         return table.truth(expression, self._job, my=my, rows=self.rows, now=self._now, seed=seed)
 
@@ -84,7 +83,7 @@ class Candidates(Sequence[Machine]):
         """The expression's values, with booleans as 0 and 1, and NaN for whatever is not a number."""
         if not len(self.rows):
             return np.zeros(0)
-        self._view.layout.register_names(safe_references(expression).names)
+        self._view.layout.register(expression)
         table, seed = self._view.table_for(self.rows), self._ads.seed(self._job_record)
         return table.numbers(expression, self._job, my=my, rows=self.rows, now=self._now, seed=seed)
 
@@ -127,10 +126,7 @@ class Candidates(Sequence[Machine]):
         """Whether `test` holds of anything the expression may read. It is cached by `test`, so define that once."""
         if self._job_record is None:
             return self._view.layout.may_read(expression, {}, test)
-        autocluster = self._ads.autocluster(self._job_record)
-        if (expression, test) not in autocluster.may_read_cache:
-            autocluster.may_read_cache[expression, test] = self._view.layout.may_read(expression, autocluster.ad, test)
-        return autocluster.may_read_cache[expression, test]
+        return self._ads.may_read(self._job_record, expression, test)
 
     def claims(self) -> Claims:
         """The slots that running jobs held on these machines when the cycle began."""

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from itertools import chain
 
 import numpy as np
@@ -27,6 +28,11 @@ def safe_references(text: str) -> References:
         return references(text)
     except ParseError:
         return NO_REFERENCES
+
+
+@lru_cache(maxsize=256)
+def _names_in(expression: str) -> frozenset[str]:
+    return safe_references(expression).names
 
 
 class PoolLayout:
@@ -103,6 +109,11 @@ class PoolLayout:
             if attribute == "requirements" and "" in texts:
                 self._read_by[attribute].append(references("START"))
         return self._read_by[attribute]
+
+    def register(self, expression: str) -> None:
+        """`register_names`, for those that a policy's or a knob's expression reads."""
+        if not (names := _names_in(expression)) <= self._registered:
+            self.register_names(names)
 
     def register_names(self, names: Iterable[str]) -> None:
         """Note that an expression reads these names. Neighbour and wildcard attributes among them join the ads."""

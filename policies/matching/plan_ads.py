@@ -11,7 +11,6 @@ from matchlog.policies.matching.columns.cache import ColumnCache
 from matchlog.policies.matching.columns.partitionable import DividedSlots
 from matchlog.policies.matching.columns.slots import SlotColumns
 from matchlog.policies.matching.job_ad import Texts, job_ad, member_of
-from matchlog.policies.matching.layout import safe_references
 from matchlog.policies.matching.neighbours import Lookup
 from matchlog.policies.matching.pair import Pair
 from matchlog.policies.matching.slot_ad import Holders, claim_ad
@@ -63,7 +62,7 @@ class PlanAds:
 
     def full_pair(self, expression: str, job: Job | None, name: str, holder: Job | None) -> Pair:
         """Like `pair`, with the job's whole ad. With `holder`, the slot is the one that this job has claimed."""
-        self.columns.layout.register_names(safe_references(expression).names)
+        self.columns.layout.register(expression)
         ad = {} if job is None else self.full_ad(job)
         view = self.current()
         if holder is None:
@@ -85,16 +84,20 @@ class PlanAds:
 
         return lookup
 
+    def may_read(self, job: Job, expression: str, test: Callable[[References], bool]) -> bool:
+        """Whether `test` holds of anything that the expression may read in a slot's ad or this job's."""
+        autocluster = self.autocluster(job)
+        if (expression, test) not in autocluster.may_read_cache:
+            autocluster.may_read_cache[expression, test] = self.columns.layout.may_read(
+                expression, autocluster.ad, test
+            )
+        return autocluster.may_read_cache[expression, test]
+
     def may_match_later(self, job: Job) -> bool:
         """Whether some slot has room for the job, or a part of it, and Requirements on either side read the clock."""
-        autocluster = self.autocluster(job)
-        if _reads_time not in autocluster.may_read_cache:
-            autocluster.may_read_cache[_reads_time] = self.columns.layout.may_read(
-                "Requirements", autocluster.ad, _reads_time
-            )
-        if not autocluster.may_read_cache[_reads_time]:
+        if not self.may_read(job, "Requirements", _reads_time):
             return False
-        part = self.autocluster(member_of(job, 1, {})) if job.spread or job.members else autocluster
+        part = self.autocluster(member_of(job, 1, {}) if job.spread or job.members else job)
         return len(self.current().with_room(part)) > 0
 
     def depends_on_neighbours(self, job: Job) -> bool:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from matchlog.events.model import Job, Machine
 from matchlog.policies.matching.autoclusters import Autocluster
 from matchlog.policies.matching.candidates import Candidates
+from matchlog.policies.matching.columns.slots import Rows
 from matchlog.policies.matching.neighbour_clauses import NeighbourClauses
 from matchlog.policies.matching.offers import Offer, OfferChecker
 from matchlog.policies.matching.plan_ads import PlanAds
@@ -54,14 +55,16 @@ class SlotSearch:
         """The machines that accept the job, best first."""
         return (machine for _, machine in self._in_order(self._ranking(job, fill), options))
 
-    def candidates(self, job: Job, opening: bool, occupied: bool, ranked: bool) -> Candidates:
+    def candidates(self, job: Job, opening: bool, occupied: bool, ranked: bool, rows: Rows | None = None) -> Candidates:
+        """As `Plan.candidates`, among those rows or else all."""
         autocluster = self._ads.autocluster(job)
         view = self._ads.columns.opening if opening else self._ads.current()
-        rows = (self._ads.columns.empty if occupied else view).with_room(autocluster)
+        rows = (self._ads.columns.empty if occupied else view).with_room(autocluster, rows)
         found = Candidates._among(self._ads, job, view, rows)._agreeing()
         if opening:
-            mask = self._agreed_at_opening.setdefault(autocluster, np.zeros(len(view.layout.names), bool))
-            mask[found.rows] = True
+            if autocluster not in self._agreed_at_opening:
+                self._agreed_at_opening[autocluster] = np.zeros(len(view.layout.names), bool)
+            self._agreed_at_opening[autocluster][found.rows] = True
         if ranked:
             found = found[np.lexsort(found._sort_keys(ranks_for(autocluster, view.layout.knobs, None))[::-1])]
         return found.against(job)

@@ -22,7 +22,10 @@ NO_OFFERS: Offers = np.empty((0, SLOT + 1))
 
 def in_order(offers: Offers, *tie_breaks: NDArray[Any]) -> Offers:
     """The offers sorted best first. Slots that tie keep their order."""
-    keys = [key for key in (*offers.T[: KIND + 1], *tie_breaks) if len(key) and (key != key[0]).any()]
+    if len(offers) < 2:
+        return offers
+    ranks = offers.T[: KIND + 1]
+    keys = [*ranks[(ranks != ranks[:, :1]).any(axis=1)], *tie_breaks]
     return offers.take(np.lexsort(keys[::-1]), axis=0) if keys else offers
 
 
@@ -54,11 +57,13 @@ class MatchList:
     """HTCondor reuses the list for the next job of the autocluster. A slot that is skipped does not come back."""
 
     def __init__(self, offers: Offers, pie_slice: Slice) -> None:
-        kinds, costs = offers[:, KIND], offers[:, COST]
-        fits = np.where(kinds == IDLE, pie_slice.fits_idle(costs), (kinds == BY_RANK) | pie_slice.fits(costs))
+        self.offers = offers
+        if len(offers) and not (pie_slice.fits(most := float(offers[:, COST].max())) and pie_slice.fits_idle(most)):
+            kinds, costs = offers[:, KIND], offers[:, COST]
+            fits = np.where(kinds == IDLE, pie_slice.fits_idle(costs), (kinds == BY_RANK) | pie_slice.fits(costs))
+            self.offers = offers[fits]
         #: Whether any slot was skipped because the slice was too small.
-        self.is_limited = not fits.all()
-        self.offers = offers[fits] if self.is_limited else offers
+        self.is_limited = len(self.offers) < len(offers)
         self._pie_slice = pie_slice
         self._is_fresh = True
 

@@ -30,7 +30,7 @@ from matchlog.policies.builtin.htcondor.preemption import PreemptibleSlots
 from matchlog.policies.builtin.htcondor.settings import NegotiatorKnobs
 from matchlog.policies.builtin.htcondor.slot_weights import SlotWeights
 from matchlog.policies.matching.job_ad import Texts
-from matchlog.policies.plan import Plan
+from matchlog.policies.plan import Plan, working_copy_of
 
 _RANKS_LOWER = "MY.Rank < MY.CurrentRank"
 
@@ -60,6 +60,7 @@ class SlotList:
         is_first_cycle: bool,
     ) -> None:
         self._plan = plan
+        self._matcher = working_copy_of(plan).matcher()
         self._is_first_cycle = is_first_cycle
         self._slot_weights = slot_weights
         self._usage = usage
@@ -75,10 +76,13 @@ class SlotList:
         self._is_open = np.concatenate(
             [slot_weights.is_idle & ~slot_weights.is_reusable, np.ones(len(self._claimed.holders), bool)]
         )
+        self._idle_rows = np.flatnonzero(self._is_open[: self._first_claimed])
         self._reusable = np.flatnonzero(slot_weights.is_idle & slot_weights.is_reusable)
         self._ranks = f"{{Rank, Requirements, {settings.pre_job_rank or 0}, {settings.post_job_rank or 0}}}"
         self._claimed_offers: dict[Hashable, Offers] = {}
         self._cached_offers: dict[Hashable, _CachedOffers] = {}
+        #: A job of each shape for which no slot has room.
+        self._too_large: dict[Hashable, Job] = {}
         self._accepting: dict[Hashable, bytes] = {}
         self._refused: list[int] = []
         self._has_hit_slice = False
@@ -114,9 +118,10 @@ class SlotList:
         """Whether a later negotiation could match something, with nothing new but the time and the priorities."""
         if self._usage.is_anything_held() and (self._has_hit_slice or self._retiring or len(self._reusable)):
             return True
-        return any(
-            len(each.offers) > len(each.refused) or self._slots.against(each.job).may_read("Requirements", _reads_time)
-            for each in self._cached_offers.values()
+        cached = self._cached_offers.values()
+        return any(len(each.offers) > len(each.refused) for each in cached) or any(
+            self._matcher.ads.may_read(job, "Requirements", _reads_time)
+            for job in (*(each.job for each in cached), *self._too_large.values())
         )
 
     def offers(self, job: Job, submitter: str, *, by_rank_only: bool) -> Offers:
@@ -124,8 +129,11 @@ class SlotList:
         self._has_hit_slice |= by_rank_only
         if by_rank_only and not self._claimed.holders:
             return NO_OFFERS
+        shape = self._plan.shape(job)
+        if not (self._claimed.holders or len(self._reusable) or self._has_room(job, shape)):
+            return NO_OFFERS
         attrs = self._submitter_attrs(job, submitter)
-        key = (self._plan.shape(job), self._settings.preempts_by_priority and submitter, *attrs.values())
+        key = (shape, self._settings.preempts_by_priority and submitter, *attrs.values())
         if (key, by_rank_only) not in self._cached_offers:
             if key not in self._claimed_offers:
                 self._claimed_offers[key] = self._claimed.offers(job, submitter, attrs)
@@ -155,14 +163,25 @@ class SlotList:
             return settings.caches_lists
         return settings.caches_lists and not self._claimed.is_stale(offers, job, self._usage.submitter_attrs(submitter))
 
+    def _has_room(self, job: Job, shape: Hashable) -> bool:
+        """Whether an idle slot that is still unmatched has the amounts. In a backlog, most requests fail here."""
+        if shape not in self._too_large:
+            ads = self._matcher.ads
+            self._idle_rows = self._idle_rows[self._is_open[self._idle_rows]]
+            if len(ads.columns.opening.with_room(ads.autocluster(job), self._idle_rows)):
+                return True
+            self._too_large[shape] = job
+        return False
+
     def _submitter_attrs(self, job: Job, submitter: str) -> Texts:
         """The `Submitter*` attributes if a rank reads them. Usually none does, and then offers can be cached."""
-        is_read = self._slots.against(job).may_read(self._ranks, _reads_submitter)
+        is_read = self._matcher.ads.may_read(job, self._ranks, _reads_submitter)
         return self._usage.submitter_attrs(submitter) if is_read else {}
 
     def _idle(self, job: Job, attrs: Texts) -> Offers:
-        idle = self._plan.candidates(job, opening=True, ranked=False)
-        idle = idle[self._is_open[idle.rows]].roomy().with_job_attrs(attrs)
+        rows = self._idle_rows[self._is_open[self._idle_rows]]
+        idle = self._matcher.search.candidates(job, opening=True, occupied=False, ranked=False, rows=rows).roomy()
+        idle = idle.with_job_attrs(attrs) if attrs else idle
         offers = offers_for(job, self._settings, lambda _: idle, IDLE, self._slot_weights.weights[idle.rows], idle.rows)
         return offers if self._hashes is None else offers[self._hashes[offers[:, SLOT].astype(np.intp)].argsort()]
 

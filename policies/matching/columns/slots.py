@@ -152,7 +152,7 @@ class SlotColumns:
 
     def with_room(self, autocluster: Autocluster, rows: Rows | None = None) -> Rows:
         """Of those rows, or of all, the ones that have enough of the common resources."""
-        free = self.free if rows is None else self.free[:, rows]
+        free = self.free if rows is None else self.free.take(rows, axis=1)
         enough = np.logical_and.reduce(free >= autocluster.least)
         return enough.nonzero()[0] if rows is None else rows[enough]
 
