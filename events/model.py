@@ -416,6 +416,11 @@ class Machine(MachineOffer, frozen=True):
         return hash(self.name)
 
 
+def host_of(slot: str) -> str:
+    """From `slot1@host` to `host`. A name with no slot is its own host."""
+    return slot.rpartition("@")[2]
+
+
 def tally(totals: dict[str, int], amounts: dict[str, int], sign: int = 1) -> dict[str, int]:
     """A copy of `totals` with `amounts` added or subtracted. A name that reaches zero is dropped."""
     totals = totals.copy()

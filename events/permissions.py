@@ -1,7 +1,7 @@
 """Who may append what. The store stamps each batch with its writer, `kind:name`, and the fold checks it here."""
 
 from matchlog.events import types as events
-from matchlog.events.model import Job
+from matchlog.events.model import Job, host_of
 from matchlog.events.rules import Refused
 from matchlog.events.rules.leases import NEGOTIATOR
 from matchlog.events.state import PoolState
@@ -108,4 +108,4 @@ def _is_own_lease(kind: str, name: str, event: _LeaseEvent) -> bool:
 
 
 def _is_own_machine(startd: str, machine: str) -> bool:
-    return startd == machine or startd == machine.rpartition("@")[2]  # A startd's slots are named slot@startd.
+    return startd == machine or startd == host_of(machine)  # A startd's slots are named slot@startd.

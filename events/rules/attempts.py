@@ -19,6 +19,7 @@ from matchlog.events.model import (
     Match,
     Status,
     Verdict,
+    host_of,
 )
 from matchlog.events.state import PoolState
 from matchlog.events.user_logs import UserLogEvent
@@ -166,6 +167,6 @@ def with_failed_machine(job: Job, slot: str) -> Job:
     """The job, with that slot's computer among the machines that it is kept off."""
     from matchlog.classad.values import literal  # Work without expressions never loads the language.
 
-    earlier, name = job.attrs.get(FAILED_MACHINES, ""), literal(slot.rpartition("@")[2])
+    earlier, name = job.attrs.get(FAILED_MACHINES, ""), literal(host_of(slot))
     names = f"{earlier[:-1]}, {name}}}" if earlier.endswith('"}') else f"{{{name}}}"
     return replace(job, attrs=job.attrs | {FAILED_MACHINES: names})

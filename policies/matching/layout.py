@@ -14,7 +14,7 @@ from matchlog.events.model import Machine
 from matchlog.events.state import PoolState
 from matchlog.policies.matching.job_ad import Texts
 from matchlog.policies.matching.neighbours import Lookup, NeighbourAttribute, neighbour_attribute
-from matchlog.policies.matching.slot_ad import host_of, slot_ad
+from matchlog.policies.matching.slot_ad import quoted_host, slot_ad
 
 _ROUNDING_KNOBS = ("_REQUESTCPUS", "_REQUESTMEMORY", "_REQUESTDISK")
 _EXPRESSION_KNOBS = ("_RANK", "_REQUIREMENTS", "_CONSTRAINT", "SLOT_WEIGHT", *_ROUNDING_KNOBS)
@@ -58,7 +58,7 @@ class PoolLayout:
         self._traits: dict[Callable[[Machine], bool], NDArray[np.bool_]] = {}
         self._read_by: dict[str, list[References]] = {}
         self._scopes: dict[str, dict[str, list[str]]] = {}
-        self._split_hosts = {host_of(m) for m in self._machines.values() if m.attrs.get("dynamicslot") == "true"}
+        self._split_hosts = {quoted_host(m) for m in self._machines.values() if m.attrs.get("dynamicslot") == "true"}
         self.register_names(name for found in self.expressions.values() for name in found.names)
 
     def is_still_valid(self, state: PoolState, changed: Iterable[str]) -> bool:
@@ -81,7 +81,7 @@ class PoolLayout:
     def _structure(self, machine: Machine) -> object:
         scopes = [neighbour_attr.scope_of(machine) for neighbour_attr in self.neighbour_attrs.values()]
         expressions = {name: text for name, text in machine.attrs.items() if text in self.expressions}
-        return scopes, expressions, machine.resources.keys(), host_of(machine), machine.attrs.get("dynamicslot")
+        return scopes, expressions, machine.resources.keys(), quoted_host(machine), machine.attrs.get("dynamicslot")
 
     def having(self, trait: Callable[[Machine], bool]) -> NDArray[np.bool_]:
         if trait not in self._traits:
@@ -119,7 +119,7 @@ class PoolLayout:
         """Note that an expression reads these names. Neighbour and wildcard attributes among them join the ads."""
         for name in sorted(set(names) - self._registered):
             self._registered.add(name)
-            if neighbour_attr := neighbour_attribute(name, lambda machine: host_of(machine) in self._split_hosts):
+            if neighbour_attr := neighbour_attribute(name, lambda machine: quoted_host(machine) in self._split_hosts):
                 self.neighbour_attrs[name] = neighbour_attr
                 self.version += 1
             elif name.startswith(self._wildcards):

@@ -17,8 +17,8 @@ from matchlog.policies.matching.job_ad import Texts, job_ad
 from matchlog.policies.matching.slot_ad import (
     Holders,
     claim_ad,
-    host_of,
     is_claimed_in_ad,
+    quoted_host,
     slot_ad,
     slot_number,
 )
@@ -59,8 +59,8 @@ class NeighbourAttribute:
 
     def scope_of(self, machine: Machine) -> str:
         if not self.by:
-            return host_of(machine)
-        return _value(slot_ad(machine, ()), self.by) or f"only {host_of(machine)}"
+            return quoted_host(machine)
+        return _value(slot_ad(machine, ()), self.by) or f"only {quoted_host(machine)}"
 
     def text(self, members: Iterable[str], lookup: Lookup) -> str | None:
         return self.combine(tuple(chain.from_iterable(self.items(*lookup(name)) for name in members)))

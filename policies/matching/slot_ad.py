@@ -7,7 +7,7 @@ from matchlog.classad import Ad, evaluate
 from matchlog.classad.values import literal
 from matchlog.events.ads.convert import is_site
 from matchlog.events.ads.gpus import available_gpus, gpu_listing
-from matchlog.events.model import FOREVER, UNMETERED, Job, Machine, MachineOffer, Share
+from matchlog.events.model import FOREVER, UNMETERED, Job, Machine, MachineOffer, Share, host_of
 from matchlog.policies.matching.job_ad import Texts, job_ad
 
 Holders = Sequence[tuple[Job, Share]]
@@ -60,9 +60,9 @@ def retirement_time(ad: Texts, job: Job, now: float) -> float:
     return min(promised, asked) if isinstance(asked, int | float) else promised
 
 
-def host_of(machine: Machine) -> str:
+def quoted_host(machine: Machine) -> str:
     """The computer that a slot is part of, as expression text."""
-    return machine.attrs.get("machine") or literal(machine.name.rpartition("@")[2])
+    return machine.attrs.get("machine") or literal(host_of(machine.name))
 
 
 def slot_number(machine: MachineOffer) -> str:
@@ -98,7 +98,7 @@ def _typed(machine: Machine) -> Texts:
         **{f"total{name}": size for name, size in sizes.items()},
         **{f"totalslot{name}": size for name, size in sizes.items()},
         "name": literal(machine.name),
-        "machine": host_of(machine),
+        "machine": quoted_host(machine),
         "slotid": slot_number(machine),
         "slottype": '"Static"' if machine.static else '"Partitionable"',
         "partitionableslot": literal(not machine.static),

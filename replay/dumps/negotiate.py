@@ -25,6 +25,7 @@ from matchlog.replay.simulator.log_writer import SimulatedLogWriter
 from matchlog.replay.traces.assembly.condor_version import version_notes
 from matchlog.runtime.condor.privacy import public
 from matchlog.runtime.loader.errors import PolicyFailed
+from matchlog.runtime.loader.options import plain
 from matchlog.runtime.loader.policy import NamedPolicy, PolicySource, load_policy
 from matchlog.textfile import FilePath
 from matchlog.units import Time, parse_time
@@ -88,7 +89,7 @@ def negotiate(
     named = load_policy(policy)
     dumps = Dumps(machines, jobs, config, userprio, now, condor_version)
     dumps.notes += version_notes(dumps.knobs) if named.function is policies.htcondor else []
-    events = [*dumps.events(), named.chosen(seed)]
+    events = [*dumps.events(), named.chosen(plain(seed))]
     runner = _runner_after(events, dumps.now)
     started = time.process_time()
     plan, cycle = _run(runner, named, dumps)

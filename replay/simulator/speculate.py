@@ -15,6 +15,7 @@ from matchlog.replay.experiments.output_paths import log_paths
 from matchlog.replay.simulator.driver import VirtualPool
 from matchlog.replay.simulator.log_writer import SimulatedLogWriter
 from matchlog.replay.traces import TraceJob
+from matchlog.runtime.loader.options import plain
 from matchlog.runtime.loader.policy import NamedPolicy, PolicySource, load_policy
 from matchlog.textfile import FilePath
 from matchlog.units import Duration, parse_seconds
@@ -99,7 +100,7 @@ def speculate(
         f"user{number}": list(_plan(Random(f"{seed}:{number}"), results, run, think, batch, change))
         for number in range(1, users + 1)
     }
-    return Speculation(int(users * results), [_run(plans, cpus, seed, *trial) for trial in trials])
+    return Speculation(int(users * results), [_run(plans, cpus, plain(seed), *trial) for trial in trials])
 
 
 def _plan(random: Random, results: int, run: float, think: float, most_jobs: int, change: float) -> Iterator[_Batch]:

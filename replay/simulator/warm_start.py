@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from matchlog.classad import Ad
 from matchlog.events.ads.slots import parent_name
-from matchlog.events.model import Job, Machine, Share, tally
+from matchlog.events.model import Job, Machine, Share, host_of, tally
 from matchlog.events.state import PoolState
 from matchlog.events.types import JobObserved
 from matchlog.policies.matching.concurrency_limits import parse_limits
@@ -12,7 +12,7 @@ from matchlog.policies.matching.concurrency_limits import parse_limits
 
 def observed_start(state: PoolState, job: Job, recorded: str) -> JobObserved | None:
     """None if the pool has no room for the job. `recorded` is the slot or host that the trace gives, if any."""
-    names = (recorded, parent_name(recorded), recorded.rpartition("@")[2], f"slot1@{recorded}")
+    names = (recorded, parent_name(recorded), host_of(recorded), f"slot1@{recorded}")
     own = [machine for name in names if (machine := state.machines.get(name)) is not None]
     machines = {machine.name: machine for machine in (*own, *state.vacant.values())}
     shares = _spread(job, machines.values()) if job.spread else _whole(job, machines)

@@ -18,6 +18,7 @@ from matchlog.replay.testing.run import Cycle, Run, Violation
 from matchlog.replay.testing.scenario import Arrival, Incident, Scenario, milliseconds
 from matchlog.replay.traces import TraceJob
 from matchlog.runtime.loader.errors import PolicyFailed
+from matchlog.runtime.loader.options import plain
 from matchlog.runtime.loader.policy import NamedPolicy
 
 #: Past this many cycles, and a few for each job, a run is cut short. That is not a failure, since a policy may poll.
@@ -58,7 +59,7 @@ class Player:
         self._writer.watchers.append(self._watch)
         watched = replace(policy, function=self._call) if watch_history else policy
         self._pool = VirtualPool(
-            self._writer, watched, setup_of(scenario), seed=scenario.seed, interval_ms=milliseconds(interval)
+            self._writer, watched, setup_of(scenario), seed=plain(scenario.seed), interval_ms=milliseconds(interval)
         )
         self._max_cycles = spare_cycles
         self._breach: Breach | None = None

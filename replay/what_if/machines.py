@@ -6,9 +6,10 @@ from itertools import count, islice
 from matchlog.classad import Ad, evaluate
 from matchlog.classad.values import literal
 from matchlog.errors import InputError
+from matchlog.events.model import host_of
 from matchlog.events.types import MachineAdvertised
 from matchlog.replay.traces.machines.sizes import MAX_MACHINES
-from matchlog.replay.traces.machines.timeline import MachineTimeline, host_of, on_host
+from matchlog.replay.traces.machines.timeline import MachineTimeline, on_host
 from matchlog.replay.what_if.changes import AddMachines, RemoveMachines
 from matchlog.replay.what_if.entries import Entry
 from matchlog.words import listed, suggestion

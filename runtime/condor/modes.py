@@ -18,6 +18,7 @@ from matchlog.runtime.condor.gate import Scope
 from matchlog.runtime.condor.poll_loop import PollLoop
 from matchlog.runtime.condor.settings import Polling, Steering
 from matchlog.runtime.condor.summary import Summary, Tell
+from matchlog.runtime.loader.options import plain
 from matchlog.runtime.loader.policy import NamedPolicy, PolicySource, load_policy
 from matchlog.units import Duration, parse_seconds, parse_whole
 
@@ -100,7 +101,7 @@ def _follow(
             collected = collector.poll()
         bindings.chosen(collected.schedds, polling.schedds)
         with nullcontext(source) if isinstance(source, Log) else open_log(os.fspath(source), create=True) as log:
-            bridge = Bridge(log, policy, steering, seed, tell)
+            bridge = Bridge(log, policy, steering, plain(seed), tell)
             connect = partial(bindings.ChildBindings, may_write=steering is not None)
             loop = PollLoop(bridge, collector, connect, polling, steering, tell)
             loop.run(collected, options.get("stop") or threading.Event(), to_collector.close)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from matchlog.errors import MatchlogError
-from matchlog.events.model import HELD, Job
+from matchlog.events.model import HELD, Job, host_of
 from matchlog.events.state import PoolState
 from matchlog.words import suggestion
 
@@ -36,7 +36,7 @@ def names_of(job: Job) -> set[str]:
 
 def slots_of(machine: str, names: Iterable[str]) -> list[str]:
     """The slots that a name selects: one slot, or all those of a machine."""
-    return [name for name in names if machine in (name, name.rpartition("@")[2])]
+    return [name for name in names if machine in (name, host_of(name))]
 
 
 def slots_to_drain(state: PoolState, machine: str, *, cancel: bool) -> list[str]:

@@ -37,7 +37,7 @@ class NamedPolicy(Struct, frozen=True):
     built_in: bool
 
     def chosen(self, seed: int = 0) -> PolicyChosen:
-        return PolicyChosen(self.name, self.options, self.source_hash, self.built_in, __version__, plain(seed))
+        return PolicyChosen(self.name, self.options, self.source_hash, self.built_in, __version__, seed)
 
     def __str__(self) -> str:
         return spelled(self.name, self.options)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from heapq import heappop, heappush
 from typing import NamedTuple
 
-from matchlog.events.model import FOREVER
+from matchlog.events.model import FOREVER, host_of
 from matchlog.replay.traces.assembly.sorted_jobs import RecordedRun, TraceJob
 
 
@@ -28,7 +28,7 @@ def run_changes(jobs: Iterable[TraceJob]) -> Iterator[RunChange]:
             yield heappop(pending)
         runs = job.recorded_runs() or [RecordedRun(job.submit_ms, job.submit_ms + job.run_ms, job.recorded_machine)]
         for index, run in enumerate(runs):
-            host = "" if job.request.members else run.machine.rpartition("@")[2]
+            host = "" if job.request.members else host_of(run.machine)
             known = host if host or run is runs[-1] else None
             heappush(pending, RunChange(run.start_ms, 1, (order, index), known, run, job))
             heappush(pending, RunChange(max(run.end_ms, run.start_ms + 1), -1, (order, index), known, run, job))

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from matchlog.events.model import FOREVER
+from matchlog.events.model import FOREVER, host_of
 from matchlog.events.types import MachineAdvertised
 from matchlog.replay.traces.machines.activity import RunChange, peaks, run_changes
 from matchlog.replay.traces.machines.hosts import periods_between
-from matchlog.replay.traces.machines.timeline import host_of, on_host
+from matchlog.replay.traces.machines.timeline import on_host
 from matchlog.replay.traces.trace import Trace
 from matchlog.words import count
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from matchlog.events.model import host_of
 from matchlog.replay.traces.machines.share import unexplained_part
 from matchlog.replay.traces.trace import Trace
 from matchlog.words import listed
@@ -65,4 +66,4 @@ def _other_users(trace: Trace) -> Iterator[str]:
 
 
 def _short_name(slot: str) -> str:
-    return slot.rpartition("@")[2].partition(".")[0].lower()
+    return host_of(slot).partition(".")[0].lower()

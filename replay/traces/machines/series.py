@@ -10,10 +10,10 @@ from msgspec import Struct
 
 from matchlog.classad import Ad
 from matchlog.events.ads.slots import parent_name
-from matchlog.events.model import FOREVER
+from matchlog.events.model import FOREVER, host_of
 from matchlog.events.types import MachineAdvertised
 from matchlog.replay.traces.assembly.sorted_jobs import RecordedRun, TraceJob
-from matchlog.replay.traces.machines.timeline import Period, Periods, host_of
+from matchlog.replay.traces.machines.timeline import Period, Periods
 
 #: A machine that shuts down evicts all of its jobs within this time.
 _SHUTDOWN_MS = 5000

@@ -119,10 +119,6 @@ class MachineTimeline(Struct, frozen=True):
         return max(accumulate(changes[time_ms] for time_ms in sorted(changes)), default=0)
 
 
-def host_of(slot: str) -> str:
-    return slot.rpartition("@")[2]
-
-
 def on_host(slot: MachineAdvertised, host: str, name: str) -> MachineAdvertised:
     """A copy of the slot, with that name and host in its ad too."""
     from matchlog.classad.values import literal  # Replay of SWF never loads ClassAds.

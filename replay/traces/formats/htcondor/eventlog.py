@@ -14,7 +14,7 @@ from matchlog.events.ads.convert import GRID_UNIVERSE, is_site, why_no_slot
 from matchlog.events.model import HoldCode
 from matchlog.replay.traces.formats.htcondor.eventlog_dates import LogClock, needs_year
 from matchlog.replay.traces.formats.htcondor.requests import RequestCache, Texts
-from matchlog.replay.traces.formats.htcondor.schedds import host_of
+from matchlog.replay.traces.formats.htcondor.schedds import host_at
 from matchlog.replay.traces.formats.htcondor.submission import node_name
 from matchlog.replay.traces.reader import ReadContext
 from matchlog.replay.traces.record import BY_USER, NO_SLOT, NO_SUBMIT_TIME, JobRecord, Step, StepKind
@@ -146,7 +146,7 @@ def _ran_beside_schedd(job: _Job, log_names_slots: bool) -> bool:
     if "sock=" in address:
         return address == schedd or bool(_NOT_A_STARTD.search(address))
     if log_names_slots:
-        return host_of(address) == host_of(schedd)
+        return host_at(address) == host_at(schedd)
     return address == schedd and _SHARED_PORT not in address
 
 
@@ -180,7 +180,7 @@ def _text_event(heading: re.Match[str], body: list[str], time_ms: int) -> _Event
         event.machine = BY_USER
     elif action is StepKind.EXECUTE:
         slots = [line.partition(":")[2].strip() for line in body if line.strip().lower().startswith("slotname:")]
-        event.machine = slots[0] if slots else host_of(heading[5])
+        event.machine = slots[0] if slots else host_at(heading[5])
         event.address, event.names_slot = _address(heading[5]), bool(slots)
     elif action in (StepKind.EVICT, StepKind.TERMINATE):
         event.texts = _requests(body)
@@ -236,7 +236,7 @@ def _ad_events(path: FilePath, clock: LogClock) -> Iterator[_Event]:
             host = str(ad.get("ExecuteHost") or ad.get("SubmitHost", ""))
             event.address, event.names_slot = _address(host), "slotname" in ad.texts
             if event.action is StepKind.EXECUTE:
-                event.machine = str(ad.get("SlotName") or host_of(host))
+                event.machine = str(ad.get("SlotName") or host_at(host))
             elif event.action is StepKind.EVICT and ad.get("TerminatedAndRequeued") is True:
                 event.action = StepKind.RETRY
             elif event.action is StepKind.HOLD and ad.get("HoldReasonCode") == HoldCode.USER_REQUEST:

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
+from matchlog.events.model import host_of
 from matchlog.replay.traces.record import JobRecord
 
 _HOST = re.compile(r"alias=([^&>]+)|<\[?([^\]?<>]+?)\]?:\d+[?>]", re.IGNORECASE)
@@ -14,7 +15,7 @@ _AT_ONCE_MS, _AT_MOST_MS = 2000, 60_000
 _AGREEMENT = 0.9
 
 
-def host_of(address: str) -> str:
+def host_at(address: str) -> str:
     """From `<10.0.0.1:9618?alias=ap.example>` to `ap.example`. Without an alias, the IP address."""
     return _last(_HOST, address)
 
@@ -52,8 +53,8 @@ class Schedds:
             at_once[address, other] += gap_ms <= _AT_ONCE_MS
         named, addresses = sorted(self._names), sorted(set[str]().union(*self._addresses.values()))
         for address in addresses:
-            host = host_of(address).lower()
-            on_host = [name for name in named if name.rpartition("@")[2] == host]
+            host = host_at(address).lower()
+            on_host = [name for name in named if host_of(name) == host]
             agreeing = [name for name in named if near[address, name] > _AGREEMENT * shared[address, name]]
             # With no job in common, the address may be any schedd on its host, or any at all if it has no host.
             possible = [name for name in (on_host if "alias=" in address else named) if not shared[address, name]]
@@ -63,7 +64,7 @@ class Schedds:
             elif len(possible) == 1:
                 self._names[address] = self._names[possible[0]]
             else:
-                rivals = [*on_host, *(other for other in addresses if host_of(other).lower() == host)]
+                rivals = [*on_host, *(other for other in addresses if host_at(other).lower() == host)]
                 is_shared = any(shared[address, rival] for rival in rivals)
                 self._names[address] = f"{host}:{_last(_PORT, address)}" if is_shared else host
         self.are_several = len(set(self._names.values()) - {""}) > 1
