@@ -99,6 +99,8 @@ class _Lines(dict[str, Attribute]):
             attribute = key, text
         elif not line:
             attribute = _NO_ATTRIBUTE
+        elif line.startswith(_ENDS_AD):
+            return _NO_ATTRIBUTE
         else:
             try:
                 attribute = _attribute(line, self._names)

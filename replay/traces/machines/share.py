@@ -34,12 +34,18 @@ class _Level(NamedTuple):
 def unexplained_part(trace: Trace, cpus: int, patience_ms: int) -> float:
     """The part of the recorded waiting that was past `patience_ms` while that many cores had room for any job."""
     startup_ms = trace.startup_ms or 0
+    waited_ms = longest_ms = 0
+    for job in trace:
+        for start_ms, end_ms in waits(job, startup_ms):
+            waited_ms, longest_ms = waited_ms + end_ms - start_ms, max(longest_ms, end_ms - start_ms)
+    if longest_ms <= patience_ms:
+        return 0
     unexplained_ms = sum(
         level.waiting * (following.time_ms - level.time_ms)
         for level, following in pairwise(_levels(_steps(trace, patience_ms)))
         if level.used + level.widest <= cpus
     )
-    return unexplained_ms / (sum(end - start for job in trace for start, end in waits(job, startup_ms)) or 1)
+    return unexplained_ms / waited_ms
 
 
 def periods(trace: Trace, lead_ms: int) -> tuple[Period, ...]:
