@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     from matchlog.replay.dumps.negotiate import Negotiation, negotiate
     from matchlog.replay.experiments.replay import replay
     from matchlog.replay.experiments.simulation import Simulation
-    from matchlog.replay.experiments.sweep import Sweep, sweep
+    from matchlog.replay.experiments.sweep import sweep
+    from matchlog.replay.experiments.trial import Sweep
+    from matchlog.replay.experiments.workload import Workload
     from matchlog.replay.results.outcomes import Outcome, Outcomes
     from matchlog.replay.results.tables import Comparison, Run
     from matchlog.replay.simulator.resume import Future
@@ -35,6 +37,7 @@ __all__ = [
     "Sweep",
     "TraceReader",
     "Verification",
+    "Workload",
     "inspect",
     "negotiate",
     "read_events",
@@ -60,7 +63,9 @@ __getattr__ = exports(
         ".dumps.negotiate": "Negotiation negotiate",
         ".results.tables": "Comparison Run",
         ".simulator.speculate": "Speculation speculate",
-        ".experiments.sweep": "Sweep sweep",
+        ".experiments.sweep": "sweep",
+        ".experiments.trial": "Sweep",
+        ".experiments.workload": "Workload",
         ".audit.verify": "Verification verify",
     },
 )

@@ -17,7 +17,7 @@ _HAD_LOAD = (NO_SUBMIT_TIME, NO_RUN_TIME, UNFINISHED)
 def likely_causes(trace: Trace, comparison: Comparison) -> Iterator[str]:
     """The likeliest comes first. There is always one."""
     assert comparison.accuracy is not None
-    run = next(run for run in comparison.runs if run.policy == comparison.accuracy.policy)
+    run = next(run for run in comparison.runs if run.label == comparison.accuracy.policy)
     if trace.is_htcondor and run.model_error is None:
         yield f"HTCondor made this recording, and {run.policy} is another policy: add --policy htcondor."
     if run.unstarted > _MANY * run.jobs:

@@ -3,56 +3,53 @@
 import inspect
 import math
 import os
+import pickle
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from functools import partial
 from itertools import product
-from typing import Any
+from numbers import Number
+from typing import Any, NamedTuple, Unpack
 
-from msgspec import Struct
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from matchlog.errors import MatchlogError
-from matchlog.replay.experiments.trial import Point, Trial, attempt
-from matchlog.replay.experiments.workers import CallFailed, Workers
+from matchlog.replay.experiments.labels import Policies, labelled, numbered
+from matchlog.replay.experiments.replay import parse_delay, replay
+from matchlog.replay.experiments.trial import Sweep, Trial
+from matchlog.replay.experiments.workers import CallFailed, Workers, pickled
+from matchlog.replay.experiments.workload import TraceSource, Workload, kept
+from matchlog.replay.frames import is_frame
 from matchlog.replay.results.custom import MetricSources, load_metrics, name_metrics
 from matchlog.replay.results.metrics import with_starved_wait
-from matchlog.replay.simulator.conditions import parse_delay
 from matchlog.replay.simulator.estimates import parse_estimates
 from matchlog.replay.simulator.runner import Progress
-from matchlog.replay.traces.options import FormatSource
-from matchlog.runtime.loader.options import literal, plain
-from matchlog.runtime.loader.policy import PolicySource, load_policy
+from matchlog.replay.traces.options import ReadArguments, ReadOptions
+from matchlog.runtime.loader.options import literal, parse_value, plain
+from matchlog.runtime.loader.policy import PolicySource, load_policy, name_policy, option_texts, spelled
 from matchlog.textfile import FilePath
-from matchlog.units import Duration, Time
+from matchlog.units import Duration
 
 MAX_RUNS = 100_000
 
 
-class Sweep(Struct, frozen=True):
-    #: In the order of the combinations, whatever the order in which they finished.
-    trials: list[Trial]
-    failed: int
+class _Task(NamedTuple):
+    """What a run's process gets. A trace or a policy is pickled once, however many runs have it."""
+
+    trial: Trial
+    trace: bytes
+    #: A policy, and the options that `vary` adds to it.
+    policy: bytes
 
 
 def sweep(
-    traces: FilePath | Sequence[FilePath | Sequence[FilePath]],
-    *policies: PolicySource,
+    traces: TraceSource | Iterable[TraceSource] | Mapping[str, TraceSource],
+    *policies: Policies,
     vary: Mapping[str, Sequence[object]] | None = None,
     machines: FilePath | Sequence[FilePath] | None = None,
     interval: Duration | Sequence[Duration] | None = None,
     seed: int | Sequence[int] = 0,
-    config: FilePath | None = None,
-    userprio: FilePath | None = None,
-    condor_version: str | None = None,
-    since: Time | None = None,
-    until: Time | None = None,
-    columns: str | None = None,
-    timezone: str | None = None,
-    date_format: str | None = None,
-    format: FormatSource | None = None,
-    separator: str | None = None,
     startup: Duration | None = None,
     estimates: str = "declared",
     metrics: MetricSources = (),
@@ -60,10 +57,11 @@ def sweep(
     scheduler: str | None = None,
     timeout: Duration | None = None,
     progress: Progress | None = None,
+    **reading: Unpack[ReadArguments],
 ) -> Sweep:
     """Replay each trace on its own, with each of `machines`, `interval` and `seed`, under each policy.
 
-    A list within `traces` is several files that are merged into one trace.
+    A list within `traces` is several files that are merged into one trace. A dict of traces gives each a label.
     `vary` gives values for policies' options: each policy is run with every combination of those that it takes.
     `scheduler` is the address of a Dask scheduler, whose workers must see the same files at the same paths.
     A run that fails, or passes `timeout` seconds, has an `error` and costs the others nothing.
@@ -71,35 +69,39 @@ def sweep(
     timeout = None if timeout is None else parse_delay("--timeout", timeout)
     startup = None if startup is None else parse_delay("--startup", startup)
     intervals = [None if each is None else parse_delay("--interval", each) for each in _each(interval)]
-    processes = Workers(workers, scheduler)
-    names = _varied([_name(policy) for policy in policies], _as_texts(vary or {}))
-    axes = _each(traces), _each(machines), intervals, _each(seed), names
+    processes, metrics = Workers(workers, scheduler), name_metrics(metrics)
+    load_metrics(metrics), ReadOptions(**reading)  # What is misspelt fails now, and not in every run.
+    variants = _varied(labelled(policies), {option: _values(values) for option, values in (vary or {}).items()})
+    axes = _traces(traces), _each(machines), intervals, _each(seed), variants
     _check_size(math.prod(map(len, axes)))
-    references = {name: _reference(f"metric {name}", source) for name, source in name_metrics(metrics).items()}
-    load_metrics(references)  # A misspelt metric fails now, and not in every run.
-    format = None if format is None else _reference("the reader", getattr(format, "read", format))
-    points = [
-        Point(
-            trace=_files(trace), policy=name, machines=_text(pool), interval=gap, seed=number, config=_text(config),
-            userprio=_text(userprio), columns=columns, timezone=timezone, date_format=date_format, format=format,
-            separator=separator, startup=startup, condor_version=condor_version,
-            estimates=parse_estimates(estimates), metrics=references, since=_time(since), until=_time(until),
-        )
-        for trace, pool, gap, number, name in product(*axes)
-    ]  # fmt: skip
+    shared: dict[str, Any] = {"startup": startup, "estimates": parse_estimates(estimates)}
+    described = shared | _texts(reading) | {"metrics": _texts(metrics)}
+    tasks = [
+        _Task(Trial(trace=name, machines=_text(pool), interval=gap, seed=number, **named, **described), trace, policy)
+        for (name, trace), pool, gap, number, (named, policy) in product(*axes)
+    ]
     finished: dict[int, Trial] = {}
-    for index, result in processes.map(attempt, points, timeout):
-        finished[index] = (
-            Trial(**asdict(points[index]), error=result.cause) if isinstance(result, CallFailed) else result
-        )
+    for index, result in processes.map(partial(_attempt, **shared, **reading, metrics=metrics), tasks, timeout):
+        finished[index] = replace(tasks[index].trial, error=result.cause) if isinstance(result, CallFailed) else result
         if progress:
-            progress("sweep", len(finished), len(points))
-    trials = _over_the_same_jobs([finished[index] for index in range(len(points))])
+            progress("sweep", len(finished), len(tasks))
+    trials = _over_the_same_jobs([finished[index] for index in range(len(tasks))])
     return Sweep(trials, sum(trial.run is None for trial in trials))
 
 
-def _time(time: Time | None) -> str | None:
-    return None if time is None else str(time.total_seconds() if isinstance(time, timedelta) else time)
+def _attempt(task: _Task, **shared: Any) -> Trial:
+    """Make the run as `matchlog replay` would. Each worker calls this."""
+    trial, policy = task.trial, load_policy(*pickle.loads(task.policy))
+    own = {"machines": trial.machines, "interval": trial.interval, "seed": trial.seed}
+    result = replay(pickle.loads(task.trace), {trial.label: policy}, outcomes=False, **own, **shared)
+    return replace(
+        trial,
+        run=result.runs[0],
+        trust=result.trust,
+        accuracy=result.accuracy,
+        dropped=result.trace.dropped,
+        assumptions=result.trace.assumptions,
+    )
 
 
 def _over_the_same_jobs(trials: list[Trial]) -> list[Trial]:
@@ -119,54 +121,40 @@ def _over_the_same_jobs(trials: list[Trial]) -> list[Trial]:
     ]
 
 
-def _name(policy: PolicySource) -> str:
-    if isinstance(policy, str):
-        return policy
-    if isinstance(policy, partial):
-        for option, value in policy.keywords.items():
-            _option_text(option, plain(value))
-    name = str(load_policy(policy))
-    if not _is_importable(name):
-        raise MatchlogError(f"a sweep's processes cannot import {name}: name it as file.py:function")
-    return name
+def _traces(given: Any) -> list[tuple[str | tuple[str, ...], bytes]]:
+    """Each trace's name, and the trace."""
+    if isinstance(given, Mapping):
+        return [(str(label), _sent(trace)[1]) for label, trace in given.items()]
+    several = [given] if _is_one(given) or not isinstance(given, Iterable) else list(given)
+    if several and not _is_one(several[0]) and not _is_list(several[0]):  # These are the rows of one trace.
+        several = [several]
+    sent = list(map(_sent, several))
+    labels = numbered(name for name, _ in sent if isinstance(name, str))
+    return [(next(labels) if isinstance(name, str) else name, trace) for name, trace in sent]
 
 
-def _reference(what: str, source: object) -> str:
-    """The name by which a sweep's processes can load a function."""
-    if (name := source if isinstance(source, str) else _function_name(source)) is None:
-        raise MatchlogError(f"a sweep's processes cannot import {what}: name it as file.py:function")
-    return name
+def _is_one(trace: object) -> bool:
+    return isinstance(trace, str | os.PathLike | Workload) or is_frame(trace)
 
 
-def _as_texts(vary: Mapping[str, Sequence[object]]) -> dict[str, list[str]]:
-    """Each option's values as a command line would give them. A string is used as it is."""
-    return {
-        option: [value if isinstance(value, str) else _option_text(option, value) for value in _each(values)]
-        for option, values in vary.items()
-    }
+def _is_list(trace: Any) -> bool:
+    """Whether it is a list of files or of rows, and not itself a row."""
+    return type(trace) in (list, tuple) and not any(isinstance(each, Number) for each in trace)
 
 
-def _option_text(option: str, value: object) -> str:
-    text = _function_name(value) if callable(value) else literal(value)
-    if text is None:
-        raise MatchlogError(
-            f"option {option} cannot reach a sweep's processes as a {type(value).__name__}: "
-            "give a literal, such as a list, or a function that they can import"
-        )
-    return text
+def _sent(trace: TraceSource) -> tuple[str | tuple[str, ...], bytes]:
+    source = trace if isinstance(trace, Workload) else kept(trace)
+    if not isinstance(source, list):
+        return source.name, pickled(source.name, source)
+    files = tuple(map(os.fspath, source))
+    return files[0] if _is_one(trace) else files, pickle.dumps(files)
 
 
-def _function_name(function: object) -> str | None:
-    name = f"{getattr(function, '__module__', '')}:{getattr(function, '__qualname__', '<object>')}"
-    return name if _is_importable(name) else None
-
-
-def _is_importable(name: str) -> bool:
-    return "__main__:" not in name and "<" not in name
-
-
-def _varied(policies: list[str], vary: Mapping[str, Sequence[str]]) -> list[str]:
-    taken = [[option for option in vary if _takes(policy, option)] for policy in policies]
+def _varied(
+    policies: Sequence[tuple[str, PolicySource]], vary: Mapping[str, Sequence[object]]
+) -> list[tuple[dict[str, Any], bytes]]:
+    """Each policy with each combination of the options that it takes, and the fields of a `Trial` that name it."""
+    taken = [[option for option in vary if _takes(source, option)] for _, source in policies]
     for option, values in vary.items():
         if not any(option in options for options in taken):
             raise MatchlogError(f"--vary {option}: no policy here has that option, or each already sets it")
@@ -174,13 +162,33 @@ def _varied(policies: list[str], vary: Mapping[str, Sequence[str]]) -> list[str]
             raise MatchlogError(f"--vary {option} has no values")
     _check_size(sum(math.prod(len(vary[option]) for option in options) for options in taken))
     return [
-        ",".join([policy, *settings])
-        for policy, options in zip(policies, taken, strict=True)
-        for settings in product(*([f"{option}={value}" for value in vary[option]] for option in options))
+        variant
+        for (label, source), options in zip(policies, taken, strict=True)
+        for variant in _variants(label, source, {option: vary[option] for option in options})
     ]
 
 
-def _takes(policy: str, option: str) -> bool:
+def _variants(
+    label: str, source: PolicySource, vary: Mapping[str, Sequence[object]]
+) -> Iterator[tuple[dict[str, Any], bytes]]:
+    combinations = [dict(zip(vary, values, strict=True)) for values in product(*vary.values())]
+    texts = list(map(option_texts, combinations))
+    labels = numbered(spelled(label, each) for each in texts)
+    for options, own, label in zip(combinations, texts, labels, strict=True):
+        name, scalars = spelled(name_policy(source), own), {key: _scalar(text) for key, text in own.items()}
+        yield {"policy": name, "label": label, "options": scalars}, pickled(f"policy {name}", (source, options))
+
+
+def _values(given: object) -> list[object]:
+    """An option's values as a command line would give them, as far as text can. A string is used as it is."""
+    return [value if isinstance(value, str) else literal(value) or value for value in _each(given)]
+
+
+def _scalar(text: str) -> object:
+    return value if isinstance(value := parse_value(text), int | float | str | None) else text
+
+
+def _takes(policy: PolicySource, option: str) -> bool:
     try:
         named = load_policy(policy)
     except MatchlogError:
@@ -206,9 +214,16 @@ def _each(given: object) -> Sequence[Any]:
     return [value.tolist() if hasattr(value, "tolist") else value for value in values]
 
 
-def _files(trace: FilePath | Sequence[FilePath]) -> str | tuple[str, ...]:
-    return os.fspath(trace) if isinstance(trace, str | os.PathLike) else tuple(os.fspath(file) for file in trace)
+def _texts(arguments: Mapping[str, object]) -> dict[str, Any]:
+    return {name: _text(value) for name, value in arguments.items()}
 
 
-def _text(path: FilePath | None) -> str | None:
-    return None if path is None else os.fspath(path)
+def _text(argument: object) -> str | None:
+    """A path, a time or a function, as a `Trial` records it."""
+    if argument is None:
+        return None
+    if callable(argument):
+        return option_texts({"": getattr(argument, "read", argument)})[""]
+    if isinstance(argument, os.PathLike):
+        return str(os.fspath(argument))
+    return str(argument.total_seconds() if isinstance(argument, timedelta) else argument)

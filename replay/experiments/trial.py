@@ -1,39 +1,42 @@
-"""One run of a sweep: its arguments, and what came of them."""
+"""The runs of a sweep: the arguments of each, and what came of them."""
+
+from collections.abc import Iterator
 
 from msgspec import Struct
-from msgspec.structs import asdict
 
-from matchlog.replay.experiments.replay import replay
-from matchlog.replay.results.tables import Run
+from matchlog.replay.frames import Frame, Library, make_frame
+from matchlog.replay.results.rows import figures_row
+from matchlog.replay.results.tables import Run, starved_note
 from matchlog.replay.results.trust import Accuracy, Trust
+from matchlog.words import count
 
 
-class Point(Struct, frozen=True, kw_only=True):
-    """The arguments of one replay."""
+class Trial(Struct, frozen=True, kw_only=True):
+    """The arguments of one replay, as text and numbers, and either its figures or why there are none."""
 
-    #: A file, or several that are one trace.
+    #: A file, several that are one trace, or the name of a workload.
     trace: str | tuple[str, ...]
     policy: str
+    label: str
+    #: The value of each option that `vary` gave it.
+    options: dict[str, bool | int | float | str | None]
     machines: str | None
-    interval: float
+    interval: float | None
     seed: int
-    config: str | None
-    userprio: str | None
-    condor_version: str | None
-    since: str | None
-    until: str | None
-    columns: str | None
-    timezone: str | None
-    date_format: str | None
-    format: str | None
-    separator: str | None
+    config: str | None = None
+    userprio: str | None = None
+    condor_version: str | None = None
+    since: str | None = None
+    until: str | None = None
+    warm_up: str | None = None
+    columns: str | None = None
+    timezone: str | None = None
+    date_format: str | None = None
+    format: str | None = None
+    separator: str | None = None
     startup: float | None
     estimates: str
     metrics: dict[str, str]
-
-
-class Trial(Point, frozen=True, kw_only=True):
-    """A point, and either its figures or why there are none."""
 
     run: Run | None = None
     trust: Trust | None = None
@@ -42,16 +45,70 @@ class Trial(Point, frozen=True, kw_only=True):
     assumptions: list[str] = []
     error: str | None = None
 
+    def trace_name(self) -> str:
+        trace = self.trace
+        return trace if isinstance(trace, str) else f"{trace[0]}+{len(trace) - 1}".removesuffix("+0")
 
-def attempt(point: Point) -> Trial:
-    """Run the point as `matchlog replay` would. Each worker calls this."""
-    arguments = asdict(point)
-    result = replay(arguments.pop("trace"), arguments.pop("policy"), **arguments)
-    return Trial(
-        **asdict(point),
-        run=result.runs[0],
-        trust=result.trust,
-        accuracy=result.accuracy,
-        dropped=result.trace.dropped,
-        assumptions=result.trace.assumptions,
-    )
+
+class Sweep(Struct, frozen=True):
+    #: In the order of the combinations, whatever the order in which they finished.
+    trials: list[Trial]
+    failed: int
+
+    def to_frame(self, library: Library = "pandas") -> Frame:
+        """A row for each trial: what was varied, and its figures or its `error`."""
+        rows = (
+            {"trace": trial.trace_name(), "label": trial.label, "policy": trial.policy}
+            | {key: getattr(trial, key) for key in ("machines", "interval", "seed")}
+            | {f"options.{option}": trial.options.get(option) for option in options}
+            | (figures_row(trial.run) | {"digest": trial.run.digest} if trial.run else {})
+            | {"error": trial.error}
+            for options in [{option: None for trial in self.trials for option in trial.options}]
+            for trial in self.trials
+        )
+        return make_frame(rows, library)
+
+    def named(self) -> list[tuple[dict[str, str], Trial]]:
+        """Each trial, with the cells that name it, by their headings."""
+        keys = [key for key in ("machines", "interval", "seed") if len({getattr(each, key) for each in self.trials}) > 1]
+        return [
+            ({"trace": trial.trace_name(), **{key: str(getattr(trial, key)) for key in keys}, "policy": trial.label}, trial)
+            for trial in self.trials
+        ]
+
+    def reading_notes(self) -> list[str]:
+        """What was dropped or assumed in each trace."""
+        notes = (
+            f"{names['trace']}{f' on {trial.machines}' * ('machines' in names)}: {note}"
+            for names, trial in self.named()
+            for note in [
+                *(f"dropped {count(jobs, 'job')}: {why}" for why, jobs in trial.dropped.items()),
+                *trial.assumptions,
+            ]
+        )
+        return list(dict.fromkeys(notes))
+
+    def figure_notes(self) -> Iterator[str]:
+        """Which jobs never started, and how near each trace's runs come to its recording."""
+        traces: dict[str, list[tuple[str, Trial]]] = {}
+        for names, trial in self.named():
+            name = " ".join(names.values())
+            traces.setdefault(names["trace"], []).append((name, trial))
+            yield from (f"In {name}, {jobs}." for jobs in (trial.run.why_unstarted if trial.run else ()))
+        for trace, own in traces.items():
+            yield from (f"{trace}: {note}" for note in starved_note([trial.run for _, trial in own if trial.run]))
+            # The other runs differ from the recording on purpose, so their distance from it is no error.
+            if judged := [(trial.accuracy.closeness, name, trial) for name, trial in own if trial.accuracy]:
+                _, name, nearest = min(judged, key=lambda each: each[0])
+                yield f"Nearest to the recording is {name}. {nearest.accuracy}"
+
+    def failures(self) -> list[str]:
+        causes = [f"{' '.join(names.values())}: {trial.error}" for names, trial in self.named() if trial.run is None]
+        heading = f"{self.failed:,} of {count(len(self.trials), 'run')} failed:"
+        return "\n".join([heading, *causes]).splitlines() if causes else []
+
+    def _repr_html_(self) -> str:
+        from matchlog.replay.results.notebook import as_html
+
+        rows = [(names, trial.run) for names, trial in self.named()]
+        return as_html(count(len(rows), "run"), rows, [*self.failures(), *self.figure_notes()], self.reading_notes())

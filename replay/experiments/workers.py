@@ -50,13 +50,21 @@ class Workers:
     ) -> Iterator[tuple[int, Result | CallFailed]]:
         """Each item's index and result, as they finish. The calls have this process's folder and import path."""
         try:
-            pickled = cloudpickle.dumps(function)
-        except (pickle.PicklingError, TypeError) as error:
-            return enumerate([CallFailed(f"it cannot be sent to another process: {error}")] * len(items))
+            sent = pickled("it", function)
+        except MatchlogError as error:
+            return enumerate([CallFailed(str(error))] * len(items))
         call = partial(_call_in_process, str(Path.cwd()), sys.path, timeout)
         if self.scheduler is None:
-            return _on_cores(self.processes, call, pickled, items)
-        return _on_dask(self.scheduler, call, pickled, items)
+            return _on_cores(self.processes, call, sent, items)
+        return _on_dask(self.scheduler, call, sent, items)
+
+
+def pickled(what: str, value: object) -> bytes:
+    """A function or a class that no module has, such as one in a notebook's cell, is sent with all that it refers to."""
+    try:
+        return bytes(cloudpickle.dumps(value))
+    except (pickle.PicklingError, TypeError) as error:
+        raise MatchlogError(f"{what} cannot be sent to another process: {error}") from None
 
 
 def _on_cores(

@@ -23,6 +23,11 @@ class Repeats(Struct, frozen=True):
     first: Replayed
     #: In the order of their seeds.
     measured: list[Measured]
+    given_label: str = ""
+
+    @property
+    def label(self) -> str:
+        return self.given_label or self.first.policy
 
     @property
     def schedules(self) -> list[Schedule]:
@@ -57,13 +62,14 @@ def compare(
         return Run(
             **asdict(schedule),
             policy=run.first.policy,
+            label=run.label,
             digest=run.first.digest,
             log=run.first.log,
             model_error=ModelError.between(schedule, recorded, same) if recorded and same and is_like_model else None,
             why_unstarted=run.first.why_unstarted,
             same_jobs=same,
             what_if=run.what_if,
-            against=against.first.policy if against else None,
+            against=against.label if against else None,
             finding=finding(schedule) if against and trust != "poor" else None,
         )
 
@@ -74,7 +80,7 @@ def _against(run: Repeats, baselines: Sequence[Repeats], reference: Repeats) -> 
     """A what-if is judged against the baseline of its policy. Another policy is judged against the reference."""
     if run is reference:
         return None
-    same_policy = (each for each in baselines if run.what_if is not None and each.first.policy == run.first.policy)
+    same_policy = (each for each in baselines if run.what_if is not None and each.label == run.label)
     return next(same_policy, reference)
 
 
@@ -107,7 +113,7 @@ def _accuracy(run: Repeats, recording: Measured) -> Accuracy:
     if same := _same_jobs(run):
         waits.append((same.mean_wait or 0, same.recorded_mean_wait or 0))
     users = {user: fmean(each.user_waits.get(user, 0) for each in run.measured) for user in recording.user_waits}
-    return Accuracy.of(run.first.policy, waits, users, recording.user_waits)
+    return Accuracy.of(run.label, waits, users, recording.user_waits)
 
 
 def _without_impossible_utilization(trace: TraceSummary, recorded: Schedule) -> tuple[TraceSummary, Schedule]:

@@ -8,7 +8,7 @@ from typing import Final
 import msgspec
 
 from matchlog.events.model import Share
-from matchlog.replay.results.spill import Place, Scratch
+from matchlog.replay.results.spill import MemoryScratch, Place, Scratch
 from matchlog.replay.traces import TraceJob
 
 #: Bounded slowdown treats shorter jobs as this long, so that they do not swamp the mean.
@@ -125,6 +125,14 @@ class Outcomes:
         if outcomes:
             place = self._scratch.write(msgspec.msgpack.encode(outcomes))
             self._blocks.append((min(outcome.number for outcome in outcomes), place))
+
+    def in_memory(self) -> "Outcomes":
+        """A copy that outlasts the scratch file."""
+        other, read = Outcomes(memory := MemoryScratch()), self._scratch.read
+        blocks = [(first_number, memory.write(read(place))) for first_number, place in self._blocks]
+        background = [memory.write(read(place)) for place in self._background]
+        vars(other).update(_blocks=blocks, _background=background, _count=self._count)
+        return other
 
     def blocks(self) -> Iterator[list[Outcome]]:
         """In the order in which the jobs ended."""

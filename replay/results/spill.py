@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import zlib
 from array import array
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
@@ -28,6 +29,23 @@ class Scratch:
 
     def close(self) -> None:
         self._file.close()
+
+
+class MemoryScratch(Scratch):
+    """Compressed blocks in memory. A program may keep thousands of results, and could not keep as many files open."""
+
+    def __init__(self) -> None:
+        self._blocks: list[bytes] = []
+
+    def write(self, block: bytes) -> Place:
+        self._blocks.append(zlib.compress(block, level=1))
+        return len(self._blocks) - 1, len(block)
+
+    def read(self, place: Place) -> bytes:
+        return zlib.decompress(self._blocks[place[0]])
+
+    def close(self) -> None:
+        self._blocks.clear()
 
 
 class SortedSample:

@@ -1,14 +1,19 @@
 """What a replay returns."""
 
 from collections.abc import Callable, Sequence
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
+from matchlog.errors import MatchlogError
+from matchlog.replay.frames import Frame, Library, make_frame
 from matchlog.replay.results.metrics import Breakdowns, Metrics
+from matchlog.replay.results.outcomes import Outcomes
+from matchlog.replay.results.rows import rows_of
 from matchlog.replay.results.trust import Accuracy, Trust
 from matchlog.replay.results.unstarted import Unstarted
+from matchlog.replay.traces.machines.timeline import MachineTimeline
 from matchlog.words import count, listed
 
 RECORDED, BASELINE = "recorded", "baseline"
@@ -30,11 +35,44 @@ class TraceSummary(Struct, frozen=True):
     def __str__(self) -> str:
         return f"{count(self.jobs, 'job')} on {count(self.machines, 'machine')} with {count(self.cpus, 'core')} in all"
 
+    def notes(self) -> list[str]:
+        return [*(f"Dropped {count(jobs, 'job')}: {why}" for why, jobs in self.dropped.items()), *self.assumptions]
 
-class Schedule(Metrics, frozen=True, kw_only=True):
+
+class Kept(NamedTuple):
+    """What a schedule's figures were measured from."""
+
+    outcomes: Outcomes
+    machines: MachineTimeline
+
+
+class Schedule(Metrics, frozen=True, kw_only=True, dict=True):
     """The figures of one run, recorded or replayed, with the breakdowns that were asked for."""
 
     by: Breakdowns
+
+    def keep(self, outcomes: Outcomes, machines: MachineTimeline) -> None:
+        """They are no field, so JSON and `==` leave them out."""
+        vars(self)["_kept"] = Kept(outcomes.in_memory(), machines)
+
+    @property
+    def kept(self) -> Kept | None:
+        kept: Kept | None = vars(self).get("_kept")
+        return kept
+
+    @property
+    def outcomes(self) -> Outcomes:
+        """What became of each job, in the first repeat."""
+        if self.kept is None:
+            raise MatchlogError("this run has kept only its figures: for each job's outcome, replay it on its own")
+        return self.kept.outcomes
+
+    def to_frame(self, library: Library = "pandas", *, by: str | None = None) -> Frame:
+        """Its figures as one row, or a row for each `job`, `user`, `group` or `size`."""
+        return make_frame(rows_of(self, by), library)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return *super().__reduce__(), vars(self)
 
     def only_by(self, keys: Sequence[str]) -> Self:
         return replace(self, by={key: self.by[key] for key in keys})
@@ -70,6 +108,8 @@ class Run(Schedule, frozen=True, kw_only=True):
     """The figures of a what-if, or of the baseline, under one policy. The digest and log are the first repeat's."""
 
     policy: str
+    #: What tables call it. By default its policy.
+    label: str
     digest: str
     log: str | None
     #: Only for the baseline under `htcondor`, which models the recorded scheduler, or with the same figures as that.
@@ -79,9 +119,15 @@ class Run(Schedule, frozen=True, kw_only=True):
     same_jobs: SameJobs | None
     #: The what-if's name. None for the baseline.
     what_if: str | None
-    #: The policy of the baseline that `changes` are measured from, and those changes in words, unless trust is poor.
+    #: The label of the baseline that `changes` are measured from, and those changes in words, unless trust is poor.
     against: str | None
     finding: str | None
+
+    def _repr_html_(self) -> str:
+        from matchlog.replay.results.notebook import as_html
+
+        notes = [*(f"Under {self.label}, {jobs}." for jobs in self.why_unstarted), *starved_note([self])]
+        return as_html(count(self.jobs, "job"), [({"policy": self.label}, self)], notes)
 
 
 class Comparison(Struct, frozen=True):
@@ -102,20 +148,49 @@ class Comparison(Struct, frozen=True):
         return replace(self, recorded=recorded, runs=[run.only_by(keys) for run in self.runs])
 
     def name_of(self, run: Run) -> str:
-        """Its what-if, its policy or both: whatever tells it from the others."""
+        """Its what-if, its label or both: whatever tells it from the others."""
         if not self.what_ifs:
-            return run.policy
+            return run.label
         what_if = BASELINE if run.what_if is None else run.what_if
         is_alone = sum(other.what_if == run.what_if for other in self.runs) == 1
-        return what_if if is_alone else f"{what_if}, {run.policy}"
+        return what_if if is_alone else f"{what_if}, {run.label}"
 
     def schedules(self) -> list[tuple[str, Schedule]]:
         """The recording and then each run, with its name."""
         recorded = [(RECORDED, self.recorded)] if self.recorded else []
         return [*recorded, *((self.name_of(run), run) for run in self.runs)]
 
+    def named(self) -> list[tuple[dict[str, str], Schedule]]:
+        """The recording and then each run, with the cells that name it, by their headings."""
+        rows: list[tuple[str, str, Schedule]] = [(RECORDED, "", self.recorded)] if self.recorded else []
+        rows += [(BASELINE if run.what_if is None else run.what_if, run.label, run) for run in self.runs]
+        if self.what_ifs:
+            return [({"what-if": what_if, "policy": label}, each) for what_if, label, each in rows]
+        return [({"policy": label or RECORDED}, each) for _, label, each in rows]
+
+    def to_frame(self, library: Library = "pandas", *, by: str | None = None) -> Frame:
+        """A row for the recording and for each run, or for each `job`, `user`, `group` or `size` of each."""
+        rows = (
+            {"label": names["policy"] or RECORDED, "policy": schedule.policy if isinstance(schedule, Run) else None}
+            | ({"what_if": names["what-if"]} if self.what_ifs else {})
+            | row
+            for names, schedule in self.named()
+            for row in rows_of(schedule, by)
+        )
+        return make_frame(rows, library)
+
+    def _repr_html_(self) -> str:
+        from matchlog.replay.results.notebook import as_html
+
+        notes = [*self.findings(), *self.repeats_note(), *self.trace.conditions, *self.unstarted_notes()]
+        reading = [note for note in self.trace.notes() if note not in self.trace.conditions]
+        return as_html(str(self.trace), self.named(), [*notes, *self.model_errors(), *self.trust_notes()], reading)
+
+    def findings(self) -> list[str]:
+        return [f"{self.name_of(run)}: {run.finding}" for run in self.runs if run.finding]
+
     def baseline_of(self, run: Run) -> Run | None:
-        return next((other for other in self.runs if other.what_if is None and other.policy == run.against), None)
+        return next((other for other in self.runs if other.what_if is None and other.label == run.against), None)
 
     def trust_notes(self) -> list[str]:
         if self.accuracy is None:
@@ -131,7 +206,7 @@ class Comparison(Struct, frozen=True):
     def model_errors(self) -> list[str]:
         """A sentence for each run that models the recording."""
         return [
-            f"Error of {run.policy} against the recording: "
+            f"Error of {run.label} against the recording: "
             f"mean wait {_against(error.mean_wait, same.mean_wait, same.recorded_mean_wait)}, "
             f"makespan {_against(error.makespan, run.makespan, self.recorded.makespan)}."
             for run in self.runs
@@ -151,7 +226,7 @@ class Comparison(Struct, frozen=True):
         """A sentence for each run whose waits cover other jobs than the recording's do."""
         return [
             f"The recording's waits cover other jobs. Over the {count(same.jobs, 'job')} that both start, "
-            f"the mean wait is {same.mean_wait:.1f} s under {run.policy} and {same.recorded_mean_wait:.1f} s recorded."
+            f"the mean wait is {same.mean_wait:.1f} s under {run.label} and {same.recorded_mean_wait:.1f} s recorded."
             for run in self.runs
             if self.recorded and (same := run.same_jobs) and same.jobs
             if run.started + run.starved != self.recorded.started or run.started != same.jobs

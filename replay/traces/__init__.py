@@ -81,6 +81,10 @@ def read_trace_or_empty(paths: Sequence[FilePath], options: ReadOptions) -> Trac
             from matchlog.replay.traces.assembly.settings import add_userprio
 
             add_userprio(options.userprio, trace)
+        if len(trace) and options.warm_up is not None:
+            from matchlog.replay.traces.assembly.window import warm_up
+
+            warm_up(trace, options.warm_up)
         on_failure.pop_all()
         return trace
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from os import PathLike
-from typing import Any
+from typing import Any, TypedDict
 
 from msgspec import Struct
 
 from matchlog.textfile import FilePath
-from matchlog.units import Time
+from matchlog.units import Duration, Time
 
 #: A format's name, `file.py:reader`, or the reader itself.
 FormatSource = str | Callable[..., Any]
@@ -15,6 +15,22 @@ FormatSource = str | Callable[..., Any]
 
 def as_paths(paths: FilePath | Sequence[FilePath] | None) -> list[FilePath]:
     return [paths] if isinstance(paths, str | PathLike) else list(paths or ())
+
+
+class ReadArguments(TypedDict, total=False):
+    """The `ReadOptions` that users give as keywords, but for `machines`, of which `sweep` takes several."""
+
+    config: FilePath | None
+    userprio: FilePath | None
+    condor_version: str | None
+    since: Time | None
+    until: Time | None
+    warm_up: Duration | None
+    columns: str | None
+    timezone: str | None
+    date_format: str | None
+    format: FormatSource | None
+    separator: str | None
 
 
 class ReadOptions(Struct, frozen=True, kw_only=True):
@@ -28,6 +44,8 @@ class ReadOptions(Struct, frozen=True, kw_only=True):
     #: Only the jobs submitted in this time are measured, in the pool as it stood at `since`.
     since: Time | None = None
     until: Time | None = None
+    #: The jobs submitted in this much time at the start, or after `since`, fill the pool but are not measured.
+    warm_up: Duration | None = None
     #: What a table's columns mean, such as `submit=Queued,run=Seconds`.
     columns: str | None = None
     #: The zone of dates that name none, such as `America/Chicago`. By default UTC.

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Self
+from copy import copy
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from matchlog.events.types import MachineAdvertised, PoolConfigured, UserAdjusted
 from matchlog.replay.traces.assembly.sorted_jobs import HoldCommand, SortedJobs, TraceJob
@@ -12,6 +13,13 @@ if TYPE_CHECKING:
     from matchlog.replay.traces.assembly.settings import PoolConfig
 
 __all__ = ["HoldCommand", "Trace", "TraceJob"]
+
+
+class Window(NamedTuple):
+    """When the measured jobs begin, and the entries of `assumptions` that say so."""
+
+    from_ms: int
+    notes: list[str]
 
 
 class Trace:
@@ -49,6 +57,8 @@ class Trace:
         #: The time at which the policy takes over from the recording, and how many of the jobs are background.
         self.since_ms = 0
         self.background_jobs = 0
+        #: Set by `--since`, `--until` and `--warm-up`.
+        self.window: Window | None = None
         #: When a userprio dump was taken, and what it says, if that was after the first job and by `since_ms`.
         self.later_settings: list[tuple[int, UserAdjusted]] = []
         #: The Unix time of the trace's time 0, if it has a clock of its own.
@@ -72,6 +82,16 @@ class Trace:
     @property
     def knobs(self) -> dict[str, str]:
         return next((event.knobs for event in reversed(self.settings) if isinstance(event, PoolConfigured)), {})
+
+    @property
+    def measured_from_ms(self) -> int:
+        return self.window.from_ms if self.window else next(iter(self)).submit_ms
+
+    def copy(self) -> Self:
+        """A trace to change. It shares these jobs until it is given others."""
+        other = copy(self)
+        other.settings, other.assumptions = [*self.settings], [*self.assumptions]
+        return other
 
     def drop(self, reason: str, owner: str) -> None:
         """Count a job that cannot be replayed."""

@@ -1,15 +1,13 @@
 """Makes a what-if's changes to a trace that has been read."""
 
 from collections import defaultdict
-from contextlib import ExitStack, closing
-from copy import copy
+from contextlib import ExitStack
 from itertools import product
 
 from matchlog.events.model import FOREVER
 from matchlog.events.types import UserAdjusted
 from matchlog.policies.accounting import Knobs, submitter_of
 from matchlog.replay.traces import Trace
-from matchlog.replay.traces.assembly.sorted_jobs import SortedJobs
 from matchlog.replay.what_if.changes import AddMachines, RemoveMachines, WhatIf
 from matchlog.replay.what_if.knobs import reconfigure
 from matchlog.replay.what_if.load import scale
@@ -19,8 +17,7 @@ from matchlog.words import instant, listed, suggestion
 
 def changed(trace: Trace, what_if: WhatIf, stack: ExitStack) -> Trace:
     """The trace as it would be. It shares the original's jobs, or has its own for as long as `stack` lasts."""
-    other = copy(trace)
-    other.settings, other.assumptions = [*trace.settings], [*trace.assumptions]
+    other = trace.copy()
     if what_if.config or what_if.knobs:
         reconfigure(other, what_if)
     if what_if.factors:
@@ -32,8 +29,8 @@ def changed(trace: Trace, what_if: WhatIf, stack: ExitStack) -> Trace:
     if what_if.add_machines or what_if.remove_machines:
         _change_machines(other, what_if)
     if what_if.load != 1:
-        scale(other, what_if.load, stack.enter_context(closing(SortedJobs())))
-        if not len(other):
+        scale(other, what_if.load)
+        if len(other) == other.background_jobs:
             raise what_if.entries["load"].error(f"a load of {what_if.load:g} leaves none of the trace's jobs")
     return other
 

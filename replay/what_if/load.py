@@ -11,13 +11,19 @@ from msgspec.structs import replace
 
 from matchlog.replay.traces import Trace, TraceJob
 from matchlog.replay.traces.assembly.sorted_jobs import SortedJobs
+from matchlog.replay.what_if.copies import copy_of, renamed
 
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
-def scale(trace: Trace, load: float, jobs: SortedJobs) -> None:
-    """Put copies of the trace's jobs, or an even sample of them, in `jobs`, and make those the trace's."""
-    stride = 10 ** len(str(math.ceil(load) - 1))
+def scale(trace: Trace, load: float) -> None:
+    """Replace the trace's jobs with copies of them, or with an even sample."""
+    jobs, background, stride = SortedJobs(), 0, 10 ** len(str(math.ceil(load) - 1))
+
+    def name(job_id: str, number: int) -> str:
+        """`12.3` becomes `120.3`, `121.3` and so on, which keeps the order in which HTCondor takes a user's jobs."""
+        return renamed(job_id, number, lambda cluster: cluster * stride + number)
+
     # A submission's jobs stay together, since each submission gets a cycle before the next arrives.
     for _, group in groupby(
         _with_copies(trace, load, trace.since_ms), key=lambda pair: (pair[0].submit_ms, pair[0].cluster)
@@ -25,10 +31,11 @@ def scale(trace: Trace, load: float, jobs: SortedJobs) -> None:
         submission = list(group)
         for number in range(math.ceil(load)):
             for job in (job for job, copies in submission if number < copies):
-                jobs.add(_copy(job, number, stride))
-    trace.jobs = jobs
+                jobs.add(copy_of(job, number, name))
+                background += job.is_background
+    trace.jobs, trace.background_jobs = jobs, background
     trace.hold_commands = [
-        replace(command, cluster=command.cluster and _renamed(command.cluster, number, stride))
+        replace(command, cluster=command.cluster and name(command.cluster, number))
         for command in trace.hold_commands
         for number in range(math.ceil(load) if command.cluster else 1)
     ]
@@ -54,23 +61,3 @@ def _with_copies(jobs: Iterable[TraceJob], load: float, since_ms: int) -> Iterat
         elif (copies := dags.get(job.node.dag, -1)) < 0:
             copies = dags[job.node.dag] = copies_of(job.request.owner, None)
         yield job, copies
-
-
-def _copy(job: TraceJob, number: int, stride: int) -> TraceJob:
-    """Each copy is in a cluster of its own, and so has its own factory. It waits for its own copy of each parent."""
-    name = _renamed(job.request.id, number, stride)
-    node = job.node and replace(
-        job.node,
-        dag=f"{job.node.dag}~{number}",
-        parents=tuple(_renamed(parent, number, stride) for parent in job.node.parents),
-    )
-    actions = tuple((time_ms, replace(action, job=name)) for time_ms, action in job.actions)
-    return replace(job, request=replace(job.request, id=name), actions=actions, node=node)
-
-
-def _renamed(job_id: str, number: int, stride: int) -> str:
-    """`12.3` becomes `120.3`, `121.3` and so on, which keeps the order in which HTCondor takes a user's jobs."""
-    schedd, mark, key = job_id.rpartition("#")
-    cluster, dot, proc = key.partition(".")
-    is_number = cluster.isascii() and cluster.isdecimal() and len(cluster) < 19 and cluster == str(int(cluster))
-    return f"{schedd}{mark}{int(cluster) * stride + number if is_number else f'{cluster}~{number}'}{dot}{proc}"

@@ -3,7 +3,7 @@
 import inspect
 import re
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from hashlib import sha256
 from itertools import accumulate
@@ -52,23 +52,49 @@ def spelled(name: str, options: dict[str, str]) -> str:
     return ",".join([name, *(f"{key}={value}" for key, value in options.items())])
 
 
-def load_policy(source: PolicySource) -> NamedPolicy:
-    """Find the policy, check its options and hash its source."""
-    if isinstance(source, NamedPolicy):
+def load_policy(source: PolicySource, more: Mapping[str, object] | None = None) -> NamedPolicy:
+    """Find the policy, check its options and hash its source. Text among `more` options is read as a name's is."""
+    if isinstance(source, NamedPolicy) and not more:
         return source
-    if not isinstance(source, str):
-        if not callable(source):
-            raise MatchlogError(f"a policy is a name or a function, not {source!r:.60}")
-        if isinstance(source, partial) and source.args:
-            raise MatchlogError(f"policy {_name_of(source.func)}: bind options by keyword, so that the log has them")
-        function, given = (source.func, source.keywords) if isinstance(source, partial) else (source, {})
-        options = {key: plain(value) for key, value in given.items()}
-        texts = {key: _format_value(value) for key, value in options.items()}
-        return _bind(function, _name_of(function), options, texts)
-    name, texts = parse_name_and_options("policy", source)
-    function, named_in = find_function(name) if ":" in name else _find_by_name(name)
-    options = OptionParser(function, f"policy {name}").read(texts, lambda hook: find_function(hook)[0])
-    return _bind(function, name if ":" in name else name.lower(), options, texts, named_in)
+    if isinstance(source, str):
+        name, unread = parse_name_and_options("policy", source)
+        function, named_in = find_function(name) if ":" in name else _find_by_name(name)
+        name, options, texts = name if ":" in name else name.lower(), {}, unread
+    else:
+        function, options = _unbound(source)
+        name, named_in, unread, texts = _name_of(function), b"", {}, _formatted(options)
+    more = more or {}
+    unread = unread | {key: text for key, text in more.items() if isinstance(text, str)}
+    read = OptionParser(function, f"policy {name}").read(unread, lambda hook: find_function(hook)[0])
+    return _bind(function, name, {**options, **more, **read}, texts | option_texts(more), named_in)
+
+
+def name_policy(source: PolicySource) -> str:
+    """Its name and options, without loading or checking it."""
+    if isinstance(source, str | NamedPolicy):
+        return str(source)
+    function, options = _unbound(source)
+    return spelled(_name_of(function), dict(sorted(_formatted(options).items())))
+
+
+def option_texts(options: Mapping[str, object]) -> dict[str, str]:
+    """Each value as the log records it. Text stays as it is."""
+    return {key: value if isinstance(value, str) else _format_value(value) for key, value in options.items()}
+
+
+def _formatted(options: Mapping[str, object]) -> dict[str, str]:
+    return {key: _format_value(value) for key, value in options.items()}
+
+
+def _unbound(source: object) -> tuple[Any, dict[str, Any]]:
+    """The function, and the options that `partial` has bound."""
+    if not callable(source):
+        raise MatchlogError(f"a policy is a name or a function, not {source!r:.60}")
+    if not isinstance(source, partial):
+        return source, {}
+    if source.args:
+        raise MatchlogError(f"policy {_name_of(source.func)}: bind options by keyword, so that the log has them")
+    return source.func, {key: plain(value) for key, value in source.keywords.items()}
 
 
 def parse_name_and_options(kind: str, source: str) -> tuple[str, dict[str, str]]:

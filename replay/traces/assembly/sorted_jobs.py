@@ -3,6 +3,7 @@
 import heapq
 import os
 import tempfile
+import weakref
 from collections.abc import Iterator
 from itertools import chain
 from operator import attrgetter
@@ -100,7 +101,7 @@ class TraceJob(msgspec.Struct, frozen=True, array_like=True, gc=False):
     periodic: dict[str, str] | None = None
     #: Its place in the trace, where jobs may arrive in another order.
     number: int | None = None
-    #: Whether it lies outside `--since` and `--until`, and so takes cores but is not measured.
+    #: Whether it lies outside `--since` and `--until`, or in the warm-up, and so takes cores but is not measured.
     is_background: bool = False
     #: Its run that began before `--since`. That run starts as it was recorded, whatever the policy.
     observed: RecordedRun | None = None
@@ -135,12 +136,16 @@ class SortedJobs:
     """An external merge sort. Jobs submitted at the same time keep the order in which they were added."""
 
     def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115 (closed by close)
+        self._open()
         self._unwritten: list[TraceJob] = []
         self._written = 0
         #: Each sorted run, as the offset and size of each of its blocks.
         self._runs: list[list[tuple[int, int]]] = []
         self._last_ms = 0
+
+    def _open(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115 (closed by close, or once no trace has these jobs)
+        weakref.finalize(self, self._file.close)
 
     def add(self, job: TraceJob) -> None:
         self._unwritten.append(job)
@@ -178,7 +183,8 @@ class SortedJobs:
         return vars(self) | {"_file": None}, self._file.read()
 
     def __setstate__(self, state: tuple[dict[str, object], bytes]) -> None:
-        vars(self).update(state[0], _file=tempfile.TemporaryFile())  # noqa: SIM115 (closed by close)
+        vars(self).update(state[0])
+        self._open()
         self._file.write(state[1])
         self._file.flush()
 

@@ -2,6 +2,7 @@
 
 The background is the jobs around the window: those that had lately run, were running or were waiting at its start,
 and those that arrived after its end while its own still waited. They take cores and usage, but are not measured.
+Nor are the jobs of a warm-up.
 """
 
 from collections.abc import Callable
@@ -15,8 +16,8 @@ from matchlog.policies.accounting import Knobs
 from matchlog.replay.traces.assembly.sorted_jobs import SortedJobs, TraceJob
 from matchlog.replay.traces.options import ReadOptions
 from matchlog.replay.traces.reader import ReadContext
-from matchlog.replay.traces.trace import Trace
-from matchlog.units import Time, parse_time
+from matchlog.replay.traces.trace import Trace, Window
+from matchlog.units import Duration, Time, parse_milliseconds, parse_time
 from matchlog.words import DATES_MS, count, instant
 
 #: Older usage has decayed to a thousandth.
@@ -24,6 +25,8 @@ _HALF_LIVES = 10
 
 
 def cut(trace: Trace, options: ReadOptions) -> None:
+    if trace.window:
+        raise MatchlogError("this workload has a window or a warm-up already: take the window from the whole of it")
     first_ms, zone = next(iter(trace)).submit_ms, ReadContext(options, [], []).zone
     since_ms = first_ms if options.since is None else _time_ms("--since", options.since, trace, first_ms, zone)
     until_ms = FOREVER if options.until is None else _time_ms("--until", options.until, trace, first_ms, zone)
@@ -49,18 +52,41 @@ def cut(trace: Trace, options: ReadOptions) -> None:
             trace.jobs.add(earlier := _as_it_stood(job, since_ms) if is_recorded else replace(job, is_background=True))
             running += earlier.observed is not None and end_ms > since_ms
             waiting += earlier.observed is None
-    whole.close()
     trace.background_jobs = len(trace) - measured
-    trace.assumptions.append(f"The figures cover the {count(measured, 'job')} submitted {_span(since_ms, until_ms)}.")
+    notes = [f"The figures cover the jobs submitted {_span(since_ms, until_ms)}."]
     if since_ms > first_ms and is_recorded:
         trace.since_ms = since_ms
         trace.hold_commands = [command for command in trace.hold_commands if command.end_ms > since_ms]
-        trace.assumptions.append(
+        notes.append(
             f"The policy takes over the pool as it then stood: {count(running, 'job')} running, {waiting:,} waiting, "
             "and each user's usage."
         )
     elif since_ms > first_ms:
-        trace.assumptions.append("The trace records no starts, so each policy warms the pool up on the earlier jobs.")
+        notes.append("The trace records no starts, so each policy warms the pool up on the earlier jobs.")
+    _measure_from(trace, max(since_ms, first_ms), notes)
+
+
+def warm_up(trace: Trace, duration: Duration) -> None:
+    """Leave the jobs of that much time at the start out of the figures. Each policy still runs them."""
+    if not (length_ms := parse_milliseconds("--warm-up", duration, may_be_zero=True)):
+        return
+    from_ms, jobs, warming = trace.measured_from_ms + length_ms, SortedJobs(), 0
+    for job in trace:
+        is_warming = job.submit_ms < from_ms and not job.is_background
+        jobs.add(replace(job, is_background=True) if is_warming else job)
+        warming += is_warming
+    trace.jobs = jobs
+    trace.background_jobs += warming
+    if trace.background_jobs == len(trace):
+        raise MatchlogError(f"a --warm-up of {duration} leaves no job to measure")
+    _measure_from(
+        trace, from_ms, [f"The jobs submitted before {instant(from_ms)} are a warm-up, and not in the figures."]
+    )
+
+
+def _measure_from(trace: Trace, from_ms: int, notes: list[str]) -> None:
+    trace.window = Window(from_ms, [*(trace.window.notes if trace.window else ()), *notes])
+    trace.assumptions += notes
 
 
 def _time_ms(what: str, value: Time, trace: Trace, first_ms: int, zone: Callable[[], tzinfo]) -> int:
