@@ -2,31 +2,28 @@
 
 import sys
 from contextlib import redirect_stdout
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from matchlog import replay as api
-from matchlog.cli.options import Json
+from matchlog.cli.options import Json, taking
 from matchlog.cli.output import print_json, say
-from matchlog.cli.trace_options import Columns, DateFormat, Format, Machines, Separator, Timezone
+from matchlog.cli.trace_options import Machines, file_options
 
 app = typer.Typer()
 
 
 @app.command()
+@taking(file_options)
 def inspect(
     file: Annotated[
         str,
         typer.Argument(metavar="FILE", help="A trace, a log, a gathered folder, or one of HTCondor's dumps or files."),
     ],
     machines: Machines = None,
-    columns: Columns = None,
-    timezone: Timezone = None,
-    date_format: DateFormat = None,
-    format: Format = None,
-    separator: Separator = None,
     json: Json = False,
+    **options: Any,
 ) -> None:
     """Say what was understood from a file.
 
@@ -36,15 +33,7 @@ def inspect(
       matchlog inspect jobs.csv --columns submit=Queued,run=Seconds
     """
     with redirect_stdout(sys.stderr if json else sys.stdout):  # A reader may print.
-        result = api.inspect(
-            file,
-            machines=machines,
-            columns=columns,
-            timezone=timezone,
-            date_format=date_format,
-            format=format,
-            separator=separator,
-        )
+        result = api.inspect(file, machines=machines, **options)
     if json:
         print_json(result)
         return

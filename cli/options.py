@@ -1,6 +1,8 @@
 """Options that several commands share."""
 
+import inspect
 from collections import Counter
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
@@ -17,6 +19,18 @@ RerunPolicies = Annotated[
     list[str] | None,
     typer.Option("--policy", "-p", metavar="POLICY", help="The policy that made the log, unless it is built in."),
 ]
+
+
+def taking(*groups: Callable[..., None]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command the parameters of each of those functions as options. It gets their values in its `**options`."""
+
+    def extend(command: Callable[..., None]) -> Callable[..., None]:
+        *own, _ = inspect.signature(command).parameters.values()
+        shared = [each for group in groups for each in inspect.signature(group).parameters.values()]
+        vars(command)["__signature__"] = inspect.Signature([*own, *shared])
+        return command
+
+    return extend
 
 
 class Command(TyperCommand):

@@ -4,45 +4,24 @@ import shlex
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from matchlog import replay as api
-from matchlog.cli.options import Json
+from matchlog.cli.options import Json, taking
 from matchlog.cli.output import print_json, print_table, progress_bar, say
-from matchlog.cli.trace_options import (
-    MACHINES_HELP,
-    POLICY_HELP,
-    Checkpoint,
-    Columns,
-    CondorVersion,
-    Config,
-    DateFormat,
-    Estimates,
-    Format,
-    Metrics,
-    RestartCost,
-    Scheduler,
-    Separator,
-    Since,
-    Speed,
-    Startup,
-    Timezone,
-    Until,
-    Userprio,
-    Workers,
-)
-from matchlog.words import count
+from matchlog.cli.trace_options import MACHINES_HELP, POLICY_HELP, Metrics, file_options, pool_options, replay_options
 
 if TYPE_CHECKING:
     from matchlog.replay.results.metrics import Metrics as Figures
-    from matchlog.replay.results.tables import Comparison, Schedule
+    from matchlog.replay.results.tables import Comparison
 
 app = typer.Typer()
 
 
 @app.command()
+@taking(pool_options, replay_options, file_options)
 def replay(
     traces: Annotated[
         list[str],
@@ -68,11 +47,6 @@ def replay(
     machines: Annotated[
         list[str] | None, typer.Option(metavar="POOL", help=f"{MACHINES_HELP} Repeat it for a series of dumps.")
     ] = None,
-    config: Config = None,
-    userprio: Userprio = None,
-    condor_version: CondorVersion = None,
-    since: Since = None,
-    until: Until = None,
     by: Annotated[
         list[str] | None, typer.Option(metavar="KEY", help="Add the figures of each user, group or size. Repeatable.")
     ] = None,
@@ -83,22 +57,11 @@ def replay(
     interval: Annotated[
         str | None, typer.Option(metavar="TIME", help="The least time between cycles, in place of HTCondor's timing.")
     ] = None,
-    startup: Startup = None,
-    estimates: Estimates = "declared",
-    checkpoint: Checkpoint = False,
-    restart_cost: RestartCost = "0",
-    speed: Speed = None,
     seed: Annotated[
         int, typer.Option(metavar="N", min=0, max=2**63 - 1, help="Seeds history.random, and the repeats.")
     ] = 0,
-    workers: Workers = None,
-    scheduler: Scheduler = None,
-    columns: Columns = None,
-    timezone: Timezone = None,
-    date_format: DateFormat = None,
-    format: Format = None,
-    separator: Separator = None,
     json: Json = False,
+    **options: Any,
 ) -> None:
     """Run a trace under each policy and each what-if, and compare them.
 
@@ -117,32 +80,17 @@ def replay(
             what_if=what_if,
             set=knobs or (),
             repeats=repeats,
-            workers=workers,
-            scheduler=scheduler,
             machines=machines[0] if machines and len(machines) == 1 else machines,
-            config=config,
-            userprio=userprio,
-            condor_version=condor_version,
-            since=since,
-            until=until,
-            columns=columns,
-            timezone=timezone,
-            date_format=date_format,
-            format=format,
-            separator=separator,
             interval=interval,
-            startup=startup,
-            estimates=estimates,
-            checkpoint=checkpoint,
-            restart_cost=restart_cost,
-            speed=speed,
             seed=seed,
             by=by or (),
             metrics=metrics or (),
             log=log,
             csv=csv,
             report=report,
+            outcomes=False,
             progress=progress,
+            **options,
         )
     if json:
         print_json(result)
@@ -159,25 +107,13 @@ def _print_comparison(result: "Comparison") -> None:
     from matchlog.replay.results.cells import units
 
     trace = result.trace
-    say(str(trace), *(f"Dropped {count(number, 'job')}: {reason}" for reason, number in trace.dropped.items()))
-    say(*trace.assumptions, "")
-    headings = _print_figures(_named(result), trace.jobs)
+    say(str(trace), *trace.notes(), "")
+    headings = _print_figures(result.named(), trace.jobs)
     digests = ", ".join(run.digest[:12] for run in result.runs)
     say("", f"{units(headings)} {'Digest' if len(result.runs) == 1 else 'Digests'}: {digests}", *result.repeats_note())
     say(*result.unstarted_notes(), *_how_to_ask(result), *result.model_errors(), *result.trust_notes())
-    if findings := [f"{result.name_of(run)}: {run.finding}" for run in result.runs if run.finding]:
+    if findings := result.findings():
         say("", *findings)
-
-
-def _named(result: "Comparison") -> list[tuple[dict[str, str], "Schedule"]]:
-    """The recording and each run, with the cells that name it, by their headings."""
-    from matchlog.replay.results.tables import BASELINE, RECORDED
-
-    rows: list[tuple[str, str, Schedule]] = [(RECORDED, "", result.recorded)] if result.recorded else []
-    rows += [(BASELINE if run.what_if is None else run.what_if, run.policy, run) for run in result.runs]
-    if result.what_ifs:
-        return [({"what-if": what_if, "policy": policy}, each) for what_if, policy, each in rows]
-    return [({"policy": policy or RECORDED}, each) for _, policy, each in rows]
 
 
 def _print_figures(rows: Sequence[tuple[dict[str, str], "Figures"]], jobs: int | None = None) -> list[str]:
@@ -205,7 +141,7 @@ def _print_breakdown(result: "Comparison", key: str) -> None:
         [
             ({key: part or "(none)", **names}, each.by[key][part])
             for part in result.runs[0].by[key]
-            for names, each in _named(result)
+            for names, each in result.named()
             if part in each.by[key]
         ]
     )

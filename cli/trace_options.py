@@ -7,7 +7,7 @@ import typer
 MACHINES_HELP = (
     "condor_status dumps, or a size such as 64x8 or 4x32:mem=256GB:gpus=4. By default, what the trace shows."
 )
-POLICY_HELP = "easy, file.py:function or name,key=value. Repeatable."
+POLICY_HELP = "easy, file.py:function or name,key=value, with LABEL= in front to name its run. Repeatable."
 
 Machines = Annotated[str | None, typer.Option(metavar="POOL", help=MACHINES_HELP)]
 Config = Annotated[str | None, typer.Option(metavar="FILE", help="The pool's HTCondor configuration.")]
@@ -20,6 +20,10 @@ Since = Annotated[
     typer.Option(metavar="TIME", help="Start from the pool as it stood then: a date, or 7d into the trace."),
 ]
 Until = Annotated[str | None, typer.Option(metavar="TIME", help="Measure only the jobs submitted before then.")]
+WarmUp = Annotated[
+    str | None,
+    typer.Option(metavar="TIME", help="Run the jobs of this much time at the start, but do not measure them."),
+]
 Columns = Annotated[
     str | None, typer.Option(metavar="MAP", help="What a table's columns mean, such as submit=Queued,run=3.")
 ]
@@ -57,3 +61,32 @@ Workers = Annotated[int | None, typer.Option(metavar="N", help="How many runs at
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster. Its workers must see these files.")
 ]
+
+
+def file_options(
+    columns: Columns = None,
+    timezone: Timezone = None,
+    date_format: DateFormat = None,
+    format: Format = None,
+    separator: Separator = None,
+) -> None:
+    """How to read a trace's files."""
+
+
+def pool_options(config: Config = None, userprio: Userprio = None, condor_version: CondorVersion = None) -> None:
+    """An HTCondor pool's settings."""
+
+
+def replay_options(
+    since: Since = None,
+    until: Until = None,
+    warm_up: WarmUp = None,
+    startup: Startup = None,
+    estimates: Estimates = "declared",
+    checkpoint: Checkpoint = False,
+    restart_cost: RestartCost = "0",
+    speed: Speed = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Which jobs to measure, how they run, and where the replays run."""

@@ -27,7 +27,10 @@ REPORT = OutputKind("report", re.compile(rb'(?s)\s*<!doctype html>.*href="data:,
 
 
 def log_paths(
-    log: FilePath | None, policies: Sequence[NamedPolicy], what_ifs: Sequence[str | None] = ()
+    log: FilePath | None,
+    policies: Sequence[NamedPolicy],
+    what_ifs: Sequence[str | None] = (),
+    labels: Sequence[str] = (),
 ) -> Sequence[Path | None]:
     """One for each policy, with its what-if. With several, `run.db` becomes `run-easy.db`, `run-grow-easy.db`."""
     if log is None:
@@ -36,15 +39,20 @@ def log_paths(
     refuse_to_overwrite(given)
     if len(policies) == 1:
         return [given]
-    paths = [given.with_stem(f"{given.stem}-{label}") for label in _labels(policies, what_ifs)]
+    paths = [given.with_stem(f"{given.stem}-{name}") for name in _names(policies, what_ifs, labels)]
     for path in paths:
         refuse_to_overwrite(path)
     return paths
 
 
-def _labels(policies: Sequence[NamedPolicy], what_ifs: Sequence[str | None]) -> Iterable[str]:
+def _names(policies: Sequence[NamedPolicy], what_ifs: Sequence[str | None], labels: Sequence[str]) -> Iterable[str]:
     prefixes = [re.sub(r"\W+", "-", what_if)[:60] + "-" if what_if else "" for what_if in what_ifs]
-    functions = [re.sub(r"\W", "", policy.name.rpartition(":")[2]) for policy in policies]
+    functions = [
+        re.sub(r"\W+", "-", label)[:60]
+        if label and not label.startswith(policy.name)
+        else re.sub(r"\W", "", policy.name.rpartition(":")[2])
+        for policy, label in zip_longest(policies, labels)
+    ]
     names = [prefix + function for prefix, function in zip_longest(prefixes, functions, fillvalue="")]
     return (name if names.count(name) == 1 else f"{name}-{number}" for number, name in enumerate(names, 1))
 

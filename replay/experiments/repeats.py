@@ -13,7 +13,7 @@ from matchlog.errors import KnobError, MatchlogError
 from matchlog.replay.experiments.simulation import run_policy
 from matchlog.replay.experiments.workers import CallFailed, Workers
 from matchlog.replay.results.compare import Repeats
-from matchlog.replay.results.custom import MetricSource, load_metrics
+from matchlog.replay.results.custom import Metric, MetricSource, load_metrics
 from matchlog.replay.results.measure import Measured, measure
 from matchlog.replay.results.outcomes import Outcomes
 from matchlog.replay.results.spill import Scratch
@@ -33,17 +33,18 @@ class Setup:
     """A what-if, or the baseline, under one policy."""
 
     what_if: str | None
+    label: str
     trace: Trace
     policy: NamedPolicy
     source: PolicySource
 
     def __reduce__(self) -> tuple[object, ...]:
         """Another process loads the policy for itself, since a policy's file is no module that it could import."""
-        return _reloaded, (self.what_if, self.trace, self.source)
+        return _reloaded, (self.what_if, self.label, self.trace, self.source)
 
 
-def _reloaded(what_if: str | None, trace: Trace, source: PolicySource) -> Setup:
-    return Setup(what_if, trace, load_policy(source), source)
+def _reloaded(what_if: str | None, label: str, trace: Trace, source: PolicySource) -> Setup:
+    return Setup(what_if, label, trace, load_policy(source), source)
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,13 @@ class Experiment:
     conditions: Conditions
     repeats: int
     by: Sequence[str]
-    metrics: Mapping[str, MetricSource]
+    #: The user's metrics as they were given, and loaded.
+    sources: Mapping[str, MetricSource]
+    metrics: Mapping[str, Metric]
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Another process loads the metrics for itself, as it does the policies."""
+        return _with_metrics, (self.setups, self.conditions, self.repeats, self.by, self.sources)
 
     def run(
         self,
@@ -71,12 +78,12 @@ class Experiment:
         ]
         exempt = [self._exempt(setup, firsts) for setup in self.setups]
         measured = {0: self._measure(firsts, exempt, recording.outcomes, scratch)}
-        for repeat, figures in self._later_repeats(exempt, time.process_time() - began, workers):
+        for repeat, figures in self._later_repeats(exempt, recording.outcomes, time.process_time() - began, workers):
             measured[repeat] = figures
             if progress:
                 progress("repeats", len(measured), self.repeats)
         return [
-            Repeats(setup.what_if, first, [measured[repeat][index] for repeat in range(self.repeats)])
+            Repeats(setup.what_if, first, [measured[repeat][index] for repeat in range(self.repeats)], setup.label)
             for index, (setup, first) in enumerate(zip(self.setups, firsts, strict=True))
         ]
 
@@ -86,33 +93,31 @@ class Experiment:
         return set.intersection(*(first.unmatchable for other, first in runs if other.trace.jobs is setup.trace.jobs))
 
     def _later_repeats(
-        self, exempt: Sequence[Container[int]], seconds_each: float, workers: Workers
+        self, exempt: Sequence[Container[int]], recording: Outcomes, seconds_each: float, workers: Workers
     ) -> Iterator[tuple[int, list[Measured]]]:
         later = range(1, self.repeats)
         tasks = len(later) if workers.scheduler else min(_local_tasks(len(later) * seconds_each, workers), len(later))
         if workers.scheduler is None and min(tasks, workers.processes) < 2:
-            yield from ((repeat, self._repeat(exempt, repeat)) for repeat in later)
+            yield from ((repeat, self._repeat(exempt, recording, repeat)) for repeat in later)
             return
         shares = [later[index::tasks] for index in range(tasks)]
-        for index, result in workers.map(partial(self._share, exempt), shares):
+        for index, result in workers.map(partial(self._share, exempt, recording.in_memory()), shares):
             if isinstance(result, CallFailed):
                 if workers.scheduler:
                     raise MatchlogError(f"a repeat failed on the cluster: {result.cause}")
                 # Here an error is raised whole, and a function that no other process can load still runs.
-                result = self._share(exempt, shares[index])
+                result = self._share(exempt, recording, shares[index])
             yield from zip(shares[index], result, strict=True)
 
-    def _share(self, exempt: Sequence[Container[int]], repeats: Sequence[int]) -> list[list[Measured]]:
-        return [self._repeat(exempt, repeat) for repeat in repeats]
+    def _share(
+        self, exempt: Sequence[Container[int]], recording: Outcomes, repeats: Sequence[int]
+    ) -> list[list[Measured]]:
+        return [self._repeat(exempt, recording, repeat) for repeat in repeats]
 
-    def _repeat(self, exempt: Sequence[Container[int]], repeat: int) -> list[Measured]:
+    def _repeat(self, exempt: Sequence[Container[int]], recording: Outcomes, repeat: int) -> list[Measured]:
         with closing(Scratch()) as scratch:
-            recording = Recording(scratch)
-            runs = [
-                self._run(setup, repeat, scratch, recording=None if index else recording)
-                for index, setup in enumerate(self.setups)
-            ]
-            return self._measure(runs, exempt, recording.outcomes, scratch)
+            runs = [self._run(setup, repeat, scratch) for setup in self.setups]
+            return self._measure(runs, exempt, recording, scratch)
 
     def _run(
         self,
@@ -135,12 +140,21 @@ class Experiment:
     def _measure(
         self, runs: Sequence[Replayed], exempt: Sequence[Container[int]], recording: Outcomes, scratch: Scratch
     ) -> list[Measured]:
-        custom = load_metrics(self.metrics)
         recordings = [recording if setup.what_if is None else None for setup in self.setups]
         return [
-            measure(run.outcomes, run.machines, jobs, self.by, custom, scratch, recorded)
+            measure(run.outcomes, run.machines, jobs, self.by, self.metrics, scratch, recorded)
             for run, jobs, recorded in zip(runs, exempt, recordings, strict=True)
         ]
+
+
+def _with_metrics(
+    setups: Sequence[Setup],
+    conditions: Conditions,
+    repeats: int,
+    by: Sequence[str],
+    sources: Mapping[str, MetricSource],
+) -> Experiment:
+    return Experiment(setups, conditions, repeats, by, sources, load_metrics(sources))
 
 
 def _local_tasks(seconds: float, workers: Workers) -> int:

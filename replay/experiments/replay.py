@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple, Unpack
 
 from msgspec.structs import replace
 
 from matchlog.errors import MatchlogError
 from matchlog.replay.experiments.causes import likely_causes
+from matchlog.replay.experiments.labels import Policies, labelled
 from matchlog.replay.experiments.output_paths import OUTCOMES_CSV, REPORT, check_outputs, log_paths
 from matchlog.replay.experiments.repeats import Experiment, Setup
 from matchlog.replay.experiments.workers import Workers
+from matchlog.replay.experiments.workload import TraceSource, Workload
 from matchlog.replay.results.compare import compare
 from matchlog.replay.results.csv import write_csv
 from matchlog.replay.results.custom import MetricSources, load_metrics, name_metrics
@@ -20,12 +22,12 @@ from matchlog.replay.results.spill import Scratch
 from matchlog.replay.results.tables import RECORDED, Comparison, TraceSummary
 from matchlog.replay.simulator.conditions import SpeedSource, parse_conditions
 from matchlog.replay.simulator.runner import Progress, Recording, require_machines, summarize
-from matchlog.replay.traces import ReadOptions, Trace, read_trace
-from matchlog.replay.traces.options import FormatSource, as_paths
+from matchlog.replay.traces import Trace
+from matchlog.replay.traces.options import ReadArguments
 from matchlog.runtime.loader.options import plain
 from matchlog.runtime.loader.policy import NamedPolicy, PolicySource, load_policy
 from matchlog.textfile import FilePath
-from matchlog.units import Duration, Time, parse_whole
+from matchlog.units import Duration, parse_whole
 
 if TYPE_CHECKING:
     from matchlog.replay.what_if.changes import KnobSource, WhatIf, WhatIfSource
@@ -35,19 +37,9 @@ _WHAT_IF_REPEATS = 10
 
 
 def replay(
-    trace: FilePath | Sequence[FilePath],
-    *policies: PolicySource,
+    trace: TraceSource,
+    *policies: Policies,
     machines: FilePath | Sequence[FilePath] | None = None,
-    config: FilePath | None = None,
-    userprio: FilePath | None = None,
-    condor_version: str | None = None,
-    since: Time | None = None,
-    until: Time | None = None,
-    columns: str | None = None,
-    timezone: str | None = None,
-    date_format: str | None = None,
-    format: FormatSource | None = None,
-    separator: str | None = None,
     interval: Duration | None = None,
     startup: Duration | None = None,
     estimates: str = "declared",
@@ -65,13 +57,17 @@ def replay(
     log: FilePath | None = None,
     csv: FilePath | None = None,
     report: FilePath | None = None,
+    outcomes: bool = True,
     progress: Progress | None = None,
+    **reading: Unpack[ReadArguments],
 ) -> Comparison:
-    """Run a trace, or several files merged into one, under each policy, through the actors and a log.
+    """Run a trace under each policy, through the actors and a log.
 
+    The trace is a file, several that are merged, rows, a data frame or a `Workload`. A dict of policies labels them.
     `interval` is the least time between cycles and `startup` the time from a match to its start, as 60 or "1m".
     With no `interval`, every policy on an HTCondor trace meets the timing that `condor steer` would give it.
     `since` and `until` measure only the jobs submitted in that time, in the pool as it stood at `since`.
+    `warm_up` leaves the jobs of that much time at the start out of the figures.
     `estimates` gives policies true run times: `filled` where a job declares none, and `exact` for every job.
     With `checkpoint` an evicted job keeps its work. `restart_cost` is added to each run after a job's first, and
     `speed(job, machines)` divides each run time.
@@ -79,64 +75,74 @@ def replay(
     beside the baseline, `repeats` times: by default 10 with a what-if, else 1. `workers` and `scheduler` are `sweep`'s.
     `by` asks for the figures of each `user`, `group` or `size`. `metrics` adds the user's own figures to each row.
     `log` keeps the log, and never overwrites a file. With several policies, `run.db` becomes `run-easy.db` and so on.
+    `outcomes` keeps each job's outcome in the result, for `to_frame` and for a notebook's charts.
     """
     what_ifs: Sequence[WhatIf] = ()
     if what_if is not None or set:
         from matchlog.replay.what_if.changes import read_what_ifs  # It loads ClassAds, which SWF never needs.
 
-        what_ifs, policies = read_what_ifs(what_if, set, timezone), policies or ("htcondor",)
+        what_ifs, policies = read_what_ifs(what_if, set, reading.get("timezone")), policies or ("htcondor",)
     if not policies:
         raise MatchlogError("name at least one policy to replay, such as --policy easy")
     conditions = parse_conditions(seed, interval, startup, estimates, checkpoint, restart_cost, speed)
     repeats = _repeats(repeats, _WHAT_IF_REPEATS if what_ifs else 1)
     processes, breakdowns, custom = Workers(workers, scheduler), parse_breakdowns(by), load_metrics(metrics)
     plan = _plan(policies, what_ifs)
-    named = [policy for _, policy, _ in plan]
-    logs = log_paths(log, named, [name for name, _, _ in plan])
-    files = as_paths(trace)
-    policy_files = [policy.name.rpartition(":")[0] or None for policy in named]
-    inputs = [*files, *as_paths(machines), config, userprio, *policy_files]
-    check_outputs([(csv, OUTCOMES_CSV), (report, REPORT)], [*inputs, *logs])
+    named = [each.policy for each in plan]
+    logs = log_paths(log, named, [each.what_if for each in plan], [each.label for each in plan])
     if report is not None:
         from matchlog.replay.report import write_report  # A missing extra shows now, and not after the run.
-    options = ReadOptions(
-        machines=machines, config=config, userprio=userprio, condor_version=condor_version, columns=columns,
-        timezone=timezone, date_format=date_format, format=format, separator=separator, since=since, until=until,
-    )  # fmt: skip
+    workload = Workload(trace, machines=machines, **reading)
+    policy_files = [each.policy.name.rpartition(":")[0] or None for each in plan]
+    check_outputs([(csv, OUTCOMES_CSV), (report, REPORT)], [*workload.files, *policy_files, *logs])
     # A what-if's finding names the users who gain and lose.
     measured = list(BREAKDOWNS if report else dict.fromkeys([*breakdowns, *["user"] * bool(what_ifs)]))
-    with read_trace(files, options) as workload, closing(Scratch()) as scratch, ExitStack() as stack:
-        require_machines(workload, files[0])
-        traces = {None: workload} | {each.name: _changed(workload, each, stack) for each in what_ifs}
-        setups = [Setup(name, traces[name], policy, source) for name, policy, source in plan]
+    with closing(Scratch()) as scratch, ExitStack() as stack:
+        baseline = workload.trace
+        require_machines(baseline, workload.origin)
+        traces = {None: baseline} | {each.name: _changed(baseline, each, stack) for each in what_ifs}
+        setups = [Setup(name, label, traces[name], policy, source) for name, label, policy, source in plan]
         recording = Recording(scratch)
-        experiment = Experiment(setups, conditions, repeats, measured, name_metrics(metrics))
+        experiment = Experiment(setups, conditions, repeats, measured, name_metrics(metrics), custom)
         runs = experiment.run(recording, scratch, logs, processes, progress)
-        recorded, kept = None, [(run.what_if, run.first.policy, run.first.outcomes) for run in runs]
+        recorded, kept = None, [(run.what_if, run.label, run.first.outcomes) for run in runs]
         if recording.outcomes:
-            recorded = measure(recording.outcomes, workload.timeline, range(len(workload)), measured, custom, scratch)
+            recorded = measure(recording.outcomes, baseline.timeline, range(len(baseline)), measured, custom, scratch)
             kept.insert(0, (None, RECORDED, recording.outcomes))
         summaries = {name: summarize(each, named, conditions, recording.unestimated) for name, each in traces.items()}
-        comparison = compare(_with_notes(summaries), recorded, runs, is_circular=workload.has_inferred_machines)
-        comparison = _explained(comparison, workload, what_ifs)
+        comparison = compare(_with_notes(summaries), recorded, runs, is_circular=baseline.has_inferred_machines)
+        comparison = _explained(comparison, baseline, what_ifs)
+        jobs, timelines = [each for _, _, each in kept], [traces[name].timeline for name, _, _ in kept]
         if csv is not None:
             write_csv(csv, kept)
         if report is not None:
-            timelines = [traces[name].timeline for name, _, _ in kept]
-            write_report(report, files, comparison, [outcomes for _, _, outcomes in kept], timelines)
-    return comparison.only_by(breakdowns)
+            write_report(report, workload.name, comparison, jobs, timelines)
+        comparison = comparison.only_by(breakdowns)
+        if outcomes:
+            for (_, schedule), each, timeline in zip(comparison.schedules(), jobs, timelines, strict=True):
+                schedule.keep(each, timeline)
+    return comparison
 
 
-def _plan(
-    policies: Sequence[PolicySource], what_ifs: Sequence["WhatIf"]
-) -> list[tuple[str | None, NamedPolicy, PolicySource]]:
+class _Planned(NamedTuple):
+    what_if: str | None
+    label: str
+    policy: NamedPolicy
+    source: PolicySource
+
+
+def _plan(policies: Sequence[Policies], what_ifs: Sequence["WhatIf"]) -> list[_Planned]:
     """The what-if and the policy of each run. A what-if that names no policy is run under each of the baseline's."""
-    baseline = [(load_policy(source), source) for source in policies]
-    plan: list[tuple[str | None, NamedPolicy, PolicySource]] = [(None, *each) for each in baseline]
-    for what_if in what_ifs:
-        own = [(load_policy(what_if.policy), what_if.policy)] if what_if.policy else baseline
-        plan += [(what_if.name, *each) for each in own]
-    return plan
+
+    def load(given: Sequence[Policies]) -> list[_Planned]:
+        return [_Planned(None, label, load_policy(source), source) for label, source in labelled(given)]
+
+    baseline = load(policies)
+    return baseline + [
+        each._replace(what_if=what_if.name)
+        for what_if in what_ifs
+        for each in (load([what_if.policy]) if what_if.policy else baseline)
+    ]
 
 
 def _changed(trace: Trace, what_if: "WhatIf", stack: ExitStack) -> Trace:

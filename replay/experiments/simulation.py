@@ -22,6 +22,7 @@ from matchlog.events.state import PoolState
 from matchlog.events.types import PolicyChosen
 from matchlog.events.upkeep.copying import check_new_log, copy_batches, new_log_file
 from matchlog.policies import History, Plan
+from matchlog.replay.experiments.workload import TraceSource, Workload
 from matchlog.replay.results.compare import Repeats, compare
 from matchlog.replay.results.custom import Metric, MetricSources, load_metrics
 from matchlog.replay.results.measure import measure, parse_breakdowns
@@ -43,7 +44,7 @@ from matchlog.replay.simulator.runner import (
     require_machines,
     summarize,
 )
-from matchlog.replay.traces import ReadOptions, Trace, read_trace, read_trace_or_empty
+from matchlog.replay.traces import ReadOptions, Trace, read_trace_or_empty
 from matchlog.runtime.loader.policy import NamedPolicy, PolicyNeeded, PolicySource, load_policy, reload_policy
 from matchlog.textfile import FilePath
 from matchlog.units import Duration, Time, parse_time
@@ -93,7 +94,7 @@ class Simulation:
 
     def __init__(
         self,
-        trace: FilePath | Sequence[FilePath],
+        trace: TraceSource,
         policy: PolicySource | None = None,
         *,
         interval: Duration | None = None,
@@ -111,16 +112,16 @@ class Simulation:
         **reading: Any,
     ) -> None:
         conditions = parse_conditions(seed, interval, startup, estimates, checkpoint, restart_cost, speed)
-        options, files, named, path = ReadOptions(**reading), _Files(), _named(policy), _new_path(log)
+        files, named, path = _Files(), _named(policy), _new_path(log)
         breakdowns, custom, keep = parse_breakdowns(by), load_metrics(metrics), files.stack.enter_context
-        workload = keep(read_trace(trace, options))
-        require_machines(workload, trace if isinstance(trace, str | Path) else None)
+        given = Workload(trace, **reading)
+        require_machines(workload := given.trace, given.origin)
         is_changed = what_if is not None or bool(set)
         if is_changed:
             from matchlog.replay.what_if.apply import changed  # They load ClassAds, which SWF never needs.
             from matchlog.replay.what_if.changes import read_what_ifs
 
-            change, *others = read_what_ifs(what_if, set, options.timezone)
+            change, *others = read_what_ifs(what_if, set, reading.get("timezone"))
             if others:
                 raise MatchlogError(f"a Simulation takes one what-if, and was given {len(others) + 1}")
             workload, named = changed(workload, change, files.stack), _named(change.policy or policy)
@@ -275,7 +276,9 @@ class Simulation:
         recorded = measuring(recording.outcomes, exempt=range(len(trace))) if recording.outcomes else None
         runs = [Repeats(None, run, [measuring(run.outcomes, exempt=run.unmatchable, recording=recording.outcomes)])]
         summary = summarize(trace, [self._pool.policy], inputs.conditions, recording.unestimated)
-        return compare(summary, recorded, runs, is_circular=trace.has_inferred_machines).runs[0]
+        (result,) = compare(summary, recorded, runs, is_circular=trace.has_inferred_machines).runs
+        result.keep(run.outcomes, trace.timeline)
+        return result
 
 
 def run_policy(

@@ -15,19 +15,21 @@ from typing import Any, NamedTuple, Unpack
 from msgspec.structs import replace
 
 from matchlog.errors import MatchlogError
+from matchlog.events.types import PolicyChosen
 from matchlog.replay.experiments.labels import Policies, labelled, numbered
-from matchlog.replay.experiments.replay import parse_delay, replay
+from matchlog.replay.experiments.pickling import pickled
+from matchlog.replay.experiments.replay import replay
 from matchlog.replay.experiments.trial import Sweep, Trial
-from matchlog.replay.experiments.workers import CallFailed, Workers, pickled
+from matchlog.replay.experiments.workers import CallFailed, Workers
 from matchlog.replay.experiments.workload import TraceSource, Workload, kept
 from matchlog.replay.frames import is_frame
 from matchlog.replay.results.custom import MetricSources, load_metrics, name_metrics
 from matchlog.replay.results.metrics import with_starved_wait
-from matchlog.replay.simulator.estimates import parse_estimates
+from matchlog.replay.simulator.conditions import SpeedSource, parse_conditions, parse_delay
 from matchlog.replay.simulator.runner import Progress
 from matchlog.replay.traces.options import ReadArguments, ReadOptions
 from matchlog.runtime.loader.options import literal, parse_value, plain
-from matchlog.runtime.loader.policy import PolicySource, load_policy, name_policy, option_texts, spelled
+from matchlog.runtime.loader.policy import NamedPolicy, PolicySource, load_policy, name_policy, option_texts, spelled
 from matchlog.textfile import FilePath
 from matchlog.units import Duration
 
@@ -39,7 +41,7 @@ class _Task(NamedTuple):
 
     trial: Trial
     trace: bytes
-    #: A policy, and the options that `vary` adds to it.
+    #: A function that makes the policy there.
     policy: bytes
 
 
@@ -52,6 +54,9 @@ def sweep(
     seed: int | Sequence[int] = 0,
     startup: Duration | None = None,
     estimates: str = "declared",
+    checkpoint: bool = False,
+    restart_cost: Duration = 0,
+    speed: SpeedSource | None = None,
     metrics: MetricSources = (),
     workers: int | None = None,
     scheduler: str | None = None,
@@ -74,14 +79,21 @@ def sweep(
     variants = _varied(labelled(policies), {option: _values(values) for option, values in (vary or {}).items()})
     axes = _traces(traces), _each(machines), intervals, _each(seed), variants
     _check_size(math.prod(map(len, axes)))
-    shared: dict[str, Any] = {"startup": startup, "estimates": parse_estimates(estimates)}
-    described = shared | _texts(reading) | {"metrics": _texts(metrics)}
+    conditions = parse_conditions(0, None, startup, estimates, checkpoint, restart_cost, speed)
+    shared: dict[str, Any] = {
+        "startup": startup,
+        "estimates": conditions.estimates,
+        "checkpoint": conditions.checkpoint,
+        "restart_cost": conditions.restart_cost_ms / 1000,
+    }
+    described = shared | _texts({**reading, "speed": speed}) | {"metrics": _texts(metrics)}
     tasks = [
         _Task(Trial(trace=name, machines=_text(pool), interval=gap, seed=number, **named, **described), trace, policy)
         for (name, trace), pool, gap, number, (named, policy) in product(*axes)
     ]
     finished: dict[int, Trial] = {}
-    for index, result in processes.map(partial(_attempt, **shared, **reading, metrics=metrics), tasks, timeout):
+    attempt = partial(_attempt, **shared, **reading, speed=speed, metrics=metrics)
+    for index, result in processes.map(attempt, tasks, timeout):
         finished[index] = replace(tasks[index].trial, error=result.cause) if isinstance(result, CallFailed) else result
         if progress:
             progress("sweep", len(finished), len(tasks))
@@ -91,7 +103,7 @@ def sweep(
 
 def _attempt(task: _Task, **shared: Any) -> Trial:
     """Make the run as `matchlog replay` would. Each worker calls this."""
-    trial, policy = task.trial, load_policy(*pickle.loads(task.policy))
+    trial, policy = task.trial, pickle.loads(task.policy)()
     own = {"machines": trial.machines, "interval": trial.interval, "seed": trial.seed}
     result = replay(pickle.loads(task.trace), {trial.label: policy}, outcomes=False, **own, **shared)
     return replace(
@@ -176,7 +188,16 @@ def _variants(
     labels = numbered(spelled(label, each) for each in texts)
     for options, own, label in zip(combinations, texts, labels, strict=True):
         name, scalars = spelled(name_policy(source), own), {key: _scalar(text) for key, text in own.items()}
-        yield {"policy": name, "label": label, "options": scalars}, pickled(f"policy {name}", (source, options))
+        load = partial(
+            _load, source, options, None if isinstance(source, str) else load_policy(source, options).chosen()
+        )
+        yield {"policy": name, "label": label, "options": scalars}, pickled(f"policy {name}", load)
+
+
+def _load(source: PolicySource, options: Mapping[str, object], chosen: PolicyChosen | None) -> NamedPolicy:
+    """Pickling parts a function from its source, so it keeps the hash that it had, and so `replay`'s digest."""
+    policy = load_policy(source, options)
+    return policy if chosen is None else replace(policy, options=chosen.options, source_hash=chosen.source_hash)
 
 
 def _values(given: object) -> list[object]:

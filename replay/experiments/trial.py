@@ -36,6 +36,9 @@ class Trial(Struct, frozen=True, kw_only=True):
     separator: str | None = None
     startup: float | None
     estimates: str
+    checkpoint: bool
+    restart_cost: float
+    speed: str | None
     metrics: dict[str, str]
 
     run: Run | None = None
@@ -70,9 +73,14 @@ class Sweep(Struct, frozen=True):
 
     def named(self) -> list[tuple[dict[str, str], Trial]]:
         """Each trial, with the cells that name it, by their headings."""
-        keys = [key for key in ("machines", "interval", "seed") if len({getattr(each, key) for each in self.trials}) > 1]
+        keys = [
+            key for key in ("machines", "interval", "seed") if len({getattr(each, key) for each in self.trials}) > 1
+        ]
         return [
-            ({"trace": trial.trace_name(), **{key: str(getattr(trial, key)) for key in keys}, "policy": trial.label}, trial)
+            (
+                {"trace": trial.trace_name(), **{key: str(getattr(trial, key)) for key in keys}, "policy": trial.label},
+                trial,
+            )
             for trial in self.trials
         ]
 

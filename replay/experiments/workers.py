@@ -14,9 +14,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-import cloudpickle  # type: ignore[import-untyped]
-
 from matchlog.errors import MatchlogError, MissingExtra
+from matchlog.replay.experiments.pickling import pickled
 
 _CONNECT_SECONDS = 10
 
@@ -57,14 +56,6 @@ class Workers:
         if self.scheduler is None:
             return _on_cores(self.processes, call, sent, items)
         return _on_dask(self.scheduler, call, sent, items)
-
-
-def pickled(what: str, value: object) -> bytes:
-    """A function or a class that no module has, such as one in a notebook's cell, is sent with all that it refers to."""
-    try:
-        return bytes(cloudpickle.dumps(value))
-    except (pickle.PicklingError, TypeError) as error:
-        raise MatchlogError(f"{what} cannot be sent to another process: {error}") from None
 
 
 def _on_cores(

@@ -5,7 +5,7 @@ from copy import copy
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self, TypeAlias, Unpack
+from typing import Any, Self, Union, Unpack
 
 from msgspec.structs import replace
 
@@ -22,7 +22,7 @@ from matchlog.units import Duration, Time, parse_whole
 from matchlog.words import count, listed
 
 #: A file, several that are one trace, rows, a data frame, or a workload that has been read.
-TraceSource: TypeAlias = "FilePath | Iterable[Any] | Frame | Workload"
+TraceSource = Union[FilePath, Iterable[Any], Frame, "Workload"]
 #: A change to a trace, and what it adds to the workload's name.
 Step = tuple[Callable[[Trace], None], str]
 
@@ -60,6 +60,11 @@ class Workload:
         options = self._options
         others = [*as_paths(options.machines), options.config, options.userprio]
         return [*(self._source if isinstance(self._source, list) else ()), *filter(None, others)]
+
+    @property
+    def origin(self) -> FilePath:
+        """What an error in it is said to be in."""
+        return self._source[0] if isinstance(self._source, list) else self._source.name
 
     @property
     def name(self) -> str:

@@ -19,7 +19,7 @@ from matchlog.replay.results.tables import NO_RECORDING, Comparison
 from matchlog.replay.traces.machines.timeline import MachineTimeline
 from matchlog.textfile import FilePath
 from matchlog.version import __version__
-from matchlog.words import count, listed
+from matchlog.words import count
 
 #: A table of users, groups or sizes shows this many, those with the most jobs.
 MAX_TABLE_PARTS = 100
@@ -29,7 +29,7 @@ _DATES_MS = range(3 * 10**11, 5 * 10**12)
 
 def write_report(
     path: FilePath,
-    files: Sequence[FilePath],
+    title: str,
     comparison: Comparison,
     outcomes: Sequence[Outcomes],
     machines: Sequence[MachineTimeline],
@@ -55,7 +55,7 @@ def write_report(
     }
     page = _environment().get_template("page.html")
     text = page.render(
-        title=listed([Path(file).name for file in files], 3),
+        title=title,
         began=_date(int(runs[-1].jobs["submit_ms"].min())),
         comparison=comparison,
         rows=list(zip(names, colors, schedules, strict=True)),

@@ -40,7 +40,9 @@ def as_html(
     table, headings = _table(rows, colors)
     parts = [f"<p><b>{escape(title)}</b></p>", table, _paragraph([units(headings), *notes[:MAX_ROWS]]), *charts]
     if assumptions:
-        parts.append(f"<details><summary>How the trace was read</summary>{_paragraph(assumptions[:MAX_ROWS])}</details>")
+        parts.append(
+            f"<details><summary>How the trace was read</summary>{_paragraph(assumptions[:MAX_ROWS])}</details>"
+        )
     # The classes keep MathJax from reading a name with dollar signs as a formula.
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
@@ -55,8 +57,8 @@ def _table(rows: Sequence[tuple[dict[str, str], Metrics | None]], colors: Sequen
         width = 4 + _BAR_PIXELS * wait / (max(waits) or 1) if figures else 0
         bar = f'<div style="width:{width:.0f}px;height:11px;background-color:{color}"></div>'
         lines.append(_row("td", list(names.values()), bar, own))
-    table = f'<table style="table-layout:auto;margin:0"><thead>{lines[0]}</thead><tbody>{"".join(lines[1:])}</tbody></table>'
-    return f'<div style="overflow-x:auto">{table}</div>', headings
+    table = f"<thead>{lines[0]}</thead><tbody>{''.join(lines[1:])}</tbody>"
+    return f'<div style="overflow-x:auto"><table style="table-layout:auto;margin:0">{table}</table></div>', headings
 
 
 def _row(tag: str, names: Sequence[str], bar: str, figures: Sequence[str]) -> str:

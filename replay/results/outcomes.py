@@ -129,9 +129,8 @@ class Outcomes:
     def in_memory(self) -> "Outcomes":
         """A copy that outlasts the scratch file."""
         other, read = Outcomes(memory := MemoryScratch()), self._scratch.read
-        blocks = [(first_number, memory.write(read(place))) for first_number, place in self._blocks]
-        background = [memory.write(read(place)) for place in self._background]
-        vars(other).update(_blocks=blocks, _background=background, _count=self._count)
+        other._blocks = [(first_number, memory.write(read(place))) for first_number, place in self._blocks]
+        other._background, other._count = [memory.write(read(place)) for place in self._background], self._count
         return other
 
     def blocks(self) -> Iterator[list[Outcome]]:

@@ -5,11 +5,13 @@ import sys
 from contextlib import ExitStack
 from functools import partial
 from importlib import import_module
+from threading import Lock
 
 import numpy as np
 import pytest
+from msgspec import Struct
 
-from matchlog import MatchlogError
+from matchlog import Fold, MatchlogError, Plan
 from matchlog.policies import easy
 from matchlog.replay import replay, sweep
 from support.commands import matchlog
@@ -87,16 +89,46 @@ def test_a_function_can_be_one_of_the_varied_values(tmp_path, monkeypatch):
     assert trial.run == replay("a.swf", "fairshare,job_order=swept_orders:widest").runs[0]
 
 
-def weighted(history, weights=None):
-    return easy(history)
+def test_a_local_function_with_folds_and_any_options_gives_replays_run():
+    class Cores(Struct, frozen=True, kw_only=True):
+        number: int = 0
+
+        def plus(self, more):
+            return Cores(number=self.number + more)
+
+    class Submitted(Fold):
+        cores: dict[str, Cores] = {}
+
+        def update(self, fact):
+            for job in fact.jobs:
+                self.cores[job.owner] = self.cores.get(job.owner, Cores()).plus(job.cpus)
+
+    def weighted(history, weights, key=None):
+        plan, cores = Plan(history), history.fold(Submitted).cores
+        for job in sorted(history.idle, key=lambda job: weights[0] * key(job) * cores[job.owner].number):
+            plan.place(job)
+        return plan
+
+    policy, keys = partial(weighted, weights=np.ones(3)), [lambda job: job.cpus, lambda job: -job.cpus]
+    trials = sweep("a.swf", policy, vary={"key": keys}).trials
+    assert trials[1].label == f"{trials[0].label} (2)"
+    assert [trial.run for trial in trials] == [
+        replay("a.swf", {trial.label: partial(policy, key=key)}).runs[0]
+        for trial, key in zip(trials, keys, strict=True)
+    ]
 
 
-@pytest.mark.parametrize("value", [{"a": np.ones(3)}, object(), lambda job: 0])
-def test_an_option_that_text_cannot_carry_is_refused(value):
-    with pytest.raises(MatchlogError, match="option weights cannot reach"):
-        sweep("a.swf", partial(weighted, weights=value))
-    with pytest.raises(MatchlogError, match="option weights cannot reach"):
-        sweep("a.swf", weighted, vary={"weights": [value]})
+def test_a_policy_that_cannot_be_pickled_is_refused_before_any_run():
+    lock = Lock()
+    with pytest.raises(MatchlogError, match=r"policy .*<lambda> cannot be sent to another process.*lock"):
+        sweep("a.swf", lambda history: lock and easy(history))
+
+
+def test_the_execution_model_reaches_each_run():
+    options = {"checkpoint": True, "restart_cost": "1m", "speed": lambda job, machines: 2}
+    (trial,) = sweep("a.swf", "easy", **options).trials
+    assert trial.run == replay("a.swf", "easy", **options).runs[0] != replay("a.swf", "easy").runs[0]
+    assert (trial.checkpoint, trial.restart_cost) == (True, 60)
 
 
 BAD_USAGE = {

@@ -17,8 +17,8 @@ from matchlog.errors import InputError, MatchlogError
 from matchlog.replay.frames import Frame, read_frame
 from matchlog.replay.traces.tables.columns import stated_unit
 
-#: How None and pandas' missing values print. The readers know `nan` already.
-_NULLS = ("None", "NaT", "<NA>")
+#: How missing values print.
+_NULLS = ("None", "nan", "NaT", "<NA>")
 
 
 class TableInMemory(Struct, frozen=True):

@@ -57,7 +57,7 @@ def test_rows_and_frames_replay_as_their_file_does(source):
 
 def test_columns_names_the_fields_of_plain_tuples_and_of_other_headings():
     by_place = replay([(0, 2), (0, 1)], "fcfs", machines="1x1", columns="submit=1,run=2:min")
-    by_name = replay([{"t": 0, "d": 120}, {"t": 0, "d": 60}], "fcfs", machines="1x1", columns="submit=t,run=d")
+    by_name = replay([{"t": 0, "x": 120}, {"t": 0, "x": 60}], "fcfs", machines="1x1", columns="submit=t,run=x")
     assert by_place.runs == by_name.runs and by_name.runs[0].mean_wait == 60
 
 
@@ -70,7 +70,6 @@ def test_job_ads_are_rows_too():
 BAD_ROWS = {
     "rows, at index 1: run 'soon'": [{"submit": 0, "run": 1, "user": "two\nlines"}, {"submit": 0, "run": "soon"}],
     "rows: no job can be replayed.*the columns are submit, length": [{"submit": 0, "length": 5}],
-    "rows: the trace does not say what it ran on": [{"submit": 0, "run": 5}],
     "at index 1: a row is a dict": [{"submit": 0, "run": 5}, 7],
     "some rows have named fields": [{"submit": 0, "run": 5}, (0, 5)],
     "a trace is a file, a list": {"submit": [0], "run": [5]},
@@ -120,7 +119,11 @@ def test_outcomes_survive_pickling_and_stay_out_of_json():
 
 def test_a_frame_that_cannot_be_made_says_why(monkeypatch):
     result = replay(ROWS, "fcfs", machines=POOL)
-    for words, arguments in {"by='user'": {"by": "user"}, "by takes": {"by": "day"}, "not 'r'": {"library": "r"}}.items():
+    for words, arguments in {
+        "by='user'": {"by": "user"},
+        "by takes": {"by": "day"},
+        "not 'r'": {"library": "r"},
+    }.items():
         with pytest.raises(MatchlogError, match=words):
             result.to_frame(**arguments)
     monkeypatch.setitem(sys.modules, "narwhals", None)

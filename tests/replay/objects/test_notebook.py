@@ -54,7 +54,9 @@ def folder(tmp_path, monkeypatch):
 
 def test_a_label_names_a_run_everywhere(tmp_path):
     options = ["--csv", "jobs.csv", "--log", "run.db", "--repeats", "2"]
-    runs = matchlog("replay", "a.swf", "-p", "old=fcfs", "-p", "new=fairshare,reservations=1", *options, "--json").json["runs"]
+    runs = matchlog("replay", "a.swf", "-p", "old=fcfs", "-p", "new=fairshare,reservations=1", *options, "--json").json[
+        "runs"
+    ]
     assert [(run["label"], run["policy"], run["against"], run["log"]) for run in runs] == [
         ("old", "fcfs", None, "run-old.db"),
         ("new", "fairshare,reservations=1", "old", "run-new.db"),
@@ -83,7 +85,7 @@ def test_a_label_that_would_mislead_is_refused(policies):
 
 def test_a_comparison_draws_a_table_and_charts_and_keeps_names_as_text():
     result = replay("a.swf", "fcfs", {"<script>": "easy"})
-    html = result._repr_html_()  # noqa: SLF001
+    html = result._repr_html_()
     assert "&lt;script&gt;" in html and "<script>" not in html and f"{result.runs[1].mean_wait:.3f}" in html
     images = [base64.b64decode(text) for text in re.findall(r'base64,([^"]*)', html)]
     assert [ElementTree.fromstring(image).tag for image in images] == ["{http://www.w3.org/2000/svg}svg"] * 3
@@ -95,7 +97,7 @@ def test_without_the_extra_it_draws_the_table_and_names_the_extra(monkeypatch):
     for name in [name for name in sys.modules if name.startswith("matchlog.replay.report")]:
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, "markupsafe", None)
-    html = replay("a.swf", "fcfs").runs[0]._repr_html_()  # noqa: SLF001
+    html = replay("a.swf", "fcfs").runs[0]._repr_html_()
     assert "<table" in html and "<img" not in html and "&quot;report&quot; extra" in html
 
 
@@ -103,7 +105,8 @@ def test_without_the_extra_it_draws_the_table_and_names_the_extra(monkeypatch):
 def test_a_real_kernel_sweeps_a_cells_function_and_draws_the_result(tmp_path, monkeypatch):
     from jupyter_client.manager import run_kernel
 
-    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    for variable in "IPYTHONDIR", "JUPYTER_DATA_DIR":
+        monkeypatch.setenv(variable, str(tmp_path))
     messages = []
     with run_kernel(kernel_name="python3") as kernel:
         for cell in CELLS:

@@ -53,7 +53,9 @@ def test_a_window_is_that_of_since_and_until(tmp_path):
     dump = tmp_path / "userprio"
     files = {"machines": POOL / "status-before.long.gz"}
     first = next(Workload(POOL / "history.gz", **files).rows())
-    dump.write_text(f'Name = "{first["owner"]}@x"\nPriority = 900.0\nPriorityFactor = 2.0\nLastUpdate = {first["submit"] + 30:.0f}\n')
+    dump.write_text(
+        f'Name = "{first["owner"]}@x"\nPriority = 900\nPriorityFactor = 2\nLastUpdate = {first["submit"] + 30:.0f}\n'
+    )
     for options in files, files | {"userprio": dump}:
         windowed = Workload(POOL / "history.gz", **options).window("1m", "2m")
         assert replay(windowed, "fcfs") == replay(POOL / "history.gz", "fcfs", since="1m", until="2m", **options)
@@ -122,7 +124,10 @@ def test_a_sweep_takes_workloads_rows_and_labels():
     workload, rows = daily(14), [{"submit": 0, "run": 5}] * 3
     samples = {"busy": workload.scaled(3).warmed_up("1d"), "three": rows}
     trials = sweep(samples, "first=fcfs", machines="1x1", workers=1).trials
-    assert [(trial.trace, trial.label, trial.run.jobs) for trial in trials] == [("busy", "first", 78), ("three", "first", 3)]
+    assert [(trial.trace, trial.label, trial.run.jobs) for trial in trials] == [
+        ("busy", "first", 78),
+        ("three", "first", 3),
+    ]
     assert trials[0].run == replay(samples["busy"], {"first": "fcfs"}, machines="1x1").runs[0]
 
 
