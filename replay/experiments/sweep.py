@@ -186,12 +186,12 @@ def _variants(
     combinations = [dict(zip(vary, values, strict=True)) for values in product(*vary.values())]
     texts = list(map(option_texts, combinations))
     labels = numbered(spelled(label, each) for each in texts)
-    for options, own, label in zip(combinations, texts, labels, strict=True):
+    for options, own, own_label in zip(combinations, texts, labels, strict=True):
         name, scalars = spelled(name_policy(source), own), {key: _scalar(text) for key, text in own.items()}
         load = partial(
             _load, source, options, None if isinstance(source, str) else load_policy(source, options).chosen()
         )
-        yield {"policy": name, "label": label, "options": scalars}, pickled(f"policy {name}", load)
+        yield {"policy": name, "label": own_label, "options": scalars}, pickled(f"policy {name}", load)
 
 
 def _load(source: PolicySource, options: Mapping[str, object], chosen: PolicyChosen | None) -> NamedPolicy:

@@ -22,7 +22,7 @@ USER_DOCS = ["README.md", "docs/tutorial/**/*.md", "docs/how-to/**/*.md", "docs/
 
 #: Users make these, or match them, by position. Events are made by keyword, and the rest only by matchlog.
 CONSTRUCTED = {
-    *("Ad", "Dispatcher", "InputError", "MemoryLog", "Placer", "Plan", "Reason", "TraceReader"),
+    *("Ad", "Dispatcher", "InputError", "MemoryLog", "Placer", "Plan", "Reason", "TraceReader", "Workload"),
     *("Ending", "KeepAlive", "Start", "Stop"),
     *("Arrival", "Host", "Incident", "Scenario", "Violation"),
 }
@@ -33,20 +33,25 @@ INTERNAL = {
     "Assignment": "error expression template",
     "Batch": "*",
     "Candidates": "against claims rows",
-    "Comparison": "schedules",
+    "Comparison": "findings named schedules",
     "Entry": "*",
     "Host": "offer",
     "Job": "fate",
     "JobCounters": "*",
     "JobRecord": "*",
     "Log": "batches commit entries format_version private_parts snapshots writer",
+    "Metrics": "figures",
     "NamedPolicy": "*",
     "Outcome": "of shares",
     "PrivateRef": "*",
     "Queue": "first",
     "ReadContext": "assumptions cycles line machines",
     "testing.run.Run": "entries key",
+    "Schedule": "keep kept",
+    "Sweep": "failures named",
+    "TraceSummary": "notes",
     "Trial": "failed",
+    "Workload": "files origin trace",
 }
 
 

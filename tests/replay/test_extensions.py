@@ -163,9 +163,15 @@ def test_replay_and_sweep_show_a_metric_in_tables_and_json(capsys):
     assert [row[-2] for row in rows] == ["0", "2"]
 
 
-def test_a_sweep_refuses_a_metric_that_its_processes_cannot_import(table):
-    with pytest.raises(MatchlogError, match="cannot import metric m"):
-        sweep(table, "fcfs", metrics={"m": lambda jobs: 1})
+def test_a_sweep_takes_a_metric_that_its_processes_cannot_import(table):
+    assert sweep(table, "fcfs", metrics={"m": lambda jobs: 1}).trials[0].run.metrics == {"m": 1}
+
+
+def test_repeats_load_a_metric_once(table, tmp_path):
+    loads, file = tmp_path / "loads", tmp_path / "counted.py"
+    file.write_text(f"with open({str(loads)!r}, 'a') as file:\n    file.write('x')\ndef one(jobs):\n    return 1")
+    assert replay(table, "fcfs", metrics=f"{file}:one", repeats=3, workers=1).runs[0].metrics == {"one": 1}
+    assert loads.read_text() == "x"
 
 
 # Entry points

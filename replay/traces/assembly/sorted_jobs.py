@@ -179,6 +179,8 @@ class SortedJobs:
 
     def __getstate__(self) -> tuple[dict[str, object], bytes]:
         """A copy for another process takes the file's content, since that process may be on another host."""
+        if self._unwritten:  # msgspec would take a pickled default for another value, and the log would then differ.
+            self._write()
         self._file.seek(0)
         return vars(self) | {"_file": None}, self._file.read()
 
