@@ -86,7 +86,7 @@ def sweep(
         "checkpoint": conditions.checkpoint,
         "restart_cost": conditions.restart_cost_ms / 1000,
     }
-    described = shared | _texts({**reading, "speed": speed}) | {"metrics": _texts(metrics)}
+    described: dict[str, Any] = shared | _texts({**reading, "speed": speed}) | {"metrics": _texts(metrics)}
     tasks = [
         _Task(Trial(trace=name, machines=_text(pool), interval=gap, seed=number, **named, **described), trace, policy)
         for (name, trace), pool, gap, number, (named, policy) in product(*axes)
@@ -104,7 +104,7 @@ def sweep(
 def _attempt(task: _Task, **shared: Any) -> Trial:
     """Make the run as `matchlog replay` would. Each worker calls this."""
     trial, policy = task.trial, pickle.loads(task.policy)()
-    own = {"machines": trial.machines, "interval": trial.interval, "seed": trial.seed}
+    own: dict[str, Any] = {"machines": trial.machines, "interval": trial.interval, "seed": trial.seed}
     result = replay(pickle.loads(task.trace), {trial.label: policy}, outcomes=False, **own, **shared)
     return replace(
         trial,
@@ -158,7 +158,7 @@ def _sent(trace: TraceSource) -> tuple[str | tuple[str, ...], bytes]:
     source = trace if isinstance(trace, Workload) else kept(trace)
     if not isinstance(source, list):
         return source.name, pickled(source.name, source)
-    files = tuple(map(os.fspath, source))
+    files = tuple(os.fspath(file) for file in source)
     return files[0] if _is_one(trace) else files, pickle.dumps(files)
 
 

@@ -59,7 +59,7 @@ def load_policy(source: PolicySource, more: Mapping[str, object] | None = None) 
     if isinstance(source, str):
         name, unread = parse_name_and_options("policy", source)
         function, named_in = find_function(name) if ":" in name else _find_by_name(name)
-        name, options, texts = name if ":" in name else name.lower(), {}, unread
+        name, options, texts = name if ":" in name else name.lower(), dict[str, Any](), unread
     else:
         function, options = _unbound(source)
         name, named_in, unread, texts = _name_of(function), b"", {}, _formatted(options)

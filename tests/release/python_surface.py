@@ -45,7 +45,7 @@ INTERNAL = {
     "Outcome": "of shares",
     "PrivateRef": "*",
     "Queue": "first",
-    "ReadContext": "assumptions cycles line machines",
+    "ReadContext": "assumptions cycles line machines options settings",
     "testing.run.Run": "entries key",
     "Schedule": "keep kept",
     "Sweep": "failures named",
