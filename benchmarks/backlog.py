@@ -12,16 +12,14 @@ import argparse
 import os
 import random
 import runpy
-import subprocess
 import sys
 import tempfile
 from itertools import chain, count, islice
 from pathlib import Path
 from types import SimpleNamespace
 
-from replay_speed import measure
+from measuring import RELEASE, ROOT, at_commit, measure
 
-ROOT = Path(__file__).resolve().parents[1]
 tool = SimpleNamespace(**runpy.run_path(str(ROOT / "tests/tools/make-pool")))
 
 JOBS_A_SLOT, USERS, SHAPES, LARGEST_CLUSTER = 15, 50, 200, 19
@@ -92,22 +90,13 @@ def replay(pool, slots, policy):
     return [sys.executable, "-m", "matchlog", "replay", *words]
 
 
-def at_commit(commit, command):
-    """The command, on that commit's source in this environment."""
-    if not Path(commit).exists():
-        Path(commit).mkdir()
-        with subprocess.Popen(["git", "-C", ROOT, "archive", commit], stdout=subprocess.PIPE) as git:
-            subprocess.run(["tar", "-xC", commit], stdin=git.stdout, check=True)
-    return ["env", f"PYTHONPATH={commit}/src", *command]
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", help="release, fourfold or, by default, both")
     parser.add_argument("--slots", type=int, default=1000)
     parser.add_argument("--pool", choices=("uniform", "mixed"), default="uniform")
     parser.add_argument("--policy", action="append", help=f"by default {', '.join(POLICIES)}")
-    parser.add_argument("--against", default="c6aa0d2", help="the commit that `release` compares with")
+    parser.add_argument("--against", default=RELEASE, help="the commit that `release` compares with")
     options = parser.parse_args()
     pool, slots, parts = options.pool, options.slots, options.parts or ("release", "fourfold")
     with tempfile.TemporaryDirectory() as scratch:

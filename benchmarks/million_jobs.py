@@ -1,9 +1,10 @@
-"""Replay a generated HTCondor history on a large pool: against its own first tenth, and beside LAPIS.
+"""Replay a generated HTCondor history on a large pool: beside the release, its own first tenth, and LAPIS.
 
     python benchmarks/million_jobs.py [length] [lapis] [report] [--static] [--jobs N] [--policy P]
 
-The pool has 10,000 slots and is offered 90% of its cores' time, by 50 users whose jobs have 200 shapes. As in a real
-history, jobs are written in the order in which they ended. LAPIS is installed into a scratch environment.
+The pool has 10,000 slots, and 50 users whose jobs have 200 shapes. A million jobs keep it 90% busy from the first
+submission to the last end. It starts and ends empty, so in between it is offered 95.7% of its cores' time.
+As in a real history, jobs are written in the order in which they ended. LAPIS is installed into a scratch environment.
 Times are whole processes' CPU time.
 """
 
@@ -18,9 +19,9 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from replay_speed import best, measure
+from measuring import RELEASE, at_commit, best, measure
 
-SLOTS, USERS, SHAPES, LOAD = 10_000, 50, 200, 0.9
+SLOTS, USERS, SHAPES, LOAD = 10_000, 50, 200, 0.957
 PEER_JOBS = 20_000
 BEGINNING = 1_700_000_000
 CORE_MIB, CORE_DISK_KIB = 4096, 20 * 2**20
@@ -141,10 +142,22 @@ def lapis_command(is_static):
     return ["peer/bin/python", "-m", "lapis.cli.simulate", "static", *files]
 
 
+def busy_part(jobs, is_static):
+    """The part of the pool's core time that those jobs use, from the first submission to the last end."""
+    core_seconds = last_end = 0
+    for job in islice(submissions(is_static), jobs):
+        core_seconds, last_end = core_seconds + job.cpus * job.run, max(last_end, job.end)
+    return core_seconds / sum(slot_cores(is_static)) / (last_end - BEGINNING)
+
+
 def length(options):
-    tenth, whole = best(options.rounds, matchlog(options.jobs // 10, options), matchlog(options.jobs, options))
-    print(f"{options.jobs:,} jobs: {whole[0]:.1f} s and {whole[1]:.0f} MB; ", end="")
-    print(f"the first tenth: {tenth[0]:.1f} s and {tenth[1]:.0f} MB: {whole[0] / tenth[0]:.1f} times (target 12)")
+    whole = matchlog(options.jobs, options)
+    commands = matchlog(options.jobs // 10, options), whole, at_commit(options.against, whole)
+    (tenth, _), (seconds, megabytes), (earlier, _) = best(options.rounds, *commands)
+    print(f"{options.jobs:,} jobs, which keep the pool {busy_part(options.jobs, options.static):.1%} busy:")
+    print(f"{seconds:.1f} s and {megabytes:.0f} MB (target 1,000)")
+    print(f"{options.against}: {earlier:.1f} s, of which that is {seconds / earlier:.2f} (target 0.5)")
+    print(f"The first tenth: {tenth:.1f} s, of which that is {seconds / tenth:.1f} times (target 12)")
 
 
 def lapis(options):
@@ -172,6 +185,7 @@ if __name__ == "__main__":
         "--static", action="store_true", help="static slots of one core, not partitionable ones of 4 or 8"
     )
     parser.add_argument("--rounds", type=int, default=1)
+    parser.add_argument("--against", default=RELEASE, help="the commit that `length` compares with")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)

@@ -15,6 +15,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from measuring import best
+
 HERE = Path(__file__).parent
 ACCASIM = """
 import collections, collections.abc
@@ -25,26 +27,6 @@ simulator_class.Simulator(
     "clean.swf", "system.json", easy, scheduling_output=False, RESULTS_FOLDER_PATH="out"
 ).start_simulation()
 """
-
-
-def measure(command):
-    """CPU seconds and peak MB of one process, with bytecode cached as it is after any install."""
-    Path("run.db").unlink(missing_ok=True)
-    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(Path("bytecode").resolve())}
-    # A child's peak memory starts from its parent's, so a fresh small parent does the measuring.
-    meter = (
-        "import resource, subprocess, sys;"
-        "subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True);"
-        "used = resource.getrusage(resource.RUSAGE_CHILDREN); print(used.ru_utime + used.ru_stime, used.ru_maxrss)"
-    )
-    output = subprocess.check_output([sys.executable, "-S", "-c", meter, *map(str, command)], env=environment)
-    seconds, kilobytes = map(float, output.split())
-    return seconds, kilobytes / 1024
-
-
-def best(rounds, *commands):
-    results = [[measure(command) for command in commands] for _ in range(rounds)]
-    return [min(column) for column in zip(*results, strict=True)]
 
 
 def matchlog(trace, policy="easy"):
