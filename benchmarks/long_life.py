@@ -12,8 +12,10 @@ import tempfile
 from collections.abc import Callable
 from contextlib import chdir
 from pathlib import Path
+from unittest.mock import patch
 
 import trio
+from trio.testing import MockClock
 
 from matchlog import connect, open_pool
 from matchlog.events import (
@@ -29,7 +31,13 @@ from matchlog.events import (
     Share,
     open_log,
 )
+from matchlog.runtime.actors.heartbeats import SILENCE_MS, beat_interval_ms
+from matchlog.runtime.actors.leases import Identity
+from matchlog.runtime.live import DEFAULT_LEASE
+from matchlog.runtime.live.host import virtual_time
+from matchlog.units import parse_milliseconds
 
+DAY = 86_400
 ROOT = Path(__file__).resolve().parents[1]
 MATCHLOG = [sys.executable, "-m", "matchlog"]
 SUBMIT_FILE = "executable = /bin/sleep\narguments = $(Process)\noutput = out.$(Process)\nqueue {}\n"
@@ -65,19 +73,34 @@ def compare(what: str, small: float, large: float) -> None:
 
 
 def idle(new_log: NewLog, options: argparse.Namespace) -> None:
-    """What 200 idle machines add to the store. Every round of heartbeats is the same, so a minute stands for a day."""
+    """What a day of 200 idle machines adds: first the events that the actors append, then the bytes of their beats."""
+    names = [f"node{number:03}.example.org" for number in range(200)]
+    # A pool in virtual time sends no beats. Here it has the real lease, and beats every five minutes.
+    identity = Identity("holder", parse_milliseconds("lease", DEFAULT_LEASE), silence_ms=900_000)
+    with patch.object(virtual_time, "identity", return_value=identity):
+        events = trio.run(events_of_an_idle_day, names, clock=MockClock(autojump_threshold=0))
+    actors = ["negotiator", "schedd:head", *(f"startd:{name}" for name in names)]
+    rounds = round(options.idle_days * DAY * 1000 / beat_interval_ms(SILENCE_MS))
+    with open_log(location := new_log("idle"), create=True) as log:
+        before, peak = stored_bytes(location), 0
+        for number in range(rounds):
+            log.beat(os.urandom(8).hex(), actors)
+            peak = peak if number % 500 else max(peak, stored_bytes(location))
+    grown = stored_bytes(location) - before
+    print(f"idle: {events} events in a day. {rounds:,} rounds of beats left {grown:,} bytes, {peak - before:,} at most")
 
-    async def run(log: str) -> None:
-        async with open_pool(log) as pool:
-            for number in range(200):
-                await pool.add_machine(f"node{number}", cpus=1, memory="1GB", disk="1GB", executor=Idle)
-            await trio.sleep(options.idle_seconds / 2)
-            head, size = pool.log.head(), stored_bytes(log)
-            await trio.sleep(options.idle_seconds)
-            events, grown = pool.log.head().position - head.position, stored_bytes(log) - size
-            print(f"idle: {events} events and {grown:,} bytes in {options.idle_seconds:g} s")
 
-    trio.run(run, new_log("idle"))
+async def events_of_an_idle_day(names: list[str]) -> int:
+    async with open_pool(":memory:") as pool:
+        pool.register(trio.sleep)
+        for name in names:
+            await pool.add_machine(name, cpus=1, memory="1GB", executor=Idle)
+        await (await pool.call(trio.sleep, 60)).wait()  # The policy now has some usage to decay.
+        await trio.sleep(60)
+        first = pool.log.head().position
+        await trio.sleep(DAY)
+        assert pool.log.heartbeats()[f"startd:{names[0]}"].time_ms > (DAY - 600) * 1000
+        return pool.log.head().position - first
 
 
 class Idle:
@@ -90,7 +113,7 @@ class Idle:
 
 def stored_bytes(log: str) -> int:
     if "://" not in log:
-        return Path(log).stat().st_size
+        return sum(path.stat().st_size for path in Path().glob(f"{log}*"))
     import psycopg
 
     with psycopg.connect(log) as db:
@@ -144,7 +167,7 @@ def submit(new_log: NewLog, options: argparse.Namespace) -> None:
     with subprocess.Popen(["git", "-C", ROOT, "archive", options.against], stdout=subprocess.PIPE) as git:
         Path("earlier").mkdir()
         subprocess.run(["tar", "-xC", "earlier"], stdin=git.stdout, check=True)
-    Path("job.sub").write_text(SUBMIT_FILE.format(options.jobs))
+    Path("job.sub").write_text(f"{options.line}\n{SUBMIT_FILE.format(options.jobs)}")
     times = []
     for name, environment in (("then", {"PYTHONPATH": "earlier/src"}), ("now", {})):
         create = f"from matchlog.events import open_log; open_log({(log := new_log(name))!r}, create=True).close()"
@@ -160,8 +183,9 @@ def main() -> None:
     parser.add_argument("--postgres", action="store_true", help="use a private PostgreSQL server, not SQLite")
     parser.add_argument("--jobs", type=int, default=100_000)
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--idle-seconds", type=float, default=60)
+    parser.add_argument("--idle-days", type=float, default=1)
     parser.add_argument("--against", default="c6aa0d2", help="the commit that `submit` compares with")
+    parser.add_argument("--line", default="", help="one more line for the file that `submit` submits")
     options = parser.parse_args()
     sys.path.insert(0, str(ROOT / "tests"))
     from support.postgres import server
