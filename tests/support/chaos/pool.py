@@ -143,17 +143,17 @@ class Pool:
     def wait_for(self, what, job):
         self.until(lambda: job in [remark.job for remark in self.remarks(what)], f"job {job} has {what}")
 
-    def _has_emptied(self):
-        """Whether the queue is done. An anchor may remain, held as the suspected cause of lost machines."""
+    def release_suspects(self):
+        """Release the anchors that are held as the suspected cause of lost machines. Returns the queue."""
         jobs = self.command("q")["jobs"]
         if held := [job["id"] for job in jobs if job["status"] == "held"]:
             self.command("release", *held)
-        return not jobs
+        return jobs
 
     def verdict(self):
         """Let every job end, check every invariant, and return the counts."""
         (self._folder / "calm").touch()
-        self.until(self._has_emptied, "every job has ended")
+        self.until(lambda: not self.release_suspects(), "every job has ended")
         assert not self.remarks("twice", "overcommitted")
         outcomes = self.command("wait", "--check", *self.acknowledged)["outcomes"]
         assert sorted(outcome["job"] for outcome in outcomes) == sorted(self.acknowledged)

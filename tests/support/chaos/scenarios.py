@@ -143,8 +143,12 @@ def partition(folder, rounds):
 
 
 def _time_until_anchors_are_on(pool, machine):
+    def have_moved():
+        pool.release_suspects()
+        return {start.machine for start in pool.anchors().values()} == {machine}
+
     began = time.monotonic()
-    pool.until(lambda: {start.machine for start in pool.anchors().values()} == {machine}, f"{machine} has the anchors")
+    pool.until(have_moved, f"{machine} has the anchors")
     return time.monotonic() - began
 
 
