@@ -3,6 +3,7 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import TypeVar
 
 import trio
@@ -23,24 +24,32 @@ class AsyncLog:
 
     def __init__(self, log: Log) -> None:
         self.log = log
-        self._is_down = False
+        #: How many calls have failed and are being tried again. The log is back only once all have got through.
+        self._retrying = 0
 
     async def call(self, function: Callable[[], T]) -> T:
-        delay = _FIRST_RETRY_SECONDS
-        while True:
-            try:
-                result = await in_thread(function)
-            except LogUnavailable as error:
-                if not self._is_down:
-                    logger().warning("the log is unavailable; trying again until it is back", cause=str(error))
-                self._is_down = True
-                await trio.sleep(delay)
-                delay = min(2 * delay, _MAX_RETRY_SECONDS)
-            else:
-                if self._is_down and delay > _FIRST_RETRY_SECONDS:
-                    self._is_down = False
-                    logger().warning("the log is back", log=self.log.name)
-                return result
+        try:
+            return await in_thread(function)
+        except LogUnavailable as error:
+            if not self._retrying:
+                logger().warning("the log is unavailable; trying again until it is back", cause=str(error))
+        self._retrying += 1
+        try:
+            result = await _retried(function)
+        finally:
+            self._retrying -= 1
+        if not self._retrying:
+            logger().warning("the log is back", log=self.log.name)
+        return result
+
+
+async def _retried(function: Callable[[], T]) -> T:
+    delay = _FIRST_RETRY_SECONDS
+    while True:
+        await trio.sleep(delay)
+        with suppress(LogUnavailable):
+            return await in_thread(function)
+        delay = min(2 * delay, _MAX_RETRY_SECONDS)
 
 
 async def in_thread(function: Callable[[], T]) -> T:
