@@ -17,12 +17,15 @@ _estimate_ms = attrgetter("estimate_ms")
 #: Up to this many jobs, a scan is quicker than keeping an index.
 _MAX_SCAN = 96
 #: A key defined inside a policy is a new function each cycle, so old indexes must be dropped.
-_MAX_INDEXES = 8
+_MAX_INDEXES = 12
 
 
 class _Index(Protocol):
     def track(self, job: Job) -> None: ...
     def untrack(self, job: Job) -> None: ...
+
+
+Index = TypeVar("Index", bound=_Index)
 
 
 class Jobs(Sequence[Job]):
@@ -64,12 +67,11 @@ class Queue(Jobs):
 
     def sorted_by(self, key: Callable[[Job], Any]) -> Sequence[Job]:
         """The jobs in order of `key`, then of arrival."""
-        index: _Sorted = self._index(_Sorted, key)
-        return index
+        return index_of(self, _Sorted, key)
 
     def grouped_by(self, key: Callable[[Job], Key]) -> Mapping[Key, "Queue"]:
         """A queue for each value of `key`, in order of the first arrival in each."""
-        queues: dict[Key, Queue] = self._index(_Groups, key).queues
+        queues: dict[Key, Queue] = index_of(self, _Groups, key).queues
         return MappingProxyType(dict(sorted(queues.items(), key=lambda item: item[1][0].position)))
 
     def first(self, after: int, max_cpus: int, spare_cpus: int = 0, max_estimate_ms: int = FOREVER) -> Job | None:
@@ -99,13 +101,16 @@ class Queue(Jobs):
         ]
         return min(firsts, key=_position) if firsts else None
 
-    def _index(self, kind: Callable[[Any, list[Job]], _Index], key: Callable[[Job], Any]) -> Any:
-        index = self._indexes.get((kind, key))
-        if index is None:
-            if len(self._indexes) == _MAX_INDEXES:
-                del self._indexes[next(iter(self._indexes))]
-            index = self._indexes[kind, key] = kind(key, self._jobs)
-        return index
+
+def index_of(queue: Queue, kind: Callable[[Any, list[Job]], Index], key: Hashable) -> Index:
+    """The queue's `kind(key, jobs)`. It is built on first use, and then told of each job that comes or goes."""
+    indexes = queue._indexes  # noqa: SLF001 (a method would be part of what policies see)
+    index: Index | None = indexes.get((kind, key))
+    if index is None:
+        if len(indexes) == _MAX_INDEXES:
+            del indexes[next(iter(indexes))]
+        index = indexes[kind, key] = kind(key, queue._jobs)  # noqa: SLF001
+    return index
 
 
 class MutableQueue(Queue):
@@ -114,7 +119,7 @@ class MutableQueue(Queue):
     __slots__ = ()
 
     def first_short(self, after: int, max_estimate_ms: int) -> Job | None:
-        jobs, by_estimate = self._jobs, self._index(_Sorted, _estimate_ms)
+        jobs, by_estimate = self._jobs, index_of(self, _Sorted, _estimate_ms)
         short = bisect_left(by_estimate.keys, (max_estimate_ms + 1,))
         if not short:
             return None

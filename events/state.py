@@ -74,8 +74,8 @@ class PoolState:
         self.non_plain_machines: set[str] = set()
         #: The machines that have ClassAd attributes.
         self.machines_with_attrs: set[str] = set()
-        #: The machines that changed since the matcher last cleared this set. None until there is a matcher.
-        self.changed_machines: set[str] | None = None
+        #: The sets that `watch_machines` has given out.
+        self.changed_machines: list[set[str]] = []
         self._ends: list[tuple[int, str, int]] | None = None
 
     def ends(self) -> list[tuple[int, str, int]]:
@@ -88,6 +88,11 @@ class PoolState:
                 if share.cpus and (job := self.jobs[job_id]).estimate_ms < FOREVER and not self.machines[name].draining
             )
         return self._ends
+
+    def watch_machines(self) -> set[str]:
+        """A set that gains the name of each machine that changes from now on. Its reader empties it."""
+        self.changed_machines.append(changed := set[str]())
+        return changed
 
     def is_blocked(self, job: Job) -> bool:
         return job.id in self.graph.unmet or job.not_before_ms > self.now_ms
@@ -120,8 +125,8 @@ class PoolState:
         else:
             del self.holders[name][job.id]
         machine = self.machines[name] = self.machines[name].taking(share, sign)
-        if self.changed_machines is not None:
-            self.changed_machines.add(name)
+        for changed in self.changed_machines:
+            changed.add(name)
         if machine.draining:
             return
         cores, cpus = self.cores, sign * share.cpus
@@ -153,8 +158,8 @@ class PoolState:
             held_cpus, used = old.cpus - old.free_cpus, old.used
         self.machines[name] = machine = replace(machine, free_cpus=machine.cpus - held_cpus, used=used)
         self.holders[name] = holders
-        if self.changed_machines is not None:
-            self.changed_machines.add(name)
+        for changed in self.changed_machines:
+            changed.add(name)
         if machine.resources or machine.attrs or machine.static:
             self.non_plain_machines.add(name)
         if machine.attrs:
@@ -179,8 +184,8 @@ class PoolState:
     def _unlist(self, name: str) -> Machine:
         machine = self.machines.pop(name)
         del self.holders[name]
-        if self.changed_machines is not None:
-            self.changed_machines.add(name)
+        for changed in self.changed_machines:
+            changed.add(name)
         self.vacant.pop(name, None)
         self.non_plain_machines.discard(name)
         self.machines_with_attrs.discard(name)

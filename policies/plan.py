@@ -10,6 +10,7 @@ from matchlog.events.model import FAILED_MACHINES, IDLE, Job, Machine, Match, Re
 from matchlog.events.queue import Queue
 from matchlog.events.types import CycleCompleted
 from matchlog.policies.history import History
+from matchlog.policies.placement.backlog import NEVER, Refusals
 from matchlog.policies.placement.estimates import DECLARED, Estimate, predicted
 from matchlog.policies.placement.fit import ANYWHERE, Fill, PlacementOptions, best_fit
 from matchlog.policies.placement.overlay import PoolOverlay
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
     from matchlog.classad.values import Value
     from matchlog.policies.matching.candidates import Candidates
     from matchlog.policies.reasons import Reason, WatchedJob
+    from matchlog.policies.start_filter import StartFilter
+
+_FEW_JOBS = 32
 
 
 class Plan:
@@ -29,7 +33,7 @@ class Plan:
     With `estimate`, reservations and backfilling take each job's run time from that function, in seconds.
     """
 
-    __slots__ = ("_explainer", "_history", "_watched", "_working")
+    __slots__ = ("_explainer", "_history", "_refusals", "_shapes", "_watched", "_working")
 
     def __init__(self, history: History, *, keep_reservations: bool = False, estimate: Estimate | None = None) -> None:
         state = history._pool
@@ -38,6 +42,8 @@ class Plan:
         self._history = history
         self._working = WorkingCopy(history, PoolOverlay(state, state.cores.free))
         self._explainer: Callable[[Job], Reason | None] | None = None
+        #: The start filter's refusals and its shapes by position, once `place` has refused a job.
+        self._refusals: Refusals | None = None
         #: Set only while `why` re-runs the cycle for one job.
         self._watched: WatchedJob | None = None
         if state.knobs or state.users:
@@ -71,6 +77,11 @@ class Plan:
         them (highest first) ahead of all other ranks, and `fill` is "breadth" or "depth".
         `accept` may refuse the match, which may hold more than the job asked for.
         """
+        # A policy that tries every job spends most of its time in this one test.
+        if (refusals := self._refusals) and job.estimate_ms >= refusals.get(self._shapes.get(job.position), NEVER):
+            reservations = self._working.all_reservations
+            if on is None and not (evict or fill or (reservations and job.id in reservations.by_job)):
+                return None
         working = self._working
         overlay = working.overlay
         state = overlay.state
@@ -92,14 +103,17 @@ class Plan:
         outlasts = shadow is not None and job.estimate_ms > shadow.window_ms
         if shadow is not None and outlasts and job.cpus > shadow.spare_cpus:
             return None
-        shares = best_fit(job, overlay.vacant())
+        shares = None if working.filter and not working.filter.may_start(job) else best_fit(job, overlay.vacant())
         if shares is None:
+            self._note_refusal(job)
             return None
         if shadow is not None and outlasts:
             shadow.spare_cpus -= job.cpus
         match = overlay.matches[job.id] = Match(job.id, job.attempt + 1, shares)
         for share in shares:
             overlay.step(job, share, 1)
+        if working.filter is not None:
+            working.filter.forget()
         return match
 
     def reuse(self, job: Job, claim: Share) -> Match | None:
@@ -163,6 +177,7 @@ class Plan:
         """Take back this plan's reservation for a job, if it has one."""
         if job.id in self._working.reserved():
             self._working.reservations().remove(job)
+            self._working.changed()
 
     def withhold(self, limits: dict[str, int]) -> None:
         """Count concurrency limits, in thousandths, as taken in this plan although no job holds them."""
@@ -175,29 +190,28 @@ class Plan:
     # Queries
 
     def startable(self) -> Iterator[Job]:
-        """The idle jobs in order, without those that lack cores, would delay a reservation or exceed a cap.
+        """The idle jobs in order, without those that lack room, would delay a reservation or exceed a cap.
 
-        It uses the queue's index, so it does not scan, and it sees each placement made while it runs. A cap is a quota,
+        It uses an index, so it does not scan, and it sees each placement made while it runs. A cap is a quota,
         ceiling or concurrency limit. `place` may still refuse a job for another reason.
         """
         working = self._working
-        overlay, caps, queue = working.overlay, working.caps, working.overlay.state.idle
+        overlay, queue = working.overlay, working.overlay.state.idle
+        if overlay.state.non_plain_machines or working.caps or overlay.estimate_ms is not DECLARED:
+            yield from working.start_filter().startable()
+            return
         position = 0
-        while overlay.free_cpus > 0:
+        while overlay.free_cpus > 0:  # Only cores and estimates matter.
             if (shadow := working.shadow) is not None:
                 job = queue.first(position, overlay.free_cpus, shadow.spare_cpus, shadow.window_ms)
             elif working.all_reservations is None:
                 job = queue.first(position, overlay.free_cpus)
-            elif overlay.estimate_ms is not DECLARED:  # The queue's index is of the declared estimates.
-                job = queue.first(position, overlay.free_cpus)
-                while job and not working.all_reservations.has_cores(job):
-                    job = queue.first(job.position, overlay.free_cpus)
             else:
                 job = queue.first(position, overlay.free_cpus, *working.all_reservations.backfill_limits())
             if job is None:
                 return
             position = job.position
-            if job.id not in overlay.matches and (caps is None or not working.is_capped(job)):
+            if job.id not in overlay.matches:
                 yield job
 
     def candidates(self, job: Job, *, opening: bool = False, occupied: bool = False, ranked: bool = True) -> Candidates:
@@ -293,6 +307,12 @@ class Plan:
     def _place(self, job: Job, options: PlacementOptions) -> Match | None:
         working = self._working
         reservations = working.reservations_if_any()
+        is_by_shape = (
+            options.on is None and self._watched is None and not (reservations and job.id in reservations.by_job)
+        )
+        if is_by_shape and working.filter and not working.filter.may_start(job, evaluates=False):
+            self._use_filter()
+            return None
         own = reservations.remove(job) if reservations else None  # A job's own reservation must not block it.
         match = working.propose(job, options, reservations)
         if self._watched is not None:
@@ -301,10 +321,24 @@ class Plan:
             working.record(job, match)
             return match
         if reservations and own:
-            reservations.add(job, own)
+            reservations.put_back(job, own)
+            working.changed()
+        if is_by_shape and options is ANYWHERE:
+            self._note_refusal(job)
         if options.on is None:
             working.retry_if_time_matters(job)
         return None
+
+    def _note_refusal(self, job: Job) -> None:
+        """From now on, refuse jobs of the same shape at once. With few jobs waiting, it is quicker to try each."""
+        working = self._working
+        if working.filter is not None or len(working.overlay.state.idle) > _FEW_JOBS:
+            self._use_filter().note_refusal(job)
+
+    def _use_filter(self) -> StartFilter:
+        start_filter = self._working.start_filter()
+        self._refusals, self._shapes = start_filter.refusals, start_filter.shapes.of_job
+        return start_filter
 
     def _options(
         self,
@@ -349,6 +383,7 @@ class Plan:
             self._working.record(job, decision)
         else:
             self._working.reservations().add(job, decision)
+            self._working.changed()
 
     def _explain(self, job_id: str) -> list[Reason]:
         """Why the finished plan did or did not start the job that `why` asks about."""

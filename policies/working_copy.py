@@ -16,6 +16,7 @@ from matchlog.policies.placement.fit import ANYWHERE, PlacementOptions, best_fit
 from matchlog.policies.placement.overlay import PoolOverlay
 from matchlog.policies.placement.reservations import Fit, Reservations, Where
 from matchlog.policies.placement.shadow_time import ShadowTime, find_shadow_time, takes_any_cores
+from matchlog.policies.start_filter import StartFilter
 
 if TYPE_CHECKING:  # These load the ClassAd evaluator and NumPy, which many pools never need.
     from matchlog.policies.matching.matcher import Matcher
@@ -36,6 +37,8 @@ class WorkingCopy(Struct, eq=False):
     #: Made by `reservations()`.
     all_reservations: Reservations | None = None
     _matcher: Matcher | None = None
+    #: Made by `start_filter()`.
+    filter: StartFilter | None = None
     #: None if the pool has no quota, ceiling or concurrency limit.
     caps: Caps | None = None
     #: When the plan wants another cycle, even if nothing changes.
@@ -63,6 +66,16 @@ class WorkingCopy(Struct, eq=False):
 
     def reservations_if_any(self) -> Reservations | None:
         return self.reservations() if self.shadow else self.all_reservations
+
+    def start_filter(self) -> StartFilter:
+        if self.filter is None:
+            self.filter = StartFilter(self)
+        return self.filter
+
+    def changed(self) -> None:
+        """Call this after any change to the machines, the reservations or the caps."""
+        if self.filter is not None:
+            self.filter.forget()
 
     def load_caps(self) -> None:
         """Start counting quotas, ceilings and concurrency limits, if the pool has any."""
@@ -109,11 +122,13 @@ class WorkingCopy(Struct, eq=False):
             self.caps.start(job, match)
         if self.all_reservations is not None:
             self.all_reservations.start(job, match)
+        self.changed()
 
     def evict(self, victim: Job) -> None:
         """Free a running job's machines. Its caps and concurrency limits stay taken until it has left."""
         self.reservations().evict(victim)  # From here on the shadow time and the state's profile would be wrong.
         self.overlay.evict(victim)
+        self.changed()
         if self._matcher is not None:
             self._matcher.search.forget_rankings()
 
@@ -121,6 +136,7 @@ class WorkingCopy(Struct, eq=False):
         """Count a share that the job has left as still taken, unless the machine no longer has its cores free."""
         if has_room := self.overlay.machine(share.machine).free_cpus >= share.cpus:
             self.overlay.step(job, share, 1)
+            self.changed()
         return has_room
 
     def may_evict(self, job: Job, victim: Job) -> bool:
@@ -143,12 +159,16 @@ class WorkingCopy(Struct, eq=False):
         """Let a whole slot exceed a quota or ceiling, as HTCondor does. The `htcondor` policy counts these itself."""
         if self.caps is not None:
             self.caps.round_up(rounds_up)
+            self.changed()
+            self.filter = None  # It may now tell other jobs apart.
 
     # Reserving
 
     def reserve(self, job: Job, where: Where | None, may_use_shadow: bool) -> Reservation | None:
         """Replace the job's reservation with the earliest that is possible. None if no wait would help."""
         state = self.overlay.state
+        if self.filter is not None:
+            self.filter.forget()
         caps = self.caps if self.caps is not None and self.caps.binds(job) else None
         if (
             may_use_shadow
@@ -188,6 +208,18 @@ class WorkingCopy(Struct, eq=False):
             return {shadow.reservation.job: shadow.reservation}
         return {} if self.all_reservations is None else self.all_reservations.by_job
 
+    @property
+    def has_reservations(self) -> bool:
+        """Whether a job's estimate may decide if it can start. Reserving a cap counts too."""
+        return bool(self.shadow or self.all_reservations or (self.caps and any(self.caps.reserved.values())))
+
+    def pool_wide_limits(self) -> tuple[int, int] | None:
+        """If a reservation names no machines: a job must need at most this many cores, or end within this time."""
+        if (shadow := self.shadow) is not None:
+            return shadow.spare_cpus, shadow.window_ms
+        reservations = self.all_reservations
+        return reservations.backfill_limits() if reservations and reservations.has_pool_wide else None
+
     # Asking for another cycle
 
     def wake_at(self, time: float) -> None:
@@ -219,6 +251,12 @@ class WorkingCopy(Struct, eq=False):
         if self.tells_accounts_apart or self.needs_matcher(job):
             return self.autocluster_key()(job)
         return job.cpus, job.spread, *job.resources.items()
+
+    @property
+    def shapes_need_matcher(self) -> bool:
+        """Whether even a job with no attributes takes its shape from the matcher."""
+        state = self.overlay.state
+        return bool(state.machines_with_attrs or state.knobs or self.tells_accounts_apart)
 
     def autocluster_key(self) -> Callable[[Job], Hashable]:
         """A function whose value is equal for jobs that the matcher and the caps treat alike."""

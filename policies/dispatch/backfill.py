@@ -9,6 +9,8 @@ from matchlog.events.queue import Queue
 from matchlog.policies import History, Plan, Reason
 from matchlog.policies.accounting.pool_summary import summary_of
 from matchlog.policies.dispatch.placer import Placer
+from matchlog.policies.placement.backlog import NEVER, Refusals
+from matchlog.policies.placement.vacancies import Request
 from matchlog.policies.plan import working_copy_of
 
 
@@ -31,6 +33,10 @@ class Backfiller:
         self.senior: Job | None = None
         #: Whether jobs that are too large to start should still be offered, so that `overtaken` lists them.
         self.tracks_overtaken = False
+        #: Whether jobs that fit no machine may be passed over. It is off while the policy looks at each next job.
+        self.skips = True
+        self.filter = self.working.start_filter()
+        self._hope: Job | None = None
         self._jobs = jobs
         self._now_ms = history.now_ms
         self._reserved: set[str] = set()
@@ -38,28 +44,45 @@ class Backfiller:
         self._refused: list[Job] = []
         #: How many of the refused jobs were refused before the latest start, and how many before this round.
         self._refused_before_start = self._refused_before_round = 0
+        #: Whether this round has passed over a job that a start may help, and whether it then started one.
+        self._has_skipped = self._has_overtaken_skipped = False
         self._gangs: deque[Job] | None = None
         self._blocking_gang: Job | None = None
 
     def rounds(self) -> Iterator[None]:
         """Yields once, and again whenever a start may have made a machine suit a job that was refused before it."""
         yield
-        while not self.is_done and self._should_retry():
+        while self._should_retry() and not self.is_done:
             self._offered = set(self.plan.matches)
             self._refused_before_round = len(self._refused)
+            self._has_skipped = self._has_overtaken_skipped = False
             self._gangs = self._blocking_gang = None
             yield
 
     def _should_retry(self) -> bool:
         refused = self._refused[self._refused_before_round : self._refused_before_start]
-        return any(map(self._depends_on_other_jobs, refused))
+        return self._has_overtaken_skipped or any(map(self._depends_on_other_jobs, refused))
 
     def _depends_on_other_jobs(self, job: Job) -> bool:
         return bool(job.attrs) or self.summary.has_expressions or self.placer.tells_jobs_apart
 
     @property
     def is_done(self) -> bool:
-        return self.plan.free_cpus <= 0 and not (self._can_reserve() or self.placer.preempts)
+        """Whether no job can start any more, or get a reservation."""
+        if self._can_reserve() or self.placer.preempts:
+            return False
+        return self.plan.free_cpus <= 0 or not self._has_hope()
+
+    def _has_hope(self) -> bool:
+        """Whether some job may start. The job that says so is remembered, since it seldom changes."""
+        start_filter, jobs = self.filter, self.working.overlay.state.jobs
+        # A false hope costs only time, unless offering a gang can give machines to a reservation that names none.
+        reservations = self.working.all_reservations
+        evaluates = bool(self.working.shadow or (reservations and reservations.has_pool_wide))
+        if self._hope is None or not start_filter.may_start(self._hope, evaluates=evaluates):
+            self._hope = start_filter.any_that_may_start(self._jobs, evaluates=evaluates)
+        reserved = map(jobs.__getitem__, self.working.reserved())
+        return self._hope is not None or any(map(start_filter.has_reserved_room, reserved))
 
     @property
     def admits_gangs(self) -> bool:
@@ -70,16 +93,39 @@ class Backfiller:
         """The jobs that still wait without a reservation, although a job that was offered later has started."""
         return [job for job in self._refused[: self._refused_before_start] if not self.has_served(job)]
 
-    def is_worth_offering(self, job: Job) -> bool:
-        """False if the job could neither start nor get a reservation."""
-        return job.cpus <= self.plan.free_cpus or self.tracks_overtaken or self._can_reserve() or self.placer.preempts
+    def is_worth_offering(self, job: Job, refusals: Refusals) -> bool:
+        """False if the job could neither start nor get a reservation. What holds of its shape goes into `refusals`."""
+        if job.members and not self.admits_gangs:
+            refusals[self.filter.shape(job)] = 0
+            return False
+        if job.id in self._offered:
+            return False
+        if job.members or self._offers_all():
+            return True
+        if job.cpus > self.plan.free_cpus:
+            refusals[self.filter.shape(job)] = 0
+            return False
+        if not self._can_skip() or self.filter.may_start(job):
+            return True
+        shape = self.filter.shape(job)
+        refusals[shape] = self.filter.refusals.get(shape, NEVER)
+        self._has_skipped |= self._depends_on_other_jobs(job)
+        return False
+
+    def is_worth_searching(self, least: Request, estimate_ms: int) -> bool:
+        """False if no job is worth offering that needs at least that much, for at least that long."""
+        return self._offers_all() or not self._can_skip() or self.filter.has_room(least, estimate_ms)
+
+    def _offers_all(self) -> bool:
+        return self.tracks_overtaken or self.placer.preempts or self._can_reserve()
+
+    def _can_skip(self) -> bool:
+        """Whether the start filter speaks for every job that is still to be offered."""
+        return self.skips and self._offered.issuperset(self.working.reserved())
 
     def refusal_covers_shape(self, job: Job) -> bool:
         """Whether jobs of the same shape would be refused too. Another job's anti-affinity can single one out."""
-        return not (self.placer.tells_jobs_apart or self.working.anti_affinity_conflict(job))
-
-    def has_offered(self, job: Job) -> bool:
-        return job.id in self._offered
+        return not (job.members or self.placer.tells_jobs_apart or self.working.anti_affinity_conflict(job))
 
     def has_served(self, job: Job) -> bool:
         """Whether the job has started or has a reservation."""
@@ -113,7 +159,7 @@ class Backfiller:
         if self.placer.start(self.plan, job) is None:
             self._refused.append(job)
             return False
-        self._refused_before_start = len(self._refused)
+        self._refused_before_start, self._has_overtaken_skipped = len(self._refused), self._has_skipped
         self._reserved.discard(job.id)
         return True
 

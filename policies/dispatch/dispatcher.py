@@ -64,9 +64,11 @@ class Dispatcher:
         return self._backfiller.why_held_back(job)
 
     def _take_turns(self, queues: Iterable[UserQueue], key: Callable[[Job], Any]) -> None:
+        if self._backfiller.is_done:
+            return
         heap = [(key(queue.oldest), queue.oldest.position, queue) for queue in queues]
         heapify(heap)
-        while heap and not self._backfiller.is_done:
+        while heap:
             last_key, position, queue = heap[0]
             if (job := queue.head) is None:
                 heappop(heap)
@@ -74,3 +76,7 @@ class Dispatcher:
                 heapreplace(heap, (key(job), job.position, queue))
             else:
                 queue.offer_head()
+                if self._backfiller.is_done:
+                    return
+                if self._backfiller.has_served(job):  # The user's next job is sought only when their turn comes.
+                    heapreplace(heap, (key(queue.oldest), queue.oldest.position, queue))

@@ -12,6 +12,7 @@ from matchlog.events.substitutions import SUBSTITUTION
 from matchlog.policies.accounting.submitters import submitter_of, user_of
 from matchlog.policies.matching.job_ad import AFFINITY, Texts, job_ad
 from matchlog.policies.matching.layout import PoolLayout, safe_references
+from matchlog.policies.placement.vacancies import amounts_of
 
 _ALWAYS_READ = ("requirements", "rank", "nearrank", "concurrencylimits", "concurrencylimitsexpr")
 #: Nearly every job asks for these, so they have columns. Other resources are checked slot by slot.
@@ -28,6 +29,7 @@ class Autocluster:
 
     __slots__ = (
         "ad",
+        "amounts",
         "cpus",
         "has_limits",
         "is_random",
@@ -55,11 +57,10 @@ class Autocluster:
             for name in ("requestcpus", "requestmemory", "requestdisk", "requestgpus")
             if name in ad and not (safe_references(ad[name]).target <= safe_references(ad[name]).my)
         ]
-        least = [0 if name in self.slot_dependent else job.resources.get(name, 0) for name in COMMON_RESOURCES[1:]]
-        #: What a slot must have free of each common resource, as a column.
-        self.least = np.array([1 if "cpus" in self.slot_dependent else job.cpus, *(n or -FOREVER for n in least)])[
-            :, None
-        ]
+        fixed = {name: amount for name, amount in job.resources.items() if name not in self.slot_dependent}
+        #: What a slot must have free of each common resource, and the same as a column.
+        self.amounts = cpus, *others = amounts_of(1 if "cpus" in self.slot_dependent else job.cpus, fixed)
+        self.least = np.array([cpus, *(amount or -FOREVER for amount in others)])[:, None]
 
 
 class _TrieNode:

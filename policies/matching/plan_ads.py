@@ -11,7 +11,7 @@ from matchlog.policies.matching.columns.cache import ColumnCache
 from matchlog.policies.matching.columns.partitionable import DividedSlots
 from matchlog.policies.matching.columns.slots import SlotColumns
 from matchlog.policies.matching.job_ad import Texts, job_ad, member_of
-from matchlog.policies.matching.neighbours import Lookup
+from matchlog.policies.matching.neighbours import Lookup, is_neighbour_attribute
 from matchlog.policies.matching.pair import Pair
 from matchlog.policies.matching.slot_ad import Holders, claim_ad
 from matchlog.policies.placement.overlay import PoolOverlay
@@ -95,10 +95,18 @@ class PlanAds:
 
     def may_match_later(self, job: Job) -> bool:
         """Whether some slot has room for the job, or a part of it, and Requirements on either side read the clock."""
-        if not self.may_read(job, "Requirements", _reads_time):
+        if not self.reads_clock(job):
             return False
         part = self.autocluster(member_of(job, 1, {}) if job.spread or job.members else job)
         return len(self.current().with_room(part)) > 0
+
+    def reads_clock(self, job: Job) -> bool:
+        """Whether Requirements, on either side, may read the clock."""
+        return self.may_read(job, "Requirements", _reads_time)
+
+    def reads_only_the_pair(self, job: Job) -> bool:
+        """Whether both Requirements give the same answer for as long as the job and the slot stay the same."""
+        return not self.may_read(job, "Requirements", _reads_beyond_the_pair)
 
     def depends_on_neighbours(self, job: Job) -> bool:
         """Whether Requirements, on either side, may read attributes that come from other jobs."""
@@ -116,3 +124,7 @@ class PlanAds:
 
 def _reads_time(found: References) -> bool:
     return found.reads_time
+
+
+def _reads_beyond_the_pair(found: References) -> bool:
+    return found.reads_time or found.is_random or found.computes_names or any(map(is_neighbour_attribute, found.names))

@@ -52,6 +52,8 @@ class Ranking:
         self._new_keys: list[list[float]] = []
         #: Changed rows whose Requirements are not yet rechecked. Most change again before they are needed.
         self._unchecked: set[int] = set()
+        #: Whether it has left out a slot although both Requirements hold.
+        self.has_dropped_matches = False
 
     def __iter__(self) -> Iterator[int]:
         self._catch_up()
@@ -60,6 +62,14 @@ class Ranking:
         keys = (key.tolist() for key in self._initial[self._first :])
         initial = (key for key in keys if key[-1] not in self._moved)
         return self._merged(initial) if self._new_keys else (int(key[-1]) for key in initial)
+
+    def names(self) -> Iterator[str]:
+        return map(self._view.layout.names.__getitem__, self)
+
+    def drop_match(self, row: int) -> None:
+        """Leave out, until it next changes, a slot that refuses the jobs for a reason other than Requirements."""
+        self.has_dropped_matches = True
+        self._discard(row)
 
     def _merged(self, initial: Iterator[list[float]]) -> Iterator[int]:
         batch = 1
@@ -75,10 +85,9 @@ class Ranking:
         self._unchecked.difference_update(rows)
         for row, agrees in zip(rows, self._among(np.array(rows, np.intp)).agree().tolist(), strict=True):
             if not agrees:
-                self.discard(row)
+                self._discard(row)
 
-    def discard(self, row: int) -> None:
-        """Leave a row out until it next changes."""
+    def _discard(self, row: int) -> None:
         self._moved.add(row)
         if (key := self._key_of.pop(row, None)) is not None:
             del self._new_keys[bisect_left(self._new_keys, key)]
@@ -93,7 +102,7 @@ class Ranking:
         self._read = len(changed_rows)
         self._moved |= rows
         for row in self._key_of.keys() & rows:
-            self.discard(row)
+            self._discard(row)
         if len(roomy := self._view.with_room(self._autocluster, np.array(sorted(rows), np.intp))):
             keys = self._among(roomy)._sort_keys(self._ranks).T.tolist()
             for row, key in zip(roomy.tolist(), keys, strict=True):

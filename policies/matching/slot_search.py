@@ -41,19 +41,19 @@ class SlotSearch:
             return self._offers.offer(job, machine, requirements_hold=bool(verdict)) if is_allowed else None
         if self._offers.blocking_limits(job):
             return None
-        ranking = self._ranking(job, options.fill)
+        ranking = self.ranking(job, options.fill)
         for row, machine in self._in_order(ranking, options):
             room = self.usable_part(job, machine, reservations)
             if offer := self._offers.offer(job, room, requirements_hold=True):
                 if options.affords is None or options.affords((offer.share,), offer.limits):
                     return offer
             elif room is machine:  # It would refuse the autocluster's next job too.
-                ranking.discard(row)
+                ranking.drop_match(row)
         return None
 
     def ranked_machines(self, job: Job, fill: Fill | None, options: PlacementOptions) -> Iterator[Machine]:
         """The machines that accept the job, best first."""
-        return (machine for _, machine in self._in_order(self._ranking(job, fill), options))
+        return (machine for _, machine in self._in_order(self.ranking(job, fill), options))
 
     def candidates(self, job: Job, opening: bool, occupied: bool, ranked: bool, rows: Rows | None = None) -> Candidates:
         """As `Plan.candidates`, among those rows or else all."""
@@ -96,7 +96,7 @@ class SlotSearch:
             self._neighbour_clauses[autocluster] = NeighbourClauses(layout, autocluster, self._ads.now)
         return self._neighbour_clauses[autocluster].verdict(neighbour_ad)
 
-    def _ranking(self, job: Job, fill: Fill | None) -> Ranking:
+    def ranking(self, job: Job, fill: Fill | None) -> Ranking:
         autocluster, view = self._ads.autocluster(job), self._ads.current()
         ranking = self._rankings.get((autocluster, fill))
         if ranking is None:

@@ -26,6 +26,8 @@ Where = Callable[[Machine], object]
 Filter = Callable[[Iterable[Machine]], Iterable[Machine]]
 #: A time, a machine, and the number of cores that become free.
 End = tuple[int, str, int]
+#: A start, an end, and what is held between them.
+Booking = tuple[int, int, Share]
 
 _time = itemgetter(0)
 
@@ -47,6 +49,7 @@ class Reservations:
         "_is_feasible",
         "_now_ms",
         "_overlay",
+        "_removed",
         "booked",
         "by_job",
         "cores",
@@ -66,8 +69,10 @@ class Reservations:
         self.has_pool_wide = False
         #: Whether the reservations that were carried over can all still be kept.
         self._is_feasible = False
-        #: For each machine, the start, end and share of each reservation on it, by job id.
-        self.booked: dict[str, dict[str, tuple[int, int, Share]]] = {}
+        #: For each machine, the booking of each reservation on it, by job id.
+        self.booked: dict[str, dict[str, Booking]] = {}
+        #: The booking that was last removed from each machine.
+        self._removed: dict[str, Booking] = {}
 
     def start(self, job: Job, match: Match) -> None:
         """Book the cores of a job that starts now."""
@@ -121,6 +126,12 @@ class Reservations:
             self._book(job, reservation, -1)
         return reservation
 
+    def put_back(self, job: Job, reservation: Reservation) -> None:
+        """Undo the latest `remove` exactly, so that trying a job in vain changes nothing."""
+        self.add(job, reservation)
+        for share in reservation.shares:
+            self.booked[share.machine][job.id] = self._removed[share.machine]
+
     def _book(self, job: Job, reservation: Reservation, sign: int) -> None:
         start_ms = reservation.start_ms
         if start_ms is None:  # With no start time, only holding the share from now on prevents starvation.
@@ -143,7 +154,7 @@ class Reservations:
         for share in reservation.shares:
             bookings = self.booked.setdefault(share.machine, {})
             if sign < 0:
-                del bookings[job.id]
+                self._removed[share.machine] = bookings.pop(job.id)
             elif reservation.start_ms is None:
                 bookings[job.id] = (
                     start_ms,
@@ -171,6 +182,12 @@ class Reservations:
             if self.booked
             else machines
         )
+
+    def rooms_now(self, machine: Machine) -> list[tuple[int, Machine]]:
+        """The machine's `room` for a job that starts now. Each is for estimates from the given one up to the next."""
+        now_ms, bookings = self._now_ms, self.booked.get(machine.name, {}).values()
+        estimates = sorted({0, *(start_ms - now_ms + 1 for start_ms, _, _ in bookings if start_ms > now_ms)})
+        return [(estimate_ms, self.room(machine, now_ms, estimate_ms)) for estimate_ms in estimates]
 
     def room(self, machine: Machine, start_ms: int, duration_ms: int) -> Machine:
         """The machine with only as much free as will stay free for that whole span."""

@@ -50,7 +50,7 @@ def decisions(run):
 
 
 @pytest.mark.parametrize("pool", POOLS)
-@pytest.mark.parametrize("decide", [backfill, reserve_all])
+@pytest.mark.parametrize("decide", [backfill, reserve_all, dispatch])
 def test_a_policys_estimates_decide_as_if_the_jobs_had_declared_them(decide, pool):
     setup, ad, rest = POOLS[pool]
     setup = [*setup, *(machine(f"m{n}", 4, ad) for n in range(3))]

@@ -14,6 +14,7 @@ from matchlog.policies.accounting import Group, Standing
 from matchlog.policies.accounting.hooks import User, UserPriority
 from matchlog.policies.accounting.pool_summary import number_or, summary_of
 from matchlog.policies.accounting.usage import Usage
+from matchlog.policies.dispatch.backfill import Backfiller
 from matchlog.policies.dispatch.user_queue import UserQueue
 from matchlog.policies.rules.caps import TOLERANCE
 
@@ -115,11 +116,14 @@ class FairShareOrder:
         ad = {name: literal(value) for name, value in {"accountinggroup": group.name, **amounts}.items()}
         return number_or(evaluate(self._sort_expression, ad, now=self._now_ms / 1000), math.inf)
 
-    def turns(self, queues: Sequence[UserQueue]) -> Iterator[UserQueue]:
-        """Whose next job to offer: first while groups are within their quotas, and then for the surplus."""
-        if self.usage.has_groups:
-            yield from self._turns(queues, guaranteed=True)
-        yield from self._turns(queues, guaranteed=False)
+    def take_turns(self, backfiller: Backfiller, queues: Sequence[UserQueue]) -> None:
+        """Offer the submitters' jobs: first while groups are within their quotas, and then for the surplus."""
+        for guaranteed in (True, False) if self.usage.has_groups else (False,):
+            backfiller.skips = not guaranteed  # A job beyond the quota ends its submitter's turns, fitting or not.
+            for queue in self._turns(queues, guaranteed=guaranteed):
+                queue.offer_head()
+                if backfiller.is_done:
+                    return
 
     def _turns(self, queues: Sequence[UserQueue], *, guaranteed: bool) -> Iterator[UserQueue]:
         heaps: dict[Group, list[_Turn]] = {}
@@ -146,7 +150,10 @@ class FairShareOrder:
             elif (key := self._turn_key(submitter, job)) != heap[0].key:
                 heapreplace(heap, _Turn(key, submitter, queue))
             else:
+                held = self.held_by(submitter)
                 yield queue
+                if self.held_by(submitter) != held:  # Their next job is sought only when their turn comes.
+                    heapreplace(heap, _Turn(self._turn_key(submitter, queue.oldest), submitter, queue))
 
     def _turn_key(self, submitter: Submitter, job: Job) -> Any:
         return self.user_key(submitter), job.position

@@ -40,10 +40,8 @@ def fairshare(
         return UserQueue(backfiller, queues[order.usage.submitter_of(job)], job_key)
 
     for _ in backfiller.rounds() if user_priority else rounds_without_starvation(history, backfiller, queue_of):
-        for queue in order.turns([UserQueue(backfiller, jobs, job_key) for jobs in queues.values()]):
-            if backfiller.is_done:
-                break
-            queue.offer_head()
+        if not backfiller.is_done:
+            order.take_turns(backfiller, [UserQueue(backfiller, jobs, job_key) for jobs in queues.values()])
     plan.explain_with(
         lambda job: (
             why_excluded(history, plan, placer, job)

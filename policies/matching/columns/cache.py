@@ -16,7 +16,7 @@ class ColumnCache:
     """The slots' columns in three states: `current` (with the plan), `opening` (before it) and `empty` (no jobs)."""
 
     def __init__(self, state: PoolState) -> None:
-        state.changed_machines = set()
+        self._changed = state.watch_machines()
         self._state = state
         self._overlay = self._untouched = PoolOverlay(state, state.cores.free)
         self._steps_read = 0
@@ -42,7 +42,8 @@ class ColumnCache:
 
     def begin_cycle(self) -> None:
         """Catch up with the machines that events have changed since the last plan."""
-        touched, self._state.changed_machines = self._state.changed_machines or set(), set()
+        touched = self._changed.copy()
+        self._changed.clear()
         self.autoclusters = self.autoclusters.pruned(len(self._state.jobs))
         if not self.layout.is_still_valid(self._state, touched):
             self._overlay, self._steps_read = self._untouched, 0

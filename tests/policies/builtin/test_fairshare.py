@@ -281,7 +281,9 @@ def test_a_hook_sees_a_user_as_the_cycle_has_left_them():
     assert {(user.group, user.name, user.usage) for user in seen} == {
         ("a.b", "j.doe", 0),
         ("a.b", "j.doe", 1),
+        ("a.b", "j.doe", 2),
         ("c", "robot", 0),
+        ("c", "robot", 1),
     }
 
 

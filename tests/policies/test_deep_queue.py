@@ -1,0 +1,118 @@
+"""What a cycle keeps or skips for speed changes no decision."""
+
+from random import Random
+
+import pytest
+from support.pools import gang, history_of, job, machine, running, simulate
+
+from matchlog.events import CycleCompleted, JobEdited, JobRemoved, MachineDrained, MachineLeft, PoolConfigured
+from matchlog.policies import Plan, plan
+from matchlog.policies.placement import backlog
+from matchlog.policies.start_filter import StartFilter
+
+STARTS = ["true", "true", 'TARGET.Owner != "u0"', "TARGET.RequestMemory < 3000", "TARGET.RequestCpus > 1"]
+REQUIREMENTS = ["true", "true", "true", 'TARGET.Site == "a"', "TARGET.Memory >= 2 * RequestMemory", "false"]
+UNSTEADY = ["time() > 150", "!member(MY.Tag, TARGET.ChildTag)", "TARGET.Cpus <= 3"]
+KNOBS = [
+    {},
+    {},
+    {"DB_LIMIT": "2"},
+    {"GROUP_NAMES": "g, h", "GROUP_QUOTA_G": "6", "GROUP_QUOTA_H": "9"},
+    {"GROUP_NAMES": "g, h", "GROUP_QUOTA_G": "6", "GROUP_QUOTA_H": "9", "GROUP_ACCEPT_SURPLUS": "true"},
+]
+
+
+def backlog_of_seed(seed):
+    """A few machines, and far more jobs than they hold. A third of the pools have no ClassAds."""
+    rng = Random(seed)
+    has_ads, knobs = seed % 3 > 0, rng.choice(KNOBS) if seed % 3 else {}
+
+    def new_machine(name):
+        rank = rng.choice(['TARGET.Owner == "u1"', "0"]) if seed % 4 == 0 else "0"
+        ad = f'Site = "{rng.choice("ab")}"; Mips = {rng.randrange(9)}; Start = {rng.choice(STARTS)}; Rank = {rank}'
+        sizes = {"memory": rng.choice([4000, 8000]), "disk": 100}
+        return machine(name, rng.choice([2, 4, 8]), ad * has_ads, has_ads and rng.random() < 0.2, **sizes)
+
+    def new_kind():
+        requirements = rng.choice(REQUIREMENTS + UNSTEADY * (seed % 2))
+        ad = f"Requirements = {requirements}; Tag = {rng.randrange(3)}; Rank = {rng.choice(['0.0', 'TARGET.Mips'])}"
+        ad += '; ConcurrencyLimits = "db"' * (rng.random() < 0.2)
+        sizes = {"cpus": rng.choice([1, 1, 2, 4]), "memory": rng.randrange(500, 4000), "disk": rng.randrange(60)}
+        return sizes | {"ad": ad * has_ads, "spread": rng.random() < 0.1}
+
+    def new_job(name):
+        user, estimate = rng.randrange(4), rng.choice([None, 60, 100, 300] if seed % 5 else [None])
+        who = {"owner": f"u{user}", "group": "gh"[user % 2] * ("GROUP_NAMES" in knobs), "estimate": estimate}
+        return gang(name, [2, 1], **who) if rng.random() < 0.03 else job(name, **who, **rng.choice(kinds))
+
+    kinds = [new_kind() for _ in range(12)]
+    setup = [PoolConfigured(knobs)] * bool(knobs) + [new_machine(f"m{number}") for number in range(6)]
+    arrivals = [(rng.choice([0, 0, rng.randrange(300)]), rng.randint(5, 90), new_job(name)) for name in range(50)]
+    script = [
+        (rng.randrange(300), step)
+        for step in (
+            *(new_machine(name) for name in ("m0", "late")),
+            MachineDrained("m1"),
+            MachineLeft("m2"),
+            JobRemoved("45"),
+            *(JobEdited(name, new_job(name)) for name in ("40", "41", "42")),
+        )
+    ]
+    return setup, arrivals, script
+
+
+def tries_every_job(history):
+    plan = Plan(history)
+    for each in sorted(history.idle, key=lambda each: each.estimate):
+        if not plan.place(each) and not plan.reservations and each.cpus > 2:
+            plan.reserve(each)
+    return plan
+
+
+def decisions(policy, seed):
+    facts = simulate(policy, *backlog_of_seed(seed)).facts
+    return [(fact.time_ms, fact.event) for fact in facts if isinstance(fact.event, CycleCompleted)]
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(backlog, "BLOCK_JOBS", 3)
+    monkeypatch.setattr(backlog, "_FEW_SHAPES", 1)
+    monkeypatch.setattr(plan, "_FEW_JOBS", 0)
+
+
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("policy", ["easy", "drf", "fairshare", tries_every_job])
+def test_decisions_are_those_of_trying_every_job_afresh(policy, seed, monkeypatch):
+    quick = decisions(policy, seed)
+    monkeypatch.setattr(StartFilter, "may_start", lambda *_, **__: True)
+    monkeypatch.setattr(StartFilter, "has_room", lambda *_: True)
+    monkeypatch.setattr(StartFilter, "note_refusal", lambda *_: None)
+    assert quick == decisions(policy, seed)
+    assert sum(len(cycle.matches) for _, cycle in quick) > 10
+
+
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize("seed", range(5))
+def test_a_backlog_stays_in_order_as_jobs_come_and_go(seed):
+    rng, history = Random(seed), history_of([job(name, priority=name * 7 % 5) for name in range(60)])
+    start_filter, jobs = plan.working_copy_of(Plan(history)).start_filter(), list(history.idle)
+    queued = set(rng.sample(jobs, 20))
+    index = backlog.Backlog(lambda each: each.priority, list(queued))
+    for each in rng.choices(jobs, k=300):
+        (index.untrack if each in queued else index.track)(each)
+        queued ^= {each}
+        expected = sorted(queued, key=lambda each: (each.priority, each.position))
+        assert list(index.search(start_filter, {}, lambda *_: True)) == expected
+        assert list(index.search(start_filter, {}, lambda *_: True, expected[3])) == expected[4:]
+
+
+def test_startable_leaves_out_jobs_that_no_machine_has_room_for_or_accepts():
+    history = history_of(
+        machine("m", 4, 'Start = TARGET.Owner != "bob"', memory=100),
+        running(job("old", memory=60), "m"),
+        [job("large", memory=50), job("refused", owner="bob"), job("small", memory=40), job("next", memory=1)],
+    )
+    plan = Plan(history)
+    assert [each.id for each in plan.startable() if plan.place(each) or True] == ["small"]
