@@ -124,8 +124,11 @@ class Backfiller:
         return self.skips and self._offered.issuperset(self.working.reserved())
 
     def refusal_covers_shape(self, job: Job) -> bool:
-        """Whether jobs of the same shape would be refused too. Another job's anti-affinity can single one out."""
-        return not (job.members or self.placer.tells_jobs_apart or self.working.anti_affinity_conflict(job))
+        """Whether jobs of the same shape would be refused too. Anti-affinity or a reservation can single one out."""
+        if job.members or self.placer.tells_jobs_apart or self.working.anti_affinity_conflict(job):
+            return False
+        shape, jobs = self.filter.shape, self.working.overlay.state.jobs
+        return all(shape(jobs[other]) is not shape(job) for other in self.working.reserved().keys() - self._offered)
 
     def has_served(self, job: Job) -> bool:
         """Whether the job has started or has a reservation."""

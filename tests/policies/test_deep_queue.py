@@ -3,12 +3,12 @@
 from random import Random
 
 import pytest
-from support.pools import gang, history_of, job, machine, running, simulate
 
 from matchlog.events import CycleCompleted, JobEdited, JobRemoved, MachineDrained, MachineLeft, PoolConfigured
 from matchlog.policies import Plan, plan
 from matchlog.policies.placement import backlog
 from matchlog.policies.start_filter import StartFilter
+from support.pools import gang, history_of, job, machine, running, simulate
 
 STARTS = ["true", "true", 'TARGET.Owner != "u0"', "TARGET.RequestMemory < 3000", "TARGET.RequestCpus > 1"]
 REQUIREMENTS = ["true", "true", "true", 'TARGET.Site == "a"', "TARGET.Memory >= 2 * RequestMemory", "false"]
