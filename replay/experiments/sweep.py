@@ -6,6 +6,7 @@ import os
 import pickle
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 from itertools import product
@@ -188,10 +189,15 @@ def _variants(
     labels = numbered(spelled(label, each) for each in texts)
     for options, own, own_label in zip(combinations, texts, labels, strict=True):
         name, scalars = spelled(name_policy(source), own), {key: _scalar(text) for key, text in own.items()}
-        load = partial(
-            _load, source, options, None if isinstance(source, str) else load_policy(source, options).chosen()
-        )
+        load = partial(_load, source, options, _as_logged(source, options))
         yield {"policy": name, "label": own_label, "options": scalars}, pickled(f"policy {name}", load)
+
+
+def _as_logged(source: PolicySource, options: Mapping[str, object]) -> PolicyChosen | None:
+    """What a replay in this process would log of a function. Any error will show in its runs."""
+    with suppress(MatchlogError):
+        return None if isinstance(source, str) else load_policy(source, options).chosen()
+    return None
 
 
 def _load(source: PolicySource, options: Mapping[str, object], chosen: PolicyChosen | None) -> NamedPolicy:

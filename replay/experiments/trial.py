@@ -60,13 +60,13 @@ class Sweep(Struct, frozen=True):
 
     def to_frame(self, library: Library = "pandas") -> Frame:
         """A row for each trial: what was varied, and its figures or its `error`."""
+        options = {option: None for trial in self.trials for option in trial.options}
         rows = (
             {"trace": trial.trace_name(), "label": trial.label, "policy": trial.policy}
             | {key: getattr(trial, key) for key in ("machines", "interval", "seed")}
             | {f"options.{option}": trial.options.get(option) for option in options}
             | (figures_row(trial.run) | {"digest": trial.run.digest} if trial.run else {})
             | {"error": trial.error}
-            for options in [{option: None for trial in self.trials for option in trial.options}]
             for trial in self.trials
         )
         return make_frame(rows, library)
@@ -118,5 +118,9 @@ class Sweep(Struct, frozen=True):
     def _repr_html_(self) -> str:
         from matchlog.replay.results.notebook import as_html
 
-        rows = [(names, trial.run) for names, trial in self.named()]
-        return as_html(count(len(rows), "run"), rows, [*self.failures(), *self.figure_notes()], self.reading_notes())
+        rows, title = [(names, trial.run) for names, trial in self.named()], count(len(self.trials), "run")
+        if len({trial.trace for trial in self.trials}) == 1:
+            title += f" of {self.trials[0].trace_name()}"
+            for names, _ in rows:
+                del names["trace"]
+        return as_html(title, rows, [*self.failures(), *self.figure_notes()], self.reading_notes())

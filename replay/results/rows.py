@@ -40,10 +40,11 @@ def job_row(
 
 
 def figures_row(metrics: Metrics) -> dict[str, object]:
-    """Each figure, and the mean wait's range and change. All are floats, so that frames of two runs can be joined."""
+    """Each figure, and the mean wait's range and change. A figure has the same type in every run."""
     row: dict[str, object] = {
         name: value if value is None else float(value) for name, value in metrics.figures().items()
     }
+    row["jobs"] = round(metrics.jobs)
     if bounds := metrics.ranges.get("mean_wait"):
         row |= {"mean_wait.low": float(bounds[0]), "mean_wait.high": float(bounds[1])}
     if change := metrics.changes.get("mean_wait"):

@@ -12,6 +12,7 @@ import msgspec
 import pytest
 
 from matchlog import MatchlogError
+from matchlog.policies import fairshare
 from matchlog.replay import Workload, replay, sweep
 from support.traces import write_generated
 
@@ -103,7 +104,7 @@ def test_a_workloads_frame_replays_as_the_workload_does(tmp_path):
 
 
 def test_a_sweeps_frame_has_what_was_varied_and_each_failure():
-    result = sweep(ROWS, "fairshare", vary={"reservations": [1, "many"]}, machines=POOL, workers=1)
+    result = sweep(ROWS, fairshare, vary={"reservations": [1, "many"]}, machines=POOL, workers=1)
     good, bad = result.to_frame("polars").to_dicts()
     assert (good["trace"], good["options.reservations"], good["jobs"], good["error"]) == ("rows", "1", 3, None)
     assert bad["jobs"] is None and "must be a number" in bad["error"]
