@@ -400,8 +400,9 @@ class Machine(MachineOffer, frozen=True):
     def has_room(self, cpus: int, resources: dict[str, int]) -> bool:
         if cpus > self.free_cpus:
             return False
-        for name, amount in resources.items():  # noqa: SIM110 (a generator takes twice as long)
-            if amount and amount > self.free(name):
+        stated, used = self.resources, self.used
+        for name, amount in resources.items():
+            if amount and amount + used.get(name, 0) > (stated.get(name) or self.capacity(name)):
                 return False
         return True
 

@@ -1,6 +1,8 @@
 """The rows, the columns that have been asked for, and a record of what has changed."""
 
 from collections.abc import Mapping
+from itertools import compress
+from operator import ne
 from typing import TypeAlias
 
 import numpy as np
@@ -123,12 +125,13 @@ class Store:
         self._row_versions[row] = self._bit_versions[ANY_COLUMN] = self.version
         self._changes_since.clear()
         reshaped = False
-        for name, column in self._columns.items():
-            if (text := texts.get(name)) != old.get(name) or old is texts:
-                self._bit_versions[column.bit] = self.version
-                self._new_texts -= len(column.texts)
-                reshaped |= column.set(row, text)
-                self._new_texts += len(column.texts)
+        names = self._columns.keys()
+        for name in names if old is texts else compress(names, map(ne, map(texts.get, names), map(old.get, names))):
+            column = self._columns[name]
+            self._bit_versions[column.bit] = self.version
+            self._new_texts -= len(column.texts)
+            reshaped |= column.set(row, texts.get(name))
+            self._new_texts += len(column.texts)
         if not self.shadows_scope_name and not texts.keys().isdisjoint(SIDE_NAMES):
             self.shadows_scope_name = reshaped = True
         return reshaped

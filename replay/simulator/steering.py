@@ -85,6 +85,8 @@ class SteeringTiming:
     def ended(self, job: Job, now_ms: int) -> None:
         if now_ms != self._left_ms:
             self._left, self._left_ms = [], now_ms
+        if self._keeps_timer:
+            return
         claimed_ms, share = self._claimed_ms.pop(job.id, job.started_ms), job.shares[0]
         if len(job.shares) == 1 and not job.members and not 0 <= self._worklife_ms <= now_ms - claimed_ms:
             self._left.append(_Claim(_claimant(job), share.cpus, share.resources, claimed_ms))
