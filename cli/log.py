@@ -93,6 +93,8 @@ def repair(file: NewFile, log: PoolLog = None, json: Json = False) -> None:
             say(f"{words}: {', '.join(jobs)}.")
     if not (done.lost or done.lost_private):
         say("Nothing was lost.")
+    if done.archives:
+        say(f"Its older events are in {listed(done.archives)}, which it still needs.")
 
 
 def _describe(loss: "Loss") -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from datetime import timedelta
 from functools import partial
-from itertools import takewhile
+from itertools import count, takewhile
 from pathlib import Path
 
 from msgspec import Struct
@@ -66,7 +66,8 @@ def _default_path(log: Log) -> Path:
     if not isinstance(log, SqliteLog):
         raise LogError(f"{log.name} is in no folder, so name the file to archive it to")
     path = Path(log.name)
-    return path.with_stem(f"{path.stem}-archive-{len(log.archives()) + 1}")
+    numbered = (path.with_stem(f"{path.stem}-archive-{number}") for number in count(len(log.archives()) + 1))
+    return next(each for each in numbered if not each.exists())  # A run that was interrupted may have left one.
 
 
 def move_to_archive(
@@ -86,6 +87,7 @@ def move_to_archive(
             for rows in job_pages(log):
                 ended = [row for row in rows if row.has_ended and start.position < row.changed <= end.position]
                 target.save_index(0, 0, b"", ended)
+            log.check_storage()  # Deleting from a damaged file could destroy what a repair would save.
             if log.archives() != target.archives():
                 raise LogError(f"{log.name} was archived by another process meanwhile: try again")
         log.add_archive(Archive(path, end), sealed(snapshot_of(StateReader.at(log, end.position).state)))

@@ -67,6 +67,8 @@ class Repair(Struct):
     lost_private: list[str] = []
     #: The jobs that are now on hold, since they may have run, ended or been removed in the lost events.
     held: list[str] = []
+    #: The files that hold its older events. They are neither read nor copied.
+    archives: list[str] = []
 
 
 def repair(log: LogSource, path: FilePath) -> Repair:
@@ -141,6 +143,7 @@ class _Repairer:
             self._append([LogRepaired(self._report.lost[0].first)])
         self._hold_doubted()
         self._flush()
+        self._report.archives = [archive.path for archive in self._target.archives()]
         return self._report
 
     def _read_index(self) -> None:

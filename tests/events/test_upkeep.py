@@ -131,6 +131,20 @@ def test_archived_events_leave_the_store_and_are_still_read(log, location):
     assert archive(log, "c.db", before=EVER).path is None and not Path("c.db").exists()
 
 
+def test_a_damaged_file_is_not_archived_and_a_stray_archive_stops_no_later_run(tmp_path):
+    with open_log(path := tmp_path / "pool.db", create=True) as log:
+        submit(log, "a"), submit(log, "b")
+    with closing(sqlite3.connect(path)) as db:
+        [(page,)] = db.execute("SELECT rootpage FROM sqlite_master WHERE name = 'heartbeats'")
+    whole = path.read_bytes()
+    path.write_bytes(whole[: (page - 1) * 4096] + bytes(4096) + whole[page * 4096 :])
+    with pytest.raises(LogDamaged):
+        archive(path, before=EVER)
+    assert list(tmp_path.iterdir()) == [path] and repair(path, tmp_path / "pool-archive-1.db").events == 2
+    path.write_bytes(whole)
+    assert archive(path, before=EVER).path == str(tmp_path / "pool-archive-2.db")
+
+
 def test_only_events_before_the_time_are_archived(log):
     run_jobs(log, 1, 1)
     time.sleep(0.01)
@@ -150,7 +164,7 @@ def test_a_pool_runs_on_without_its_archive_and_history_says_where_it_is(log, lo
     run_jobs(log, 1, 1)
     submit(log, "waiting")
     archive(log, "a.db", before=EVER)
-    backup(log, "copy.db")
+    assert backup(log, "copy.db").archives == repair(log, "new.db").archives == [str(Path("a.db").absolute())]
     Path("elsewhere").mkdir()
     Path("a.db").rename("elsewhere/a.db")
     for each in (location, "copy.db"):
