@@ -61,7 +61,7 @@ class TableInMemory(Struct, frozen=True):
 
     @contextmanager
     def as_file(self) -> Iterator[str]:
-        """The path of a temporary file. An error in reading it names the row, counted from 0 as Python does."""
+        """The path of a temporary file. An error in reading it names the row."""
         with tempfile.NamedTemporaryFile() as file:
             file.write(self.text)
             file.flush()
@@ -71,7 +71,11 @@ class TableInMemory(Struct, frozen=True):
                 if error.path != file.name:
                     raise
                 row = (error.line or 0) - 1 - self.has_header
-                raise InputError(error.cause, self.name if row < 0 else f"{self.name}, at index {row}") from None
+                raise InputError(error.cause, self.name if row < 0 else _place(self.name, row)) from None
+
+
+def _place(name: str, row: int) -> str:
+    return f"{name}, row {row} (counting from 0)"
 
 
 def _with_names(row: Any, number: int) -> Any:
@@ -85,7 +89,7 @@ def _with_names(row: Any, number: int) -> Any:
     if hasattr(row, "keys"):
         return dict(row)
     if isinstance(row, str | bytes) or not isinstance(row, Iterable):
-        raise InputError(f"a row is a dict, a dataclass or a tuple, not {row!r:.60}", f"rows, at index {number}")
+        raise InputError(f"a row is a dict, a dataclass or a tuple, not {row!r:.60}", _place("rows", number))
     return row
 
 

@@ -69,9 +69,12 @@ def test_job_ads_are_rows_too():
 
 
 BAD_ROWS = {
-    "rows, at index 1: run 'soon'": [{"submit": 0, "run": 1, "user": "two\nlines"}, {"submit": 0, "run": "soon"}],
+    "rows, row 1 .counting from 0.: run 'soon'": [
+        {"submit": 0, "run": 1, "user": "two\nlines"},
+        {"submit": 0, "run": "soon"},
+    ],
     "rows: no job can be replayed.*the columns are submit, length": [{"submit": 0, "length": 5}],
-    "at index 1: a row is a dict": [{"submit": 0, "run": 5}, 7],
+    "row 1 .*: a row is a dict": [{"submit": 0, "run": 5}, 7],
     "some rows have named fields": [{"submit": 0, "run": 5}, (0, 5)],
     "a trace is a file, a list": {"submit": [0], "run": [5]},
     "at least one trace": [],
