@@ -6,12 +6,12 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from matchlog.cli.monitoring import MetricsAddress, monitored
-from matchlog.cli.options import CHECK_FAILED, Json
+from matchlog.cli.options import CHECK_FAILED, Json, taking
 from matchlog.cli.output import print_json, print_table, say
 from matchlog.diagnostics import logger
 from matchlog.errors import MatchlogError
@@ -99,16 +99,23 @@ def gather(
         raise typer.Exit(CHECK_FAILED)
 
 
-@commands.command()
-def record(
-    log: Log,
+def _follow_options(
     pool: Pool = None,
     schedds: Schedds = None,
     interval: Interval = _INTERVAL,
     timeout: Timeout = _TIMEOUT,
     duration: Duration = None,
     metrics: MetricsAddress = None,
+) -> None:
+    """Which pool to follow, and how."""
+
+
+@commands.command()
+@taking(_follow_options)
+def record(
+    log: Log,
     json: Json = False,
+    **following: Any,
 ) -> None:
     """Write what happens in the pool to a log. Only reads.
 
@@ -116,23 +123,19 @@ def record(
     Example:
       matchlog condor record --log pool.db --duration 3600
     """
-    with _following("record", log, pool, schedds, interval, timeout, duration, metrics, json) as options:
+    with _following("record", log, json, **following) as options:
         summary = condor.record(log, **options)
     print_json(summary) if json else say(_activity(summary))
 
 
 @commands.command()
+@taking(_follow_options)
 def shadow(
     log: Log,
     policy: Policy = "fairshare",
-    pool: Pool = None,
-    schedds: Schedds = None,
-    interval: Interval = _INTERVAL,
-    timeout: Timeout = _TIMEOUT,
-    duration: Duration = None,
     seed: Seed = 0,
-    metrics: MetricsAddress = None,
     json: Json = False,
+    **following: Any,
 ) -> None:
     """Record, and say where a policy would have decided otherwise. Only reads.
 
@@ -140,7 +143,7 @@ def shadow(
     Example:
       matchlog condor shadow --policy mine.py:shortest_first --log pool.db
     """
-    with _following("shadow", log, pool, schedds, interval, timeout, duration, metrics, json) as options:
+    with _following("shadow", log, json, **following) as options:
         summary = condor.shadow(log, policy, seed=seed, **options)
     if json:
         return print_json(summary)
@@ -152,6 +155,7 @@ def shadow(
 
 
 @commands.command()
+@taking(_follow_options)
 def steer(
     log: Log,
     policy: Policy = "fairshare",
@@ -164,14 +168,9 @@ def steer(
     max_evictions: Annotated[
         int, typer.Option(min=0, metavar="N", help="Evict at most this many jobs a minute. 0 switches evictions off.")
     ] = DEFAULT_MAX_EVICTIONS,
-    pool: Pool = None,
-    schedds: Schedds = None,
-    interval: Interval = _INTERVAL,
-    timeout: Timeout = _TIMEOUT,
-    duration: Duration = None,
     seed: Seed = 0,
-    metrics: MetricsAddress = None,
     json: Json = False,
+    **following: Any,
 ) -> None:
     """Record, and carry out a policy's plans. See `condor setup` first.
 
@@ -179,7 +178,7 @@ def steer(
     Example:
       matchlog condor steer --policy mine.py:shortest_first --log pool.db --user alice
     """
-    with _following("steer", log, pool, schedds, interval, timeout, duration, metrics, json) as options:
+    with _following("steer", log, json, **following) as options:
         summary = condor.steer(
             log,
             policy,
@@ -265,13 +264,14 @@ def undo(pool: Pool = None, schedds: Schedds = None, timeout: Timeout = _TIMEOUT
 def _following(
     command: str,
     log: str,
+    json: bool,
+    *,
     pool: str | None,
     schedds: list[str] | None,
     interval: str,
     timeout: str,
     duration: str | None,
     metrics: str | None,
-    json: bool,
 ) -> "Iterator[Options]":
     """The first Ctrl-C or SIGTERM ends the run with its summary. A second ends it at once."""
     stop = threading.Event()

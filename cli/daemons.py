@@ -2,15 +2,15 @@
 
 import os
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from matchlog.cli.live_options import Attributes, Expressions, PoolLog, Resources, attributes, pairs
 from matchlog.cli.monitoring import MetricsAddress, monitored
+from matchlog.cli.options import taking, those_of
 from matchlog.cli.output import say
 from matchlog.diagnostics import logger
-from matchlog.expression import Expression
 from matchlog.runtime import live
 from matchlog.runtime.secrets import redacted
 from matchlog.words import count
@@ -47,16 +47,18 @@ RunAs = Annotated[
 Ready = Annotated[bool, typer.Option("--json", help="Log messages as JSON, and print a line once it is running.")]
 
 
-@app.command()
-def up(
-    log: PoolLog = None,
-    policy: Policy = live.DEFAULT_POLICY,
+def _negotiator_options(
     fallback_policy: Fallback = None,
     policy_timeout: PolicyTimeout = "30",
     policy_memory: PolicyMemory = "4GB",
-    config: Config = None,
     condor_version: CondorVersion = None,
-    name: Name = None,
+    interval: Interval = "0",
+    seed: Seed = 0,
+) -> None:
+    """How the policy is run."""
+
+
+def _offer(
     cpus: Cpus = None,
     memory: Memory = None,
     disk: Disk = None,
@@ -67,13 +69,34 @@ def up(
     expressions: Expressions = None,
     start: Start = None,
     rank: Rank = None,
+) -> "MachineOptions":
+    """What a startd offers."""
+    return {
+        "cpus": cpus,
+        "memory": memory,
+        "disk": disk,
+        "gpus": None if gpus is None else int(gpus) if gpus.isdecimal() else _ids(gpus),
+        "resources": {key: _ids(text) if "," in text else text for key, text in pairs("--resource", resources).items()},
+        "attrs": attributes(attrs, expressions),
+        "slots": slots,
+        "start": start,
+        "rank": rank,
+    }
+
+
+@app.command()
+@taking(_offer, _negotiator_options)
+def up(
+    log: PoolLog = None,
+    policy: Policy = live.DEFAULT_POLICY,
+    config: Config = None,
+    name: Name = None,
     run_as: RunAs = None,
-    interval: Interval = "0",
     lease: Lease = live.DEFAULT_LEASE,
     grace: Grace = "5",
-    seed: Seed = 0,
     metrics: MetricsAddress = None,
     json: Ready = False,
+    **options: Any,
 ) -> None:
     """Run a whole pool on this machine, until Ctrl-C. USR2 ends it and leaves its jobs running.
 
@@ -81,43 +104,29 @@ def up(
     Example:
       matchlog up --cpus 8 --policy easy
     """
-    offer = _offer(config, cpus, memory, disk, gpus, resources, slots, attributes(attrs, expressions), start, rank)
+    offer = _offer(**those_of(_offer, options))
+    offer["config"] = config
 
     async def begin(pool: "Pool") -> None:
         machine = await _add_machine(pool, name, run_as, offer)
         _ready(pool, f"The pool is up, with policy {policy} and machine {machine}", json)
 
-    opening = live.open_pool(
-        log := _place(log),
-        policy=policy,
-        config=config,
-        condor_version=condor_version,
-        lease=lease,
-        grace=grace,
-        interval=interval,
-        seed=seed,
-        fallback_policy=fallback_policy,
-        policy_timeout=policy_timeout,
-        policy_memory=policy_memory,
-    )
+    negotiating = those_of(_negotiator_options, options)
+    opening = live.open_pool(log := _place(log), policy=policy, config=config, lease=lease, grace=grace, **negotiating)
     with monitored("up", log, metrics, json):
         live.serve(opening, begin, _on_stop)
 
 
 @app.command()
+@taking(_negotiator_options)
 def negotiator(
     log: PoolLog = None,
     policy: Policy = live.DEFAULT_POLICY,
-    fallback_policy: Fallback = None,
-    policy_timeout: PolicyTimeout = "30",
-    policy_memory: PolicyMemory = "4GB",
     config: Config = None,
-    condor_version: CondorVersion = None,
-    interval: Interval = "0",
     lease: Lease = live.DEFAULT_LEASE,
-    seed: Seed = 0,
     metrics: MetricsAddress = None,
     json: Ready = False,
+    **options: Any,
 ) -> None:
     """Run a negotiator. A second one stands by.
 
@@ -129,19 +138,7 @@ def negotiator(
     async def begin(pool: "Pool") -> None:
         _ready(pool, f"The negotiator is up, with policy {policy}", json)
 
-    opening = live.open_pool(
-        log := _place(log),
-        policy=policy,
-        schedd=False,
-        config=config,
-        condor_version=condor_version,
-        lease=lease,
-        interval=interval,
-        seed=seed,
-        fallback_policy=fallback_policy,
-        policy_timeout=policy_timeout,
-        policy_memory=policy_memory,
-    )
+    opening = live.open_pool(log := _place(log), policy=policy, schedd=False, config=config, lease=lease, **options)
     with monitored("negotiator", log, metrics, json):
         live.serve(opening, begin)
 
@@ -169,25 +166,17 @@ def schedd(
 
 
 @app.command()
+@taking(_offer)
 def startd(
     log: PoolLog = None,
     config: Config = None,
     name: Name = None,
-    cpus: Cpus = None,
-    memory: Memory = None,
-    disk: Disk = None,
-    gpus: Gpus = None,
-    resources: Resources = None,
-    slots: Slots = None,
-    attrs: Attributes = None,
-    expressions: Expressions = None,
-    start: Start = None,
-    rank: Rank = None,
     run_as: RunAs = None,
     lease: Lease = live.DEFAULT_LEASE,
     grace: Grace = "5",
     metrics: MetricsAddress = None,
     json: Ready = False,
+    **options: Any,
 ) -> None:
     """Run a startd, which offers this machine and runs its jobs.
 
@@ -195,7 +184,8 @@ def startd(
     Example:
       matchlog startd --log pool.db --name node01 --cpus 16 --attr Rack=r1
     """
-    offer = _offer(config, cpus, memory, disk, gpus, resources, slots, attributes(attrs, expressions), start, rank)
+    offer = _offer(**those_of(_offer, options))
+    offer["config"] = config
 
     async def begin(pool: "Pool") -> None:
         _ready(pool, f"The startd is up, as machine {await _add_machine(pool, name, run_as, offer)}", json)
@@ -226,32 +216,6 @@ def _move_to_environment(url: str) -> None:
         os.execve(
             sys.executable, [sys.executable, *words[1 : at - 1], *words[at + 1 :]], os.environ | {"MATCHLOG_LOG": url}
         )
-
-
-def _offer(
-    config: str | None,
-    cpus: int | None,
-    memory: str | None,
-    disk: str | None,
-    gpus: str | None,
-    resources: list[str] | None,
-    slots: int | None,
-    attrs: dict[str, str | Expression],
-    start: str | None,
-    rank: str | None,
-) -> "MachineOptions":
-    return {
-        "config": config,
-        "cpus": cpus,
-        "memory": memory,
-        "disk": disk,
-        "gpus": None if gpus is None else int(gpus) if gpus.isdecimal() else _ids(gpus),
-        "resources": {key: _ids(text) if "," in text else text for key, text in pairs("--resource", resources).items()},
-        "attrs": attrs,
-        "slots": slots,
-        "start": start,
-        "rank": rank,
-    }
 
 
 def _ids(text: str) -> list[str]:

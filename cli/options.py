@@ -21,7 +21,7 @@ RerunPolicies = Annotated[
 ]
 
 
-def taking(*groups: Callable[..., None]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def taking(*groups: Callable[..., object]) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Give a command the parameters of each of those functions as options. It gets their values in its `**options`."""
 
     def extend(command: Callable[..., None]) -> Callable[..., None]:
@@ -31,6 +31,11 @@ def taking(*groups: Callable[..., None]) -> Callable[[Callable[..., None]], Call
         return command
 
     return extend
+
+
+def those_of(group: Callable[..., object], options: dict[str, Any]) -> dict[str, Any]:
+    """The values of one of the groups that a command is `taking`."""
+    return {name: options[name] for name in inspect.signature(group).parameters}
 
 
 class Command(TyperCommand):
