@@ -129,8 +129,8 @@ class SqliteLog(SqliteConnection, Log):
         batch = stamp(head, new, wall_clock_ms())
         insert = "INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (writer, id) DO NOTHING"
         if self._db.execute(insert, astuple(batch)[:7]).rowcount:
-            rows = [(batch.position + row.index, row.owner, row.data) for row in new.private]
-            self._db.executemany("INSERT INTO private VALUES (?, ?, ?)", rows)
+            if rows := [(batch.position + row.index, row.owner, row.data) for row in new.private]:
+                self._db.executemany("INSERT INTO private VALUES (?, ?, ?)", rows)
             return batch
         earlier = self._db.execute("SELECT * FROM batches WHERE writer = ? AND id = ?", (new.writer, new.id))
         return Batch(*earlier.fetchone())

@@ -90,6 +90,8 @@ def save(transfer: Transfer, scratch: str, catalog: Catalog) -> None:
 
 def remove(folder: str) -> None:
     """Remove a folder if it is there, even one with parts that its job made read-only."""
+    with suppress(OSError):
+        return os.rmdir(folder)  # Many jobs leave it empty.
     with suppress(OSError, RecursionError):
         os.chmod(folder, 0o700)
         for parent, names, _ in os.walk(folder):

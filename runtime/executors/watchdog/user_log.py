@@ -1,7 +1,7 @@
 """Appends entries to one owner's user logs, in a process of its own that has only that owner's rights.
 
-It reads `[ids, stays_root, [[path, mark, [[serial, text], ...]], ...]]` as JSON, and answers with a list of
-`[errno, cause]`, one for each file, where 0 means that the file has all of those entries.
+It reads lines of JSON: `[ids, stays_root]`, and then any number of `[[path, mark, [[serial, text], ...]], ...]`. It
+answers each of those with a list of `[errno, cause]`, one for each file, where 0 means that it has all of its entries.
 """
 
 # ruff: noqa: TID251 (it runs apart from matchlog, so its imports are relative)
@@ -16,7 +16,7 @@ import sys
 from collections.abc import Iterable
 from contextlib import suppress
 
-from .job_files import closing, open_as_root, open_file
+from .job_files import Opener, closing, open_as_root, open_file
 
 _SERIAL_DIGITS = 20
 
@@ -51,21 +51,23 @@ def _append(descriptor: int, mark: str, entries: Iterable[tuple[int, str]]) -> N
         raise
 
 
+def _write(opener: Opener, path: str, mark: str, entries: Iterable[tuple[int, str]]) -> tuple[int | None, str | None]:
+    try:
+        with closing(opener(path, os.O_RDWR | os.O_CREAT | os.O_APPEND | os.O_NONBLOCK)) as descriptor:
+            _append(descriptor, mark, entries)
+    except OSError as error:
+        return error.errno, error.strerror
+    return 0, ""
+
+
 def main() -> None:
-    ids, stays_root, files = json.loads(sys.stdin.buffer.read())
+    requests = map(json.loads, sys.stdin.buffer)
+    ids, stays_root = next(requests)
     if ids is not None and not stays_root:
         uid, gid, groups = ids
         os.setgroups(groups)
         os.setgid(gid)
         os.setuid(uid)
     opener = open_as_root if stays_root else open_file
-    results: list[tuple[int | None, str | None]] = []
-    for path, mark, entries in files:
-        try:
-            with closing(opener(path, os.O_RDWR | os.O_CREAT | os.O_APPEND | os.O_NONBLOCK)) as descriptor:
-                _append(descriptor, mark, entries)
-        except OSError as error:
-            results.append((error.errno, error.strerror))
-        else:
-            results.append((0, ""))
-    print(json.dumps(results))
+    for files in requests:
+        print(json.dumps([_write(opener, *file) for file in files]), flush=True)

@@ -1,6 +1,7 @@
 """A log's blocking calls, made in threads for trio tasks."""
 
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -63,6 +64,8 @@ async def in_thread(function: Callable[[], T]) -> T:
 
 _WAIT_SECONDS = 0.5
 _PAGE_EVENTS = 5_000
+#: The pause grows by this much with each commit of this process's that wakes it, and no other's.
+_PAUSE_STEP_SECONDS, _MAX_PAUSE_SECONDS = 0.0005, 0.02
 
 
 class LogTail:
@@ -91,6 +94,7 @@ class LogTail:
 
     def fetch(self, seconds: float = _WAIT_SECONDS) -> bool:
         """Read what other processes have appended, as soon as there is any. False if the log stays quiet."""
+        pause = 0.0
         while self._log.wait(after := self._position, seconds):
             with self._lock:
                 if self._position == after:
@@ -99,6 +103,8 @@ class LogTail:
                     self.parts |= {ref.position: part for ref, part in parts.items()}
                     self._take(page)
                     return True
+            time.sleep(pause)  # A busy pool on its own would wake this thread for every commit.
+            pause = min(pause + _PAUSE_STEP_SECONDS, _MAX_PAUSE_SECONDS)
         return False
 
     def _take(self, entries: list[Entry]) -> None:

@@ -2,23 +2,21 @@
 
 import errno
 import math
-import subprocess
-from contextlib import suppress
+from contextlib import aclosing
 
-import msgspec
 import trio
 
 from matchlog.diagnostics import logger
 from matchlog.errors import MatchlogError
 from matchlog.events.types import UserLogWritten
-from matchlog.runtime.actors.user_log import PendingEntries, pending_entries
+from matchlog.runtime.actors.user_log import pending_entries
 from matchlog.runtime.executors.accounts import Accounts
-from matchlog.runtime.executors.standalone import standalone_command, standalone_environment
+from matchlog.runtime.executors.user_log_process import UserLogProcess
 from matchlog.runtime.live.host.node import Node
 
 #: These may be temporary, so the entries are kept and tried again.
 _TEMPORARY_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ESTALE, errno.ENOLCK, errno.ENOMEM, errno.ENFILE)
-_WRITE_SECONDS, _RETRY_SECONDS, _PAUSE_SECONDS = 60, 5, 0.1
+_RETRY_SECONDS, _PAUSE_SECONDS = 5, 0.1
 #: How long a startd leaves entries to those whose names come before its own.
 _FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 1, 10
 
@@ -56,21 +54,26 @@ class UserLogWriter:
         self._scope.cancel()
 
     async def _serve(self, owner: str) -> None:
-        """Each owner has a task, so that one's dead file server holds up no other's log."""
+        """Each owner has a task and a process, so that one's dead file server holds up no other's log."""
+        async with aclosing(UserLogProcess()) as process:
+            await self._write_all(owner, process)
+        self._served.discard(owner)
+        self._stuck.discard(owner)
+        self._node.notify_all()  # More may have come while the process ended.
+
+    async def _write_all(self, owner: str, process: UserLogProcess) -> None:
         while oldest := self._oldest(owner):
             with trio.move_on_after(self._seconds_to_wait()):
                 await self._is_closing.wait()
             if self._oldest(owner) != oldest:
                 continue
-            if await self._write(owner):
+            if await self._write(owner, process):
                 self._stuck.discard(owner)
-                await trio.sleep(_PAUSE_SECONDS)  # Each write costs a process, so let entries gather.
+                await trio.sleep(_PAUSE_SECONDS)  # Each write costs two flushes, so let entries gather.
             else:
                 self._stuck.add(owner)
                 self._node.notify_all()
                 await trio.sleep(_RETRY_SECONDS)
-        self._served.discard(owner)
-        self._stuck.discard(owner)
 
     def _oldest(self, owner: str) -> int:
         files = self._node.state.user_logs.unwritten.get(owner, {})
@@ -81,7 +84,7 @@ class UserLogWriter:
         before = sum(name < first for name in self._node.state.machines)
         return before and min(_FIRST_WAIT_SECONDS + math.log2(before), _LONGEST_WAIT_SECONDS)
 
-    async def _write(self, owner: str) -> bool:
+    async def _write(self, owner: str, process: UserLogProcess) -> bool:
         """Write an owner's pending entries, and return False if any must be tried again."""
         accounts = self._accounts
         try:
@@ -95,7 +98,7 @@ class UserLogWriter:
         stays_root = changes_user and accounts.is_private and owner == accounts.own.name
         files = pending_entries(self._node.state, owner)
         events = []
-        for file, (number, cause) in zip(files, await _append(ids, stays_root, files), strict=False):
+        for file, (number, cause) in zip(files, await process.append(ids, stays_root, files), strict=False):
             if number:
                 logger().warning(f"cannot write the log {file.path}: {cause}", owner=owner)
             if number not in _TEMPORARY_ERRORS:
@@ -110,25 +113,3 @@ class UserLogWriter:
             return True
         files = self._node.state.user_logs.unwritten.get(owner, {})
         return any(entry.machine in self._slots for entries in files.values() for entry in entries)
-
-
-async def _append(
-    ids: tuple[int, int, list[int]] | None, stays_root: bool, files: list[PendingEntries]
-) -> list[tuple[int, str]]:
-    """The errno and cause for each file, or none if the process failed."""
-    with suppress(OSError, subprocess.CalledProcessError), trio.move_on_after(_WRITE_SECONDS):
-        done = await trio.run_process(
-            standalone_command("user_log"),
-            stdin=msgspec.json.encode((ids, stays_root, files)),
-            capture_stdout=True,
-            deliver_cancel=_kill,
-            cwd="/",
-            env=standalone_environment(),
-            start_new_session=True,
-        )
-        return msgspec.json.decode(done.stdout, type=list[tuple[int, str]])
-    return []
-
-
-async def _kill(process: trio.Process) -> None:
-    process.kill()
