@@ -6,6 +6,7 @@ from matchlog.lazy import exports
 
 if TYPE_CHECKING:
     from matchlog.replay.audit.events import read_events
+    from matchlog.replay.audit.history_at import history_at
     from matchlog.replay.audit.verify import Verification, verify
     from matchlog.replay.audit.why import Explanation, why
     from matchlog.replay.dumps.negotiate import Negotiation, negotiate
@@ -38,6 +39,7 @@ __all__ = [
     "TraceReader",
     "Verification",
     "Workload",
+    "history_at",
     "inspect",
     "negotiate",
     "read_events",
@@ -54,6 +56,7 @@ __getattr__ = exports(
         ".experiments.replay": "replay",
         ".experiments.simulation": "Simulation",
         ".simulator.resume": "Future",
+        ".audit.history_at": "history_at",
         ".audit.why": "Explanation why",
         ".traces.inspect": "inspect",
         ".traces.reader": "ReadContext TraceReader",

@@ -1,6 +1,5 @@
 """A replay that its caller steps through, a cycle at a time, and can fork."""
 
-import weakref
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from copy import copy
@@ -23,6 +22,7 @@ from matchlog.events.types import PolicyChosen
 from matchlog.events.upkeep.copying import check_new_log, copy_batches, new_log_file
 from matchlog.policies import History, Plan
 from matchlog.replay.experiments.workload import TraceSource, Workload
+from matchlog.replay.open_files import OpenFiles
 from matchlog.replay.results.compare import Repeats, compare
 from matchlog.replay.results.custom import Metric, MetricSources, load_metrics
 from matchlog.replay.results.measure import measure, parse_breakdowns
@@ -62,21 +62,13 @@ Scheduled = (
 _STEPPED = NamedPolicy(Plan, "stepped", {}, "", built_in=False)
 
 
-class _Files:
-    """The temporary files and open logs that a simulation shares with its forks. They close when the last has gone."""
-
-    def __init__(self) -> None:
-        self.stack = ExitStack()
-        weakref.finalize(self, self.stack.close)
-
-
 class _Inputs(Struct, frozen=True):
     """What a simulation's forks share. None of it changes."""
 
     trace: Trace
     conditions: Conditions
     scratch: Scratch
-    files: _Files | None = None
+    files: OpenFiles | None = None
     by: Sequence[str] = ()
     metrics: Mapping[str, Metric] = {}
     #: Whether the jobs are all the trace's own from the start, so that the run can be set beside its recording.
@@ -112,7 +104,7 @@ class Simulation:
         **reading: Any,
     ) -> None:
         conditions = parse_conditions(seed, interval, startup, estimates, checkpoint, restart_cost, speed)
-        files, named, path = _Files(), _named(policy), _new_path(log)
+        files, named, path = OpenFiles(), _named(policy), _new_path(log)
         breakdowns, custom, keep = parse_breakdowns(by), load_metrics(metrics), files.stack.enter_context
         given = Workload(trace, **reading)
         require_machines(workload := given.trace, given.origin)
@@ -151,7 +143,7 @@ class Simulation:
         Run times, later jobs and changes of machines are the log's own, unless `future` replaces them. Then no
         event after `at` is used. The policy is by default the log's, if that is built in.
         """
-        files = _Files()
+        files = OpenFiles()
         keep = files.stack.enter_context
         opened = keep(using(log))
         now_ms = opened.head().time_ms if at is None else round(parse_time("at", at) * 1000)

@@ -12,7 +12,7 @@ from matchlog.errors import MatchlogError
 from matchlog.events import JobRemoved, JobSubmitted, MemoryLog, UserAdjusted, open_log
 from matchlog.events.logs import SqliteLog
 from matchlog.policies import StaleHistory, easy, fairshare, fcfs, htcondor
-from matchlog.replay import Future, JobRecord, Simulation, replay, verify, why
+from matchlog.replay import Future, JobRecord, Simulation, history_at, replay, verify, why
 from matchlog.replay.experiments import simulation as simulation_module
 from matchlog.replay.simulator import log_writer
 from support import ROOT
@@ -220,3 +220,28 @@ def test_a_log_of_a_users_policy_runs_no_code_by_itself(three, tmp_path):
     with pytest.raises(MatchlogError, match="no policy"):
         simulation.fork().result()
     assert starts(step(simulation, lambda history: Plan(history)))["2"] is None
+
+
+def test_history_at_gives_what_each_cycle_saw(trace, tmp_path):
+    def view(history):
+        return history.position, history.now, list(history.idle), history.running, fairshare(history).matches
+
+    simulation, seen = Simulation(trace, "fairshare", log=tmp_path / "run.db"), []
+    for history in iter(simulation.next_cycle, None):
+        seen.append(view(history))
+        simulation.apply(fairshare(history))
+    log = simulation.result().log
+    kept = {number: history_at(log, cycle=number) for number in range(1, len(seen), 37)}
+    for number, history in kept.items():
+        assert view(history) == view(history_at(log, at=history.now + 0.5)) == seen[number - 1]
+    assert view(history_at(log)) == seen[-1] and len(list(kept[1].events)) == kept[1].position
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [({"cycle": 99}, "5 cycles, and so no cycle 99"), ({"at": -1}, "no cycle by"), ({"at": 1, "cycle": 1}, "not both")],
+)
+def test_history_at_says_when_there_is_no_such_cycle(three, tmp_path, arguments, message):
+    replay(three, "fcfs", log=tmp_path / "run.db")
+    with pytest.raises(MatchlogError, match=message):
+        history_at(tmp_path / "run.db", **arguments)
