@@ -66,6 +66,13 @@ class LeaseEnded(Value, frozen=True, tag="lease.ended"):
     reason: str = ""
 
 
+class Restarts(Value, frozen=True):
+    """In a simulation: whether an evicted job keeps its work, and the time added to each run after a job's first."""
+
+    checkpoint: bool = False
+    cost_ms: int = 0
+
+
 class PolicyChosen(Value, frozen=True, tag="policy.chosen"):
     """Later cycles come from this policy. The name is a label: reading a log never imports anything."""
 
@@ -76,6 +83,8 @@ class PolicyChosen(Value, frozen=True, tag="policy.chosen"):
     built_in: bool = False
     version: str = ""
     seed: int = 0
+    #: Without this, a reader could not tell how much work a simulated job had.
+    restarts: Restarts = Restarts()
 
 
 class PolicyStopped(Value, frozen=True, tag="policy.stopped"):

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from matchlog.events.model import Share
-from matchlog.events.types import CycleCompleted, SuccessorsChosen
-from matchlog.words import count, instant, listed
+from matchlog.events.types import CycleCompleted, Restarts, SuccessorsChosen
+from matchlog.words import count, instant, listed, seconds
 
 
 def describe_shares(shares: Sequence[Share]) -> str:
@@ -27,6 +27,13 @@ def describe_decisions(cycle: CycleCompleted) -> Iterator[str]:
         yield f"drop job {job}'s reservation"
     if cycle.wake_ms is not None:
         yield f"ask for a cycle at {instant(cycle.wake_ms)}"
+
+
+def describe_restarts(restarts: Restarts) -> list[str]:
+    notes = ["A job that is evicted keeps all of its work, as if from a checkpoint."] * restarts.checkpoint
+    if restarts.cost_ms:
+        notes.append(f"Each run after a job's first takes {seconds(restarts.cost_ms):,} s more, which is lost.")
+    return notes
 
 
 def describe_successors(chosen: SuccessorsChosen) -> Iterator[str]:

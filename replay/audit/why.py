@@ -14,6 +14,7 @@ from matchlog.policies import Plan
 from matchlog.policies.reasons import Reason
 from matchlog.policies.runner import PolicyRunner
 from matchlog.policies.successors import Lookahead
+from matchlog.replay.audit.describe import describe_restarts
 from matchlog.replay.audit.job_history import JobHistory, Origin
 from matchlog.replay.audit.rerun import PolicyResolver, outcome, source_change
 from matchlog.runtime.live.views import disconnected_jobs
@@ -114,6 +115,8 @@ def why(job: str | int, log: LogSource, *policies: PolicySource, at: Time | None
             runner.reader.catch_up(position)
             obstacles = Plan(runner.history).why_not(runner.state.jobs[steps.job.id])
     notes = [_ORIGIN_NOTES[steps.origin]] if steps.origin in _ORIGIN_NOTES else []
+    if policy is not None and steps.job.counters.runs:
+        notes += describe_restarts(policy.restarts)
     if awaited := steps.awaited(time_ms):
         notes.append(f"It waits for {awaited}.")
     if is_lost:

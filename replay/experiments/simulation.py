@@ -131,8 +131,8 @@ class Simulation:
         future: Future | None = None,
         interval: Duration | None = None,
         startup: Duration | None = None,
-        checkpoint: bool = False,
-        restart_cost: Duration = 0,
+        checkpoint: bool | None = None,
+        restart_cost: Duration | None = None,
         speed: SpeedSource | None = None,
         seed: int | None = None,
         by: str | Sequence[str] = (),
@@ -141,7 +141,7 @@ class Simulation:
         """The log's pool as it stood at `at`, or at its end. The log itself is never changed.
 
         Run times, later jobs and changes of machines are the log's own, unless `future` replaces them. Then no
-        event after `at` is used. The policy is by default the log's, if that is built in.
+        event after `at` is used. The seed, the restarts and a built-in policy are by default the log's.
         """
         files = OpenFiles()
         keep = files.stack.enter_context
@@ -149,9 +149,12 @@ class Simulation:
         now_ms = opened.head().time_ms if at is None else round(parse_time("at", at) * 1000)
         writer = writer_at(opened, now_ms)
         state = writer.state
-        seed = seed if seed is not None else state.policy.seed if state.policy else 0
+        chosen = state.policy or PolicyChosen("htcondor", built_in=True)  # Only a recording of HTCondor names none.
+        seed = chosen.seed if seed is None else seed
+        checkpoint = chosen.restarts.checkpoint if checkpoint is None else checkpoint
+        restart_cost = chosen.restarts.cost_ms / 1000 if restart_cost is None else restart_cost
         conditions = parse_conditions(seed, interval, startup, "declared", checkpoint, restart_cost, speed)
-        named = _logged_policy(state.policy) if policy is None else load_policy(policy)
+        named = _logged_policy(chosen) if policy is None else load_policy(policy)
         logged = partial(_logged_jobs, log, opened, dict(state.jobs), now_ms, files.stack)
         if future is None:
             jobs = logged()
@@ -294,10 +297,9 @@ def _named(policy: PolicySource | None) -> NamedPolicy:
     return _STEPPED if policy is None else load_policy(policy)
 
 
-def _logged_policy(chosen: PolicyChosen | None) -> NamedPolicy:
-    """A log that names no policy is a recording of HTCondor."""
+def _logged_policy(chosen: PolicyChosen) -> NamedPolicy:
     try:
-        return load_policy("htcondor") if chosen is None else reload_policy(chosen)
+        return reload_policy(chosen)
     except PolicyNeeded:
         return _STEPPED
 

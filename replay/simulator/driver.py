@@ -9,9 +9,11 @@ from copy import copy
 from heapq import heappop
 from typing import TYPE_CHECKING, Self
 
+from msgspec.structs import replace
+
 from matchlog.errors import MatchlogError
 from matchlog.events.model import FOREVER, Job
-from matchlog.events.types import ClockTicked, Event, MachineRestored, PoolConfigured
+from matchlog.events.types import ClockTicked, Event, MachineRestored, PolicyChosen, PoolConfigured, Restarts
 from matchlog.policies import History, Plan
 from matchlog.policies.runner import CycleResult
 from matchlog.replay.results.outcomes import Outcome
@@ -69,6 +71,7 @@ class VirtualPool:
         )
         self._machines = machines or MachineTimeline()
         self._seed = seed
+        self._restarts = execution.restarts if execution else Restarts()
         self._interval_ms = interval_ms
         #: The events that are still to be appended at the first instant. None once they have been.
         self._setup: tuple[Event, ...] | None = tuple(setup)
@@ -122,7 +125,7 @@ class VirtualPool:
         runner.prepare(policy.function)  # First, since a snapshot has its folds under the name of the log's policy.
         if daemons.steering:
             daemons.steering.note_policy(runner)
-        if (chosen := policy.chosen(self._seed)) != self.writer.state.policy:
+        if (chosen := self._chosen()) != self.writer.state.policy:
             daemons.append(chosen)
             self._cycle_ms = max(daemons.now_ms, self._earliest_cycle_ms)
 
@@ -229,6 +232,9 @@ class VirtualPool:
         other._daemons = self._daemons.copy(other.writer)
         return other
 
+    def _chosen(self) -> PolicyChosen:
+        return replace(self.policy.chosen(self._seed), restarts=self._restarts)
+
     def _set_up(self, setup: Iterable[Event]) -> None:
         """The pool comes into being when the first thing happens in it."""
         daemons = self._daemons
@@ -236,7 +242,7 @@ class VirtualPool:
         daemons.now_ms = 0 if first_ms == FOREVER else first_ms
         self._setup = None
         machines, changes = self._machines.events(daemons.now_ms)
-        for event in (*setup, *machines, daemons.policy.chosen(self._seed)):
+        for event in (*setup, *machines, self._chosen()):
             daemons.fire(event)
         if changes:
             daemons.schedule(changes[0][0], ChangeMachines(changes))

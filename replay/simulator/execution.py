@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from matchlog.events.model import HELD, IDLE, REMOVED, Job, Status, Verdict
 from matchlog.events.state import PoolState
-from matchlog.events.types import Event, JobHeld, JobRemoved
+from matchlog.events.types import Event, JobHeld, JobRemoved, Restarts
 from matchlog.replay.simulator.job_record import JobRecord
 from matchlog.replay.simulator.noise import Noise
 from matchlog.replay.simulator.periodic import PeriodicPolicy
@@ -35,6 +35,8 @@ class Execution(Struct, frozen=True):
     startups_ms: tuple[int, ...] = ()
     noise: Noise | None = None
     periodic: PeriodicPolicy = PeriodicPolicy()
+    #: Only an `ExecutionModel` has others.
+    restarts: Restarts = Restarts()
 
     def record_maker(self) -> Callable[[int, TraceJob], JobRecord]:
         """What makes the record of a job that arrives."""

@@ -13,13 +13,14 @@ from msgspec.structs import replace
 from matchlog.errors import MatchlogError
 from matchlog.events.model import FOREVER, IDLE, Job
 from matchlog.events.state import PoolState
+from matchlog.events.types import Restarts
+from matchlog.replay.audit.describe import describe_restarts
 from matchlog.replay.results.outcomes import Outcome, RunSpan
 from matchlog.replay.simulator.conditions import Conditions, Speed
 from matchlog.replay.simulator.execution import Execution
 from matchlog.replay.simulator.job_record import JobRecord
 from matchlog.replay.traces import TraceJob
 from matchlog.runtime.loader.errors import PolicyFailed
-from matchlog.words import seconds
 
 
 class ModelledRecord(JobRecord):
@@ -68,23 +69,23 @@ class ModelledRecord(JobRecord):
 
 
 class ExecutionModel(Execution, frozen=True):
-    checkpoint: bool = False
-    restart_cost_ms: int = 0
     speed: Speed | None = None
 
     def record_maker(self) -> Callable[[int, TraceJob], JobRecord]:
-        return partial(ModelledRecord, checkpoint=self.checkpoint)
+        return partial(ModelledRecord, checkpoint=self.restarts.checkpoint)
 
     def adopted_record(self, number: int, arrival: TraceJob, job: Job) -> JobRecord:
-        saved_ms = job.counters.wall_ms if self.checkpoint and not job.counters.completions else 0
-        return ModelledRecord(number, arrival, checkpoint=self.checkpoint, saved_ms=saved_ms)
+        counters, saved_ms = job.counters, 0
+        if self.restarts.checkpoint and counters.runs and not counters.completions:
+            saved_ms = max(counters.wall_ms - (counters.runs - 1) * self.restarts.cost_ms, 0)
+        return ModelledRecord(number, arrival, checkpoint=self.restarts.checkpoint, saved_ms=saved_ms)
 
     def run_ms(self, state: PoolState, job: Job, record: JobRecord) -> int:
         assert isinstance(record, ModelledRecord)
         if record.run_index != record.runs_done:
             record.run_index, record.saved_ms = record.runs_done, 0
         is_first = not job.counters.runs
-        record.restart_ms = 0 if is_first else self.restart_cost_ms
+        record.restart_ms = 0 if is_first else self.restarts.cost_ms
         # A run from before `--since` is as it was recorded.
         record.speed = 1 if is_first and record.arrival.observed else self._speed(state, job)
         left_ms = (super().run_ms(state, job, record) - record.saved_ms) / record.speed
@@ -106,11 +107,7 @@ class ExecutionModel(Execution, frozen=True):
 
 def describe_execution(conditions: Conditions) -> list[str]:
     """A sentence for each way in which runs differ from the trace's."""
-    notes = ["A job that is evicted keeps all of its work, as if from a checkpoint."] * conditions.checkpoint
-    if conditions.restart_cost_ms:
-        notes.append(
-            f"Each run after a job's first takes {seconds(conditions.restart_cost_ms):,} s more, which is lost."
-        )
+    notes = describe_restarts(Restarts(conditions.checkpoint, conditions.restart_cost_ms))
     if (speed := conditions.speed) is not None:
         name = speed if isinstance(speed, str) else getattr(speed, "__name__", "the given function")
         notes.append(f"Each run time is divided by the speed that {name} gives.")

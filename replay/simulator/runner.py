@@ -11,7 +11,7 @@ from msgspec.structs import asdict
 from matchlog import policies
 from matchlog.errors import InputError, KnobError
 from matchlog.events.model import NOISE_SEED_KNOB
-from matchlog.events.types import Event, MachineDrained, PoolConfigured
+from matchlog.events.types import Event, MachineDrained, PoolConfigured, Restarts
 from matchlog.policies import History
 from matchlog.replay.results.outcomes import Outcomes, as_recorded
 from matchlog.replay.results.spill import Scratch
@@ -186,9 +186,8 @@ def _execution(trace: Trace, conditions: Conditions, noise: Noise | None) -> Exe
     if not describe_execution(conditions):
         return execution
     speed = None if conditions.speed is None else load_speed(conditions.speed)
-    return ExecutionModel(
-        **asdict(execution), checkpoint=conditions.checkpoint, restart_cost_ms=conditions.restart_cost_ms, speed=speed
-    )
+    restarts = Restarts(conditions.checkpoint, conditions.restart_cost_ms)
+    return ExecutionModel(**asdict(execution) | {"restarts": restarts, "speed": speed})
 
 
 def summarize(trace: Trace, named: Sequence[NamedPolicy], conditions: Conditions, unestimated: int) -> TraceSummary:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from matchlog.events.types import Restarts
 from matchlog.replay.traces.assembly.sorted_jobs import EarlierRun, RecordedRun
 from matchlog.replay.traces.record import BY_USER, NEVER_STARTED, UNFINISHED, JobRecord, Note, Step, StepKind
 
@@ -66,6 +67,25 @@ def derive_runs(record: JobRecord) -> None:
                 record.drop_reason = NEVER_STARTED if record.is_removed and not runs else ""
     record.steps = tuple(holds)
     _add_runs(record, runs)
+
+
+def count_work(record: JobRecord, restarts: Restarts) -> None:
+    """Make the run times of a simulated job its work: with what its checkpoints kept, and without its restarts."""
+    if not record.recorded_earlier:
+        return
+    runs = [(run.end_ms - run.start_ms, run.is_evicted) for run in record.recorded_earlier] + [(record.run_ms, False)]
+    works_ms, saved_ms = [], 0
+    for index, (length_ms, is_evicted) in enumerate(runs):
+        restart_ms = min(length_ms, restarts.cost_ms) if index else 0
+        if not is_evicted:
+            works_ms.append(saved_ms + length_ms - restart_ms)
+            saved_ms = 0
+        elif restarts.checkpoint:
+            saved_ms += length_ms - restart_ms
+    record.run_ms = works_ms.pop()
+    record.earlier_runs = tuple(replace(run, run_ms=ms) for run, ms in zip(record.earlier_runs, works_ms, strict=True))
+    retried_ms = sum(run.run_ms for run in record.earlier_runs if run.held_ms is None)
+    record.lost_ms = record.wall_ms - record.run_ms - retried_ms
 
 
 def join_epochs(epochs: list[JobRecord]) -> JobRecord:

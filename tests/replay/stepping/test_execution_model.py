@@ -132,7 +132,7 @@ def test_a_checkpointed_log_gives_back_each_jobs_whole_work(checkpointed):
     assert replay(checkpointed.log, checkpointed.policy, **MODEL).runs[0].figures() == checkpointed.figures()
     for part in 0.1, 0.3:
         at = history_at(checkpointed.log).now * part
-        again = Simulation.from_log(checkpointed.log, checkpointed.policy, at=at, **MODEL).result()
+        again = Simulation.from_log(checkpointed.log, checkpointed.policy, at=at).result()
         assert again.figures() == pytest.approx(checkpointed.figures())
 
 
