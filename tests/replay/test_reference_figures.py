@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from support import shared
+from support import ROOT, shared
 from support.commands import matchlog
 
 POLICIES = ("fcfs", "sjf", "easy", "conservative")
@@ -56,6 +56,13 @@ def test_figures(name, policy, counts, expected):
     (run,) = result["runs"]
     assert (result["trace"]["jobs"], sum(result["trace"]["dropped"].values())) == counts
     assert f"{run['mean_wait']:.3f}/{run['mean_bounded_slowdown']:.4f}/{run['makespan']:.0f}" == expected
+
+
+def test_easy_plus_plus_gives_the_published_slowdown():
+    """63.5 is from Gaussier, Glesser, Reis and Trystram, SC'15."""
+    policy = f"{ROOT}/examples/easy_plus_plus.py:easy_plus_plus"
+    (run,) = matchlog("replay", trace("KTH-SP2-1996-2.1-cln"), "--policy", policy, "--json").json["runs"]
+    assert run["mean_bounded_slowdown"] == pytest.approx(63.5, rel=0.02)
 
 
 @pytest.mark.slow

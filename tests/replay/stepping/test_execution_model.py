@@ -120,6 +120,11 @@ def checkpointed(gpu_trace):
     return replay(gpu_trace, LAS + "least_attained", machines="2x32:gpus=8", log=log, **MODEL).runs[0]
 
 
+def test_least_attained_service_wins_with_checkpoints_and_loses_without(gpu_trace, checkpointed):
+    first_fit, plain = replay(gpu_trace, LAS + "first_fit", LAS + "least_attained", machines="2x32:gpus=8").runs
+    assert 1.1 * checkpointed.mean_completion_time < first_fit.mean_completion_time < plain.mean_completion_time / 1.1
+
+
 def test_the_log_of_a_checkpointed_replay_verifies_and_explains(checkpointed):
     assert verify(checkpointed.log, checkpointed.policy).ok
     evicted = next(each for each in checkpointed.outcomes if each.preemptions and len(each.shares) > 1)
