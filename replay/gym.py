@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from itertools import islice
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,7 +66,7 @@ class PoolEnv(gymnasium.Env[Observation, np.int64]):
         self._fits: list[bool] = []
         self.action_space = gymnasium.spaces.Discrete(self._window + 1)
         boxes = {name: gymnasium.spaces.Box(0, 1, values.shape) for name, values in self._blank().items()}
-        self.observation_space = gymnasium.spaces.Dict(dict(boxes))
+        self.observation_space = cast("gymnasium.Space[Observation]", gymnasium.spaces.Dict(dict(boxes)))
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

@@ -32,7 +32,7 @@ from matchlog.replay.results.tables import Run
 from matchlog.replay.simulator.conditions import Conditions, SpeedSource, parse_conditions
 from matchlog.replay.simulator.driver import MANY_OUTCOMES, VirtualPool
 from matchlog.replay.simulator.log_writer import SimulatedLogWriter
-from matchlog.replay.simulator.resume import Future, LoggedJobs, as_arrival, set_pool, writer_at
+from matchlog.replay.simulator.resume import Future, LoggedJobs, arrivals_in, as_arrival, run_ms_in, set_pool, writer_at
 from matchlog.replay.simulator.runner import (
     Progress,
     Recording,
@@ -160,8 +160,8 @@ class Simulation:
             jobs = logged()
             trace, in_pool, arrivals, logged = jobs.trace, jobs.in_pool(), jobs.to_come(), partial(copy, jobs)
         else:
-            trace, arrivals = keep(_blank_trace(state)), future.jobs_from(now_ms)
-            in_pool = {job.id: as_arrival(job, future.run_ms(job)) for job in state.jobs.values()}
+            trace, arrivals = keep(_blank_trace(state)), arrivals_in(future, now_ms)
+            in_pool = {job.id: as_arrival(job, run_ms_in(future, job)) for job in state.jobs.values()}
         set_pool(trace, state, now_ms)
         pool = build_pool(writer, trace, arrivals, named, conditions)
         pool.resume(now_ms, in_pool)
@@ -230,7 +230,7 @@ class Simulation:
         if policy is not None:
             pool.choose(load_policy(policy))
         if future is not None:
-            pool.replace_future(future.run_ms, future.jobs_from(pool.now_ms))
+            pool.replace_future(partial(run_ms_in, future), arrivals_in(future, pool.now_ms))
             other._inputs = replace(self._inputs, is_comparable=False)  # noqa: SLF001
         return other
 

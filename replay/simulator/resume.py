@@ -1,6 +1,7 @@
 """Takes up a log's pool at a past moment: its state and folds then, and what the log says came after."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from numbers import Real
 from statistics import median_low
 
 from msgspec import Struct
@@ -28,19 +29,22 @@ class Future(Struct, frozen=True):
     #: How many seconds each job in the pool runs in all. One that has already run for longer ends at once.
     run_time: Callable[[Job], float]
     #: The jobs still to come, in order of `submit_ms`. Each needs a `request` and a `run_ms`.
-    arrivals: Iterable[JobRecord | TraceJob] = ()
+    arrivals: Iterable[JobRecord] = ()
 
-    def run_ms(self, job: Job) -> int:
-        if not 0 <= (seconds := self.run_time(job)) * 1000 < FOREVER:
-            raise MatchlogError(f"run_time must give a number of seconds, but for job {job.id} it gave {seconds!r}")
-        return max(round(seconds * 1000), 1)
 
-    def jobs_from(self, now_ms: int) -> Iterator[TraceJob]:
-        for job in self.arrivals:
-            if job.submit_ms is None or job.submit_ms < now_ms:
-                raise MatchlogError(f"arrivals must be in order, and job {job.request.id} is before {instant(now_ms)}")
-            now_ms = job.submit_ms
-            yield job if isinstance(job, TraceJob) else TraceJob(now_ms, job.run_ms, replace(job.request, task=None))
+def run_ms_in(future: Future, job: Job) -> int:
+    seconds: object = future.run_time(job)
+    if not (isinstance(seconds, Real) and 0 <= float(seconds) * 1000 < FOREVER):
+        raise MatchlogError(f"run_time must give a number of seconds, but for job {job.id} it gave {seconds!r:.60}")
+    return max(round(float(seconds) * 1000), 1)
+
+
+def arrivals_in(future: Future, now_ms: int) -> Iterator[TraceJob]:
+    for job in future.arrivals:
+        if job.submit_ms is None or job.submit_ms < now_ms:
+            raise MatchlogError(f"arrivals must be in order, and job {job.request.id} is before {instant(now_ms)}")
+        now_ms = int(job.submit_ms)
+        yield TraceJob(now_ms, max(int(job.run_ms), 1), replace(job.request, task=None))
 
 
 def writer_at(log: Log, time_ms: int) -> SimulatedLogWriter:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from matchlog import policies
 from matchlog.errors import InputError, KnobError
@@ -187,7 +187,7 @@ def _execution(trace: Trace, conditions: Conditions, noise: Noise | None) -> Exe
         return execution
     speed = None if conditions.speed is None else load_speed(conditions.speed)
     restarts = Restarts(conditions.checkpoint, conditions.restart_cost_ms)
-    return ExecutionModel(**asdict(execution) | {"restarts": restarts, "speed": speed})
+    return ExecutionModel(**asdict(replace(execution, restarts=restarts)), speed=speed)
 
 
 def summarize(trace: Trace, named: Sequence[NamedPolicy], conditions: Conditions, unestimated: int) -> TraceSummary:

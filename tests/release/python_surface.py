@@ -22,7 +22,19 @@ USER_DOCS = ["README.md", "docs/tutorial/**/*.md", "docs/how-to/**/*.md", "docs/
 
 #: Users make these, or match them, by position. Events are made by keyword, and the rest only by matchlog.
 CONSTRUCTED = {
-    *("Ad", "Dispatcher", "InputError", "MemoryLog", "Placer", "Plan", "Reason", "TraceReader", "Workload"),
+    *(
+        "Ad",
+        "Dispatcher",
+        "InputError",
+        "MemoryLog",
+        "Placer",
+        "Plan",
+        "Reason",
+        "Future",
+        "Simulation",
+        "TraceReader",
+        "Workload",
+    ),
     *("Ending", "KeepAlive", "Start", "Stop"),
     *("Arrival", "Host", "Incident", "Scenario", "Violation"),
 }

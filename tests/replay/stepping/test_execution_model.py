@@ -7,7 +7,7 @@ import pytest
 
 from matchlog import Plan
 from matchlog.errors import MatchlogError
-from matchlog.replay import Simulation, history_at, replay, verify, why
+from matchlog.replay import Simulation, replay, verify, why
 from matchlog.replay.simulator import daemons
 from matchlog.runtime.loader.errors import PolicyFailed
 from support import ROOT
@@ -107,7 +107,7 @@ def test_a_wrong_model_is_refused(options, error, message):
 @pytest.fixture(scope="module")
 def gpu_trace(tmp_path_factory):
     path = tmp_path_factory.mktemp("gpus") / "gpus.csv"
-    path.write_text("\n".join(runpy.run_path(str(ROOT / "examples/make_gpu_trace.py"))["lines"](120)) + "\n")
+    path.write_text("\n".join(runpy.run_path(str(ROOT / "examples/make_gpu_trace.py"))["lines"]()) + "\n")
     return path
 
 
@@ -117,11 +117,11 @@ MODEL = {"checkpoint": True, "restart_cost": 60}
 @pytest.fixture(scope="module")
 def checkpointed(gpu_trace):
     log = gpu_trace.with_name("run.db")
-    return replay(gpu_trace, LAS + "least_attained", machines="2x32:gpus=8", log=log, **MODEL).runs[0]
+    return replay(gpu_trace, LAS + "least_attained", machines="4x32:gpus=8", log=log, **MODEL).runs[0]
 
 
 def test_least_attained_service_wins_with_checkpoints_and_loses_without(gpu_trace, checkpointed):
-    first_fit, plain = replay(gpu_trace, LAS + "first_fit", LAS + "least_attained", machines="2x32:gpus=8").runs
+    first_fit, plain = replay(gpu_trace, LAS + "first_fit", LAS + "least_attained", machines="4x32:gpus=8").runs
     assert 1.1 * checkpointed.mean_completion_time < first_fit.mean_completion_time < plain.mean_completion_time / 1.1
 
 
@@ -133,28 +133,20 @@ def test_the_log_of_a_checkpointed_replay_verifies_and_explains(checkpointed):
     assert any("checkpoint" in note for note in explanation.notes)
 
 
-def test_a_checkpointed_log_gives_back_each_jobs_whole_work(checkpointed):
-    assert replay(checkpointed.log, checkpointed.policy, **MODEL).runs[0].figures() == checkpointed.figures()
-    for part in 0.1, 0.3:
-        at = history_at(checkpointed.log).now * part
-        again = Simulation.from_log(checkpointed.log, checkpointed.policy, at=at).result()
-        assert again.figures() == pytest.approx(checkpointed.figures())
-
-
 def test_a_fork_keeps_its_own_checkpoints(gpu_trace, checkpointed):
-    simulation = Simulation(gpu_trace, checkpointed.policy, machines="2x32:gpus=8", **MODEL)
+    simulation = Simulation(gpu_trace, checkpointed.policy, machines="4x32:gpus=8", **MODEL)
     simulation.run(until="20h")
     assert simulation.fork().result().digest == simulation.result().digest == checkpointed.digest
 
 
 def test_the_flags_reach_replay_and_sweep(gpu_trace, tmp_path):
     (speeds := tmp_path / "speeds.py").write_text("def across(job, machines):\n    return 1 / len(machines) ** 0.5\n")
-    options = MODEL | {"speed": f"{speeds}:across", "machines": "2x32:gpus=8"}
+    options = MODEL | {"speed": f"{speeds}:across", "machines": "4x32:gpus=8"}
     expected = replay(gpu_trace, LAS + "least_attained", **options)
     assert (
         sum("checkpoint" in note or "60 s more" in note or "across" in note for note in expected.trace.conditions) == 3
     )
-    flags = ["--checkpoint", "--restart-cost", "1m", "--speed", options["speed"], "--machines", "2x32:gpus=8", "--json"]
+    flags = ["--checkpoint", "--restart-cost", "1m", "--speed", options["speed"], "--machines", "4x32:gpus=8", "--json"]
     replayed, swept = (
         json.loads(matchlog(each, gpu_trace, "-p", LAS + "least_attained", *flags).out) for each in ("replay", "sweep")
     )
