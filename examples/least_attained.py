@@ -26,7 +26,7 @@ def least_attained(history: History) -> Plan:
 
 
 def preempting(history: History, job: Job) -> Plan | None:
-    """A plan that starts the job in place of jobs that have had more, on any machines. None if those free too little."""
+    """A plan that starts the job in place of jobs that have had more, on any machines, if those free enough."""
     plan = Plan(history)
     for victim in sorted(history.running, key=lambda each: (level(each), each.started), reverse=True):
         if level(victim) > level(job) and plan.evict(victim) and plan.place(job):
