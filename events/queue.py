@@ -149,7 +149,7 @@ class MutableQueue(Queue):
 
     def untrack(self, job: Job) -> None:
         jobs = self._jobs
-        del jobs[0 if jobs[0] is job else bisect_left(jobs, job.position, key=_position)]
+        del jobs[0 if jobs[0] is job else -1 if jobs[-1] is job else bisect_left(jobs, job.position, key=_position)]
         if self._widths is not None:
             self._widths.untrack(job)
         if self._indexes:
