@@ -45,6 +45,7 @@ from matchlog.replay.simulator.runner import (
     summarize,
 )
 from matchlog.replay.traces import ReadOptions, Trace, read_trace_or_empty
+from matchlog.replay.traces.machines.timeline import MachineEvent
 from matchlog.runtime.loader.policy import NamedPolicy, PolicyNeeded, PolicySource, load_policy, reload_policy
 from matchlog.textfile import FilePath
 from matchlog.units import Duration, Time, parse_time
@@ -172,6 +173,8 @@ class Simulation:
     def _begin(self, pool: VirtualPool, inputs: _Inputs, path: Path | None) -> Self:
         self._pool, self._inputs, self._path = pool, inputs, path
         self._outcomes = Outcomes(inputs.scratch)
+        #: The changes of machines that the caller has scheduled, which utilization must count.
+        self._machine_events: tuple[tuple[int, MachineEvent], ...] = ()
         self._result: Run | None = None
         return self
 
@@ -209,7 +212,11 @@ class Simulation:
         self._require_unfinished()
         if not isinstance(event, Scheduled):
             raise MatchlogError(f"cannot schedule {event!r:.60}: give a change to a job, a machine, a user or a knob")
-        self._pool.schedule(0 if at is None else round(parse_time("at", at) * 1000), event)
+        time_ms = max(0 if at is None else round(parse_time("at", at) * 1000), self._pool.now_ms)
+        self._pool.schedule(time_ms, event)
+        self._inputs = replace(self._inputs, is_comparable=False)
+        if isinstance(event, MachineEvent):
+            self._machine_events += ((time_ms, event),)
 
     def watch(self, watcher: Callable[[Fact], None]) -> None:
         """Call a function with each later fact. A fork has none of its parent's watchers."""
@@ -250,7 +257,14 @@ class Simulation:
 
     def _finish(self) -> Replayed:
         self.run()
-        return finish(self._pool, self._inputs.trace.timeline, self._outcomes, self._path)
+        timeline = self._inputs.trace.timeline
+        if self._machine_events:
+            from matchlog.replay.traces.machines.from_log import (
+                with_events,
+            )  # It loads ClassAds, which SWF never needs.
+
+            timeline = with_events(timeline, self._machine_events)
+        return finish(self._pool, timeline, self._outcomes, self._path)
 
     def _take_outcomes(self) -> None:
         self._outcomes.extend(self._pool.outcomes)
@@ -267,12 +281,14 @@ class Simulation:
             recording.extend(jobs, first)
         for first, jobs in in_blocks(inputs.logged().left() if inputs.logged else ()):
             run.outcomes.extend(as_recorded(jobs, first))
-        measuring = partial(measure, machines=trace.timeline, by=inputs.by, custom=inputs.metrics, scratch=scratch)
-        recorded = measuring(recording.outcomes, exempt=range(len(trace))) if recording.outcomes else None
-        runs = [Repeats(None, run, [measuring(run.outcomes, exempt=run.unmatchable, recording=recording.outcomes)])]
+        measuring = partial(measure, by=inputs.by, custom=inputs.metrics, scratch=scratch)
+        recorded = measuring(recording.outcomes, trace.timeline, range(len(trace))) if recording.outcomes else None
+        runs = [
+            Repeats(None, run, [measuring(run.outcomes, run.machines, run.unmatchable, recording=recording.outcomes)])
+        ]
         summary = summarize(trace, [self._pool.policy], inputs.conditions, recording.unestimated)
         (result,) = compare(summary, recorded, runs, is_circular=trace.has_inferred_machines).runs
-        result.keep(run.outcomes, trace.timeline)
+        result.keep(run.outcomes, run.machines)
         return result
 
 

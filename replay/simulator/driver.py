@@ -13,7 +13,15 @@ from msgspec.structs import replace
 
 from matchlog.errors import MatchlogError
 from matchlog.events.model import FOREVER, Job
-from matchlog.events.types import ClockTicked, Event, MachineRestored, PolicyChosen, PoolConfigured, Restarts
+from matchlog.events.types import (
+    ClockTicked,
+    Event,
+    MachineAdvertised,
+    MachineRestored,
+    PolicyChosen,
+    PoolConfigured,
+    Restarts,
+)
 from matchlog.policies import History, Plan
 from matchlog.policies.runner import CycleResult
 from matchlog.replay.results.outcomes import Outcome
@@ -112,7 +120,11 @@ class VirtualPool:
                 daemons.append(event)
         for backoff in state.backoffs.values():
             daemons.schedule(now_ms + backoff.rest_ms, MachineRestored(backoff.machine))
-        if changes := self._machines.events(now_ms)[1]:
+        present, changes = self._machines.events(now_ms)
+        for machine in present:  # A trace has a log's first machines from the very beginning.
+            if type(machine) is MachineAdvertised and machine.name not in state.machines:
+                daemons.append(machine)
+        if changes:
             daemons.schedule(changes[0][0], ChangeMachines(changes))
         self.choose(daemons.policy)
 

@@ -9,7 +9,7 @@ from matchlog.events.ads.slots import parent_name
 from matchlog.events.model import FOREVER
 from matchlog.events.types import MachineAdvertised, MachineDrained
 from matchlog.replay.traces.assembly.sorted_jobs import TraceJob
-from matchlog.replay.traces.machines.timeline import MachineEvent, Period, Periods
+from matchlog.replay.traces.machines.timeline import MachineEvent, MachineTimeline, Period, Periods
 
 #: A schedd can report an eviction about this long before the collector shows the drain that caused it.
 _LAG_MS = 60_000
@@ -22,6 +22,19 @@ def logged_periods(events: Sequence[tuple[int, MachineEvent]], machines: Iterabl
         of_machine[event.name if isinstance(event, MachineAdvertised) else event.machine].append((time_ms, event))
     periods = {machine.name: tuple(_periods(of_machine[machine.name], machine)) for machine in machines}
     return {name: each for name, each in periods.items() if each and each != (Period(),)}
+
+
+def with_events(timeline: MachineTimeline, events: Sequence[tuple[int, MachineEvent]]) -> MachineTimeline:
+    """The timeline of a pool in which those events happened too."""
+    first, later = timeline.events(0)
+    own = [
+        (time_ms, event)
+        for time_ms, event in (*((0, event) for event in first), *later)
+        if isinstance(event, MachineEvent)
+    ]
+    added = {event.name: event for _, event in events if isinstance(event, MachineAdvertised)}
+    machines = list((added | {machine.name: machine for machine in timeline.machines}).values())
+    return MachineTimeline(machines, logged_periods([*own, *events], machines))
 
 
 def with_retirements(periods: Periods, jobs: Iterable[TraceJob]) -> Periods:

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import shutil
 from itertools import islice
 
 import pytest
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 
 from matchlog import Plan
 from matchlog.errors import MatchlogError
-from matchlog.events import JobRemoved, JobSubmitted, MemoryLog, UserAdjusted, open_log
+from matchlog.events import JobRemoved, JobSubmitted, MachineLeft, MemoryLog, UserAdjusted, open_log
 from matchlog.events.logs import SqliteLog
 from matchlog.policies import StaleHistory, easy, fairshare, fcfs, htcondor
 from matchlog.replay import Future, JobRecord, Simulation, history_at, replay, verify, why
@@ -129,6 +130,19 @@ def test_forks_and_their_parent_do_not_affect_each_other(trace):
     assert seen
 
 
+def test_utilization_counts_the_machines_that_are_scheduled_to_come_and_go(three):
+    simulation = Simulation(three, "fcfs")
+    simulation.schedule(machine("extra", 4), at=10)
+    simulation.schedule(MachineLeft("extra"), at=110)
+    assert starts(simulation) == {"1": 0, "2": 10, "3": 150}
+    assert simulation.result().utilization == pytest.approx(300 / (250 + 100))
+
+
+def test_only_changes_to_the_pool_can_be_scheduled(three):
+    with pytest.raises(MatchlogError, match="cannot schedule JobSubmitted"):
+        Simulation(three).schedule(job("a"))
+
+
 def test_forks_can_go_deeper_than_the_stack(trace, tmp_path):
     simulation = Simulation(trace, "fcfs")
     for depth in range(1200):
@@ -212,6 +226,20 @@ def test_jobs_that_a_live_log_never_sees_end_run_for_their_estimates():
         Simulation.from_log(log, "fcfs")
     with pytest.raises(MatchlogError, match="begins at"):
         Simulation.from_log(log, "fcfs", at=1)
+
+
+@pytest.mark.parametrize("sample", ["v1-live.db", "v2-live.db"])
+def test_a_live_pools_log_goes_on_from_any_moment_and_the_new_log_verifies(sample, tmp_path):
+    path, policy = (
+        shutil.copy(ROOT / "tests/data/logs" / sample, tmp_path),
+        f"{ROOT}/tests/data/logs/policy.py:in_order",
+    )
+    with open_log(path) as log:
+        times = sorted({entry.time_ms / 1000 for entry in log.entries()})
+    for at in times[:16:3]:
+        run = Simulation.from_log(path, policy, at=at).fork(log=tmp_path / f"{at}.db").result()
+        assert {"1.0", "2.0", "3.0", "4.0"} <= {each.job for each in run.outcomes if each.start_ms}
+        assert verify(run.log, policy).ok
 
 
 def test_a_log_of_a_users_policy_runs_no_code_by_itself(three, tmp_path):
