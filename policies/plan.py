@@ -175,9 +175,7 @@ class Plan:
 
     def unreserve(self, job: Job) -> None:
         """Take back this plan's reservation for a job, if it has one."""
-        if job.id in self._working.reserved():
-            self._working.reservations().remove(job)
-            self._working.changed()
+        self._working.lift_reservation(job)
 
     def withhold(self, limits: dict[str, int]) -> None:
         """Count concurrency limits, in thousandths, as taken in this plan although no job holds them."""
@@ -307,26 +305,21 @@ class Plan:
     def _place(self, job: Job, options: PlacementOptions) -> Match | None:
         working = self._working
         reservations = working.reservations_if_any()
-        is_by_shape = (
-            options.on is None and self._watched is None and not (reservations and job.id in reservations.by_job)
-        )
-        if is_by_shape and working.filter and not working.filter.may_start(job, evaluates=False):
-            self._use_filter()
-            return None
-        own = reservations.remove(job) if reservations else None  # A job's own reservation must not block it.
-        match = working.propose(job, options, reservations)
-        if self._watched is not None:
-            self._watched.tried(job, options, match)
-        if match is not None:
-            working.record(job, match)
-            return match
-        if reservations and own:
-            reservations.put_back(job, own)
-            working.changed()
-        if is_by_shape and options is ANYWHERE:
-            self._note_refusal(job)
-        if options.on is None:
-            working.retry_if_time_matters(job)
+        own = working.lift_reservation(job)  # A job's own reservation must not block it.
+        is_filtered = options.on is None and self._watched is None
+        if not (is_filtered and working.filter) or self._use_filter().may_start(job, evaluates=False):
+            match = working.propose(job, options, reservations)
+            if self._watched is not None:
+                self._watched.tried(job, options, match)
+            if match is not None:
+                working.record(job, match)
+                return match
+            if is_filtered and options is ANYWHERE:
+                self._note_refusal(job)
+            if options.on is None:
+                working.retry_if_time_matters(job)
+        if own:
+            working.restore_reservation(job, own)
         return None
 
     def _note_refusal(self, job: Job) -> None:

@@ -2,26 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from matchlog.events.model import Job
+from matchlog.events.model import Job, Machine
 from matchlog.events.queue import Queue, index_of
 from matchlog.policies.placement.backlog import NEVER, Backlog, Refusals
 from matchlog.policies.placement.estimates import DECLARED
-from matchlog.policies.placement.fit import is_available
+from matchlog.policies.placement.fit import Fill
+from matchlog.policies.placement.room import Room
 from matchlog.policies.placement.shapes import Shapes
-from matchlog.policies.placement.vacancies import Amounts, Request, Vacancies, amounts_of, covers, free_amounts
+from matchlog.policies.placement.vacancies import Request, Vacancies, amounts_of, covers, free_amounts
 
 if TYPE_CHECKING:
     from matchlog.policies.working_copy import WorkingCopy
+
+_FEW_MACHINES = 6
 
 
 class StartFilter:
     """One plan's view of what was kept between cycles. If it refuses a job, so would `place`, on any machine.
 
-    Its answers are about shapes, so they are not for a job that has a reservation of its own.
+    Its answers are about shapes, so it counts a job's own reservation against the job like any other.
     """
 
     def __init__(self, working: WorkingCopy) -> None:
@@ -34,16 +37,28 @@ class StartFilter:
             shapes.forget(key)
         #: What has been found since the plan last changed.
         self.refusals: Refusals = {}
-        #: The reserved machines that have a free core, with what is free. None until the next question.
-        self._reserved: dict[str, Amounts] | None = None
-        self._windows: dict[str, list[tuple[int, Amounts]]] = {}
-        self._cpus: int | None = None
-        self._backfill_limits: tuple[int, int] | None = None
+        #: How many times it has changed.
+        self.changes = 0
+        self._room: Room | None = None
+        self._pool_wide_limits: tuple[int, int] | None = None
+        self._vacant_cpus: int | None = None
+        #: Whether Requirements hold between a shape and a machine, with the machine as it then was.
+        self._agreements: dict[tuple[Request, str], tuple[Machine, bool]] = {}
+        #: The shapes that many machines have accepted in this plan.
+        self._widely_accepted: set[Request] = set()
 
     def forget(self) -> None:
         """The plan has changed."""
         self.refusals.clear()
-        self._reserved = None
+        self.changes += 1
+        self._room = None
+
+    def room(self) -> Room:
+        working = self._working
+        if self._room is None or self._vacancies.overlay is not working.overlay:
+            self._room = Room(self._vacancies, working.overlay, working.all_reservations)
+            self._pool_wide_limits, self._vacant_cpus = working.pool_wide_limits(), None
+        return self._room
 
     def shape(self, job: Job) -> Request:
         shapes = self.shapes
@@ -77,11 +92,11 @@ class StartFilter:
         if job.estimate_ms >= self.refusals.get(shape, NEVER):
             return False
         estimate_ms = self._estimate_ms(job)
-        limit_ms = self._room_limit_ms(shape, estimate_ms)
+        limit_ms = self.room().limit_ms(shape, estimate_ms)
         if estimate_ms < limit_ms and not shape.reads_clock:
             limit_ms = self._rule_limit_ms(job, estimate_ms)
             if evaluates and estimate_ms < limit_ms:
-                limit_ms = self._requirements_limit_ms(job, shape)
+                limit_ms = self._requirements_limit_ms(job, shape, estimate_ms)
         if estimate_ms < limit_ms:
             return True
         self.remember(self.refusals, shape, limit_ms)
@@ -100,8 +115,13 @@ class StartFilter:
 
     def has_room(self, request: Request, declared_ms: int) -> bool:
         """Whether some machine may have the amounts free for a job that declares that estimate."""
+        if declared_ms >= self.refusals.get(request, NEVER):
+            return False
         estimate_ms = declared_ms if self._estimate_ms is DECLARED else 0
-        return estimate_ms < self._room_limit_ms(request, estimate_ms)
+        if estimate_ms < (limit_ms := self.room().limit_ms(request, estimate_ms)):
+            return True
+        self.refusals[request] = limit_ms
+        return False
 
     def has_reserved_room(self, job: Job) -> bool:
         """Whether a job that has a reservation may be able to start on what it has reserved."""
@@ -111,79 +131,77 @@ class StartFilter:
             return job.cpus <= overlay.free_cpus
         return any(covers(free_amounts(overlay.machine(share.machine)), least) for share in shares)
 
-    # Each of these gives the shortest estimate that is refused, or else any time longer than the job's estimate.
-
-    def _room_limit_ms(self, request: Request, estimate_ms: int) -> int:
-        reserved = self._catch_up()
-        if self._vacancies.may_take(request) or request.least[0] <= 0:
-            return NEVER
-        limit_ms = 0
-        for name, free in reserved.items():
-            if covers(free, request.least):
-                # `place` must see a job that waits for the clock, since it asks for the cycle that will start it.
-                limit_ms = NEVER if request.reads_clock else max(limit_ms, self._window_limit_ms(name, request))
-                if limit_ms > estimate_ms:
-                    break
-        return limit_ms
-
     def _rule_limit_ms(self, job: Job, estimate_ms: int) -> int:
-        """By the cores of the whole pool, the reservations that name no machine, and the caps."""
+        """As `Room.limit_ms`, by the cores of the whole pool, the reservations that name no machine, and the caps."""
         working = self._working
-        if (job.spread or job.members) and job.cpus > working.overlay.free_cpus and job.cpus > self._vacant_cpus():
-            return 0
-        if self._backfill_limits is not None:
-            spare_cpus, window_ms = self._backfill_limits
+        if (job.spread or job.members) and job.cpus > working.overlay.free_cpus:
+            if self._vacant_cpus is None:  # The pool's count is too low while a preempting job waits for its victims.
+                self._vacant_cpus = sum(max(0, machine.free_cpus) for machine in working.overlay.vacant())
+            if job.cpus > self._vacant_cpus:
+                return 0
+        if self._pool_wide_limits is not None:
+            spare_cpus, window_ms = self._pool_wide_limits
             if job.cpus > spare_cpus and estimate_ms > window_ms:
                 return window_ms + 1
         if working.is_capped(job):
             return estimate_ms if working.has_reservations else 0
         return NEVER
 
-    def _vacant_cpus(self) -> int:
-        """Unlike the pool's count, it is not lowered by a machine that is overcommitted until its victims leave."""
-        if self._cpus is None:
-            self._cpus = sum(max(0, machine.free_cpus) for machine in self._working.overlay.vacant())
-        return self._cpus
+    # Requirements
 
-    def _requirements_limit_ms(self, job: Job, shape: Request) -> int:
-        working, reserved = self._working, self._catch_up()
-        if job.spread or job.members or shape.least[0] <= 0 or not working.needs_matcher(job):
+    def _requirements_limit_ms(self, job: Job, shape: Request, estimate_ms: int) -> int:
+        """As `Room.limit_ms`, by both sides' Requirements and by concurrency limits."""
+        if not self._has_steady_requirements(job, shape):
             return NEVER
-        matcher, limit_ms = working.matcher(), 0
+        matcher, room = self._working.matcher(), self.room()
         if matcher.offers.blocking_limits(job):
             return 0
-        if not matcher.ads.reads_only_the_pair(job):
-            return NEVER
-        ranking = matcher.search.ranking(job, None)
-        for name in ranking.names():
-            if name not in reserved:
+        names: Iterable[str] | None = self.shortlist(job, None)
+        if names is None:
+            ranking = matcher.search.ranking(job, None)
+            if ranking.has_dropped_matches:
                 return NEVER
-            limit_ms = max(limit_ms, self._window_limit_ms(name, shape))
-        if not ranking.has_dropped_matches:
-            self._vacancies.all_refuse(shape)
-        return limit_ms
+            names = ranking.names()
+        if any(room.limit_on(name, shape) > estimate_ms for name in names):
+            return NEVER
+        limits = (room.limit_on(name, shape) for name in room.reserved)
+        return max((limit_ms for limit_ms in limits if limit_ms <= estimate_ms), default=0)
 
-    def _window_limit_ms(self, name: str, request: Request) -> int:
-        if name not in self._windows:
-            rooms = self._working.reservations().rooms_now(self._working.overlay.machine(name))
-            self._windows[name] = [(estimate_ms, free_amounts(room)) for estimate_ms, room in rooms]
-        return next(
-            (estimate_ms for estimate_ms, free in self._windows[name] if not covers(free, request.least)), NEVER
-        )
+    def _has_steady_requirements(self, job: Job, shape: Request) -> bool:
+        """Whether it is a job for one machine, and each machine's answer lasts until that machine changes."""
+        if job.spread or job.members or shape.least[0] <= 0 or not self._working.needs_matcher(job):
+            return False
+        return self._working.matcher().ads.reads_only_the_pair(job)
 
-    def _catch_up(self) -> dict[str, Amounts]:
-        working = self._working
-        overlay = working.overlay
-        if self._reserved is None or self._vacancies.overlay is not overlay:
-            booked = working.all_reservations.booked if working.all_reservations else {}
-            machines = [overlay.machine(name) for name, bookings in booked.items() if bookings]
-            self._reserved = {
-                each.name: free_amounts(each) for each in machines if each.free_cpus > 0 and is_available(each)
-            }
-            self._vacancies.follow(overlay, self._reserved.keys())
-            self._windows, self._cpus = {}, None
-            self._backfill_limits = working.pool_wide_limits()
-        return self._reserved
+    def shortlist(self, job: Job, fill: Fill | None) -> list[str] | None:
+        """All the machines that accept the job and may have room for it. None if they are many, or cannot be known.
+
+        In a busy pool few machines have room, and evaluating each of them is quicker than using the columns.
+        """
+        shape = self.shape(job)
+        if not self._has_steady_requirements(job, shape):
+            return None
+        room, estimate_ms = self.room(), self._estimate_ms(job)
+        names = self._vacancies.with_room(shape, _FEW_MACHINES + 1)
+        names += [name for name in room.reserved if room.limit_on(name, shape) > estimate_ms]
+        if len(names) <= _FEW_MACHINES:
+            names = [name for name in names if self._agrees(job, shape, name)]
+        elif shape in self._widely_accepted:
+            return None
+        else:
+            ranking = self._working.matcher().search.ranking(job, fill)
+            names = list(islice(ranking.names(), _FEW_MACHINES + 1))
+            if len(names) > _FEW_MACHINES or ranking.has_dropped_matches:
+                self._widely_accepted.add(shape)
+                return None
+        self._vacancies.all_refuse_but(shape, names)
+        return names
+
+    def _agrees(self, job: Job, shape: Request, name: str) -> bool:
+        machine, known = self._working.overlay.machine(name), self._agreements.get((shape, name))
+        if known is None or known[0] is not machine:
+            known = self._agreements[shape, name] = machine, self._working.matcher().ads.pair(job, name).agree()
+        return known[1]
 
     # A queue
 

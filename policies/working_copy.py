@@ -12,8 +12,11 @@ from msgspec import Struct
 from matchlog.events.model import FOREVER, Job, Machine, Match, Reservation, Share
 from matchlog.events.state import PoolState
 from matchlog.policies.history import History
+from matchlog.policies.placement.estimates import DECLARED
 from matchlog.policies.placement.fit import ANYWHERE, PlacementOptions, best_fit
+from matchlog.policies.placement.future_machines import FutureMachines
 from matchlog.policies.placement.overlay import PoolOverlay
+from matchlog.policies.placement.past_searches import MAX_EARLIER, PastSearches
 from matchlog.policies.placement.reservations import Fit, Reservations, Where
 from matchlog.policies.placement.shadow_time import ShadowTime, find_shadow_time, takes_any_cores
 from matchlog.policies.start_filter import StartFilter
@@ -58,7 +61,7 @@ class WorkingCopy(Struct, eq=False):
     def reservations(self) -> Reservations:
         """The full record of reservations. It takes over from the shadow time, if there is one."""
         if self.all_reservations is None:
-            self.all_reservations = Reservations(self.overlay, self.caps)
+            self.all_reservations = Reservations(self.overlay, self.caps, self.history.cache(FutureMachines))
             if (shadow := self.shadow) is not None:
                 self.all_reservations.add(self.overlay.state.jobs[shadow.reservation.job], shadow.reservation)
                 self.shadow = None
@@ -104,12 +107,17 @@ class WorkingCopy(Struct, eq=False):
             if caps.blocking(job, caps.demand(job), options.victims):
                 return None
             affords = partial(caps.allows, job, options.victims)
-            match = self.matcher().match(job, options._replace(affords=affords), reservations)
+            match = self._match_by_ads(job, options._replace(affords=affords), reservations)
             return match if match and affords(match.shares, match.limits) else None
         if options is not ANYWHERE or self.needs_matcher(job):
-            return self.matcher().match(job, options, reservations)
+            return self._match_by_ads(job, options, reservations)
         shares = best_fit(job, reservations.free_now(job) if reservations else self.overlay.vacant())
         return Match(job.id, job.attempt + 1, shares) if shares else None
+
+    def _match_by_ads(self, job: Job, options: PlacementOptions, reservations: Reservations | None) -> Match | None:
+        if options.on is None and reservations is self.all_reservations:
+            options = options._replace(shortlist=self.start_filter().shortlist(job, options.fill))
+        return self.matcher().match(job, options, reservations)
 
     def record(self, job: Job, match: Match) -> None:
         """Count a match in every part."""
@@ -184,15 +192,18 @@ class WorkingCopy(Struct, eq=False):
         reservations.remove(job)
         if caps is not None and caps.is_too_large(job):
             return None
-        fit: Fit = best_fit
+        fit = Fit(best_fit, job.resources)
         if self.needs_matcher(job):
             from matchlog.policies.matching.future_fit import FutureFit
 
             future = FutureFit(self.matcher())
             if future.can_never_run(job):
                 return None
-            fit = future.fit
-        if caps is None:
+            fit = Fit(future.fit, self.matcher().ads.autocluster(job).fixed_resources)
+        if not (where or caps) and self._search_can_be_kept(job, reservations):
+            searches = self.history.cache(PastSearches)
+            reservation = searches.earliest(self.overlay, reservations, job, self.shape(job), fit)
+        elif caps is None:
             reservation = reservations.earliest(job, fit, where)
         else:
             from matchlog.policies.rules.capped_reservation import earliest_within
@@ -201,6 +212,25 @@ class WorkingCopy(Struct, eq=False):
         if reservation is not None:
             reservations.add(job, reservation)
         return reservation
+
+    def _search_can_be_kept(self, job: Job, reservations: Reservations) -> bool:
+        if job.spread or job.members or reservations.has_pool_wide or len(reservations.by_job) > MAX_EARLIER:
+            return False
+        if self.overlay.estimate_ms is not DECLARED:
+            return False
+        return not self.needs_matcher(job) or self.matcher().ads.reads_only_the_pair(job)
+
+    def lift_reservation(self, job: Job) -> Reservation | None:
+        """Take back the job's reservation, if it has one."""
+        if job.id not in self.reserved():
+            return None
+        self.changed()
+        return self.reservations().remove(job)
+
+    def restore_reservation(self, job: Job, reservation: Reservation) -> None:
+        """Undo the latest `lift_reservation`."""
+        self.changed()
+        self.reservations().put_back(job, reservation)
 
     def reserved(self) -> dict[str, Reservation]:
         """The reservations by job id, whichever part holds them."""

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from matchlog.classad import evaluate
 from matchlog.classad.values import is_true
-from matchlog.events import Fact, LeaseEnded, Machine, MachineAdvertised, MachineLeft, PoolConfigured
+from matchlog.events import Fact, LeaseEnded, Machine, MachineAdvertised, MachineLeft, PoolConfigured, UserAdjusted
 from matchlog.events.ads.convert import is_site
 from matchlog.events.model import FOREVER
 from matchlog.policies.accounting import Accountant, GroupTree, Knobs
@@ -23,10 +23,14 @@ class LastPoolChange(Fold):
 
     position: int = 0
     time_ms: int = 0
+    #: The position of the last event that changed a user's priority factor.
+    adjusted: int = 0
 
     def update(self, fact: Fact) -> None:
         if type(fact.event) in _CHANGES:
             self.position, self.time_ms = fact.position, fact.time_ms
+        elif type(fact.event) is UserAdjusted:
+            self.adjusted = fact.position
 
 
 _CHANGES = frozenset({MachineAdvertised, MachineLeft, LeaseEnded, PoolConfigured})
@@ -45,6 +49,8 @@ class PoolSummary:
         self.has_expressions = any(machine.attrs for machine in self._machines)
         #: A cache of each machine's Rank of the jobs that run on it.
         self.claim_ranks: dict[Hashable, float] = {}
+        #: A cache of `user_weight`.
+        self.user_weights: dict[str, float] = {}
         #: A cache, by size of request, of the least slot weight that a job would be charged on any machine.
         self.least_weights: dict[Hashable, float] = {}
 
@@ -108,7 +114,7 @@ class PoolSummary:
 
 
 class _CachedSummary:
-    position = -1
+    position = adjusted = -1
     summary: PoolSummary
 
 
@@ -117,6 +123,9 @@ def summary_of(history: History) -> PoolSummary:
     change, cached = history.fold(LastPoolChange), history.cache(_CachedSummary)
     if cached.position != change.position:
         cached.position, cached.summary = change.position, PoolSummary(history, change.time_ms / 1000)
+    if cached.adjusted != change.adjusted:
+        cached.adjusted = change.adjusted
+        cached.summary.user_weights.clear()
     cached.summary.history = history
     return cached.summary
 
@@ -129,8 +138,10 @@ def pool_capacity(history: History) -> Mapping[str, int]:
 def user_weight(history: History, user: str) -> float:
     """DEFAULT_PRIO_FACTOR over the user's priority factor: 1 for most users, and 2 for one with half that factor."""
     summary = summary_of(history)
-    factor = history.fold(Accountant).standing(user, history.now_ms, summary.groups).factor
-    return summary.knobs.number("DEFAULT_PRIO_FACTOR", least=1) / factor
+    if user not in summary.user_weights:
+        factor = history.fold(Accountant).standing(user, history.now_ms, summary.groups).factor
+        summary.user_weights[user] = summary.knobs.number("DEFAULT_PRIO_FACTOR", least=1) / factor
+    return summary.user_weights[user]
 
 
 def number_or(value: object, otherwise: float) -> float:

@@ -1,8 +1,8 @@
 """Dominant resource fairness. It uses only public names, so you can copy this file and change it."""
 
 import math
-from collections import Counter
 from collections.abc import Iterable, Mapping
+from operator import add
 
 from matchlog.events import Fact, Job, MachineAdvertised, Match, Share
 from matchlog.policies import (
@@ -46,20 +46,20 @@ class Holdings(Fold):
     #: Whether each machine states its memory. If not, it adds none to the pool's, and so none to any share.
     has_memory: dict[str, bool] = {}
 
-    def amounts_of(self, shares: Iterable[Share]) -> Counter[str]:
-        amounts: Counter[str] = Counter()
+    def amounts_of(self, shares: Iterable[Share]) -> list[int]:
+        cpus = memory = gpus = 0
         for share in shares:
-            memory = share.resources.get("memory", 0) if self.has_memory.get(share.machine) else 0
-            amounts.update(cpus=share.cpus, memory=memory, gpus=share.resources.get("gpus", 0))
-        return amounts
+            cpus += share.cpus
+            memory += share.resources.get("memory", 0) if self.has_memory.get(share.machine) else 0
+            gpus += share.resources.get("gpus", 0)
+        return [cpus, memory, gpus]
 
     def update(self, fact: Fact) -> None:
         if isinstance(fact.event, MachineAdvertised):
             self.has_memory[fact.event.name] = "memory" in fact.event.resources
         for job in fact.jobs:
             if job.shares or job.id in self.of_job:
-                amounts = self.amounts_of(job.shares)
-                new = [amounts[resource] for resource in RESOURCES]
+                new = self.amounts_of(job.shares)
                 old, held = self.of_job.pop(job.id, NOTHING), self.of_owner.get(job.owner, NOTHING)
                 self.of_owner[job.owner] = [total + now - was for total, now, was in zip(held, new, old, strict=True)]
                 if job.shares:
@@ -72,22 +72,29 @@ class DominantShares(Placer):
     def __init__(self, history: History, weights: Mapping[str, float], fill: Fill | None) -> None:
         super().__init__(fill)
         self._history = history
-        self._capacity = pool_capacity(history)
+        capacity = pool_capacity(history)
+        self._totals = [(index, name, capacity[name]) for index, name in enumerate(RESOURCES) if capacity.get(name)]
         self._weights = dict(weights)
         self._holdings = history.fold(Holdings)
-        self._started: dict[str, Counter[str]] = {}
+        #: What each user holds who has started a job in this cycle.
+        self._held: dict[str, list[int]] = {}
 
     def start(self, plan: Plan, job: Job) -> Match | None:
         if match := super().start(plan, job):
-            self._started.setdefault(job.owner, Counter()).update(self._holdings.amounts_of(match.shares))
+            amounts = self._holdings.amounts_of(match.shares)
+            self._held[job.owner] = list(map(add, self._held_by(job.owner), amounts))
         return match
+
+    def _held_by(self, user: str) -> list[int]:
+        return self._held.get(user) or self._holdings.of_owner.get(user, NOTHING)
 
     def dominant(self, user: str) -> tuple[float, str]:
         """The user's largest share of any resource, and which that is."""
-        totals, started = self._capacity, self._started.get(user, Counter[str]())
-        held = zip(RESOURCES, self._holdings.of_owner.get(user, NOTHING), strict=True)
-        parts = [((amount + started[name]) / totals[name], name) for name, amount in held if totals.get(name)]
-        return max(parts, default=(0.0, "cpus"), key=lambda part: part[0])
+        held, largest, resource = self._held_by(user), 0.0, "cpus"
+        for index, name, total in self._totals:
+            if held[index] / total > largest:
+                largest, resource = held[index] / total, name
+        return largest, resource
 
     def weighted(self, job: Job) -> float:
         """The key that orders users: the owner's dominant share over their weight."""

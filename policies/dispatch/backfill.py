@@ -37,6 +37,7 @@ class Backfiller:
         self.skips = True
         self.filter = self.working.start_filter()
         self._hope: Job | None = None
+        self._hopeless_at = -1
         self._jobs = jobs
         self._now_ms = history.now_ms
         self._reserved: set[str] = set()
@@ -76,13 +77,17 @@ class Backfiller:
     def _has_hope(self) -> bool:
         """Whether some job may start. The job that says so is remembered, since it seldom changes."""
         start_filter, jobs = self.filter, self.working.overlay.state.jobs
+        if self._hopeless_at == start_filter.changes:
+            return False
         # A false hope costs only time, unless offering a gang can give machines to a reservation that names none.
         reservations = self.working.all_reservations
         evaluates = bool(self.working.shadow or (reservations and reservations.has_pool_wide))
         if self._hope is None or not start_filter.may_start(self._hope, evaluates=evaluates):
             self._hope = start_filter.any_that_may_start(self._jobs, evaluates=evaluates)
-        reserved = map(jobs.__getitem__, self.working.reserved())
-        return self._hope is not None or any(map(start_filter.has_reserved_room, reserved))
+        if self._hope or any(start_filter.has_reserved_room(jobs[job_id]) for job_id in self.working.reserved()):
+            return True
+        self._hopeless_at = start_filter.changes
+        return False
 
     @property
     def admits_gangs(self) -> bool:

@@ -31,6 +31,7 @@ class Autocluster:
         "ad",
         "amounts",
         "cpus",
+        "fixed_resources",
         "has_limits",
         "is_random",
         "least",
@@ -57,9 +58,13 @@ class Autocluster:
             for name in ("requestcpus", "requestmemory", "requestdisk", "requestgpus")
             if name in ad and not (safe_references(ad[name]).target <= safe_references(ad[name]).my)
         ]
-        fixed = {name: amount for name, amount in job.resources.items() if name not in self.slot_dependent}
+        self.fixed_resources = {
+            name: amount for name, amount in job.resources.items() if name not in self.slot_dependent
+        }
         #: What a slot must have free of each common resource, and the same as a column.
-        self.amounts = cpus, *others = amounts_of(1 if "cpus" in self.slot_dependent else job.cpus, fixed)
+        self.amounts = cpus, *others = amounts_of(
+            1 if "cpus" in self.slot_dependent else job.cpus, self.fixed_resources
+        )
         self.least = np.array([cpus, *(amount or -FOREVER for amount in others)])[:, None]
 
 

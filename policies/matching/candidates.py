@@ -14,6 +14,7 @@ from matchlog.policies.matching.autoclusters import COMMON_RESOURCES
 from matchlog.policies.matching.columns.claims import ClaimColumns
 from matchlog.policies.matching.columns.slots import Rows, Side, SlotColumns
 from matchlog.policies.matching.job_ad import Texts
+from matchlog.policies.matching.pair import Pair
 from matchlog.policies.matching.plan_ads import PlanAds
 
 _NEAREST = 16
@@ -25,6 +26,10 @@ class Rank(NamedTuple):
     expression: str
     my: Side
     otherwise: float
+
+    def of(self, pair: Pair) -> float:
+        value = pair.of_slot(self.expression) if self.my == "slot" else pair.of_job(self.expression)
+        return float(value) if isinstance(value, int | float) and value == value else self.otherwise
 
 
 class Candidates(Sequence[Machine]):

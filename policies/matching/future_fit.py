@@ -13,6 +13,8 @@ from matchlog.policies.matching.offers import Offer
 from matchlog.policies.matching.slot_ad import Holders
 from matchlog.policies.placement.fit import best_fit, tightness
 
+_MAX_KEPT = 256
+
 
 class FutureFit:
     """Its `fit` takes the place of `best_fit` in the search for a reservation."""
@@ -51,10 +53,13 @@ class FutureFit:
         """The machines that would take the job if they were empty."""
         ads = self._matcher.ads
         autocluster, empty = ads.autocluster(job), ads.columns.empty
-        if autocluster not in self._accepted:
+        known = ads.columns.accepting_if_empty if ads.reads_only_the_pair(job) else self._accepted
+        if autocluster not in known:
+            if len(known) == _MAX_KEPT:
+                known.clear()
             rows = Candidates._among(ads, job, empty, empty.with_room(autocluster))._agreeing().rows
-            self._accepted[autocluster] = {empty.layout.names[row] for row in rows.tolist()}
-        return self._accepted[autocluster]
+            known[autocluster] = {empty.layout.names[row] for row in rows.tolist()}
+        return known[autocluster]
 
 
 class _FutureTrial:

@@ -66,10 +66,10 @@ class Ranking:
     def names(self) -> Iterator[str]:
         return map(self._view.layout.names.__getitem__, self)
 
-    def drop_match(self, row: int) -> None:
+    def drop_match(self, name: str) -> None:
         """Leave out, until it next changes, a slot that refuses the jobs for a reason other than Requirements."""
         self.has_dropped_matches = True
-        self._discard(row)
+        self._discard(self._view.layout.rows[name])
 
     def _merged(self, initial: Iterator[list[float]]) -> Iterator[int]:
         batch = 1

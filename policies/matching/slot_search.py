@@ -1,6 +1,6 @@
 """Finds the best slot for one job, by going through the slots in rank order."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 import numpy as np
@@ -41,19 +41,20 @@ class SlotSearch:
             return self._offers.offer(job, machine, requirements_hold=bool(verdict)) if is_allowed else None
         if self._offers.blocking_limits(job):
             return None
-        ranking = self.ranking(job, options.fill)
-        for row, machine in self._in_order(ranking, options):
+        ranking = self.ranking(job, options.fill) if options.shortlist is None else None
+        names = ranking.names() if ranking else self._ranked(job, options.shortlist or (), options.fill)
+        for machine in self._in_order(names, options):
             room = self.usable_part(job, machine, reservations)
             if offer := self._offers.offer(job, room, requirements_hold=True):
                 if options.affords is None or options.affords((offer.share,), offer.limits):
                     return offer
-            elif room is machine:  # It would refuse the autocluster's next job too.
-                ranking.drop_match(row)
+            elif ranking and room is machine:  # It would refuse the autocluster's next job too.
+                ranking.drop_match(machine.name)
         return None
 
-    def ranked_machines(self, job: Job, fill: Fill | None, options: PlacementOptions) -> Iterator[Machine]:
+    def ranked_machines(self, job: Job, fill: Fill | None, options: PlacementOptions) -> Iterable[Machine]:
         """The machines that accept the job, best first."""
-        return (machine for _, machine in self._in_order(self.ranking(job, fill), options))
+        return self._in_order(self.ranking(job, fill).names(), options)
 
     def candidates(self, job: Job, opening: bool, occupied: bool, ranked: bool, rows: Rows | None = None) -> Candidates:
         """As `Plan.candidates`, among those rows or else all."""
@@ -106,9 +107,24 @@ class SlotSearch:
             )
         return ranking
 
-    def _in_order(self, ranking: Ranking, options: PlacementOptions) -> Iterable[tuple[int, Machine]]:
-        names, where, rank = self._ads.columns.layout.names, options.where, options.rank
-        machines: Iterator[tuple[int, Machine]] = ((row, self._overlay.machine(names[row])) for row in ranking)
-        if where is not None:
-            machines = (each for each in machines if where(each[1]))
-        return machines if rank is None else sorted(machines, key=lambda each: rank(each[1]), reverse=True)
+    def _ranked(self, job: Job, names: Sequence[str], fill: Fill | None) -> Iterable[str]:
+        """A few machines in the order of a `Ranking`, by the plain evaluator."""
+        if len(names) < 2:
+            return names
+        layout = self._ads.columns.layout
+        ranks = ranks_for(self._ads.autocluster(job), layout.knobs, fill)
+        for rank in ranks:
+            layout.register(rank.expression)
+
+        def key(name: str) -> list[float]:
+            pair, machine = self._ads.pair(job, name), self._overlay.machine(name)
+            values = (-rank.of(pair) for rank in ranks)
+            return [*values, machine.free_cpus, float(machine.free("memory")), layout.rows[name]]
+
+        return sorted(names, key=key)
+
+    def _in_order(self, names: Iterable[str], options: PlacementOptions) -> Iterable[Machine]:
+        machines: Iterable[Machine] = map(self._overlay.machine, names)
+        if options.where is not None:
+            machines = filter(options.where, machines)
+        return machines if options.rank is None else sorted(machines, key=options.rank, reverse=True)

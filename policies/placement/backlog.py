@@ -18,7 +18,7 @@ NEVER = FOREVER + 1
 RoomTest = Callable[[Request, int], bool]
 
 #: A block is split when it has twice this many jobs.
-BLOCK_JOBS = 64
+BLOCK_JOBS = 128
 #: With this many shapes or fewer, it is quicker to test each than to find what they all need.
 _FEW_SHAPES = 8
 
@@ -36,10 +36,10 @@ class _Summary:
         self.source = known = shaper.shapes.of_job
         self.shapes = [known.get(job.position) or shaper.shape(job) for job in jobs]
         self.estimates = [job.estimate_ms for job in jobs]
-        #: The shortest job of each shape.
+        #: The shortest job of each shape. Of equals it is the last, which will usually stay longest.
         self.shortest: dict[Request, Job] = {}
         for shape, job in zip(self.shapes, jobs, strict=True):
-            if job.estimate_ms < self.shortest.setdefault(shape, job).estimate_ms:
+            if job.estimate_ms <= self.shortest.setdefault(shape, job).estimate_ms:
                 self.shortest[shape] = job
         self.shortest_ms = [job.estimate_ms for job in self.shortest.values()]
         self._least = self._least_requests(shaper.shapes) if len(self.shortest) > _FEW_SHAPES else []
@@ -56,25 +56,37 @@ class _Summary:
             requests.append((shapes.of_amounts((cpus, memory, disk, gpus), reads_clock), min(estimates)))
         return requests
 
+    def drop(self, index: int, job: Job) -> bool:
+        """Leave a job out. Returns whether the summary is still right."""
+        del self.estimates[index]
+        return self.shortest[self.shapes.pop(index)] is not job
+
     def may_pass(self, refusals: Refusals, has_room: RoomTest) -> bool:
-        if not any(_passing(refusals, self.shortest, self.shortest_ms)):
+        if self._least and not any(starmap(has_room, self._least)):
             return False
-        return not self._least or any(starmap(has_room, self._least))
+        return any(_passing(refusals, self.shortest, self.shortest_ms))
 
 
 class _Block:
-    __slots__ = ("_summary", "is_changed", "jobs", "keys")
+    __slots__ = ("_summary", "is_summarised", "jobs", "keys")
 
     def __init__(self, jobs: list[Job], keys: list[Any]) -> None:
         self.jobs = jobs
         self.keys = keys
-        self.is_changed = False
+        self.is_summarised = False
+        #: One that is out of date is kept, so that its shapes live on to be in the next.
         self._summary: _Summary | None = None
 
     def summary(self, shaper: Shaper) -> _Summary:
-        if self._summary is None or self.is_changed or self._summary.source is not shaper.shapes.of_job:
-            self._summary, self.is_changed = _Summary(self.jobs, shaper), False
+        if not (self._summary and self.is_summarised and self._summary.source is shaper.shapes.of_job):
+            self._summary, self.is_summarised = _Summary(self.jobs, shaper), True
         return self._summary
+
+    def drop(self, index: int) -> None:
+        del self.keys[index]
+        job = self.jobs.pop(index)
+        if self._summary and self.is_summarised:
+            self.is_summarised = self._summary.drop(index, job)
 
 
 class Backlog:
@@ -96,7 +108,7 @@ class Backlog:
         block = self._blocks[number]
         block.jobs.insert(index, job)
         block.keys.insert(index, key)
-        block.is_changed = True
+        block.is_summarised = False
         if len(block.jobs) >= 2 * BLOCK_JOBS:
             self._blocks.insert(number + 1, _Block(block.jobs[BLOCK_JOBS:], block.keys[BLOCK_JOBS:]))
             del block.jobs[BLOCK_JOBS:], block.keys[BLOCK_JOBS:]
@@ -107,13 +119,13 @@ class Backlog:
         if blocks[number].keys[index : index + 1] != [key]:  # Keys such as NaN have no order to search by.
             number, index = next((n, each.keys.index(key)) for n, each in enumerate(blocks) if key in each.keys)
         block = blocks[number]
-        del block.jobs[index], block.keys[index]
-        block.is_changed = True
+        block.drop(index)
         if not block.jobs:
             del blocks[number]
         elif number and len(blocks[number - 1].jobs) + len(block.jobs) <= BLOCK_JOBS:
             before = blocks.pop(number - 1)
             block.jobs[:0], block.keys[:0] = before.jobs, before.keys
+            block.is_summarised = False
 
     def _cursor_at(self, key: Any) -> tuple[int, int]:
         """The number of the block where that key belongs, and its index there."""

@@ -22,6 +22,8 @@ class PlacementOptions(NamedTuple):
     within: Share | None = None
     #: Whether the pool's caps let the job hold those shares and concurrency limits.
     affords: Callable[[Sequence[Share], Mapping[str, int]], bool] | None = None
+    #: If it is known, the only machines that may take the job. Both sides' Requirements hold on them.
+    shortlist: Sequence[str] | None = None
 
 
 #: The policy has no preference.

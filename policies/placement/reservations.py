@@ -10,18 +10,17 @@ from collections.abc import Callable, Iterable, Iterator
 from heapq import merge
 from itertools import groupby
 from operator import attrgetter, itemgetter
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from msgspec.structs import replace
 
 from matchlog.events.model import FOREVER, Job, Machine, Match, Reservation, Share
 from matchlog.policies.placement.fit import best_fit, tightness
+from matchlog.policies.placement.future_machines import FutureMachines
 from matchlog.policies.placement.keep_idle import share_to_keep_idle
 from matchlog.policies.placement.overlay import PoolOverlay
 from matchlog.policies.placement.shadow_time import takes_any_cores
 
-#: Chooses a job's shares among machines as they are expected to be at the given time.
-Fit = Callable[[Job, Iterable[Machine], int], tuple[Share, ...] | None]
 Where = Callable[[Machine], object]
 Filter = Callable[[Iterable[Machine]], Iterable[Machine]]
 #: A time, a machine, and the number of cores that become free.
@@ -30,6 +29,15 @@ End = tuple[int, str, int]
 Booking = tuple[int, int, Share]
 
 _time = itemgetter(0)
+
+
+class Fit(NamedTuple):
+    """How one job fits."""
+
+    #: Chooses its shares among machines as they are expected to be at the given time.
+    choose: Callable[[Job, Iterable[Machine], int], tuple[Share, ...] | None]
+    #: The resources that it asks for on any machine. Others may depend on the machine.
+    resources: dict[str, int]
 
 
 class ReservableCaps(Protocol):
@@ -46,6 +54,7 @@ class Reservations:
     __slots__ = (
         "_caps",
         "_estimate_ms",
+        "_future",
         "_is_feasible",
         "_now_ms",
         "_overlay",
@@ -57,11 +66,12 @@ class Reservations:
         "horizon_ms",
     )  # fmt: skip
 
-    def __init__(self, overlay: PoolOverlay, caps: ReservableCaps | None) -> None:
+    def __init__(self, overlay: PoolOverlay, caps: ReservableCaps | None, future: FutureMachines) -> None:
         state = overlay.state
         self._overlay = overlay
         self._estimate_ms = overlay.estimate_ms
         self._caps = caps
+        self._future = future
         self._now_ms = self.horizon_ms = state.now_ms
         self.by_job: dict[str, Reservation] = {}
         self.cores = overlay.cores()
@@ -191,17 +201,13 @@ class Reservations:
 
     def room(self, machine: Machine, start_ms: int, duration_ms: int) -> Machine:
         """The machine with only as much free as will stay free for that whole span."""
-        bookings = self.booked.get(machine.name, {}).values()
-        if not bookings and start_ms == self._now_ms:
-            return machine
-        overlay = self._overlay
-        ends = [(overlay.end_ms(job), share) for job, share in overlay.holders(machine.name)]
+        if not (booked := self.booked.get(machine.name)):
+            return self._future.at(self._overlay, machine, start_ms)
+        bookings = booked.values()
         peaks = {start_ms, *(start for start, _, _ in bookings if start_ms < start < start_ms + duration_ms)}
         free_cpus, used = machine.cpus, dict[str, int]()
         for time_ms in peaks:
-            then = machine
-            for end_ms, share in ends:
-                then = then.taking(share, -1) if end_ms <= time_ms else then
+            then = self._future.at(self._overlay, machine, time_ms)
             for start, end, share in bookings:
                 then = then.taking(share) if start <= time_ms < end else then
             free_cpus = min(free_cpus, then.free_cpus)
@@ -232,13 +238,21 @@ class Reservations:
             names = [share.machine for share in previous.shares if share.machine in state.machines]
             kept = list(allowed(map(overlay.machine, names)))
             if undated := self._keep_machines(job, fit, kept):
-                ends = (
-                    (overlay.end_ms(each), name, share.cpus) for name in names for each, share in overlay.holders(name)
-                )
-                return self._earliest_on_machines(job, fit, allowed, kept, sorted(ends), from_ms) or undated
+                return self._earliest_on_machines(job, fit, allowed, kept, self._ends_on(names), from_ms) or undated
         vacant = [machine for machine in allowed(overlay.vacant()) if machine.free_cpus > 0]
         dated = self._earliest_on_machines(job, fit, allowed, vacant, self._ends(), from_ms)
         return dated or self._keep_machines(job, fit, allowed(self._nearest_first(job, vacant)))
+
+    def earliest_on(self, names: Iterable[str], job: Job, fit: Fit, by_ms: int = FOREVER - 1) -> Reservation | None:
+        """The earliest reservation by that time, on those machines or on any whose own reservation ends."""
+        machines = self._overlay.state.machines
+        names = [name for name in names if name in machines and not machines[name].draining]
+        now = list(map(self._overlay.machine, names))
+        return self._earliest_on_machines(job, fit, _not_draining, now, self._ends_on(names), 0, by_ms)
+
+    def _ends_on(self, names: list[str]) -> list[End]:
+        overlay = self._overlay
+        return sorted((overlay.end_ms(job), name, share.cpus) for name in names for job, share in overlay.holders(name))
 
     def _assign_machines(self) -> None:
         """Give each pool-wide reservation its machines, since the two kinds cannot be planned around each other."""
@@ -254,7 +268,11 @@ class Reservations:
                 start_ms = max(pool_wide.start_ms, self._now_ms)
                 shares = best_fit(job, [self.room(machine, start_ms, self._estimate_ms(job)) for machine in machines])
             nearest = (each for each in self._nearest_first(job, vacant) if not each.draining)
-            named = replace(pool_wide, shares=shares) if shares else self._keep_machines(job, best_fit, nearest)
+            named = (
+                replace(pool_wide, shares=shares)
+                if shares
+                else self._keep_machines(job, Fit(best_fit, job.resources), nearest)
+            )
             self.add(job, named or pool_wide)
 
     def _ends(self) -> Iterator[End]:
@@ -267,18 +285,25 @@ class Reservations:
         return merge(running, starting, key=_time)
 
     def _earliest_on_machines(
-        self, job: Job, fit: Fit, allowed: Filter, machines: list[Machine], ends: Iterable[End], from_ms: int
+        self,
+        job: Job,
+        fit: Fit,
+        allowed: Filter,
+        machines: list[Machine],
+        ends: Iterable[End],
+        from_ms: int,
+        by_ms: int = FOREVER - 1,
     ) -> Reservation | None:
         """Try `machines` now. Then, each time a job or a reservation ends, try the machines that it frees."""
         overlay, may_span = self._overlay, job.spread or bool(job.members)
         bookings = sorted((end_ms, name, 0) for name, each in self.booked.items() for _, end_ms, _ in each.values())
-        now = [(self._now_ms, machine.name, 0) for machine in machines]
+        now = [(self._now_ms, each.name, 0) for each in machines if may_span or each.has_room(job.cpus, fit.resources)]
         # The most cores that each machine could have free by then, and all of them together.
         most: dict[str, int] = {}
         most_in_all = 0
         changes = merge(now, ends, bookings, key=_time)
         for time_ms, ending in groupby(changes, (lambda end: max(end[0], from_ms)) if from_ms else _time):
-            if time_ms >= FOREVER:
+            if time_ms > by_ms:
                 break
             freed: dict[str, None] = {}
             for _, name, cpus in ending:
@@ -294,7 +319,8 @@ class Reservations:
                 rooms = [
                     self.room(each, time_ms, self._estimate_ms(job)) for each in allowed(map(overlay.machine, names))
                 ]
-                if shares := fit(job, rooms, time_ms):
+                rooms = [room for room in rooms if may_span or room.has_room(job.cpus, fit.resources)]
+                if rooms and (shares := fit.choose(job, rooms, time_ms)):
                     return Reservation(job.id, time_ms, shares)
         return None
 
@@ -315,8 +341,12 @@ class Reservations:
             machine_sets = _growing_prefixes(emptied, job.cpus)
         else:
             machine_sets = ([machine] for machine in emptied if machine.cpus >= job.cpus)
-        shares = next(filter(None, (fit(job, each, 2 * FOREVER) for each in machine_sets)), None)
+        shares = next(filter(None, (fit.choose(job, each, 2 * FOREVER) for each in machine_sets)), None)
         return Reservation(job.id, None, shares) if shares else None
+
+
+def _not_draining(machines: Iterable[Machine]) -> Iterator[Machine]:
+    return (machine for machine in machines if not machine.draining)
 
 
 def _growing_prefixes(machines: Iterable[Machine], cpus: int) -> Iterator[list[Machine]]:

@@ -46,6 +46,7 @@ class Vacancies:
 
     def __init__(self) -> None:
         self._serials: list[int] = []
+        self._names: list[str] = []
         self._free: list[Amounts] = []
         self._serial_of: dict[str, int] = {}
         self._next_serial = 0
@@ -73,12 +74,13 @@ class Vacancies:
         for name in names:
             if (serial := self._serial_of.pop(name, None)) is not None:
                 index = bisect_left(self._serials, serial)
-                del self._serials[index], self._free[index]
+                del self._serials[index], self._names[index], self._free[index]
             if name in overlay.state.machines and name not in self._reserved:
                 machine = overlay.machine(name)
                 if machine.free_cpus > 0 and is_available(machine):
                     self._serial_of[name] = self._next_serial
                     self._serials.append(self._next_serial)
+                    self._names.append(name)
                     self._free.append(free_amounts(machine))
                     self._next_serial += 1
 
@@ -96,6 +98,17 @@ class Vacancies:
         request.refused_before = self._next_serial
         return False
 
-    def all_refuse(self, request: Request) -> None:
-        """Note that every vacancy refuses the request, and will until it changes."""
-        request.refused_before = self._next_serial
+    def with_room(self, request: Request, most: int) -> list[str]:
+        """The first few vacancies that have room for the request, and are not known to refuse it."""
+        first, names = bisect_left(self._serials, request.refused_before), list[str]()
+        for index in range(first, len(self._free)):
+            if covers(self._free[index], request.least):
+                names.append(self._names[index])
+                if len(names) == most:
+                    break
+        return names
+
+    def all_refuse_but(self, request: Request, names: list[str]) -> None:
+        """Note that every other vacancy refuses the request, and will until it changes."""
+        last = self._next_serial
+        request.refused_before = min([self._serial_of.get(name, last) for name in names], default=last)

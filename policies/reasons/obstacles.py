@@ -76,7 +76,7 @@ def _obstacles_on(working: WorkingCopy, job: Job, options: PlacementOptions, usa
     if options.where is not None and not (usable := list(filter(options.where, usable))):
         return [Reason("policy", "The policy's machine filter refused every machine.")]
     reservations = working.reservations_if_any()
-    own = reservations.remove(job) if reservations else None
+    own = working.lift_reservation(job)
     try:
         if working.needs_matcher(job):
             from matchlog.policies.reasons.expressions import mismatches
@@ -98,5 +98,5 @@ def _obstacles_on(working: WorkingCopy, job: Job, options: PlacementOptions, usa
             return []
         return reservations_in_the_way(working, job, usable)
     finally:
-        if reservations and own:
-            reservations.add(job, own)
+        if own:
+            working.restore_reservation(job, own)

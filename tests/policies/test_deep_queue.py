@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from matchlog.events import CycleCompleted, JobEdited, JobRemoved, MachineDrained, MachineLeft, PoolConfigured
-from matchlog.policies import Plan, plan
+from matchlog.policies import History, Plan, plan
 from matchlog.policies.placement import backlog
 from matchlog.policies.start_filter import StartFilter
 from support.pools import gang, history_of, job, machine, running, simulate
@@ -87,8 +87,10 @@ def small_blocks(monkeypatch):
 def test_decisions_are_those_of_trying_every_job_afresh(policy, seed, monkeypatch):
     quick = decisions(policy, seed)
     monkeypatch.setattr(StartFilter, "may_start", lambda *_, **__: True)
+    monkeypatch.setattr(History, "cache", lambda _, make: make())
     monkeypatch.setattr(StartFilter, "has_room", lambda *_: True)
     monkeypatch.setattr(StartFilter, "note_refusal", lambda *_: None)
+    monkeypatch.setattr(StartFilter, "shortlist", lambda *_: None)
     assert quick == decisions(policy, seed)
     assert sum(len(cycle.matches) for _, cycle in quick) > 10
 

@@ -1,8 +1,8 @@
 """Whose turn it is: the group furthest below its quota, and in it the submitter furthest below their share."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from heapq import heapify, heappop, heapreplace
 from typing import Any
 
@@ -19,7 +19,7 @@ from matchlog.policies.dispatch.user_queue import UserQueue
 from matchlog.policies.rules.caps import TOLERANCE
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Submitter:
     """A submitter whom this cycle has looked at."""
 
@@ -30,11 +30,8 @@ class Submitter:
     sample: Job
 
 
-@dataclass(order=True)
-class _Turn:
-    key: Any
-    submitter: Submitter = field(compare=False)
-    queue: UserQueue = field(compare=False)
+#: A key that no other turn has, since it ends with a job's position.
+_Turn = tuple[Any, Submitter, UserQueue]
 
 
 class FairShareOrder:
@@ -53,10 +50,11 @@ class FairShareOrder:
         self._group_keys: dict[Group, Any] = {}
 
     def submitter_of(self, job: Job) -> Submitter:
-        usage = self.usage
-        name = usage.submitter_of(job)
+        return self._submitter(self.usage.submitter_of(job), job)
+
+    def _submitter(self, name: str, sample: Job) -> Submitter:
         if name not in self._submitters:
-            self._submitters[name] = Submitter(name, usage.standing(name), usage.group_of(name), job)
+            self._submitters[name] = Submitter(name, self.usage.standing(name), self.usage.group_of(name), sample)
         return self._submitters[name]
 
     def held_by(self, submitter: Submitter) -> float:
@@ -116,7 +114,7 @@ class FairShareOrder:
         ad = {name: literal(value) for name, value in {"accountinggroup": group.name, **amounts}.items()}
         return number_or(evaluate(self._sort_expression, ad, now=self._now_ms / 1000), math.inf)
 
-    def take_turns(self, backfiller: Backfiller, queues: Sequence[UserQueue]) -> None:
+    def take_turns(self, backfiller: Backfiller, queues: Mapping[str, UserQueue]) -> None:
         """Offer the submitters' jobs: first while groups are within their quotas, and then for the surplus."""
         for guaranteed in (True, False) if self.usage.has_groups else (False,):
             backfiller.skips = not guaranteed  # A job beyond the quota ends its submitter's turns, fitting or not.
@@ -125,35 +123,33 @@ class FairShareOrder:
                 if backfiller.is_done:
                     return
 
-    def _turns(self, queues: Sequence[UserQueue], *, guaranteed: bool) -> Iterator[UserQueue]:
+    def _turns(self, queues: Mapping[str, UserQueue], *, guaranteed: bool) -> Iterator[UserQueue]:
         heaps: dict[Group, list[_Turn]] = {}
-        for queue in queues:
-            submitter = self.submitter_of(queue.oldest)
-            heaps.setdefault(submitter.group, []).append(
-                _Turn(self._turn_key(submitter, queue.oldest), submitter, queue)
-            )
+        for name, queue in queues.items():
+            submitter = self._submitter(name, queue.oldest)
+            heaps.setdefault(submitter.group, []).append((self._turn_key(submitter, queue.oldest), submitter, queue))
         for heap in heaps.values():
             heapify(heap)
         while heaps:
             if len(heaps) == 1:
                 group = next(iter(heaps))
             else:
-                group = min(heaps, key=lambda group: (self.group_key(group), heaps[group][0].key))
+                group = min(heaps, key=lambda group: (self.group_key(group), heaps[group][0][0]))
             heap = heaps[group]
-            submitter, queue = heap[0].submitter, heap[0].queue
+            last_key, submitter, queue = heap[0]
             if (job := queue.head) is None or (
                 guaranteed and not self.is_guaranteed(group, self.requested_weight(job))
             ):
                 heappop(heap)
                 if not heap:
                     del heaps[group]
-            elif (key := self._turn_key(submitter, job)) != heap[0].key:
-                heapreplace(heap, _Turn(key, submitter, queue))
+            elif (key := self._turn_key(submitter, job)) != last_key:
+                heapreplace(heap, (key, submitter, queue))
             else:
                 held = self.held_by(submitter)
                 yield queue
                 if self.held_by(submitter) != held:  # Their next job is sought only when their turn comes.
-                    heapreplace(heap, _Turn(self._turn_key(submitter, queue.oldest), submitter, queue))
+                    heapreplace(heap, (self._turn_key(submitter, queue.oldest), submitter, queue))
 
     def _turn_key(self, submitter: Submitter, job: Job) -> Any:
         return self.user_key(submitter), job.position

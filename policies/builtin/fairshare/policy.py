@@ -41,7 +41,7 @@ def fairshare(
 
     for _ in backfiller.rounds() if user_priority else rounds_without_starvation(history, backfiller, queue_of):
         if not backfiller.is_done:
-            order.take_turns(backfiller, [UserQueue(backfiller, jobs, job_key) for jobs in queues.values()])
+            order.take_turns(backfiller, {name: UserQueue(backfiller, jobs, job_key) for name, jobs in queues.items()})
     plan.explain_with(
         lambda job: (
             why_excluded(history, plan, placer, job)

@@ -1,10 +1,12 @@
 """What the matcher keeps between cycles. It is only a cache: dropping it changes no decision."""
 
+from operator import attrgetter
+
 from msgspec.structs import replace
 
 from matchlog.events.model import Machine
 from matchlog.events.state import PoolState
-from matchlog.policies.matching.autoclusters import Autoclusters
+from matchlog.policies.matching.autoclusters import Autocluster, Autoclusters
 from matchlog.policies.matching.columns.claims import ClaimColumns
 from matchlog.policies.matching.columns.slots import SlotColumns
 from matchlog.policies.matching.layout import PoolLayout
@@ -35,6 +37,10 @@ class ColumnCache:
         self.opening = SlotColumns(self.layout, self._untouched.machine, self._untouched.holders)
         self.empty = SlotColumns(self.layout, self._emptied, lambda name: (), share_with=self.opening)
         self.claims = ClaimColumns(self.opening)
+        #: What `empty` depends on, for each machine.
+        self._offers = {name: _offer(machine) for name, machine in self._state.machines.items()}
+        #: For some autoclusters, the machines that would take their jobs if they were empty.
+        self.accepting_if_empty: dict[Autocluster, set[str]] = {}
 
     def _emptied(self, name: str) -> Machine:
         machine = self._state.machines[name]
@@ -51,8 +57,14 @@ class ColumnCache:
         elif touched:
             for view in (self.current, self.opening, self.empty):
                 view.changed_rows.clear()  # Only the last plan's rankings read these.
-                view.touch(touched)
-            self.claims.touch(touched)
+            for columns in (self.current, self.opening, self.claims):
+                columns.touch(touched)
+            offers = {name: _offer(self._state.machines[name]) for name in touched}
+            readvertised = [name for name, offer in offers.items() if offer != self._offers[name]]
+            self.empty.touch(readvertised)
+            if readvertised:
+                self._offers |= offers
+                self.accepting_if_empty.clear()
 
     def follow(self, overlay: PoolOverlay) -> SlotColumns:
         """Bring `current` up to date with that overlay, and return it."""
@@ -63,3 +75,6 @@ class ColumnCache:
             self.current.touch(share.machine for _, share, _ in overlay.steps[self._steps_read :])
             self._steps_read = len(overlay.steps)
         return self.current
+
+
+_offer = attrgetter("cpus", "resources", "static", "attrs", "draining")
