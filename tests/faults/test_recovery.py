@@ -31,13 +31,14 @@ from matchlog.events.snapshot import encode_snapshot, read_snapshots
 from matchlog.events.state import PoolState
 from matchlog.policies import Plan, conservative
 from matchlog.policies.runner import PolicyRunner
+from matchlog.replay.testing.faults.executor import Machine
+from matchlog.replay.testing.faults.pool import Pool
+from matchlog.replay.testing.faults.storm import settle
+from matchlog.replay.testing.faults.world import LEASE_MS, TIMEOUT_MS
 from matchlog.runtime.actors.backoff import FIRST_BACKOFF_MS, MAX_ONE_JOB_BACKOFF_MS
 from matchlog.runtime.actors.elsewhere import MAX_LAUNCHES, MAX_MACHINES
 from matchlog.runtime.actors.startd import NOT_STARTED
-from support.faults.executor import Machine
-from support.faults.pool import Pool
-from support.faults.scenario import policy_named, settle
-from support.faults.world import LEASE_MS, TIMEOUT_MS
+from support.faults import policy_named
 from support.pools import job, machine
 
 
@@ -92,7 +93,7 @@ def test_a_restarted_startd_adopts_a_running_job_and_one_that_ended_meanwhile():
 
 
 def test_a_silent_machine_gets_no_new_work_long_before_it_loses_its_jobs(monkeypatch):
-    monkeypatch.setattr("support.faults.pool.LEASE_MS", 40 * 60_000)
+    monkeypatch.setattr("matchlog.replay.testing.faults.pool.LEASE_MS", 40 * 60_000)
     pool = SmallPool(Machine("a", 2))
     running = pool.users.submit(31 * 60_000)
     pool.world.run(500)

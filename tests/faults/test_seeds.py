@@ -4,9 +4,9 @@ from collections import Counter
 
 import pytest
 
+from matchlog.replay.testing.faults.invariants import DISAGREEMENT
 from support.faults import simulate
 from support.faults.bugs import BUGS
-from support.faults.invariants import DISAGREEMENT
 
 #: What the everyday seeds must put the pool through, or they would pass for want of trouble.
 REQUIRED_FAULTS = {

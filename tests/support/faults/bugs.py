@@ -8,14 +8,7 @@ from typing import NamedTuple
 from matchlog.events import MemoryLog
 from matchlog.events.rules import blocking, claims, cycles, leases, pool
 from matchlog.events.snapshot import Snapshot
-from matchlog.runtime.actors import job_policy, startd
-from matchlog.runtime.actors.attempt import Attempt
-from matchlog.runtime.actors.backoff import BackoffTracker
-from matchlog.runtime.actors.leases import LeaseHolder, expiry_ms
-from matchlog.runtime.actors.schedd import Schedd
-from matchlog.runtime.actors.startd import Startd
-from matchlog.runtime.executors.watchdog import user_log
-from support.faults.invariants import (
+from matchlog.replay.testing.faults.invariants import (
     DISAGREEMENT,
     DISOBEYED,
     FREED_EARLY,
@@ -28,6 +21,13 @@ from support.faults.invariants import (
     STUCK,
     TOO_EARLY,
 )
+from matchlog.runtime.actors import job_policy, startd
+from matchlog.runtime.actors.attempt import Attempt
+from matchlog.runtime.actors.backoff import BackoffTracker
+from matchlog.runtime.actors.leases import LeaseHolder, expiry_ms
+from matchlog.runtime.actors.schedd import Schedd
+from matchlog.runtime.actors.startd import Startd
+from matchlog.runtime.executors.watchdog import user_log
 
 
 class Bug(NamedTuple):

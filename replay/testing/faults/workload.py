@@ -1,16 +1,20 @@
 """What users ask of the pool, and what their jobs really do."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import TYPE_CHECKING, Any
 
-from matchlog import Plan
-from matchlog.events import JobHeld, JobReleased, JobRemoved, JobReprioritised, JobSubmitted, Member
-from matchlog.events.model import FOREVER, HELD, RUNNING, Command, Exit, HoldCode
-from support.faults.network import Connection
+from matchlog.events import Event, Fact, JobHeld, JobReleased, JobRemoved, JobReprioritised, JobSubmitted, Member
+from matchlog.events.model import FOREVER, HELD, Command, Exit, HoldCode
+from matchlog.replay.testing.faults.network import Connection
+from matchlog.replay.testing.faults.world import Store, World
+
+if TYPE_CHECKING:
+    from matchlog.replay.testing.faults.invariants import InvariantChecker
 
 #: How many jobs may hold the pool's one concurrency limit at once.
 LICENCES = 2
-POLICY_ERROR = "the policy raised on purpose"
 RETRIES = 2
 _UNLESS_UNSTARTABLE = {"periodicrelease": "HoldReasonCode =!= 6", "periodicremove": "HoldReasonCode =?= 6"}
 #: Job policies, each of which lets its job end.
@@ -40,21 +44,29 @@ class Work:
     is_unwanted: bool = False
 
     @property
-    def is_licensed(self):
+    def is_licensed(self) -> bool:
         return "concurrencylimits" in self.request.attrs
 
-    def outcome(self, rank):
+    def outcome(self, rank: int) -> tuple[int, int]:
         return self.duration_ms + 300 * rank, 0 if rank else self.exit_code
 
 
 class Users:
-    def __init__(self, world, store, checker):
+    def __init__(self, world: World, store: Store, checker: "InvariantChecker") -> None:
         self._world = world
         self._checker = checker
         self._connection = Connection(world, store, "users")
         store.watchers.append(self.release_suspects)
 
-    def submit(self, duration_ms, exit_code=0, is_misspelt=False, policy="", attrs=None, **request):
+    def submit(
+        self,
+        duration_ms: int,
+        exit_code: int = 0,
+        is_misspelt: bool = False,
+        policy: str = "",
+        attrs: dict[str, str] | None = None,
+        **request: Any,
+    ) -> Work:
         name, attrs = f"work-{len(self._checker.works)}", (attrs or {}) | JOB_POLICIES.get(policy, {})
         command = Command(("./wrok" if is_misspelt else "./work", name))
         event = JobSubmitted(owner="ann", task=command, attrs=attrs, **request)
@@ -62,11 +74,11 @@ class Users:
         self._connection.append([event], "user:ann", lambda _: setattr(work, "is_acknowledged", True))
         return work
 
-    def submit_at_random(self, schedds, has_limits, has_user_logs):
+    def submit_at_random(self, schedds: Sequence[str], has_limits: bool, has_user_logs: bool) -> None:
         """Submit a random job. It always fits on two machines of two cores, the first of which has two GPUs."""
         random = self._world.random
         duration_ms = random.choice((5, 5, 500, 500, 3_000, 3_000, 8_000, 20_000))
-        shape = random.choice(
+        shape: dict[str, Any] = random.choice(
             (
                 {},
                 {},
@@ -96,43 +108,26 @@ class Users:
             change = random.choice((self._hold, self._hold, self._remove, self._reprioritise))
             self._world.after(random.choice((60, 100, 150, 1_000, 5_000)), change, work)
 
-    def release_suspects(self, fact):
+    def release_suspects(self, fact: Fact) -> None:
         """Release the jobs that are held on suspicion of crashing machines, which none here does."""
         for job in fact.jobs:
-            if job.status is HELD and job.counters.hold.hold_code == HoldCode.SYSTEM_POLICY:
+            if job.status is HELD and job.counters.hold and job.counters.hold.hold_code == HoldCode.SYSTEM_POLICY:
                 self._world.counts["job held for its lost machines"] += 1
                 self._tell(JobReleased(job.id))
 
-    def _hold(self, work):
+    def _hold(self, work: Work) -> None:
         release = partial(self._tell, JobReleased(work.id))
         if work.id:
             self._tell(JobHeld(work.id), lambda _: self._world.after(self._world.random.randrange(4_000), release))
 
-    def _remove(self, work):
+    def _remove(self, work: Work) -> None:
         if work.id:
             work.is_unwanted = True
             self._tell(JobRemoved(work.id))
 
-    def _reprioritise(self, work):
+    def _reprioritise(self, work: Work) -> None:
         if work.id:
             self._tell(JobReprioritised(work.id, 5))
 
-    def _tell(self, event, on_answer=lambda _: None):
+    def _tell(self, event: Event, on_answer: Callable[[int], object] = lambda _: None) -> None:
         self._connection.append([event], "user:ann", on_answer)
-
-
-def preempting(history):
-    """Highest priority first, evicting lower ones. It asks for cycles by the clock, and now and then it raises."""
-    if history.random.random() < 0.03:
-        raise RuntimeError(POLICY_ERROR)
-    plan = Plan(history)
-    for job in sorted(history.idle, key=lambda job: -job.priority):
-        if history.now_ms - job.submitted_ms < 200 and not job.priority and history.now_ms % 2:
-            plan.wake_at(history.now)
-        elif not plan.place(job):
-            for machine in history.machines:
-                holders = (held for held in history.running if machine.name in held.machines)
-                lower = [held for held in holders if held.priority < job.priority and held.status is RUNNING]
-                if lower and plan.place(job, machine, evict=lower):
-                    break
-    return plan

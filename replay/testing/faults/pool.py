@@ -1,36 +1,57 @@
 """The processes of a simulated pool, and the ways in which each can go down and come back."""
 
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import count
 
+from matchlog.replay.testing.faults.drivers import (
+    Driver,
+    LeasedDriver,
+    NegotiatorDriver,
+    NegotiatorLeaseDriver,
+    ScheddDriver,
+    StartdDriver,
+    UserLogDriver,
+)
+from matchlog.replay.testing.faults.executor import Executor, Machine
+from matchlog.replay.testing.faults.invariants import InvariantChecker
+from matchlog.replay.testing.faults.network import Beat, Connection
+from matchlog.replay.testing.faults.workload import Users
+from matchlog.replay.testing.faults.world import LEASE_MS, TIMEOUT_MS, Clock, Store, World
 from matchlog.runtime.actors.heartbeats import beat_interval_ms
 from matchlog.runtime.actors.leases import Identity
-from support.faults.drivers import NegotiatorDriver, NegotiatorLeaseDriver, ScheddDriver, StartdDriver, UserLogDriver
-from support.faults.invariants import InvariantChecker
-from support.faults.network import Connection
-from support.faults.workload import Users
-from support.faults.world import LEASE_MS, TIMEOUT_MS, Clock, Store, World
+from matchlog.runtime.loader.policy import NamedPolicy
+from matchlog.words import listed
 
 #: How long after a process dies its host can prove that it and its jobs have gone.
 _PROOF_MS = 250
 
+Drivers = Callable[["Process"], Iterator[Driver]]
+
 
 class Pool:
-    def __init__(self, seed):
+    def __init__(self, seed: int) -> None:
         self.world = World(seed)
         self.store = Store(self.world)
         self.checker = InvariantChecker(self.world, self.store)
         self.users = Users(self.world, self.store, self.checker)
-        self.services = []
+        self.services: list[Service] = []
         #: Whether the processes share a host, and so can learn of a death without waiting for a lease.
         self.is_one_host = False
         self.has_user_logs = False
         self.holders = (f"holder-{number}" for number in count())
 
-    def add(self, *, schedd=None, policy=None, interval_ms=0, machines=()):
+    def add(
+        self,
+        *,
+        schedd: str = "",
+        policy: NamedPolicy | None = None,
+        interval_ms: int = 0,
+        machines: Sequence[Machine] = (),
+    ) -> "Service":
         """Start a process with these actors in it."""
 
-        def drivers(process):
+        def drivers(process: "Process") -> Iterator[Driver]:
             if schedd:
                 yield ScheddDriver(process, schedd)
             if policy:
@@ -41,15 +62,16 @@ class Pool:
                 if self.has_user_logs:
                     yield UserLogDriver(process, machine)
 
-        self.services.append(service := Service(self, drivers))
-        service.start()
+        names = [*["a negotiator"] * bool(policy), *[f"schedd {schedd}"] * bool(schedd)]
+        service = Service(self, listed([*names, *(f"startd {machine.name}" for machine in machines)]), drivers)
+        self.services.append(service)
         return service
 
-    def announce_death(self, holder):
+    def announce_death(self, holder: str) -> None:
         if self.is_one_host:
             self.world.after(_PROOF_MS, self._prove_death, holder)
 
-    def _prove_death(self, holder):
+    def _prove_death(self, holder: str) -> None:
         for service in self.services:
             service.process.identity.gone.add(holder)
             for driver in service.process.drivers:
@@ -59,28 +81,28 @@ class Pool:
 class Service:
     """What a supervisor keeps running on one host: one process at a time."""
 
-    def __init__(self, pool, drivers):
-        self.process = None
+    def __init__(self, pool: Pool, name: str, drivers: Drivers) -> None:
+        self.name = name
         self.clock = Clock(pool.world)
         #: The latest of each machine's watchdogs.
-        self.watchdogs = {}
+        self.watchdogs: dict[str, Executor] = {}
         self._pool = pool
         self._drivers = drivers
+        self.process = Process(pool, self, drivers)
 
-    def start(self):
-        if self.process is None or not self.process.is_alive:
+    def start(self) -> None:
+        if not self.process.is_alive:
             self.process = Process(self._pool, self, self._drivers)
 
-    def start_twin(self):
+    def start_twin(self) -> "Service":
         """Start a second process under the same names while the first still runs, as an operator might by mistake."""
-        twin = Service(self._pool, self._drivers)
+        twin = Service(self._pool, self.name, self._drivers)
         self._pool.services.append(twin)
-        twin.start()
         return twin
 
 
 class Process:
-    def __init__(self, pool, service, drivers):
+    def __init__(self, pool: Pool, service: Service, drivers: Drivers) -> None:
         self.world, self.store, self.checker = pool.world, pool.store, pool.checker
         self.identity = Identity(next(pool.holders), LEASE_MS, silence_ms=TIMEOUT_MS)
         self.clock, self.watchdogs = service.clock, service.watchdogs
@@ -94,16 +116,16 @@ class Process:
             driver.step()
         self._beat()
 
-    def _beat(self):
+    def _beat(self) -> None:
         """One round of `actors/heartbeats.py`."""
         if frozen_ms := max(0, self.frozen_until_ms - self.world.now_ms):
             self.world.after(frozen_ms, self._beat)
             return
-        drivers = [driver for driver in self.drivers if hasattr(driver, "lease_holder") and driver.lease_holder.is_held]
-        held = {(actor := driver.lease_holder.actor): driver.state.leases[actor].holder for driver in drivers}
+        drivers = [(driver.lease_holder, driver.state) for driver in self.drivers if isinstance(driver, LeasedDriver)]
+        held = {lease.actor: state.leases[lease.actor].holder for lease, state in drivers if lease.is_held}
         self.connection.beat(held, partial(self._on_beat, self.clock.now_ms()))
 
-    def _on_beat(self, sent_ms, answer):
+    def _on_beat(self, sent_ms: int, answer: Beat) -> None:
         if not self.is_alive:
             return
         if delay_ms := max(self.connection.outage_ms, self.frozen_until_ms - self.world.now_ms):
@@ -118,10 +140,10 @@ class Process:
         self.world.after(self.clock.wait_ms(sent_ms + beat_interval_ms(TIMEOUT_MS)), self._beat)
 
     @property
-    def executors(self):
+    def executors(self) -> list[Executor]:
         return [driver.executor for driver in self.drivers if isinstance(driver, StartdDriver)]
 
-    def crash(self):
+    def crash(self) -> None:
         if not self.is_alive:
             return
         self.is_alive = self.connection.is_open = False
@@ -130,13 +152,13 @@ class Process:
             executor.orphan()
         self.pool.announce_death(self.identity.holder)
 
-    def crash_with_jobs(self):
+    def crash_with_jobs(self) -> None:
         if self.is_alive:
             self.crash()
             for executor in self.executors:
                 executor.kill_all()
 
-    def shut_down(self, patience_ms):
+    def shut_down(self, patience_ms: int) -> None:
         """Shut down cleanly, or abruptly once `patience_ms` has passed."""
         for driver in self.drivers:
             driver.retire()

@@ -1,66 +1,70 @@
 """One seed's run: a pool, a period of work and faults, and then a period without faults in which every job must end."""
 
+from collections import Counter
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
-from functools import cache
-from unittest.mock import patch
+from functools import partial
 
 from matchlog.events import (
     ClaimGranted,
     CycleCompleted,
     JobExited,
     LeaseEnded,
+    Log,
     MachineDrained,
     PoolConfigured,
-    dependencies,
 )
 from matchlog.events.batch import draft
-from matchlog.policies import BUILT_IN
-from matchlog.runtime.loader.policy import load_policy
-from support.faults.executor import Machine
-from support.faults.network import Connection
-from support.faults.pipelines import Pipelines
-from support.faults.pool import Pool
-from support.faults.workload import LICENCES, preempting
-from support.faults.world import LEASE_MS
+from matchlog.replay.testing.faults.executor import Machine
+from matchlog.replay.testing.faults.invariants import Evidence
+from matchlog.replay.testing.faults.network import Connection
+from matchlog.replay.testing.faults.pipelines import Pipelines
+from matchlog.replay.testing.faults.pool import Pool, Service
+from matchlog.replay.testing.faults.workload import LICENCES
+from matchlog.replay.testing.faults.world import LEASE_MS
+from matchlog.runtime.loader.policy import NamedPolicy
 
 STORM_MS = 3 * LEASE_MS
 #: All of a seed's work, done one job at a time with every rest and lease waited out, takes far less.
 CALM_MS = 100 * LEASE_MS
-_POLICIES = (*BUILT_IN, *[preempting] * 4)
-
-policy_named = cache(load_policy)
+#: The faults that strike no process.
+_OF_THE_POOL = ("store outage", "clock step", "breakdown", "drain")
 
 
 @dataclass
 class Outcome:
-    violations: dict
-    counts: dict
-    log: object
+    violations: dict[str, Evidence]
+    counts: Counter[str]
+    log: Log
+    #: The time and description of each fault that the storm injected.
+    faults: list[tuple[int, str]]
 
 
-@patch.object(dependencies, "REMEMBERED", 2)  # So that the fold forgets jobs, as a busy pool's does.
-def simulate(seed, verify=True):
-    """`verify` also runs every cycle again from the log, which takes a third as long as the rest."""
+def simulate(
+    seed: int, policies: Sequence[NamedPolicy], *, verify: bool = True, tolerated_errors: Container[str] = ()
+) -> Outcome:
+    """Each negotiator draws one of the policies. `verify` runs every cycle again, which takes a third longer."""
     pool = Pool(seed)
+    pool.checker.tolerated_errors = tolerated_errors
     try:
-        _weather_a_storm(pool)
+        faults = _weather_a_storm(pool, policies)
         settle(pool)
         if verify:
-            pool.checker.verify([policy_named(policy) for policy in set(_POLICIES)])
+            pool.checker.verify(policies)
     except Exception as error:
         error.add_note(f"in seed {seed}, at {pool.world.now_ms} ms")
         raise
-    return Outcome(pool.checker.violations, pool.world.counts, pool.store.log)
+    return Outcome(pool.checker.violations, pool.world.counts, pool.store.log, faults)
 
 
-def _weather_a_storm(pool):
+def _weather_a_storm(pool: Pool, policies: Sequence[NamedPolicy]) -> list[tuple[int, str]]:
     world, random = pool.world, pool.world.random
     schedds = ["s1", "s2"][: random.randint(1, 2)]
     # The first two machines can do all the work. The third may be broken or drained for good.
     machines = [Machine("m1", 2, gpus=2), Machine("m2", random.choice((2, 4))), Machine("m3", 2, gpus=1)]
     machines[2].defect = random.choice(("", "", "refuses", "cannot launch", "lacks files", "fails"))
     pool.has_user_logs = random.random() < 0.2
-    _start_actors(pool, schedds, machines[: random.randint(2, 3)])
+    _start_actors(pool, policies, schedds, machines[: random.randint(2, 3)])
     storm = Storm(pool, machines)
     if has_limits := random.random() < 0.1:
         pool.store.commit(draft([PoolConfigured({"LICENCE_LIMIT": str(LICENCES)})], "knobs", "admin"))
@@ -76,9 +80,10 @@ def _weather_a_storm(pool):
     world.slow_kind = random.choice((None, None, LeaseEnded, LeaseEnded, CycleCompleted, ClaimGranted, JobExited))
     world.run(STORM_MS)
     world.fault_rate, world.slow_kind = 0, None
+    return storm.faults
 
 
-def settle(pool):
+def settle(pool: Pool) -> None:
     """Run until every job has ended, or should have, and make the last checks."""
     for _ in range(CALM_MS // 1000):
         if pool.checker.is_finished:
@@ -87,14 +92,16 @@ def settle(pool):
     pool.checker.close(pool.store.readers)
 
 
-def _start_actors(pool, schedds, machines):
+def _start_actors(
+    pool: Pool, policies: Sequence[NamedPolicy], schedds: Sequence[str], machines: Sequence[Machine]
+) -> None:
     random = pool.world.random
     pool.is_one_host = random.random() < 0.3
-    negotiator = {"policy": policy_named(random.choice(_POLICIES)), "interval_ms": random.choice((0, 0, 700))}
+    add_negotiator = partial(pool.add, policy=random.choice(policies), interval_ms=random.choice((0, 0, 700)))
     if random.random() < 0.35:
-        pool.add(schedd=schedds[0], machines=machines[:1], **negotiator)
+        add_negotiator(schedd=schedds[0], machines=machines[:1])
     else:
-        pool.add(**negotiator)
+        add_negotiator()
         pool.add(schedd=schedds[0])
         pool.add(machines=machines[:1])
     for name in schedds[1:]:
@@ -102,90 +109,91 @@ def _start_actors(pool, schedds, machines):
     for machine in machines[1:]:
         pool.add(machines=[machine])
     if random.random() < 0.5:
-        pool.add(policy=policy_named(random.choice(_POLICIES)))
+        pool.add(policy=random.choice(policies))
 
 
 class Storm:
     """Injects faults. Each lasts for a while, shorter or longer than a lease, and then ends."""
 
-    def __init__(self, pool, machines):
+    def __init__(self, pool: Pool, machines: Sequence[Machine]) -> None:
         self._pool, self._world = pool, pool.world
         self._machines = machines
+        self.faults: list[tuple[int, str]] = []
         # Only startds have work to lose, so they are struck twice as often.
         self._services = [*pool.services, *(service for service in pool.services if service.process.executors)]
         self._admin = Connection(pool.world, pool.store, "admin")
 
-    def strike(self):
+    def strike(self) -> None:
         random = self._world.random
         fault = random.choice(self._FAULTS)
-        self._world.counts[fault.__name__.replace("_", " ")] += 1
-        fault(
-            self,
-            random.choice(self._services),
-            int(LEASE_MS * random.choice((0.01, 0.3, 1, 1, 2)) * random.uniform(0.7, 1.4)),
-        )
+        name, service = fault.__name__.replace("_", " "), random.choice(self._services)
+        for_ms = int(LEASE_MS * random.choice((0.01, 0.3, 1, 1, 2)) * random.uniform(0.7, 1.4))
+        self._world.counts[name] += 1
+        target = "" if name in _OF_THE_POOL else f" of {service.name}"
+        self.faults.append((self._pool.store.now_ms(), f"{name}{target}, for {for_ms / 1000:.1f} s"))
+        fault(self, service, for_ms)
 
-    def crash(self, service, for_ms):
+    def crash(self, service: Service, for_ms: int) -> None:
         service.process.crash()
         self._world.after(for_ms, service.start)
 
-    def crash_loop(self, service, for_ms):
+    def crash_loop(self, service: Service, for_ms: int) -> None:
         """Each startd dies again while it is still taking over from the last."""
         self.crash(service, self._world.random.randrange(200))
         if for_ms > 1_000:
             self._world.after(self._world.random.randrange(200, 600), self.crash_loop, service, for_ms // 2)
 
-    def reboot(self, service, for_ms):
+    def reboot(self, service: Service, for_ms: int) -> None:
         service.process.crash_with_jobs()
         self._world.after(for_ms, service.start)
 
-    def shutdown(self, service, for_ms):
+    def shutdown(self, service: Service, for_ms: int) -> None:
         service.process.shut_down(for_ms)
         self._world.after(for_ms + 1, service.start)
 
-    def twin(self, service, for_ms):
+    def twin(self, service: Service, for_ms: int) -> None:
         self._world.after(2 * for_ms, service.start_twin().process.crash)
 
-    def freeze(self, service, for_ms):
+    def freeze(self, service: Service, for_ms: int) -> None:
         service.process.frozen_until_ms = self._world.now_ms + for_ms
 
-    def partition(self, service, for_ms):
+    def partition(self, service: Service, for_ms: int) -> None:
         service.process.connection.cut_until_ms = self._world.now_ms + for_ms
 
-    def congestion(self, service, for_ms):
+    def congestion(self, service: Service, for_ms: int) -> None:
         """Slow the connection for a while, and then break it."""
         service.process.connection.slow_until_ms = self._world.now_ms + for_ms
         self._world.after(for_ms, self.partition, service, for_ms)
 
-    def store_outage(self, service, for_ms):
+    def store_outage(self, service: Service, for_ms: int) -> None:
         self._pool.store.down_until_ms = self._world.now_ms + for_ms
 
-    def clock_step(self, service, for_ms):
+    def clock_step(self, service: Service, for_ms: int) -> None:
         """Step the store's clock. Log time stands still after a step back, so a long one is later undone."""
         store = self._pool.store
         store.step_clock(step_ms := self._world.random.choice((-400, -1, 1, 400)) * for_ms)
         if step_ms < -for_ms:
             self._world.after(for_ms, store.step_clock, -step_ms)
 
-    def archiving(self, service, for_ms):
+    def archiving(self, service: Service, for_ms: int) -> None:
         """Archive the old part of the log, and then restart a process from what is left."""
         self._pool.store.archive(self._world.random.choice((0, for_ms)))
         self.crash(service, for_ms)
 
-    def watchdog_death(self, service, for_ms):
+    def watchdog_death(self, service: Service, for_ms: int) -> None:
         for executor in service.watchdogs.values():
             executor.kill_all()
 
-    def breakdown(self, service, for_ms):
+    def breakdown(self, service: Service, for_ms: int) -> None:
         machine = self._world.random.choice(self._machines[:2])
         machine.defect = self._world.random.choice(("refuses", "cannot launch", "fails"))
         self._world.after(for_ms, setattr, machine, "defect", "")
 
-    def drain(self, service, for_ms):
+    def drain(self, service: Service, for_ms: int) -> None:
         name = self._world.random.choice(self._machines).name
         self._admin.append([MachineDrained(name)], "admin", lambda _: self._world.after(for_ms, self._undrain, name))
 
-    def _undrain(self, name):
+    def _undrain(self, name: str) -> None:
         if name != self._machines[2].name:
             self._admin.append([MachineDrained(name, draining=False)], "admin", lambda _: None)
 

@@ -1,21 +1,24 @@
 """Keyed jobs that depend on each other. Two front ends submit each, through the look-up that a live pool uses."""
 
-from matchlog.events import JobSubmitted
+from matchlog.events import Fact, JobSubmitted
 from matchlog.events.index import IndexedReader
 from matchlog.events.model import FOREVER, Command
+from matchlog.replay.testing.faults.invariants import InvariantChecker
+from matchlog.replay.testing.faults.network import Connection
+from matchlog.replay.testing.faults.workload import Work
+from matchlog.replay.testing.faults.world import Store, World
 from matchlog.runtime.live.lookup import Submission
-from support.faults.network import Connection
-from support.faults.workload import Work
 
 
 class Pipelines:
-    def __init__(self, world, store, checker):
+    def __init__(self, world: World, store: Store, checker: InvariantChecker) -> None:
         self._world, self._store, self._checker = world, store, checker
         self._front_ends = [Connection(world, store, f"front-end-{number}") for number in range(2)]
-        self._works, self._facts = [], {}
+        self._works: list[Work] = []
+        self._facts: dict[int, Fact] = {}
         store.watchers.append(lambda fact: self._facts.update({fact.position: fact}))
 
-    def submit_at_random(self):
+    def submit_at_random(self) -> None:
         random, name = self._world.random, f"work-{len(self._checker.works)}"
         known, now_ms = [work for work in self._works if work.id], self._store.state.now_ms
         parents = random.sample(known, min(len(known), random.randrange(3)))
@@ -34,8 +37,8 @@ class Pipelines:
         for connection in self._front_ends:
             self._world.after(random.choice((0, 0, 50, 10_000)), self._send, connection, work, Submission([request]))
 
-    def _send(self, connection, work, submission):
-        def on_answer(position):
+    def _send(self, connection: Connection, work: Work, submission: Submission) -> None:
+        def on_answer(position: int) -> None:
             submission.note([self._facts[position]])
             self._world.counts["refused key or stale look-up"] += bool(submission.pending)
             self._send(connection, work, submission)
