@@ -2,19 +2,31 @@
 
 import sys
 from contextlib import redirect_stdout
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from matchlog import replay
 from matchlog.cli.options import CHECK_FAILED, Json
 from matchlog.cli.output import print_json, progress_bar, say
-from matchlog.words import count, listed
+from matchlog.cli.trace_options import Columns, Machines
+from matchlog.errors import MatchlogError
 
 app = typer.Typer()
+
+_NEEDS = {
+    **dict.fromkeys(("--metric", "--ratio", "--higher-is-better"), "--against"),
+    **dict.fromkeys(("--machines", "--columns"), "--like"),
+}
+_EXCLUDES = {
+    "--against": ("--property",),
+    "--faults": ("--against", "--property", "--like", "--without", "--max-machines", "--max-jobs", "--shrink-time"),
+}
 
 
 @app.command()
 def check(
+    context: typer.Context,
     policy: Annotated[str, typer.Argument(metavar="POLICY", help="A built-in name, or file.py:function.")],
     properties: Annotated[
         list[str] | None,
@@ -25,6 +37,24 @@ def check(
             "share_bounds, rules_kept or file.py:function, with options as name,key=value. Repeatable.",
         ),
     ] = None,
+    against: Annotated[
+        str | None, typer.Option(metavar="POLICY", help="Find a scenario on which this policy does much better.")
+    ] = None,
+    metric: Annotated[
+        str, typer.Option(metavar="NAME", help="What to compare: a figure of replay, or file.py:function.")
+    ] = "max_wait",
+    ratio: Annotated[float, typer.Option(metavar="N", help="How many times worse counts as much worse.")] = 2,
+    higher_is_better: Annotated[
+        bool, typer.Option("--higher-is-better", help="Say that more of your own metric is better.")
+    ] = False,
+    faults: Annotated[
+        bool, typer.Option("--faults", help="Run it in a live pool's actors, through crashes and partitions.")
+    ] = False,
+    like: Annotated[
+        list[str] | None, typer.Option(metavar="TRACE", help="Draw machines and jobs from this trace. Repeatable.")
+    ] = None,
+    machines: Machines = None,
+    columns: Columns = None,
     examples: Annotated[int, typer.Option(min=1, metavar="N", help="How many scenarios to try.")] = 200,
     seed: Annotated[int, typer.Option(metavar="N", help="The same seed tries the same scenarios.")] = 0,
     without: Annotated[
@@ -46,32 +76,50 @@ def check(
     A failure is shrunk to a short timeline and a log.
 
     \b
-    Example:
+    Examples:
       matchlog check mine.py:shortest_first --property no_starvation
+      matchlog check sjf --against fcfs --metric max_wait
+      matchlog check mine.py:shortest_first --faults
     """
     from matchlog import testing
     from matchlog.replay.testing.strategies import expect_features
 
-    left_out = {name.strip().lower().replace("-", "_"): False for names in without or () for name in names.split(",")}
+    _refuse_unused_options(context)
+    left_out: dict[str, Any] = {
+        name.strip().lower().replace("-", "_"): False for names in without or () for name in names.split(",")
+    }
     expect_features(left_out)
-    among = testing.scenarios(max_machines=max_machines, max_jobs=max_jobs, **left_out)
+    workload = replay.Workload(like, machines=machines, columns=columns) if like else None
+    among = testing.scenarios(max_machines=max_machines, max_jobs=max_jobs, like=workload, **left_out)
+    verdict: testing.Verdict | testing.AgainstVerdict | testing.FaultVerdict
     with progress_bar() as progress, redirect_stdout(sys.stderr):  # What a policy prints must not spoil the result.
-        verdict = testing.search(
-            policy,
-            *properties or (),
-            examples=examples,
-            seed=seed,
-            among=among,
-            log=log,
-            shrink_time=shrink_time,
-            progress=progress,
-        )
+        runs: dict[str, Any] = {"examples": examples, "seed": seed, "log": log, "progress": progress}
+        if faults:
+            verdict = testing.search_faults(policy, **runs)
+        elif against is not None:
+            gap: dict[str, Any] = {"ratio": ratio, "higher_is_better": higher_is_better}
+            verdict = testing.search_against(
+                policy, against, metric, among=among, shrink_time=shrink_time, **gap, **runs
+            )
+        else:
+            verdict = testing.search(policy, *properties or (), among=among, shrink_time=shrink_time, **runs)
     if json:
         print_json(verdict)
-    elif verdict.failure:
-        say(*str(verdict.failure).split("\n"))
     else:
-        checked = listed(verdict.properties, len(verdict.properties))
-        say(f"{verdict.policy} passed {count(verdict.examples, 'scenario')} (seed {seed}): {checked}.")
+        say(*str(verdict).split("\n"))
     if not verdict.ok:
         raise typer.Exit(CHECK_FAILED)
+
+
+def _refuse_unused_options(context: typer.Context) -> None:
+    given = {
+        each.opts[0]
+        for each in context.command.params
+        if (source := context.get_parameter_source(each.name or "")) and source.name == "COMMANDLINE"
+    }
+    for option, needed in _NEEDS.items():
+        if option in given and needed not in given:
+            raise MatchlogError(f"{option} needs {needed}")
+    for option, others in _EXCLUDES.items():
+        if option in given and (other := next(filter(given.__contains__, others), None)):
+            raise MatchlogError(f"{option} does not go with {other}")

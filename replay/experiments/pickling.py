@@ -3,7 +3,8 @@
 import inspect
 import io
 import pickle
-from functools import partial
+from _thread import LockType, RLock, allocate_lock
+from functools import lru_cache, partial
 from types import MemberDescriptorType
 from typing import Any
 
@@ -13,6 +14,7 @@ import msgspec
 from matchlog.errors import MatchlogError
 
 _CONFIG = ("frozen", "eq", "order", "dict", "array_like", "tag", "tag_field")
+_CACHED = type(lru_cache(len))
 
 
 def pickled(what: str, value: object) -> bytes:
@@ -27,9 +29,18 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     """cloudpickle makes an empty class and then fills it in, which leaves a struct, such as a fold, with no fields."""
 
     def reducer_override(self, value: object) -> Any:
+        if isinstance(value, LockType | RLock):
+            return RLock if isinstance(value, RLock) else allocate_lock, ()
+        # cloudpickle would send only the name of a cached function.
+        if isinstance(value, _CACHED) and super().reducer_override(value.__wrapped__) is not NotImplemented:
+            return _cached, (value.__wrapped__, value.cache_parameters())
         reduced = super().reducer_override(value)
         is_by_value = reduced is not NotImplemented
         return _reduce_struct(value) if is_by_value and isinstance(value, msgspec.StructMeta) else reduced
+
+
+def _cached(function: Any, parameters: dict[str, Any]) -> object:
+    return lru_cache(**parameters)(function)
 
 
 def _reduce_struct(kind: Any) -> tuple[object, ...]:

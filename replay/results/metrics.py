@@ -78,16 +78,16 @@ class Metrics(Struct, frozen=True):
     def figures(self) -> dict[str, float | None]:
         """Every figure, under a name such as `mean_wait`, `resource_utilization.gpus` or `metrics.NAME`."""
         named = {f"{field}.{key}": value for field in _NAMED_FIGURES for key, value in getattr(self, field).items()}
-        return {field: getattr(self, field) for field in _FIGURES} | named
+        return {field: getattr(self, field) for field in PLAIN_FIGURES} | named
 
     def with_figures(self, figures: Mapping[str, float | None]) -> Self:
         """With a new value for each of `figures()`."""
         named = {field: {key: figures[f"{field}.{key}"] for key in getattr(self, field)} for field in _NAMED_FIGURES}
-        return replace(self, **{field: figures[field] for field in _FIGURES}, **named)
+        return replace(self, **{field: figures[field] for field in PLAIN_FIGURES}, **named)
 
 
 _NAMED_FIGURES = ("resource_utilization", "metrics")
-_FIGURES = Metrics.__struct_fields__[: Metrics.__struct_fields__.index(_NAMED_FIGURES[0])]
+PLAIN_FIGURES = Metrics.__struct_fields__[: Metrics.__struct_fields__.index(_NAMED_FIGURES[0])]
 
 
 def is_utilization(figure: str) -> bool:

@@ -2,14 +2,13 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
 import hypothesis
 from hypothesis.strategies import SearchStrategy
 from msgspec import Struct
-from msgspec.structs import replace
 
 from matchlog.errors import MatchlogError
 from matchlog.replay.testing import properties as built_in
@@ -25,13 +24,13 @@ from matchlog.replay.testing.progress import expect_progress
 from matchlog.replay.testing.run import Run, Violation
 from matchlog.replay.testing.scenario import Scenario
 from matchlog.replay.testing.shrinking import shrink
-from matchlog.replay.testing.strategies import scenarios
+from matchlog.replay.testing.strategies import Progress, draw_until
 from matchlog.runtime.loader.errors import PolicyFailed
 from matchlog.runtime.loader.functions import find_function
 from matchlog.runtime.loader.options import OptionParser
 from matchlog.runtime.loader.policy import NamedPolicy, PolicySource, load_policy, parse_name_and_options, spelled
 from matchlog.units import Duration, parse_seconds
-from matchlog.words import suggestion
+from matchlog.words import count, listed, suggestion
 
 #: A function of a run, or its name, with options as for a policy.
 PropertySource = str | Callable[..., object]
@@ -61,6 +60,10 @@ class Verdict(Struct, frozen=True):
     examples: int
     seed: int
     failure: Failure | None
+
+    def __str__(self) -> str:
+        passed = f"{self.policy} passed {count(self.examples, 'scenario')} (seed {self.seed})"
+        return str(self.failure or f"{passed}: {listed(self.properties, len(self.properties))}.")
 
 
 def check(
@@ -94,51 +97,31 @@ def search(
     among: SearchStrategy[Scenario] | None = None,
     log: LogPath | None = None,
     shrink_time: Duration = SHRINK_TIME,
-    progress: Callable[[str, int, int], None] | None = None,
+    progress: Progress | None = None,
 ) -> Verdict:
     """Check scenarios until one fails, and shrink that one. The same seed tries the same scenarios."""
-    if examples < 1:
-        raise MatchlogError(f"a search needs at least one example, not {examples}")
     shrink_time = parse_seconds("--shrink-time", shrink_time)
     check_log_path(log)
     checker = _Checker(policy, properties)
-    tried = 0
     finding: Finding | None = None
 
-    @hypothesis.seed(seed)
-    @hypothesis.settings(
-        max_examples=examples,
-        phases=[hypothesis.Phase.generate],
-        database=None,
-        deadline=None,
-        suppress_health_check=list(hypothesis.HealthCheck),
-        verbosity=hypothesis.Verbosity.quiet,
-    )
-    @hypothesis.given(scenarios() if among is None else among)
-    def attempt(scenario: Scenario) -> None:
-        nonlocal tried, finding
-        tried += 1
-        if progress:
-            progress("check", tried, examples)
-        if isinstance(outcome := checker.screen(scenario, tried), Finding):
+    def fails(scenario: Scenario, number: int) -> bool:
+        nonlocal finding
+        if isinstance(outcome := checker.screen(scenario, number), Finding):
             finding = outcome
-            raise _Found
+        return finding is not None
 
-    with suppress(_Found):
-        attempt()
+    tried = draw_until(fails, among, examples, seed, progress)
     failure = None if finding is None else checker.shrink_and_report(finding, log, shrink_time)
     names = [*ALWAYS_CHECKED, *(name for name, _ in checker.properties)]
     return Verdict(failure is None, str(checker.policy), names, tried, seed, failure)
-
-
-class _Found(BaseException):
-    """Ends a search. Hypothesis would replay an `Exception`, and report a nondeterministic policy as a flaky test."""
 
 
 class _Checker:
     def __init__(self, source: PolicySource, properties: Sequence[PropertySource]) -> None:
         self.policy: NamedPolicy = load_policy(source)
         self.properties = [_load_property(each) for each in properties]
+        self._limited = with_loop_limit(self.policy)
         self._others = OtherProcesses(source, self.policy)
         self._seeds = HASH_SEEDS[:FIRST_SEEDS]
 
@@ -168,11 +151,9 @@ class _Checker:
     @contextmanager
     def _played(self, scenario: Scenario) -> Iterator[tuple[Run, RetainedState]]:
         """The scenario's run. After the block, the policy's variables are as one run would leave them."""
-        reach = ReachableState(self.policy.function)
-        memory = RetainedState(reach.variables)
-        policy = replace(self.policy, function=with_loop_limit(self.policy.function, reach.files))
+        memory = RetainedState(ReachableState(self.policy.function).variables)
         try:
-            run = Player(policy, scenario, watch_history=True).play()
+            run = Player(self._limited, scenario, watch_history=True).play()
         except Breach:
             memory.note_changes()
             if not memory.names:
@@ -180,7 +161,7 @@ class _Checker:
         memory.note_changes()
         with memory.temporarily_reset():
             if memory.names:  # That run may have been swayed by earlier scenarios, and so would not repeat.
-                run = Player(policy, scenario, watch_history=True).play()
+                run = Player(self._limited, scenario, watch_history=True).play()
             yield run, memory
 
     def shrink_and_report(self, finding: Finding, log: LogPath | None, shrink_time: float) -> Failure:

@@ -11,13 +11,13 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from matchlog.errors import InputError
-from matchlog.events import open_log
-from matchlog.events.batch import virtual_draft
+from matchlog.events import Log
+from matchlog.events.upkeep.copying import new_log_file
 from matchlog.replay.testing.run import Run, Violation
 from matchlog.replay.testing.scenario import Scenario
 from matchlog.replay.testing.timeline import timeline
 from matchlog.runtime.loader.policy import NamedPolicy, spelled
-from matchlog.words import count, instant
+from matchlog.words import instant
 
 LogPath = str | os.PathLike[str]
 
@@ -43,9 +43,8 @@ class Failure(Struct, frozen=True):
     minimal: bool
 
     def __str__(self) -> str:
-        size = f"{count(len(self.scenario.machines), 'machine')} and {count(len(self.scenario.jobs), 'job')}"
         when = "" if self.time is None else f" at {instant(round(self.time * 1000))}"
-        shrunk = f"Shrunk to {size}" + ("" if self.minimal else ", when the time for shrinking ran out")
+        shrunk = f"Shrunk to {self.scenario.size}" + ("" if self.minimal else ", when the time for shrinking ran out")
         lines = [f"{self.policy} fails {self.property}{when}: {self.message}", "", f"{shrunk}:"]
         lines += [f"  {line}" for line in self.timeline]
         lines += ["", "To run it again in Python:", f"  {self.scenario!r}", "To look into it:", f"  {self.command}"]
@@ -67,18 +66,25 @@ def check_log_path(log: LogPath | None) -> None:
         raise InputError("its folder does not exist", log)
 
 
-def report(policy: NamedPolicy, finding: Finding, log: LogPath | None, is_minimal: bool) -> Failure:
-    """Write the finding's log, in a new temporary folder unless a path is given."""
-    name, violation, run = finding
+def new_log_path(log: LogPath | None) -> str:
+    """That path, or else one in a new temporary folder."""
     check_log_path(log)
-    path = os.fspath(log or Path(tempfile.mkdtemp(prefix="matchlog-check-"), "failure.db"))
-    with open_log(path, create=True) as saved:
-        for batch in run.log.batches():
-            entries = [entry for entry in run.entries if entry.batch_position == batch.position]
-            saved.commit(virtual_draft([e.event for e in entries], [e.time_ms for e in entries], batch.position))
+    return os.fspath(log or Path(tempfile.mkdtemp(prefix="matchlog-check-"), "failure.db"))
+
+
+def save_log(log: Log, path: LogPath) -> None:
+    """Copy a log, with any events that it has archived, to one new file."""
+    private = log.stored_private([entry.private for entry in log.entries() if entry.private])
+    with new_log_file(path) as saved:
+        saved.copy_in(list(log.checked_batches()), private)
+
+
+def report(policy: NamedPolicy, finding: Finding, log: LogPath | None, is_minimal: bool) -> Failure:
+    name, violation, run = finding
+    save_log(run.log, path := new_log_path(log))
     time = violation.time
     job = violation.job or _job_in_question(run, time)
-    command = _command(policy, path, job, time)
+    command = explaining_command(policy, path, job, time)
     lines = timeline(run, time)
     return Failure(str(policy), name, str(violation), job, time, run.scenario, lines, path, command, is_minimal)
 
@@ -88,7 +94,7 @@ def _job_in_question(run: Run, time: float | None) -> str | None:
     return next((job.id for cycle in reversed(cycles) for job in cycle.history.idle), None)
 
 
-def _command(policy: NamedPolicy, log: str, job: str | None, time: float | None) -> str:
+def explaining_command(policy: NamedPolicy, log: str, job: str | None, time: float | None) -> str:
     reference = _reference(policy)
     if job is None or reference is None:
         return shlex.join(["matchlog", "events", "--log", log])

@@ -6,18 +6,22 @@ Tracing is slow and displaces debuggers and coverage, so it starts only once a c
 import signal
 import sys
 import threading
-from collections.abc import Container
 from types import FrameType
 from typing import Any
 
-from matchlog.policies import History, Plan, Policy
+from msgspec.structs import replace
+
+from matchlog.policies import History, Plan
+from matchlog.replay.testing.determinism.globals import ReachableState
+from matchlog.runtime.loader.policy import NamedPolicy
 
 _MOST_TURNS = 100_000
 _UNTRACED_CPU_SECONDS = 0.05
 
 
-def with_loop_limit(policy: Policy, files: Container[str]) -> Policy:
-    """The policy, made to raise `TimeoutError` when a loop in one of those files turns too often."""
+def with_loop_limit(policy: NamedPolicy) -> NamedPolicy:
+    """The policy, made to raise `TimeoutError` when a loop in its own code turns too often."""
+    files = {function.__code__.co_filename for function in ReachableState(policy.function).functions}
 
     def trace(frame: FrameType, *_: object) -> Any:
         if frame.f_code.co_filename not in files:
@@ -37,13 +41,13 @@ def with_loop_limit(policy: Policy, files: Container[str]) -> Policy:
         else:
             sys.settrace(trace)
         try:
-            return policy(history)
+            return policy.function(history)
         finally:
             if has_signals:
                 signal.setitimer(signal.ITIMER_VIRTUAL, 0)
             sys.settrace(tracer)
 
-    return limited
+    return replace(policy, function=limited)
 
 
 class _TurnCounter:

@@ -12,6 +12,7 @@ from matchlog.events import CycleCompleted, Event, Fact, Job, MemoryLog
 from matchlog.events.snapshot import encode_snapshot
 from matchlog.events.state import PoolState
 from matchlog.policies import History, Plan
+from matchlog.replay.results.outcomes import Outcome
 from matchlog.replay.simulator.driver import VirtualPool
 from matchlog.replay.simulator.log_writer import SimulatedLogWriter
 from matchlog.replay.testing.run import Cycle, Run, Violation
@@ -66,6 +67,10 @@ class Player:
         self._starts: dict[tuple[str, int], int] = {}
         #: Called with each job as it starts.
         self.on_start: Callable[[Job], None] = lambda job: None
+
+    @property
+    def outcomes(self) -> list[Outcome]:
+        return self._pool.outcomes
 
     def submit(self, job: Arrival) -> None:
         self._max_cycles += _CYCLES_PER_JOB

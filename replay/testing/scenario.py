@@ -56,6 +56,19 @@ class Arrival(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True):
     speculative: bool = False
     after: tuple[str, ...] = ()
 
+    @property
+    def estimate_feature(self) -> str:
+        """The feature of scenarios that gives such an estimate, or nothing if it is exact."""
+        if self.estimate is None:
+            return "no_estimates"
+        return "early_ends" if self.estimate > self.runs else "overruns" if self.estimate < self.runs else ""
+
+    def lasting(self, runs: float) -> "Arrival":
+        """The job with that run time, and its estimate in proportion."""
+        return replace(
+            self, runs=runs, estimate=self.estimate and max(round(self.estimate * runs / self.runs, 3), 0.001)
+        )
+
     def request(self) -> JobSubmitted:
         estimate_ms = FOREVER if self.estimate is None else milliseconds(self.estimate)
         request = JobSubmitted(
@@ -101,6 +114,10 @@ class Scenario(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True)
     def __post_init__(self) -> None:
         if mistake := next(self._mistakes(), None):
             raise MatchlogError(f"in the scenario, {mistake}")
+
+    @property
+    def size(self) -> str:
+        return f"{count(len(self.machines), 'machine')} and {count(len(self.jobs), 'job')}"
 
     def _mistakes(self) -> Iterator[str]:
         names, ids = {host.name for host in self.machines}, {job.id for job in self.jobs}

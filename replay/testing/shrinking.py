@@ -19,15 +19,23 @@ Sized = TypeVar("Sized", Host, Arrival)
 Cuts = Callable[[Scenario], Iterator[Scenario]]
 
 
-def shrink(scenario: Scenario, fails: Callable[[Scenario], bool], is_late: Callable[[], bool]) -> bool:
-    """Call `fails` on ever simpler scenarios. The last that fails is the simplest. False if time ran out."""
+def shrink(
+    scenario: Scenario,
+    fails: Callable[[Scenario], bool],
+    is_late: Callable[[], bool],
+    tidy: Callable[[Scenario], Scenario] = lambda scenario: scenario,
+) -> bool:
+    """Call `fails` on ever simpler scenarios, each after `tidy`. The last that fails is the simplest.
+
+    Returns False if time ran out.
+    """
     tried = {repr(scenario)}
     kinds: list[Cuts] = [_parts_removed, _scaled_down, _details_removed, _removed_and_resized]
     cuts = kinds[0]
     while True:
         # The kind of simplification that worked last is the likeliest to work again.
         ordered = sorted(kinds, key=lambda kind: kind is not cuts or kind is _removed_and_resized)
-        for kind, candidate in ((each, simpler) for each in ordered for simpler in each(scenario)):
+        for kind, candidate in ((each, tidy(simpler)) for each in ordered for simpler in each(scenario)):
             if (key := repr(candidate)) not in tried:
                 if is_late():
                     return False
@@ -42,9 +50,9 @@ def shrink(scenario: Scenario, fails: Callable[[Scenario], bool], is_late: Calla
 def _parts_removed(scenario: Scenario) -> Iterator[Scenario]:
     hosts, jobs, incidents = scenario.machines, scenario.jobs, scenario.incidents
     # Plain jobs need no ClassAds, which makes every later try several times quicker.
-    yield _with(scenario, [replace(host, attrs={}) for host in hosts], [replace(job, attrs={}) for job in jobs])
-    yield from (_with(scenario, hosts, fewer) for fewer in _fewer(jobs) if fewer)
-    yield from (_with(scenario, fewer, jobs) for fewer in _fewer(hosts) if fewer)
+    yield with_parts(scenario, [replace(host, attrs={}) for host in hosts], [replace(job, attrs={}) for job in jobs])
+    yield from (with_parts(scenario, hosts, fewer) for fewer in _fewer(jobs) if fewer)
+    yield from (with_parts(scenario, fewer, jobs) for fewer in _fewer(hosts) if fewer)
     yield from (replace(scenario, incidents=fewer) for fewer in _fewer(incidents))
     yield from (replace(scenario, config=dict(fewer)) for fewer in _fewer(list(scenario.config.items())))
     yield from (replace(scenario, ceilings=dict(fewer)) for fewer in _fewer(list(scenario.ceilings.items())))
@@ -53,7 +61,7 @@ def _parts_removed(scenario: Scenario) -> Iterator[Scenario]:
 
 def _details_removed(scenario: Scenario) -> Iterator[Scenario]:
     hosts, jobs, incidents = scenario.machines, scenario.jobs, scenario.incidents
-    yield from (_with(scenario, hosts, plainer) for plainer in _simplified(jobs))
+    yield from (with_parts(scenario, hosts, plainer) for plainer in _simplified(jobs))
     yield from (replace(scenario, machines=plainer) for plainer in _simplified(hosts))
     yield from (replace(scenario, incidents=plainer) for plainer in _simplified(incidents))
     yield _renumbered(scenario)
@@ -64,14 +72,14 @@ def _removed_and_resized(scenario: Scenario) -> Iterator[Scenario]:
     hosts, jobs = scenario.machines, scenario.jobs
     for fewer_hosts in filter(None, _fewer(hosts)):
         lost = sum(host.cpus for host in hosts) - sum(host.cpus for host in fewer_hosts)
-        yield from (_with(scenario, wider, jobs) for wider in _resized(fewer_hosts, [lost]))
-        yield from (_with(scenario, fewer_hosts, other) for other in _resized(jobs, [-lost, -1]))
-        yield _with(scenario, fewer_hosts, [replace(job, cpus=max(1, job.cpus - lost)) for job in jobs])
-        yield from (_with(scenario, fewer_hosts, fewer) for fewer in _fewer(jobs) if fewer)
+        yield from (with_parts(scenario, wider, jobs) for wider in _resized(fewer_hosts, [lost]))
+        yield from (with_parts(scenario, fewer_hosts, other) for other in _resized(jobs, [-lost, -1]))
+        yield with_parts(scenario, fewer_hosts, [replace(job, cpus=max(1, job.cpus - lost)) for job in jobs])
+        yield from (with_parts(scenario, fewer_hosts, fewer) for fewer in _fewer(jobs) if fewer)
     for fewer_jobs in filter(None, _fewer(jobs)):
         lost = sum(job.cpus for job in jobs) - sum(job.cpus for job in fewer_jobs)
-        yield from (_with(scenario, narrower, fewer_jobs) for narrower in _resized(hosts, [-lost, -1]))
-        yield from (_with(scenario, hosts, wider) for wider in _resized(fewer_jobs, [lost, 1]))
+        yield from (with_parts(scenario, narrower, fewer_jobs) for narrower in _resized(hosts, [-lost, -1]))
+        yield from (with_parts(scenario, hosts, wider) for wider in _resized(fewer_jobs, [lost, 1]))
 
 
 def _renumbered(scenario: Scenario) -> Scenario:
@@ -98,7 +106,8 @@ def _changed(parts: Sequence[Any], index: int, **values: object) -> list[Any]:
     return [replace(part, **values) if place == index else part for place, part in enumerate(parts)]
 
 
-def _with(scenario: Scenario, hosts: Sequence[Host], jobs: Sequence[Arrival]) -> Scenario:
+def with_parts(scenario: Scenario, hosts: Sequence[Host], jobs: Sequence[Arrival]) -> Scenario:
+    """The scenario with those machines and jobs, and without what refers to any others."""
     names, ids = {host.name for host in hosts}, {job.id for job in jobs}
     kept = [
         each for each in scenario.incidents if each.target in (ids if each.action in get_args(JobAction) else names)
@@ -141,7 +150,7 @@ def _scaled_down(scenario: Scenario) -> Iterator[Scenario]:
     ways: list[Callable[[int], int]] = [lambda cpus: (cpus + 1) // 2, lambda cpus: cpus - (cpus >= largest > 1)]
     for narrower in ways:
         hosts = [replace(host, cpus=narrower(host.cpus)) for host in scenario.machines]
-        yield _with(scenario, hosts, [replace(job, cpus=narrower(job.cpus)) for job in scenario.jobs])
+        yield with_parts(scenario, hosts, [replace(job, cpus=narrower(job.cpus)) for job in scenario.jobs])
 
 
 def _simplified(parts: Sequence[Part]) -> Iterator[list[Part]]:

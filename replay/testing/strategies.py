@@ -4,14 +4,21 @@ Each scenario switches on only some features (swarm testing), since a fault that
 Amounts come from short lists, so that ties and exact fits are common. The simplest value leads each list.
 """
 
-from collections.abc import Iterable
-from typing import Any, get_args
+from collections.abc import Callable, Iterable
+from random import Random
+from typing import TYPE_CHECKING, Any, get_args
 
+import hypothesis
 from hypothesis import strategies as st
 
 from matchlog.errors import MatchlogError
 from matchlog.replay.testing.scenario import Arrival, Host, Incident, JobAction, MachineAction, Scenario
 from matchlog.words import suggestion
+
+if TYPE_CHECKING:
+    from matchlog.replay.experiments.workload import TraceSource
+
+Progress = Callable[[str, int, int], None]
 
 #: How many scenarios in six have each feature.
 FEATURES = {
@@ -104,6 +111,9 @@ _JOB = _rows(
     parents=((), (), (1,), (1,), (2,), (1, 2), (1, 3), (1, 2, 3)),  # By how many places they arrive before it.
 )
 _INCIDENT = _rows(at=(1, 0, 2, 3, 4, 6, 11), action=tuple(range(8)), target=tuple(range(12)), lasts=(None, 1, 2, 10))
+_SHAPES_SEED = _rows(high=tuple(range(256)), low=tuple(range(256)))
+#: These name machines, users or groups that a trace does not have.
+_NOT_WITH_A_TRACE = dict.fromkeys(("affinity", "limits", "quotas", "ceilings"), False)
 
 
 def expect_features(names: Iterable[str]) -> None:
@@ -113,26 +123,90 @@ def expect_features(names: Iterable[str]) -> None:
             raise MatchlogError(f"scenarios have no feature {name!r}{suggestion(name, FEATURES)}: they have {known}")
 
 
-def scenarios(*, max_machines: int = 4, max_jobs: int = 12, **features: bool) -> st.SearchStrategy[Scenario]:
+def scenarios(
+    *, max_machines: int = 4, max_jobs: int = 12, like: "TraceSource | None" = None, **features: bool
+) -> st.SearchStrategy[Scenario]:
     """Pools and timelines. Name one of `FEATURES` as False to leave it out, or as True to allow it in every scenario.
 
-    A burst adds up to 24 copies of one job to the `max_jobs`.
+    A burst adds up to 24 copies of one job to the `max_jobs`. With `like`, machines and jobs have the shapes of
+    those in that trace.
     """
     expect_features(features)
     if max_machines < 1 or max_jobs < 1:
         raise MatchlogError("a scenario needs at least one machine and one job")
+    fixed: dict[str, Any] = features
+    shapes = None
+    if like is not None:
+        from matchlog.replay.testing.shapes import Shapes  # It loads every trace reader.
+
+        shapes = Shapes(like, {name for name, is_on in features.items() if not is_on})
+        fixed, max_machines = (
+            {**features, **_NOT_WITH_A_TRACE, "unit": shapes.unit},
+            min(max_machines, len(shapes.hosts)),
+        )
     hosts, incidents = st.lists(_HOST, min_size=1, max_size=max_machines), st.lists(_INCIDENT, max_size=4)
     # One list is too often short, and a short queue has no contention.
     jobs, more_jobs = st.lists(_JOB, min_size=1, max_size=max_jobs), st.lists(_JOB, max_size=max_jobs // 2)
     # Hypothesis spends five examples in six on near copies of the last, except within a list of unique items.
-    parts = st.lists(st.tuples(_POOL, hosts, jobs, more_jobs, incidents), min_size=1, max_size=1, unique_by=id)
+    parts = st.lists(
+        st.tuples(_POOL, hosts, jobs, more_jobs, incidents, _SHAPES_SEED if shapes else st.none()),
+        min_size=1,
+        max_size=1,
+        unique_by=id,
+    )
 
     @st.composite
     def scenario(draw: st.DrawFn) -> Scenario:
-        [(pool, hosts, jobs, more_jobs, incidents)] = draw(parts)
-        return _scenario(pool | features, hosts, (jobs + more_jobs)[:max_jobs], incidents)
+        [(pool, hosts, jobs, more_jobs, incidents, seed)] = draw(parts)
+        drawn = _scenario(pool | fixed, hosts, (jobs + more_jobs)[:max_jobs], incidents)
+        return shapes.given_to(drawn, Random(repr(seed))) if shapes else drawn
 
     return scenario()
+
+
+def draw_until(
+    is_last: Callable[[Scenario, int], bool],
+    among: st.SearchStrategy[Scenario] | None,
+    examples: int,
+    seed: int,
+    progress: Progress | None,
+) -> int:
+    """Call `is_last` with each drawn scenario and its number, until it says so. Returns how many were drawn."""
+    if examples < 1:
+        raise MatchlogError(f"a search needs at least one example, not {examples}")
+    tried = 0
+
+    @hypothesis.seed(seed)
+    @hypothesis.settings(
+        max_examples=examples,
+        phases=[hypothesis.Phase.generate],
+        database=None,
+        deadline=None,
+        suppress_health_check=list(hypothesis.HealthCheck),
+        verbosity=hypothesis.Verbosity.quiet,
+    )
+    @hypothesis.given(scenarios() if among is None else among)
+    def attempt(scenario: Scenario) -> None:
+        nonlocal tried
+        tried += 1
+        if progress:
+            progress("check", tried, examples)
+        try:
+            if is_last(scenario, tried):
+                raise _Stop
+        except MatchlogError as error:
+            raise _Stop(error) from None
+
+    try:
+        attempt()
+    except _Stop as stop:
+        for error in stop.args:
+            raise error from error.__cause__
+    return tried
+
+
+class _Stop(BaseException):
+    """Ends a search, with any error. Hypothesis would replay an `Exception`, and might report a flaky test."""
 
 
 def _scenario(

@@ -72,6 +72,8 @@ RESULTS = {
     "verify": replay.Verification,
     "why": replay.Explanation,
     "check": testing.Verdict,
+    "check --against": testing.AgainstVerdict,
+    "check --faults": testing.FaultVerdict,
     "condor record": condor.Summary,
     "condor shadow": condor.Summary,
     "condor steer": condor.Summary,

@@ -62,11 +62,11 @@ def _load(parcel: bytes) -> tuple[Policy, RetainedState]:
     os.chdir(folder)
     os.environ.update(environment)
     random.seed(sys.argv[1])
-    policy = load_policy(source).function if isinstance(source, str) else pickle.loads(source)
-    reach = ReachableState(policy)
+    policy = load_policy(source if isinstance(source, str) else pickle.loads(source))
+    reach = ReachableState(policy.function)
     for function in reach.functions:
         function.__globals__.setdefault("id", lambda value: builtins.id(value) * _draws()[1] % 2**61)
-    return with_loop_limit(policy, reach.files), RetainedState(reach.variables)
+    return with_loop_limit(policy).function, RetainedState(reach.variables)
 
 
 def _random_states() -> object:

@@ -47,10 +47,6 @@ class ReachableState:
                 seen[id(value)] = value
                 self._visit(name, value)
 
-    @property
-    def files(self) -> set[str]:
-        return {function.__code__.co_filename for function in self.functions}
-
     def _is_own(self, module: str | None) -> bool:
         package = (module or "").partition(".")[0]
         if package == "matchlog" or package in sys.stdlib_module_names:

@@ -14,6 +14,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+from matchlog.errors import MatchlogError
 from matchlog.events import CycleCompleted
 from matchlog.replay.testing.determinism.pickling import pickled_by_value
 from matchlog.replay.testing.run import Run
@@ -60,7 +61,7 @@ class OtherProcesses:
             try:
                 replies = self._ask((self._parcel, run.entries, [cycle.decisions.read for cycle in run.cycles]), seeds)
                 return [[each for draws in cycle for each in draws] for cycle in zip(*replies, strict=True)]
-            except (pickle.PickleError, TypeError, ValueError, EOFError, OSError) as error:
+            except (MatchlogError, pickle.PickleError, ValueError, EOFError, OSError) as error:
                 self._is_wanted = False
                 cause = f"policy {self._policy} cannot be run in another process ({error})"
                 advice = "name it as file.py:function"
@@ -70,7 +71,7 @@ class OtherProcesses:
     @cached_property
     def _parcel(self) -> bytes:
         """A name is loaded afresh, as in a live pool. A function goes as it stands, since it may be in no file."""
-        source = self._source if isinstance(self._source, str) else pickled_by_value(self._policy.function)
+        source = self._source if isinstance(self._source, str) else pickled_by_value(self._policy)
         environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
         return pickle.dumps((Path.cwd(), sys.path, environment, source, self._policy.source_hash))
 

@@ -8,13 +8,13 @@ from msgspec.structs import replace
 
 from matchlog.events.batch import Entry
 from matchlog.events.fold import apply
-from matchlog.events.model import FOREVER
+from matchlog.events.model import FOREVER, Job, Match
 from matchlog.events.read_private import reveal_state
 from matchlog.events.reader import StateReader
 from matchlog.events.rules.leases import NEGOTIATOR
 from matchlog.events.snapshot import Snapshot, read_snapshots
 from matchlog.events.state import PoolState
-from matchlog.events.types import Event, UserLogWritten
+from matchlog.events.types import ClaimGranted, Event, UserLogWritten
 from matchlog.policies.runner import PolicyRunner
 from matchlog.replay.testing.faults.executor import Executor, Machine
 from matchlog.runtime.actors.leases import LeaseHolder
@@ -190,11 +190,14 @@ class StartdDriver(LeasedDriver):
         process.watchdogs[machine.name] = self.executor
         identity = replace(process.identity, holder=self.executor.holder)
         self.actor = Startd(self.state, machine.offer, identity, machine.devices, machine.objection)
-        self.lease_holder, self.answer_early = self.actor.lease_holder, self.actor.answer_early
+        self.lease_holder = self.actor.lease_holder
         runs = self.executor.attach(self._on_ending)
         if is_resumed:
             self._world.counts.update("adopted ending" if run.ending else "adopted run" for run in runs)
             self.actor.adopt(runs)
+
+    def answer_early(self, job: Job, match: Match) -> ClaimGranted | None:
+        return self.actor.answer_early(job, match)
 
     def _entries(self) -> list[Entry]:
         return self._store.whole_entries

@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Container, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from matchlog.events import (
     ClaimGranted,
@@ -146,7 +146,7 @@ class InvariantChecker:
                 if self._permits.get((actor, self._holders[actor]), 0) > self._world.now_ms:
                     self._violated(FREED_EARLY, f"the lease of {actor} ended while its watchdog still let jobs run")
             case CycleCompleted(error=error) if error and error not in self.tolerated_errors:
-                self._violated(RAISED, error)
+                self._violated(RAISED, error, next((job.id for job in self._store.state.idle), None))
             case ClaimGranted(machine=machine) if self._store.state.leases[f"startd:{machine}"].is_lapsed:
                 self._violated(GIVEN_WORK, fact.event)
             case JobPolicyFired(verdict=verdict):
@@ -276,7 +276,7 @@ def _gpus_wanted(run: Run) -> int:
 
 def _differences(one: PoolState, other: PoolState) -> list[str]:
     def view(state: PoolState, name: str) -> object:
-        value = state.ends() if name == "_ends" else getattr(state, name)
+        value: Any = state.ends() if name == "_ends" else getattr(state, name)
         return list(value) if name == "idle" else (value.free, value._times_ms) if name == "cores" else value
 
     return [name for name in vars(PoolState()) if name != "changed_machines" and view(one, name) != view(other, name)]

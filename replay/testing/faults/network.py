@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from matchlog.events import Event
 from matchlog.events.batch import draft
-from matchlog.events.logs.base import Heartbeat
+from matchlog.events.logs.records import Heartbeat
 from matchlog.replay.testing.faults.world import LEASE_MS, Store, World
 
 _RETRY_MS = 500

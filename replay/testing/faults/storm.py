@@ -32,12 +32,24 @@ _OF_THE_POOL = ("store outage", "clock step", "breakdown", "drain")
 
 
 @dataclass
+class Fault:
+    #: In log time.
+    time_ms: int
+    kind: str
+    process: str
+    for_ms: int
+
+    def __str__(self) -> str:
+        target = "" if self.kind in _OF_THE_POOL else f" of {self.process}"
+        return f"{self.kind}{target}, for {self.for_ms / 1000:.1f} s"
+
+
+@dataclass
 class Outcome:
     violations: dict[str, Evidence]
     counts: Counter[str]
     log: Log
-    #: The time and description of each fault that the storm injected.
-    faults: list[tuple[int, str]]
+    faults: list[Fault]
 
 
 def simulate(
@@ -57,7 +69,7 @@ def simulate(
     return Outcome(pool.checker.violations, pool.world.counts, pool.store.log, faults)
 
 
-def _weather_a_storm(pool: Pool, policies: Sequence[NamedPolicy]) -> list[tuple[int, str]]:
+def _weather_a_storm(pool: Pool, policies: Sequence[NamedPolicy]) -> list[Fault]:
     world, random = pool.world, pool.world.random
     schedds = ["s1", "s2"][: random.randint(1, 2)]
     # The first two machines can do all the work. The third may be broken or drained for good.
@@ -118,7 +130,7 @@ class Storm:
     def __init__(self, pool: Pool, machines: Sequence[Machine]) -> None:
         self._pool, self._world = pool, pool.world
         self._machines = machines
-        self.faults: list[tuple[int, str]] = []
+        self.faults: list[Fault] = []
         # Only startds have work to lose, so they are struck twice as often.
         self._services = [*pool.services, *(service for service in pool.services if service.process.executors)]
         self._admin = Connection(pool.world, pool.store, "admin")
@@ -129,8 +141,7 @@ class Storm:
         name, service = fault.__name__.replace("_", " "), random.choice(self._services)
         for_ms = int(LEASE_MS * random.choice((0.01, 0.3, 1, 1, 2)) * random.uniform(0.7, 1.4))
         self._world.counts[name] += 1
-        target = "" if name in _OF_THE_POOL else f" of {service.name}"
-        self.faults.append((self._pool.store.now_ms(), f"{name}{target}, for {for_ms / 1000:.1f} s"))
+        self.faults.append(Fault(self._pool.store.now_ms(), name, service.name, for_ms))
         fault(self, service, for_ms)
 
     def crash(self, service: Service, for_ms: int) -> None:

@@ -6,21 +6,22 @@ match, it refuses the claim and the grant too.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Protocol
 
 import trio
 from msgspec import Struct
 
 from matchlog.diagnostics import logger
+from matchlog.events.model import Job, Match
 from matchlog.events.permissions import may_serve
 from matchlog.events.policy_faults import NO_FAULTS
 from matchlog.events.state import PoolState
-from matchlog.events.types import CycleCompleted, Event, PolicyStopped
+from matchlog.events.types import ClaimGranted, CycleCompleted, Event, PolicyStopped
 from matchlog.runtime.actors.leases import LeaseHolder
 from matchlog.runtime.actors.negotiator import CycleTimer
 from matchlog.runtime.actors.schedd import claim_for
 from matchlog.runtime.clock import now_ms
 from matchlog.runtime.live.host.node import Node, PendingBatch, Wakeup
-from matchlog.runtime.live.host.startd import LocalMachine
 from matchlog.runtime.live.policy.messages import PolicyFault
 from matchlog.runtime.live.policy.supervisor import PolicySupervisor
 from matchlog.runtime.secrets import redacted
@@ -145,8 +146,14 @@ class LocalSchedd(Struct, frozen=True):
         return self.lease_holder.actor.removeprefix("schedd:")
 
 
+class AnswersEarly(Protocol):
+    writer: str
+
+    def answer_early(self, job: Job, match: Match) -> ClaimGranted | None: ...
+
+
 def answers(
-    state: PoolState, schedd: LocalSchedd | None, machines: Mapping[str, LocalMachine], events: Sequence[Event]
+    state: PoolState, schedd: LocalSchedd | None, machines: Mapping[str, AnswersEarly], events: Sequence[Event]
 ) -> list[PendingBatch]:
     """The claims and grants that would surely follow. Anything in doubt is left to the actors."""
     if schedd is None or not schedd.lease_holder.is_held or schedd.lease_holder.is_retiring:
