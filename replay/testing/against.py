@@ -163,8 +163,8 @@ class _Search:
         """Changes to one job, by values that the scenario has already, so that it gains no feature."""
         random, jobs = self._random, list(scenario.jobs)
         model, job = random.choice(jobs), jobs.pop(random.randrange(len(jobs)))
-        at = random.choice((model.at, model.at + model.runs, job.at // 2, job.at + 1))
-        runs = random.choice((model.runs, job.runs * 2, job.runs + 1, job.runs // 2 or 1))
+        at = random.choice((model.at, model.at + model.runs, job.at // 2, job.at + model.runs // 2))
+        runs = random.choice((model.runs, job.runs * 2, job.runs + model.runs, job.runs // 2 or 1))
         options = [[replace(job, at=at)], [job.lasting(runs)], [replace(model, id=job.id, at=job.at)]]
         if may_grow:
             name = next(str(n) for n in range(1, len(jobs) + 3) if all(each.id != str(n) for each in scenario.jobs))

@@ -175,4 +175,5 @@ def _lesser(value: Any, default: object) -> Iterator[object]:
     elif isinstance(value, tuple):
         yield from map(tuple, _fewer(value))
     elif type(value) in (int, float) and value != default:
-        yield from (less for less in (1, 2, int(value) // 2, int(value) - 1) if 0 < less < value)
+        steps = (int(value) - int(value) // part for part in (2, 4, 16, 128))
+        yield from (less for less in (1, 2, *steps, int(value) - 1) if 0 < less < value)
