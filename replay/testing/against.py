@@ -25,13 +25,15 @@ from matchlog.replay.testing.run import Run
 from matchlog.replay.testing.scenario import Scenario
 from matchlog.replay.testing.shrinking import shrink, with_parts
 from matchlog.replay.testing.strategies import Progress, draw_until
-from matchlog.replay.testing.timeline import timeline
+from matchlog.replay.testing.timeline import describe_size, timeline
 from matchlog.runtime.loader.policy import PolicySource
 from matchlog.units import Duration, parse_seconds
 from matchlog.words import count
 
-#: How many scenarios are widened and shrunk. Each may end in a different local minimum.
-_STARTS = 3
+#: How many scenarios with the gap are shrunk. Each may end in a different local minimum.
+_FINDS = 3
+#: How many scenarios may be widened to get those, and by how many steps.
+_MOST_STARTS = 10
 _STEPS = 150
 
 
@@ -76,7 +78,7 @@ class AgainstVerdict(Struct, frozen=True):
             )
         values = f"{found.worse.value:.4g} against {found.better.value:.4g}"
         lines = [f"{self.policy} is worse than {self.against} by {self.metric}: {values}", ""]
-        lines += [f"Shrunk to {found.scenario.size}" + ("." if found.minimal else ", when the time ran out.")]
+        lines += [f"Shrunk to {describe_size(found.scenario)}" + ("." if found.minimal else ", when the time ran out.")]
         for side in (found.worse, found.better):
             lines += ["", f"Under {side.policy} ({side.log}):", *(f"  {line}" for line in side.timeline)]
         return "\n".join([*lines, "", "To run it again in Python:", f"  {found.scenario!r}"])
@@ -111,18 +113,21 @@ def search_against(
         except Breach as breach:
             name = breach.run and breach.run.policy
             raise MatchlogError(f"{name} fails {breach.name}, so check it by itself first: {breach}") from None
-        return sum(ratio <= gap.ratio < math.inf for gap in drawn) >= _STARTS
+        return sum(ratio <= gap.ratio < math.inf for gap in drawn) >= _FINDS
 
     tried = draw_until(has_enough, among, examples, seed, progress)
     if not drawn:
         rule = "both policies start the same jobs, neither run is cut short, and the metric has a value"
         raise MatchlogError(f"none of {count(tried, 'scenario')} could be compared. One can be if {rule}")
     search = _Search(meter, ratio, Random(seed), max(len(gap.scenario.jobs) for gap in drawn))
-    starts = sorted(drawn, key=lambda gap: (-min(search.score(gap), ratio), len(gap.scenario.jobs)))[:_STARTS]
-    ends = [search.widened(gap, may_grow=True) for gap in starts]
+    starts = sorted(drawn, key=lambda gap: (-min(search.score(gap), ratio), len(gap.scenario.jobs)))
+    ends: list[Gap] = []
+    for gap in starts[:_MOST_STARTS]:
+        if sum(map(search.is_wide, ends)) < _FINDS:
+            ends.append(search.widened(gap, may_grow=True))
     # Any gap from 0 is infinite, however slight, so it is shown only if there is no other.
     search.counts_zero = not any(map(search.is_wide, ends))
-    found = sorted(filter(search.is_wide, ends + drawn * search.counts_zero), key=_size)[:_STARTS]
+    found = sorted(filter(search.is_wide, ends + drawn * search.counts_zero), key=_size)[:_FINDS]
     contrast = None
     if found:
         deadline = time.process_time() + shrink_time

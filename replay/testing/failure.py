@@ -15,7 +15,7 @@ from matchlog.events import Log
 from matchlog.events.upkeep.copying import new_log_file
 from matchlog.replay.testing.run import Run, Violation
 from matchlog.replay.testing.scenario import Scenario
-from matchlog.replay.testing.timeline import timeline
+from matchlog.replay.testing.timeline import describe_size, timeline
 from matchlog.runtime.loader.policy import NamedPolicy, spelled
 from matchlog.words import instant
 
@@ -44,7 +44,9 @@ class Failure(Struct, frozen=True):
 
     def __str__(self) -> str:
         when = "" if self.time is None else f" at {instant(round(self.time * 1000))}"
-        shrunk = f"Shrunk to {self.scenario.size}" + ("" if self.minimal else ", when the time for shrinking ran out")
+        shrunk = f"Shrunk to {describe_size(self.scenario)}" + (
+            "" if self.minimal else ", when the time for shrinking ran out"
+        )
         lines = [f"{self.policy} fails {self.property}{when}: {self.message}", "", f"{shrunk}:"]
         lines += [f"  {line}" for line in self.timeline]
         lines += ["", "To run it again in Python:", f"  {self.scenario!r}", "To look into it:", f"  {self.command}"]

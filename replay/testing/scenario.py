@@ -115,10 +115,6 @@ class Scenario(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True)
         if mistake := next(self._mistakes(), None):
             raise MatchlogError(f"in the scenario, {mistake}")
 
-    @property
-    def size(self) -> str:
-        return f"{count(len(self.machines), 'machine')} and {count(len(self.jobs), 'job')}"
-
     def _mistakes(self) -> Iterator[str]:
         names, ids = {host.name for host in self.machines}, {job.id for job in self.jobs}
         if len(names - {""}) < len(self.machines) or len(ids - {""}) < len(self.jobs):

@@ -6,9 +6,14 @@ from matchlog import events
 from matchlog.events import Fact, Status
 from matchlog.replay.audit.describe import describe_decisions
 from matchlog.replay.testing.run import Run
-from matchlog.words import instant
+from matchlog.replay.testing.scenario import Scenario
+from matchlog.words import count, instant
 
 _HEAD_LINES, _TAIL_LINES = 24, 4
+
+
+def describe_size(scenario: Scenario) -> str:
+    return f"{count(len(scenario.machines), 'machine')} and {count(len(scenario.jobs), 'job')}"
 
 
 def timeline(run: Run, until: float | None) -> list[str]:
