@@ -1,4 +1,4 @@
-"""No-op jobs with durable results on 8 slots, beside Huey and Dask, and the cost of a fan-in.
+"""No-op jobs with durable results on 8 slots, beside Huey and Dask, the cost of a fan-in, and a virtual day.
 
     uv run --with huey python benchmarks/job_framework.py [--jobs 5000] [--runs 3] [NAME...]
 
@@ -18,6 +18,7 @@ from contextlib import contextmanager
 from functools import partial
 
 import trio
+import trio.testing
 from live_pool import cpu_seconds
 
 import matchlog
@@ -31,6 +32,10 @@ def noop(number):
 
 async def async_noop(number):
     return number
+
+
+async def async_sleep(seconds):
+    await trio.sleep(seconds)
 
 
 async def async_sum(numbers):
@@ -80,6 +85,18 @@ async def fan_in(parts):
             assert await total.result() == sum(range(parts))
 
 
+async def virtual_day():
+    """A job of ten minutes arrives every five."""
+    async with matchlog.open_pool() as pool:
+        pool.register(async_sleep)
+        await pool.add_machine("local", cpus=SLOTS)
+        with measured():
+            for _ in range(288):
+                job = await pool.call(async_sleep, 600)
+                await trio.sleep(300)
+            assert (await job.wait()).ended == 86_400 + 300
+
+
 def huey(jobs, threads):
     from huey import SqliteHuey
 
@@ -112,6 +129,7 @@ RUNS = {
     "dask": dask,
     "fan-in-1000": lambda jobs: trio.run(fan_in, 1_000),
     "fan-in-10000": lambda jobs: trio.run(fan_in, 10_000),
+    "virtual-day": lambda jobs: trio.run(virtual_day, clock=trio.testing.MockClock(autojump_threshold=0)),
 }
 RATIOS = [("huey-2", "coroutines"), ("huey-8", "coroutines"), ("dask", "functions"), ("fan-in-10000", "fan-in-1000")]
 

@@ -1,8 +1,9 @@
 """A live pool's speed, by the wall clock, with every commit flushed to disk.
 
-    python benchmarks/live_pool.py [htcondor] [startds] [restart]
+    uv run --with hyperqueue python benchmarks/live_pool.py [htcondor] [startds] [restart]
 
 `htcondor` runs the same submit files on `matchlog up` and on a real HTCondor pool with the same cores, and needs root.
+It also gives HyperQueue's rate, which is with no journal, since its Python package has none.
 `startds` runs 200 startds on PostgreSQL. `restart` times a pool's start against the length of its log, up to
 `--history` jobs. Each part runs alone.
 """
@@ -11,6 +12,7 @@ import argparse
 import json
 import os
 import signal
+import socket
 import statistics
 import subprocess
 import sys
@@ -18,6 +20,7 @@ import tempfile
 import time
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 
 import trio
@@ -93,7 +96,7 @@ def inside_htcondor(options):
     import htcondor2
 
     timers = dict(zip(TIMERS.split(), output("condor_config_val", *TIMERS.split()).split(), strict=True))
-    version, schedd = output("condor_version").split()[1], htcondor2.Schedd()
+    release, schedd = output("condor_version").split()[1], htcondor2.Schedd()
 
     def by_library(file):
         os.seteuid(pwd.getpwnam("batch").pw_uid)  # HTCondor takes no jobs from root.
@@ -111,7 +114,38 @@ def inside_htcondor(options):
         lambda: output("condor_wait", "many.log"),
     )
     assert Path("many.log").read_text().count("Normal termination (return value 0)") == options.jobs
-    print(json.dumps(figures | {"timers": timers, "version": version}))
+    print(json.dumps(figures | {"timers": timers, "version": release}))
+
+
+def inside_hyperqueue(options):
+    from hyperqueue import Job, LocalCluster
+    from hyperqueue.cluster import WorkerConfig
+
+    def give_up_unless_done(jobs):
+        """Its own wait would look again only after a second."""
+        if not all(job["completed"] for job in jobs.values()):
+            raise TimeoutError
+
+    output("ip", "link", "set", "lo", "up")
+    socket.sethostname("localhost")
+    with LocalCluster(str(Path("hyperqueue").absolute()), WorkerConfig(options.cpus)) as cluster:
+        client = cluster.client()
+
+        def run(count):
+            job = Job()
+            for _ in range(count):
+                job.program(["/bin/true"], stdout=None, stderr=None)
+            submitted = client.submit(job)
+            while True:
+                with suppress(TimeoutError):
+                    assert not client.connection.wait_for_jobs([submitted.id], give_up_unless_done)
+                    return
+                time.sleep(0.01)
+
+        run(options.cpus)
+        before = cpu_seconds(os.getpid())
+        rate = options.jobs / timed(lambda: run(options.jobs))
+        print(json.dumps([rate, (cpu_seconds(os.getpid()) - before) / options.jobs]))
 
 
 @contextmanager
@@ -151,6 +185,10 @@ def beside_htcondor(options):
     for way in [way for way in ours if way != "rate"]:
         row = f"{ours[way] * 1000:10.1f}{theirs[way] * 1000:10.1f}{theirs[way] / ours[way]:8.1f}"
         print(f"{way:44}{row}")
+    # HyperQueue listens on every interface, so it gets a network that has only loopback.
+    inside = ["unshare", "--net", "--uts", sys.executable, Path(ROOT, "benchmarks/live_pool.py"), "--inside-hyperqueue"]
+    rate, cpu = json.loads(output(*inside, "--jobs", options.jobs, "--cpus", options.cpus).splitlines()[-1])
+    print(f"HyperQueue {version('hyperqueue')}: {rate:.1f} jobs a second, and {cpu * 1000:.1f} ms of CPU time a job")
 
 
 async def host_startds(names):
@@ -232,12 +270,15 @@ def main():
     for name, default in sizes.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     parser.add_argument("--inside-htcondor", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("--inside-hyperqueue", action="store_true", help=argparse.SUPPRESS)
     parser.add_argument("--host", nargs="+", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if unknown := set(options.parts) - parts.keys():
         parser.error(f"there is no part named {min(unknown)}")
     if options.inside_htcondor:
         return inside_htcondor(options)
+    if options.inside_hyperqueue:
+        return inside_hyperqueue(options)
     if options.host:
         return trio.run(host_startds, options.host)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the daemons are stopped too.
