@@ -19,7 +19,6 @@ from matchlog.events.model import FOREVER, Job
 from matchlog.events.reader import SNAPSHOT_EVENTS
 from matchlog.events.state import PoolState
 from matchlog.events.types import PolicyChosen
-from matchlog.events.upkeep.copying import check_new_log, copy_batches, new_log_file
 from matchlog.policies import History, Plan
 from matchlog.replay.experiments.workload import TraceSource, Workload
 from matchlog.replay.open_files import OpenFiles
@@ -321,10 +320,16 @@ def _logged_policy(chosen: PolicyChosen) -> NamedPolicy:
 
 
 def _new_path(log: FilePath | None) -> Path | None:
-    return None if log is None else check_new_log(log)
+    if log is None:
+        return None
+    from matchlog.events.upkeep.copying import check_new_log  # Upkeep is slow to load, and `replay` needs none of it.
+
+    return check_new_log(log)
 
 
 def _save(log: Log, path: Path) -> None:
+    from matchlog.events.upkeep.copying import copy_batches, new_log_file
+
     with new_log_file(path) as target:
         copy_batches(log, log.checked_batches(), target, archived=0)
         for position, snapshot in log.snapshots():
