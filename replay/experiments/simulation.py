@@ -31,7 +31,16 @@ from matchlog.replay.results.tables import Run
 from matchlog.replay.simulator.conditions import Conditions, SpeedSource, parse_conditions
 from matchlog.replay.simulator.driver import MANY_OUTCOMES, VirtualPool
 from matchlog.replay.simulator.log_writer import SimulatedLogWriter
-from matchlog.replay.simulator.resume import Future, LoggedJobs, arrivals_in, as_arrival, run_ms_in, set_pool, writer_at
+from matchlog.replay.simulator.resume import (
+    Future,
+    LoggedJobs,
+    arrivals_in,
+    as_arrival,
+    is_recorded,
+    run_ms_in,
+    set_pool,
+    writer_at,
+)
 from matchlog.replay.simulator.runner import (
     Progress,
     Recording,
@@ -339,7 +348,7 @@ def _save(log: Log, path: Path) -> None:
 def _blank_trace(state: PoolState) -> Trace:
     """For a pool whose log is not read as a trace."""
     trace = Trace()
-    trace.is_htcondor = any(job.schedd and job.id.startswith(f"{job.schedd}#") for job in state.jobs.values())
+    trace.is_htcondor = any(map(is_recorded, state.jobs.values()))
     return trace
 
 

@@ -81,6 +81,11 @@ def set_pool(trace: Trace, state: PoolState, now_ms: int) -> None:
     ]
 
 
+def is_recorded(job: Job) -> bool:
+    """Whether it is a real HTCondor pool's, with an id such as `SCHEDD#12.0`."""
+    return bool(job.schedd) and job.id.startswith(f"{job.schedd}#")
+
+
 def as_arrival(job: Job, run_ms: int) -> TraceJob:
     """A job in the pool, with the run time that the simulator is to give it."""
     request = JobSubmitted(*(getattr(job, name) for name in JobSubmitted.__struct_fields__[:REQUEST_FIELDS]))
@@ -92,17 +97,18 @@ class LoggedJobs:
 
     def __init__(self, trace: Trace, jobs: Mapping[str, Job], now_ms: int) -> None:
         self.trace, self._jobs, self._now_ms = trace, jobs, now_ms
-        #: A trace of one schedd leaves its name out of the ids.
-        self._ids = {job_id.rpartition("#")[2]: job_id for job_id, job in jobs.items() if job.schedd}
-        self._ids |= {job_id: job_id for job_id in jobs}
+        #: A trace of one HTCondor schedd leaves its name out of the ids, which the pool's jobs still have.
+        self._prefix = next((f"{job.schedd}#" for job in jobs.values() if is_recorded(job)), "")
 
     def left(self) -> Iterator[TraceJob]:
         return (job for job in self.trace if self._has_left(job))
 
     def to_come(self) -> Iterator[TraceJob]:
         """A recording may see a job only some time after its submission. It then arrives now."""
-        later = (job for job in self.trace if not (self._has_left(job) or self._id_in_pool(job)))
-        return (job if job.submit_ms >= self._now_ms else replace(job, submit_ms=self._now_ms) for job in later)
+        for job in self.trace:
+            if not (self._has_left(job) or self._id_in_pool(job)):
+                request = replace(job.request, id=self._logged_id(job))
+                yield replace(job, submit_ms=max(job.submit_ms, self._now_ms), request=request)
 
     def in_pool(self) -> dict[str, TraceJob]:
         """What remains of each, by id. One that the log never sees end runs for its estimate, or else the median."""
@@ -118,9 +124,12 @@ class LoggedJobs:
             job.id: as_arrival(job, job.estimate_ms if job.estimate_ms < FOREVER else usual_ms) for job in unknown
         }
 
+    def _logged_id(self, job: TraceJob) -> str:
+        return job.request.id if "#" in job.request.id else self._prefix + job.request.id
+
     def _id_in_pool(self, job: TraceJob) -> str | None:
-        job_id = self._ids.get(job.request.id)
-        return job_id if job_id and job.submit_ms <= self._now_ms and not self._has_left(job) else None
+        job_id = self._logged_id(job)
+        return job_id if job_id in self._jobs and job.submit_ms <= self._now_ms and not self._has_left(job) else None
 
     def _has_left(self, job: TraceJob) -> bool:
         return bool(runs := job.recorded_runs()) and runs[-1].end_ms <= self._now_ms

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Mapping
 
 from msgspec import Struct
@@ -200,10 +201,11 @@ def with_cells(request: JobSubmitted, texts: Mapping[str, str], respell: Callabl
 
 
 def _typed(text: str, respell: Callable[[str], str]) -> int | float | str:
-    if not cells.is_number(text) or _CODE.fullmatch(text):
+    digits = unicodedata.normalize("NFKC", text)
+    if not cells.is_number(digits) or _CODE.fullmatch(digits):
         return text
     try:
-        value = cells.number(respell(text), math.inf)
+        value = cells.number(respell(digits), math.inf)
     except ValueError as error:
         raise ValueError(f"{text[:40]!r} {error}") from None
     return int(value) if value.is_integer() and abs(value) < 2**53 else value

@@ -10,14 +10,26 @@ from msgspec.structs import replace
 
 from matchlog import Plan
 from matchlog.errors import MatchlogError
-from matchlog.events import JobRemoved, JobSubmitted, MachineLeft, MemoryLog, UserAdjusted, open_log
+from matchlog.events import (
+    JobExited,
+    JobHeld,
+    JobObserved,
+    JobReleased,
+    JobRemoved,
+    JobSubmitted,
+    MachineLeft,
+    MemoryLog,
+    Share,
+    UserAdjusted,
+    open_log,
+)
 from matchlog.events.logs import SqliteLog
 from matchlog.policies import StaleHistory, easy, fairshare, fcfs, htcondor
 from matchlog.replay import Future, JobRecord, Simulation, history_at, replay, verify, why
 from matchlog.replay.experiments import simulation as simulation_module
 from matchlog.replay.simulator import log_writer
 from support import ROOT
-from support.pools import job, machine
+from support.pools import job, machine, simulate
 from support.traces import write_generated, write_swf
 
 CONDOR = ROOT / "tests/data/traces"
@@ -240,6 +252,41 @@ def test_a_live_pools_log_goes_on_from_any_moment_and_the_new_log_verifies(sampl
         run = Simulation.from_log(path, policy, at=at).fork(log=tmp_path / f"{at}.db").result()
         assert {"1.0", "2.0", "3.0", "4.0"} <= {each.job for each in run.outcomes if each.start_ms}
         assert verify(run.log, policy).ok
+
+
+def test_dependencies_and_holds_carry_on_from_any_moment():
+    child, grandchild = (
+        replace(job(name), after=(parent,)) for name, parent in [("child", "a"), ("grandchild", "child")]
+    )
+    arrivals = [(0, 50, job("a")), (0, 40, job("b")), (5, 10, child), (55, 10, grandchild), (6, 10, job("c"))]
+    script = [(8, JobHeld("c")), (20, JobHeld("b")), (30, JobReleased("b")), (90, JobReleased("c"))]
+    run = simulate("fcfs", [machine("m", 2)], arrivals, script)
+    for at in 0, 7, 10, 25, 35, 52, 57, 80:
+        outcomes = Simulation.from_log(run.log, at=at).result().outcomes
+        assert {each.job: each.end_ms / 1000 for each in outcomes} == {
+            "a": 50,
+            "b": 70,
+            "child": 60,
+            "grandchild": 70,
+            "c": 100,
+        }, at
+
+
+def test_a_recording_of_htcondor_goes_on_under_htcondor():
+    now, ids = [0], [f"head#{cluster}.0" for cluster in (1, 2, 3)]
+    log = MemoryLog(lambda: now[0] * 1000)
+    submit = {each: replace(job(each), schedd="head") for each in ids}
+    start, end = (lambda each: JobObserved(each, (Share("m", 1),))), (lambda each: JobExited(each, 1, "m"))
+    for now[0], events in {
+        1000: [machine("m", 1), submit[ids[0]], start(ids[0]), submit[ids[1]]],
+        1100: [end(ids[0]), start(ids[1])],
+        1150: [submit[ids[2]]],
+        1300: [end(ids[1]), start(ids[2])],
+        1400: [end(ids[2])],
+    }.items():
+        log.append(events)
+    run = Simulation.from_log(log, at=1050).result()
+    assert (run.policy, [each.end_ms for each in run.outcomes]) == ("htcondor", [1_100_000, 1_300_000, 1_400_000])
 
 
 def test_a_log_of_a_users_policy_runs_no_code_by_itself(three, tmp_path):
