@@ -59,6 +59,23 @@ async def test_the_next_pool_adopts_kept_jobs_with_their_devices_exit_codes_and_
     assert verify("pool.db").ok and not list(Path(os.environ["TMPDIR"]).iterdir())
 
 
+async def test_a_restart_may_drop_idle_slots_but_not_one_that_has_a_job():
+    async with matchlog.open_pool("pool.db") as pool:
+        await pool.add_machine("box", cpus=3, slots=3, run_as=ME)
+        job = await pool.submit(waiting_for("go"), requirements='Name == "slot1@box"')
+        await eventually(lambda: lines("go.starts"))
+        pool.keep_jobs()
+    async with matchlog.open_pool("pool.db") as pool:
+        with pytest.raises(matchlog.MatchlogError, match="1 running job"):
+            await pool.add_machine("box", cpus=3, run_as=ME)
+        await pool.add_machine("box", cpus=2, slots=2, run_as=ME)
+        assert [machine.name for machine in pool.status().machines] == ["slot1@box", "slot2@box"]
+        job = pool.job(job.id)
+        Path("go").touch()
+        outcome = await job.wait()
+    assert (outcome.exit_code, outcome.attempts) == (7, 1)
+
+
 async def test_with_no_startd_a_time_limit_still_holds_and_a_removal_waits_for_the_next():
     async with local_pool("pool.db") as pool:
         limited, removed = await pool.submit(waiting_for("a"), time_limit=1.5), await pool.submit(waiting_for("b"))

@@ -33,7 +33,7 @@ from matchlog.runtime.live.host.jobs import HostJobs
 from matchlog.runtime.live.host.log_io import AsyncLog, in_thread
 from matchlog.runtime.live.host.negotiator import LocalNegotiator, LocalSchedd, answers
 from matchlog.runtime.live.host.node import Node, PoolClosed, Wakeup
-from matchlog.runtime.live.host.startd import AddedMachine, LocalMachine, StartdSettings, lock_for
+from matchlog.runtime.live.host.startd import AddedMachine, LocalMachine, StartdSettings, drop_old_slots, lock_for
 from matchlog.runtime.live.host.user_log_writer import UserLogWriter
 from matchlog.runtime.live.lockfile import HolderLock
 from matchlog.runtime.live.policy.settings import PolicySettings
@@ -236,6 +236,11 @@ class Host:
             raise MatchlogError(f"this pool already has a machine named {name}")
         lock, is_resumed = await lock_for(self.node, name)
         self._locks.append(lock)
+        try:
+            await drop_old_slots(self.node, lock.holder, {offer.advert.name for offer in offers}, writer)
+        except BaseException:
+            self._release(lock)
+            raise
         self.node.holders.add(lock.holder)
         grace = self._settings.grace_ms / 1000
         settings = StartdSettings(

@@ -1,6 +1,6 @@
 """One machine of this process: its startd, and the executors that carry out its orders."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack, suppress
 from functools import partial
 
@@ -11,10 +11,11 @@ from msgspec.structs import replace
 from matchlog.diagnostics import logger
 from matchlog.errors import MatchlogError
 from matchlog.events.logs import MemoryLog
-from matchlog.events.model import Call, Command, Job, Match
+from matchlog.events.model import RUNNING, STOPPING, Call, Command, Job, Match
 from matchlog.events.private import is_whole
 from matchlog.events.state import Lease
 from matchlog.events.types import ClaimGranted
+from matchlog.runtime.actors.leases import end_lease
 from matchlog.runtime.actors.orders import Cause, Ending, Forget, KeepAlive, Order, Start, Stop, Wait
 from matchlog.runtime.actors.startd import Startd
 from matchlog.runtime.calls.functions import resource_for
@@ -32,6 +33,7 @@ from matchlog.runtime.live.host.node import Node, Wakeup
 from matchlog.runtime.live.lockfile import HolderLock
 from matchlog.runtime.live.selection import slots_of
 from matchlog.runtime.live.specs.machine import Offer
+from matchlog.words import count, listed
 
 _POLL_MS = 50
 
@@ -66,6 +68,21 @@ async def lock_for(node: Node, name: str) -> tuple[HolderLock, bool]:
         if lock := await _resumed(holder, name, node.identity.timeout_ms):
             return lock, True
     return HolderLock.new(), False
+
+
+async def drop_old_slots(node: Node, holder: str, kept: Collection[str], writer: str) -> None:
+    """End a resumed holder's leases on slots that it no longer offers. Else its heartbeats would keep them alive."""
+    state = node.state
+    held = {actor.removeprefix("startd:"): lease for actor, lease in state.leases.items() if lease.holder == holder}
+    old = {slot: lease for slot, lease in held.items() if slot not in kept}
+    on_old = (state.jobs[job] for slot in old for job in state.holders.get(slot, ()))
+    if jobs := [job.id for job in on_old if job.status in (RUNNING, STOPPING)]:
+        raise MatchlogError(
+            f"this startd no longer offers {listed(list(old))}, which has {count(len(jobs), 'running job')}: "
+            "start it with its earlier slots, and drain or stop it before you change them"
+        )
+    for slot, lease in old.items():
+        await node.append(end_lease(f"startd:{slot}", lease, "it is no longer offered", lost=False), writer)
 
 
 async def _resumed(holder: str, name: str, patience_ms: int) -> HolderLock | None:
