@@ -71,7 +71,7 @@ class Queue(Jobs):
 
     def grouped_by(self, key: Callable[[Job], Key]) -> Mapping[Key, "Queue"]:
         """A queue for each value of `key`, in order of the first arrival in each."""
-        queues: dict[Key, Queue] = index_of(self, _Groups, key).queues
+        queues = index_of(self, _Groups, key).queues
         return MappingProxyType(dict(sorted(queues.items(), key=lambda item: item[1][0].position)))
 
     def first(self, after: int, max_cpus: int, spare_cpus: int = 0, max_estimate_ms: int = FOREVER) -> Job | None:

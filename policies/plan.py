@@ -10,7 +10,6 @@ from matchlog.events.model import FAILED_MACHINES, IDLE, Job, Machine, Match, Re
 from matchlog.events.queue import Queue
 from matchlog.events.types import CycleCompleted
 from matchlog.policies.history import History
-from matchlog.policies.placement.backlog import NEVER, Refusals
 from matchlog.policies.placement.estimates import DECLARED, Estimate, predicted
 from matchlog.policies.placement.fit import ANYWHERE, Fill, PlacementOptions, best_fit
 from matchlog.policies.placement.overlay import PoolOverlay
@@ -20,10 +19,8 @@ from matchlog.policies.working_copy import WorkingCopy
 if TYPE_CHECKING:
     from matchlog.classad.values import Value
     from matchlog.policies.matching.candidates import Candidates
+    from matchlog.policies.placement.vacancies import Request
     from matchlog.policies.reasons import Reason, WatchedJob
-    from matchlog.policies.start_filter import StartFilter
-
-_FEW_JOBS = 32
 
 
 class Plan:
@@ -33,7 +30,7 @@ class Plan:
     With `estimate`, reservations and backfilling take each job's run time from that function, in seconds.
     """
 
-    __slots__ = ("_explainer", "_history", "_refusals", "_shapes", "_watched", "_working")
+    __slots__ = ("_explainer", "_history", "_refused", "_shapes", "_watched", "_working")
 
     def __init__(self, history: History, *, keep_reservations: bool = False, estimate: Estimate | None = None) -> None:
         state = history._pool
@@ -42,8 +39,9 @@ class Plan:
         self._history = history
         self._working = WorkingCopy(history, PoolOverlay(state, state.cores.free))
         self._explainer: Callable[[Job], Reason | None] | None = None
-        #: The start filter's refusals and its shapes by position, once `place` has refused a job.
-        self._refusals: Refusals | None = None
+        #: The start filter's `refused`. Once that is set, `_shapes` has each job's shape by its position.
+        self._refused: set[Request] | None = None
+        self._shapes: dict[int, Request]
         #: Set only while `why` re-runs the cycle for one job.
         self._watched: WatchedJob | None = None
         if state.knobs or state.users:
@@ -78,16 +76,17 @@ class Plan:
         `accept` may refuse the match, which may hold more than the job asked for.
         """
         # A policy that tries every job spends most of its time in this one test.
-        if (refusals := self._refusals) and job.estimate_ms >= refusals.get(self._shapes.get(job.position), NEVER):
-            reservations = self._working.all_reservations
-            if on is None and not (evict or fill or (reservations and job.id in reservations.by_job)):
-                return None
+        if self._refused and self._shapes.get(job.position) in self._refused and on is None and not evict and not fill:
+            return None
         working = self._working
         overlay = working.overlay
         state = overlay.state
         if job.status is not IDLE or state.jobs.get(job.id) is not job:
             raise _not_idle(job)
         if job.id in overlay.matches:
+            return None
+        if working.filter and on is None and not (evict or fill or self._watched) and working.filter.refuses(job):
+            self._refused, self._shapes = working.filter.refused, working.filter.shapes.of_job
             return None
         if (
             (job.attrs or job.members or state.machines_with_attrs or state.knobs or self._watched or working.caps)
@@ -103,9 +102,9 @@ class Plan:
         outlasts = shadow is not None and job.estimate_ms > shadow.window_ms
         if shadow is not None and outlasts and job.cpus > shadow.spare_cpus:
             return None
-        shares = None if working.filter and not working.filter.may_start(job) else best_fit(job, overlay.vacant())
+        shares = best_fit(job, overlay.vacant())
         if shares is None:
-            self._note_refusal(job)
+            working.note_refusal(job)
             return None
         if shadow is not None and outlasts:
             shadow.spare_cpus -= job.cpus
@@ -306,32 +305,19 @@ class Plan:
         working = self._working
         reservations = working.reservations_if_any()
         own = working.lift_reservation(job)  # A job's own reservation must not block it.
-        is_filtered = options.on is None and self._watched is None
-        if not (is_filtered and working.filter) or self._use_filter().may_start(job, evaluates=False):
-            match = working.propose(job, options, reservations)
-            if self._watched is not None:
-                self._watched.tried(job, options, match)
-            if match is not None:
-                working.record(job, match)
-                return match
-            if is_filtered and options is ANYWHERE:
-                self._note_refusal(job)
-            if options.on is None:
-                working.retry_if_time_matters(job)
+        match = working.propose(job, options, reservations)
+        if self._watched is not None:
+            self._watched.tried(job, options, match)
+        if match is not None:
+            working.record(job, match)
+            return match
+        if options.on is None:
+            working.retry_if_time_matters(job)
         if own:
             working.restore_reservation(job, own)
+        elif options is ANYWHERE:
+            working.note_refusal(job)
         return None
-
-    def _note_refusal(self, job: Job) -> None:
-        """From now on, refuse jobs of the same shape at once. With few jobs waiting, it is quicker to try each."""
-        working = self._working
-        if working.filter is not None or len(working.overlay.state.idle) > _FEW_JOBS:
-            self._use_filter().note_refusal(job)
-
-    def _use_filter(self) -> StartFilter:
-        start_filter = self._working.start_filter()
-        self._refusals, self._shapes = start_filter.refusals, start_filter.shapes.of_job
-        return start_filter
 
     def _options(
         self,

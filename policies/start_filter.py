@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from matchlog.policies.working_copy import WorkingCopy
 
 _FEW_MACHINES = 6
+_FEW_RESERVATIONS = 4
 
 
 class StartFilter:
@@ -37,6 +38,8 @@ class StartFilter:
             shapes.forget(key)
         #: What has been found since the plan last changed.
         self.refusals: Refusals = {}
+        #: Of those, some shapes whose jobs are all refused, whatever their estimates and reservations.
+        self.refused: set[Request] = set()
         #: How many times it has changed.
         self.changes = 0
         self._room: Room | None = None
@@ -50,6 +53,7 @@ class StartFilter:
     def forget(self) -> None:
         """The plan has changed."""
         self.refusals.clear()
+        self.refused.clear()
         self.changes += 1
         self._room = None
 
@@ -88,7 +92,7 @@ class StartFilter:
 
         Unless it `evaluates` Requirements, the answer depends on what earlier cycles happened to find out.
         """
-        shape = self.shape(job)
+        shape = self.shapes.of_job.get(job.position) or self.shape(job)
         if job.estimate_ms >= self.refusals.get(shape, NEVER):
             return False
         estimate_ms = self._estimate_ms(job)
@@ -101,6 +105,22 @@ class StartFilter:
             return True
         self.remember(self.refusals, shape, limit_ms)
         return False
+
+    def refuses(self, job: Job) -> bool:
+        """Whether `place` need not try the job, which may have a reservation. It evaluates no expression."""
+        if self.may_start(job, evaluates=False):
+            return False
+        shape, working = self.shapes.of_job[job.position], self._working
+        if reserved := working.reserved():
+            if job.id in reserved:
+                return False
+            if len(reserved) > _FEW_RESERVATIONS or any(
+                self.shape(working.overlay.state.jobs[each]) is shape for each in reserved
+            ):
+                return True
+        if self.refusals.get(shape) == 0:
+            self.refused.add(shape)
+        return True
 
     def note_refusal(self, job: Job) -> None:
         """`place` has refused the job on every machine."""

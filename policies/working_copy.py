@@ -25,6 +25,7 @@ if TYPE_CHECKING:  # These load the ClassAd evaluator and NumPy, which many pool
     from matchlog.policies.matching.matcher import Matcher
     from matchlog.policies.rules.caps import Caps
 
+_FEW_JOBS = 32
 #: A job whose Requirements read the clock is retried at most this often, and for this long.
 _CLOCK_RETRY_INTERVAL_MS = 60_000
 _CLOCK_RETRY_LIMIT_MS = 30 * 86_400_000
@@ -118,6 +119,11 @@ class WorkingCopy(Struct, eq=False):
         if options.on is None and reservations is self.all_reservations:
             options = options._replace(shortlist=self.start_filter().shortlist(job, options.fill))
         return self.matcher().match(job, options, reservations)
+
+    def note_refusal(self, job: Job) -> None:
+        """No machine took the job, so refuse those like it at once. With few jobs waiting it is quicker to try each."""
+        if self.filter is not None or len(self.overlay.state.idle) > _FEW_JOBS:
+            self.start_filter().note_refusal(job)
 
     def record(self, job: Job, match: Match) -> None:
         """Count a match in every part."""

@@ -62,9 +62,8 @@ class Autocluster:
             name: amount for name, amount in job.resources.items() if name not in self.slot_dependent
         }
         #: What a slot must have free of each common resource, and the same as a column.
-        self.amounts = cpus, *others = amounts_of(
-            1 if "cpus" in self.slot_dependent else job.cpus, self.fixed_resources
-        )
+        self.amounts = amounts_of(1 if "cpus" in self.slot_dependent else job.cpus, self.fixed_resources)
+        cpus, *others = self.amounts
         self.least = np.array([cpus, *(amount or -FOREVER for amount in others)])[:, None]
 
 

@@ -42,7 +42,7 @@ class PastSearches:
         self._catch_up(overlay)
         past, now_ms = self._searches.pop(job.id, None), overlay.state.now_ms
         bookings: _Bookings = {
-            name: [(start_ms if start_ms > now_ms else None, *rest) for start_ms, *rest in booked.values()]
+            name: [(start if start > now_ms else None, end, share) for start, end, share in booked.values()]
             for name, booked in reservations.booked.items()
             if booked
         }

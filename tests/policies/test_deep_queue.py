@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from matchlog.events import CycleCompleted, JobEdited, JobRemoved, MachineDrained, MachineLeft, PoolConfigured
-from matchlog.policies import History, Plan, plan
+from matchlog.policies import History, Plan, plan, working_copy
 from matchlog.policies.placement import backlog
 from matchlog.policies.start_filter import StartFilter
 from support.pools import gang, history_of, job, machine, running, simulate
@@ -78,7 +78,7 @@ def decisions(policy, seed):
 def small_blocks(monkeypatch):
     monkeypatch.setattr(backlog, "BLOCK_JOBS", 3)
     monkeypatch.setattr(backlog, "_FEW_SHAPES", 1)
-    monkeypatch.setattr(plan, "_FEW_JOBS", 0)
+    monkeypatch.setattr(working_copy, "_FEW_JOBS", 0)
 
 
 @pytest.mark.usefixtures("small_blocks")
