@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -230,10 +231,11 @@ async def _add_machine(pool: "Pool", name: str | None, run_as: str | None, offer
 
 
 def _ready(pool: "Pool", message: str, json: bool) -> None:
-    if json:
-        from msgspec.json import encode
+    from msgspec.json import encode
 
-        print(encode({"log": pool.log.name, "position": pool.status().position}).decode())
-    else:
-        say(f"{message}. Its log is {pool.log.name}. Ctrl-C stops it.")
-    sys.stdout.flush()
+    with suppress(OSError):  # A restart must adopt its jobs even if its output goes to a full disk.
+        if json:
+            print(encode({"log": pool.log.name, "position": pool.status().position}).decode())
+        else:
+            say(f"{message}. Its log is {pool.log.name}. Ctrl-C stops it.")
+        sys.stdout.flush()

@@ -41,10 +41,14 @@ def monitored(
         renderers: list[Processor] = [structlog.processors.JSONRenderer()]
         if not json:
             renderers = [structlog.dev.ConsoleRenderer(colors=False, pad_event_to=0, repr_native_str=False), _printable]
+        # A handler drops what it cannot write, so a full disk or a closed terminal does not end the daemon.
+        logging.raiseExceptions = False
+        output = logging.Logger("matchlog")
+        output.addHandler(logging.StreamHandler(stream or sys.stderr))
         structlog.configure(
             [count, structlog.processors.add_log_level, structlog.processors.TimeStamper("iso"), *renderers],
             structlog.make_filtering_bound_logger(logging.INFO),
-            logger_factory=structlog.WriteLoggerFactory(stream or sys.stderr),
+            logger_factory=lambda *_: output,
         )
         try:
             yield metrics

@@ -2,7 +2,7 @@
 
 import signal
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, suppress
+from contextlib import AbstractAsyncContextManager
 
 import trio
 
@@ -45,8 +45,7 @@ async def _serve(opening: AbstractAsyncContextManager[Pool], start: Start, on_st
             nursery.start_soon(run)
             keeps_jobs = await anext(signals) == RESTART_SIGNAL
             if pool is not None and (jobs := pool.keep_jobs(keeps_jobs)) and on_stop:
-                with suppress(OSError):  # After HUP there is no terminal to tell.
-                    on_stop(jobs, keeps_jobs)
+                on_stop(jobs, keeps_jobs)
             nursery.cancel_scope.cancel()
         # Discard signals that came during the shutdown. Otherwise they are delivered now and change the exit code.
         with trio.move_on_after(0.001):

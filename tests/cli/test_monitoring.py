@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 from datetime import datetime
+from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
@@ -79,6 +80,22 @@ def test_up_serves_metrics_and_logs_a_kill_as_json(port):
     assert all(datetime.fromisoformat(line["timestamp"]).tzinfo for line in lines)
     unwell = matchlog("status", "--check")
     assert unwell.status == 1 and "no negotiator" in unwell.err
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_a_daemon_outlives_a_full_disk_under_its_own_messages():
+    with (
+        Path("/dev/full").open("w") as full,
+        subprocess.Popen([*MATCHLOG, "up", "--run-as", ME], stdout=full, stderr=full) as up,
+    ):
+        try:
+            assert matchlog("status", "--wait", 60).status == 0
+            for command in (["sh", "-c", "kill -9 $$"], ["true"]):  # The first is an incident, which it logs.
+                [job] = matchlog("submit", "--json", "--", *command).json["jobs"]
+                assert matchlog("wait", job, "--timeout", 30, "--json").json["outcomes"]
+            assert up.poll() is None
+        finally:
+            up.terminate()
 
 
 @pytest.mark.parametrize("cause", ["its lease lapsed", "nobody is left to say so"])
