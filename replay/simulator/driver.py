@@ -28,7 +28,6 @@ from matchlog.replay.results.outcomes import Outcome
 from matchlog.replay.simulator.arrivals import Arrivals, TraceArrivals
 from matchlog.replay.simulator.daemons import Daemons
 from matchlog.replay.simulator.execution import Execution
-from matchlog.replay.simulator.forked_log import ForkedLog
 from matchlog.replay.simulator.log_writer import SimulatedLogWriter
 from matchlog.replay.simulator.timers import ChangeMachines
 from matchlog.replay.traces import TraceJob
@@ -240,7 +239,7 @@ class VirtualPool:
         Its log is a `ForkedLog`. Do not call this from a watcher or a policy, when an event is only partly handled.
         """
         other: Self = copy(self)
-        other.writer = self.writer.copy(ForkedLog(self.writer.reader.log))
+        other.writer = self.writer.fork()
         other._daemons = self._daemons.copy(other.writer)
         return other
 

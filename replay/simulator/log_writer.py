@@ -13,6 +13,7 @@ from matchlog.events.rules import RULES, Refused
 from matchlog.events.rules.blocking import with_dependents
 from matchlog.events.types import Event
 from matchlog.policies.runner import PolicyRunner
+from matchlog.replay.simulator.forked_log import ForkedLog
 
 #: Batches are cut by count, never by the clock, so the same run always gives the same digest.
 BATCH_EVENTS = 4096
@@ -43,10 +44,10 @@ class SimulatedLogWriter:
         writer._events, writer._times_ms = events, times_ms
         return writer
 
-    def copy(self, log: Log) -> Self:
-        """An independent writer with no watchers. `log` must hold what this one has committed so far."""
+    def fork(self) -> Self:
+        """An independent writer with no watchers, on a `ForkedLog`."""
         # The open batch is copied, not committed, since where batches end is part of the digest.
-        return self.continuing(self.runner, log, self._events.copy(), self._times_ms.copy())
+        return self.continuing(self.runner, ForkedLog(self.reader.log), self._events.copy(), self._times_ms.copy())
 
     def append(self, event: Event, time_ms: int) -> Sequence[Job]:
         """Append an event, and return the jobs that it changed."""
