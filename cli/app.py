@@ -19,7 +19,7 @@ from matchlog.version import __version__
 #: Each command, in the order of `--help`, and its module. Only the module of the command being run is loaded.
 COMMANDS = {
     **{name: name for name in ("replay", "sweep", "speculate", "verify", "why", "events")},
-    **{name: name for name in ("inspect", "negotiate", "check")},
+    **{name: name for name in ("inspect", "negotiate", "forecast", "check")},
     **dict.fromkeys(("up", "negotiator", "schedd", "startd"), "daemons"),
     **{name: name for name in ("submit", "q", "wait")},
     **dict.fromkeys(("rm", "hold", "release", "prio", "need"), "job_actions"),

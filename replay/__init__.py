@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from matchlog.replay.experiments.sweep import sweep
     from matchlog.replay.experiments.trial import Sweep
     from matchlog.replay.experiments.workload import Workload
+    from matchlog.replay.forecasting.forecast import forecast
+    from matchlog.replay.forecasting.results import Forecast
     from matchlog.replay.results.outcomes import Outcome, Outcomes
     from matchlog.replay.results.tables import Comparison, Run
     from matchlog.replay.simulator.resume import Future
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Comparison",
     "Explanation",
+    "Forecast",
     "Future",
     "JobRecord",
     "Negotiation",
@@ -39,6 +42,7 @@ __all__ = [
     "TraceReader",
     "Verification",
     "Workload",
+    "forecast",
     "history_at",
     "inspect",
     "negotiate",
@@ -69,6 +73,8 @@ __getattr__ = exports(
         ".experiments.sweep": "sweep",
         ".experiments.trial": "Sweep",
         ".experiments.workload": "Workload",
+        ".forecasting.forecast": "forecast",
+        ".forecasting.results": "Forecast",
         ".audit.verify": "Verification verify",
     },
 )

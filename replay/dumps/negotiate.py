@@ -29,6 +29,7 @@ from matchlog.runtime.loader.options import plain
 from matchlog.runtime.loader.policy import NamedPolicy, PolicySource, load_policy
 from matchlog.textfile import FilePath
 from matchlog.units import Time, parse_time
+from matchlog.words import count
 
 #: The year 9999.
 _LATEST = 253_402_300_799
@@ -89,6 +90,8 @@ def negotiate(
     named = load_policy(policy)
     dumps = Dumps(machines, jobs, config, userprio, now, condor_version)
     dumps.notes += version_notes(dumps.knobs) if named.function is policies.htcondor else []
+    if elsewhere := len(dumps.running_elsewhere):
+        dumps.notes.append(f"Left out as running on no slot of the dump: {count(elsewhere, 'job')}.")
     events = [*dumps.events(), named.chosen(plain(seed))]
     runner = _runner_after(events, dumps.now)
     started = time.process_time()

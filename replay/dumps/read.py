@@ -26,12 +26,12 @@ from matchlog.events.ads.convert import (
     why_no_slot,
 )
 from matchlog.events.model import Share
-from matchlog.events.types import Event, JobObserved, JobSubmitted, MachineAdvertised, PoolConfigured
+from matchlog.events.types import Event, JobObserved, JobSubmitted, MachineAdvertised, PoolConfigured, UserAdjusted
 from matchlog.policies.accounting import submitter_of, unmodelled_knobs
 from matchlog.policies.accounting.submitters import qualified
 from matchlog.policies.matching.backfill_slots import is_backfill, limit_backfill
-from matchlog.policies.matching.concurrency_limits import parse_limits
 from matchlog.policies.matching.slot_ad import UNMETERED_AMOUNT, is_claimed_in_ad
+from matchlog.replay.simulator.warm_start import limits_of
 from matchlog.replay.traces import ReadOptions
 from matchlog.replay.traces.assembly.condor_version import find_version
 from matchlog.replay.traces.assembly.pipes import rereadable
@@ -43,7 +43,7 @@ from matchlog.textfile import FilePath
 from matchlog.words import count, listed
 
 _IDLE, _RUNNING, _HELD = 1, 2, 5
-_STATUSES = {2: "running", 3: "removed", 4: "completed", 6: "transferring output", 7: "suspended"}
+_STATUSES = {3: "removed", 4: "completed", 6: "transferring output", 7: "suspended"}
 _MACHINES_HINT = "--machines takes what condor_status -long prints"
 _JOBS_HINT = "--jobs takes condor_q -long, or a submit file with a queue statement"
 _JOB_ATTRIBUTES = ("clusterid", "jobstatus", "owner", "user", "requestcpus", "requirements")
@@ -73,25 +73,25 @@ class Dumps:
     ) -> None:
         #: What had to be assumed or left out, in sentences.
         self.notes: list[str] = []
-        self._settings: list[Event] = []
         self._latest_time = 0
-        self._slots: dict[str, MachineAdvertised] = {}
-        self._waiting: list[JobSubmitted] = []
-        self._running: dict[str, JobSubmitted] = {}
+        self.slots: dict[str, MachineAdvertised] = {}
+        self.waiting: list[JobSubmitted] = []
+        #: The running jobs by their slot, and those that are on no slot of the dump.
+        self.running: dict[str, JobSubmitted] = {}
+        self.running_elsewhere: list[JobSubmitted] = []
+        self.priorities: list[UserAdjusted] = []
         #: The knobs that are set, would change a real pool's schedule, and do not change this one.
         self.unmodelled: list[str] = []
         offers = self._offers_of(machines)
         with ExitStack() as copies:
             queue = rereadable(jobs, copies)
             version = find_version(condor_version, offers, [queue])
-            self._config = None if config is None else PoolConfig(config, version)
+            self.config = None if config is None else PoolConfig(config, version)
             self._add_slots(offers)
-            self.knobs = version.knobs() if self._config is None else self._config.event.knobs
-            if self._config is not None:
-                self.notes += self._config.notes(list(self._slots.values()))
-                self.unmodelled = sorted([*unmodelled_knobs(self.knobs), *self._config.unmodelled])
-            if self._config is not None or self.knobs:
-                self._settings.append(PoolConfigured(self.knobs))
+            self.knobs = version.knobs() if self.config is None else self.config.event.knobs
+            if self.config is not None:
+                self.notes += self.config.notes(list(self.slots.values()))
+                self.unmodelled = sorted([*unmodelled_knobs(self.knobs), *self.config.unmodelled])
             try:
                 self._read_jobs(queue, now)
             except InputError as error:
@@ -101,24 +101,34 @@ class Dumps:
         #: By default the latest time that the ads state, else the present.
         self.now = (self._latest_time or int(time.time())) if now is None else now
 
+    @property
+    def now_ms(self) -> int:
+        return round(self.now * 1000)
+
+    def jobs(self) -> list[JobSubmitted]:
+        """Those of the queue that are waiting, held or running."""
+        return [*self.waiting, *self.running.values(), *self.running_elsewhere]
+
     def events(self) -> Iterator[Event]:
-        yield from self._settings
-        yield from self._slots.values()
+        if self.config is not None or self.knobs:
+            yield PoolConfigured(self.knobs)
+        yield from self.priorities
+        yield from self.slots.values()
         numbers = count_from(1)
-        for slot in self._slots.values():
+        for slot in self.slots.values():
             if slot.static and is_claimed_in_ad(slot):
-                job = self._holder_of(slot) or _placeholder_job(slot, f"{UNQUEUED}{next(numbers)}")
+                job = self._holder_of(slot) or placeholder_job(slot, f"{UNQUEUED}{next(numbers)}")
                 yield job
                 yield _start_of(job, slot, self.now)
-        yield from self._waiting
+        yield from self.waiting
 
     def placed(self, error: InputError) -> InputError:
         """An error about a knob, with the file and line where that knob is set."""
-        return self._config.placed(error) if self._config and isinstance(error, KnobError) else error
+        return self.config.placed(error) if self.config and isinstance(error, KnobError) else error
 
     def _holder_of(self, slot: MachineAdvertised) -> JobSubmitted | None:
         """The job on a claimed slot. The dumps differ in age, so if they disagree on its owner, use the slot's."""
-        job, placeholder = self._running.get(slot.name), _placeholder_job(slot, "")
+        job, placeholder = self.running.get(slot.name), placeholder_job(slot, "")
         domain = self.knobs.get("UID_DOMAIN", "")
         if job is not None and placeholder.owner and submitter_of(job, domain) != submitter_of(placeholder, domain):
             return replace(placeholder, id=job.id)
@@ -132,12 +142,12 @@ class Dumps:
         return offers
 
     def _add_slots(self, offers: list[MachineAdvertised]) -> None:
-        offers = offers if self._config is None else self._config.with_declared_resources(offers)
+        offers = offers if self.config is None else self.config.with_declared_resources(offers)
         latest = list({offer.name: offer for offer in offers}.values())
-        self._slots = {offer.name: offer for offer in limit_backfill(latest)}
+        self.slots = {offer.name: offer for offer in limit_backfill(latest)}
         if any(map(is_backfill, latest)):
             self.notes.append("A backfill slot has only what its primary slots leave, and loses it to their next jobs.")
-        if repeated := len(offers) - len(self._slots):
+        if repeated := len(offers) - len(self.slots):
             self.notes.append(f"{count(repeated, 'slot')} came twice in the dump: the last ad counts.")
 
     def _offers_in(self, path: FilePath) -> Iterator[MachineAdvertised]:
@@ -169,17 +179,19 @@ class Dumps:
             elif status in (_IDLE, _HELD):
                 waiting.append(ad)
             elif slot := self._first_slot_of(ad):
-                self._running[slot] = replace(request_from_ad(ad, with_schedd=has_schedds), members=())
+                self.running[slot] = replace(request_from_ad(ad, with_schedd=has_schedds), members=())
+            elif status == _RUNNING:
+                self.running_elsewhere.append(request_from_ad(ad, with_schedd=has_schedds))
             else:
                 kind = _STATUSES.get(status, "of no known status") if isinstance(status, int) else "of no known status"
-                left_out["running on no slot of the dump" if status == _RUNNING else kind] += 1
-        self._waiting = list(requests_from_ads(waiting, with_schedd=has_schedds))
+                left_out[kind] += 1
+        self.waiting = list(requests_from_ads(waiting, with_schedd=has_schedds))
         self.notes += [f"Left out as {why}: {count(number, 'job')}." for why, number in sorted(left_out.items())]
 
     def _first_slot_of(self, job: Ad) -> str | None:
         """The first of a running job's slots that is in the dump. A parallel job's other slots get placeholder jobs."""
         names = str(job.get("remotehosts", job.get("remotehost", ""))).replace(",", " ").split()
-        return next((name for name in names if name in self._slots), None)
+        return next((name for name in names if name in self.slots), None)
 
     def _job_ads(self, path: FilePath, now: float | None) -> Iterator[Ad]:
         if _is_submit_file(path):
@@ -204,21 +216,20 @@ class Dumps:
         yield from ads.values()
 
     def _read_userprio(self, path: FilePath) -> None:
-        adjusted = adjustments(read_userprio(path))
-        self._settings += adjusted
+        self.priorities = adjustments(read_userprio(path))
         domain = self.knobs.get("UID_DOMAIN", "")
-        known = {qualified(each.user, domain) for each in adjusted}
-        if unknown := sorted({submitter_of(job, domain) for job in self._waiting} - known):
+        known = {qualified(each.user, domain) for each in self.priorities}
+        if unknown := sorted({submitter_of(job, domain) for job in self.waiting} - known):
             self.notes.append(f"{path} has no priority for {listed(unknown)}: they start as new users do.")
 
     def _complete_slots(self) -> None:
         """Give hand-written machines the attributes that a submit file's default Requirements ask for."""
         lacking: set[str] = set()
-        for name, slot in self._slots.items():
+        for name, slot in self.slots.items():
             if "condorversion" not in slot.attrs and not is_site(slot.attrs):
                 stated = slot.attrs.keys() | slot.resources.keys()
                 added = {key: text for key, text in _ASSUMED.items() if key.lower() not in stated}
-                self._slots[name] = replace(slot, attrs={key.lower(): text for key, text in added.items()} | slot.attrs)
+                self.slots[name] = replace(slot, attrs={key.lower(): text for key, text in added.items()} | slot.attrs)
                 lacking.update(added)
         if lacking:
             names = listed(sorted(lacking), len(lacking))
@@ -256,7 +267,7 @@ def _is_submit_file(path: FilePath) -> bool:
         return False  # An empty queue matches no format. For other faults, the reader of ads names the line.
 
 
-def _placeholder_job(slot: MachineAdvertised, job_id: str) -> JobSubmitted:
+def placeholder_job(slot: MachineAdvertised, job_id: str) -> JobSubmitted:
     """A job for a claimed slot, built from the slot's ad alone."""
     attrs = {"user": text} if (text := slot.attrs.get("remoteuser") or slot.attrs.get("remoteowner")) else {}
     if "accountinggroup" in slot.attrs:
@@ -266,11 +277,10 @@ def _placeholder_job(slot: MachineAdvertised, job_id: str) -> JobSubmitted:
 
 
 def _start_of(job: JobSubmitted, slot: MachineAdvertised, now: float) -> JobObserved:
-    ad = Ad(slot.attrs)
-    limits, ran = ad.get("concurrencylimits"), ad.get("totaljobruntime")
+    ran = Ad(slot.attrs).get("totaljobruntime")
     return JobObserved(
         job.id,
         (Share(slot.name, slot.cpus, {name: n for name, n in slot.resources.items() if "*" not in name}),),
-        parse_limits(limits) if isinstance(limits, str) else {},
+        limits_of(slot.attrs),
         round(1000 * (now - ran)) if isinstance(ran, int) and 0 <= ran <= now else None,
     )

@@ -12,14 +12,21 @@ from matchlog.policies.matching.concurrency_limits import parse_limits
 
 def observed_start(state: PoolState, job: Job, recorded: str) -> JobObserved | None:
     """None if the pool has no room for the job. `recorded` is the slot or host that the trace gives, if any."""
-    names = (recorded, parent_name(recorded), host_of(recorded), f"slot1@{recorded}")
-    own = [machine for name in names if (machine := state.machines.get(name)) is not None]
-    machines = {machine.name: machine for machine in (*own, *state.vacant.values())}
+    machines = {machine.name: machine for machine in (*recorded_machines(state, recorded), *state.vacant.values())}
     shares = _spread(job, machines.values()) if job.spread else _whole(job, machines)
-    if not shares:
-        return None
-    limits = Ad(job.attrs).get("concurrencylimits")
-    return JobObserved(job.id, shares, parse_limits(limits) if isinstance(limits, str) else {})
+    return JobObserved(job.id, shares, limits_of(job.attrs)) if shares else None
+
+
+def recorded_machines(state: PoolState, recorded: str) -> list[Machine]:
+    """The machines that a slot's or a host's name can stand for, likeliest first."""
+    names = (recorded, parent_name(recorded), host_of(recorded), f"slot1@{recorded}")
+    return [machine for name in names if (machine := state.machines.get(name)) is not None]
+
+
+def limits_of(attrs: dict[str, str]) -> dict[str, int]:
+    """The concurrency limits that the ad of a running job, or of its slot, states."""
+    limits = Ad(attrs).get("concurrencylimits")
+    return parse_limits(limits) if isinstance(limits, str) else {}
 
 
 def _whole(job: Job, machines: dict[str, Machine]) -> tuple[Share, ...]:

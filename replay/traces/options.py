@@ -7,7 +7,7 @@ from typing import Any, TypedDict
 from msgspec import Struct
 
 from matchlog.textfile import FilePath
-from matchlog.units import Duration, Time
+from matchlog.units import FOREVER, Duration, Time
 
 #: A format's name, `file.py:reader`, or the reader itself.
 FormatSource = str | Callable[..., Any]
@@ -46,6 +46,8 @@ class ReadOptions(Struct, frozen=True, kw_only=True):
     until: Time | None = None
     #: The jobs submitted in this much time at the start, or after `since`, fill the pool but are not measured.
     warm_up: Duration | None = None
+    #: The jobs that ended after this time are read as if they had not finished.
+    ended_by_ms: int = FOREVER
     #: What a table's columns mean, such as `submit=Queued,run=Seconds`.
     columns: str | None = None
     #: The zone of dates that name none, such as `America/Chicago`. By default UTC.

@@ -150,6 +150,11 @@ class JobRecord(Struct, array_like=True, gc=False):
     def queued_ms(self) -> int | None:
         return None if self.submit_ms is None else self.submit_ms + self.late_ms
 
+    @property
+    def left_ms(self) -> int:
+        """When it ended, or else the soonest that it can have."""
+        return self.end_ms or (self.start_ms or self.submit_ms or 0) + self.run_ms
+
     @classmethod
     def unusable(cls, drop_reason: str) -> "JobRecord":
         """A record for a job that is dropped, and only counted."""

@@ -8,15 +8,18 @@ from matchlog.events.model import FOREVER
 from matchlog.events.types import UserAdjusted
 from matchlog.policies.accounting import Knobs, submitter_of
 from matchlog.replay.traces import Trace
-from matchlog.replay.what_if.changes import AddMachines, RemoveMachines, WhatIf
+from matchlog.replay.what_if.changes import AddMachines, RemoveMachines, TimeRange, WhatIf
 from matchlog.replay.what_if.knobs import reconfigure
 from matchlog.replay.what_if.load import scale
 from matchlog.replay.what_if.machines import with_added, with_removed
 from matchlog.words import instant, listed, suggestion
 
 
-def changed(trace: Trace, what_if: WhatIf, stack: ExitStack) -> Trace:
-    """The trace as it would be. It shares the original's jobs, or has its own for as long as `stack` lasts."""
+def changed(trace: Trace, what_if: WhatIf, stack: ExitStack, span: TimeRange | None = None) -> Trace:
+    """The trace as it would be. It shares the original's jobs, or has its own for as long as `stack` lasts.
+
+    `span` is the time that will be simulated, if that is not the time of the trace's jobs.
+    """
     other = trace.copy()
     if what_if.config or what_if.knobs:
         reconfigure(other, what_if)
@@ -27,6 +30,7 @@ def changed(trace: Trace, what_if: WhatIf, stack: ExitStack) -> Trace:
         times_ms = {time_ms for time_ms, _ in trace.later_settings}
         other.later_settings = [*trace.later_settings, *product(sorted(times_ms), factors)]
     if what_if.add_machines or what_if.remove_machines:
+        _check_periods(other, what_if, span)
         _change_machines(other, what_if)
     if what_if.load != 1:
         scale(other, what_if.load)
@@ -61,7 +65,6 @@ def _factors(trace: Trace, what_if: WhatIf) -> list[UserAdjusted]:
 
 
 def _change_machines(trace: Trace, what_if: WhatIf) -> None:
-    _check_periods(trace, what_if)
     timeline = recorded = trace.timeline
     for removal in what_if.remove_machines:
         timeline = with_removed(timeline, removal, recorded)
@@ -72,18 +75,23 @@ def _change_machines(trace: Trace, what_if: WhatIf) -> None:
     trace.machines, trace.periods = list(timeline.machines), timeline.periods
 
 
-def _check_periods(trace: Trace, what_if: WhatIf) -> None:
+def _check_periods(trace: Trace, what_if: WhatIf, span: TimeRange | None) -> None:
     """Refuse a date that misses the trace, which would otherwise read as a change that does no harm."""
     changes: list[AddMachines | RemoveMachines] = [*what_if.add_machines, *what_if.remove_machines]
     if not (dated := [each for each in changes if each.period.from_ms or each.period.until_ms < FOREVER]):
         return
+    what, span = ("the forecast", span) if span else ("the trace", _span_of(trace))
+    for each in dated:
+        if each.period.until_ms <= span.from_ms or each.period.from_ms >= span.until_ms:
+            times = f"from {instant(span.from_ms)} to {instant(span.until_ms)}"
+            raise each.entry.error(f"this time is outside {what}, which runs {times}")
+
+
+def _span_of(trace: Trace) -> TimeRange:
     first_ms = next(iter(trace)).submit_ms
     # With no recorded waits, the latest that the last job could end is after all the others, one by one.
     last_ms = first_ms
     for job in trace:
         start_ms = max(last_ms, job.submit_ms) if job.recorded_wait_ms is None else job.submit_ms + job.recorded_wait_ms
         last_ms = max(last_ms, job.recorded_end_ms or start_ms + job.run_ms)
-    for each in dated:
-        if each.period.until_ms <= first_ms or each.period.from_ms >= last_ms:
-            span = f"from {instant(first_ms)} to {instant(last_ms)}"
-            raise each.entry.error(f"this time is outside the trace, which runs {span}")
+    return TimeRange(first_ms, last_ms)

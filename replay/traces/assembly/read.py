@@ -24,7 +24,15 @@ from matchlog.replay.traces.machines.from_log import logged_periods, with_retire
 from matchlog.replay.traces.machines.inferred import infer_interval_ms, infer_pool
 from matchlog.replay.traces.options import ReadOptions
 from matchlog.replay.traces.reader import READ_AS_UTC, ReadContext
-from matchlog.replay.traces.record import NO_RUN_TIME, NO_SUBMIT_TIME, NOTE_TEXTS, JobRecord, Note, StepKind
+from matchlog.replay.traces.record import (
+    NO_RUN_TIME,
+    NO_SUBMIT_TIME,
+    NOTE_TEXTS,
+    UNFINISHED,
+    JobRecord,
+    Note,
+    StepKind,
+)
 from matchlog.replay.traces.trace import Trace, TraceJob
 from matchlog.textfile import FilePath, read_start
 from matchlog.words import count, listed
@@ -127,6 +135,8 @@ class _TraceBuilder:
             return record.drop_reason if record.drop_reason and not record.is_logged else NO_SUBMIT_TIME
         if record.drop_reason or record.run_ms + sum(run.run_ms for run in record.earlier_runs) <= 0:
             return record.drop_reason or NO_RUN_TIME
+        if record.left_ms > self._context.options.ended_by_ms:
+            return UNFINISHED
         request = self._fitted(record)
         if request.spread and request.cpus > self._cpus > 0:
             return "wider than the machine"

@@ -117,6 +117,11 @@ class TraceJob(msgspec.Struct, frozen=True, array_like=True, gc=False):
         return *self.recorded_earlier, RecordedRun(start_ms, max(start_ms, self.recorded_end_ms), self.recorded_machine)
 
     @property
+    def end_ms(self) -> int:
+        """When it ended in the recording, or else the soonest that it can have."""
+        return runs[-1].end_ms if (runs := self.recorded_runs()) else self.submit_ms + self.run_ms
+
+    @property
     def cluster(self) -> str:
         """`12` for the job `12.0`, and `SCHEDD#12` for `SCHEDD#12.0`."""
         return self.request.id.rpartition(".")[0]

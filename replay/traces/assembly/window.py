@@ -48,7 +48,7 @@ def cut(trace: Trace, options: ReadOptions) -> None:
             break
         if job.submit_ms >= since_ms:
             trace.jobs.add(job if job.submit_ms < until_ms else replace(job, is_background=True))
-        elif (end_ms := _end_ms(job)) > oldest_ms:
+        elif (end_ms := job.end_ms) > oldest_ms:
             trace.jobs.add(earlier := _as_it_stood(job, since_ms) if is_recorded else replace(job, is_background=True))
             running += earlier.observed is not None and end_ms > since_ms
             waiting += earlier.observed is None
@@ -99,10 +99,6 @@ def _time_ms(what: str, value: Time, trace: Trace, first_ms: int, zone: Callable
 
 def _span(since_ms: int, until_ms: int) -> str:
     return f"from {instant(since_ms)}" + (f" until {instant(until_ms)}" if until_ms < FOREVER else " on")
-
-
-def _end_ms(job: TraceJob) -> int:
-    return runs[-1].end_ms if (runs := job.recorded_runs()) else job.submit_ms + job.run_ms
 
 
 def _as_it_stood(job: TraceJob, since_ms: int) -> TraceJob:

@@ -1,7 +1,7 @@
 """A matchlog log as a trace: what a live pool or an earlier replay ran, to be run again under another policy."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import asdict, replace
 
@@ -27,28 +27,33 @@ _RECORDED_ID = re.compile(r"(.+)#(\d{1,10})\.(\d{1,10})")
 
 
 def read(path: FilePath, context: ReadContext) -> Iterator[JobRecord]:
+    with open_log(path) as log:
+        yield from records(facts(log.entries()), context)
+
+
+def records(past: Iterable[Fact], context: ReadContext) -> Iterator[JobRecord]:
+    """Each job's record as it leaves the pool, and then those of the jobs that are left."""
     open_jobs: dict[int, JobRecord] = {}
     changes: list[tuple[int, MachineEvent]] = []
     has_begun = False
-    with open_log(path) as log:
-        for fact in facts(log.entries()):
-            if not fact.refusal:
-                _note_pool(fact, context, bool(open_jobs))
-                if isinstance(fact.event, MachineEvent):
-                    # A recorded job may be older than the log, so the first machines are there from the beginning.
-                    changes.append((fact.time_ms if has_begun else 0, fact.event))
-            has_begun = has_begun or bool(fact.jobs)
-            for job in fact.jobs:
-                if job.position not in open_jobs:
-                    open_jobs[job.position] = _record(job)
-                    context.is_htcondor |= bool(open_jobs[job.position].schedd)
-                record = open_jobs[job.position]
-                record.steps += tuple(_steps(fact, job, record.steps))
-                if job.status in (COMPLETED, REMOVED):
-                    yield _finished(open_jobs.pop(job.position))
-                    # Changes after the last job's end are left out, or a shutdown would strand a slower policy's jobs.
-                    context.machine_events += changes
-                    changes.clear()
+    for fact in past:
+        if not fact.refusal:
+            _note_pool(fact, context, bool(open_jobs))
+            if isinstance(fact.event, MachineEvent):
+                # A recorded job may be older than the log, so the first machines are there from the beginning.
+                changes.append((fact.time_ms if has_begun else 0, fact.event))
+        has_begun = has_begun or bool(fact.jobs)
+        for job in fact.jobs:
+            if job.position not in open_jobs:
+                open_jobs[job.position] = _record(job)
+                context.is_htcondor |= bool(open_jobs[job.position].schedd)
+            record = open_jobs[job.position]
+            record.steps += tuple(_steps(fact, job, record.steps))
+            if job.status in (COMPLETED, REMOVED):
+                yield _finished(open_jobs.pop(job.position))
+                # Changes after the last job's end are left out, or a shutdown would strand a slower policy's jobs.
+                context.machine_events += changes
+                changes.clear()
     yield from map(_finished, open_jobs.values())
 
 
@@ -64,21 +69,21 @@ def _note_pool(fact: Fact, context: ReadContext, has_jobs: bool) -> None:
 
 def _record(job: Job) -> JobRecord:
     """A recorded HTCondor job keeps its cluster and proc, so that it merges with the pool's own files."""
-    record = JobRecord(_request(job), _submitted_ms(job), position=job.position)
+    record = JobRecord(request_of(job), submitted_ms(job), position=job.position)
     if parts := _RECORDED_ID.fullmatch(job.id):
         record.schedd, record.number = parts[1], (int(parts[2]), int(parts[3]))
         record.nodes = int(job.attrs.get("jobuniverse") == PARALLEL_UNIVERSE)
     return record
 
 
-def _request(job: Job) -> JobSubmitted:
+def request_of(job: Job) -> JobSubmitted:
     fields = {name: value for name, value in asdict(job).items() if name in JobRequest.__struct_fields__}
     # The logs that `negotiate` wrote in format 1 have arguments among their attributes.
     attrs = {name: text for name, text in job.attrs.items() if name not in COMMAND_ATTRIBUTES}
     return replace(JobSubmitted(**fields), task=None, schedd="", key="", attrs=attrs)
 
 
-def _submitted_ms(job: Job) -> int:
+def submitted_ms(job: Job) -> int:
     """A real pool's job may have been in its queue long before the recording saw it."""
     queued = job.attrs.get("qdate", "") if job.schedd else ""
     return min(int(queued) * 1000, job.submitted_ms) if queued.isdecimal() and len(queued) < 12 else job.submitted_ms

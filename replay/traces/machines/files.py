@@ -64,8 +64,12 @@ def read_dumps(ads: Iterable[SlotAd], path: FilePath) -> MachineFile:
     offers, latest = dict[object, MachineAdvertised](), dict[str, MachineAdvertised]()
     seen = defaultdict[int, dict[str, tuple[MachineAdvertised, Sighting]]](dict)
     for slots in split_dumps(_slots(ads, pool)):
-        dump = MachineFile()
-        _merge_dynamic_slots(slots, dump)
+        dump = with_dynamic_slots_merged(slots)
+        if busy := sum(str(ad.get("state", "unclaimed")).lower() != "unclaimed" for ad in slots.values()):
+            dump.assumptions.append(
+                f"The dump shows {count(busy, 'slot')} in use. "
+                "Here all start empty, with the load and idle times shown."
+            )
         pool.assumptions = pool.assumptions if seen else dump.assumptions
         names.update(slots)
         latest |= {offer.name: offer for offer in dump.machines}
@@ -104,8 +108,9 @@ def _slots(ads: Iterable[SlotAd], pool: MachineFile) -> Iterator[tuple[str, Ad]]
             yield offer.name, ad
 
 
-def _merge_dynamic_slots(slots: dict[str, Ad], pool: MachineFile) -> None:
-    children = defaultdict[str, list[Ad]](list)
+def with_dynamic_slots_merged(slots: dict[str, Ad]) -> MachineFile:
+    """The machines of one dump, each whole and unclaimed."""
+    pool, children = MachineFile(), defaultdict[str, list[Ad]](list)
     parents = {name: ad for name, ad in slots.items() if not is_a(ad, "dynamic")}
     for name in sorted(slots.keys() - parents.keys()):
         children[parent_name(name)].append(slots[name])
@@ -122,10 +127,7 @@ def _merge_dynamic_slots(slots: dict[str, Ad], pool: MachineFile) -> None:
     pool.machines = [offer for offer in offers if offer.cpus > 0]
     if any("usermap(" in ad.texts.get(name, "").lower() for ad in parents.values() for name in ("start", "rank")):
         pool.assumptions.append("A slot's START or RANK calls userMap, which has no maps here and gives its default.")
-    if busy := sum(str(ad.get("state", "unclaimed")).lower() != "unclaimed" for ad in slots.values()):
-        pool.assumptions.append(
-            f"The dump shows {count(busy, 'slot')} in use. Here all start empty, with the load and idle times shown."
-        )
+    return pool
 
 
 def _with_clock(ad: Ad) -> Ad:

@@ -185,7 +185,8 @@ class _Jobs:
         executing_ms = self._ms(texts, "jobcurrentstartexecutingdate", is_date=True)
         if executing_ms and last_start_ms and 0 <= executing_ms - last_start_ms <= record.run_ms:
             record.setup_ms = executing_ms - last_start_ms
-        if len(self._context.cycles) < _MAX_CYCLES and (rejected_ms := self._ms(texts, "lastrejmatchtime", True)):
+        is_wanted = len(self._context.cycles) < _MAX_CYCLES and record.left_ms <= self._context.options.ended_by_ms
+        if is_wanted and (rejected_ms := self._ms(texts, "lastrejmatchtime", True)):
             self._context.cycles.add(rejected_ms // 1000)
         if "releasereason" in texts:
             record.notes += (Note.UNDATED_HOLD,)
