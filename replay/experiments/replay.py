@@ -1,7 +1,7 @@
 """Replay one trace under each policy and what-if, and measure those runs beside the one that it records."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import closing
 from typing import TYPE_CHECKING, NamedTuple, Unpack
 
 from msgspec.structs import replace
@@ -97,10 +97,10 @@ def replay(
     check_outputs([(csv, OUTCOMES_CSV), (report, REPORT)], [*workload.files, *policy_files, *logs])
     # A what-if's finding names the users who gain and lose.
     measured = list(BREAKDOWNS if report else dict.fromkeys([*breakdowns, *["user"] * bool(what_ifs)]))
-    with closing(Scratch()) as scratch, ExitStack() as stack:
+    with closing(Scratch()) as scratch:
         baseline = workload.trace
         require_machines(baseline, workload.origin)
-        traces = {None: baseline} | {each.name: _changed(baseline, each, stack) for each in what_ifs}
+        traces = {None: baseline} | {each.name: _changed(baseline, each) for each in what_ifs}
         setups = [Setup(name, label, traces[name], policy, source) for name, label, policy, source in plan]
         recording = Recording(scratch)
         experiment = Experiment(setups, conditions, repeats, measured, name_metrics(metrics), custom)
@@ -145,10 +145,10 @@ def _plan(policies: Sequence[Policies], what_ifs: Sequence["WhatIf"]) -> list[_P
     ]
 
 
-def _changed(trace: Trace, what_if: "WhatIf", stack: ExitStack) -> Trace:
+def _changed(trace: Trace, what_if: "WhatIf") -> Trace:
     from matchlog.replay.what_if.apply import changed
 
-    return changed(trace, what_if, stack)
+    return changed(trace, what_if)
 
 
 def _with_notes(summaries: dict[str | None, TraceSummary]) -> TraceSummary:

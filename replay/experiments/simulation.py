@@ -125,7 +125,7 @@ class Simulation:
             change, *others = read_what_ifs(what_if, set, reading.get("timezone"))
             if others:
                 raise MatchlogError(f"a Simulation takes one what-if, and was given {len(others) + 1}")
-            workload, named = changed(workload, change, files.stack), _named(change.policy or policy)
+            workload, named = changed(workload, change), _named(change.policy or policy)
         writer = SimulatedLogWriter(keep(SqliteLog.temporary()), SNAPSHOT_EVENTS if path else None)
         inputs = _Inputs(workload, conditions, keep(closing(Scratch())), files, breakdowns, custom, not is_changed)
         self._begin(build_pool(writer, workload, arriving(workload, conditions), named, conditions), inputs, path)

@@ -87,7 +87,7 @@ def forecast(
         arrivals = _MOST_ARRIVALS + 2 * len(moment.state.jobs) if horizon is None else FOREVER
         limits, notes = Limits(moment.now_ms + horizon_ms, arrivals), moment.notes()
         span = TimeRange(moment.now_ms, limits.until_ms)
-        traces = [changed(moment.trace, each, stack, span) for each in what_ifs]
+        traces = [changed(moment.trace, each, span) for each in what_ifs]
 
         def follow(name: str, trace: Trace, policy: NamedPolicy, draws: int | None) -> Tally:
             futures = Draws(moment, trace, policy, conditions, limits)

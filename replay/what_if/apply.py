@@ -1,7 +1,6 @@
 """Makes a what-if's changes to a trace that has been read."""
 
 from collections import defaultdict
-from contextlib import ExitStack
 from itertools import product
 
 from matchlog.events.model import FOREVER
@@ -15,8 +14,8 @@ from matchlog.replay.what_if.machines import with_added, with_removed
 from matchlog.words import instant, listed, suggestion
 
 
-def changed(trace: Trace, what_if: WhatIf, stack: ExitStack, span: TimeRange | None = None) -> Trace:
-    """The trace as it would be. It shares the original's jobs, or has its own for as long as `stack` lasts.
+def changed(trace: Trace, what_if: WhatIf, span: TimeRange | None = None) -> Trace:
+    """The trace as it would be. It shares the original's jobs unless the load changes.
 
     `span` is the time that will be simulated, if that is not the time of the trace's jobs.
     """

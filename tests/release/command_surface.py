@@ -71,6 +71,7 @@ RESULTS = {
     "sweep": replay.Sweep,
     "verify": replay.Verification,
     "why": replay.Explanation,
+    "forecast": replay.Forecast,
     "check": testing.Verdict,
     "check --against": testing.AgainstVerdict,
     "check --faults": testing.FaultVerdict,

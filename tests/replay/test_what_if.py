@@ -4,7 +4,6 @@ import csv
 import json
 import re
 from collections import Counter
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -252,9 +251,8 @@ def test_bad_usage_gets_one_line(arguments, words):
 
 
 def at_load(trace, load):
-    with ExitStack() as stack:
-        other = changed(trace, read_what_ifs({"it": {"load": load}})[0], stack)
-        return list(other), other.hold_commands
+    other = changed(trace, read_what_ifs({"it": {"load": load}})[0])
+    return list(other), other.hold_commands
 
 
 @pytest.mark.parametrize("load", [0.3, 1.5, 12])
