@@ -31,33 +31,29 @@ class Limits(Struct, frozen=True):
 class Draw:
     """When the watched jobs next start, and when they leave. A job that is missing does not, within the limits."""
 
-    def __init__(self, run_ms: dict[str, int]) -> None:
-        """`run_ms` has the run time of each job to watch."""
+    def __init__(self, watched: set[str]) -> None:
         self.starts_ms: dict[str, int] = {}
         self.finishes_ms: dict[str, int] = {}
         #: Those that have yet to start, or to start again.
-        self.waiting = set(run_ms)
+        self.waiting = set(watched)
         #: How many events it took, and whether it was given up for its number of arrivals.
         self.events = 0
         self.is_cut_off = False
-        self._run_ms = run_ms
+        self._watched = watched
 
     def observe(self, fact: Fact) -> None:
         for job in fact.jobs:
-            if job.id in self._run_ms:
+            if job.id in self._watched:
                 self.see(job, fact.time_ms)
 
     def see(self, job: Job, now_ms: int) -> None:
         self.waiting.discard(job.id)
         if job.status is RUNNING:
             self.starts_ms.setdefault(job.id, job.started_ms)
-            self.finishes_ms[job.id] = max(job.started_ms + min(self._run_ms[job.id], job.time_limit_ms), now_ms)
         elif job.status is COMPLETED or job.status is REMOVED:
             self.finishes_ms[job.id] = now_ms
-        else:
-            self.finishes_ms.pop(job.id, None)
-            if job.status is not HELD:
-                self.waiting.add(job.id)
+        elif job.status is not HELD:
+            self.waiting.add(job.id)
 
 
 class Draws:
@@ -69,7 +65,10 @@ class Draws:
         self._moment = moment
         self._trace = trace
         self._policy = policy
-        self._conditions = conditions
+        self._seed, self._conditions = conditions.seed, conditions
+        if logged := moment.state.policy:  # Choosing the policy anew with another seed would cancel its reservations.
+            checkpoint, cost_ms = logged.restarts.checkpoint, logged.restarts.cost_ms
+            self._conditions = replace(conditions, seed=logged.seed, checkpoint=checkpoint, restart_cost_ms=cost_ms)
         self._limits = limits
         self._runs = PastRuns(moment.ended)
         # Only the jobs that the pool has served come again: a backlog cannot go on growing as fast as it was built.
@@ -83,11 +82,11 @@ class Draws:
 
     def draw(self, number: int, watched: set[str]) -> Draw:
         """Follow that future until each of those jobs is running or has left."""
-        now_ms, seed, limits = self._moment.now_ms, self._conditions.seed, self._limits
+        now_ms, seed, limits = self._moment.now_ms, self._seed, self._limits
         run_times = RunTimes(self._runs, Random(f"run times {seed} {number}"))
         present = [replace(job, run_ms=run_times.draw_ms(job.request, age_ms)) for job, age_ms in self._present]
         rest = [replace(job, run_ms=run_times.draw_ms(job.request)) for job in self._moment.unmaterialized]
-        future = Draw({job.request.id: job.run_ms for job in (*present, *rest) if job.request.id in watched})
+        future = Draw(watched)
 
         def arrivals() -> Iterator[TraceJob]:
             for arrived, job in enumerate(self._arrivals.draw(Random(f"arrivals {seed} {number}"), run_times)):
@@ -101,18 +100,23 @@ class Draws:
             if job.id in watched:  # One that was being removed has gone if a what-if took its machine away.
                 future.see(writer.state.jobs.get(job.id) or replace(job, status=REMOVED), now_ms)
         writer.watchers.append(future.observe)
-        logged = writer.state.policy  # Choosing the policy anew with another seed would cancel its reservations.
-        conditions = replace(self._conditions, seed=logged.seed if logged else seed, noise_seed=seed + number)
+        conditions = replace(self._conditions, noise_seed=seed + number)
         pool = build_pool(writer, self._trace, chain(rest, arrivals()), self._policy, conditions)
         pool.resume(now_ms, {job.request.id: job for job in present})
         while future.waiting and not future.is_cut_off and pool.advance() and pool.now_ms <= limits.until_ms:
             pool.negotiate()
+        future.finishes_ms |= pool.planned_ends_ms()
         future.is_cut_off &= bool(future.waiting)
         future.events = writer.state.position - self._writer.state.position + len(present)
         return future
 
     def _age_ms(self, job: Job) -> int:
-        return self._moment.now_ms - job.started_ms if job.status is RUNNING else 0
+        """How much of its run it is known to have done."""
+        ran_ms = self._moment.now_ms - job.started_ms if job.status is RUNNING else 0
+        if not self._conditions.checkpoint or job.counters.completions:
+            return ran_ms
+        restarts = job.counters.runs - (job.status is not RUNNING)
+        return max(job.counters.wall_ms + ran_ms - max(restarts, 0) * self._conditions.restart_cost_ms, 0)
 
 
 def _as_traced(job: Job) -> TraceJob:

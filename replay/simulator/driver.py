@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Self
 from msgspec.structs import replace
 
 from matchlog.errors import MatchlogError
-from matchlog.events.model import FOREVER, Job
+from matchlog.events.model import FOREVER, RUNNING, Job
 from matchlog.events.types import (
     ClockTicked,
     Event,
@@ -92,6 +92,11 @@ class VirtualPool:
     @property
     def now_ms(self) -> int:
         return self._daemons.now_ms
+
+    def planned_ends_ms(self) -> dict[str, int]:
+        """When each running job's run will end if nothing stops it, by id."""
+        running = {(job.position, job.attempt) for job in self.writer.state.jobs.values() if job.status is RUNNING}
+        return {job.id: end_ms for end_ms, _, job in self._daemons.run_ends if (job.position, job.attempt) in running}
 
     @property
     def policy(self) -> NamedPolicy:

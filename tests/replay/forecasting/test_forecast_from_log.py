@@ -7,6 +7,7 @@ from pathlib import Path
 from random import Random
 
 import pytest
+from msgspec.structs import replace
 
 from matchlog.errors import MatchlogError
 from matchlog.events.logs import SqliteLog
@@ -17,9 +18,11 @@ from matchlog.events.types import (
     JobHeld,
     JobObserved,
     JobSubmitted,
+    JobVacated,
     LeaseRenewed,
     MachineAdvertised,
     MachineDrained,
+    Restarts,
 )
 from matchlog.policies import Plan
 from matchlog.replay import forecast as any_forecast
@@ -257,3 +260,10 @@ def test_the_command_prints_tables_or_json():
 def test_bad_input_names_its_cause(options, message):
     with pytest.raises(MatchlogError, match=message):
         forecast(pool(), **options)
+
+
+@pytest.mark.parametrize(("checkpoint", "left"), [(False, 105), (True, 65)])
+def test_an_evicted_job_restarts_as_the_log_says(checkpoint, left):
+    chosen = replace(load_policy("fcfs").chosen(), restarts=Restarts(checkpoint, cost_ms=5000))
+    result = forecast(pool(more=[chosen, JobVacated("1.60", 1, "m")]))
+    assert (waits(result), result.clusters[0].finish_p50) == ({"1.60": 0}, NOW + left)
