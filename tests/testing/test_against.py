@@ -27,6 +27,14 @@ def expect_twice_the_wait(found):
     assert found.worse.value >= 2 * found.better.value > 0
 
 
+def test_a_narrow_gap_is_widened_and_shrunk():
+    jobs = [Arrival("1", runs=3), Arrival("2", runs=4, estimate=4)]
+    verdict = search_against("sjf", "fcfs", among=just(Scenario([Host("m1")], jobs)))
+    expect_twice_the_wait(verdict.failure)
+    assert verdict.failure.worse.timeline != verdict.failure.better.timeline
+
+
+@pytest.mark.slow
 def test_a_gap_is_found_without_a_feature_that_was_left_out():
     found = search_against("sjf", "fcfs", examples=10, among=PLAIN).failure
     expect_twice_the_wait(found)
@@ -40,6 +48,7 @@ def test_sjf_has_twice_the_longest_wait_of_fcfs_on_six_jobs_at_most(seed):
     expect_twice_the_wait(search_against("sjf", "fcfs", "max_wait", seed=seed).failure)
 
 
+@pytest.mark.slow
 def test_the_command_shows_both_timelines(tmp_path):
     small = "--examples", 8, "--max-jobs", 4, "--without", "affinity,bursts,limits"
     result = matchlog("check", "fcfs", "--against", "sjf", "--metric", "Mean-Wait", *small, "--log", tmp_path / "a.db")

@@ -24,6 +24,7 @@ def test_a_failure_prints_a_timeline_and_a_command_that_works(tmp_path):
     assert matchlog("check", "fcfs", "--log", log).is_refusal(log, "exists already")
 
 
+@pytest.mark.slow
 def test_the_seed_decides_the_scenarios():
     def found(seed):
         result = matchlog("check", "fcfs", "--property", "priority_order", "--seed", seed, "--json").json

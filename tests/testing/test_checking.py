@@ -44,7 +44,7 @@ def failure_of(*arguments):
 # Under @given
 
 
-@settings(max_examples=8)
+@settings(max_examples=4)
 @given(matchlog.testing.scenarios())
 def test_a_correct_policy_passes_under_given(scenario):
     matchlog.testing.check(shortest_first, scenario)

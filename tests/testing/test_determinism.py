@@ -123,6 +123,12 @@ def test_a_policy_that_cannot_be_sent_is_checked_here_with_a_warning():
         assert check(policy, TWO_JOBS).starts == {"1": 0, "2": 1}
 
 
+def test_a_policy_that_only_works_here_is_not_passed_in_silence(monkeypatch):
+    monkeypatch.setattr("string.order", list, raising=False)
+    with pytest.warns(UserWarning, match="has no attribute 'order'"):
+        check(from_a_cell("__import__('string').order(ids)"), TWO_JOBS)
+
+
 def test_a_loop_is_stopped_in_any_thread():
     def spins(history):
         while threading.current_thread():

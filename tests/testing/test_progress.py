@@ -13,7 +13,7 @@ TAKES_TURNS = f"{WRONG}:takes_turns_without_checkpoints"
 LONG_JOBS = Scenario([Host("m1")], [Arrival("1", runs=3000), Arrival("2", runs=3000)])
 
 
-@pytest.mark.parametrize("quantum", [1, 60])
+@pytest.mark.parametrize("quantum", [1, pytest.param(60, marks=pytest.mark.slow)])
 def test_jobs_that_evict_each_other_for_ever_fail(quantum):
     with pytest.raises(CheckFailed, match=f"evicted without end.* never ran for more than {quantum} s") as caught:
         check(f"{TAKES_TURNS},quantum={quantum}", LONG_JOBS, shrink_time=0)

@@ -13,18 +13,18 @@ FILE = Path(__file__).with_name("wrong_policies.py")
 
 #: Each policy, the property that it breaks, and words of the message.
 EVERYDAY = [
-    ("shuffles", "deterministic", "global random"),
     ("takes_users_from_a_set", "deterministic", "set's order"),
     ("throws_its_plan_away", "makes_progress", "never starts a job"),
     ("counts_usage_in_a_global", "pure", "keeps in USAGE"),
     ("edits_requests", "pure", "changed a job"),
     ("prefers_the_first_machine_seen", "machine_order", "reverse order"),
     ("assumes_an_estimate", "no_exceptions", "wrong_policies.py, line"),
+]
+SLOW = [
+    ("shuffles", "deterministic", "global random"),
     ("newest_first", "no_starvation", "starves"),
     ("leaves_the_last_core", "no_idle_capacity", "could start on"),
     ("lowest_priority_first", "priority_order", "ahead of it"),
-]
-SLOW = [
     ("draws_from_an_unseeded_generator", "deterministic", "global random"),
     ("unpacks_a_set", "deterministic", "set's order"),
     ("ranks_users_as_it_is_imported", "deterministic", "set's order"),
@@ -71,7 +71,13 @@ def test_a_wrong_policy_is_caught_and_shrunk(name, broken, words):
     assert explained.out.startswith(f"Job {failure.job} is"), explained
 
 
-@pytest.mark.parametrize("name", ["spins", "goes_round_the_queue", "tries_again_at_the_back"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "spins",
+        *(pytest.param(name, marks=pytest.mark.slow) for name in ("goes_round_the_queue", "tries_again_at_the_back")),
+    ],
+)
 def test_a_loop_without_end_is_stopped(name):
     with pytest.raises(CheckFailed, match="a loop had not ended"):
         check(f"{FILE}:{name}", Scenario([], [Arrival("1")]), shrink_time=0)

@@ -95,6 +95,8 @@ def _rerun(parcel: bytes, entries: Sequence[Entry], positions: Sequence[int]) ->
         for entry in entries[runner.state.position : position]:
             runner.reader.apply(entry)
         results.append(list(_decisions(runner, policy)))
+    if results and all(each.error for decisions in results for each in decisions):
+        raise RuntimeError(results[0][0].error)  # Processes that all fail alike would seem to agree.
     return results
 
 
