@@ -128,13 +128,22 @@ def draft(
             if halves := _split_checked(event, writer):
                 public[index], encoded = halves
                 rows.append(PrivateRow(index, owner_of(event, writer, jobs), random_bytes(_SALT_BYTES) + encoded))
-        # msgspec checks types only as it decodes. One event at a time keeps a large batch's memory low.
-        for part in _raw_decoder.decode(content := _content(public, ()))[0]:
-            _event_decoder.decode(part)
     except msgspec.ValidationError as error:
-        raise MatchlogError(f"cannot append an event that could not be read back: {error}") from None
+        raise _unreadable(error) from None
+    content = checked_content(public)
     hashes = {row.index: sha256(row.data).digest() for row in rows}
     return _within_limit(Draft(batch_id, writer, len(events), _body(hashes, content), private=rows))
+
+
+def checked_content(events: Sequence[Event]) -> bytes:
+    """The events as they are, encoded. Raises `MatchlogError` if they could not be read back."""
+    try:
+        # msgspec checks types only as it decodes. One event at a time keeps a large batch's memory low.
+        for part in _raw_decoder.decode(content := _content(events, ()))[0]:
+            _event_decoder.decode(part)
+    except msgspec.ValidationError as error:
+        raise _unreadable(error) from None
+    return content
 
 
 def _split_checked(event: Event, writer: str) -> tuple[Event, bytes] | None:
@@ -179,6 +188,10 @@ def _encode(value: object) -> bytes:
 
 def _unencodable(error: Exception) -> MatchlogError:
     return MatchlogError(f"cannot append an event that could not be encoded: {error}")
+
+
+def _unreadable(error: Exception) -> MatchlogError:
+    return MatchlogError(f"cannot append an event that could not be read back: {error}")
 
 
 def _within_limit(new: Draft) -> Draft:

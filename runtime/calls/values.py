@@ -17,6 +17,7 @@ MAX_VALUE_BYTES = 2**20
 _BYTES, _PAIRS, _JOB = _TAGS = ("$bytes", "$pairs", "$job")
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 _BINARY = (bytes, bytearray, memoryview)
+_to_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 class JobReference:
@@ -32,7 +33,7 @@ class Unstorable(Exception):
 def encode(value: object, *, may_name_jobs: bool = False) -> str:
     try:
         # Only a lone surrogate is escaped, and in JSON's own way.
-        data = json.dumps(_tagged(value, may_name_jobs), ensure_ascii=False).encode(errors="backslashreplace")
+        data = _to_json(_tagged(value, may_name_jobs)).encode(errors="backslashreplace")
     except Exception as error:  # Reading a user's object can raise anything.
         raise Unstorable(str(error)) from None
     if len(data) > MAX_VALUE_BYTES:

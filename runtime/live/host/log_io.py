@@ -5,7 +5,9 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import TypeVar
+from contextvars import copy_context
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
 
 import trio
 
@@ -14,6 +16,9 @@ from matchlog.events.batch import Batch, Draft, Entry, decode_private, unpack
 from matchlog.events.logs import Log, LogUnavailable
 from matchlog.events.private import PrivatePart
 from matchlog.runtime.clock import virtual_clock
+
+if TYPE_CHECKING:
+    from outcome import Outcome
 
 T = TypeVar("T")
 
@@ -58,8 +63,18 @@ async def in_thread(function: Callable[[], T]) -> T:
     if virtual_clock():  # Virtual time would not wait for a thread.
         await trio.lowlevel.checkpoint()
         return function()
-    # A limiter of its own keeps the pool and its host program from using up each other's threads.
-    return await trio.to_thread.run_sync(function, abandon_on_cancel=True, limiter=trio.CapacityLimiter(1))
+    # `to_thread` takes twice as long, and would share its limit on threads with the host program.
+    await trio.lowlevel.checkpoint_if_cancelled()
+    token, done, outcomes = trio.lowlevel.current_trio_token(), trio.Event(), []
+
+    def deliver(outcome: "Outcome[T]") -> None:
+        outcomes.append(outcome)
+        with suppress(trio.RunFinishedError):
+            token.run_sync_soon(done.set)
+
+    trio.lowlevel.start_thread_soon(partial(copy_context().run, function), deliver)
+    await done.wait()
+    return outcomes.pop().unwrap()
 
 
 _WAIT_SECONDS = 0.5

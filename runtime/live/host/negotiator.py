@@ -93,6 +93,7 @@ class LocalNegotiator:
         if self._wanted is not self._policy:
             old, self._policy, self._timer = self._policy, self._wanted, self._new_timer()
             await old.stop()
+        await node.flush()  # One cycle can then serve the exits and submissions that are on their way too.
         await node.until(lambda: node.is_between_batches)
         policy, position = self._policy, node.state.position
         step = self._timer.step(policy.chosen, now_ms())

@@ -93,6 +93,7 @@ class Node:
         self._unfolded = Wakeup()
         self._outbox: list[_Append] = []
         self._posted = Wakeup()
+        self._last_append: _Append | None = None
         #: The public entries that were folded last, for a reader in this process that is not far behind.
         self.recent: deque[Entry] = deque(maxlen=_RECENT_EVENTS)
 
@@ -105,9 +106,20 @@ class Node:
         log, jobs = self.log, self.state.jobs
         append = _Append([draft(each, log.new_batch_id(), writer, jobs, log.random_bytes) for each, writer in pending])
         self._outbox.append(append)
+        self._last_append = append
         self._posted.set()
-        await self.until(lambda: append.batches and self.state.position >= append.batches[-1].head.position)
+        await self._folded(append)
+        if self._last_append is append:
+            self._last_append = None
         return append.batches
+
+    async def flush(self) -> None:
+        """Wait until all that this process has appended so far is folded."""
+        if self._last_append is not None:
+            await self._folded(self._last_append)
+
+    async def _folded(self, append: _Append) -> None:
+        await self.until(lambda: append.batches and self.state.position >= append.batches[-1].head.position)
 
     async def write(self) -> NoReturn:
         """Commit the outbox. Batches that arrive during one commit share the next, with its thread and its flush."""

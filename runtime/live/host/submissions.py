@@ -7,7 +7,7 @@ from typing import NoReturn
 import trio
 from msgspec import Struct, field
 
-from matchlog.events.batch import draft
+from matchlog.events.batch import checked_content, draft
 from matchlog.events.fold import Fact
 from matchlog.events.types import (
     ClusterReserved,
@@ -61,7 +61,9 @@ class SubmitQueue:
         """Append the events, and return their facts and a handle on each new job. If cancelled, it may still commit."""
         await self.user()
         # Encode it now, so that a bad request fails alone and not with the rest of its batch.
-        request = _Request(events, draft(events, "", "").size)
+        request = _Request(events, len(checked_content(events)))
+        if request.size > _BATCH_BYTES:
+            draft(events, "", "")  # It may pass the log's own limit.
         self._waiting.append(request)
         self._wakeup.set()
         await request.done.wait()

@@ -22,11 +22,12 @@ def amounts(resources: Mapping[str, Size | None], *, wildcards: bool = False) ->
     """Named resources under lower-case names, without those that are None."""
     found = {}
     for name, value in resources.items():
+        if value is None:
+            continue
         if not (_WILDCARD_NAME if wildcards else _NAME).fullmatch(name) or name.lower() == "cpus":
             raise MatchlogError(f"{name!r} cannot name a resource: use letters, digits and _, and cpus= for cores")
-        if value is not None:
-            unit_bytes = {"memory": MIB, "disk": KIB}.get(name.lower())
-            found[name.lower()] = parse_size(name, value, unit_bytes) if unit_bytes else parse_whole(name, value)
+        unit_bytes = {"memory": MIB, "disk": KIB}.get(name.lower())
+        found[name.lower()] = parse_size(name, value, unit_bytes) if unit_bytes else parse_whole(name, value)
     return dict(sorted(found.items()))
 
 
