@@ -25,7 +25,7 @@ from matchlog.events.read_private import pages
 from matchlog.events.reader import StateReader
 from matchlog.events.snapshot import Snapshot, sealed, snapshot_of, unsealed
 from matchlog.events.state import PoolState
-from matchlog.events.types import CycleCompleted, Event
+from matchlog.events.types import CycleCompleted, Event, JobSubmitted
 
 #: The fewest events between two saves of the index.
 INDEX_EVENTS = 1_000
@@ -188,7 +188,9 @@ def _count(jobs: Iterable[Job]) -> Counter[str]:
 def _ids_in(event: Event) -> Iterable[str]:
     if type(event) is CycleCompleted:
         return [*(match.job for match in event.matches), *(reservation.job for reservation in event.reserved)]
-    return [job_id] if (job_id := getattr(event, "job", "") or getattr(event, "id", "")) else ()
+    if type(event) is JobSubmitted:
+        return filter(None, (event.id, *event.after))
+    return [job_id] if (job_id := getattr(event, "job", "")) else ()
 
 
 class IndexedReader(StateReader):
@@ -314,8 +316,8 @@ def span_of(log: Log, ids: Collection[str]) -> tuple[int, int] | None:
 
 
 def save_interval(state: PoolState) -> int:
-    """How many events pass between saves. A large pool has a large summary, and so waits for longer."""
-    return max(INDEX_EVENTS, len(state.machines))
+    """How many events pass between saves. A large pool or graph has a large summary, and so waits for longer."""
+    return max(INDEX_EVENTS, len(state.machines), len(state.graph.children))
 
 
 def update_index(log: Log) -> None:
