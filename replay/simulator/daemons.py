@@ -14,7 +14,7 @@ from matchlog.events.types import Event, JobHeld, JobReleased, JobRemoved
 from matchlog.replay.results.outcomes import Outcome
 from matchlog.replay.simulator.arrivals import Arrivals
 from matchlog.replay.simulator.execution import Execution
-from matchlog.replay.simulator.job_record import JobRecord, unsubmitted_outcome
+from matchlog.replay.simulator.job_record import JobRecord, past_runs, unsubmitted_outcome
 from matchlog.replay.simulator.log_writer import SimulatedLogWriter
 from matchlog.replay.simulator.timers import (
     AnswerClaim,
@@ -118,7 +118,9 @@ class Daemons:
         jobs = sorted(self._state.jobs.values(), key=attrgetter("position"))
         for job in jobs:
             arrival, number = arrivals[job.id], self._submitted
-            record = self._records[job.id] = self._execution.adopted_record(number, arrival, job)
+            record = self._records[job.id] = self._new_record(number, arrival)
+            for run in past_runs(job, arrival):
+                record.add_past_run(job, run)
             record.running = job if job.status is STOPPING else None
             record.is_held_waiting = job.status is HELD
             for time_ms, action in arrival.actions:

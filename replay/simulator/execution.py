@@ -42,10 +42,6 @@ class Execution(Struct, frozen=True):
         """What makes the record of a job that arrives."""
         return JobRecord
 
-    def adopted_record(self, number: int, arrival: TraceJob, job: Job) -> JobRecord:
-        """The record of a job that was in the pool before the simulation began."""
-        return JobRecord(number, arrival)
-
     def grant_ms(self, job: Job) -> int:
         """How long the job's current claim takes to be granted."""
         if self.noise and self.startups_ms:

@@ -20,13 +20,14 @@ from matchlog.replay.simulator.conditions import Conditions, Speed
 from matchlog.replay.simulator.execution import Execution
 from matchlog.replay.simulator.job_record import JobRecord
 from matchlog.replay.traces import TraceJob
+from matchlog.replay.traces.assembly.sorted_jobs import RecordedRun
 from matchlog.runtime.loader.errors import PolicyFailed
 
 
 class ModelledRecord(JobRecord):
     """Work is measured in the trace's milliseconds. The time that a restart takes counts as lost."""
 
-    checkpoint: bool = False
+    restarts: Restarts = Restarts()
     #: Which of the trace's runs it is working on, and how much of that is in its last checkpoint.
     run_index: int = 0
     saved_ms: float = 0
@@ -37,7 +38,7 @@ class ModelledRecord(JobRecord):
 
     def lose_run(self, job: Job, now_ms: int) -> None:
         # A hold that the trace records ends one of the trace's runs, and the next has a length of its own.
-        if self.running is None or not self.checkpoint or self.run_index != self.runs_done:
+        if self.running is None or not self.restarts.checkpoint or self.run_index != self.runs_done:
             super().lose_run(job, now_ms)
             return
         working = self._after_restart(self.running, now_ms)
@@ -50,6 +51,12 @@ class ModelledRecord(JobRecord):
 
     def retry_run(self, job: Job, now_ms: int) -> None:
         super().retry_run(self._after_restart(job, now_ms), now_ms)
+
+    def add_past_run(self, job: Job, run: RecordedRun) -> None:
+        self.restart_ms = self.restarts.cost_ms if self.lost_spans or self.retried_spans else 0
+        super().add_past_run(job, run)
+        if not run.is_evicted:
+            self.saved_ms = 0
 
     def outcome(self, job: Job, now_ms: int) -> Outcome:
         if self.running is not None:
@@ -72,13 +79,7 @@ class ExecutionModel(Execution, frozen=True):
     speed: Speed | None = None
 
     def record_maker(self) -> Callable[[int, TraceJob], JobRecord]:
-        return partial(ModelledRecord, checkpoint=self.restarts.checkpoint)
-
-    def adopted_record(self, number: int, arrival: TraceJob, job: Job) -> JobRecord:
-        counters, saved_ms = job.counters, 0
-        if self.restarts.checkpoint and counters.runs and not counters.completions:
-            saved_ms = max(counters.wall_ms - (counters.runs - 1) * self.restarts.cost_ms, 0)
-        return ModelledRecord(number, arrival, checkpoint=self.restarts.checkpoint, saved_ms=saved_ms)
+        return partial(ModelledRecord, restarts=self.restarts)
 
     def run_ms(self, state: PoolState, job: Job, record: JobRecord) -> int:
         assert isinstance(record, ModelledRecord)

@@ -1,10 +1,14 @@
 """What the simulator knows about a job that the log does not, and the outcome that this adds up to."""
 
-from msgspec import Struct
+from collections.abc import Sequence
 
-from matchlog.events.model import COMPLETED, IDLE, Job
+from msgspec import Struct
+from msgspec.structs import replace
+
+from matchlog.events.model import COMPLETED, IDLE, Job, Share
 from matchlog.replay.results.outcomes import UNSUBMITTED, Outcome, RunSpan, length_ms
 from matchlog.replay.traces import TraceJob
+from matchlog.replay.traces.assembly.sorted_jobs import RecordedRun
 
 
 class JobRecord(Struct, gc=False):
@@ -38,6 +42,12 @@ class JobRecord(Struct, gc=False):
         self.retried_spans += (RunSpan(job.started_ms, now_ms, job.shares),)
         self.running = None
 
+    def add_past_run(self, job: Job, run: RecordedRun) -> None:
+        """Count a run that ended before the simulation began."""
+        shares = (Share(run.machine, job.cpus, job.resources),)
+        self.running = past = replace(job, status=IDLE, started_ms=run.start_ms, shares=shares)
+        (self.lose_run if run.is_evicted else self.retry_run)(past, run.end_ms)
+
     def fruitless_starts(self, job: Job) -> int:
         """How many of its starts have got it no further."""
         return job.attempt - self.runs_done
@@ -59,6 +69,19 @@ class JobRecord(Struct, gc=False):
             end_ms, run_ms, shares, fate, self.preemptions, length_ms(lost) if lost else 0, lost, retried,
             self.arrival.is_background, job.resources,
         )  # fmt: skip
+
+
+def past_runs(job: Job, arrival: TraceJob) -> Sequence[RecordedRun]:
+    """The runs that a job has been through. If only their total is known, they are taken to be equally long."""
+    counters = job.counters
+    if len(arrival.recorded_earlier) >= counters.runs:
+        return arrival.recorded_earlier[: counters.runs]
+    length_ms, end_ms = counters.wall_ms // counters.runs, counters.entered_ms or 0
+    starts_ms = (end_ms - length_ms * left for left in range(counters.runs, 0, -1))
+    return [
+        RecordedRun(start_ms, start_ms + length_ms, counters.machine, is_evicted=index >= counters.completions)
+        for index, start_ms in enumerate(starts_ms)
+    ]
 
 
 def unsubmitted_outcome(arrival: TraceJob, now_ms: int) -> Outcome:

@@ -13,10 +13,12 @@ from matchlog.events.private import COMMAND_ATTRIBUTES
 from matchlog.events.types import (
     JobSubmitted,
     MachineAdvertised,
+    PolicyChosen,
     PoolConfigured,
+    Restarts,
     UserAdjusted,
 )
-from matchlog.replay.traces.formats.runs import derive_runs
+from matchlog.replay.traces.formats.runs import count_work, derive_runs
 from matchlog.replay.traces.machines.timeline import MachineEvent
 from matchlog.replay.traces.reader import ReadContext
 from matchlog.replay.traces.record import JobRecord, Step, StepKind
@@ -24,6 +26,7 @@ from matchlog.runtime.condor.settings import SET_ASIDE
 from matchlog.textfile import FilePath
 
 _RECORDED_ID = re.compile(r"(.+)#(\d{1,10})\.(\d{1,10})")
+_NO_RESTARTS = Restarts()
 
 
 def read(path: FilePath, context: ReadContext) -> Iterator[JobRecord]:
@@ -31,15 +34,20 @@ def read(path: FilePath, context: ReadContext) -> Iterator[JobRecord]:
         yield from records(facts(log.entries()), context)
 
 
-def records(past: Iterable[Fact], context: ReadContext) -> Iterator[JobRecord]:
-    """Each job's record as it leaves the pool, and then those of the jobs that are left."""
+def records(past: Iterable[Fact], context: ReadContext, restarts: Restarts = _NO_RESTARTS) -> Iterator[JobRecord]:
+    """Each job's record as it leaves the pool, and then those of the jobs that are left.
+
+    `restarts` are those in force before the first fact.
+    """
     open_jobs: dict[int, JobRecord] = {}
     changes: list[tuple[int, MachineEvent]] = []
     has_begun = False
     for fact in past:
         if not fact.refusal:
             _note_pool(fact, context, bool(open_jobs))
-            if isinstance(fact.event, MachineEvent):
+            if isinstance(fact.event, PolicyChosen):
+                restarts = fact.event.restarts
+            elif isinstance(fact.event, MachineEvent):
                 # A recorded job may be older than the log, so the first machines are there from the beginning.
                 changes.append((fact.time_ms if has_begun else 0, fact.event))
         has_begun = has_begun or bool(fact.jobs)
@@ -50,11 +58,11 @@ def records(past: Iterable[Fact], context: ReadContext) -> Iterator[JobRecord]:
             record = open_jobs[job.position]
             record.steps += tuple(_steps(fact, job, record.steps))
             if job.status in (COMPLETED, REMOVED):
-                yield _finished(open_jobs.pop(job.position))
+                yield _finished(open_jobs.pop(job.position), restarts)
                 # Changes after the last job's end are left out, or a shutdown would strand a slower policy's jobs.
                 context.machine_events += changes
                 changes.clear()
-    yield from map(_finished, open_jobs.values())
+    yield from (_finished(record, restarts) for record in open_jobs.values())
 
 
 def _note_pool(fact: Fact, context: ReadContext, has_jobs: bool) -> None:
@@ -112,6 +120,8 @@ def _steps(fact: Fact, job: Job, before: tuple[Step, ...]) -> Iterator[Step]:
         yield fact.ended_ms, StepKind.TERMINATE, ""
 
 
-def _finished(record: JobRecord) -> JobRecord:
+def _finished(record: JobRecord, restarts: Restarts) -> JobRecord:
     derive_runs(record)
+    if restarts != _NO_RESTARTS:
+        count_work(record, restarts)
     return record

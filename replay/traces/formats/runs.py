@@ -83,6 +83,8 @@ def count_work(record: JobRecord, restarts: Restarts) -> None:
         elif restarts.checkpoint:
             saved_ms += length_ms - restart_ms
     record.run_ms = works_ms.pop()
+    if restarts.checkpoint:
+        record.notes = tuple(note for note in record.notes if note is not Note.RESTARTED)
     record.earlier_runs = tuple(replace(run, run_ms=ms) for run, ms in zip(record.earlier_runs, works_ms, strict=True))
     retried_ms = sum(run.run_ms for run in record.earlier_runs if run.held_ms is None)
     record.lost_ms = record.wall_ms - record.run_ms - retried_ms

@@ -2,12 +2,13 @@
 
 import json
 import runpy
+from itertools import product
 
 import pytest
 
 from matchlog import Plan
 from matchlog.errors import MatchlogError
-from matchlog.replay import Simulation, replay, verify, why
+from matchlog.replay import Future, Simulation, replay, verify, why
 from matchlog.replay.simulator import daemons
 from matchlog.runtime.loader.errors import PolicyFailed
 from support import ROOT
@@ -131,6 +132,22 @@ def test_the_log_of_a_checkpointed_replay_verifies_and_explains(checkpointed):
     explanation = why(evicted.job, checkpointed.log, checkpointed.policy)
     assert any("back in the queue" in line for line in explanation.story) and explanation.cycles[-1].placed
     assert any("checkpoint" in note for note in explanation.notes)
+
+
+def test_a_checkpointed_log_gives_back_each_jobs_whole_work(checkpointed):
+    assert replay(checkpointed.log, checkpointed.policy, **MODEL).runs[0].figures() == checkpointed.figures()
+    for part in 0.1, 0.3:
+        at = checkpointed.makespan * part
+        again = Simulation.from_log(checkpointed.log, checkpointed.policy, at=at).result()
+        assert again.figures() == pytest.approx(checkpointed.figures())
+
+
+@pytest.mark.parametrize("checkpoint", [False, True])
+def test_a_job_that_was_evicted_before_a_log_is_taken_up_keeps_its_past(checkpoint, tmp_path):
+    model = {"checkpoint": checkpoint, "restart_cost": 5}
+    (run,) = replay(TWO, newest_first, machines="1x1", log=tmp_path / "run.db", **model).runs
+    for at, future in product([35, 42, 60], [None, Future(lambda job: {"a": 100, "b": 10}[job.id])]):
+        assert Simulation.from_log(run.log, newest_first, at=at, future=future).result().figures() == run.figures()
 
 
 def test_a_fork_keeps_its_own_checkpoints(gpu_trace, checkpointed):
