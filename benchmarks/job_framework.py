@@ -7,6 +7,7 @@ without start-up. CPU time covers the whole process tree. matchlog and Huey flus
 """
 
 import argparse
+import asyncio
 import json
 import os
 import statistics
@@ -22,6 +23,7 @@ import trio.testing
 from live_pool import cpu_seconds
 
 import matchlog
+import matchlog.aio
 
 SLOTS = 8
 
@@ -64,6 +66,18 @@ async def calls(function, jobs):
             async with trio.open_nursery() as nursery:
                 for number in range(jobs):
                     nursery.start_soon(one, number)
+
+
+async def asyncio_calls(jobs):
+    async with matchlog.aio.open_pool("pool.db") as pool:
+        pool.register(async_noop)
+        await pool.add_machine("local", cpus=SLOTS)
+
+        async def one(number):
+            return await (await pool.call(async_noop, number)).result()
+
+        with measured():
+            assert await asyncio.gather(*map(one, range(jobs))) == list(range(jobs))
 
 
 async def one_by_one(jobs):
@@ -122,6 +136,7 @@ def dask(jobs):
 
 RUNS = {
     "coroutines": partial(trio.run, calls, async_noop),
+    "coroutines-asyncio": lambda jobs: asyncio.run(asyncio_calls(jobs)),
     "coroutines-one-by-one": partial(trio.run, one_by_one),
     "huey-2": partial(huey, threads=2),
     "huey-8": partial(huey, threads=SLOTS),

@@ -10,7 +10,7 @@ from matchlog.events.index import schedd_in
 from matchlog.events.model import BLOCKED, COMPLETED, FOREVER, HELD, IDLE, MATCHED, REMOVED, RUNNING, Job
 from matchlog.events.permissions import REPLAY
 from matchlog.events.state import PoolState
-from matchlog.events.types import CycleCompleted, JobExited, JobObserved, SuccessorsChosen
+from matchlog.events.types import ClaimReused, CycleCompleted, JobExited, JobObserved, SuccessorsChosen
 from matchlog.replay.audit.describe import describe_shares
 from matchlog.replay.audit.events import is_named
 from matchlog.runtime.condor.log_writer import is_bridged
@@ -125,6 +125,8 @@ class JobHistory:
             self._add_start(before, job, fact)
         elif job.status is COMPLETED:
             self._add_end(job, fact)
+        elif type(fact.event) is ClaimReused:
+            self._add(fact.time_ms, "matched by the schedd to what waiting jobs hold, since it fitted nowhere else")
         elif job.status is MATCHED and job.match and job.match.victims:
             self._add(fact.time_ms, f"matched, evicting job {', '.join(job.match.victims)}")
         elif not job.shares:

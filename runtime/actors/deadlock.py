@@ -14,17 +14,22 @@ from matchlog.runtime.actors.elsewhere import is_match
 
 
 def claims_to_reuse(state: PoolState) -> list[ClaimReused]:
-    waiting = [state.jobs[job_id] for job_id in state.graph.waits]
-    lenders = dict.fromkeys(share.machine for job in waiting for share in job.shares if share.resources)
-    if not lenders:
+    """At most one for each machine."""
+    waits = state.graph.waits
+    names = dict.fromkeys(share.machine for job_id in waits for share in state.jobs[job_id].shares if share.resources)
+    if not names:
         return []
-    claims: dict[str, ClaimReused] = {}
-    for job in filter(None, (_first_needed(state, awaited) for awaited in state.graph.waits.values())):
-        if _is_deadlocked(state, job):
-            machines = (lent_to(state, job, name) for name in lenders if name not in claims)
-            if machine := next((each for each in machines if not each.draining and _fits(state, job, each)), None):
-                claims[machine.name] = ClaimReused(job.id, job.attempt + 1, machine.name)
-    return list(claims.values())
+    needed = (_first_needed(state, awaited) for awaited in waits.values())
+    jobs = [job for job in needed if job is not None and not _needs_negotiator(job)]
+    claims = []
+    for name in names:
+        at_best = _with_only_waiting_jobs(state, name)
+        for job in jobs:
+            is_kept_off = not at_best.has_room(job.cpus, job.resources)
+            if is_kept_off and _fits(state, job, lent_to(state, job, name)) and _is_deadlocked(state, job):
+                claims.append(ClaimReused(job.id, job.attempt + 1, name))
+                break
+    return claims
 
 
 def _first_needed(state: PoolState, awaited: Iterable[str]) -> Job | None:
@@ -37,15 +42,15 @@ def _first_needed(state: PoolState, awaited: Iterable[str]) -> Job | None:
 
 def _is_deadlocked(state: PoolState, job: Job) -> bool:
     """Whether it would fit no machine even if every job that does not wait had ended."""
-    if _needs_negotiator(job):
-        return False
-    for machine in state.machines.values():
-        for holder, share in state.holders[machine.name].items():
-            if holder not in state.graph.waits:
-                machine = machine.taking(share, -1)
-        if not machine.draining and _fits(state, job, machine):
-            return False
-    return True
+    return not any(_fits(state, job, _with_only_waiting_jobs(state, name)) for name in state.machines)
+
+
+def _with_only_waiting_jobs(state: PoolState, name: str) -> Machine:
+    machine = state.machines[name]
+    for holder, share in state.holders[name].items():
+        if holder not in state.graph.waits:
+            machine = machine.taking(share, -1)
+    return machine
 
 
 def _needs_negotiator(job: Job) -> bool:
@@ -54,4 +59,4 @@ def _needs_negotiator(job: Job) -> bool:
 
 
 def _fits(state: PoolState, job: Job, machine: Machine) -> bool:
-    return machine.has_room(job.cpus, job.resources) and is_match(job, machine, state.now_ms)
+    return not machine.draining and machine.has_room(job.cpus, job.resources) and is_match(job, machine, state.now_ms)

@@ -40,6 +40,7 @@ class SubmitQueue:
         self._wakeup = Wakeup()
         self._is_closed = False
         self._writer = self._user = ""
+        self._looking_up = trio.Lock()
         #: The facts that have been folded since the present commit began.
         self._seen: list[Fact] | None = None
         node.observers.append(self._observe)
@@ -48,7 +49,9 @@ class SubmitQueue:
         """The owner of this program's jobs. It is looked up on first use, since a daemon's login has no user."""
         await trio.lowlevel.checkpoint_if_cancelled()
         if not (self._writer or self._is_closed):
-            self._writer, self._user = await self._node.io.call(partial(user_of, self._node.log))
+            async with self._looking_up:  # Else a burst of first calls would take a thread each.
+                if not (self._writer or self._is_closed):
+                    self._writer, self._user = await self._node.io.call(partial(user_of, self._node.log))
         if self._is_closed:
             raise PoolClosed
         return self._user

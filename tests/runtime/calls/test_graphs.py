@@ -10,7 +10,7 @@ import trio.testing
 
 import matchlog
 from matchlog import JobFailed, MatchlogError
-from matchlog.events import MemoryLog, Status, dependencies, open_log
+from matchlog.events import ClaimReused, MemoryLog, Status, dependencies, open_log
 from matchlog.events.reader import current_state
 from matchlog.replay import replay, verify, why
 from matchlog.runtime.live import current_run
@@ -126,6 +126,8 @@ async def test_what_a_waiting_job_holds_goes_to_its_descendants_and_to_no_other_
         assert [await job.result() for job in await pool.map(node, "ab", [2, 2], **needs)] == [7, 7]
     assert "".join(name for name, _ in running) == "a" * 7 + "b" * 7
     assert sum(gpus == ("GPU-a",) for _, gpus in running) == (10 if "gpus" in needs else 0)
+    reused = next(fact.event for fact in history(pool.log) if type(fact.event) is ClaimReused)
+    assert "matched by the schedd to what waiting jobs hold" in why(reused.job, pool.log).story[1]
     assert not any(pool.status().machines[0].used.values()) and verify(pool.log).ok
 
 
