@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from matchlog.errors import InputError
 from matchlog.events import Log
+from matchlog.events.batch import Batch, Draft, Head, stamp
 from matchlog.events.upkeep.copying import new_log_file
 from matchlog.replay.testing.run import Run, Violation
 from matchlog.replay.testing.scenario import Scenario
@@ -77,8 +78,15 @@ def new_log_path(log: LogPath | None) -> str:
 def save_log(log: Log, path: LogPath) -> None:
     """Copy a log, with any events that it has archived, to one new file."""
     private = log.stored_private([entry.private for entry in log.entries() if entry.private])
+    batches: dict[tuple[str, str], Batch] = {}
+    head = Head()
+    for batch in log.checked_batches():
+        # A daemon's append lands again if it is repeated after archiving, and one file cannot hold an id twice.
+        name = f"{batch.id}@{batch.position}" if (batch.writer, batch.id) in batches else batch.id
+        copy = stamp(head, Draft(name, batch.writer, batch.count, batch.body), batch.time_ms)
+        batches[batch.writer, name], head = copy, copy.head
     with new_log_file(path) as saved:
-        saved.copy_in(list(log.checked_batches()), private)
+        saved.copy_in(list(batches.values()), private)
 
 
 def report(policy: NamedPolicy, finding: Finding, log: LogPath | None, is_minimal: bool) -> Failure:

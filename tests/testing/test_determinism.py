@@ -6,6 +6,7 @@ import sqlite3
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -114,6 +115,13 @@ def test_an_edited_file_is_loaded_again(tmp_path):
     file.write_text(CELL.replace("ORDER", "set(ids)"))
     with pytest.raises(CheckFailed, match="set's order"):
         check(f"{file}:policy", TWO_JOBS, shrink_time=0)
+
+
+def test_a_file_has_the_real_time_as_it_loads(tmp_path):
+    (file := tmp_path / "timed.py").write_text(
+        CELL.replace("ORDER", "ids") + f"assert 0 < time.time() - {time.time()} < 999"
+    )
+    assert check(f"{file}:policy", TWO_JOBS).finished
 
 
 def test_a_policy_that_cannot_be_sent_is_checked_here_with_a_warning():

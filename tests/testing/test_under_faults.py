@@ -5,10 +5,13 @@ from pathlib import Path
 
 import pytest
 
+from matchlog.events import MachineDrained
+from matchlog.events.batch import draft
 from matchlog.replay import verify
 from matchlog.replay.testing.failure import save_log
 from matchlog.replay.testing.faults.invariants import DISAGREEMENT, RAISED, STUCK
 from matchlog.replay.testing.faults.storm import simulate
+from matchlog.replay.testing.faults.world import Store, World
 from matchlog.testing import search_faults
 from support import ROOT
 from support.commands import matchlog
@@ -48,6 +51,16 @@ def test_a_saved_log_has_the_events_that_were_archived(tmp_path):
     save_log(log, tmp_path / "saved.db")
     verdict = verify(tmp_path / "saved.db")
     assert verdict.ok and verdict.events == log.head().position
+
+
+def test_an_append_that_landed_again_after_archiving_can_be_saved(tmp_path):
+    store, twice = Store(World(0)), draft([MachineDrained("m1")], "id", "startd:m1")
+    store.commit(twice)
+    store.commit(draft([MachineDrained("m2")], "other", "admin"))
+    store.archive(0)
+    assert store.commit(twice) == 3
+    save_log(store.log, tmp_path / "saved.db")
+    assert verify(tmp_path / "saved.db").events == 3
 
 
 def test_an_option_for_scenarios_is_refused():

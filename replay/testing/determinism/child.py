@@ -13,7 +13,9 @@ import time
 from collections.abc import Iterator, Sequence
 from datetime import UTC, date, datetime
 from functools import lru_cache
+from os import getpid
 from time import process_time
+from time import time as real_time
 
 from matchlog.events import CycleCompleted
 from matchlog.events.batch import Entry
@@ -26,6 +28,8 @@ from matchlog.runtime.loader.policy import load_policy
 
 #: How often a cycle is run if it uses a fake. A lot between two things comes out alike half of the time.
 _DRAWS = 4
+#: A policy's file may do anything as it loads, so it then has the real time and process id.
+_is_loading = False
 
 
 @lru_cache(maxsize=1)
@@ -36,7 +40,7 @@ def _draws() -> tuple[Iterator[float], int]:
 
 
 def _now() -> float:
-    return next(_draws()[0])
+    return real_time() if _is_loading else next(_draws()[0])
 
 
 def _install_fakes() -> None:
@@ -45,7 +49,7 @@ def _install_fakes() -> None:
     for read in (time.localtime, time.gmtime, time.ctime):
         vars(time)[read.__name__] = lambda at=None, read=read: read(_now() if at is None else at)
     vars(time).update(strftime=lambda form, at=None, real=time.strftime: real(form, at or time.localtime()))
-    vars(os).update(getpid=lambda: _draws()[1] >> 40, urandom=random.randbytes)
+    vars(os).update(getpid=lambda: getpid() if _is_loading else _draws()[1] >> 40, urandom=random.randbytes)
     vars(random).update(_urandom=random.randbytes)  # For `secrets`, and so for NumPy's unseeded generators.
     seed = random.Random.seed
     random.Random.seed = lambda self, a=None, version=2: seed(self, random.random() if a is None else a, version)  # type: ignore[method-assign]
@@ -87,7 +91,10 @@ def _decisions(runner: PolicyRunner, policy: Policy) -> Iterator[CycleCompleted]
 
 
 def _rerun(parcel: bytes, entries: Sequence[Entry], positions: Sequence[int]) -> list[list[CycleCompleted]]:
+    global _is_loading
+    _is_loading = True
     policy, memory = _load(parcel)
+    _is_loading = False
     memory.note_changes()
     memory.reset()
     runner, results = PolicyRunner(ListReader([])), []

@@ -64,8 +64,8 @@ class OtherProcesses:
             except (MatchlogError, pickle.PickleError, ValueError, EOFError, OSError) as error:
                 self._is_wanted = False
                 cause = f"policy {self._policy} cannot be run in another process ({error})"
-                advice = "name it as file.py:function"
-                warnings.warn(f"{cause}, so hash order and clocks go unchecked: {advice}", stacklevel=1)
+                advice = "" if isinstance(self._source, str) else ": name it as file.py:function"
+                warnings.warn(f"{cause}, so hash order and clocks go unchecked{advice}", stacklevel=1)
         return [[] for _ in run.cycles]
 
     @cached_property
