@@ -294,7 +294,8 @@ class IndexedReader(StateReader):
         ]
         self._last_cluster = max([self._last_cluster, *map(_cluster_number, self._submissions)])
         snapshot = snapshot_of(state, jobs=[job for job in loaded.values() if job.match or job.shares])
-        head = next((batch.head for batch in self.log.batches(state.position)), Head())
+        if (head := self.log.head()).position != state.position:
+            head = next((batch.head for batch in self.log.batches(state.position)), Head())
         summary = sealed(_Summary(snapshot, dict(self.counts()), self._last_cluster, head))
         if self.log.save_index(self._saved_position, state.position, summary, rows):
             self._saved_position = self._index_position = state.position

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from matchlog.diagnostics import logger
 from matchlog.errors import MatchlogError
 from matchlog.events import types as events
-from matchlog.events.batch import Entry
+from matchlog.events.batch import Batch, Entry, unpack
 from matchlog.events.fold import Fact
 from matchlog.events.index import IndexedReader
 from matchlog.events.logs import Log, LogSource, LogUnavailable, using
@@ -376,7 +376,7 @@ class Client:
         append = partial(self.log.append, batch, writer=self._user()[0], batch_id=self.log.new_batch_id())
         try:
             committed = self._retrying(append)
-            entries = self._retrying(partial(_entries_between, self.log, state.position, committed.head.position))
+            entries = self._retrying(partial(_entries_through, self.log, state.position, committed))
         except LogUnavailable as error:
             raise LogUnavailable(f"{error}; the request may have landed, so look at the queue first") from None
         return (fact for fact in self._restored().apply_all(entries) if fact.position >= committed.position)
@@ -418,8 +418,10 @@ def _described(function: str | Target) -> Function | str:
     return function if isinstance(function, str) else Function(name_of(function), function)
 
 
-def _entries_between(log: Log, after: int, last: int) -> list[Entry]:
-    return list(islice(log.entries(after), last - after))
+def _entries_through(log: Log, after: int, committed: Batch) -> list[Entry]:
+    if committed.position == after + 1:  # A long submission is too large to read back for nothing.
+        return list(unpack(committed))
+    return list(islice(log.entries(after), committed.head.position - after))
 
 
 def _is_held(job: Job) -> bool:
