@@ -1,24 +1,33 @@
 """Replay a backlog, in which every job arrives at once: beside the release's `htcondor`, and at four times the size.
 
-    python benchmarks/backlog.py [release] [fourfold] [--slots N] [--pool uniform|mixed] [--policy P ...]
+    python benchmarks/backlog.py [release] [fourfold] [live] [--slots N] [--pool uniform|mixed] [--policy P ...]
 
 There are 15 jobs for each slot, of 50 users and 200 shapes, and a third of the shapes have a Rank. Each job runs for
 between a minute and two hours, and half declare an estimate. The `uniform` pool has partitionable slots of 4 or 8
 cores. The `mixed` pool and its jobs are those of `tests/tools/make-pool`: static and partitionable slots, GPUs, START
 expressions, machines with a Rank, and many different Requirements. Times are whole processes' CPU time.
+
+`live` gives the CPU time of `matchlog up` for each job, with 100 and with 10,000 queued. Each job has its own memory
+and disk request, memory runs out before cores do, and the queue is topped up as jobs end.
 """
 
 import argparse
+import getpass
 import os
 import random
 import runpy
+import subprocess
 import sys
 import tempfile
+import time
 from itertools import chain, count, islice
 from pathlib import Path
 from types import SimpleNamespace
 
+from live_pool import cpu_seconds
 from measuring import RELEASE, ROOT, at_commit, measure
+
+import matchlog
 
 tool = SimpleNamespace(**runpy.run_path(str(ROOT / "tests/tools/make-pool")))
 
@@ -29,7 +38,8 @@ REQUIREMENTS = (
     "(TARGET.Memory >= RequestMemory) && (TARGET.Cpus >= RequestCpus)"
 )
 POLICIES = {name: name for name in ("htcondor", "fairshare", "drf", "easy")} | {
-    "shortest_first": f"{ROOT}/examples/mine.py:shortest_first"
+    "shortest_first": f"{ROOT}/examples/mine.py:shortest_first",
+    "shortest_startable": f"{ROOT}/examples/deep_queue.py:shortest_first",
 }
 
 
@@ -90,17 +100,55 @@ def replay(pool, slots, policy):
     return [sys.executable, "-m", "matchlog", "replay", *words]
 
 
+def live_cost(depth, jobs=400, step=20):
+    """CPU milliseconds for each job that runs while about that many are queued."""
+    rng, log = random.Random(1), f"live{depth}.db"
+
+    def submit(client, count):
+        sizes = "".join(f"{rng.randrange(500, 4000)} {rng.randrange(10**5, 10**7)}\n" for _ in range(count))
+        requests = "request_memory = $(memory)\nrequest_disk = $(disk)\nshould_transfer_files = no\n"
+        program = "executable = /bin/sleep\narguments = 0.1\ntransfer_executable = false\n"
+        Path("live.sub").write_text(f"{program}{requests}queue memory, disk from (\n{sizes})\n")
+        client.submit_file("live.sub")
+
+    def run(client, total):
+        """Keep the queue at its depth until that many more jobs have ended."""
+        for _ in range(total // step):
+            submit(client, step)
+            while sum(client.status().jobs.get(status, 0) for status in ("idle", "running")) > depth:
+                time.sleep(0.2)
+
+    sizes = ["--cpus", "8", "--memory", "9GB", "--disk", "100GB", "--run-as", getpass.getuser()]
+    command = [sys.executable, "-m", "matchlog", "up", "--log", log, *sizes]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as up:
+        try:
+            up.stdout.readline()
+            with matchlog.connect(log) as client:
+                submit(client, depth)
+                run(client, 100)
+                before = cpu_seconds(up.pid)
+                run(client, jobs)
+                return 1000 * (cpu_seconds(up.pid) - before) / jobs
+        finally:
+            up.terminate()
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("parts", nargs="*", help="release, fourfold or, by default, both")
+    parser.add_argument("parts", nargs="*", help="which to run; all by default")
     parser.add_argument("--slots", type=int, default=1000)
     parser.add_argument("--pool", choices=("uniform", "mixed"), default="uniform")
     parser.add_argument("--policy", action="append", help=f"by default {', '.join(POLICIES)}")
     parser.add_argument("--against", default=RELEASE, help="the commit that `release` compares with")
     options = parser.parse_args()
-    pool, slots, parts = options.pool, options.slots, options.parts or ("release", "fourfold")
+    pool, slots, parts = options.pool, options.slots, options.parts or ("release", "fourfold", "live")
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
+        if "live" in parts:
+            shallow, deep = live_cost(100), live_cost(10_000)
+            print(f"A live job: {shallow:.1f} ms and {deep:.1f} ms, {deep / shallow:.2f} times (at most 2)", flush=True)
+        if parts == ["live"]:
+            return
         measure(replay(pool, 2, "htcondor"))  # Compiles the bytecode.
         if "release" in parts:
             measure(at_commit(options.against, replay(pool, 2, "htcondor")))

@@ -2,7 +2,6 @@
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable
 from itertools import accumulate
 
 from matchlog.events.model import FOREVER
@@ -39,6 +38,16 @@ class AvailabilityProfile:
         if end_ms < FOREVER:
             self.change_at(end_ms, cpus)
 
+    def shift(self, old_ms: int, new_ms: int, duration_ms: int, cpus: int) -> None:
+        """Move a booking from one start after now to another."""
+        change_at = self.change_at
+        change_at(old_ms, cpus)
+        change_at(new_ms, -cpus)
+        if old_ms + duration_ms < FOREVER:
+            change_at(old_ms + duration_ms, -cpus)
+        if new_ms + duration_ms < FOREVER:
+            change_at(new_ms + duration_ms, cpus)
+
     def change_at(self, time_ms: int, change: int) -> None:
         times_ms, changes = self._times_ms, self._changes
         index = bisect_left(times_ms, time_ms)
@@ -50,15 +59,31 @@ class AvailabilityProfile:
         else:
             changes[index] += change
 
-    def book_all(self, spans: Iterable[tuple[int, int, int]]) -> None:
-        """As `book` for each, in one sort."""
-        changes = defaultdict(int, zip(self._times_ms, self._changes, strict=True))
-        for start_ms, end_ms, cpus in spans:
-            changes[start_ms] -= cpus
-            changes[end_ms] += cpus
-        self.free += changes.pop(self.now_ms, 0)
-        self._times_ms = sorted([time_ms for time_ms, change in changes.items() if change and time_ms < FOREVER])
+    def change_all(self, changes: defaultdict[int, int]) -> None:
+        """As `change_at` for each time, in one sort. It uses up `changes`."""
+        for time_ms, change in zip(self._times_ms, self._changes):  # noqa: B905 (strict= is slow)
+            changes[time_ms] += change
+        times_ms = sorted(changes)
+        self._times_ms = times_ms[: bisect_left(times_ms, FOREVER)]
         self._changes = list(map(changes.__getitem__, self._times_ms))
+
+    def steps(self) -> dict[int, int]:
+        """The change at each time."""
+        return dict(zip(self._times_ms, self._changes))  # noqa: B905
+
+    def moved_on(self, now_ms: int, free: int, changes: dict[int, int]) -> "AvailabilityProfile":
+        """A copy with more changes, that starts at `now_ms` with `free` cores and the steps up to then."""
+        later = AvailabilityProfile(now_ms, free, self._times_ms[:], self._changes[:])
+        for time_ms, change in changes.items():
+            later.change_at(time_ms, change)
+        past = bisect_right(later._times_ms, now_ms)
+        later.free += sum(later._changes[:past])
+        del later._times_ms[:past], later._changes[:past]
+        return later
+
+    def levels(self) -> tuple[list[int], list[int]]:
+        """Now and each later step's time, and the cores that are free from each of those times."""
+        return [self.now_ms, *self._times_ms], list(accumulate(self._changes, initial=self.free))
 
     def first_rise_to(self, cpus: int) -> tuple[int, int] | None:
         """The first time after now at which `cpus` are free, and how many are free then."""
@@ -69,12 +94,11 @@ class AvailabilityProfile:
                 return self._times_ms[index], free
         return None
 
-    def earliest(self, cpus: int, duration_ms: int, until_ms: int = FOREVER) -> int | None:
-        """When `cpus` are first free for a whole `duration_ms`, or right up to `until_ms`. None if no estimate says."""
+    def earliest(self, cpus: int, duration_ms: int) -> int | None:
+        """When `cpus` are first free for a whole `duration_ms`. None if no estimate says."""
         free = self.free
         start_ms = self.now_ms if free >= cpus else None
-        changes = self._changes[: bisect_left(self._times_ms, until_ms)]
-        for time_ms, change in zip(self._times_ms, changes):  # noqa: B905 (strict= slows the hottest loop)
+        for time_ms, change in zip(self._times_ms, self._changes):  # noqa: B905 (strict= slows the hottest loop)
             if start_ms is None:
                 free += change
                 if free >= cpus:

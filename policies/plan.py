@@ -10,6 +10,8 @@ from matchlog.events.model import FAILED_MACHINES, IDLE, Job, Machine, Match, Re
 from matchlog.events.queue import Queue
 from matchlog.events.types import CycleCompleted
 from matchlog.policies.history import History
+from matchlog.policies.placement import compression
+from matchlog.policies.placement.calendar import Calendar
 from matchlog.policies.placement.estimates import DECLARED, Estimate, predicted
 from matchlog.policies.placement.fit import ANYWHERE, Fill, PlacementOptions, best_fit
 from matchlog.policies.placement.overlay import PoolOverlay
@@ -54,7 +56,7 @@ class Plan:
 
             self._watched = WatchedJob(self._working, history._watched)
         if keep_reservations and state.reservations:
-            self._working.reservations().carry_over()
+            self._working.reservations().carry_over(history.cache(Calendar))
 
     # Deciding
 
@@ -156,6 +158,21 @@ class Plan:
             return None
         return self._working.reserve(job, where, may_use_shadow=self._watched is None)
 
+    def compress(self) -> Iterator[Job]:
+        """The idle jobs in order, for the policy to place or reserve again, without those that the plan can settle.
+
+        It settles a job whose reservation is already the earliest possible, or need only be brought forward.
+        """
+        working = self._working
+        state, reservations = working.overlay.state, working.all_reservations
+        if (
+            reservations is None
+            or (reservations.booked or state.non_plain_machines or working.caps or self._watched)
+            or working.overlay.estimate_ms is not DECLARED
+        ):
+            return iter(state.idle)
+        return compression.compress(state, reservations)
+
     def set_aside(self, job: Job) -> bool:
         """Whether a job that was refused need not hold up the queue. If so, later jobs cannot take what it waits for.
 
@@ -186,16 +203,17 @@ class Plan:
 
     # Queries
 
-    def startable(self) -> Iterator[Job]:
+    def startable(self, order: Callable[[Job], Any] | None = None) -> Iterator[Job]:
         """The idle jobs in order, without those that lack room, would delay a reservation or exceed a cap.
 
         It uses an index, so it does not scan, and it sees each placement made while it runs. A cap is a quota,
         ceiling or concurrency limit. `place` may still refuse a job for another reason.
+        `order` sorts the jobs ahead of their arrival. Define it once, outside the policy, as for `sorted_by`.
         """
         working = self._working
         overlay, queue = working.overlay, working.overlay.state.idle
-        if overlay.state.non_plain_machines or working.caps or overlay.estimate_ms is not DECLARED:
-            yield from working.start_filter().startable()
+        if order or overlay.state.non_plain_machines or working.caps or overlay.estimate_ms is not DECLARED:
+            yield from working.start_filter().startable(order)
             return
         position = 0
         while overlay.free_cpus > 0:  # Only cores and estimates matter.
@@ -389,7 +407,7 @@ def _changes(
     standing: dict[str, Reservation], made: dict[str, Reservation], matches: dict[str, Match]
 ) -> tuple[tuple[Reservation, ...], tuple[str, ...]]:
     """The reservations that are new or have moved, and the jobs that still wait but have lost theirs."""
-    reserved = [reservation for job, reservation in made.items() if reservation != standing.get(job)]
+    reserved = [each for job, each in made.items() if each is not (old := standing.get(job)) and each != old]
     return tuple(reserved), tuple([job for job in standing if job not in made and job not in matches])
 
 

@@ -225,17 +225,17 @@ class StartFilter:
 
     # A queue
 
-    def startable(self) -> Iterator[Job]:
-        """The idle jobs that `may_start`, or that have reserved room, in order of arrival."""
+    def startable(self, order: Callable[[Job], Any] | None) -> Iterator[Job]:
+        """The idle jobs that `may_start`, or that have reserved room, in that order and then in order of arrival."""
         working = self._working
         overlay, state = working.overlay, working.overlay.state
-        backlog, job = backlog_of(state.idle, _arrival), None
+        backlog, job = backlog_of(state.idle, order or _arrival), None
         while overlay.free_cpus > 0:
-            position = job.position if job else 0
-            reserved = (each for job_id in working.reserved() if (each := state.jobs[job_id]).position > position)
-            firsts = [each for each in reserved if self.has_reserved_room(each) or self.may_start(each)]
+            reserved = map(state.jobs.__getitem__, working.reserved())
+            later = (each for each in reserved if job is None or backlog.key(each) > backlog.key(job))
+            firsts = [each for each in later if self.has_reserved_room(each) or self.may_start(each)]
             firsts += islice(filter(self.may_start, backlog.search(self, self.refusals, self.has_room, job)), 1)
-            if (job := min(firsts, key=_arrival, default=None)) is None:
+            if (job := min(firsts, key=backlog.key, default=None)) is None:
                 return
             if job.id not in overlay.matches and job.cpus <= overlay.free_cpus and not working.is_capped(job):
                 yield job

@@ -193,8 +193,12 @@ class WorkingCopy(Struct, eq=False):
             if shadow is not None:
                 return shadow.reservation
         reservations = self.all_reservations or self.reservations()
-        if not (where or caps) and (own := reservations.already_earliest(job)) and takes_any_cores(state, job):
-            return own
+        if (
+            not (where or caps or reservations.booked)
+            and takes_any_cores(state, job)
+            and (moved := reservations.move(job))
+        ):
+            return moved
         reservations.remove(job)
         if caps is not None and caps.is_too_large(job):
             return None

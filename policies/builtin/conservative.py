@@ -1,6 +1,7 @@
-import math
+from collections.abc import Iterable
 
 from matchlog import events
+from matchlog.events import Job
 from matchlog.policies import Fold, History, Plan
 
 FREES_ROOM = (events.JobExited, events.JobRemoved, events.JobHeld)
@@ -41,12 +42,14 @@ def conservative(history: History) -> Plan:
     if latest.broken > latest.read:
         return reserve_all_again(history)
     plan = Plan(history, keep_reservations=True)
-    compress = latest.room_freed > latest.read
-    now, reservations = history.now, history.reservations
-    for job in history.idle:
-        reserved_start = reservations[job.id].start if job.id in reservations else math.inf
-        if (compress or not now < reserved_start < math.inf) and not plan.place(job):
-            if reserved_start <= now:
+    now_ms, promised = history.now_ms, history.reservations
+    if latest.room_freed > latest.read:
+        jobs: Iterable[Job] = plan.compress()
+    else:
+        jobs = [job for job in history.idle if job.id not in promised or (promised[job.id].start_ms or 0) <= now_ms]
+    for job in jobs:
+        if not plan.place(job):
+            if job.id in promised and promised[job.id].start <= history.now:
                 return reserve_all_again(history)
             plan.reserve(job)
     return plan

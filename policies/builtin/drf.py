@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from operator import add
+from operator import add, itemgetter
 
 from matchlog.events import Fact, Job, MachineAdvertised, Match, Share
 from matchlog.policies import (
@@ -90,11 +90,9 @@ class DominantShares(Placer):
 
     def dominant(self, user: str) -> tuple[float, str]:
         """The user's largest share of any resource, and which that is."""
-        held, largest, resource = self._held_by(user), 0.0, "cpus"
-        for index, name, total in self._totals:
-            if held[index] / total > largest:
-                largest, resource = held[index] / total, name
-        return largest, resource
+        held = self._held_by(user)
+        parts = [(held[index] / total, name) for index, name, total in self._totals]
+        return max(parts, default=(0.0, "cpus"), key=itemgetter(0))
 
     def weighted(self, job: Job) -> float:
         """The key that orders users: the owner's dominant share over their weight."""

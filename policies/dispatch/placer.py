@@ -10,7 +10,7 @@ from matchlog.policies.placement.fit import Fill
 class Placer:
     """Starts and reserves wherever the plan allows. Subclass it to count what starts, to filter, or to preempt."""
 
-    #: Set this if `start` can succeed without free cores. Otherwise jobs are not offered to a full pool.
+    #: Set this if `start` can succeed without free room. Otherwise a job that fits no machine may not be offered.
     preempts = False
     #: Set this if `start` can refuse one job and accept another of the same user and shape. Otherwise one refusal
     #: skips them all.

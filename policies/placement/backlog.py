@@ -127,6 +127,9 @@ class Backlog:
             block.jobs[:0], block.keys[:0] = before.jobs, before.keys
             block.is_summarised = False
 
+    def key(self, job: Job) -> Any:
+        return self._key_of[job.position]
+
     def _cursor_at(self, key: Any) -> tuple[int, int]:
         """The number of the block where that key belongs, and its index there."""
         number = bisect_right(self._blocks, key, 1, key=_first_key) - 1
@@ -137,7 +140,7 @@ class Backlog:
 
         The caller may add to `refusals` meanwhile.
         """
-        first, last_seen = (0, -1) if after is None else self._cursor_at(self._key_of[after.position])
+        first, last_seen = (0, -1) if after is None else self._cursor_at(self.key(after))
         start = last_seen + 1
         for block in self._blocks[first:]:
             summary = block.summary(shaper)

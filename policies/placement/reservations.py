@@ -6,6 +6,7 @@ its machines, and then all the others must name theirs too.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from heapq import merge
 from itertools import groupby
@@ -15,6 +16,8 @@ from typing import NamedTuple, Protocol
 from msgspec.structs import replace
 
 from matchlog.events.model import FOREVER, Job, Machine, Match, Reservation, Share
+from matchlog.policies.placement.calendar import Calendar
+from matchlog.policies.placement.estimates import DECLARED
 from matchlog.policies.placement.fit import best_fit, tightness
 from matchlog.policies.placement.future_machines import FutureMachines
 from matchlog.policies.placement.keep_idle import share_to_keep_idle
@@ -55,13 +58,13 @@ class Reservations:
         "_caps",
         "_estimate_ms",
         "_future",
-        "_is_feasible",
         "_now_ms",
         "_overlay",
         "_removed",
         "booked",
         "by_job",
         "cores",
+        "freed_from_ms",
         "has_pool_wide",
         "horizon_ms",
     )  # fmt: skip
@@ -77,8 +80,8 @@ class Reservations:
         self.cores = overlay.cores()
         #: Whether any reservation is pool-wide, and so shows only in `cores`.
         self.has_pool_wide = False
-        #: Whether the reservations that were carried over can all still be kept.
-        self._is_feasible = False
+        #: The earliest time from which cores have been given back, since `compress` last reset it.
+        self.freed_from_ms = FOREVER
         #: For each machine, the booking of each reservation on it, by job id.
         self.booked: dict[str, dict[str, Booking]] = {}
         #: The booking that was last removed from each machine.
@@ -91,6 +94,7 @@ class Reservations:
 
     def evict(self, job: Job) -> None:
         """Give back the cores that a running job was expected to hold."""
+        self.freed_from_ms = self._now_ms
         self.cores.book(self._now_ms, self._overlay.end_ms(job), -self._overlay.usable_cpus(job))
 
     def add(self, job: Job, reservation: Reservation) -> None:
@@ -105,30 +109,51 @@ class Reservations:
             return True
         return not self._caps.binds(self._overlay.state.jobs[reservation.job])
 
-    def carry_over(self) -> None:
+    def carry_over(self, calendar: Calendar) -> None:
         """Add the previous cycle's reservations that have a start time."""
-        state, now_ms, spans = self._overlay.state, self._now_ms, []
+        if self._caps is not None or self._estimate_ms is not DECLARED:
+            self._book_standing()
+            return
+        if kept := calendar.take_over(self._overlay, self.cores):
+            self.cores, self.horizon_ms = kept
+            self.by_job.update(self._overlay.state.reservations)
+            self.has_pool_wide = True
+        else:
+            self._book_standing()
+        calendar.cores, calendar.by_job = self.cores, self.by_job
+
+    def _book_standing(self) -> None:
+        state, now_ms, estimate_ms = self._overlay.state, self._now_ms, self._estimate_ms
+        jobs, by_job, changes, horizon_ms = state.jobs, self.by_job, defaultdict[int, int](int), 0
         for job_id, reservation in state.reservations.items():
-            job, start_ms = state.jobs[job_id], reservation.start_ms
-            if start_ms is None:
+            if (start_ms := reservation.start_ms) is None:
                 continue
+            job = jobs[job_id]
             if reservation.shares or start_ms <= now_ms:
                 self.add(job, reservation)
-            else:
-                self.by_job[job_id] = reservation
-                spans.append((start_ms, start_ms + self._estimate_ms(job), job.cpus))
-        if spans:
+                continue
+            by_job[job_id] = reservation
+            changes[start_ms] -= job.cpus
+            changes[start_ms + estimate_ms(job)] += job.cpus
+            if start_ms > horizon_ms:
+                horizon_ms = start_ms
+        if changes:
             self.has_pool_wide = True
-            self.horizon_ms = max(self.horizon_ms, max(spans)[0])
-            self.cores.book_all(spans)
-            self._is_feasible = not self.booked and self.cores.low_point(FOREVER)[0] >= 0
+            self.horizon_ms = max(self.horizon_ms, horizon_ms)
+            self.cores.change_all(changes)
 
-    def already_earliest(self, job: Job) -> Reservation | None:
-        """The job's reservation, if a quick check shows that it cannot start sooner. That saves rebooking most jobs."""
-        own = self.by_job.get(job.id)
-        if own is None or own.start_ms is None or own.start_ms <= self._now_ms or not self._is_feasible or self.booked:
+    def move(self, job: Job) -> Reservation | None:
+        """Give a job that takes any cores its earliest start, if the estimates say when. No machine may be booked."""
+        cores, estimate_ms = self.cores, self._estimate_ms(job)
+        self.remove(job)
+        if (start_ms := cores.earliest(job.cpus, estimate_ms)) is None:
             return None
-        return own if self.cores.earliest(job.cpus, self._estimate_ms(job), own.start_ms) is None else None
+        reservation = self.by_job[job.id] = Reservation(job.id, start_ms)
+        cores.book(start_ms, start_ms + estimate_ms, job.cpus)
+        self.has_pool_wide = True
+        if start_ms > self.horizon_ms:
+            self.horizon_ms = start_ms
+        return reservation
 
     def remove(self, job: Job) -> Reservation | None:
         reservation = self.by_job.pop(job.id, None)
@@ -151,6 +176,8 @@ class Reservations:
             end_ms = start_ms + self._estimate_ms(job)
             if start_ms > self.horizon_ms:
                 self.horizon_ms = start_ms
+        if sign < 0 and start_ms < self.freed_from_ms:
+            self.freed_from_ms = start_ms
         if self._caps is not None:
             if sign > 0:
                 self._caps.reserve(job, reservation, start_ms, end_ms)

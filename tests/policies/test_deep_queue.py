@@ -1,15 +1,17 @@
 """What a cycle keeps or skips for speed changes no decision."""
 
+from pathlib import Path
 from random import Random
 
 import pytest
 
 from matchlog.events import CycleCompleted, JobEdited, JobRemoved, MachineDrained, MachineLeft, PoolConfigured
 from matchlog.policies import History, Plan, plan, working_copy
-from matchlog.policies.placement import backlog
+from matchlog.policies.placement import backlog, compression
 from matchlog.policies.start_filter import StartFilter
 from support.pools import gang, history_of, job, machine, running, simulate
 
+EXAMPLES = Path(__file__).parents[2] / "examples"
 STARTS = ["true", "true", 'TARGET.Owner != "u0"', "TARGET.RequestMemory < 3000", "TARGET.RequestCpus > 1"]
 REQUIREMENTS = ["true", "true", "true", 'TARGET.Site == "a"', "TARGET.Memory >= 2 * RequestMemory", "false"]
 UNSTEADY = ["time() > 150", "!member(MY.Tag, TARGET.ChildTag)", "TARGET.Cpus <= 3"]
@@ -93,6 +95,33 @@ def test_decisions_are_those_of_trying_every_job_afresh(policy, seed, monkeypatc
     monkeypatch.setattr(StartFilter, "shortlist", lambda *_: None)
     assert quick == decisions(policy, seed)
     assert sum(len(cycle.matches) for _, cycle in quick) > 10
+
+
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize("seed", [0, 2, 4, 6])
+def test_the_two_forms_of_shortest_first_decide_alike(seed):
+    forms = (f"{EXAMPLES / name}:shortest_first" for name in ("mine.py", "deep_queue.py"))
+    assert decisions(next(forms), seed) == decisions(next(forms), seed)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_conservative_decides_as_if_it_booked_and_tried_every_job_again(seed, monkeypatch):
+    rng = Random(seed)
+
+    def new_job(name):
+        return job(name, rng.choice([1, 1, 2, 3, 5, 8]), estimate=rng.choice([10, 20, 45, 90]), spread=True)
+
+    def run():
+        facts = simulate("conservative", [machine("a", 4), machine("b", 6)], arrivals, script).facts
+        return [(fact.time_ms, fact.event) for fact in facts if isinstance(fact.event, CycleCompleted)]
+
+    jobs = [new_job(name) for name in range(60)]
+    arrivals = [(rng.randrange(200), rng.randint(1, int(each.estimate) + seed % 2 * 3), each) for each in jobs]
+    script = [(250, JobRemoved("55")), *((rng.randrange(300), JobEdited(name, new_job(name))) for name in "789")]
+    quick = run()
+    monkeypatch.setattr(History, "cache", lambda _, make: make())
+    monkeypatch.setattr(compression, "compress", lambda state, _: iter(state.idle))
+    assert quick == run()
 
 
 @pytest.mark.usefixtures("small_blocks")
