@@ -4,7 +4,16 @@ from matchlog import events
 from matchlog.events import Job
 from matchlog.policies import Fold, History, Plan
 
-FREES_ROOM = (events.JobExited, events.JobRemoved, events.JobHeld)
+FREES_ROOM = (
+    events.JobExited,
+    events.JobRemoved,
+    events.JobHeld,
+    events.JobPolicyFired,
+    events.ClockTicked,  # It enforces deadlines.
+    events.CoresLent,
+    events.PoolConfigured,
+    events.UserAdjusted,
+)
 BREAKS_RESERVATIONS = (
     events.MachineAdvertised,
     events.MachineLeft,
@@ -14,6 +23,8 @@ BREAKS_RESERVATIONS = (
     # An older job is idle again, and goes ahead of those that were given reservations meanwhile.
     events.JobReleased,
     events.JobVacated,
+    events.ClaimRefused,
+    events.ClaimWithdrawn,
 )
 
 
@@ -23,6 +34,8 @@ class LatestEvents(Fold):
     read: int = 0
     room_freed: int = 0
     broken: int = 0
+    #: The startds that have fallen silent. Only their renewals change the pool.
+    lapsed: frozenset[str] = frozenset()
 
     def update(self, fact: events.Fact) -> None:
         if isinstance(fact.event, events.CycleCompleted):
@@ -31,6 +44,10 @@ class LatestEvents(Fold):
             self.room_freed = fact.position
         elif isinstance(fact.event, BREAKS_RESERVATIONS):
             self.broken = fact.position
+        elif isinstance(fact.event, events.LeaseLapsed):
+            self.broken, self.lapsed = fact.position, self.lapsed | {fact.event.actor}
+        elif isinstance(fact.event, events.LeaseRenewed) and fact.event.actor in self.lapsed:
+            self.broken, self.lapsed = fact.position, self.lapsed - {fact.event.actor}
 
 
 def conservative(history: History) -> Plan:

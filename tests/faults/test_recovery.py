@@ -146,6 +146,20 @@ def test_a_job_that_waits_for_another_machine_neither_holds_up_the_queue_nor_is_
     assert typo.exit_code == NOT_STARTED and typo.started_ms - typo.submitted_ms < 21_000
 
 
+@pytest.mark.parametrize("fault", ["it falls silent", "it refuses", "the job passes its deadline"])
+def test_conservative_uses_the_room_of_a_match_that_comes_to_nothing(fault):
+    pool = SmallPool(slow := Machine("slow", 1), Machine("sound", 1), policy="conservative")
+    pool.startds["slow"].process.frozen_until_ms = pool.world.now_ms + (11_000 if "silent" in fault else 3_000)
+    slow.defect = "refuses" * ("refuses" in fault)
+    deadline = {"deadline_ms": pool.state.now_ms + 1_500} if "deadline" in fault else {}
+    pool.users.submit(1, cpus=2, spread=True, estimate_ms=10**7, **deadline)
+    pool.world.run(500)
+    later = pool.users.submit(1, estimate_ms=10**7, attrs={"requirements": 'Name == "sound"'})
+    pool.world.run(2_600)
+    slow.defect = ""
+    assert pool.finish(later)[0].exit_code == 0
+
+
 def test_jobs_run_on_without_a_negotiator_or_a_schedd():
     pool = SmallPool(Machine("a", 1))
     work = pool.users.submit(5 * LEASE_MS)
