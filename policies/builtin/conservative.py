@@ -66,9 +66,10 @@ def conservative(history: History) -> Plan:
         jobs = [job for job in history.idle if job.id not in promised or (promised[job.id].start_ms or 0) <= now_ms]
     for job in jobs:
         if not plan.place(job):
-            if job.id in promised and promised[job.id].start <= history.now:
+            old, new = promised.get(job.id), plan.reserve(job)
+            # Its start has come, or an older job has taken a cap from it and now waits for it.
+            if old and old.start_ms is not None and (old.start_ms <= now_ms or (new and new.start_ms is None)):
                 return reserve_all_again(history)
-            plan.reserve(job)
     return plan
 
 

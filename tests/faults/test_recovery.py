@@ -18,6 +18,7 @@ from matchlog.events import (
     Member,
     MemoryLog,
     PolicyChosen,
+    PoolConfigured,
     Reservation,
     Share,
     Verdict,
@@ -158,6 +159,17 @@ def test_conservative_uses_the_room_of_a_match_that_comes_to_nothing(fault):
     pool.world.run(2_600)
     slow.defect = ""
     assert pool.finish(later)[0].exit_code == 0
+
+
+def test_under_conservative_an_older_job_that_joins_the_queue_late_does_not_deadlock_on_a_limit():
+    pool = SmallPool(Machine("a", 1), policy="conservative")
+    pool.tell(PoolConfigured({"ONE_LIMIT": "1"}))
+    limited = {"attrs": {"concurrencylimits": '"one"'}}
+    works = []
+    for fields in ({"estimate_ms": 9_000}, {"after": ("1.0",), **limited}, limited):
+        works.append(pool.users.submit(4_000, **fields))
+        pool.world.run(300)
+    assert [each.exit_code for each in pool.finish(*works)] == [0, 0, 0]
 
 
 def test_jobs_run_on_without_a_negotiator_or_a_schedd():
