@@ -52,7 +52,8 @@ class Holdings(Fold):
             cpus += share.cpus
             memory += share.resources.get("memory", 0) if self.has_memory.get(share.machine) else 0
             gpus += share.resources.get("gpus", 0)
-        return [cpus, memory, gpus]
+        amounts = {"cpus": cpus, "memory": memory, "gpus": gpus}
+        return [amounts[name] for name in RESOURCES]
 
     def update(self, fact: Fact) -> None:
         if isinstance(fact.event, MachineAdvertised):
