@@ -44,9 +44,9 @@ def child(*command: str | Path) -> tuple[dict, float]:
     return json.loads(output), after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
-def command(folder: Path) -> tuple[dict, float]:
+def command(folder: Path, policy: str = "htcondor") -> tuple[dict, float]:
     options = [f"--{option}={folder / name}" for option, name in FILES.items()]
-    return child("-m", "matchlog", "negotiate", "--json", *options)
+    return child("-m", "matchlog", "negotiate", "--json", f"--policy={policy}", *options)
 
 
 def pairs(result: dict) -> list[tuple[str, str]]:
@@ -115,9 +115,11 @@ def main() -> None:
         folder = make_pool(Path(scratch, "pool"), arguments.slots)
         ours, whole = command(folder)
         cycle = ours["cycle_seconds"]
+        fair = command(folder, "fairshare")[0]["cycle_seconds"]
         if arguments.no_condor:
             show("one cycle", cycle)
             show("the whole command", whole)
+            show("one cycle of fairshare", fair)
         else:
             real = child(TOOLS / "condor-negotiate", folder)[0]
             if pairs(ours) != pairs(real):
@@ -126,6 +128,7 @@ def main() -> None:
             show(f"HTCondor, with the same {len(pairs(real)):,} matches", peer)
             show("one cycle", cycle, f"{cycle / peer:.3f} of HTCondor's (at most 0.1)")
             show("the whole command", whole, f"{whole / peer:.3f} of HTCondor's (at most 0.25)")
+            show("one cycle of fairshare", fair, f"{fair / peer:.3f} of HTCondor's (at most 0.2)")
         if arguments.tenfold:
             large, large_whole = command(make_pool(Path(scratch, "large"), 10 * arguments.slots))
             peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 2**20

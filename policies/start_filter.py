@@ -199,15 +199,13 @@ class StartFilter:
         In a busy pool few machines have room, and evaluating each of them is quicker than using the columns.
         """
         shape = self.shape(job)
-        if not self._has_steady_requirements(job, shape):
+        if shape in self._widely_accepted or not self._has_steady_requirements(job, shape):
             return None
         room, estimate_ms = self.room(), self._estimate_ms(job)
         names = self._vacancies.with_room(shape, _FEW_MACHINES + 1)
         names += [name for name in room.reserved if room.limit_on(name, shape) > estimate_ms]
         if len(names) <= _FEW_MACHINES:
             names = [name for name in names if self._agrees(job, shape, name)]
-        elif shape in self._widely_accepted:
-            return None
         else:
             ranking = self._working.matcher().search.ranking(job, fill)
             names = list(islice(ranking.names(), _FEW_MACHINES + 1))
@@ -220,7 +218,7 @@ class StartFilter:
     def _agrees(self, job: Job, shape: Request, name: str) -> bool:
         machine, known = self._working.overlay.machine(name), self._agreements.get((shape, name))
         if known is None or known[0] is not machine:
-            known = self._agreements[shape, name] = machine, self._working.matcher().ads.pair(job, name).agree()
+            known = self._agreements[shape, name] = machine, self._working.matcher().ads.agree(job, name)
         return known[1]
 
     # A queue

@@ -108,7 +108,7 @@ class Candidates(Sequence[Machine]):
         """Those that have enough of everything that the job asks for."""
         job = self._job_record
         assert job is not None
-        fits = ~self._lacks().any(axis=0)
+        fits = np.asarray(~self._lacks().any(axis=0))
         if not job.resources.keys() <= set(COMMON_RESOURCES):
             uncommon = {name: amount for name, amount in job.resources.items() if name not in COMMON_RESOURCES}
             fits[fits] = [machine.has_room(0, uncommon) for machine in self[fits]]
@@ -141,12 +141,16 @@ class Candidates(Sequence[Machine]):
     def _agreeing(self) -> Self:
         return self[self.agree()]
 
+    def _sort_key(self, rank: Rank) -> NDArray[np.float64]:
+        key = -self.numbers(rank.expression, rank.my)
+        key[key != key] = -rank.otherwise
+        return key
+
     def _sort_keys(self, ranks: Sequence[Rank]) -> NDArray[np.float64]:
         """Sort keys, lowest first: one array for each rank, then the tie-breaks of free cores, free memory and name."""
         keys = np.empty((len(ranks) + 3, len(self.rows)))
         for line, rank in zip(keys, ranks, strict=False):
-            line[:] = -self.numbers(rank.expression, rank.my)
-            line[line != line] = -rank.otherwise
+            line[:] = self._sort_key(rank)
         keys[-3:-1] = self._view.free[:2, self.rows]
         keys[-1] = self.rows
         return keys

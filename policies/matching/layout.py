@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import chain
 
 import numpy as np
@@ -13,7 +13,7 @@ from matchlog.classad.analysis import NO_REFERENCES, References, references
 from matchlog.events.model import Machine
 from matchlog.events.state import PoolState
 from matchlog.policies.matching.job_ad import Texts
-from matchlog.policies.matching.neighbours import Lookup, NeighbourAttribute, neighbour_attribute
+from matchlog.policies.matching.neighbours import Lookup, NeighbourAttribute, is_neighbour_attribute, neighbour_attribute
 from matchlog.policies.matching.slot_ad import quoted_host, slot_ad
 
 _ROUNDING_KNOBS = ("_REQUESTCPUS", "_REQUESTMEMORY", "_REQUESTDISK")
@@ -101,6 +101,18 @@ class PoolLayout:
                 names.add(name)
                 found += [*self._references_in(name), safe_references(job.get(name, "0"))]
         return False
+
+    def reads_placements(self, found: References) -> bool:
+        """Whether it reads an attribute that can change when a job is placed, in the ad of a slot that stays free."""
+        return found.computes_names or any(
+            name in self._amounts or "gpu" in name or name.startswith(self._wildcards) or is_neighbour_attribute(name)
+            for name in found.names
+        )
+
+    @cached_property
+    def _amounts(self) -> set[str]:
+        resources = (machine.resources for machine in self._machines.values())
+        return {"cpus", "numdynamicslots", "curmatches"}.union(*resources)
 
     def _references_in(self, attribute: str) -> list[References]:
         if attribute not in self._read_by:

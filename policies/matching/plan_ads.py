@@ -60,6 +60,13 @@ class PlanAds:
         slot = self.current().ad(name) if lookup is None else layout.ad(name, lookup, neighbour_ad)
         return Pair(autocluster.ad, slot, self.now, (self.seed(job) << 32) + layout.rows[name])
 
+    def agree(self, job: Job, name: str) -> bool:
+        """Whether both Requirements hold between the job and a machine as the plan has left it."""
+        attrs = self.overlay.state.machines[name].attrs
+        if self.autocluster(job).ad["requirements"] == "true" and "requirements" not in attrs and "start" not in attrs:
+            return True
+        return self.pair(job, name).agree()
+
     def full_pair(self, expression: str, job: Job | None, name: str, holder: Job | None) -> Pair:
         """Like `pair`, with the job's whole ad. With `holder`, the slot is the one that this job has claimed."""
         self.columns.layout.register(expression)

@@ -7,12 +7,18 @@ from heapq import merge
 from itertools import islice
 
 import numpy as np
+from numpy.typing import NDArray
 
+from matchlog.events.model import Job
 from matchlog.policies.matching.autoclusters import Autocluster
 from matchlog.policies.matching.candidates import Candidates, Rank
 from matchlog.policies.matching.columns.slots import Rows, SlotColumns
 from matchlog.policies.matching.neighbours import HOST_LOAD
+from matchlog.policies.matching.plan_ads import PlanAds
 from matchlog.policies.placement.fit import Fill
+
+#: Up to this many, the plain evaluator is quicker than writing the rows into the columns.
+_FEW_ROWS = 4
 
 
 def ranks_for(autocluster: Autocluster, knobs: Mapping[str, str], fill: Fill | None) -> list[Rank]:
@@ -34,15 +40,21 @@ def ranks_for(autocluster: Autocluster, knobs: Mapping[str, str], fill: Fill | N
 class Ranking:
     """Iterates over row numbers, by merging the initial order with the rows that have been ranked again."""
 
-    def __init__(
-        self, view: SlotColumns, autocluster: Autocluster, among: Callable[[Rows], Candidates], ranks: list[Rank]
-    ) -> None:
-        self._view = view
-        self._autocluster = autocluster
-        self._among = among
+    def __init__(self, ads: PlanAds, job: Job, ranks: list[Rank]) -> None:
+        self._ads = ads
+        self._job = job
+        self._view = view = ads.current()
+        self._autocluster = ads.autocluster(job)
         self._ranks = ranks
-        keys = among(view.with_room(autocluster))._agreeing()._sort_keys(ranks)
-        #: A sort key for each row, which ends with the row itself.
+        #: Whether a placement can change each rank.
+        self._varies = [ads.may_read(job, rank.expression, view.layout.reads_placements) for rank in ranks]
+        #: The rows that had room at first, and their sort keys then.
+        self._roomy = view.with_room(self._autocluster)
+        roomy = self._among(self._roomy)
+        agrees = roomy.agree()
+        self._roomy_keys = roomy._sort_keys(ranks)
+        keys = self._roomy_keys[:, agrees]
+        #: A sort key for each row that agrees, which ends with the row itself.
         self._initial = keys.T[np.lexsort(keys[::-1])]
         self._first = 0
         self._read = len(view.changed_rows)
@@ -54,6 +66,9 @@ class Ranking:
         self._unchecked: set[int] = set()
         #: Whether it has left out a slot although both Requirements hold.
         self.has_dropped_matches = False
+
+    def _among(self, rows: Rows) -> Candidates:
+        return Candidates._among(self._ads, self._job, self._view, rows)
 
     def __iter__(self) -> Iterator[int]:
         self._catch_up()
@@ -83,7 +98,11 @@ class Ranking:
     def _check_best(self, count: int) -> None:
         rows = list(islice((row for key in self._new_keys if (row := int(key[-1])) in self._unchecked), count))
         self._unchecked.difference_update(rows)
-        for row, agrees in zip(rows, self._among(np.array(rows, np.intp)).agree().tolist(), strict=True):
+        if len(rows) <= _FEW_ROWS:
+            answers = [self._ads.agree(self._job, self._view.layout.names[row]) for row in rows]
+        else:
+            answers = self._among(np.array(rows, np.intp)).agree().tolist()
+        for row, agrees in zip(rows, answers, strict=True):
             if not agrees:
                 self._discard(row)
 
@@ -104,8 +123,20 @@ class Ranking:
         for row in self._key_of.keys() & rows:
             self._discard(row)
         if len(roomy := self._view.with_room(self._autocluster, np.array(sorted(rows), np.intp))):
-            keys = self._among(roomy)._sort_keys(self._ranks).T.tolist()
+            keys = self._keys_now(roomy).T.tolist()
             for row, key in zip(roomy.tolist(), keys, strict=True):
                 self._key_of[row] = key
                 self._unchecked.add(row)
                 insort(self._new_keys, key)
+
+    def _keys_now(self, rows: Rows) -> NDArray[np.float64]:
+        """The sort keys of rows that have changed. Only the ranks that vary are evaluated again."""
+        at = self._roomy.searchsorted(rows)
+        if at[-1] == len(self._roomy) or (self._roomy[at] != rows).any():
+            return self._among(rows)._sort_keys(self._ranks)
+        keys = self._roomy_keys.take(at, axis=1)
+        for line, rank, varies in zip(keys, self._ranks, self._varies, strict=False):
+            if varies:
+                line[:] = self._among(rows)._sort_key(rank)
+        keys[-3:-1] = self._view.free[:2].take(rows, axis=1)
+        return keys

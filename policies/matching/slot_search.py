@@ -102,9 +102,7 @@ class SlotSearch:
         ranking = self._rankings.get((autocluster, fill))
         if ranking is None:
             ranks = ranks_for(autocluster, view.layout.knobs, fill)
-            ranking = self._rankings[autocluster, fill] = Ranking(
-                view, autocluster, partial(Candidates._among, self._ads, job, view), ranks
-            )
+            ranking = self._rankings[autocluster, fill] = Ranking(self._ads, job, ranks)
         return ranking
 
     def _ranked(self, job: Job, names: Sequence[str], fill: Fill | None) -> Iterable[str]:
