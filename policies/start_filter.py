@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from matchlog.events.model import Job, Machine
+from matchlog.events.model import Job
 from matchlog.events.queue import Queue, index_of
 from matchlog.policies.placement.backlog import NEVER, Backlog, Refusals
 from matchlog.policies.placement.estimates import DECLARED
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from matchlog.policies.working_copy import WorkingCopy
 
 _FEW_MACHINES = 6
+_MAX_ANSWERS = 1024
 _FEW_RESERVATIONS = 4
 
 
@@ -45,8 +46,6 @@ class StartFilter:
         self._room: Room | None = None
         self._pool_wide_limits: tuple[int, int] | None = None
         self._vacant_cpus: int | None = None
-        #: Whether Requirements hold between a shape and a machine, with the machine as it then was.
-        self._agreements: dict[tuple[Request, str], tuple[Machine, bool]] = {}
         #: The shapes that many machines have accepted in this plan.
         self._widely_accepted: set[Request] = set()
 
@@ -59,7 +58,7 @@ class StartFilter:
 
     def room(self) -> Room:
         working = self._working
-        if self._room is None or self._vacancies.overlay is not working.overlay:
+        if self._room is None or self._vacancies.changes.overlay is not working.overlay:
             self._room = Room(self._vacancies, working.overlay, working.all_reservations)
             self._pool_wide_limits, self._vacant_cpus = working.pool_wide_limits(), None
         return self._room
@@ -216,9 +215,12 @@ class StartFilter:
         return names
 
     def _agrees(self, job: Job, shape: Request, name: str) -> bool:
-        machine, known = self._working.overlay.machine(name), self._agreements.get((shape, name))
-        if known is None or known[0] is not machine:
-            known = self._agreements[shape, name] = machine, self._working.matcher().ads.agree(job, name)
+        machine, known = self._working.overlay.machine(name), shape.answers.get(name)
+        # A record is replaced at each change, but a static slot is the same each time that it is free.
+        if known is None or not (known[0] is machine or (machine.static and known[0] == machine)):
+            if len(shape.answers) == _MAX_ANSWERS:
+                shape.answers.clear()
+            known = shape.answers[name] = machine, self._working.matcher().ads.agree(job, name)
         return known[1]
 
     # A queue
@@ -237,6 +239,13 @@ class StartFilter:
                 return
             if job.id not in overlay.matches and job.cpus <= overlay.free_cpus and not working.is_capped(job):
                 yield job
+
+    def samples(self, queue: Queue) -> Iterator[Job]:
+        """One job of each shape in the queue."""
+        seen: Refusals = {}
+        for job in backlog_of(queue, _arrival).samples(self, seen, lambda *_: True):
+            seen[self.shape(job)] = 0
+            yield job
 
     def any_that_may_start(self, queue: Queue, *, evaluates: bool) -> Job | None:
         """Some job of a shape that `may_start`, or None if no job in the queue can."""

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
+from functools import partial
 
 from matchlog.errors import InputError
 from matchlog.events import Job
@@ -36,7 +37,10 @@ class Backfiller:
         #: Whether jobs that fit no machine may be passed over. It is off while the policy looks at each next job.
         self.skips = True
         self.filter = self.working.start_filter()
+        #: A job that may start, and one that may preempt. They are tried first, since the answer seldom changes.
         self._hope: Job | None = None
+        self._preemptor: Job | None = None
+        #: The filter's count of changes when there were neither.
         self._hopeless_at = -1
         self._jobs = jobs
         self._now_ms = history.now_ms
@@ -70,24 +74,30 @@ class Backfiller:
     @property
     def is_done(self) -> bool:
         """Whether no job can start any more, or get a reservation."""
-        if self._can_reserve() or self.placer.preempts:
+        if self._can_reserve():
             return False
-        return self.plan.free_cpus <= 0 or not self._has_hope()
+        if self._hopeless_at != self.filter.changes and not (
+            (self.plan.free_cpus > 0 and self._has_hope()) or self._may_preempt()
+        ):
+            self._hopeless_at = self.filter.changes
+        return self._hopeless_at == self.filter.changes
+
+    def _may_preempt(self) -> bool:
+        if not self.placer.preempts:
+            return False
+        may_preempt = partial(self.placer.may_preempt, self.plan)
+        if self._preemptor is None or not may_preempt(self._preemptor):
+            self._preemptor = next(filter(may_preempt, self.filter.samples(self._jobs)), None)
+        return self._preemptor is not None
 
     def _has_hope(self) -> bool:
-        """Whether some job may start. The job that says so is remembered, since it seldom changes."""
         start_filter, jobs = self.filter, self.working.overlay.state.jobs
-        if self._hopeless_at == start_filter.changes:
-            return False
         # A false hope costs only time, unless offering a gang can give machines to a reservation that names none.
         reservations = self.working.all_reservations
         evaluates = bool(self.working.shadow or (reservations and reservations.has_pool_wide))
         if self._hope is None or not start_filter.may_start(self._hope, evaluates=evaluates):
             self._hope = start_filter.any_that_may_start(self._jobs, evaluates=evaluates)
-        if self._hope or any(start_filter.has_reserved_room(jobs[job_id]) for job_id in self.working.reserved()):
-            return True
-        self._hopeless_at = start_filter.changes
-        return False
+        return bool(self._hope) or any(start_filter.has_reserved_room(jobs[each]) for each in self.working.reserved())
 
     @property
     def admits_gangs(self) -> bool:

@@ -29,6 +29,10 @@ class Placer:
         """Reserve room for a job that `start` has refused, or return None."""
         return plan.reserve(job)
 
+    def may_preempt(self, plan: Plan, job: Job) -> bool:
+        """With `preempts`: False if no job of this shape could start by preempting. Once none can, the cycle ends."""
+        return True
+
     def preempt(self, plan: Plan, job: Job, machine: str, victims: list[Job]) -> Match | None:
         """Start the job on that machine by evicting only as many of `victims` as it needs, or return None."""
         for evicted in victim_sets(plan, job, machine, victims):

@@ -13,7 +13,12 @@ from matchlog.classad.analysis import NO_REFERENCES, References, references
 from matchlog.events.model import Machine
 from matchlog.events.state import PoolState
 from matchlog.policies.matching.job_ad import Texts
-from matchlog.policies.matching.neighbours import Lookup, NeighbourAttribute, is_neighbour_attribute, neighbour_attribute
+from matchlog.policies.matching.neighbours import (
+    Lookup,
+    NeighbourAttribute,
+    is_neighbour_attribute,
+    neighbour_attribute,
+)
 from matchlog.policies.matching.slot_ad import quoted_host, slot_ad
 
 _ROUNDING_KNOBS = ("_REQUESTCPUS", "_REQUESTMEMORY", "_REQUESTDISK")

@@ -113,7 +113,7 @@ class PlanAds:
 
     def reads_only_the_pair(self, job: Job) -> bool:
         """Whether both Requirements give the same answer for as long as the job and the slot stay the same."""
-        return not self.may_read(job, "Requirements", _reads_beyond_the_pair)
+        return not self.may_read(job, "Requirements", reads_beyond_the_pair)
 
     def depends_on_neighbours(self, job: Job) -> bool:
         """Whether Requirements, on either side, may read attributes that come from other jobs."""
@@ -133,5 +133,5 @@ def _reads_time(found: References) -> bool:
     return found.reads_time
 
 
-def _reads_beyond_the_pair(found: References) -> bool:
+def reads_beyond_the_pair(found: References) -> bool:
     return found.reads_time or found.is_random or found.computes_names or any(map(is_neighbour_attribute, found.names))

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left, insort
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from heapq import merge
 from itertools import islice
 
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from matchlog.events.model import Job
 from matchlog.policies.matching.autoclusters import Autocluster
 from matchlog.policies.matching.candidates import Candidates, Rank
-from matchlog.policies.matching.columns.slots import Rows, SlotColumns
+from matchlog.policies.matching.columns.slots import Rows
 from matchlog.policies.matching.neighbours import HOST_LOAD
 from matchlog.policies.matching.plan_ads import PlanAds
 from matchlog.policies.placement.fit import Fill

@@ -1,7 +1,6 @@
 """Finds the best slot for one job, by going through the slots in rank order."""
 
 from collections.abc import Iterable, Sequence
-from functools import partial
 
 import numpy as np
 from msgspec.structs import replace

@@ -5,10 +5,11 @@ list it has been refused, and a cycle tests it against the newer entries only.
 """
 
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Mapping, Set
 
 from matchlog.events.model import Machine
 from matchlog.policies.placement.fit import is_available
+from matchlog.policies.placement.machine_changes import MachineChanges
 from matchlog.policies.placement.overlay import PoolOverlay
 
 #: Cores, memory, disk and GPUs. Any other resource is left to the full test of a machine.
@@ -31,7 +32,7 @@ def covers(free: Amounts, least: Amounts) -> bool:
 class Request:
     """What some jobs need of one machine, at the least. It is compared by identity."""
 
-    __slots__ = ("__weakref__", "least", "reads_clock", "refused_before")
+    __slots__ = ("__weakref__", "answers", "least", "reads_clock", "refused_before")
 
     def __init__(self, least: Amounts, reads_clock: bool = False) -> None:
         self.least = least
@@ -39,6 +40,8 @@ class Request:
         self.reads_clock = reads_clock
         #: Every vacancy with a lower serial number refuses these jobs.
         self.refused_before = 0
+        #: Whether Requirements held on some machines, each with the record that it then had.
+        self.answers: dict[str, tuple[Machine, bool]] = {}
 
 
 class Vacancies:
@@ -50,28 +53,14 @@ class Vacancies:
         self._free: list[Amounts] = []
         self._serial_of: dict[str, int] = {}
         self._next_serial = 0
-        self.overlay: PoolOverlay | None = None
-        self._steps_read = 0
-        self._changed_by_events: set[str] = set()
+        self.changes = MachineChanges()
         self._reserved: Set[str] = frozenset()
 
     def follow(self, overlay: PoolOverlay, reserved: Set[str]) -> None:
         """Catch up with the pool as that overlay shows it, and with those machines reserved."""
-        changed = {*(reserved ^ self._reserved)}
-        if self.overlay is None:
-            self._changed_by_events = overlay.state.watch_machines()
-            changed.update(overlay.state.vacant)
-        if overlay is not self.overlay:
-            changed.update(self._changed_by_events, (self.overlay or overlay).changed)
-            self._changed_by_events.clear()
-            self.overlay, self._steps_read = overlay, 0
-        for _, share, _ in overlay.steps[self._steps_read :]:
-            changed.add(share.machine)
-        self._steps_read, self._reserved = len(overlay.steps), reserved
-        self._renew(overlay, changed)
-
-    def _renew(self, overlay: PoolOverlay, names: Iterable[str]) -> None:
-        for name in names:
+        changed = self.changes.since_last(overlay) | (reserved ^ self._reserved)
+        self._reserved = reserved
+        for name in changed:
             if (serial := self._serial_of.pop(name, None)) is not None:
                 index = bisect_left(self._serials, serial)
                 del self._serials[index], self._names[index], self._free[index]

@@ -7,6 +7,7 @@ import pytest
 
 from matchlog.events import CycleCompleted, JobEdited, JobRemoved, MachineDrained, MachineLeft, PoolConfigured
 from matchlog.policies import History, Plan, plan, working_copy
+from matchlog.policies.builtin.fairshare.outranked import OutrankedJobs
 from matchlog.policies.placement import backlog, compression
 from matchlog.policies.start_filter import StartFilter
 from support.pools import gang, history_of, job, machine, running, simulate
@@ -90,6 +91,7 @@ def test_decisions_are_those_of_trying_every_job_afresh(policy, seed, monkeypatc
     quick = decisions(policy, seed)
     monkeypatch.setattr(StartFilter, "may_start", lambda *_, **__: True)
     monkeypatch.setattr(History, "cache", lambda _, make: make())
+    monkeypatch.setattr(OutrankedJobs, "may_exist", lambda *_: True)
     monkeypatch.setattr(StartFilter, "has_room", lambda *_: True)
     monkeypatch.setattr(StartFilter, "note_refusal", lambda *_: None)
     monkeypatch.setattr(StartFilter, "shortlist", lambda *_: None)

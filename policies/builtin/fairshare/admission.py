@@ -60,6 +60,10 @@ class FairSharePlacer(Placer):
     def reserve(self, plan: Plan, job: Job) -> Reservation | None:
         return plan.reserve(job, where=self._where(job)) if self.meets_constraint(job) else None
 
+    def may_preempt(self, plan: Plan, job: Job) -> bool:
+        preemption = self._preemption
+        return preemption.may_find_victims(plan, job) or bool(preemption.outranked_reservations(plan, job))
+
     def _preempt(self, plan: Plan, job: Job, place: Callable[..., Match | None]) -> Match | None:
         """Try again without the reservations of jobs that the machine ranks below this one, and then by evicting."""
         outranked = self._preemption.outranked_reservations(plan, job)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from matchlog.classad.values import is_true
@@ -16,6 +16,7 @@ from matchlog.policies.rules.caps import TOLERANCE
 
 if TYPE_CHECKING:
     from matchlog.policies.builtin.fairshare.claimed_slots import ClaimedSlots
+    from matchlog.policies.builtin.fairshare.outranked import OutrankedJobs
 
 
 class _Target(NamedTuple):
@@ -43,25 +44,37 @@ class Preemption:
         )
         self._evicted: set[str] = set()
         self._targets: dict[Hashable, list[_Target]] = {}
+        self._with_targets: set[Hashable] = set()
         self._claims: ClaimedSlots | None = None
+
+    @cached_property
+    def _outranked(self) -> "OutrankedJobs":
+        from matchlog.policies.builtin.fairshare.outranked import OutrankedJobs  # It loads NumPy.
+
+        return self._history.cache(OutrankedJobs)
 
     def outranked_reservations(self, plan: Plan, job: Job) -> list[Job]:
         """The jobs that have room reserved on a machine that would rather run this one."""
 
-        def rank(each: Job, machine: str) -> float:
-            return (
-                number_or(plan.evaluate("MY.Rank", each, machine), 0.0) if machine in self._summary.with_rank else 0.0
-            )
-
+        with_rank, rank = self._summary.with_rank, partial(self._outranked.rank, plan)
         return [
             other
-            for other in filter(None, map(self._history.job, plan.reservations))
-            if any(rank(job, each.machine) > rank(other, each.machine) for each in plan.reservations[other.id].shares)
+            for reservation in plan.reservations.values()
+            if (names := [share.machine for share in reservation.shares if share.machine in with_rank])
+            and (other := self._history.job(reservation.job))
+            and any(rank(job, name) > rank(other, name) for name in names)
         ]
+
+    def may_find_victims(self, plan: Plan, job: Job) -> bool:
+        if job.attempt or job.members:
+            return False
+        if self._requirements or (self._with_targets and plan.shape(job) in self._with_targets):
+            return True
+        return self._outranked.may_exist(plan, job, self._summary.with_rank)
 
     def preempt_for(self, plan: Plan, job: Job, place: Callable[..., Match | None]) -> Match | None:
         """Go through the victims, best first, until those of one machine add up to enough room."""
-        if job.attempt or job.members:
+        if not self.may_find_victims(plan, job):
             return None
         chosen: dict[str, list[Job]] = {}
         for target in self._targets_for(plan, job, self._order.submitter_of(job)):
@@ -96,6 +109,10 @@ class Preemption:
             self._targets[key] = sorted(
                 self._find_targets(plan, job, submitter), key=lambda each: each.key, reverse=True
             )
+            if self._targets[key]:
+                self._with_targets.add(plan.shape(job))
+            if not (self._victim or self._requirements):
+                self._outranked.note(plan, job, self._summary.with_rank, (each.machine for each in self._targets[key]))
         return sorted(self._targets[key], key=lambda target: not self._is_leaving(target.job))
 
     def _find_targets(self, plan: Plan, job: Job, submitter: Submitter) -> Iterator[_Target]:
