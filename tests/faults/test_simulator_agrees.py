@@ -138,7 +138,7 @@ BUGS = {
     "simulated runs last a millisecond too long": (
         Execution,
         "run_ms",
-        lambda _, job, record: record.arrival.run_ms + 1,
+        lambda _, state, job, record: record.arrival.run_ms + 1,
     ),
     "the simulator never ends a run": (Daemons, "end_run", lambda _, job: None),
     "a live startd ignores time limits": (Attempt, "deadline_ms", 10**15),
