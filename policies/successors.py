@@ -17,7 +17,7 @@ from matchlog.events.batch import Entry
 from matchlog.events.model import RUNNING, Job, Match
 from matchlog.events.permissions import REPLAY
 from matchlog.events.types import Event, JobExited, JobObserved, Succession, SuccessorsChosen
-from matchlog.policies.accounting import submitter_of
+from matchlog.policies.accounting.submitters import claimant_of
 from matchlog.policies.plan import Plan, Policy
 from matchlog.policies.runner import PolicyRunner
 
@@ -81,10 +81,10 @@ class Lookahead:
 
     def _claims(self) -> list[_Claims]:
         history, plan = self._runner.history, Plan(self._runner.history)
-        waiting = set(map(_claimant, history.idle))
+        waiting = set(map(claimant_of, history.idle))
         groups: dict[Hashable, _Claims] = {}
         for job in sorted(history.running, key=lambda job: job.started_ms):
-            if job.status is not RUNNING or job.match is None or _claimant(job) not in waiting:
+            if job.status is not RUNNING or job.match is None or claimant_of(job) not in waiting:
                 continue
             if len(job.shares) == 1 and not job.members and not self._state.machines[job.match.machine].draining:
                 kind = _kind(plan, job, job.match)
@@ -182,12 +182,8 @@ class Lookahead:
         self._runner.reader.apply(Entry(position, self._state.now_ms, REPLAY, event, position))
 
 
-def _claimant(job: Job) -> tuple[str, str]:
-    return job.schedd, submitter_of(job)
-
-
 def _kind(plan: Plan, job: Job, match: Match) -> Hashable:
     """A key that is equal for jobs that can exchange claims, if their memory and the like fit."""
     attrs = {name: text for name, text in job.attrs.items() if not name.startswith(_SIZES)}
     shape = plan.shape(replace(job, resources={}, attrs=attrs))
-    return _claimant(job), shape, match.shares[0].cpus, job.resources.get("gpus", 0), *sorted(match.limits.items())
+    return claimant_of(job), shape, match.shares[0].cpus, job.resources.get("gpus", 0), *sorted(match.limits.items())

@@ -17,8 +17,9 @@ from matchlog.policies.placement.fit import ANYWHERE, PlacementOptions, best_fit
 from matchlog.policies.placement.future_machines import FutureMachines
 from matchlog.policies.placement.overlay import PoolOverlay
 from matchlog.policies.placement.past_searches import MAX_EARLIER, PastSearches
-from matchlog.policies.placement.reservations import Fit, Reservations, Where
+from matchlog.policies.placement.reservations import Reservations
 from matchlog.policies.placement.shadow_time import ShadowTime, find_shadow_time, takes_any_cores
+from matchlog.policies.placement.start_search import Fit, StartSearch, Where
 from matchlog.policies.start_filter import StartFilter
 
 if TYPE_CHECKING:  # These load the ClassAd evaluator and NumPy, which many pools never need.
@@ -212,9 +213,9 @@ class WorkingCopy(Struct, eq=False):
             fit = Fit(future.fit, self.matcher().ads.autocluster(job).fixed_resources)
         if not (where or caps) and self._search_can_be_kept(job, reservations):
             searches = self.history.cache(PastSearches)
-            reservation = searches.earliest(self.overlay, reservations, job, self.shape(job), fit)
+            reservation = searches.earliest(reservations, job, self.shape(job), fit)
         elif caps is None:
-            reservation = reservations.earliest(job, fit, where)
+            reservation = StartSearch(reservations).earliest(job, fit, where)
         else:
             from matchlog.policies.rules.capped_reservation import earliest_within
 

@@ -22,6 +22,11 @@ def submitter_of(job: JobRequest, domain: str = "") -> str:
     return qualified(account, domain or user.partition("@")[2]) if account else user
 
 
+def claimant_of(job: Job) -> tuple[str, str]:
+    """The job's schedd and submitter. A claim passes only between jobs that have both in common."""
+    return job.schedd or split_job_id(job.id)[0], submitter_of(job)  # In a replay only the id names the schedd.
+
+
 def user_of(job: JobRequest, domain: str = "") -> str:
     """`User`, else the owner, whatever the job's group."""
     return _string(job, "user") or qualified(job.owner, domain)

@@ -10,7 +10,8 @@ from msgspec import Struct
 
 from matchlog.events.model import Job, Reservation, Share
 from matchlog.policies.placement.overlay import PoolOverlay
-from matchlog.policies.placement.reservations import Fit, Reservations
+from matchlog.policies.placement.reservations import Reservations
+from matchlog.policies.placement.start_search import Fit, StartSearch
 
 #: With more reservations than this before it, a job's search costs little more than the check.
 MAX_EARLIER = 16
@@ -35,10 +36,9 @@ class PastSearches:
         self._searches: dict[str, _Search] = {}
         self._changed_by_events: set[str] | None = None
 
-    def earliest(
-        self, overlay: PoolOverlay, reservations: Reservations, job: Job, shape: Hashable, fit: Fit
-    ) -> Reservation | None:
-        """As `reservations.earliest(job, fit)`."""
+    def earliest(self, reservations: Reservations, job: Job, shape: Hashable, fit: Fit) -> Reservation | None:
+        """As `StartSearch.earliest`."""
+        overlay, search = reservations.overlay, StartSearch(reservations)
         self._catch_up(overlay)
         past, now_ms = self._searches.pop(job.id, None), overlay.state.now_ms
         bookings: _Bookings = {
@@ -50,8 +50,8 @@ class PastSearches:
         if past and past.job is job and past.shape == shape and past.found == previous:
             rebooked = (name for name in bookings | past.bookings if bookings.get(name) != past.bookings.get(name))
             changed = past.changed.union(overlay.changed, rebooked)
-            found = past.found if _still_holds(past.found, changed, reservations, job, fit, now_ms) else None
-        found = found or reservations.earliest(job, fit)
+            found = past.found if _still_holds(past.found, changed, search, job, fit, now_ms) else None
+        found = found or search.earliest(job, fit)
         # A job that had no start time was tried only on the machine that it held.
         if found and (found.start_ms is None or previous is None or previous.start_ms is not None):
             self._searches[job.id] = _Search(job, shape, found, bookings, set(overlay.changed))
@@ -68,11 +68,9 @@ class PastSearches:
             self._changed_by_events.clear()
 
 
-def _still_holds(
-    found: Reservation, changed: set[str], reservations: Reservations, job: Job, fit: Fit, now_ms: int
-) -> bool:
+def _still_holds(found: Reservation, changed: set[str], search: StartSearch, job: Job, fit: Fit, now_ms: int) -> bool:
     if found.shares[0].machine in changed:
         return False
     if found.start_ms is None:  # Such a job stays on its machine, unless the end of a reservation makes room.
-        return reservations.earliest_on((), job, fit) is None
-    return found.start_ms > now_ms + 1 and reservations.earliest_on(changed, job, fit, found.start_ms) is None
+        return search.earliest_on((), job, fit) is None
+    return found.start_ms > now_ms + 1 and search.earliest_on(changed, job, fit, found.start_ms) is None

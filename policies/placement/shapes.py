@@ -26,8 +26,7 @@ class Shapes:
         """The request for those amounts with no Requirements, which stands for several shapes."""
         return self._by_amounts.setdefault((least, reads_clock), Request(least, reads_clock))
 
-    def track(self, job: Job) -> None:
-        pass
-
     def untrack(self, job: Job) -> None:
         self.of_job.pop(job.position, None)
+
+    track = untrack  # A job may have been edited while it was out of the queue.

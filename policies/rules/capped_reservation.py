@@ -1,7 +1,8 @@
 """Reserves for a job under caps, which needs machines and its part of each cap at the same time."""
 
 from matchlog.events.model import Job, Machine, Reservation
-from matchlog.policies.placement.reservations import Fit, Reservations, Where
+from matchlog.policies.placement.reservations import Reservations
+from matchlog.policies.placement.start_search import Fit, StartSearch, Where
 from matchlog.policies.rules.caps import Caps
 
 
@@ -18,7 +19,7 @@ def earliest_within(
 
     from_ms = caps.earliest(job, caps.demand(job), now_ms)
     while True:
-        reservation = reservations.earliest(job, fit, is_allowed, from_ms or 0)
+        reservation = StartSearch(reservations).earliest(job, fit, is_allowed, from_ms or 0)
         if reservation is None or caps.is_too_large(job, reservation.shares):
             return None
         if from_ms is None:
