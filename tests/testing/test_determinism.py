@@ -1,5 +1,6 @@
 """Other processes show up hash order, clocks and entropy, in any form and in a policy from anywhere."""
 
+import importlib
 import itertools
 import os
 import sqlite3
@@ -13,7 +14,7 @@ from contextlib import closing
 import pytest
 
 from matchlog import Plan
-from matchlog.replay.testing.determinism.processes import FIRST_SEEDS, HASH_SEEDS
+from matchlog.replay.testing.determinism.processes import FIRST_SEEDS, HASH_SEEDS, _children
 from matchlog.testing import Arrival, CheckFailed, Host, Scenario, check
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -129,6 +130,23 @@ def test_a_policy_that_cannot_be_sent_is_checked_here_with_a_warning():
     with closing(sqlite3.connect(":memory:")) as connection, pytest.warns(UserWarning, match="go unchecked"):
         policy.__globals__["connection"] = connection
         assert check(policy, TWO_JOBS).starts == {"1": 0, "2": 1}
+
+
+def test_a_function_whose_module_holds_a_connection_is_imported_there(tmp_path, monkeypatch):
+    source = CELL.replace("ORDER", "set(ids) if connection else ()")
+    (tmp_path / "connected.py").write_text(f"{source}import sqlite3; connection = sqlite3.connect(':memory:')")
+    monkeypatch.syspath_prepend(tmp_path)
+    module = importlib.import_module("connected")
+    with closing(module.connection), pytest.raises(CheckFailed, match="set's order"):
+        check(module.policy, TWO_JOBS, shrink_time=0)
+
+
+def test_a_child_that_has_ended_between_checks_is_started_again():
+    check(from_a_cell("ids"), TWO_JOBS)
+    (child := _children[HASH_SEEDS[0]]).terminate()
+    child.wait()
+    with pytest.raises(CheckFailed, match="set's order"):
+        check(from_a_cell("set(ids)"), TWO_JOBS, shrink_time=0)
 
 
 def test_a_policy_that_only_works_here_is_not_passed_in_silence(monkeypatch):

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from matchlog.errors import MatchlogError
 from matchlog.events import CycleCompleted
-from matchlog.replay.testing.determinism.pickling import pickled_by_value
+from matchlog.replay.testing.determinism.pickling import pickled_policy
 from matchlog.replay.testing.run import Run
 from matchlog.runtime.loader.policy import NamedPolicy, PolicySource
 
@@ -71,11 +71,13 @@ class OtherProcesses:
     @cached_property
     def _parcel(self) -> bytes:
         """A name is loaded afresh, as in a live pool. A function goes as it stands, since it may be in no file."""
-        source = self._source if isinstance(self._source, str) else pickled_by_value(self._policy)
+        source = self._source if isinstance(self._source, str) else pickled_policy(self._policy)
         environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
         return pickle.dumps((Path.cwd(), sys.path, environment, source, self._policy.source_hash))
 
     def _ask(self, request: object, seeds: Sequence[int]) -> list[list[list[CycleCompleted]]]:
+        if any(child.poll() is not None for child in _children.values()):  # Ctrl-C at a prompt ends them too.
+            _stop_children()
         try:
             children, data = list(map(_child, seeds)), pickle.dumps(request)
             for pipe in filter(None, (child.stdin for child in children)):
