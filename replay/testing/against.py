@@ -35,6 +35,10 @@ _FINDS = 3
 #: How many scenarios may be widened to get those, and by how many steps.
 _MOST_STARTS = 10
 _STEPS = 150
+_NOT_COMPARED = (
+    "\nIn the others a run was cut short, the metric had no value, or only one policy started some job. "
+    "--metric unstarted looks for such jobs."
+)
 
 
 class Side(Struct, frozen=True):
@@ -74,7 +78,7 @@ class AgainstVerdict(Struct, frozen=True):
             return (
                 f"{self.policy} was never {self.ratio:g} times worse than {self.against} by {self.metric}, and at most "
                 f"{self.widest:.3g} times. {self.compared} of {count(self.examples, 'scenario')} could be compared "
-                f"(seed {self.seed})."
+                f"(seed {self.seed})." + (_NOT_COMPARED if self.compared < self.examples else "")
             )
         values = f"{found.worse.value:.4g} against {found.better.value:.4g}"
         lines = [f"{self.policy} is worse than {self.against} by {self.metric}: {values}", ""]
@@ -173,9 +177,10 @@ class _Search:
         options = [[replace(job, at=at)], [job.lasting(runs)], [replace(model, id=job.id, at=job.at)]]
         if may_grow:
             name = next(str(n) for n in range(1, len(jobs) + 3) if all(each.id != str(n) for each in scenario.jobs))
-            options += [[job, replace(job, id=name, at=at)]] * (len(scenario.jobs) < self._most_jobs) + [[]] * bool(
-                jobs
-            )
+            if len(scenario.jobs) < self._most_jobs:
+                options.append([job, replace(job, id=name, at=at)])
+            if jobs:
+                options.append([])
         for option in options:
             yield with_parts(scenario, scenario.machines, sorted(jobs + option, key=lambda each: each.at))
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis.strategies import just
+from msgspec.structs import replace
 
 from matchlog import MatchlogError, Plan
 from matchlog.replay import verify
@@ -85,6 +86,12 @@ def test_less_is_worse_for_utilization_and_where_the_user_says_so():
     assert search_against(one_at_a_time, "fcfs", started_at_once, among=TWO_CORES).ok
     verdict = search_against(one_at_a_time, "fcfs", started_at_once, higher_is_better=True, among=TWO_CORES)
     assert (verdict.metric, verdict.failure.worse.value, verdict.failure.better.value) == ("started_at_once", 1, 2)
+
+
+def test_a_pass_says_how_to_look_into_the_scenarios_that_were_not_compared():
+    verdict = search_against("fcfs", "fcfs", examples=1, among=TWO_CORES)
+    assert "unstarted" not in str(verdict)
+    assert "--metric unstarted" in str(replace(verdict, examples=2))
 
 
 def test_a_job_that_never_starts_does_not_flatter_a_policy():

@@ -43,6 +43,7 @@ def test_a_wrong_policy_fails_again_on_its_seed(name, invariant, words):
     again = matchlog("check", f"{WRONG}:{name}", "--faults", "--seed", failure.seed, "--examples", 1)
     assert again.status == 1
     assert words in again.out
+    assert f"matchlog check {WRONG}:{name} --faults --seed {failure.seed} --examples 1" in again.out
 
 
 def test_a_saved_log_has_the_events_that_were_archived(tmp_path):

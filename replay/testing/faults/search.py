@@ -47,10 +47,10 @@ class FaultVerdict(Struct, frozen=True):
             faults = f"{count(sum(self.faults.values()), 'fault')} of {count(len(self.faults), 'kind')}"
             return f"{self.policy} passed {count(self.examples, 'run')} from seed {self.seed}, with {faults}."
         when = instant(round(failure.time * 1000))
-        again = shlex.join(["--faults", "--seed", str(failure.seed), "--examples", "1"])
+        again = f"matchlog check {shlex.quote(self.policy)} --faults --seed {failure.seed} --examples 1"
         lines = [f"{self.policy} fails under faults at {when}: {failure.invariant}.", failure.message, ""]
         lines += ["The faults until then:", *(f"  {line}" for line in failure.timeline or ["none"])]
-        return "\n".join([*lines, "", f"To run it again: {again}", "To look into it:", f"  {failure.command}"])
+        return "\n".join([*lines, "", "To run it again:", f"  {again}", "To look into it:", f"  {failure.command}"])
 
 
 def search_faults(
