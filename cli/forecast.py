@@ -120,12 +120,9 @@ def _job_rows(result: "Forecast", jobs: Sequence[Sequence["JobForecast"]]) -> li
     """Each item is one job, in the baseline and in each what-if. A cluster's jobs that read the same share a row."""
 
     def cells(job: Sequence["JobForecast"]) -> tuple[str, list[str]]:
-        starts = [(each.start_p10, each.start_p50, each.start_p90) for each in job]
-        return job[0].job.rpartition(".")[0] or job[0].job, [
-            job[0].owner,
-            *_times(result, starts),
-            _OBSTACLES[job[0].obstacle],
-        ]
+        first = job[0]
+        starts = [_cells(result, each.obstacle, each.start_p10, each.start_p50, each.start_p90) for each in job]
+        return first.job.rpartition(".")[0] or first.job, [first.owner, *_columns(starts), _OBSTACLES[first.obstacle]]
 
     rows = []
     for (_, shared), alike in groupby(jobs, cells):
@@ -135,18 +132,22 @@ def _job_rows(result: "Forecast", jobs: Sequence[Sequence["JobForecast"]]) -> li
 
 
 def _cluster_row(result: "Forecast", cluster: Sequence["ClusterForecast"]) -> list[str]:
-    first, finishes = cluster[0], [(each.finish_p10, each.finish_p50, each.finish_p90) for each in cluster]
-    note = _OBSTACLES[first.obstacle]
-    return [first.cluster, first.owner, f"{first.jobs:,}", *_times(result, finishes), note and f"a job: {note}"]
+    finishes = [_cells(result, each.obstacle, each.finish_p10, each.finish_p50, each.finish_p90) for each in cluster]
+    first, note = cluster[0], _OBSTACLES[cluster[0].obstacle]
+    return [first.cluster, first.owner, f"{first.jobs:,}", *_columns(finishes), note and f"a job: {note}"]
 
 
-def _times(result: "Forecast", percentiles: Sequence[tuple[float | None, ...]]) -> list[str]:
-    """The baseline's median and range, and then both in one cell for each what-if."""
-    cells = []
-    for times in percentiles:
-        low, median, high = ("later" if time is None else _duration(time - result.now) for time in times)
-        cells.append(("-", "-") if times[0] is None else (median, f"{low} to {high}"))
-    return [*cells[0], *(median if median == "-" else f"{median} ({span})" for median, span in cells[1:])]
+def _cells(result: "Forecast", obstacle: str | None, *percentiles: float | None) -> tuple[str, str]:
+    """The median and the range."""
+    if obstacle:
+        return "-", "-"
+    low, median, high = ("later" if time is None else _duration(time - result.now) for time in percentiles)
+    return median, "-" if percentiles[0] is None else f"{low} to {high}"
+
+
+def _columns(cells: Sequence[tuple[str, str]]) -> list[str]:
+    """The baseline has two columns, and each what-if one."""
+    return [*cells[0], *(median if span == "-" else f"{median} ({span})" for median, span in cells[1:])]
 
 
 def _duration(seconds: float) -> str:

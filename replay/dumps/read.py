@@ -195,7 +195,7 @@ class Dumps:
 
     def _job_ads(self, path: FilePath, now: float | None) -> Iterator[Ad]:
         if _is_submit_file(path):
-            self._complete_slots()
+            self.complete_slots()
             version = {VERSION_KNOB: self.knobs.get(VERSION_KNOB, "")}
             yield from read_submit(path, config=version, now=now, warn=self.notes.append)
             return
@@ -222,7 +222,7 @@ class Dumps:
         if unknown := sorted({submitter_of(job, domain) for job in self.waiting} - known):
             self.notes.append(f"{path} has no priority for {listed(unknown)}: they start as new users do.")
 
-    def _complete_slots(self) -> None:
+    def complete_slots(self) -> None:
         """Give hand-written machines the attributes that a submit file's default Requirements ask for."""
         lacking: set[str] = set()
         for name, slot in self.slots.items():

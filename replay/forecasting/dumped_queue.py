@@ -28,10 +28,12 @@ def add_queue(writer: SimulatedLogWriter, dumps: Dumps, ended: Sequence[JobReque
     state, notes = writer.state, []
     on_slots = [*dumps.running.items(), *((str(job.ad.get("remotehost", "")), job) for job in dumps.running_elsewhere)]
     # With machines that are only a size, such as 4x8, a running job goes wherever there is room.
-    has_names = any(slot.attrs for slot in dumps.slots.values())
+    has_names = any(map(has_ad, dumps.slots.values()))
     running = [(slot, job) for slot, job in on_slots if not has_names or recorded_machines(state, slot)]
     if flocked := len(on_slots) - len(running):
         notes.append(f"Left out as running on no machine of the dump: {count(flocked, 'job')}.")
+    if later := sum(qdate > dumps.now for job in dumps.jobs() if isinstance(qdate := job.ad.get("qdate"), int)):
+        notes.append(f"Taken to be in the queue, though submitted after that moment: {count(later, 'job')}.")
     for job in sorted([*dumps.waiting, *(job for _, job in running)], key=lambda job: _submitted_ms(job, dumps)):
         writer.append(job, _submitted_ms(job, dumps))
     claims = {name: slot for name, slot in dumps.slots.items() if slot.static and is_claimed_in_ad(slot)}
@@ -49,6 +51,11 @@ def add_queue(writer: SimulatedLogWriter, dumps: Dumps, ended: Sequence[JobReque
             "their waiting jobs: condor_q -global -allusers -long gives all."
         )
     return notes
+
+
+def has_ad(slot: MachineAdvertised) -> bool:
+    """False for a machine that was given only as a size."""
+    return bool(slot.attrs.keys() & {"name", "machine"})
 
 
 def name_of(job: JobRequest) -> tuple[str, str]:

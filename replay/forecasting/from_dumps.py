@@ -15,7 +15,7 @@ from matchlog.events.types import JobSubmitted, MachineDrained, PoolConfigured, 
 from matchlog.policies.accounting import Knobs, submitter_of
 from matchlog.policies.accounting.accountant import BEST_PRIORITY, halved
 from matchlog.replay.dumps.read import Dumps
-from matchlog.replay.forecasting.dumped_queue import add_queue, first_submission_ms, name_of
+from matchlog.replay.forecasting.dumped_queue import add_queue, first_submission_ms, has_ad, name_of
 from matchlog.replay.forecasting.moment import Moment
 from matchlog.replay.simulator.log_writer import SimulatedLogWriter
 from matchlog.replay.traces import ReadOptions, Trace, TraceJob
@@ -38,6 +38,8 @@ _MAX_UNMATERIALIZED = 200_000
 
 def moment_of_dumps(dumps: Dumps, history: Sequence[FilePath], timezone: str | None, stack: ExitStack) -> Moment:
     now_ms, queue = dumps.now_ms, dumps.jobs()
+    if not any(map(has_ad, dumps.slots.values())):  # Else the default Requirements would match no machine of 4x8.
+        dumps.complete_slots()
     trace = stack.enter_context(_pool_of(dumps))
     ended = _read_history(history, ReadOptions(timezone=timezone, ended_by_ms=now_ms), trace, stack)
     queued = set(map(name_of, queue))
@@ -61,7 +63,7 @@ def moment_of_dumps(dumps: Dumps, history: Sequence[FilePath], timezone: str | N
 
 def _pool_of(dumps: Dumps) -> Trace:
     """The knobs, and the machines as they would be if empty."""
-    ads = {name: Ad(slot.attrs) for name, slot in dumps.slots.items() if slot.attrs.keys() & {"name", "machine"}}
+    ads = {name: Ad(slot.attrs) for name, slot in dumps.slots.items() if has_ad(slot)}
     merged = with_dynamic_slots_merged(ads)
     trace = Trace([*merged.machines, *(slot for name, slot in dumps.slots.items() if name not in ads)])
     trace.is_htcondor = trace.by_cluster = True

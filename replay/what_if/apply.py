@@ -33,7 +33,7 @@ def changed(trace: Trace, what_if: WhatIf, span: TimeRange | None = None) -> Tra
         _change_machines(other, what_if)
     if what_if.load != 1:
         scale(other, what_if.load)
-        if len(other) == other.background_jobs:
+        if span is None and len(other) == other.background_jobs:  # A forecast still has the jobs in its pool.
             raise what_if.entries["load"].error(f"a load of {what_if.load:g} leaves none of the trace's jobs")
     return other
 

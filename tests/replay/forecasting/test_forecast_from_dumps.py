@@ -93,6 +93,30 @@ def test_a_flocked_job_takes_no_slot_here_unless_the_machines_are_only_a_size():
     assert waits(over("1x1", jobs)) == {"1.61": 600}
 
 
+def test_machines_that_are_only_a_size_meet_the_default_requirements():
+    default = 'TARGET.Arch == "X86_64" && TARGET.OpSys == "LINUX" && TARGET.Memory >= 1 && TARGET.HasFileTransfer'
+    result = over("1x1", [running(Requirements=default), job(61, Requirements=default)])
+    assert waits(result) == {"1.61": 600}
+
+
+def test_more_load_changes_nothing_if_no_job_has_ever_started():
+    result = over([slot()], [job(61)], [], what_if={"busy": {"load": 2}})
+    assert waits(result) == waits(result.what_ifs[0]) == {"1.61": 0}
+
+
+def test_a_moment_before_the_dumps_is_pointed_out():
+    jobs = [job(61), job(62, QDate=NOW)]
+    assert not any("that moment" in note for note in over([slot()], jobs, draws=1).notes)
+    assert any("that moment: 1 job" in note for note in over([slot()], jobs, draws=1, at=NOW - 1).notes)
+
+
+def test_the_table_tells_a_start_past_the_horizon_from_none_at_all():
+    over([claimed()], [running(), job(61), job(62, JobStatus=5)], draws=1)
+    files = "--machines", "status", "--jobs", "queue", "--history", "history"
+    lines = [line.split() for line in matchlog("forecast", *files, "--horizon", "90", "--draws", "1").out.splitlines()]
+    assert ["1.61", "ann", "later", "-"] in lines and ["1.62", "ann", "-", "-", "on", "hold"] in lines
+
+
 def test_held_and_unmatchable_jobs_have_no_start():
     slots = [slot(), slot("slot1@n2", Cpus=8, State='"Drained"')]
     result = over(slots, [job(61), job(62, JobStatus=5), job(63, Requirements="TARGET.HasGpu"), job(64, RequestCpus=8)])
