@@ -52,8 +52,6 @@ class History(msgspec.Struct, eq=False):
     #: The job that `why` is asking about, while a cycle is re-run for it.
     _watched: str | None = None
     _random: Random | None = None
-    #: Whatever keeps the log open, if nothing else does.
-    _owner: object = None
 
     def __repr__(self) -> str:
         return f"<History at position {self._position}>"

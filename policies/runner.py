@@ -19,6 +19,7 @@ from matchlog.events.types import CycleCompleted, PolicyChosen
 from matchlog.policies.history import F, Fold, History
 from matchlog.policies.plan import Plan, Policy
 from matchlog.policies.saved_folds import SavedFolds, with_code_record
+from matchlog.policies.stepped_history import SteppedHistory
 
 if TYPE_CHECKING:
     from matchlog.policies.reasons import Reason
@@ -66,7 +67,7 @@ class PolicyRunner:
 
     def history_keeping(self, owner: object) -> History:
         """As `history`, for a caller who may hold nothing else. It keeps `owner`, which keeps the log open."""
-        return History(self.state, self.state.position, self, self._caches, None, None, owner)
+        return SteppedHistory(self.state, self.state.position, self, self._caches, None, None, owner)
 
     def observe(self, fact: Fact) -> None:
         """Update the folds with the fact that the state has just reached."""
@@ -116,6 +117,10 @@ class PolicyRunner:
         if plan._history._state is not self.state:
             raise MatchlogError("this plan was made from the history of another pool: a fork needs a plan of its own")
         self._settle_folds()
+        return CycleResult(plan._decisions(), plan)
+
+    def restate(self, plan: Plan) -> CycleResult:
+        """The cycle for an accepted plan, after a `PolicyChosen` that names who made it."""
         return CycleResult(plan._decisions(), plan)
 
     def _failed(self, error: Exception) -> CycleResult:

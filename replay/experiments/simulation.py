@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from copy import copy
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Self
@@ -15,10 +15,10 @@ from matchlog.errors import MatchlogError
 from matchlog.events import types
 from matchlog.events.fold import Fact
 from matchlog.events.logs import Log, LogSource, SqliteLog, using
-from matchlog.events.model import FOREVER, Job
-from matchlog.events.reader import SNAPSHOT_EVENTS
+from matchlog.events.model import FOREVER
+from matchlog.events.reader import SNAPSHOT_EVENTS, StateReader
 from matchlog.events.state import PoolState
-from matchlog.events.types import PolicyChosen
+from matchlog.events.types import PolicyChosen, PoolConfigured
 from matchlog.policies import History, Plan
 from matchlog.replay.experiments.workload import TraceSource, Workload
 from matchlog.replay.open_files import OpenFiles
@@ -31,12 +31,13 @@ from matchlog.replay.results.tables import Run
 from matchlog.replay.simulator.conditions import Conditions, SpeedSource, parse_conditions
 from matchlog.replay.simulator.driver import MANY_OUTCOMES, VirtualPool
 from matchlog.replay.simulator.log_writer import SimulatedLogWriter
+from matchlog.replay.simulator.logged_future import LoggedFuture
 from matchlog.replay.simulator.resume import (
     Future,
-    LoggedJobs,
     arrivals_in,
     as_arrival,
     is_recorded,
+    last_cycle_ms,
     run_ms_in,
     set_pool,
     writer_at,
@@ -49,6 +50,7 @@ from matchlog.replay.simulator.runner import (
     build_pool,
     finish,
     in_blocks,
+    knobs_under,
     require_machines,
     summarize,
 )
@@ -83,7 +85,9 @@ class _Inputs(Struct, frozen=True):
     #: Whether the jobs are all the trace's own from the start, so that the run can be set beside its recording.
     is_comparable: bool = False
     #: Gives the log's jobs, for a simulation that began in the middle of one.
-    logged: Callable[[], LoggedJobs] | None = None
+    logged: Callable[[], LoggedFuture] | None = None
+    #: That log's policy, if the caller named none.
+    logged_policy: NamedPolicy | None = None
 
 
 class Simulation:
@@ -149,8 +153,8 @@ class Simulation:
     ) -> Self:
         """The log's pool as it stood at `at`, or at its end. The log itself is never changed.
 
-        Run times, later jobs and changes of machines are the log's own, unless `future` replaces them. Then no
-        event after `at` is used. The seed, the restarts and a built-in policy are by default the log's.
+        Run times, later jobs, commands and changes of machines are the log's own, unless `future` replaces them. Then
+        no event after `at` is used. The seed, the restarts and a built-in policy are by default the log's.
         """
         files = OpenFiles()
         keep = files.stack.enter_context
@@ -164,18 +168,24 @@ class Simulation:
         restart_cost = chosen.restarts.cost_ms / 1000 if restart_cost is None else restart_cost
         conditions = parse_conditions(seed, interval, startup, "declared", checkpoint, restart_cost, speed)
         named = _logged_policy(chosen) if policy is None else load_policy(policy)
-        logged = partial(_logged_jobs, log, opened, dict(state.jobs), now_ms, files.stack)
+        logged = cache(partial(_logged_future, log, writer.reader.copy(opened), now_ms, files.stack))
         if future is None:
-            jobs = logged()
-            trace, in_pool, arrivals, logged = jobs.trace, jobs.in_pool(), jobs.to_come(), partial(copy, jobs)
+            trace, in_pool, arrivals = logged().trace, logged().in_pool(), logged().to_come()
         else:
             trace, arrivals = keep(_blank_trace(state)), arrivals_in(future, now_ms)
-            in_pool = {job.id: as_arrival(job, run_ms_in(future, job)) for job in state.jobs.values()}
+            in_pool = {job.id: as_arrival(job, run_ms_in(future, now_ms, job)) for job in state.jobs.values()}
         set_pool(trace, state, now_ms)
         pool = build_pool(writer, trace, arrivals, named, conditions)
-        pool.resume(now_ms, in_pool)
+        pool.resume(now_ms, in_pool, last_cycle_ms(opened, state))
+        for time_ms, event in logged().commands if future is None else ():
+            if isinstance(event, PoolConfigured):
+                pool.schedule(time_ms, PoolConfigured(knobs_under(conditions, event.knobs, trace, named)))
+            else:
+                pool.schedule(time_ms, event)
         scratch = keep(closing(Scratch()))
         inputs = _Inputs(trace, conditions, scratch, files, parse_breakdowns(by), load_metrics(metrics), logged=logged)
+        if policy is None and named is not _STEPPED:
+            inputs = replace(inputs, logged_policy=named)
         return cls.__new__(cls)._begin(pool, inputs, None)  # noqa: SLF001
 
     def _begin(self, pool: VirtualPool, inputs: _Inputs, path: Path | None) -> Self:
@@ -184,6 +194,8 @@ class Simulation:
         #: The changes of machines that the caller has scheduled, which utilization must count.
         self._machine_events: tuple[tuple[int, MachineEvent], ...] = ()
         self._result: Run | None = None
+        #: The pool as it began, until the first plan shows which timing an unnamed policy needs.
+        self._start: VirtualPool | None = None
         return self
 
     @property
@@ -199,16 +211,32 @@ class Simulation:
         pool = self._pool
         if len(pool.outcomes) >= MANY_OUTCOMES:
             self._take_outcomes()
+        if pool.policy is _STEPPED and pool.steering and pool.steering.keeps_timer is None:
+            self._start = pool.copy()
         return pool.writer.runner.history_keeping(self._inputs) if pool.advance() else None
 
     def apply(self, plan: Plan) -> None:
         """Complete the cycle with a plan that was made from its `History`."""
-        self._pool.apply(plan)
+        pool = self._pool
+        # Nobody has said that the log's policy makes these plans, so it is named only while it would have.
+        pool.apply(plan, _STEPPED if pool.policy is self._inputs.logged_policy else None)
+        if self._start is not None:
+            self._settle_timing(self._start)
+
+    def _settle_timing(self, start: VirtualPool) -> None:
+        """The first cycle waited for a poll of `steer`. A policy that keeps HTCondor's timer must begin without one."""
+        self._start, tried = None, self._pool
+        if tried.steering and tried.steering.keeps_timer:
+            pool = self._pool = start.copy()
+            assert pool.steering is not None
+            pool.steering.keeps_timer, pool.writer.watchers = True, tried.writer.watchers
 
     def run(self, until: Time | None = None) -> None:
         """Leave the cycles to the simulation's policy: all of them, or those before the log time `until`."""
         pool, until_ms = self._pool, FOREVER if until is None else round(parse_time("until", until) * 1000)
-        if pool.policy is _STEPPED and pool.advance():
+        if pool.policy is _STEPPED and self._inputs.logged_policy and pool.advance():
+            pool.choose(self._inputs.logged_policy)
+        elif pool.policy is _STEPPED and pool.advance():
             raise MatchlogError(
                 "cycles are left, and no policy to run them: step until next_cycle() returns None, "
                 "or name a policy in Simulation() or fork()"
@@ -222,6 +250,7 @@ class Simulation:
             raise MatchlogError(f"cannot schedule {event!r:.60}: give a change to a job, a machine, a user or a knob")
         time_ms = max(0 if at is None else round(parse_time("at", at) * 1000), self._pool.now_ms)
         self._pool.schedule(time_ms, event)
+        self._start = None
         self._inputs = replace(self._inputs, is_comparable=False)
         if isinstance(event, MachineEvent):
             self._machine_events += ((time_ms, event),)
@@ -242,10 +271,12 @@ class Simulation:
         other = copy(self)
         pool = other._pool = self._pool.copy()  # noqa: SLF001
         other._path, other._outcomes = _new_path(log), self._outcomes.copy()  # noqa: SLF001
+        if policy is not None or future is not None:
+            other._start = None  # noqa: SLF001
         if policy is not None:
             pool.choose(load_policy(policy))
         if future is not None:
-            pool.replace_future(partial(run_ms_in, future), arrivals_in(future, pool.now_ms))
+            pool.replace_future(partial(run_ms_in, future, pool.now_ms), arrivals_in(future, pool.now_ms))
             other._inputs = replace(self._inputs, is_comparable=False)  # noqa: SLF001
         return other
 
@@ -267,9 +298,7 @@ class Simulation:
         self.run()
         timeline = self._inputs.trace.timeline
         if self._machine_events:
-            from matchlog.replay.traces.machines.from_log import (
-                with_events,
-            )  # It loads ClassAds, which SWF never needs.
+            from matchlog.replay.traces.machines.from_log import with_events  # It loads ClassAds.
 
             timeline = with_events(timeline, self._machine_events)
         return finish(self._pool, timeline, self._outcomes, self._path)
@@ -352,8 +381,8 @@ def _blank_trace(state: PoolState) -> Trace:
     return trace
 
 
-def _logged_jobs(source: LogSource, log: Log, jobs: Mapping[str, Job], now_ms: int, stack: ExitStack) -> LoggedJobs:
+def _logged_future(source: LogSource, reader: StateReader, now_ms: int, stack: ExitStack) -> LoggedFuture:
     with TemporaryDirectory() as folder:
         if isinstance(source, Log):  # Traces are read from files.
-            _save(log, source := Path(folder, "log.db"))
-        return LoggedJobs(stack.enter_context(read_trace_or_empty([source], ReadOptions())), jobs, now_ms)
+            _save(reader.log, source := Path(folder, "log.db"))
+        return LoggedFuture(stack.enter_context(read_trace_or_empty([source], ReadOptions())), reader, now_ms)

@@ -103,6 +103,10 @@ class VirtualPool:
         return self._daemons.policy
 
     @property
+    def steering(self) -> "SteeringTiming | None":
+        return self._daemons.steering
+
+    @property
     def outcomes(self) -> list[Outcome]:
         """What became of each arrival, added as it leaves or at `finish`. The caller may empty this at any time."""
         return self._daemons.outcomes
@@ -111,11 +115,13 @@ class VirtualPool:
         """Append an event, submit a job or hold jobs at that time, or now if it has passed. A watcher may call this."""
         self._daemons.schedule(time_ms, step)
 
-    def resume(self, now_ms: int, arrivals: Mapping[str, TraceJob]) -> None:
+    def resume(self, now_ms: int, arrivals: Mapping[str, TraceJob], last_cycle_ms: int | None = None) -> None:
         """Begin at that time, with a writer that continues a log. `arrivals` says how each job in the pool runs."""
         daemons, state = self._daemons, self.writer.state
         setup, self._setup = self._setup or (), None
         daemons.now_ms = self._cycle_ms = self._earliest_cycle_ms = now_ms
+        if last_cycle_ms is not None:
+            self._earliest_cycle_ms = max(now_ms, last_cycle_ms + self._interval_ms)
         daemons.adopt(arrivals)
         if state.timers and state.timers[0][0] < now_ms:
             daemons.append(_TICK)
@@ -224,13 +230,21 @@ class VirtualPool:
             raise _no_cycle()
         self._complete_cycle(self.writer.runner.run(self._daemons.policy.function))
 
-    def apply(self, plan: Plan) -> None:
-        """Complete the cycle with a plan that was made from its history. The log still names the pool's policy."""
+    def apply(self, plan: Plan, otherwise: NamedPolicy | None = None) -> None:
+        """Complete the cycle with a plan that was made from its history.
+
+        The log names the pool's policy for it. If that decides differently, `otherwise` takes its place.
+        """
         if not self._is_at_cycle:
             raise _no_cycle()
-        result = self.writer.runner.accept(plan)
-        if steering := self._daemons.steering:
-            steering.note_policy(self.writer.runner)
+        daemons, runner = self._daemons, self.writer.runner
+        result = runner.accept(plan)
+        if otherwise and runner.run(daemons.policy.function).event != result.event:
+            daemons.policy = otherwise
+            daemons.append(self._chosen())
+            result = runner.restate(plan)
+        if daemons.steering:
+            daemons.steering.note_policy(runner)
         self._complete_cycle(result)
 
     def finish(self) -> None:

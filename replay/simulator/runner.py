@@ -221,17 +221,20 @@ def is_model(policy: NamedPolicy) -> bool:
 
 
 def _setup(trace: Trace, policy: NamedPolicy, conditions: Conditions) -> list[Event]:
-    """The pool's settings. An interval that the user gives switches the negotiator's timers off."""
     setup: list[Event] = [*trace.settings]
-    knobs = knobs_with_timers(trace)
+    if (knobs := knobs_under(conditions, knobs_with_timers(trace), trace, policy)) != trace.knobs:
+        setup.append(PoolConfigured(knobs))
+    return setup
+
+
+def knobs_under(conditions: Conditions, knobs: dict[str, str], trace: Trace, policy: NamedPolicy) -> dict[str, str]:
+    """An interval that the user gives switches the negotiator's timers off."""
     # A pool with no knobs replays faster, so one that has no use for them gets none.
     if conditions.interval_ms is not None and (knobs or trace.is_htcondor or is_model(policy)):
         knobs = knobs | {"NEGOTIATOR_INTERVAL": "0"}
     if knobs and conditions.noise_seed is not None:
         knobs = knobs | {NOISE_SEED_KNOB: str(conditions.noise_seed)}
-    if knobs != trace.knobs:
-        setup.append(PoolConfigured(knobs))
-    return setup
+    return knobs
 
 
 def _steering(trace: Trace, conditions: Conditions) -> "SteeringTiming | None":

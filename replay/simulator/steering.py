@@ -48,7 +48,7 @@ class SteeringTiming:
         #: The poll that sees the latest arrivals.
         self._poll_ms = -1
         #: Whether the policy runs HTCondor's daemons itself, and so does its own waiting. None until it is known.
-        self._keeps_timer: bool | None = None
+        self.keeps_timer: bool | None = None
         #: For each job that holds a claim, when the negotiator gave that to its submitter.
         self._claimed_ms: dict[str, int] = {}
         #: The claims whose jobs ended at `_left_ms`. The schedd releases them unless a successor is pinned there.
@@ -68,13 +68,13 @@ class SteeringTiming:
 
     def note_policy(self, runner: PolicyRunner) -> None:
         """Learn from the folds of a policy that has just run whether it does its own waiting."""
-        self._keeps_timer = NegotiationTimer in runner.folds
+        self.keeps_timer = NegotiationTimer in runner.folds
 
     def submitted(self, runner: PolicyRunner, policy: Policy) -> None:
-        if self._keeps_timer is None:
+        if self.keeps_timer is None:
             runner.run(policy)  # Only to see which folds it asks for.
             self.note_policy(runner)
-        if self._keeps_timer:
+        if self.keeps_timer:
             return
         now_ms = runner.state.now_ms
         if now_ms > self._poll_ms:
@@ -85,7 +85,7 @@ class SteeringTiming:
     def ended(self, job: Job, now_ms: int) -> None:
         if now_ms != self._left_ms:
             self._left, self._left_ms = [], now_ms
-        if self._keeps_timer:
+        if self.keeps_timer:
             return
         claimed_ms, share = self._claimed_ms.pop(job.id, job.started_ms), job.shares[0]
         if len(job.shares) == 1 and not job.members and not 0 <= self._worklife_ms <= now_ms - claimed_ms:
@@ -97,7 +97,7 @@ class SteeringTiming:
 
     def claim(self, state: PoolState, job: Job) -> int:
         """Book a slot for a job that has just been matched, and return how long it waits for it, in milliseconds."""
-        if self._keeps_timer:
+        if self.keeps_timer:
             return 0
         now_ms, machine, claimant = state.now_ms, state.machines[job.machines[0]], _claimant(job)
         if claim := self._take_over(job, claimant, now_ms):

@@ -16,15 +16,17 @@ from matchlog.events import (
     JobObserved,
     JobReleased,
     JobRemoved,
+    JobReprioritised,
     JobSubmitted,
     MachineLeft,
     MemoryLog,
+    PoolConfigured,
     Share,
     UserAdjusted,
     open_log,
 )
 from matchlog.events.logs import SqliteLog
-from matchlog.policies import StaleHistory, easy, fairshare, fcfs, htcondor
+from matchlog.policies import StaleHistory, conservative, easy, fairshare, fcfs, htcondor
 from matchlog.replay import Future, JobRecord, Simulation, history_at, replay, verify, why
 from matchlog.replay.experiments import simulation as simulation_module
 from matchlog.replay.simulator import log_writer
@@ -75,8 +77,7 @@ def test_stepping_an_htcondor_trace_meets_its_timing(policy):
     inputs = {"trace": CONDOR / "history.long", "machines": CONDOR / "status.long"}
     (expected,) = replay(inputs["trace"], policy, machines=inputs["machines"]).runs
     assert step(Simulation(policy=policy, **inputs), policy).result() == expected
-    # A policy that is not named is first asked after one poll, which shows whether it does its own waiting.
-    assert step(Simulation(**inputs), policy).result().wait_p50 == pytest.approx(expected.wait_p50, abs=2)
+    assert list(step(Simulation(**inputs), policy).result().outcomes) == list(expected.outcomes)
 
 
 def test_a_what_if_changes_the_pool(three):
@@ -110,6 +111,21 @@ def test_a_history_and_its_plan_are_refused_after_their_cycle(trace):
     for use in (lambda: history.now), (lambda: simulation.apply(plan)):
         with pytest.raises(StaleHistory):
             use()
+
+
+def test_no_part_of_a_kept_history_shows_a_later_time(three):
+    simulation = step(Simulation(three), easy, 1)
+    history = simulation.next_cycle()
+    idle, reservations, users, knobs = history.idle, history.reservations, history.users, history.config
+    queues = [idle, idle.sorted_by(id), *idle.grouped_by(type).values()]
+    assert [[each.id for each in queue] for queue in queues] == [["2"]] * 3
+    simulation.schedule(UserAdjusted("ann", factor=2))
+    simulation.schedule(PoolConfigured({"A": "1"}))
+    step(simulation, easy, 1).next_cycle()
+    assert not (reservations or users or knobs)
+    for queue in queues:
+        with pytest.raises(StaleHistory):
+            list(queue)
 
 
 def test_a_fork_outlives_a_parent_that_has_finished_and_whose_log_is_gone(trace, tmp_path):
@@ -183,6 +199,7 @@ def test_a_fork_can_have_another_future(three):
     late = JobRecord(JobSubmitted("late", "ann"), 20_000, 5000)
     assert starts(parent.fork(future=Future(lambda job: 30, [late]))) == {"1": 0, "2": 30, "late": 60}
     assert starts(parent.fork(future=Future(lambda job: 1))) == {"1": 0, "2": 10}
+    assert starts(parent.fork(future=Future(lambda job: job.attained + 5))) == {"1": 0, "2": 15}
     assert starts(parent) == {"1": 0, "2": 100, "3": 200}
 
 
@@ -200,7 +217,10 @@ def test_a_wrong_future_is_refused(three, future, message):
         simulation.fork(future=future)
 
 
-@pytest.mark.parametrize(("policy", "options"), [("easy", {}), ("fairshare", {}), ("conservative", {"startup": 40})])
+@pytest.mark.parametrize(
+    ("policy", "options"),
+    [("easy", {}), ("fairshare", {}), ("conservative", {"startup": 40}), ("easy", {"interval": 300})],
+)
 def test_a_log_taken_up_at_any_time_ends_as_it_did(trace, tmp_path, policy, options):
     (run,) = replay(trace, policy, log=tmp_path / "run.db", **options).runs
     with open_log(run.log) as log:
@@ -216,6 +236,46 @@ def test_a_log_can_go_on_under_another_policy_and_is_left_as_it_was(trace, tmp_p
     assert starts(other).items() <= starts(parent.fork("easy")).items()
     assert other.result().mean_wait < run.mean_wait and verify(tmp_path / "other.db").ok
     assert (tmp_path / "run.db").read_bytes() == before
+
+
+@pytest.mark.parametrize("other", [fcfs, conservative])
+def test_a_log_that_is_stepped_names_its_policy_only_for_the_plans_that_it_would_make(trace, tmp_path, other):
+    (run,) = replay(trace, "easy", log=tmp_path / "run.db").runs
+    assert step(Simulation.from_log(run.log, at="2h"), easy).result().digest == run.digest
+    changed = step(Simulation.from_log(run.log, at="2h").fork(log=tmp_path / "other.db"), other).result()
+    assert changed.policy == "stepped" and verify(changed.log, other).ok
+    handed_back = step(Simulation.from_log(run.log, at="2h").fork(log=tmp_path / "back.db"), other, 50).result()
+    assert handed_back.policy == "easy" and verify(handed_back.log, other).ok
+
+
+def test_later_commands_happen_as_logged_unless_a_future_replaces_them():
+    arrivals = [(0, 50, job("a")), (1, 10, job("gone")), (20, 10, job("late and gone")), (21, 10, job("b"))]
+    commands = [PoolConfigured({"A": "1"}), UserAdjusted("ann", factor=2), JobReprioritised("b", 5)]
+    commands += [JobRemoved("gone"), JobRemoved("late and gone")]
+    run = simulate("fcfs", [machine("m", 1)], arrivals, [(30, each) for each in commands])
+    simulation, seen = Simulation.from_log(run.log, at=10), []
+    simulation.watch(seen.append)
+    assert starts(simulation) == {"a": 0, "gone": None, "late and gone": None, "b": 50}
+    assert [fact.event for fact in seen if fact.time_ms == 30_000][:5] == commands
+    assert starts(Simulation.from_log(run.log, at=10, future=Future(lambda job: 50))) == {"a": 0, "gone": 50}
+
+
+def test_later_jobs_that_a_live_log_never_sees_end_arrive_and_run_as_long_as_they_were_seen_to():
+    now = [0]
+    log = MemoryLog(lambda: now[0] * 1000)
+    for now[0], events in {
+        0: [machine("m", 1)],
+        10: [job("a", estimate=30), JobObserved("a", (Share("m", 1),))],
+        100: [job("b", estimate=10)],
+        200: [job("c", estimate=10)],
+    }.items():
+        log.append(events)
+    assert starts(Simulation.from_log(log, "fcfs", at=5)) == {"a": 10, "b": 200, "c": 210}
+
+
+def test_a_logs_run_times_have_its_speed(three, tmp_path):
+    (run,) = replay(three, "fcfs", speed=lambda job, machines: 2, log=tmp_path / "run.db").runs
+    assert starts(Simulation.from_log(run.log, at=20)) == {"1": 0, "2": 50, "3": 150}
 
 
 def test_with_a_future_only_the_newest_snapshot_and_what_follows_it_are_read(trace, tmp_path, monkeypatch):
