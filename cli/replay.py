@@ -104,23 +104,26 @@ def replay(
 
 
 def _print_comparison(result: "Comparison") -> None:
-    from matchlog.replay.results.cells import units
+    from matchlog.replay.results.cells import resource_lines, units
 
     trace = result.trace
     say(str(trace), *trace.notes(), "")
-    headings = _print_figures(result.named(), trace.jobs)
+    headings = _print_figures(result.named(), trace.jobs, resources=False)
     digests = ", ".join(run.digest[:12] for run in result.runs)
     say("", f"{units(headings)} {'Digest' if len(result.runs) == 1 else 'Digests'}: {digests}", *result.repeats_note())
+    say(*resource_lines(result.schedules()))
     say(*result.unstarted_notes(), *_how_to_ask(result), *result.model_errors(), *result.trust_notes())
     if findings := result.findings():
         say("", *findings)
 
 
-def _print_figures(rows: Sequence[tuple[dict[str, str], "Figures"]], jobs: int | None = None) -> list[str]:
+def _print_figures(
+    rows: Sequence[tuple[dict[str, str], "Figures"]], jobs: int | None = None, *, resources: bool = True
+) -> list[str]:
     """Returns the headings of the figures."""
     from matchlog.replay.results.cells import table_of
 
-    headings, cells = table_of([figures for _, figures in rows], jobs)
+    headings, cells = table_of([figures for _, figures in rows], jobs, resources=resources)
     named = [[*names.values(), *row] for (names, _), row in zip(rows, cells, strict=True)]
     print_table([*rows[0][0], *headings], named, range(len(rows[0][0])))
     return headings

@@ -6,12 +6,13 @@ from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self, Union, Unpack
+from warnings import warn
 
 from msgspec.structs import replace
 
 from matchlog.errors import MatchlogError
-from matchlog.events.model import FOREVER
 from matchlog.events.types import UserAdjusted
+from matchlog.replay.experiments.job_rows import Row, as_row, keep_jobs, not_in_row
 from matchlog.replay.frames import Frame, Library, is_frame, make_frame
 from matchlog.replay.traces import ReadOptions, Trace, TraceJob, read_trace
 from matchlog.replay.traces.options import ReadArguments, as_paths
@@ -91,6 +92,10 @@ class Workload:
         """The same, but the jobs submitted in that much time at the start only fill the pool, and are not measured."""
         return self._with(warm_up=duration)
 
+    def filtered(self, keeps: Callable[[Row], object]) -> Self:
+        """The jobs for whose row the function is true. A DAG goes whole with its first job."""
+        return self._then(partial(keep_jobs, keeps=keeps), "filtered")
+
     def scaled(self, load: float) -> Self:
         """Over the same time, each user submits that many times as many jobs of each size."""
         from matchlog.replay.what_if.changes import MAX_LOAD
@@ -112,22 +117,15 @@ class Workload:
         words = f"{count(weeks, 'week') if weeks else 'weeks'}{' of each user' * by_user} by seed {seed}"
         return self._then(partial(resample, seed=seed, weeks=weeks, by_user=by_user), words)
 
-    def rows(self) -> Iterator[dict[str, Any]]:
+    def rows(self) -> Iterator[Row]:
         """A dict for each measured job, in order, under the names that `replay` reads. Times are in seconds."""
+        omitted = dict[str, None]()
         for job in self._measured():
-            request, wait_ms = job.request, job.recorded_wait_ms
-            yield {
-                "id": request.id,
-                "owner": request.owner,
-                "group": request.group,
-                "submit": job.submit_ms / 1000,
-                "start": None if wait_ms is None else (job.submit_ms + wait_ms) / 1000,
-                "run": job.run_ms / 1000,
-                "estimate": request.estimate_ms / 1000 if request.estimate_ms < FOREVER else None,
-                "priority": request.priority,
-                "cpus": request.cpus,
-                **request.resources,
-            }
+            omitted |= dict.fromkeys(not_in_row(job, len(self.trace.machines)))
+            yield as_row(job)
+        if omitted:
+            cause = f"the rows of {self.name} leave out its {listed(list(omitted), len(omitted))}"
+            warn(f"{cause}, so a replay of them will differ. To replay some of its jobs, use filtered()", stacklevel=2)
 
     def to_frame(self, library: Library = "pandas") -> Frame:
         """Its `rows`, as a data frame."""

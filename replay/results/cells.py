@@ -27,7 +27,9 @@ _MAX_RANGE_DECIMALS = 3
 _LEAST_SHOWN = 0.0005
 
 
-def table_of(rows: Sequence[Metrics | None], jobs: int | None = None) -> tuple[list[str], list[list[str]]]:
+def table_of(
+    rows: Sequence[Metrics | None], jobs: int | None = None, *, resources: bool = True
+) -> tuple[list[str], list[list[str]]]:
     """Headings and cells. A count that is zero in every row is left out, as is a number of `jobs` that all share."""
     present = [row for row in rows if row]
     omitted_if = {"jobs": jobs, **dict.fromkeys(_USUALLY_ZERO, 0)}
@@ -37,7 +39,7 @@ def table_of(rows: Sequence[Metrics | None], jobs: int | None = None) -> tuple[l
             columns.append((heading, partial(cell, figure=figure, decimals=decimals)))
         if figure == "mean_wait":
             columns += _wait_columns(present)
-        if figure == "utilization":
+        if figure == "utilization" and resources:
             columns += [(f"{name} util.", partial(resource_cell, name=name)) for name in used_resources(present)]
     custom = dict.fromkeys(name for row in present for name in row.metrics)
     columns += [(name, partial(custom_cell, name=name)) for name in custom]
@@ -49,6 +51,14 @@ def used_resources(rows: Iterable[Metrics]) -> list[str]:
     return sorted(
         {name for row in rows for name, used in row.resource_utilization.items() if (used or 0) >= _LEAST_SHOWN}
     )
+
+
+def resource_lines(named: Sequence[tuple[str, Metrics]]) -> list[str]:
+    """Each resource's utilization in each named row, for a table that has no room for those columns."""
+    return [
+        f"Utilization of {resource}: {', '.join(f'{name} {resource_cell(row, resource)}' for name, row in named)}."
+        for resource in used_resources(row for _, row in named)
+    ]
 
 
 def _wait_columns(rows: Sequence[Metrics]) -> list[tuple[str, Callable[[Metrics], str]]]:

@@ -6,6 +6,7 @@ from typing import Any, TypedDict
 
 from msgspec import Struct
 
+from matchlog.errors import MatchlogError
 from matchlog.textfile import FilePath
 from matchlog.units import FOREVER, Duration, Time
 
@@ -58,3 +59,7 @@ class ReadOptions(Struct, frozen=True, kw_only=True):
     format: FormatSource | None = None
     #: What separates a table's cells, such as `:`, `tab` or `space`.
     separator: str | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.columns, str | None):
+            raise MatchlogError(f'columns is text, such as "submit=Queued,run=Minutes:min", not {self.columns!r:.60}')

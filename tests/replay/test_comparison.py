@@ -190,7 +190,7 @@ def test_the_table_is_narrow_and_drops_only_columns_that_say_nothing(table):
         "util.",
     ]
     out = matchlog("replay", *RECORDING, "-p", "sjf").out
-    assert headings(out).split()[-2:] == ["preempted", "lost"] and len(headings(out)) <= 120
+    assert headings(out).split()[-2:] == ["preempted", "lost"] and len(headings(out)) <= 100
 
 
 def test_the_output_says_what_became_of_each_job_that_never_started(table):

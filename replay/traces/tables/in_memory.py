@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from msgspec import Struct
 from msgspec.structs import asdict
@@ -86,6 +86,8 @@ def _with_names(row: Any, number: int) -> Any:
         return {field.name: getattr(row, field.name) for field in dataclasses.fields(row)}
     if hasattr(row, "_asdict"):
         return row._asdict()
+    if names := getattr(getattr(row, "dtype", None), "names", None):  # A row of NumPy's structured array.
+        return {name: row[name] for name in names}
     if hasattr(row, "keys"):
         return dict(row)
     if isinstance(row, str | bytes) or not isinstance(row, Iterable):
@@ -96,6 +98,8 @@ def _with_names(row: Any, number: int) -> Any:
 def _cell(value: object, unit: str = "") -> str:
     if isinstance(value, str):
         return " ".join(value.splitlines())  # So each row is one line.
+    if type(value).__name__ == "timedelta64":  # NumPy's, which is not loaded for this. NaT becomes None.
+        value = cast(Any, value).astype("timedelta64[us]").item()
     if isinstance(value, timedelta):
         return f"{value.total_seconds():f}{unit}"
     if isinstance(value, float) and value == math.inf:

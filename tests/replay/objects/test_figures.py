@@ -28,11 +28,12 @@ def test_memory_has_no_utilization_if_a_machine_has_it_without_limit():
     assert list(run.resource_utilization) == ["gpus"]
 
 
-def test_the_table_has_a_column_for_each_resource_that_is_used():
-    out = matchlog("replay", "jobs.csv", "-p", "fcfs", "--machines", f"{POOL}:fpgas=1").out
-    headings, row = (line.split() for line in out.splitlines() if line.startswith(("policy", "fcfs")))
+def test_each_resource_that_is_used_has_a_line_below_the_table_and_a_column_in_a_breakdown():
+    out = matchlog("replay", "jobs.csv", "-p", "fcfs", "--machines", f"{POOL}:fpgas=1", "--by", "user").out
+    row, headings = (line.split() for line in out.splitlines() if line.startswith(("fcfs", "user")))
+    assert row[-3:] == ["120", "150", "31.7%"] and "fpgas" not in out
+    assert "Utilization of gpus: fcfs 83.3%.\nUtilization of memory: fcfs 18.3%.\n" in out
     assert " ".join(headings).endswith("completion makespan util. gpus util. memory util.")
-    assert row[-5:] == ["120", "150", "31.7%", "83.3%", "18.3%"]
 
 
 def test_a_resource_has_a_range_and_a_change():

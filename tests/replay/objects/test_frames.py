@@ -133,3 +133,15 @@ def test_a_frame_that_cannot_be_made_says_why(monkeypatch):
     monkeypatch.setitem(sys.modules, "narwhals", None)
     with pytest.raises(MatchlogError, match='needs the "frames" extra'):
         result.to_frame()
+
+
+def test_numpys_records_and_durations_are_read():
+    numpy = import_module("numpy")
+    records = numpy.array([(0, 5 * 10**9, "NaT")], dtype=[("submit", "i8"), ("run", "m8[ns]"), ("estimate", "m8[s]")])
+    (row,) = Workload(records).rows()
+    assert (row["run"], row["estimate"]) == (5, None)
+
+
+def test_columns_that_are_not_text_are_refused():
+    with pytest.raises(MatchlogError, match="columns is text"):
+        Workload(ROWS, columns={"run": "runtime_min"})

@@ -162,3 +162,18 @@ MISTAKES = {
 def test_a_mistake_is_named(words, mistake):
     with pytest.raises(MatchlogError, match=words):
         mistake(daily(21))
+
+
+def test_rows_say_what_they_leave_out_and_a_filter_loses_nothing():
+    workload = Workload(POOL / "history.gz", machines=POOL / "status-before.long.gz")
+    with pytest.warns(UserWarning, match="leave out its ClassAds.* holds and retries"):
+        rows = list(workload.rows())
+    whole, bobs = workload.filtered(bool), workload.filtered(lambda row: row["owner"] == "bob")
+    assert replay(whole, "fcfs").runs[0].digest == replay(workload, "fcfs").runs[0].digest
+    assert 0 < len(bobs) == sum(row["owner"] == "bob" for row in rows) and replay(bobs, "fcfs").recorded is None
+
+
+def test_rows_have_the_columns_for_policies(recwarn):
+    given = [{"submit": 0, "run": 1, "program": "vasp", "steps": 7}]
+    (row,) = Workload(given, columns="application=program,extra.n=steps").rows()
+    assert (row["application"], row["extra.n"], len(recwarn)) == ("vasp", 7, 0)
