@@ -41,8 +41,8 @@ ARCHIVES = [
     ("SDSC-BLUE-2000-4.2-cln", "easy"),
     ("KTH-SP2-1996-2.1-cln", None),
 ]
-#: Of each archive trace, this many jobs are replayed, and the first fifth are only a past to draw on.
-JOBS = 10_000
+#: The lines of each archive trace that are used. The first fifth of them are only a past to draw on.
+FIRST, LAST = 18_000, 24_000
 RUNS = ["base-2", "no-surplus-1", "quotas-3"]
 RECENT = 10
 
@@ -78,7 +78,8 @@ def of_archive(path, policy, moments, draws, folder):
     """With no policy, the log has the starts that the trace records, and the forecast uses `easy` in its stead."""
     trace, log = folder / "trace.swf", folder / "log.db"
     with gzip.open(path, "rt", errors="replace") as lines:
-        trace.write_text("".join(islice(lines, JOBS)))
+        head = list(islice(lines, LAST))
+    trace.write_text("".join([*(line for line in head if line.startswith(";")), *head[FIRST:]]))
     replay(trace, policy, log=log) if policy else write_as_recorded(trace, log)
     starts = starts_in(jobs_of([log]), 0)
     submits = sorted(start.submitted for start in starts.values())
@@ -104,10 +105,10 @@ def write_as_recorded(path, log_path):
         writer.flush()
 
 
-def of_recorded_pool(folder, draws):
+def of_recorded_pool(folder):
     result = forecast(
         machines=folder / "status-mid.long.gz", jobs=folder / "queue-mid.long.gz", history=folder / "history.gz",
-        config=folder / "condor_config", userprio=folder / "userprio-mid.long", draws=draws,
+        config=folder / "condor_config", userprio=folder / "userprio-mid.long",
     )  # fmt: skip
     yield list(scores(result, starts_in(jobs_of([folder / "history.gz", folder / "EventLog.gz"]), result.now)))
 
@@ -181,7 +182,7 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="*", default=[""])
     parser.add_argument("--moments", type=int, default=50, help="Of each archive trace.")
-    parser.add_argument("--draws", type=int, default=39)
+    parser.add_argument("--draws", type=int, default=39, help="But recorded-pool gets the default number.")
     args = parser.parse_args()
     cases = {
         f"{name.rsplit('-', 3)[0]}, {policy or 'as recorded'}": in_scratch(
@@ -189,7 +190,7 @@ def main():
         )
         for name, policy in ARCHIVES
     }
-    cases["`recorded-pool`"] = of_recorded_pool(args.data / "recorded-pool", args.draws)
+    cases["`recorded-pool`"] = of_recorded_pool(args.data / "recorded-pool")
     runs = [args.data / "what-if" / run for run in RUNS]
     cases["`what-if`"] = in_scratch(of_rebuilt_queues, runs, args.draws)
     print("| Pool | Moments | Jobs | In range | Earlier | Later | Mean error (s) | Median error (s) | CPU (s) |")

@@ -31,7 +31,7 @@ from matchlog.words import count, seconds
 _HORIZON = "30d"
 _MAX_DRAWS = 10_000
 #: By default there are this many futures, or as few as the least once they have taken that many events.
-_DRAWS, _LEAST_DRAWS, _MOST_EVENTS = 100, 10, 500_000
+_DRAWS, _LEAST_DRAWS, _MOST_EVENTS = 100, 19, 100_000
 #: Without `horizon`, a future is given up after this many arrivals, and two more for each job in the pool.
 _MOST_ARRIVALS = 20_000
 

@@ -15,11 +15,11 @@ from matchlog.events.model import FOREVER, JobRequest
 from matchlog.replay.traces import TraceJob
 
 #: For each set, narrowest first: how many of its latest runs count, and how many runs the next set weighs as.
-_LATEST = (50, 6, 30, 1000)
-_NEXT_SET_WEIGHT = (1.0, 1.5, 3.0, 1.0)
-#: A pool does not go on just as it has. In each future, the runs that no estimate ties down are all longer or shorter
-#: by one factor, whose logarithm has this standard deviation.
-_DRIFT = 0.2
+_LATEST = (50, 4, 12, 1000)
+_NEXT_SET_WEIGHT = (1.0, 2.0, 4.0, 1.0)
+#: A pool does not go on just as it has. In each future all runs are longer or shorter by one factor, whose logarithm
+#: has this standard deviation.
+_DRIFT = 0.15
 #: With no run and no estimate to go by, any order of magnitude from a minute to a day is as likely as another.
 _SHORTEST_MS, _LONGEST_MS = 60_000, 86_400_000
 #: Far past any horizon, and still a time that a log can hold.
@@ -74,8 +74,11 @@ class RunTimes:
         return self._drifted_ms(job.request, job.run_ms, 0) if job.run_ms else self.draw_ms(job.request)
 
     def _drifted_ms(self, job: JobRequest, run_ms: float, age_ms: int) -> int:
-        drift = 1 if job.estimate_ms < FOREVER else self._drift
-        return age_ms + max(round(min((run_ms - age_ms) * drift, _ENDLESS_MS)), 1)
+        """A run that is within its estimate stays so, and one that its estimate ended does not change."""
+        if run_ms != job.estimate_ms:
+            most_ms = job.estimate_ms if run_ms < job.estimate_ms else FOREVER
+            run_ms = min(age_ms + (run_ms - age_ms) * self._drift, most_ms)
+        return max(round(min(run_ms, _ENDLESS_MS)), age_ms + 1)
 
     def _runs_of(self, key: Hashable) -> list[float]:
         if key not in self._own:
