@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from matchlog.events.model import COMPLETED, IDLE, Job, Share
+from matchlog.events.model import COMPLETED, HELD, IDLE, Job, Share
 from matchlog.replay.results.outcomes import UNSUBMITTED, Outcome, RunSpan, length_ms
 from matchlog.replay.traces import TraceJob
 from matchlog.replay.traces.assembly.sorted_jobs import RecordedRun
@@ -46,7 +46,10 @@ class JobRecord(Struct, gc=False):
         """Count a run that ended before the simulation began."""
         shares = (Share(run.machine, job.cpus, job.resources),)
         self.running = past = replace(job, status=IDLE, started_ms=run.start_ms, shares=shares)
-        (self.lose_run if run.is_evicted else self.retry_run)(past, run.end_ms)
+        if run.is_held:  # That is no preemption, and no checkpoint keeps its work.
+            JobRecord.lose_run(self, replace(past, status=HELD), run.end_ms)
+        else:
+            (self.lose_run if run.is_evicted else self.retry_run)(past, run.end_ms)
 
     def fruitless_starts(self, job: Job) -> int:
         """How many of its starts have got it no further."""

@@ -111,4 +111,6 @@ class LoggedFuture:
             held_ms = job.earlier_runs[len(done) - 1].held_ms
             if held_ms is not None and done[-1].end_ms + held_ms > now_ms:
                 actions = ((done[-1].end_ms + held_ms, JobReleased(present.id)), *actions)
-        return replace(job, earlier_runs=job.earlier_runs[len(done) :], actions=actions)
+        held = [run for run, earlier in zip(done, job.earlier_runs, strict=False) if earlier.held_ms is not None]
+        recorded = tuple(replace(run, is_held=run in held) for run in job.recorded_earlier)
+        return replace(job, earlier_runs=job.earlier_runs[len(done) :], recorded_earlier=recorded, actions=actions)

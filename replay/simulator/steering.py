@@ -7,10 +7,10 @@ from msgspec import Struct
 from matchlog.events.ads.convert import has_consumption_policy, is_site
 from matchlog.events.model import Job, Machine
 from matchlog.events.state import PoolState
-from matchlog.policies.accounting import Knobs, submitter_of
+from matchlog.policies.accounting import Knobs
+from matchlog.policies.accounting.submitters import claimant_of
 from matchlog.policies.builtin.htcondor.claim_reuse import read_claim_knobs
 from matchlog.policies.builtin.htcondor.interval import NegotiationTimer, read_intervals
-from matchlog.policies.builtin.htcondor.requests import schedd_name
 from matchlog.policies.plan import Policy
 from matchlog.policies.runner import PolicyRunner
 from matchlog.runtime.condor.settings import DEFAULT_INTERVAL
@@ -89,7 +89,7 @@ class SteeringTiming:
             return
         claimed_ms, share = self._claimed_ms.pop(job.id, job.started_ms), job.shares[0]
         if len(job.shares) == 1 and not job.members and not 0 <= self._worklife_ms <= now_ms - claimed_ms:
-            self._left.append(_Claim(_claimant(job), share.cpus, share.resources, claimed_ms))
+            self._left.append(_Claim(claimant_of(job), share.cpus, share.resources, claimed_ms))
 
     def earliest_cycle_ms(self, now_ms: int) -> int:
         """New jobs wait for the next poll. What follows a job that has just ended was decided ahead of time."""
@@ -99,7 +99,7 @@ class SteeringTiming:
         """Book a slot for a job that has just been matched, and return how long it waits for it, in milliseconds."""
         if self.keeps_timer:
             return 0
-        now_ms, machine, claimant = state.now_ms, state.machines[job.machines[0]], _claimant(job)
+        now_ms, machine, claimant = state.now_ms, state.machines[job.machines[0]], claimant_of(job)
         if claim := self._take_over(job, claimant, now_ms):
             self._claimed_ms[job.id] = claim.claimed_ms
             return 0
@@ -137,10 +137,6 @@ class SteeringTiming:
             earliest_ms = max(earliest_ms, last_ms + self._cycle_delay_ms)
         due.append(_Negotiation(earliest_ms))
         return due[-1]
-
-
-def _claimant(job: Job) -> _Claimant:
-    return schedd_name(job), submitter_of(job)
 
 
 def _serves_one_submitter(machine: Machine) -> bool:

@@ -9,7 +9,7 @@ from release.postgres_sample import FOLDER, ROLES, SECRETS
 
 from matchlog import connect, open_pool
 from matchlog.events import open_log
-from matchlog.replay import verify
+from matchlog.replay import Simulation, history_at, verify
 from support.commands import matchlog
 from support.live import ME, PATIENCE
 from support.postgres import readable, server, sql
@@ -88,3 +88,11 @@ def test_format_1_can_only_be_read_until_its_owner_upgrades_it():
     for call in ("append('a', 'admin', 1, 'x', NULL)", "save_snapshot(1, 'x')"):
         with pytest.raises(psycopg.errors.UndefinedFunction):
             sql(url(), f"SELECT matchlog.{call}")
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_a_simulation_takes_up_the_pool_at_a_past_cycle(name):
+    url = restored(name)()
+    history = history_at(url, cycle=1)
+    run = Simulation.from_log(url, "fcfs", at=history.now).result()
+    assert {each.job for each in run.outcomes if each.start_ms} >= {job.id for job in history.idle} != set()

@@ -33,6 +33,8 @@ class RecordedRun(msgspec.Struct, frozen=True, array_like=True, gc=False):
     end_ms: int
     machine: str = ""
     is_evicted: bool = False
+    #: Whether a hold cut it short. Only a simulation that takes up a log sets this.
+    is_held: bool = False
 
 
 class DagNode(msgspec.Struct, frozen=True, array_like=True, gc=False):

@@ -322,7 +322,9 @@ def test_dependencies_and_holds_carry_on_from_any_moment():
     script = [(8, JobHeld("c")), (20, JobHeld("b")), (30, JobReleased("b")), (90, JobReleased("c"))]
     run = simulate("fcfs", [machine("m", 2)], arrivals, script)
     for at in 0, 7, 10, 25, 35, 52, 57, 80:
-        outcomes = Simulation.from_log(run.log, at=at).result().outcomes
+        result = Simulation.from_log(run.log, at=at).result()
+        assert (result.lost_work, result.preemptions) == (20, 0), at
+        outcomes = result.outcomes
         assert {each.job: each.end_ms / 1000 for each in outcomes} == {
             "a": 50,
             "b": 70,
