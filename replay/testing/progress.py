@@ -12,6 +12,9 @@ from matchlog.words import count
 #: This many restarts show a livelock, if the runs are not getting longer.
 _MANY_RESTARTS = 40
 _LONG_RUN_CYCLES = 4000
+#: With fewer than this, a long run would not have enough to judge by.
+_FEW_RESTARTS = 5
+_CYCLES_IN_LONGEST_JOB = 20
 #: So that a policy which polls, and holds jobs back for days, is not cut short.
 _PROBE_INTERVAL = 3600
 
@@ -43,9 +46,8 @@ class _Start(NamedTuple):
 
 def expect_progress(run: Run) -> None:
     """Raise `Breach` if jobs evict each other for ever, or if no job finishes either here or in an easy scenario."""
-    if not run.finished and len(_lost_starts(run)) > 1:
-        _expect_no_livelock(run)
-        _expect_no_livelock(Player(run.policy, run.scenario, spare_cycles=_LONG_RUN_CYCLES).play())
+    if not run.finished and run.starts:
+        _follow_evictions(run)
     if _has_finished_a_job(run) or not (run.starts or any(map(run.could_ever_start, run.history.idle))):
         return
     probe = None
@@ -55,6 +57,17 @@ def expect_progress(run: Run) -> None:
         fault = "no job ever finishes" if run.starts or probe.starts else "it never starts a job"
         message = f"{fault}, here or on an empty pool with room for {len(_PROBE.jobs)} jobs of many kinds"
         raise Breach("makes_progress", message, run, time=run.cycles[-1].time if run.cycles else None)
+
+
+def _follow_evictions(run: Run) -> None:
+    """Judge a run that was cut short, and then a longer one if it shows evictions."""
+    _expect_no_livelock(run)
+    interval = 0.0
+    if len(_lost_starts(run)) < _FEW_RESTARTS:  # A policy that polls can use up its cycles in one long turn.
+        interval = max(job.runs for job in run.scenario.jobs) / _CYCLES_IN_LONGEST_JOB
+        run = Player(run.policy, run.scenario, interval=interval).play()
+    if not run.finished and len(_lost_starts(run)) > 1:
+        _expect_no_livelock(Player(run.policy, run.scenario, spare_cycles=_LONG_RUN_CYCLES, interval=interval).play())
 
 
 def _has_finished_a_job(run: Run) -> bool:

@@ -20,6 +20,12 @@ def test_jobs_that_evict_each_other_for_ever_fail(quantum):
     assert caught.value.failure.property == "makes_progress"
 
 
+def test_polling_does_not_hide_long_turns():
+    with pytest.raises(CheckFailed, match="evicted without end"):
+        check(f"{TAKES_TURNS},quantum=900", LONG_JOBS, shrink_time=0)
+    assert not check(f"{TAKES_TURNS},quantum=3001", LONG_JOBS).finished
+
+
 def test_turns_that_grow_are_no_livelock():
     assert not check(f"{TAKES_TURNS},growth=1", LONG_JOBS).finished
 
