@@ -64,7 +64,7 @@ class Plan:
         self,
         job: Job,
         on: Machine | str | None = None,
-        *,
+        # CPython takes twice as long to call a function with keyword-only parameters.
         evict: Iterable[Job] = (),
         fill: Fill | None = None,
         where: Callable[[Machine], object] | None = None,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from itertools import filterfalse, islice
 from typing import TYPE_CHECKING, Any
 
 from matchlog.events.model import Job
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from matchlog.policies.working_copy import WorkingCopy
 
 _FEW_MACHINES = 6
+_MANY_REFUSED = 8
 _MAX_ANSWERS = 1024
 _FEW_RESERVATIONS = 4
 
@@ -119,6 +120,9 @@ class StartFilter:
                 return True
         if self.refusals.get(shape) == 0:
             self.refused.add(shape)
+            if len(self.refused) == _MANY_REFUSED and not reserved:  # The policy seems to be trying every job.
+                lacking = filterfalse(self.room().vacancies.may_take, self.shapes.by_key.values())
+                self.refused.update([each for each in lacking if each.least[0] > 0])
         return True
 
     def note_refusal(self, job: Job) -> None:

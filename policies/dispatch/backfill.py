@@ -40,8 +40,9 @@ class Backfiller:
         #: A job that may start, and one that may preempt. They are tried first, since the answer seldom changes.
         self._hope: Job | None = None
         self._preemptor: Job | None = None
-        #: The filter's count of changes when there were neither.
-        self._hopeless_at = -1
+        #: Whether there were neither, and the filter's count of changes then.
+        self._is_hopeless = False
+        self._asked_at = -1
         self._jobs = jobs
         self._now_ms = history.now_ms
         self._reserved: set[str] = set()
@@ -76,11 +77,10 @@ class Backfiller:
         """Whether no job can start any more, or get a reservation."""
         if self._can_reserve():
             return False
-        if self._hopeless_at != self.filter.changes and not (
-            (self.plan.free_cpus > 0 and self._has_hope()) or self._may_preempt()
-        ):
-            self._hopeless_at = self.filter.changes
-        return self._hopeless_at == self.filter.changes
+        if self._asked_at != self.filter.changes:
+            self._asked_at = self.filter.changes
+            self._is_hopeless = not ((self.plan.free_cpus > 0 and self._has_hope()) or self._may_preempt())
+        return self._is_hopeless
 
     def _may_preempt(self) -> bool:
         if not self.placer.preempts:
