@@ -1,6 +1,6 @@
 """Replay's speed and memory, each as a ratio to a peer in the same run, by whole processes' CPU time.
 
-    python benchmarks/replay_speed.py ../shared/data/public/swf [accasim] [bare] [length] [depth]
+    python benchmarks/replay_speed.py ../shared/data/public/swf [accasim] [bare] [length] [depth] [conservative]
 
 AccaSim is installed into a scratch environment. Each figure is the best of `--rounds`, taken in turn with its peer.
 """
@@ -15,7 +15,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from measuring import best
+from measuring import RELEASE, at_commit, best
 
 HERE = Path(__file__).parent
 ACCASIM = """
@@ -75,6 +75,13 @@ def length(folder, rounds):
     print(f"{ten[1] / once[1]:.2f} times the memory (target 1.5; {once[1]:.0f} MB to {ten[1]:.0f} MB)")
 
 
+def conservative(folder, rounds):
+    command = matchlog(unpack(folder, "CTC")[0], "conservative")
+    then = [word for word in command if word not in ("--estimates", "filled")]  # The release always filled them.
+    (ours, _), (theirs, _) = best(rounds, command, at_commit(RELEASE, then))
+    print(f"conservative on CTC-SP2: {ours:.1f} s, and {theirs:.1f} s at {RELEASE}: {ours / theirs:.2f} (target 0.5)")
+
+
 def queue_of(depth, total=60_000, processors=128):
     """A trace of the same jobs at any queue depth. They arrive in waves of that size, each after the last has ended."""
     rng, submit, work = random.Random(1), 0, 0
@@ -95,7 +102,7 @@ def depth(_, rounds):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (accasim, bare, length, depth)}
+    parts = {part.__name__: part for part in (accasim, bare, length, depth, conservative)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="holds the Parallel Workloads Archive's gzipped traces")
     parser.add_argument("parts", nargs="*", help="which to run; all by default")

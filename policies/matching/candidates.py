@@ -121,7 +121,8 @@ class Candidates(Sequence[Machine]):
     def _lacks(self) -> NDArray[np.bool_]:
         """For each common resource and each machine, whether the job asks for more than is free."""
         assert self._job_record is not None
-        return self._view.free.take(self.rows, axis=1) < self._ads.autocluster(self._job_record).least
+        least: NDArray[np.int64] = self._ads.autocluster(self._job_record).least
+        return np.take(self._view.free, self.rows, axis=1) < least
 
     def having(self, trait: Callable[[Machine], bool]) -> NDArray[np.bool_]:
         """Where `trait` holds of the machine as advertised. Results are cached by `trait`, so define it only once."""
