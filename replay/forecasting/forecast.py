@@ -38,6 +38,7 @@ _MOST_ARRIVALS = 20_000
 
 def forecast(
     log: LogSource | None = None,
+    policy: PolicySource | None = None,
     *,
     at: Time | None = None,
     machines: FilePath | None = None,
@@ -46,7 +47,6 @@ def forecast(
     config: FilePath | None = None,
     userprio: FilePath | None = None,
     condor_version: str | None = None,
-    policy: PolicySource | None = None,
     job: str | int | Sequence[str | int] = (),
     user: str | Sequence[str] = (),
     what_if: WhatIfSource | None = None,

@@ -197,7 +197,7 @@ def test_a_policy_that_is_not_built_in_must_be_given():
     log = pool(job("1.61"), policy=mine)
     with pytest.raises(MatchlogError, match="add --policy"):
         forecast(log)
-    assert waits(forecast(log, policy=mine)) == {"1.61": 60}
+    assert waits(forecast(log, mine)) == {"1.61": 60}
 
 
 def test_a_shadowed_pool_is_scheduled_by_htcondor():
