@@ -18,7 +18,9 @@ from matchlog.policies.placement.vacancies import Request, Vacancies, amounts_of
 if TYPE_CHECKING:
     from matchlog.policies.working_copy import WorkingCopy
 
+#: Up to this many machines are evaluated one by one, and not in columns.
 _FEW_MACHINES = 6
+#: A policy that has had this many shapes refused in a row is probably trying every job.
 _MANY_REFUSED = 8
 _MAX_ANSWERS = 1024
 _FEW_RESERVATIONS = 4
@@ -88,7 +90,7 @@ class StartFilter:
     # One job
 
     def may_start(self, job: Job, *, evaluates: bool = True) -> bool:
-        """False if the job is sure to be refused. Its shape is then in `refusals`.
+        """False if the job is sure to be refused. What that shows of its shape goes into `refusals`.
 
         Unless it `evaluates` Requirements, the answer depends on what earlier cycles happened to find out.
         """
@@ -114,13 +116,12 @@ class StartFilter:
         if reserved := working.reserved():
             if job.id in reserved:
                 return False
-            if len(reserved) > _FEW_RESERVATIONS or any(
-                self.shape(working.overlay.state.jobs[each]) is shape for each in reserved
-            ):
+            shapes = (self.shape(working.overlay.state.jobs[each]) for each in reserved)
+            if len(reserved) > _FEW_RESERVATIONS or shape in shapes:  # `refused` must cover no reserved job.
                 return True
         if self.refusals.get(shape) == 0:
             self.refused.add(shape)
-            if len(self.refused) == _MANY_REFUSED and not reserved:  # The policy seems to be trying every job.
+            if len(self.refused) == _MANY_REFUSED and not reserved:
                 lacking = filterfalse(self.room().vacancies.may_take, self.shapes.by_key.values())
                 self.refused.update([each for each in lacking if each.least[0] > 0])
         return True

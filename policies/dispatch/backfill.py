@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Iterator
-from functools import partial
 
 from matchlog.errors import InputError
 from matchlog.events import Job
@@ -10,6 +9,7 @@ from matchlog.events.queue import Queue
 from matchlog.policies import History, Plan, Reason
 from matchlog.policies.accounting.pool_summary import summary_of
 from matchlog.policies.dispatch.placer import Placer
+from matchlog.policies.dispatch.prospects import Prospects
 from matchlog.policies.placement.backlog import NEVER, Refusals
 from matchlog.policies.placement.vacancies import Request
 from matchlog.policies.plan import working_copy_of
@@ -37,12 +37,7 @@ class Backfiller:
         #: Whether jobs that fit no machine may be passed over. It is off while the policy looks at each next job.
         self.skips = True
         self.filter = self.working.start_filter()
-        #: A job that may start, and one that may preempt. They are tried first, since the answer seldom changes.
-        self._hope: Job | None = None
-        self._preemptor: Job | None = None
-        #: Whether there were neither, and the filter's count of changes then.
-        self._is_hopeless = False
-        self._asked_at = -1
+        self._prospects = Prospects(plan, jobs, placer)
         self._jobs = jobs
         self._now_ms = history.now_ms
         self._reserved: set[str] = set()
@@ -75,29 +70,7 @@ class Backfiller:
     @property
     def is_done(self) -> bool:
         """Whether no job can start any more, or get a reservation."""
-        if self._can_reserve():
-            return False
-        if self._asked_at != self.filter.changes:
-            self._asked_at = self.filter.changes
-            self._is_hopeless = not ((self.plan.free_cpus > 0 and self._has_hope()) or self._may_preempt())
-        return self._is_hopeless
-
-    def _may_preempt(self) -> bool:
-        if not self.placer.preempts:
-            return False
-        may_preempt = partial(self.placer.may_preempt, self.plan)
-        if self._preemptor is None or not may_preempt(self._preemptor):
-            self._preemptor = next(filter(may_preempt, self.filter.samples(self._jobs)), None)
-        return self._preemptor is not None
-
-    def _has_hope(self) -> bool:
-        start_filter, jobs = self.filter, self.working.overlay.state.jobs
-        # A false hope costs only time, unless offering a gang can give machines to a reservation that names none.
-        reservations = self.working.all_reservations
-        evaluates = bool(self.working.shadow or (reservations and reservations.has_pool_wide))
-        if self._hope is None or not start_filter.may_start(self._hope, evaluates=evaluates):
-            self._hope = start_filter.any_that_may_start(self._jobs, evaluates=evaluates)
-        return bool(self._hope) or any(start_filter.has_reserved_room(jobs[each]) for each in self.working.reserved())
+        return not (self._can_reserve() or self._prospects.exist())
 
     @property
     def admits_gangs(self) -> bool:
