@@ -87,7 +87,13 @@ class Plan:
             raise _not_idle(job)
         if job.id in overlay.matches:
             return None
-        if working.filter and on is None and not (evict or fill or self._watched) and working.filter.refuses(job):
+        if (
+            working.filter
+            and on is None
+            and not (evict or fill or self._watched)
+            # `where` and `rank` may draw random numbers, so what is cached must not decide whether they are called.
+            and working.filter.refuses(job, evaluates=bool(where or rank))
+        ):
             self._refused, self._shapes = working.filter.refused, working.filter.shapes.of_job
             return None
         if (
@@ -171,7 +177,7 @@ class Plan:
             or working.overlay.estimate_ms is not DECLARED
         ):
             return iter(state.idle)
-        return compression.compress(state, reservations)
+        return compression.compress(state, reservations, working.changed)
 
     def set_aside(self, job: Job) -> bool:
         """Whether a job that was refused need not hold up the queue. If so, later jobs cannot take what it waits for.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from itertools import filterfalse, islice
 from typing import TYPE_CHECKING, Any
 
@@ -108,9 +108,9 @@ class StartFilter:
         self.remember(self.refusals, shape, limit_ms)
         return False
 
-    def refuses(self, job: Job) -> bool:
-        """Whether `place` need not try the job, which may have a reservation. It evaluates no expression."""
-        if self.may_start(job, evaluates=False):
+    def refuses(self, job: Job, *, evaluates: bool) -> bool:
+        """Whether `place` need not try the job. Unlike `may_start`, it lets a job that has a reservation through."""
+        if self.may_start(job, evaluates=evaluates):
             return False
         shape, working = self.shapes.of_job[job.position], self._working
         if reserved := working.reserved():
@@ -180,13 +180,8 @@ class StartFilter:
         matcher, room = self._working.matcher(), self.room()
         if matcher.offers.blocking_limits(job):
             return 0
-        names: Iterable[str] | None = self.shortlist(job, None)
-        if names is None:
-            ranking = matcher.search.ranking(job, None)
-            if ranking.has_dropped_matches:
-                return NEVER
-            names = ranking.names()
-        if any(room.limit_on(name, shape) > estimate_ms for name in names):
+        shortlist = self.shortlist(job, None)
+        if any(self._accepting(job, shape, None) if shortlist is None else shortlist):
             return NEVER
         limits = (room.limit_on(name, shape) for name in room.reserved)
         return max((limit_ms for limit_ms in limits if limit_ms <= estimate_ms), default=0)
@@ -201,6 +196,7 @@ class StartFilter:
         """All the machines that accept the job and may have room for it. None if they are many, or cannot be known.
 
         In a busy pool few machines have room, and evaluating each of them is quicker than using the columns.
+        The answer must not depend on what is cached, since a policy's `where` and `rank` are called with it.
         """
         shape = self.shape(job)
         if shape in self._widely_accepted or not self._has_steady_requirements(job, shape):
@@ -211,13 +207,18 @@ class StartFilter:
         if len(names) <= _FEW_MACHINES:
             names = [name for name in names if self._agrees(job, shape, name)]
         else:
-            ranking = self._working.matcher().search.ranking(job, fill)
-            names = list(islice(ranking.names(), _FEW_MACHINES + 1))
-            if len(names) > _FEW_MACHINES or ranking.has_dropped_matches:
+            names = list(islice(self._accepting(job, shape, fill), _FEW_MACHINES + 1))
+            if len(names) > _FEW_MACHINES:
                 self._widely_accepted.add(shape)
                 return None
         self._vacancies.all_refuse_but(shape, names)
         return names
+
+    def _accepting(self, job: Job, shape: Request, fill: Fill | None) -> Iterator[str]:
+        """As `shortlist`, however many they are, by the columns."""
+        room, estimate_ms = self.room(), self._estimate_ms(job)
+        names = self._working.matcher().search.ranking(job, fill).agreeing()
+        return (name for name in names if room.limit_on(name, shape) > estimate_ms)
 
     def _agrees(self, job: Job, shape: Request, name: str) -> bool:
         machine, known = self._working.overlay.machine(name), shape.answers.get(name)

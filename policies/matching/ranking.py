@@ -4,7 +4,7 @@ import math
 from bisect import bisect_left, insort
 from collections.abc import Iterator, Mapping
 from heapq import merge
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -64,8 +64,8 @@ class Ranking:
         self._new_keys: list[list[float]] = []
         #: Changed rows whose Requirements are not yet rechecked. Most change again before they are needed.
         self._unchecked: set[int] = set()
-        #: Whether it has left out a slot although both Requirements hold.
-        self.has_dropped_matches = False
+        #: The rows that `drop_match` has left out, and that have not changed since.
+        self._dropped: set[int] = set()
 
     def _among(self, rows: Rows) -> Candidates:
         return Candidates._among(self._ads, self._job, self._view, rows)
@@ -81,10 +81,14 @@ class Ranking:
     def names(self) -> Iterator[str]:
         return map(self._view.layout.names.__getitem__, self)
 
+    def agreeing(self) -> Iterator[str]:
+        """Every slot that has room and on which both Requirements hold: `names`, and then the dropped matches."""
+        return map(self._view.layout.names.__getitem__, chain(iter(self), self._dropped))
+
     def drop_match(self, name: str) -> None:
         """Leave out, until it next changes, a slot that refuses the jobs for a reason other than Requirements."""
-        self.has_dropped_matches = True
-        self._discard(self._view.layout.rows[name])
+        self._dropped.add(row := self._view.layout.rows[name])
+        self._discard(row)
 
     def _merged(self, initial: Iterator[list[float]]) -> Iterator[int]:
         batch = 1
@@ -120,6 +124,7 @@ class Ranking:
         rows = set(changed_rows[self._read :])
         self._read = len(changed_rows)
         self._moved |= rows
+        self._dropped -= rows
         for row in self._key_of.keys() & rows:
             self._discard(row)
         if len(roomy := self._view.with_room(self._autocluster, np.array(sorted(rows), np.intp))):

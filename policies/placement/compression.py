@@ -6,7 +6,7 @@ known of the time before that still holds.
 """
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from matchlog.events.model import FOREVER, Job, Reservation
 from matchlog.events.state import PoolState
@@ -17,8 +17,8 @@ from matchlog.policies.placement.shadow_time import takes_any_cores
 _LongestHoles = dict[int, list[tuple[int, int]]]
 
 
-def compress(state: PoolState, reservations: Reservations) -> Iterator[Job]:
-    """As `Plan.compress`, in a pool of plain machines with no caps."""
+def compress(state: PoolState, reservations: Reservations, on_move: Callable[[], None]) -> Iterator[Job]:
+    """As `Plan.compress`, in a pool of plain machines with no caps. It calls `on_move` after each move."""
     cores, by_job, now_ms = reservations.cores, reservations.by_job, state.now_ms
     times_ms, levels = cores.levels()
     is_feasible = min(levels) >= 0
@@ -45,6 +45,7 @@ def compress(state: PoolState, reservations: Reservations) -> Iterator[Job]:
                         by_job[job.id] = Reservation(job.id, times_ms[step + 1])
                         times_ms, levels = cores.levels()
                         _forget_from(start_ms, longest)
+                        on_move()
                     continue
         reservations.freed_from_ms = FOREVER
         yield job

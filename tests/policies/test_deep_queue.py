@@ -5,7 +5,15 @@ from random import Random
 
 import pytest
 
-from matchlog.events import CycleCompleted, JobEdited, JobRemoved, MachineDrained, MachineLeft, PoolConfigured
+from matchlog.events import (
+    CycleCompleted,
+    JobEdited,
+    JobRemoved,
+    MachineDrained,
+    MachineLeft,
+    PoolConfigured,
+    Reservation,
+)
 from matchlog.policies import History, Plan, plan, working_copy
 from matchlog.policies.builtin.fairshare.outranked import OutrankedJobs
 from matchlog.policies.placement import backlog, compression
@@ -122,7 +130,7 @@ def test_conservative_decides_as_if_it_booked_and_tried_every_job_again(seed, mo
     script = [(250, JobRemoved("55")), *((rng.randrange(300), JobEdited(name, new_job(name))) for name in "789")]
     quick = run()
     monkeypatch.setattr(History, "cache", lambda _, make: make())
-    monkeypatch.setattr(compression, "compress", lambda state, _: iter(state.idle))
+    monkeypatch.setattr(compression, "compress", lambda state, *_: iter(state.idle))
     assert quick == run()
 
 
@@ -149,3 +157,70 @@ def test_startable_leaves_out_jobs_that_no_machine_has_room_for_or_accepts():
     )
     plan = Plan(history)
     assert [each.id for each in plan.startable() if plan.place(each) or True] == ["small"]
+
+
+def test_startable_lists_the_same_jobs_whatever_is_cached():
+    """Machine a0 meets the jobs' Requirements but has no licence. Once it is full, it gives them no hope."""
+    takers = [machine(f"a{number}", 1, "Big = true", lic=min(number, 1)) for number in range(8)]
+    others = [machine(f"b{number}", 1, "Big = false") for number in range(8)]
+    jobs = [job(name, ad="Requirements = TARGET.Big", lic=1) for name in range(9)]
+    history = history_of(takers, others, jobs, job("any", ad='Requirements = TARGET.Name == "a0"'))
+
+    def listed():
+        plan = Plan(history)
+        plan.place(history.idle[0])
+        plan.place(history.idle[-1])
+        return [each.id for each in plan.startable() if plan.place(each) or True]
+
+    assert listed() == listed() == ["1", "2", "3", "4", "5", "6"]
+
+
+def test_a_policys_rank_is_asked_about_the_same_machines_whatever_is_cached():
+    """It may draw from `history.random`, so one more call would change every later draw."""
+    history = history_of(
+        [machine(name, 2, "Big = true") for name in "ab"],
+        [machine(f"c{number}", 2, "Big = false") for number in range(8)],
+        running(job("old", estimate=10), "a"),
+        job("wide", 2, 'Requirements = TARGET.Name == "a"'),
+        job("long", ad="Requirements = TARGET.Big"),
+    )
+    wide, long = history.idle
+
+    def asked():
+        plan, names = Plan(history), []
+        plan.reserve(wide)
+        plan.place(long, rank=lambda each: names.append(each.name) or 0)
+        return names
+
+    assert asked() == asked() == ["b"]
+
+
+def test_a_refused_job_may_start_once_compress_has_moved_what_was_in_its_way():
+    history = history_of(
+        machine("m", 6),
+        running(job("short", 4, estimate=50, spread=True), "m"),
+        running(job("long", 1, estimate=100, spread=True), "m"),
+        [job(name, cpus, estimate=10, spread=True) for name, cpus in (("two", 2), ("four", 4))],
+        job("endless"),
+        CycleCompleted(9, reserved=(Reservation("two", 100_000), Reservation("four", 100_000))),
+    )
+    plan = Plan(history, keep_reservations=True)
+    assert not list(plan.startable(order=lambda each: each.estimate))
+    assert [each.id for each in plan.compress() if plan.place(each)] == ["endless"]
+
+
+def test_a_policys_rank_is_not_asked_about_a_reserved_machine_once_the_others_are_full():
+    history = history_of(
+        machine("a", 2, "Big = true"),
+        [machine(f"b{number}", 1, "Big = true") for number in range(8)],
+        [machine(f"c{number}", 1, "Big = false") for number in range(8)],
+        running(job("old", estimate=10), "a"),
+        job("wide", 2),
+        [job(name, ad="Requirements = TARGET.Big") for name in range(9)],
+    )
+    wide, *first, last = history.idle
+    plan, names = Plan(history), []
+    plan.reserve(wide)
+    assert all(map(plan.place, first))
+    assert not plan.place(last, rank=lambda each: names.append(each.name) or 0)
+    assert names == []  # As when an earlier cycle has found out that the c machines refuse it.
