@@ -21,7 +21,7 @@ from matchlog.policies.working_copy import WorkingCopy
 if TYPE_CHECKING:
     from matchlog.classad.values import Value
     from matchlog.policies.matching.candidates import Candidates
-    from matchlog.policies.placement.vacancies import Request
+    from matchlog.policies.placement.shapes import Shape
     from matchlog.policies.reasons import Reason, WatchedJob
 
 
@@ -41,9 +41,9 @@ class Plan:
         self._history = history
         self._working = WorkingCopy(history, PoolOverlay(state, state.cores.free))
         self._explainer: Callable[[Job], Reason | None] | None = None
-        #: The start filter's `refused`. Once that is set, `_shapes` has each job's shape by its position.
-        self._refused: set[Request] | None = None
-        self._shapes: dict[int, Request]
+        #: The start filter's `refused_shapes`. Once that is set, `_shapes` has each job's shape by its position.
+        self._refused: set[Shape] | None = None
+        self._shapes: dict[int, Shape]
         #: Set only while `why` re-runs the cycle for one job.
         self._watched: WatchedJob | None = None
         if state.knobs or state.users:
@@ -94,7 +94,7 @@ class Plan:
             # `where` and `rank` may draw random numbers, so what is cached must not decide whether they are called.
             and working.filter.refuses(job, evaluates=bool(where or rank))
         ):
-            self._refused, self._shapes = working.filter.refused, working.filter.shapes.of_job
+            self._refused, self._shapes = working.filter.refused_shapes, working.filter.shapes.of_job
             return None
         if (
             (job.attrs or job.members or state.machines_with_attrs or state.knobs or self._watched or working.caps)
@@ -120,7 +120,7 @@ class Plan:
         for share in shares:
             overlay.step(job, share, 1)
         if working.filter is not None:
-            working.filter.forget()
+            working.filter.plan_changed()
         return match
 
     def reuse(self, job: Job, claim: Share) -> Match | None:

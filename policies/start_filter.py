@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from matchlog.events.model import Job
 from matchlog.events.queue import Queue, index_of
+from matchlog.policies.placement.amounts import amounts_of, covers, free_amounts
 from matchlog.policies.placement.backlog import NEVER, Backlog, Refusals
 from matchlog.policies.placement.estimates import DECLARED
 from matchlog.policies.placement.fit import Fill
 from matchlog.policies.placement.room import Room
-from matchlog.policies.placement.shapes import Shapes
-from matchlog.policies.placement.vacancies import Request, Vacancies, amounts_of, covers, free_amounts
+from matchlog.policies.placement.shapes import Shape, Shapes
+from matchlog.policies.placement.vacancies import Vacancies
 
 if TYPE_CHECKING:
     from matchlog.policies.working_copy import WorkingCopy
@@ -22,12 +23,13 @@ if TYPE_CHECKING:
 _FEW_MACHINES = 6
 #: A policy that has had this many shapes refused in a row is probably trying every job.
 _MANY_REFUSED = 8
-_MAX_ANSWERS = 1024
+_MAX_AGREEMENTS = 1024
+#: With more reservations than this, it is not worth finding out whether one is for a job of a refused shape.
 _FEW_RESERVATIONS = 4
 
 
 class StartFilter:
-    """One plan's view of what was kept between cycles. If it refuses a job, so would `place`, on any machine.
+    """Refuses jobs for one plan, by what was kept between cycles. If it refuses a job, so would `place`.
 
     Its answers are about shapes, so it counts a job's own reservation against the job like any other.
     """
@@ -39,23 +41,23 @@ class StartFilter:
         self.shapes = shapes = index_of(working.overlay.state.idle, Shapes, self._vacancies)
         key = working.autocluster_key() if shapes.autocluster_key or working.shapes_need_matcher else None
         if key != shapes.autocluster_key:
-            shapes.forget(key)
-        #: What has been found since the plan last changed.
+            shapes.reset(key)
+        #: The refusals since the plan last changed.
         self.refusals: Refusals = {}
-        #: Of those, some shapes whose jobs are all refused, whatever their estimates and reservations.
-        self.refused: set[Request] = set()
-        #: How many times it has changed.
+        #: Some shapes whose jobs are all refused, whatever their estimates. `place` looks here first.
+        self.refused_shapes: set[Shape] = set()
+        #: How many times the plan has changed.
         self.changes = 0
         self._room: Room | None = None
         self._pool_wide_limits: tuple[int, int] | None = None
         self._vacant_cpus: int | None = None
         #: The shapes that many machines have accepted in this plan.
-        self._widely_accepted: set[Request] = set()
+        self._widely_accepted: set[Shape] = set()
 
-    def forget(self) -> None:
-        """The plan has changed."""
+    def plan_changed(self) -> None:
+        """Forget the refusals, since a placement, an eviction or a reservation may have undone them."""
         self.refusals.clear()
-        self.refused.clear()
+        self.refused_shapes.clear()
         self.changes += 1
         self._room = None
 
@@ -66,7 +68,7 @@ class StartFilter:
             self._pool_wide_limits, self._vacant_cpus = working.pool_wide_limits(), None
         return self._room
 
-    def shape(self, job: Job) -> Request:
+    def shape(self, job: Job) -> Shape:
         shapes = self.shapes
         shape = shapes.of_job.get(job.position)
         if shape is None:
@@ -76,7 +78,7 @@ class StartFilter:
             shapes.of_job[job.position] = shape
         return shape
 
-    def _new_shape(self, job: Job) -> Request:
+    def _new_shape(self, job: Job) -> Shape:
         working = self._working
         least, reads_clock = amounts_of(job.cpus, job.resources), False
         if working.needs_matcher(job):
@@ -85,7 +87,7 @@ class StartFilter:
             least, reads_clock = ads.autocluster(job).amounts, ads.reads_clock(job)
         if job.spread or job.members:
             least = (min(1, *(part.cpus for part in job.members or (job,))), 0, 0, 0)
-        return Request(least, reads_clock)
+        return Shape(least, reads_clock)
 
     # One job
 
@@ -105,7 +107,7 @@ class StartFilter:
                 limit_ms = self._requirements_limit_ms(job, shape, estimate_ms)
         if estimate_ms < limit_ms:
             return True
-        self.remember(self.refusals, shape, limit_ms)
+        self.add_refusal(self.refusals, shape, limit_ms)
         return False
 
     def refuses(self, job: Job, *, evaluates: bool) -> bool:
@@ -117,34 +119,34 @@ class StartFilter:
             if job.id in reserved:
                 return False
             shapes = (self.shape(working.overlay.state.jobs[each]) for each in reserved)
-            if len(reserved) > _FEW_RESERVATIONS or shape in shapes:  # `refused` must cover no reserved job.
+            if len(reserved) > _FEW_RESERVATIONS or shape in shapes:  # `refused_shapes` must cover no reserved job.
                 return True
         if self.refusals.get(shape) == 0:
-            self.refused.add(shape)
-            if len(self.refused) == _MANY_REFUSED and not reserved:
+            self.refused_shapes.add(shape)
+            if len(self.refused_shapes) == _MANY_REFUSED and not reserved:
                 lacking = filterfalse(self.room().vacancies.may_take, self.shapes.by_key.values())
-                self.refused.update([each for each in lacking if each.least[0] > 0])
+                self.refused_shapes.update([each for each in lacking if each.least[0] > 0])
         return True
 
     def note_refusal(self, job: Job) -> None:
         """`place` has refused the job on every machine."""
         shape, working = self.shape(job), self._working
         if not (shape.reads_clock or working.anti_affinity_conflict(job)) and self.may_start(job):
-            self.remember(self.refusals, shape, job.estimate_ms if working.has_reservations else 0)
+            self.add_refusal(self.refusals, shape, job.estimate_ms if working.has_reservations else 0)
 
-    def remember(self, refusals: Refusals, shape: Request, from_ms: int) -> None:
-        """Note that a shape is refused from that estimate on. The queue's index has only the declared estimates."""
-        if not from_ms or self._estimate_ms is DECLARED:
+    def add_refusal(self, refusals: Refusals, shape: Shape, from_ms: int) -> None:
+        """Note that the shape's jobs are refused if their estimates are at least `from_ms`."""
+        if not from_ms or self._estimate_ms is DECLARED:  # A `Backlog` has only the declared estimates.
             refusals[shape] = from_ms
 
-    def has_room(self, request: Request, declared_ms: int) -> bool:
+    def has_room(self, shape: Shape, declared_ms: int) -> bool:
         """Whether some machine may have the amounts free for a job that declares that estimate."""
-        if declared_ms >= self.refusals.get(request, NEVER):
+        if declared_ms >= self.refusals.get(shape, NEVER):
             return False
         estimate_ms = declared_ms if self._estimate_ms is DECLARED else 0
-        if estimate_ms < (limit_ms := self.room().limit_ms(request, estimate_ms)):
+        if estimate_ms < (limit_ms := self.room().limit_ms(shape, estimate_ms)):
             return True
-        self.refusals[request] = limit_ms
+        self.refusals[shape] = limit_ms
         return False
 
     def has_reserved_room(self, job: Job) -> bool:
@@ -173,9 +175,9 @@ class StartFilter:
 
     # Requirements
 
-    def _requirements_limit_ms(self, job: Job, shape: Request, estimate_ms: int) -> int:
+    def _requirements_limit_ms(self, job: Job, shape: Shape, estimate_ms: int) -> int:
         """As `Room.limit_ms`, by both sides' Requirements and by concurrency limits."""
-        if not self._has_steady_requirements(job, shape):
+        if not self._can_keep_agreements(job, shape):
             return NEVER
         matcher, room = self._working.matcher(), self.room()
         if matcher.offers.blocking_limits(job):
@@ -186,7 +188,7 @@ class StartFilter:
         limits = (room.limit_on(name, shape) for name in room.reserved)
         return max((limit_ms for limit_ms in limits if limit_ms <= estimate_ms), default=0)
 
-    def _has_steady_requirements(self, job: Job, shape: Request) -> bool:
+    def _can_keep_agreements(self, job: Job, shape: Shape) -> bool:
         """Whether it is a job for one machine, and each machine's answer lasts until that machine changes."""
         if job.spread or job.members or shape.least[0] <= 0 or not self._working.needs_matcher(job):
             return False
@@ -199,7 +201,7 @@ class StartFilter:
         The answer must not depend on what is cached, since a policy's `where` and `rank` are called with it.
         """
         shape = self.shape(job)
-        if shape in self._widely_accepted or not self._has_steady_requirements(job, shape):
+        if shape in self._widely_accepted or not self._can_keep_agreements(job, shape):
             return None
         room, estimate_ms = self.room(), self._estimate_ms(job)
         names = self._vacancies.with_room(shape, _FEW_MACHINES + 1)
@@ -211,22 +213,22 @@ class StartFilter:
             if len(names) > _FEW_MACHINES:
                 self._widely_accepted.add(shape)
                 return None
-        self._vacancies.all_refuse_but(shape, names)
+        self._vacancies.note_only_takers(shape, names)
         return names
 
-    def _accepting(self, job: Job, shape: Request, fill: Fill | None) -> Iterator[str]:
+    def _accepting(self, job: Job, shape: Shape, fill: Fill | None) -> Iterator[str]:
         """As `shortlist`, however many they are, by the columns."""
         room, estimate_ms = self.room(), self._estimate_ms(job)
         names = self._working.matcher().search.ranking(job, fill).agreeing()
         return (name for name in names if room.limit_on(name, shape) > estimate_ms)
 
-    def _agrees(self, job: Job, shape: Request, name: str) -> bool:
-        machine, known = self._working.overlay.machine(name), shape.answers.get(name)
+    def _agrees(self, job: Job, shape: Shape, name: str) -> bool:
+        machine, known = self._working.overlay.machine(name), shape.agreements.get(name)
         # A record is replaced at each change, but a static slot is the same each time that it is free.
         if known is None or not (known[0] is machine or (machine.static and known[0] == machine)):
-            if len(shape.answers) == _MAX_ANSWERS:
-                shape.answers.clear()
-            known = shape.answers[name] = machine, self._working.matcher().ads.agree(job, name)
+            if len(shape.agreements) == _MAX_AGREEMENTS:
+                shape.agreements.clear()
+            known = shape.agreements[name] = machine, self._working.matcher().ads.agree(job, name)
         return known[1]
 
     # A queue
@@ -246,17 +248,17 @@ class StartFilter:
             if job.id not in overlay.matches and job.cpus <= overlay.free_cpus and not working.is_capped(job):
                 yield job
 
-    def samples(self, queue: Queue) -> Iterator[Job]:
+    def one_of_each_shape(self, queue: Queue) -> Iterator[Job]:
         """One job of each shape in the queue."""
         seen: Refusals = {}
-        for job in backlog_of(queue, _arrival).samples(self, seen, lambda *_: True):
+        for job in backlog_of(queue, _arrival).shortest_of_each_shape(self, seen, lambda *_: True):
             seen[self.shape(job)] = 0
             yield job
 
     def any_that_may_start(self, queue: Queue, *, evaluates: bool) -> Job | None:
         """Some job of a shape that `may_start`, or None if no job in the queue can."""
         backlog = backlog_of(queue, _arrival)
-        search = backlog.samples if self._estimate_ms is DECLARED else backlog.search
+        search = backlog.shortest_of_each_shape if self._estimate_ms is DECLARED else backlog.search
         jobs = search(self, self.refusals, self.has_room)
         return next((job for job in jobs if self.may_start(job, evaluates=evaluates)), None)
 

@@ -80,7 +80,7 @@ class WorkingCopy(Struct, eq=False):
     def changed(self) -> None:
         """Call this after any change to the machines, the reservations or the caps."""
         if self.filter is not None:
-            self.filter.forget()
+            self.filter.plan_changed()
 
     def load_caps(self) -> None:
         """Start counting quotas, ceilings and concurrency limits, if the pool has any."""
@@ -183,7 +183,7 @@ class WorkingCopy(Struct, eq=False):
         """Replace the job's reservation with the earliest that is possible. None if no wait would help."""
         state = self.overlay.state
         if self.filter is not None:
-            self.filter.forget()
+            self.filter.plan_changed()
         caps = self.caps if self.caps is not None and self.caps.binds(job) else None
         if (
             may_use_shadow

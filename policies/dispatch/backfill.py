@@ -11,7 +11,7 @@ from matchlog.policies.accounting.pool_summary import summary_of
 from matchlog.policies.dispatch.placer import Placer
 from matchlog.policies.dispatch.prospects import Prospects
 from matchlog.policies.placement.backlog import NEVER, Refusals
-from matchlog.policies.placement.vacancies import Request
+from matchlog.policies.placement.shapes import Shape
 from matchlog.policies.plan import working_copy_of
 
 
@@ -100,7 +100,7 @@ class Backfiller:
         self._has_skipped |= self._depends_on_other_jobs(job)
         return False
 
-    def is_worth_searching(self, least: Request, estimate_ms: int) -> bool:
+    def is_worth_searching(self, least: Shape, estimate_ms: int) -> bool:
         """False if no job is worth offering that needs at least that much, for at least that long."""
         return self._offers_all() or not self._can_skip() or self.filter.has_room(least, estimate_ms)
 

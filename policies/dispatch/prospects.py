@@ -46,5 +46,5 @@ class Prospects:
             return False
         may_preempt = partial(self._placer.may_preempt, self._plan)
         if self._preemptor is None or not may_preempt(self._preemptor):
-            self._preemptor = next(filter(may_preempt, self._filter.samples(self._jobs)), None)
+            self._preemptor = next(filter(may_preempt, self._filter.one_of_each_shape(self._jobs)), None)
         return self._preemptor is not None

@@ -13,7 +13,7 @@ Order = Callable[[Job], Any]
 
 
 class UserQueue:
-    """It is for one round. After a refusal, only a shorter job of that shape is offered, which may still backfill."""
+    """One user's jobs in one round. After a refusal, only shorter jobs of that shape are offered, to backfill."""
 
     def __init__(self, backfiller: Backfiller, queue: Queue, order: Order) -> None:
         self._backfiller = backfiller
@@ -47,4 +47,4 @@ class UserQueue:
         if not backfiller.has_served(job) and backfiller.refusal_covers_shape(job):
             has_start_times = any(each.start_ms is not None for each in backfiller.working.reserved().values())
             shape = backfiller.filter.shape(job)
-            backfiller.filter.remember(self._refusals, shape, job.estimate_ms if has_start_times else 0)
+            backfiller.filter.add_refusal(self._refusals, shape, job.estimate_ms if has_start_times else 0)

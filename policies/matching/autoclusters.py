@@ -12,7 +12,7 @@ from matchlog.events.substitutions import SUBSTITUTION
 from matchlog.policies.accounting.submitters import submitter_of, user_of
 from matchlog.policies.matching.job_ad import AFFINITY, Texts, job_ad
 from matchlog.policies.matching.layout import PoolLayout, safe_references
-from matchlog.policies.placement.vacancies import amounts_of
+from matchlog.policies.placement.amounts import amounts_of
 
 _ALWAYS_READ = ("requirements", "rank", "nearrank", "concurrencylimits", "concurrencylimitsexpr")
 #: Nearly every job asks for these, so they have columns. Other resources are checked slot by slot.

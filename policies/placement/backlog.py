@@ -7,15 +7,15 @@ from operator import lt
 from typing import Any, Protocol
 
 from matchlog.events.model import FOREVER, Job
-from matchlog.policies.placement.shapes import Shapes
-from matchlog.policies.placement.vacancies import Amounts, Request
+from matchlog.policies.placement.amounts import Amounts
+from matchlog.policies.placement.shapes import Shape, Shapes
 
 #: For each shape, the shortest estimate with which a job of it is refused.
-Refusals = dict[Request, int]
+Refusals = dict[Shape, int]
 #: Longer than any estimate.
 NEVER = FOREVER + 1
-#: Whether a job with that request and estimate could have room.
-RoomTest = Callable[[Request, int], bool]
+#: Whether a job with that shape and estimate could have room.
+RoomTest = Callable[[Shape, int], bool]
 
 #: A block is split when it has twice this many jobs.
 BLOCK_JOBS = 128
@@ -24,47 +24,50 @@ _FEW_SHAPES = 8
 
 
 class Shaper(Protocol):
+    """Finds the shape of a job that `shapes` does not have yet."""
+
     shapes: Shapes
 
-    def shape(self, job: Job) -> Request: ...
+    def shape(self, job: Job) -> Shape: ...
 
 
 class _Summary:
     """What a search needs to know of a block's jobs."""
 
     def __init__(self, jobs: list[Job], shaper: Shaper) -> None:
+        #: The mapping that the shapes came from. `Shapes.reset` replaces it.
         self.source = known = shaper.shapes.of_job
         self.shapes = [known.get(job.position) or shaper.shape(job) for job in jobs]
         self.estimates = [job.estimate_ms for job in jobs]
         #: The shortest job of each shape. Of equals it is the last, which will usually stay longest.
-        self.shortest: dict[Request, Job] = {}
+        self.shortest: dict[Shape, Job] = {}
         for shape, job in zip(self.shapes, jobs, strict=True):
             if job.estimate_ms <= self.shortest.setdefault(shape, job).estimate_ms:
                 self.shortest[shape] = job
         self.shortest_ms = [job.estimate_ms for job in self.shortest.values()]
-        self._least = self._least_requests(shaper.shapes) if len(self.shortest) > _FEW_SHAPES else []
+        self._bounds = self._lower_bounds(shaper.shapes) if len(self.shortest) > _FEW_SHAPES else []
 
-    def _least_requests(self, shapes: Shapes) -> list[tuple[Request, int]]:
+    def _lower_bounds(self, shapes: Shapes) -> list[tuple[Shape, int]]:
         """For each number of cores, the least that those jobs ask of each other resource, and of time."""
         alike: dict[tuple[int, bool], list[tuple[Amounts, int]]] = {}
         for shape, job in self.shortest.items():
             alike.setdefault((shape.least[0], shape.reads_clock), []).append((shape.least, job.estimate_ms))
-        requests = []
+        bounds = []
         for (_, reads_clock), needs in alike.items():
             amounts, estimates = zip(*needs, strict=True)
             cpus, memory, disk, gpus = map(min, zip(*amounts, strict=True))
-            requests.append((shapes.of_amounts((cpus, memory, disk, gpus), reads_clock), min(estimates)))
-        return requests
+            bounds.append((shapes.of_amounts((cpus, memory, disk, gpus), reads_clock), min(estimates)))
+        return bounds
 
     def drop(self, index: int, job: Job) -> bool:
         """Leave a job out. Returns whether the summary is still right."""
         del self.estimates[index]
         return self.shortest[self.shapes.pop(index)] is not job
 
-    def may_pass(self, refusals: Refusals, has_room: RoomTest) -> bool:
-        if self._least and not any(starmap(has_room, self._least)):
+    def has_candidates(self, refusals: Refusals, has_room: RoomTest) -> bool:
+        if self._bounds and not any(starmap(has_room, self._bounds)):
             return False
-        return any(_passing(refusals, self.shortest, self.shortest_ms))
+        return any(_not_refused(refusals, self.shortest, self.shortest_ms))
 
 
 class _Block:
@@ -74,7 +77,7 @@ class _Block:
         self.jobs = jobs
         self.keys = keys
         self.is_summarised = False
-        #: One that is out of date is kept, so that its shapes live on to be in the next.
+        #: An outdated one is kept until the next is made, since `Shapes` holds the lower bounds only weakly.
         self._summary: _Summary | None = None
 
     def summary(self, shaper: Shaper) -> _Summary:
@@ -136,7 +139,7 @@ class Backlog:
         return number, bisect_left(self._blocks[number].keys, key)
 
     def search(self, shaper: Shaper, refusals: Refusals, has_room: RoomTest, after: Job | None = None) -> Iterator[Job]:
-        """The jobs in order, but for those that `refusals` covers, and for whole blocks that lack room.
+        """The jobs in order. It leaves out those that `refusals` covers, and blocks in which no job has room.
 
         The caller may add to `refusals` meanwhile.
         """
@@ -144,19 +147,19 @@ class Backlog:
         start = last_seen + 1
         for block in self._blocks[first:]:
             summary = block.summary(shaper)
-            if summary.may_pass(refusals, has_room):
+            if summary.has_candidates(refusals, has_room):
                 yield from compress(
-                    block.jobs[start:], _passing(refusals, summary.shapes[start:], summary.estimates[start:])
+                    block.jobs[start:], _not_refused(refusals, summary.shapes[start:], summary.estimates[start:])
                 )
             start = 0
 
-    def samples(self, shaper: Shaper, refusals: Refusals, has_room: RoomTest) -> Iterator[Job]:
+    def shortest_of_each_shape(self, shaper: Shaper, refusals: Refusals, has_room: RoomTest) -> Iterator[Job]:
         """As `search`, but only the shortest job of each shape in each block."""
         for block in self._blocks:
             summary = block.summary(shaper)
-            if summary.may_pass(refusals, has_room):
+            if summary.has_candidates(refusals, has_room):
                 yield from compress(
-                    summary.shortest.values(), _passing(refusals, summary.shortest, summary.shortest_ms)
+                    summary.shortest.values(), _not_refused(refusals, summary.shortest, summary.shortest_ms)
                 )
 
 
@@ -164,6 +167,6 @@ def _first_key(block: _Block) -> Any:
     return block.keys[0]
 
 
-def _passing(refusals: Refusals, shapes: Iterable[Request], estimates: Iterable[int]) -> Iterator[bool]:
-    """Lazily, whether each job escapes the refusals. It runs no Python code, since it may pass thousands of jobs."""
+def _not_refused(refusals: Refusals, shapes: Iterable[Shape], estimates: Iterable[int]) -> Iterator[bool]:
+    """Lazily, whether each job is not yet refused. It runs no Python code, since there may be thousands."""
     return map(lt, estimates, map(refusals.get, shapes, repeat(NEVER)))

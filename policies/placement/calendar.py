@@ -10,7 +10,7 @@ _start_ms, _shares = attrgetter("start_ms"), attrgetter("shares")
 
 
 class Calendar:
-    """The last plan that kept reservations. It is of use only if they all have start times and name no machines."""
+    """The last plan that kept reservations. It can be reused only if they all have start times and name no machines."""
 
     def __init__(self) -> None:
         #: That plan's own profile and reservations, which go on changing with it.
@@ -18,24 +18,26 @@ class Calendar:
         self.by_job: dict[str, Reservation] = {}
         self._overlay: PoolOverlay | None = None
         self._position = 0
-        #: The steps of the jobs that were running when it began.
+        #: The cores that running jobs were to free at each time, when that plan began.
         self._running: dict[int, int] = {}
 
     def take_over(self, overlay: PoolOverlay, running: AvailabilityProfile) -> tuple[AvailabilityProfile, int] | None:
-        """`running` with the pool's reservations booked, and their last start. None if the last plan cannot tell."""
-        state, cores, last, position, was = overlay.state, self.cores, self._overlay, self._position, self._running
+        """`running` with the pool's reservations booked, and their latest start. None if they must be booked anew."""
+        state, cores = overlay.state, self.cores
+        last, last_position, last_steps = self._overlay, self._position, self._running
         self._overlay, self._position, self._running = overlay, state.position, running.steps()
         if cores is None or last is None or last.evicted or self.by_job != state.reservations:
             return None
-        if any(map(_shares, self.by_job.values())) or (state.edits and max(state.edits.values()) > position):
+        if any(map(_shares, self.by_job.values())) or (state.edits and max(state.edits.values()) > last_position):
             return None
         starts = list(map(_start_ms, self.by_job.values()))
-        # One that was due then has no step at its start, and one that is late must be moved.
+        # A reservation that was due in the last cycle has no step at its start, and a late one must be moved.
         if not all(starts) or min(starts) < max(state.now_ms, cores.now_ms + 1):
             return None
         for job, share, sign in last.steps:
             if job.id in last.matches and (end_ms := cores.now_ms + job.estimate_ms) < FOREVER:
-                was[end_ms] = was.get(end_ms, 0) + sign * share.cpus
+                last_steps[end_ms] = last_steps.get(end_ms, 0) + sign * share.cpus
         steps = self._running
-        changes = {time_ms: steps.get(time_ms, 0) - was.get(time_ms, 0) for time_ms, _ in steps.items() ^ was.items()}
+        differing = (time_ms for time_ms, _ in steps.items() ^ last_steps.items())
+        changes = {time_ms: steps.get(time_ms, 0) - last_steps.get(time_ms, 0) for time_ms in differing}
         return cores.moved_on(state.now_ms, running.free, changes), max(starts)

@@ -30,7 +30,7 @@ class _Search(Struct):
 
 
 class PastSearches:
-    """Kept between cycles. It is only for jobs on one machine, whose fit depends on nothing but the two."""
+    """Kept between cycles. It is only for a one-machine job whose fit depends on nothing but it and the machine."""
 
     def __init__(self) -> None:
         self._searches: dict[str, _Search] = {}

@@ -1,14 +1,16 @@
 """Where a plan has room for a job that starts now, by amounts alone."""
 
+from matchlog.policies.placement.amounts import Amounts, covers, free_amounts
 from matchlog.policies.placement.backlog import NEVER
 from matchlog.policies.placement.fit import is_available
 from matchlog.policies.placement.overlay import PoolOverlay
 from matchlog.policies.placement.reservations import Reservations
-from matchlog.policies.placement.vacancies import Amounts, Request, Vacancies, covers, free_amounts
+from matchlog.policies.placement.shapes import Shape
+from matchlog.policies.placement.vacancies import Vacancies
 
 
 class Room:
-    """The vacancies and the reserved machines. It holds until the plan changes, or another plan makes one."""
+    """The vacancies and the reserved machines. It is valid until the plan changes, or another plan makes a `Room`."""
 
     def __init__(self, vacancies: Vacancies, overlay: PoolOverlay, reservations: Reservations | None) -> None:
         self.vacancies = vacancies
@@ -22,30 +24,33 @@ class Room:
         self._windows: dict[str, list[tuple[int, Amounts]]] = {}
         vacancies.follow(overlay, self.reserved.keys())
 
-    def limit_ms(self, request: Request, estimate_ms: int) -> int:
-        """The shortest estimate with which the request has room nowhere, or else any that is over `estimate_ms`."""
-        if self.vacancies.may_take(request) or request.least[0] <= 0:
+    def limit_ms(self, shape: Shape, estimate_ms: int) -> int:
+        """The shortest estimate with which the shape has room nowhere.
+
+        If that is over `estimate_ms`, the search stops early, and the result says only that it is over.
+        """
+        if self.vacancies.may_take(shape) or shape.least[0] <= 0:
             return NEVER
         limit_ms = 0
         for name, free in self.reserved.items():
-            if covers(free, request.least):
+            if covers(free, shape.least):
                 # `place` must see a job that waits for the clock, since it asks for the cycle that will start it.
-                limit_ms = NEVER if request.reads_clock else max(limit_ms, self.limit_on(name, request))
+                limit_ms = NEVER if shape.reads_clock else max(limit_ms, self.limit_on(name, shape))
                 if limit_ms > estimate_ms:
                     break
         return limit_ms
 
-    def limit_on(self, name: str, request: Request) -> int:
-        """The shortest estimate with which the request would delay a reservation on that machine."""
+    def limit_on(self, name: str, shape: Shape) -> int:
+        """The shortest estimate with which the shape would delay a reservation on that machine."""
         if name not in self.reserved:
             return NEVER
-        if not covers(self.reserved[name], request.least):
+        if not covers(self.reserved[name], shape.least):
             return 0
         if name not in self._windows:
             assert self._reservations is not None
             rooms = self._reservations.rooms_now(self._overlay.machine(name))
             self._windows[name] = [(estimate_ms, free_amounts(room)) for estimate_ms, room in rooms]
         for estimate_ms, free in self._windows[name]:
-            if not covers(free, request.least):
+            if not covers(free, shape.least):
                 return estimate_ms
         return NEVER

@@ -13,12 +13,12 @@ from matchlog.policies.accounting.pool_summary import number_or
 from matchlog.policies.matching.plan_ads import reads_beyond_the_pair
 from matchlog.policies.placement.machine_changes import MachineChanges
 from matchlog.policies.placement.overlay import PoolOverlay
-from matchlog.policies.placement.vacancies import Request
+from matchlog.policies.placement.shapes import Shape
 from matchlog.policies.plan import working_copy_of
 
 
 class _Known(Struct):
-    #: Of the machines that last changed before this serial number, only these may have victims.
+    #: Of the machines that last changed before `serial`, only `machines` may have victims.
     serial: int
     machines: set[str]
     #: The Rank that some machines gave the shape, each with the record that it then had.
@@ -29,7 +29,7 @@ class OutrankedJobs:
     """Only a machine that has changed can have gained a job that it ranks below a waiting one."""
 
     def __init__(self) -> None:
-        self._known = WeakKeyDictionary[Request, _Known]()
+        self._known = WeakKeyDictionary[Shape, _Known]()
         #: A serial number for the last change of each machine that has a Rank, oldest first.
         self._serials: dict[str, int] = {}
         self._next_serial = 0
@@ -37,12 +37,16 @@ class OutrankedJobs:
         #: For some of those machines, the Rank of each job on them.
         self._held_ranks: dict[str, list[tuple[Job, float]]] = {}
 
-    def note(self, plan: Plan, job: Job, with_rank: frozenset[str], found: Iterable[str]) -> None:
+    def note_search(self, plan: Plan, job: Job, with_rank: frozenset[str], found: Iterable[str]) -> None:
         """A full search has found running jobs that the job outranks on just those machines."""
         working = working_copy_of(plan)
         ads, state = working.matcher().ads, working.overlay.state
         shape = working.start_filter().shape(job)
-        if shape not in self._known and ads.reads_only_the_pair(job) and not ads.may_read(job, "Rank", _may_drift):
+        if (
+            shape not in self._known
+            and ads.reads_only_the_pair(job)
+            and not ads.may_read(job, "Rank", _may_change_alone)
+        ):
             self._catch_up(working.overlay, with_rank)
             jobs = state.jobs
             starting = (
@@ -98,6 +102,6 @@ class OutrankedJobs:
                 self._serials[name], self._next_serial = self._next_serial, self._next_serial + 1
 
 
-def _may_drift(found: References) -> bool:
+def _may_change_alone(found: References) -> bool:
     """Whether a Rank could change although no job has come or gone. A running job's priority can be edited."""
     return reads_beyond_the_pair(found) or "jobprio" in found.names

@@ -112,7 +112,8 @@ class Preemption:
             if self._targets[key]:
                 self._with_targets.add(plan.shape(job))
             if not (self._victim or self._requirements):
-                self._outranked.note(plan, job, self._summary.with_rank, (each.machine for each in self._targets[key]))
+                machines = (each.machine for each in self._targets[key])
+                self._outranked.note_search(plan, job, self._summary.with_rank, machines)
         return sorted(self._targets[key], key=lambda target: not self._is_leaving(target.job))
 
     def _find_targets(self, plan: Plan, job: Job, submitter: Submitter) -> Iterator[_Target]:
