@@ -129,10 +129,33 @@ class History(msgspec.Struct, eq=False):
     @property
     def random(self) -> Random:
         """A random source that gives the same numbers whenever this cycle is run."""
-        state = self._state
+        if self._pool.position != self._position:
+            raise self._stale()
         if self._random is None:
-            self._random = Random(f"{state.policy.seed if state.policy else 0}:{state.position}")
+            self._random = Random(self._seed)
         return self._random
+
+    @property
+    def _seed(self) -> str:
+        return f"{self._pool.policy.seed if self._pool.policy else 0}:{self._position}"
+
+    def _call_with_own_draws(self, function: Callable[[Job], T], job: Job) -> T:
+        """`function(job)`, with `random` giving numbers that are the job's own.
+
+        Which jobs a plan asks about depends on what is cached, so one call must not change the draws of the next.
+        """
+        if self._random is None:  # Most policies draw nothing, and seeding is slow.
+            result = function(job)
+            if self._random is None:
+                return result
+            self.random.seed(self._seed)
+        random = self.random
+        before = random.getstate()
+        random.seed(f"{self._seed}:{job.position}")
+        try:
+            return function(job)
+        finally:
+            random.setstate(before)
 
     @property
     def events(self) -> Iterator[Fact]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -49,7 +50,7 @@ class Plan:
         if state.knobs or state.users:
             self._working.load_caps()
         if estimate is not None:
-            self._working.overlay.estimate_ms = predicted(estimate, state)
+            self._working.overlay.estimate_ms = predicted(partial(history._call_with_own_draws, estimate), state)
             self._working.reservations()  # That turns off the shadow time, which reads the declared estimates.
         if history._watched is not None:
             from matchlog.policies.reasons import WatchedJob

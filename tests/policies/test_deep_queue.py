@@ -224,3 +224,16 @@ def test_a_policys_rank_is_not_asked_about_a_reserved_machine_once_the_others_ar
     assert all(map(plan.place, first))
     assert not plan.place(last, rank=lambda each: names.append(each.name) or 0)
     assert names == []  # As when an earlier cycle has found out that the c machines refuse it.
+
+
+@pytest.mark.parametrize("draws_first", [False, True])
+def test_a_random_estimate_does_not_depend_on_which_jobs_were_passed_over(draws_first):
+    def draws(*asked):
+        history = history_of(machine("m", 1), job("a"), job("b"))
+        before = history.random.random() if draws_first else None
+        made = Plan(history, estimate=lambda _: history.random.uniform(1, 1000))
+        estimates = [plan.working_copy_of(made).overlay.estimate_ms(history.job(name)) for name in asked]
+        assert len(set(estimates)) == len(asked)
+        return before, estimates[-1], history.random.random()
+
+    assert draws("a", "b") == draws("b")
