@@ -83,8 +83,13 @@ class PolicyChosen(Value, frozen=True, tag="policy.chosen"):
     built_in: bool = False
     version: str = ""
     seed: int = 0
-    #: Without this, a reader could not tell how much work a simulated job had.
-    restarts: Restarts = Restarts()
+    #: A simulation's `Restarts`. Without them, a reader could not tell how much work a simulated job had.
+    checkpoint: bool = False
+    restart_cost_ms: int = 0
+
+    @property
+    def restarts(self) -> Restarts:
+        return Restarts(self.checkpoint, self.restart_cost_ms)
 
 
 class PolicyStopped(Value, frozen=True, tag="policy.stopped"):

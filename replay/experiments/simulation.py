@@ -31,7 +31,6 @@ from matchlog.replay.results.tables import Run
 from matchlog.replay.simulator.conditions import Conditions, SpeedSource, parse_conditions
 from matchlog.replay.simulator.driver import MANY_OUTCOMES, VirtualPool
 from matchlog.replay.simulator.log_writer import SimulatedLogWriter
-from matchlog.replay.simulator.logged_future import LoggedFuture
 from matchlog.replay.simulator.resume import (
     Future,
     arrivals_in,
@@ -61,6 +60,7 @@ from matchlog.textfile import FilePath
 from matchlog.units import Duration, Time, parse_time
 
 if TYPE_CHECKING:
+    from matchlog.replay.simulator.logged_future import LoggedFuture
     from matchlog.replay.what_if.changes import KnobSource, WhatIfSource
 
 #: The events that a caller may add to a simulation.
@@ -85,7 +85,7 @@ class _Inputs(Struct, frozen=True):
     #: Whether the jobs are all the trace's own from the start, so that the run can be set beside its recording.
     is_comparable: bool = False
     #: Gives the log's jobs, for a simulation that began in the middle of one.
-    logged: Callable[[], LoggedFuture] | None = None
+    logged: "Callable[[], LoggedFuture] | None" = None
     #: That log's policy, if the caller named none.
     logged_policy: NamedPolicy | None = None
 
@@ -164,8 +164,8 @@ class Simulation:
         state = writer.state
         chosen = state.policy or PolicyChosen("htcondor", built_in=True)  # Only a recording of HTCondor names none.
         seed = chosen.seed if seed is None else seed
-        checkpoint = chosen.restarts.checkpoint if checkpoint is None else checkpoint
-        restart_cost = chosen.restarts.cost_ms / 1000 if restart_cost is None else restart_cost
+        checkpoint = chosen.checkpoint if checkpoint is None else checkpoint
+        restart_cost = chosen.restart_cost_ms / 1000 if restart_cost is None else restart_cost
         conditions = parse_conditions(seed, interval, startup, "declared", checkpoint, restart_cost, speed)
         named = _logged_policy(chosen) if policy is None else load_policy(policy)
         logged = cache(partial(_logged_future, log, writer.reader.copy(opened), now_ms, files.stack))
@@ -381,7 +381,9 @@ def _blank_trace(state: PoolState) -> Trace:
     return trace
 
 
-def _logged_future(source: LogSource, reader: StateReader, now_ms: int, stack: ExitStack) -> LoggedFuture:
+def _logged_future(source: LogSource, reader: StateReader, now_ms: int, stack: ExitStack) -> "LoggedFuture":
+    from matchlog.replay.simulator.logged_future import LoggedFuture  # It loads ClassAds, which SWF never needs.
+
     with TemporaryDirectory() as folder:
         if isinstance(source, Log):  # Traces are read from files.
             _save(reader.log, source := Path(folder, "log.db"))

@@ -67,7 +67,7 @@ class Draws:
         self._policy = policy
         self._seed, self._conditions = conditions.seed, conditions
         if logged := moment.state.policy:  # Choosing the policy anew with another seed would cancel its reservations.
-            checkpoint, cost_ms = logged.restarts.checkpoint, logged.restarts.cost_ms
+            checkpoint, cost_ms = logged.checkpoint, logged.restart_cost_ms
             self._conditions = replace(conditions, seed=logged.seed, checkpoint=checkpoint, restart_cost_ms=cost_ms)
         self._limits = limits
         self._runs = PastRuns(moment.ended)

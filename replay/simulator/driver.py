@@ -263,7 +263,8 @@ class VirtualPool:
         return other
 
     def _chosen(self) -> PolicyChosen:
-        return replace(self.policy.chosen(self._seed), restarts=self._restarts)
+        chosen, restarts = self.policy.chosen(self._seed), self._restarts
+        return replace(chosen, checkpoint=restarts.checkpoint, restart_cost_ms=restarts.cost_ms)
 
     def _set_up(self, setup: Iterable[Event]) -> None:
         """The pool comes into being when the first thing happens in it."""

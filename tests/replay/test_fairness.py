@@ -46,7 +46,7 @@ def test_a_function_that_only_calls_htcondor_gets_its_figures():
         return htcondor(history)
 
     built_in, wrapped = replay(POOL / "history.gz", "htcondor", same, **RECORDING).runs
-    assert replace(wrapped, policy=built_in.policy, digest=built_in.digest) == built_in
+    assert replace(wrapped, policy=built_in.policy, label=built_in.label, digest=built_in.digest) == built_in
 
 
 def test_the_models_error_goes_to_the_unchanged_model_under_any_name():
@@ -146,7 +146,7 @@ def test_a_policy_gains_nothing_by_never_starting_the_job_that_waits_longest(sta
 @pytest.mark.parametrize("command", ["replay", "sweep"])
 def test_the_table_marks_what_a_starved_job_makes_a_lower_bound(starving, command):
     out = matchlog(command, *starving).out
-    assert re.search(r"all_but .* 1 +>1402\.800 +1997 +never +never +>\S+ +>2010 ", out)
+    assert re.search(r"all_but .* 1 +>1402\.800 +1997 +never +never +>\S+ +>1807 +>2010 ", out)
     assert "counts as a wait of 2,020 s" in out
 
 

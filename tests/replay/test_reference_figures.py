@@ -58,6 +58,7 @@ def test_figures(name, policy, counts, expected):
     assert f"{run['mean_wait']:.3f}/{run['mean_bounded_slowdown']:.4f}/{run['makespan']:.0f}" == expected
 
 
+@pytest.mark.slow
 def test_easy_plus_plus_gives_the_published_slowdown():
     """63.5 is from Gaussier, Glesser, Reis and Trystram, SC'15."""
     policy = f"{ROOT}/examples/easy_plus_plus.py:easy_plus_plus"

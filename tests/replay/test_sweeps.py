@@ -5,7 +5,6 @@ import sys
 from contextlib import ExitStack
 from functools import partial
 from importlib import import_module
-from threading import Lock
 
 import numpy as np
 import pytest
@@ -119,9 +118,9 @@ def test_a_local_function_with_folds_and_any_options_gives_replays_run():
 
 
 def test_a_policy_that_cannot_be_pickled_is_refused_before_any_run():
-    lock = Lock()
-    with pytest.raises(MatchlogError, match=r"policy .*<lambda> cannot be sent to another process.*lock"):
-        sweep("a.swf", lambda history: lock and easy(history))
+    numbers = (number for number in range(3))
+    with pytest.raises(MatchlogError, match=r"policy .*<lambda> cannot be sent to another process.*generator"):
+        sweep("a.swf", lambda history: numbers and easy(history))
 
 
 def test_the_execution_model_reaches_each_run():

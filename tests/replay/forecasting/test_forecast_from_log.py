@@ -22,7 +22,6 @@ from matchlog.events.types import (
     LeaseRenewed,
     MachineAdvertised,
     MachineDrained,
-    Restarts,
 )
 from matchlog.policies import Plan
 from matchlog.replay import forecast as any_forecast
@@ -264,6 +263,6 @@ def test_bad_input_names_its_cause(options, message):
 
 @pytest.mark.parametrize(("checkpoint", "left"), [(False, 105), (True, 65)])
 def test_an_evicted_job_restarts_as_the_log_says(checkpoint, left):
-    chosen = replace(load_policy("fcfs").chosen(), restarts=Restarts(checkpoint, cost_ms=5000))
+    chosen = replace(load_policy("fcfs").chosen(), checkpoint=checkpoint, restart_cost_ms=5000)
     result = forecast(pool(more=[chosen, JobVacated("1.60", 1, "m")]))
     assert (waits(result), result.clusters[0].finish_p50) == ({"1.60": 0}, NOW + left)
