@@ -147,8 +147,11 @@ class Backfiller:
 
     def _start(self, job: Job) -> bool:
         self._offered.add(job.id)
+        order = list(reserved) if job.id in (reserved := self.working.reserved()) else None
         if self.placer.start(self.plan, job) is None:
             self._refused.append(job)
+            if order:  # What is cached may decide whether a job is tried in vain, so that must change nothing.
+                self.working.reservations().reorder(order)
             return False
         self._refused_before_start, self._has_overtaken_skipped = len(self._refused), self._has_skipped
         self._reserved.discard(job.id)

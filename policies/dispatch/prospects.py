@@ -28,7 +28,9 @@ class Prospects:
     def exist(self) -> bool:
         if self._asked_at != self._filter.changes:
             self._asked_at = self._filter.changes
-            self._answer = (self._plan.free_cpus > 0 and self._may_start()) or self._may_preempt()
+            # The pool's count is too low while a preempting job waits for its victims.
+            may_have_cores = self._plan.free_cpus > 0 or self._placer.preempts
+            self._answer = (may_have_cores and self._may_start()) or self._may_preempt()
         return self._answer
 
     def _may_start(self) -> bool:

@@ -147,6 +147,11 @@ class Reservations:
         for share in reservation.shares:
             self.booked[share.machine][job.id] = self._removed[share.machine]
 
+    def reorder(self, job_ids: list[str]) -> None:
+        """List those jobs' reservations last, in that order. The log keeps the order, and `starvation` reads it."""
+        for job_id in filter(self.by_job.__contains__, job_ids):
+            self.by_job[job_id] = self.by_job.pop(job_id)
+
     def _book(self, job: Job, reservation: Reservation, sign: int) -> None:
         start_ms = reservation.start_ms
         if start_ms is None:  # With no start time, only holding the share from now on prevents starvation.

@@ -8,17 +8,23 @@ import pytest
 from matchlog.events import (
     CycleCompleted,
     JobEdited,
+    JobObserved,
     JobRemoved,
     MachineDrained,
     MachineLeft,
+    Match,
     PoolConfigured,
     Reservation,
+    Share,
 )
 from matchlog.policies import History, Plan, plan, working_copy
+from matchlog.policies.builtin.fairshare import fairshare
 from matchlog.policies.builtin.fairshare.outranked import OutrankedJobs
+from matchlog.policies.dispatch.backfill import Backfiller
+from matchlog.policies.dispatch.placer import Placer
 from matchlog.policies.placement import backlog, compression
 from matchlog.policies.start_filter import StartFilter
-from support.pools import gang, history_of, job, machine, running, simulate
+from support.pools import gang, history_of, job, machine, placements, runner_of, running, simulate
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 STARTS = ["true", "true", 'TARGET.Owner != "u0"', "TARGET.RequestMemory < 3000", "TARGET.RequestCpus > 1"]
@@ -237,3 +243,44 @@ def test_a_random_estimate_does_not_depend_on_which_jobs_were_passed_over(draws_
         return before, estimates[-1], history.random.random()
 
     assert draws("a", "b") == draws("b")
+
+
+def test_trying_a_reserved_job_again_keeps_the_order_of_the_reservations():
+    history = history_of(
+        machine("m", 3, "Big = true"),
+        running(job("old", estimate=50), "m"),
+        [job(name, 3, estimate=10) for name in "ab"],
+        [job(name, estimate=10) for name in "cd"],
+    )
+    made, (a, b, c, _) = Plan(history), history.idle
+    backfiller = Backfiller(history, made, history.idle, Placer(), reservations=2)
+    rounds = [[a, b, c], [a]]
+    for _ in backfiller.rounds():
+        for each in rounds.pop(0):
+            backfiller.offer(each)
+    assert not rounds
+    assert list(made.reservations) == ["a", "b"]
+
+
+def test_a_free_core_is_used_while_a_preempting_job_waits_for_its_victim():
+    history = history_of(
+        machine("ranked", 2, 'Rank = TARGET.Owner == "vip"'),
+        machine("free", 1),
+        running(job("old", 2), "ranked"),
+        job("new", 2, owner="vip"),
+        CycleCompleted(6, (Match("new", 1, (Share("ranked", 2),), ("old",)),)),
+        gang("small", [1]),
+    )
+    assert placements(fairshare(history, reservations=0)) == {"small": "free"}
+
+
+def test_a_cycle_is_asked_for_when_a_victim_retires_on_another_machine_whatever_is_cached():
+    runner = runner_of(
+        machine("ranked", 2, 'Rank = TARGET.Owner == "vip"'),
+        machine("patient", 1, "MaxJobRetirementTime = 100"),
+        running(job("kept", owner="vip"), "ranked"),
+        job("old", 2, spread=True),
+        JobObserved("old", (Share("ranked", 1), Share("patient", 1))),
+        job("new", 2, owner="vip"),
+    )
+    assert [runner.run(fairshare).event.wake_ms for _ in range(2)] == [100_000, 100_000]

@@ -92,6 +92,7 @@ class OutrankedJobs:
             room = room.taking(state.holders[name][victim.id], -1)
         # Asking about a victim that may not be evicted yet brings a later cycle, whether or not it frees enough.
         may_retire = room.attrs.get("maxjobretirementtime", state.knobs.get("MAXJOBRETIREMENTTIME", "0")) != "0"
+        may_retire |= any(len(victim.shares) > 1 for victim in victims)  # Another of its machines may promise that.
         return (may_retire or room.has_room(job.cpus, job.resources)) and ads.agree(job, name)
 
     def _catch_up(self, overlay: PoolOverlay, with_rank: frozenset[str]) -> None:
