@@ -59,8 +59,10 @@ def rounds_without_starvation(
     senior = backfiller.senior = reserved.get(waits.last) if len(reserved) > backfiller.reservations else None
     overdue = [reserved[job_id] for job_id, is_overdue in waits.overdue.items() if is_overdue and job_id in reserved]
     for _ in backfiller.rounds():
+        backfiller.skips = False  # A job that an overdue one overtakes must be offered, to count as overtaken.
         for job in overdue:
             _offer_unless_displaced(backfiller, job, queue_of(job))
+        backfiller.skips = True
         backfiller.tracks_overtaken = plan.free_cpus > 0 and _can_choose_senior(backfiller)
         yield
         if senior is not None:  # Its turn may not have come.

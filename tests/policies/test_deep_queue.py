@@ -8,6 +8,7 @@ import pytest
 from matchlog.events import (
     CycleCompleted,
     JobEdited,
+    JobExited,
     JobObserved,
     JobRemoved,
     MachineDrained,
@@ -284,3 +285,21 @@ def test_a_cycle_is_asked_for_when_a_victim_retires_on_another_machine_whatever_
         job("new", 2, owner="vip"),
     )
     assert [runner.run(fairshare).event.wake_ms for _ in range(2)] == [100_000, 100_000]
+
+
+def test_a_job_that_its_owners_overdue_job_overtakes_gets_a_reservation():
+    history = history_of(
+        machine("large", 1, memory=20),
+        machine("small", 1, memory=10),
+        running(job("long", estimate=100, memory=20), "large"),
+        running(job("short", memory=10), "small"),
+        job("first", owner="bob", estimate=10, memory=20),
+        job("low", memory=10),
+        CycleCompleted(9, reserved=(Reservation("first", None), Reservation("low", None))),
+        JobExited("short", 1, "small"),
+        CycleCompleted(11),
+        job("high", priority=5, estimate=10, memory=15),
+    )
+    made = fairshare(history)
+    assert placements(made) == {"low": "small"}
+    assert list(made.reservations) == ["first", "high"]
