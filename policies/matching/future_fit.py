@@ -80,7 +80,9 @@ class _FutureTrial:
         return self._rooms.get(name, machine), [*holders, *self._added.get(name, ())]
 
     def offer(self, member: Job, machine: Machine) -> Offer | None:
-        return self._matcher.offers.offer(member, machine, lookup=self._lookup, counts_limits=False)
+        matcher, is_empty = self._matcher, machine.free_cpus == machine.cpus and not machine.used
+        holds = is_empty and matcher.ads.reads_only_the_pair(member) and machine.name in self._accepting(member)
+        return matcher.offers.offer(member, machine, requirements_hold=holds, lookup=self._lookup, counts_limits=False)
 
     def machines(self, member: Job) -> list[Machine]:
         accepted = self._accepting(member)

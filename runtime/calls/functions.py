@@ -86,7 +86,8 @@ class Function:
         return self._convert(self._bind(call, lambda job_id: decode(results[job_id])))
 
     def _bind(self, call: Call, result_of: Callable[[str], object]) -> inspect.BoundArguments:
-        arguments, keywords = decode(call.arguments_json, result_of), decode(call.keywords_json, result_of)
+        arguments = decode(call.arguments_json, result_of)
+        keywords = {} if call.keywords_json == "{}" else decode(call.keywords_json, result_of)
         try:
             return self.signature.bind(*arguments, **keywords)
         except TypeError as error:

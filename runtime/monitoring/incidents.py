@@ -24,6 +24,14 @@ _MESSAGES: dict[Kind, str] = {
     "lease_ended": "an actor's lease ended",
 }
 _FAULTS: set[Kind] = {"machine_lost", "backed_off"}
+#: Most of a busy pool's events, which need not be tried against each case.
+_ROUTINE = {
+    events.JobSubmitted,
+    events.ClusterReserved,
+    events.CycleCompleted,
+    events.ClaimRequested,
+    events.ClaimGranted,
+}
 
 
 class Incident(NamedTuple):
@@ -35,7 +43,9 @@ class Incident(NamedTuple):
 
 
 def incidents(fact: Fact) -> Iterator[Incident]:
-    match None if fact.refusal else fact.event:
+    if fact.refusal or type(fact.event) in _ROUTINE:
+        return
+    match fact.event:
         case events.JobExited(job, _, machine, started=False, reason=reason):
             yield Incident("not_started", reason, job, machine)
         case events.JobExited(job, _, machine, code, signal, reason) if signal or (code == TIMED_OUT and reason):
