@@ -87,6 +87,8 @@ class SqliteLog(SqliteConnection, Log):
         # Its batches are large, so large pages save system calls.
         log: Self = cls._open(Path(path), True, page_bytes=16384)
         log._is_sole_writer = True
+        with log._connection("open"):  # A run only appends, so a large cache would just fill with the log.
+            log._db.execute("PRAGMA cache_size = -2048")
         return log
 
     @classmethod
