@@ -81,7 +81,8 @@ class SlotList:
         self._ranks = f"{{Rank, Requirements, {settings.pre_job_rank or 0}, {settings.post_job_rank or 0}}}"
         self._claimed_offers: dict[Hashable, Offers] = {}
         self._cached_offers: dict[Hashable, _CachedOffers] = {}
-        #: A job of each shape for which no slot has room.
+        #: The shapes for which some slot had room, and a job of each of the others.
+        self._roomy: set[Hashable] = set()
         self._too_large: dict[Hashable, Job] = {}
         self._accepting: dict[Hashable, bytes] = {}
         self._refused: list[int] = []
@@ -130,7 +131,7 @@ class SlotList:
         if by_rank_only and not self._claimed.holders:
             return NO_OFFERS
         shape = self._plan.shape(job)
-        if not (self._claimed.holders or len(self._reusable) or self._has_room(job, shape)):
+        if not (self._claimed.holders or len(self._reusable) or self._had_room(job, shape)):
             return NO_OFFERS
         attrs = self._submitter_attrs(job, submitter)
         key = (shape, self._settings.preempts_by_priority and submitter, *attrs.values())
@@ -163,15 +164,19 @@ class SlotList:
             return settings.caches_lists
         return settings.caches_lists and not self._claimed.is_stale(offers, job, self._usage.submitter_attrs(submitter))
 
-    def _has_room(self, job: Job, shape: Hashable) -> bool:
-        """Whether an idle slot that is still unmatched has the amounts. In a backlog, most requests fail here."""
-        if shape not in self._too_large:
+    def _had_room(self, job: Job, shape: Hashable) -> bool:
+        """Whether an unmatched idle slot had the amounts when the shape first came up. In a backlog most have none."""
+        if shape not in self._roomy and shape not in self._too_large:
             ads = self._matcher.ads
-            self._idle_rows = self._idle_rows[self._is_open[self._idle_rows]]
-            if len(ads.columns.opening.with_room(ads.autocluster(job), self._idle_rows)):
-                return True
-            self._too_large[shape] = job
-        return False
+            if len(ads.columns.opening.with_room(ads.autocluster(job), self._unmatched_rows())):
+                self._roomy.add(shape)
+            else:
+                self._too_large[shape] = job
+        return shape in self._roomy
+
+    def _unmatched_rows(self) -> NDArray[np.intp]:
+        self._idle_rows = self._idle_rows[self._is_open[self._idle_rows]]
+        return self._idle_rows
 
     def _submitter_attrs(self, job: Job, submitter: str) -> Texts:
         """The `Submitter*` attributes if a rank reads them. Usually none does, and then offers can be cached."""
@@ -179,7 +184,7 @@ class SlotList:
         return self._usage.submitter_attrs(submitter) if is_read else {}
 
     def _idle(self, job: Job, attrs: Texts) -> Offers:
-        rows = self._idle_rows[self._is_open[self._idle_rows]]
+        rows = self._unmatched_rows()
         idle = self._matcher.search.candidates(job, opening=True, occupied=False, ranked=False, rows=rows).roomy()
         idle = idle.with_job_attrs(attrs) if attrs else idle
         offers = offers_for(job, self._settings, lambda _: idle, IDLE, self._slot_weights.weights[idle.rows], idle.rows)
