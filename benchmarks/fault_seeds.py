@@ -1,6 +1,6 @@
 """Run the seeded fault simulation, and count what it put the pool through.
 
-python benchmarks/fault_seeds.py                          # seeds 0 to 9,999
+python benchmarks/fault_seeds.py                          # seeds 0 to 29,999
 python benchmarks/fault_seeds.py --first 417 --seeds 1 --events
 """
 
@@ -26,7 +26,7 @@ def run(seed: int) -> tuple[dict[str, str], Counter[str]]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--first", type=int, default=0)
-    parser.add_argument("--seeds", type=int, default=10_000)
+    parser.add_argument("--seeds", type=int, default=30_000)
     parser.add_argument("--processes", type=int, default=os.cpu_count())
     parser.add_argument("--events", action="store_true", help="print the first seed's log")
     options = parser.parse_args()

@@ -15,7 +15,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from measuring import RELEASE, at_commit, best
+from measuring import RELEASE, at_commit, best, measure
 
 HERE = Path(__file__).parent
 ACCASIM = """
@@ -111,5 +111,6 @@ if __name__ == "__main__":
     archive, HERE = arguments.folder.resolve(), HERE.resolve()
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
+        measure(matchlog(write("small.swf", 128, queue_of(10, 100))))  # Compiles the bytecode.
         for name in arguments.parts or parts:
             parts[name](archive, arguments.rounds)
