@@ -17,7 +17,10 @@ BLOCK = re.compile(r"^```(python|console|(?:ini|toml)(?= ))(?: (\S+))?\n(.*?)^``
 SET_UP = re.compile(r"^python3 -m venv .*? && .*?pip install .*? && +\.venv/bin/")
 PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))] if BLOCK.search(page.read_text())]
 #: These run what-ifs with ten repeats, or a sweep and pandas.
-SLOW_PAGES = ("README.md", "ask-what-if.md", "change-a-policy.md", "work-in-a-notebook.md")
+SLOW_PAGES = (
+    *("README.md", "first-policy.md", "ask-what-if.md", "replay-a-pool.md", "work-in-a-notebook.md"),
+    *("change-a-policy.md", "place-jobs.md", "test-a-policy.md", "embed-a-pool.md", "run-a-pool.md"),
+)
 
 
 def run_console(block):

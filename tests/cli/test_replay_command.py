@@ -147,6 +147,7 @@ def test_a_file_that_is_no_policy(trace, source, words):
     assert matchlog("replay", trace, "-p", "bad.py:f").is_refusal(words)
 
 
+@pytest.mark.slow
 def test_a_long_run_shows_progress_on_a_terminal_only(trace):
     slow = (ROOT / "examples/mine.py").read_text().replace("    plan = ", "    time.sleep(0.01)\n    plan = ")
     (trace.parent / "slow.py").write_text(f"import time\n{slow}")

@@ -153,6 +153,7 @@ def outcome_of_reading(path, entries, after):
     return "harmless"
 
 
+@pytest.mark.slow
 def test_a_flipped_byte_is_harmless_or_reported_with_a_position(path):
     entries = fill(path)
     whole = path.read_bytes()

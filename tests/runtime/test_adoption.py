@@ -90,6 +90,7 @@ async def test_with_no_startd_a_time_limit_still_holds_and_a_removal_waits_for_t
     assert not is_alive(started("b"))
 
 
+@pytest.mark.slow
 async def test_kept_jobs_that_nobody_adopts_die_with_their_lease_and_run_again():
     async with local_pool("pool.db", lease=2) as pool:
         job = await pool.submit(waiting_for("go"))

@@ -29,6 +29,7 @@ def job(status=RUNNING, **attrs):
     return Job("1.0", "ann", status=status, attempt=1, attrs=attrs)
 
 
+@pytest.mark.slow
 def test_each_policy_does_what_it_does_in_htcondor(tmp_path):
     with up(), connect("pool.db") as client:
         ids = {name: client.submit_file(story.write(tmp_path / name))[0] for name, story in STORIES.items()}
@@ -40,6 +41,7 @@ def test_each_policy_does_what_it_does_in_htcondor(tmp_path):
         assert verify(client.log).ok
 
 
+@pytest.mark.slow
 def test_a_user_log_catches_up_once_when_the_pool_starts_again(tmp_path):
     with up():
         pass

@@ -268,6 +268,7 @@ async def test_a_drained_machine_takes_nothing_and_a_removed_one_gives_its_jobs_
             await pool.add_machine("other")
 
 
+@pytest.mark.slow
 async def test_a_machines_name_cannot_be_taken_from_a_live_startd():
     log = MemoryLog()
     async with local_pool(log, lease=3), matchlog.open_pool(log, negotiator=False, schedd=False) as second:

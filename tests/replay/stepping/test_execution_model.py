@@ -156,6 +156,7 @@ def test_a_fork_keeps_its_own_checkpoints(gpu_trace, checkpointed):
     assert simulation.fork().result().digest == simulation.result().digest == checkpointed.digest
 
 
+@pytest.mark.slow
 def test_the_flags_reach_replay_and_sweep(gpu_trace, tmp_path):
     (speeds := tmp_path / "speeds.py").write_text("def across(job, machines):\n    return 1 / len(machines) ** 0.5\n")
     options = MODEL | {"speed": f"{speeds}:across", "machines": "4x32:gpus=8"}

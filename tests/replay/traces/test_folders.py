@@ -23,6 +23,7 @@ def digest(trace, **options):
     return replay(trace, "fcfs", **options).runs[0].digest
 
 
+@pytest.mark.slow
 def test_a_folder_replays_as_its_files_do_even_with_a_replays_outputs_in_it(folder):
     expected = digest(folder / "history.gz", **{option: folder / name for option, name in FILES.items()})
     assert digest(folder, log=folder / "run.db", csv=folder / "jobs.csv") == expected

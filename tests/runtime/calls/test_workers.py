@@ -111,6 +111,7 @@ trio.run(main)
 """
 
 
+@pytest.mark.slow
 def test_a_script_needs_a_main_guard_only_if_it_does_more_than_define():
     def run(before):
         Path("host.py").write_text(SCRIPT.format(before=before))
@@ -159,6 +160,7 @@ def test_a_killed_program_repeats_only_the_jobs_that_were_running():
     assert killed_and_run_again("pool.db", 20, "sum_of_cubes.py") == (f"{sum(n**3 for n in range(60))}\n", 61)
 
 
+@pytest.mark.slow
 def test_the_ci_service_carries_on_after_a_kill():
     output, jobs = killed_and_run_again("ci.db", 3, "ci_service.py", "a1", "broken2")
     assert output.startswith("a1: 100 tests passed") and "RuntimeError: it does not compile" in output
