@@ -76,7 +76,7 @@ class SlotList:
         self._is_open = np.concatenate(
             [slot_weights.is_idle & ~slot_weights.is_reusable, np.ones(len(self._claimed.holders), bool)]
         )
-        self._idle_rows: NDArray[np.intp] = np.flatnonzero(self._is_open[: self._first_claimed])
+        self._idle_rows = np.flatnonzero(self._is_open[: self._first_claimed])
         self._reusable = np.flatnonzero(slot_weights.is_idle & slot_weights.is_reusable)
         self._ranks = f"{{Rank, Requirements, {settings.pre_job_rank or 0}, {settings.post_job_rank or 0}}}"
         self._claimed_offers: dict[Hashable, Offers] = {}
@@ -175,8 +175,9 @@ class SlotList:
         return shape in self._roomy
 
     def _unmatched_rows(self) -> NDArray[np.intp]:
-        self._idle_rows = self._idle_rows[self._is_open[self._idle_rows]]
-        return self._idle_rows
+        rows: NDArray[np.intp] = self._idle_rows[self._is_open[self._idle_rows]]
+        self._idle_rows = rows
+        return rows
 
     def _submitter_attrs(self, job: Job, submitter: str) -> Texts:
         """The `Submitter*` attributes if a rank reads them. Usually none does, and then offers can be cached."""
