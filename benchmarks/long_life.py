@@ -15,6 +15,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import trio
+from measuring import RELEASE, ROOT, source_at
 from trio.testing import MockClock
 
 from matchlog import connect, open_pool
@@ -38,7 +39,6 @@ from matchlog.runtime.live.host import virtual_time
 from matchlog.units import parse_milliseconds
 
 DAY = 86_400
-ROOT = Path(__file__).resolve().parents[1]
 MATCHLOG = [sys.executable, "-m", "matchlog"]
 SUBMIT_FILE = "executable = /bin/sleep\narguments = $(Process)\noutput = out.$(Process)\nqueue {}\n"
 NewLog = Callable[[str], str]
@@ -164,12 +164,9 @@ def queue(new_log: NewLog, options: argparse.Namespace) -> None:
 
 def submit(new_log: NewLog, options: argparse.Namespace) -> None:
     """Beside an earlier commit, which runs from its own source in this environment."""
-    with subprocess.Popen(["git", "-C", ROOT, "archive", options.against], stdout=subprocess.PIPE) as git:
-        Path("earlier").mkdir()
-        subprocess.run(["tar", "-xC", "earlier"], stdin=git.stdout, check=True)
     Path("job.sub").write_text(f"{options.line}\n{SUBMIT_FILE.format(options.jobs)}")
     times = []
-    for name, environment in (("then", {"PYTHONPATH": "earlier/src"}), ("now", {})):
+    for name, environment in (("then", {"PYTHONPATH": source_at(options.against)}), ("now", {})):
         create = f"from matchlog.events import open_log; open_log({(log := new_log(name))!r}, create=True).close()"
         subprocess.run([sys.executable, "-c", create], check=True, env=os.environ | environment)
         times.append(cost("submit", "job.sub", "--log", log, **environment))
@@ -184,7 +181,7 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=100_000)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--idle-days", type=float, default=1)
-    parser.add_argument("--against", default="c6aa0d2", help="the commit that `submit` compares with")
+    parser.add_argument("--against", default=RELEASE, help="the commit that `submit` compares with")
     parser.add_argument("--line", default="", help="one more line for the file that `submit` submits")
     options = parser.parse_args()
     sys.path.insert(0, str(ROOT / "tests"))

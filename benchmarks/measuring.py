@@ -29,10 +29,15 @@ def best(rounds, *commands):
     return [min(column) for column in zip(*results, strict=True)]
 
 
-def at_commit(commit, command):
-    """The command, on that commit's source in this environment."""
+def source_at(commit):
+    """Unpack that commit here, and return what to put on PYTHONPATH."""
     if not Path(commit).exists():
         Path(commit).mkdir()
         with subprocess.Popen(["git", "-C", ROOT, "archive", commit], stdout=subprocess.PIPE) as git:
             subprocess.run(["tar", "-xC", commit], stdin=git.stdout, check=True)
-    return ["env", f"PYTHONPATH={commit}/src", *command]
+    return f"{commit}/src"
+
+
+def at_commit(commit, command):
+    """The command, on that commit's source in this environment."""
+    return ["env", f"PYTHONPATH={source_at(commit)}", *command]
