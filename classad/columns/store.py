@@ -129,9 +129,9 @@ class Store:
         for name in names if old is texts else compress(names, map(ne, map(texts.get, names), map(old.get, names))):
             column = self._columns[name]
             self._bit_versions[column.bit] = self.version
-            self._new_texts -= len(column.texts)
+            self._new_texts -= column.distinct
             reshaped |= column.set(row, texts.get(name))
-            self._new_texts += len(column.texts)
+            self._new_texts += column.distinct
         if not self.shadows_scope_name and not texts.keys().isdisjoint(SIDE_NAMES):
             self.shadows_scope_name = reshaped = True
         return reshaped

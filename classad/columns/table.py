@@ -89,7 +89,7 @@ class Table:
         if subset is None:
             return slice(self._length)
         rows = np.asarray(subset)
-        if rows.size and (rows.dtype.kind not in "iu" or np.maximum.reduce(rows.astype(np.uint64)) >= self._length):
+        if rows.size and (rows.dtype.kind not in "iu" or rows.astype(np.uint64).max() >= self._length):
             raise IndexError(f"rows must be row numbers from 0 to {self._length - 1}")
         return rows.astype(np.intp, copy=False)
 
