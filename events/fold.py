@@ -6,14 +6,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from matchlog.events.batch import Entry
-from matchlog.events.identity import check_identity
-from matchlog.events.model import Job, PrivateRef
+from matchlog.events.identity import Request, check_identity
+from matchlog.events.model import Job
 from matchlog.events.permissions import REPLAY, check_writer
 from matchlog.events.private import WithReason
 from matchlog.events.rules import RULES, Refused
 from matchlog.events.rules.blocking import with_dependents
 from matchlog.events.state import PoolState
-from matchlog.events.types import Event, JobEdited, JobExited, JobSubmitted
+from matchlog.events.types import Event, JobExited
 
 
 class Fact(Struct, frozen=True, gc=False):
@@ -42,36 +42,31 @@ def apply(state: PoolState, entry: Entry) -> Fact:
     """Move the state on by one entry."""
     assert entry.position == state.position + 1, f"the fold is at {state.position}, and was given {entry.position}"
     event = entry.event
-    state.position, state.batch_position = entry.position, entry.batch_position
+    state.position, state.batch_position, state.private = entry.position, entry.batch_position, entry.private
     if entry.time_ms > state.now_ms:
         state.now_ms = entry.time_ms
     try:
         if entry.writer != REPLAY:
             check_writer(state, entry.writer, event)
-            if entry.format_version > 1:  # Format 1 took a job's attributes and group on trust.
+            # Format 1 took a job's attributes and group on trust.
+            if isinstance(event, Request) and entry.format_version > 1:
                 check_identity(state, entry.writer, event)
         jobs = RULES[type(event)](state, event)
     except Refused as refusal:
         return Fact(entry.position, state.now_ms, event, (), str(refusal))
-    if entry.private is not None:
-        jobs = [_note_private(state, job, event, entry.private) for job in jobs]
+    if entry.private is not None and isinstance(event, WithReason) and event.reason:
+        jobs = [_with_private_reason(state, job) if job.reason is event.reason else job for job in jobs]
     if state.graph.children:
         jobs = with_dependents(state, jobs)
     return Fact(entry.position, state.now_ms, event, jobs)
 
 
-def _note_private(state: PoolState, job: Job, event: Event, ref: PrivateRef) -> Job:
-    """Record in a job where its private command, reason or result is stored, so that a snapshot can lead to it."""
-    noted = job
-    if type(event) is JobSubmitted or type(event) is JobEdited:
-        noted = replace(job, private_request=ref)
-    elif isinstance(event, WithReason) and event.reason and job.reason is event.reason:
-        noted = replace(job, private_reason=ref)
-    if type(event) is JobExited and event.result is not None and job.result is event.result:
-        noted = replace(noted, private_result=ref)
-    if noted is not job and job.id in state.jobs:
-        state.replace_job(noted)
-    return noted
+def _with_private_reason(state: PoolState, job: Job) -> Job:
+    """Record in a job where its reason is stored, so that a snapshot can lead to it."""
+    job = replace(job, private_reason=state.private)
+    if job.id in state.jobs:
+        state.replace_job(job)
+    return job
 
 
 def facts(entries: Iterable[Entry], state: PoolState | None = None) -> Iterator[Fact]:

@@ -3,22 +3,22 @@
 from matchlog.events.model import JobRequest
 from matchlog.events.rules import Refused
 from matchlog.events.state import PoolState
-from matchlog.events.types import Event, JobEdited, JobSubmitted
+from matchlog.events.types import JobEdited, JobSubmitted
+
+Request = JobSubmitted | JobEdited
 
 #: It only lowers a job's priority, so it takes no grant.
 NICE_USER = "nice-user"
 _IDENTITY = frozenset({"owner", "osuser", "user", "acctgroupuser", "acctgroup", "accountinggroup"})
 
 
-def check_identity(state: PoolState, writer: str, event: Event) -> None:
+def check_identity(state: PoolState, writer: str, event: Request) -> None:
     """Refuse a user's request that names another user, or a group that is not theirs. An admin may name any."""
-    if type(event) is JobSubmitted or type(event) is JobEdited:
-        kind, _, user = writer.partition(":")
-        if kind == "user":
-            request = event.request if type(event) is JobEdited else event
-            assert isinstance(request, JobRequest)
-            _check_group(state, user, request.group)
-            _check_attributes(state, user, request)
+    kind, _, user = writer.partition(":")
+    if kind == "user":
+        request = event.request if isinstance(event, JobEdited) else event
+        _check_group(state, user, request.group)
+        _check_attributes(state, user, request)
 
 
 def check_group_is_known(state: PoolState, group: str) -> None:

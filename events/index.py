@@ -6,7 +6,7 @@ snapshot, the index is a cache of public records: one that lags makes readers sl
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, MutableMapping
+from collections.abc import Callable, Collection, Iterable, Iterator, MutableMapping
 from contextlib import suppress
 from hashlib import sha256
 from itertools import islice
@@ -199,15 +199,18 @@ class IndexedReader(StateReader):
     `catch_up` skips ahead to the index when it can, and then `state` is a new object.
     """
 
-    def __init__(self, log: Log) -> None:
+    def __init__(self, log: Log, entries_after: Callable[[int], Iterator[Entry]] | None = None) -> None:
+        """`entries_after` stands in for `log.entries`, in a process that has the newest entries at hand."""
         super().__init__(log)
+        self._entries_after = entries_after or log.entries
         self._restore()
 
     def _restore(self) -> None:
         self._index_position = self.log.index_position()
         summary = _read_summary(self.log)
         self.state, self.log.known_head = summary.snapshot.restore(), summary.head
-        self._jobs = self.state.jobs = _Jobs(self.log, self.state, summary)
+        self._jobs = _Jobs(self.log, self.state, summary)
+        self.state.jobs = self._jobs if self._jobs.unloaded else self._jobs.loaded
         self._last_cluster = summary.last_cluster
         self._saved_position = self.state.position
         #: The records that are newer than the index's, by position of submission.
@@ -221,10 +224,11 @@ class IndexedReader(StateReader):
         fact = super().apply(entry)
         self._is_whole = True
         for job in fact.jobs:
+            if job.position not in self._changed:
+                self._submissions[job.id] = job.position
+                if job.key:
+                    self._keys[job.owner, job.key] = job.position
             self._changed[job.position] = JobRecord(job, fact.position, fact.ended_ms)
-            self._submissions[job.id] = job.position
-            if job.key:
-                self._keys[job.owner, job.key] = job.position
         return fact
 
     def apply_all(self, entries: Iterable[Entry]) -> Iterator[Fact]:
@@ -236,12 +240,16 @@ class IndexedReader(StateReader):
 
     def advance(self, to: int | None = None) -> Iterator[Fact]:
         position = self.state.position
-        return self.apply_all(islice(self.log.entries(position), None if to is None else max(0, to - position)))
+        return self.apply_all(islice(self._entries_after(position), None if to is None else max(0, to - position)))
 
     def catch_up(self, to: int | None = None) -> PoolState:
-        if not self._is_whole or (to is None and self.log.index_position() > self._index_position):
-            self._restore()
+        if to is None or not self._is_whole:
+            self._skip_to_index()
         return super().catch_up(to)
+
+    def _skip_to_index(self) -> None:
+        if not self._is_whole or self.log.index_position() > self._index_position:
+            self._restore()
 
     def counts(self) -> Counter[str]:
         """How many jobs in the pool have each status."""
@@ -298,8 +306,20 @@ class IndexedReader(StateReader):
             head = next((batch.head for batch in self.log.batches(state.position)), Head())
         summary = sealed(_Summary(snapshot, dict(self.counts()), self._last_cluster, head))
         if self.log.save_index(self._saved_position, state.position, summary, rows):
-            self._saved_position = self._index_position = state.position
+            self._saved_position = state.position
             self._changed, self._submissions, self._keys = {}, {}, {}
+            if state.jobs is loaded:  # Otherwise `catch_up` starts afresh, which frees the jobs that were loaded.
+                self._index_position = state.position
+
+    def update(self) -> None:
+        """Bring the index up to the head of the log."""
+        end = self.log.head().position
+        self._skip_to_index()
+        while self.state.position < end:
+            self.catch_up(min(end, self.state.position + _EVENTS_PER_SAVE))
+            self.save()
+            if self.state.position < end:
+                self._skip_to_index()
 
 
 def span_of(log: Log, ids: Collection[str]) -> tuple[int, int] | None:
@@ -319,13 +339,3 @@ def span_of(log: Log, ids: Collection[str]) -> tuple[int, int] | None:
 def save_interval(state: PoolState) -> int:
     """How many events pass between saves. A large pool or graph has a large summary, and so waits for longer."""
     return max(INDEX_EVENTS, len(state.machines), len(state.graph.children))
-
-
-def update_index(log: Log) -> None:
-    """Bring the index up to the head of the log."""
-    reader, end = IndexedReader(log), log.head().position
-    while reader.state.position < end:
-        reader.catch_up(min(end, reader.state.position + _EVENTS_PER_SAVE))
-        reader.save()
-        if reader.state.position < end and log.index_position() == reader.state.position:
-            reader = IndexedReader(log)  # This frees the jobs that the last one loaded.

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from matchlog.events.availability import AvailabilityProfile
 from matchlog.events.dependencies import Graph, RecentJobs
-from matchlog.events.model import FOREVER, IDLE, Job, Machine, Match, Reservation, Share, tally
+from matchlog.events.model import FOREVER, IDLE, Job, Machine, Match, PrivateRef, Reservation, Share, tally
 from matchlog.events.policy_faults import NO_FAULTS
 from matchlog.events.queue import MutableQueue
 from matchlog.events.types import MachineBackedOff, PolicyChosen, UserAdjusted
@@ -60,6 +60,9 @@ class PoolState:
         self.recent = RecentJobs()
         #: Each `not_before_ms` and `deadline_ms` that no tick has yet passed, with its job's id, soonest first.
         self.timers: list[tuple[int, str]] = []
+
+        #: Where the private part of the event that is being folded is. It is left out of snapshots.
+        self.private: PrivateRef | None = None
 
         # The rest follows from the above, and is left out of snapshots.
         self.idle = MutableQueue()

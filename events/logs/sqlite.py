@@ -26,6 +26,8 @@ _BATCH_ROW = tuple[int, int, int, str, str, bytes, bytes]
 _JOB_ROW = tuple[int, int, bytes, bytes, bytes | None, int, bytes]
 #: Reads are paged, because a long read keeps the write-ahead log from being reset.
 _PAGE_BYTES = 2**20
+#: Enough for the indexes of a large submission.
+_CACHE_KIB = 16384
 #: Without inotify, waiters poll at a twentieth of the time since the last append, within these bounds.
 _POLL_SECONDS = (0.001, 0.05)
 
@@ -61,12 +63,14 @@ class SqliteLog(SqliteConnection, Log):
         return cls._open(path, create)
 
     @classmethod
-    def _open(cls, path: Path, create: bool, page_bytes: int = 4096, is_damaged: bool = False) -> Self:
+    def _open(
+        cls, path: Path, create: bool, page_bytes: int = 4096, cache_kib: int = _CACHE_KIB, is_damaged: bool = False
+    ) -> Self:
         if not path.is_file():
             raise LogError(f"{path}: {'this is a folder, not a log' if path.is_dir() else 'there is no such log'}")
         log = cls(str(path), path.resolve())
         try:
-            log._configure(is_damaged)
+            log._configure(cache_kib, is_damaged)
             if create:
                 log._start_if_empty(path, page_bytes)
             log._check_format()
@@ -84,11 +88,9 @@ class SqliteLog(SqliteConnection, Log):
             create_private(Path(path))
         except FileExistsError:
             raise already_exists(path) from None
-        # Its batches are large, so large pages save system calls.
-        log: Self = cls._open(Path(path), True, page_bytes=16384)
+        # Its batches are large, so large pages save system calls. A large cache would only fill with the log.
+        log: Self = cls._open(Path(path), True, page_bytes=16384, cache_kib=2048)
         log._is_sole_writer = True
-        with log._connection("open"):  # A run only appends, so a large cache would just fill with the log.
-            log._db.execute("PRAGMA cache_size = -2048")
         return log
 
     @classmethod

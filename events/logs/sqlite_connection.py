@@ -36,7 +36,7 @@ class SqliteConnection:
                 address, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
             )
 
-    def _configure(self, is_damaged: bool) -> None:
+    def _configure(self, cache_kib: int, is_damaged: bool) -> None:
         with self._reading(1):
             if is_damaged:
                 self._db.execute("PRAGMA writable_schema = ON")  # SQLite then overlooks that pages are missing.
@@ -45,7 +45,7 @@ class SqliteConnection:
             self._db.execute("PRAGMA cell_size_check = ON")
             self._db.execute("PRAGMA synchronous = FULL")  # NORMAL can lose acknowledged commits with the power.
             self._db.execute("PRAGMA fullfsync = ON")
-            self._db.execute("PRAGMA cache_size = -16384")  # In KiB: enough for the indexes of a large submission.
+            self._db.execute(f"PRAGMA cache_size = -{cache_kib}")
 
     def _start_if_empty(self, path: Path, page_bytes: int) -> None:
         """Create the tables if the file is empty: it is new, or its creation was interrupted."""

@@ -122,7 +122,7 @@ def finish(state: PoolState, event: JobExited) -> tuple[Job]:
         if _is_result(job, event):
             return (attempts.leave(state, _stay_after_exit(state, job, event, event.verdict), event.machine),)
     if event.result is not None and not (job.exit_code or job.signal):  # A gang's first failure stays its result.
-        job = replace(job, result=event.result)
+        job = replace(job, result=event.result, private_result=state.private)
     if (event.exit_code or event.signal or event.reason) and not (job.exit_code or job.signal):
         job = replace(job, exit_code=event.exit_code, signal=event.signal, reason=event.reason)
     if len(job.shares) > 1 and job.status is RUNNING and _ends_gang(event):

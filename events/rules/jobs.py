@@ -52,8 +52,8 @@ def submit(state: PoolState, event: JobSubmitted) -> tuple[Job]:
         blocking.check_submission(state, event)
     fields: tuple[Any, ...] = astuple(event)[:REQUEST_FIELDS] + (state.position, state.now_ms)  # noqa: RUF005
     job = replace(Job(*fields), status=HELD, counters=_ON_HOLD) if event.held else Job(*fields)
-    if not job.id:
-        job = replace(job, id=_next_id(state))
+    if not job.id or state.private:
+        job = replace(job, id=job.id or _next_id(state), private_request=state.private)
     if job.id in state.recent.ended:  # A trace may use an id again.
         state.recent.forget(job.id)
     if event.user_log:
@@ -177,7 +177,7 @@ def edit(state: PoolState, event: JobEdited) -> tuple[Job]:
     if state.policy is None or next(iter(state.edits.values()), 0) < state.last_cycle_position:
         state.edits.clear()  # Every cycle that can still be accepted has seen these.
     state.edits[job.id] = state.position
-    return (_amend(state, job, Job(*fields)),)
+    return (_amend(state, job, replace(Job(*fields), private_request=state.private or job.private_request)),)
 
 
 def _job_not_being_removed(state: PoolState, job_id: str) -> Job:

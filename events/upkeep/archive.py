@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from matchlog.events.batch import FORMAT_VERSION, Head
-from matchlog.events.index import update_index
+from matchlog.events.index import IndexedReader
 from matchlog.events.logs import Log, LogError, LogSource, SqliteLog, using
 from matchlog.events.logs.memory import wall_clock_ms
 from matchlog.events.logs.records import Archive
@@ -77,7 +77,7 @@ def move_to_archive(
     start = max((each.head for each in log.archives()), key=lambda head: head.position, default=Head())
     end = _last_head_before(log, before_ms, start)
     if end != start:
-        update_index(log)
+        IndexedReader(log).update()
         if log.format_version() < FORMAT_VERSION:
             raise LogError(f'{log.name} has format version 1: upgrade it first, with "matchlog postgres init"')
         with create() as target:

@@ -33,7 +33,7 @@ MAX_BACKOFF_MS = 600_000
 #: When every failed claim came from one job, the fault may well be that job's.
 MAX_ONE_JOB_BACKOFF_MS = 30_000
 
-
+_OBSERVED = frozenset({JobExited, JobVacated, ClaimRefused, MachineBackedOff, MachineRestored, MachineLeft})
 _PER_JOB_MACRO = re.compile(r"(?<!\$)\$\(")
 
 Kind = tuple[str, str, str]
@@ -110,6 +110,8 @@ class BackoffTracker:
         self._restore_ms: dict[str, int] = {}
 
     def observe(self, fact: Fact) -> None:
+        if type(fact.event) not in _OBSERVED:  # Most events would be tried against every case.
+            return
         match event := fact.event:
             case JobExited() if fact.jobs[0].is_success(event.exit_code, event.signal):
                 self._succeeded(event.machine, fact.jobs[0])

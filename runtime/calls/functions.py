@@ -5,7 +5,7 @@ import re
 import typing
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -39,6 +39,7 @@ class Function:
         self.name = name
         self.target = target
         self.is_coroutine = any(map(inspect.iscoroutinefunction, (target, type(target).__call__)))
+        self._parameters_for = lru_cache(maxsize=64)(self._match_parameters)  # `Signature.bind` is slow.
 
     @cached_property
     def signature(self) -> inspect.Signature:
@@ -53,16 +54,8 @@ class Function:
 
     @cached_property
     def _types(self) -> dict[str, Any]:
-        """By parameter. That of `*arguments` or `**keywords` is the type of all of them together."""
-        types: dict[str, Any] = {}
-        for name, parameter in self.signature.parameters.items():
-            kind = self._type_of(parameter.annotation)
-            if kind is Any:
-                continue
-            if parameter.kind is parameter.VAR_POSITIONAL:
-                kind = tuple[kind, ...]  # type: ignore[valid-type]
-            types[name] = dict[str, kind] if parameter.kind is parameter.VAR_KEYWORD else kind  # type: ignore[valid-type]
-        return types
+        """By parameter."""
+        return {name: self._type_of(each.annotation) for name, each in self.signature.parameters.items()}
 
     def _type_of(self, annotation: object) -> Any:
         """`Any` if there is no annotation, or if it names what is not defined at run time or msgspec cannot decode."""
@@ -77,27 +70,28 @@ class Function:
 
     def check(self, call: Call) -> None:
         """Refuse arguments that do not fit. The types of those that name jobs can be checked only as it starts."""
-        bound = self._bind(call, str)
-        if not jobs_named(call.arguments_json, call.keywords_json):
-            self._convert(bound)
+        self._bind(call, str, is_typed=not jobs_named(call.arguments_json, call.keywords_json))
 
-    def arguments(self, call: Call, results: Mapping[str, str]) -> inspect.BoundArguments:
-        """The call's arguments as their annotated types. `results` has each named job's, encoded."""
-        return self._convert(self._bind(call, lambda job_id: decode(results[job_id])))
+    def bind(self, call: Call, results: Mapping[str, str]) -> Callable[[], Any]:
+        """The function with the call's arguments, as their annotated types. `results` has each named job's, encoded."""
+        return self._bind(call, lambda job_id: decode(results[job_id]), is_typed=True)
 
-    def _bind(self, call: Call, result_of: Callable[[str], object]) -> inspect.BoundArguments:
+    def _bind(self, call: Call, result_of: Callable[[str], object], is_typed: bool) -> Callable[[], Any]:
         arguments = decode(call.arguments_json, result_of)
         keywords = {} if call.keywords_json == "{}" else decode(call.keywords_json, result_of)
-        try:
-            return self.signature.bind(*arguments, **keywords)
-        except TypeError as error:
-            raise MatchlogError(f"{self.name} cannot take those arguments: {error}") from None
-
-    def _convert(self, bound: inspect.BoundArguments) -> inspect.BoundArguments:
-        for name in self._types:
+        for place, name in self._parameters_for(len(arguments), tuple(keywords)).items():
+            values = arguments if isinstance(place, int) else keywords
             try:
-                if name in bound.arguments:
-                    bound.arguments[name] = convert(bound.arguments[name], self._types[name])
+                values[place] = convert(values[place], self._types[name] if is_typed else Any)
             except msgspec.ValidationError as error:
                 raise MatchlogError(f"argument {name} of {self.name} is wrong: {error}") from None
-        return bound
+        return partial(self.target, *arguments, **keywords)
+
+    def _match_parameters(self, count: int, keywords: tuple[str, ...]) -> dict[int | str, str]:
+        """The parameter that takes each argument, by the argument's index or keyword."""
+        try:
+            bound = self.signature.bind(*range(count), **{key: key for key in keywords})
+        except TypeError as error:
+            raise MatchlogError(f"{self.name} cannot take those arguments: {error}") from None
+        places = ((name, each if isinstance(each, tuple | dict) else [each]) for name, each in bound.arguments.items())
+        return {place: name for name, own in places for place in own}

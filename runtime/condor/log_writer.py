@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from matchlog.errors import MatchlogError
 from matchlog.events.fold import Fact
-from matchlog.events.index import update_index
+from matchlog.events.index import IndexedReader
 from matchlog.events.logs import Log, LogUnavailable
 from matchlog.events.model import FOREVER
 from matchlog.events.reader import StateReader
@@ -62,7 +62,7 @@ class LogWriter:
             raise MatchlogError(f"another process has taken over {self._log.name}")
         if self.reader.is_snapshot_due(SNAPSHOT_EVENTS) and not self.runner.has_undecoded_folds:
             self.reader.save_snapshot(self.runner.saved_folds())
-            update_index(self._log)
+            IndexedReader(self._log).update()
         return facts
 
     def _commit(self, events: Sequence[Event]) -> None:

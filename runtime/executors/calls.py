@@ -98,8 +98,7 @@ class CallExecutor:
         token = trio.lowlevel.current_trio_token()  # The coroutine may wait in a thread, through a client.
         enter(run, lambda wait: on_wait(wait) if trio.lowlevel.in_trio_run() else token.run_sync_soon(on_wait, wait))
         try:
-            arguments = function.arguments(call, results)
-            value = await on_host_loop(partial(function.target, *arguments.args, **arguments.kwargs))
+            value = await on_host_loop(function.bind(call, results))
         except SystemExit as stop:
             return raised(run, stop)
         except Exception as error:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from matchlog.runtime.live.client import Change, Client, connect, wait_for_pool
     from matchlog.runtime.live.daemon import serve as serve
     from matchlog.runtime.live.host.job_handle import JobHandle
-    from matchlog.runtime.live.host.node import PoolClosed
+    from matchlog.runtime.live.host.waiting import PoolClosed
     from matchlog.runtime.live.log_location import default_log
     from matchlog.runtime.live.outcome import Outcome
     from matchlog.runtime.live.pool import Pool, open_pool
@@ -66,7 +66,7 @@ __getattr__ = exports(
         ".daemon": "serve",
         ".host.job_handle": "JobHandle",
         ".log_location": "default_log",
-        ".host.node": "PoolClosed",
+        ".host.waiting": "PoolClosed",
         ".outcome": "Outcome",
         ".pool": "Pool open_pool",
         ".remote_job": "RemoteJob",

@@ -46,10 +46,11 @@ def incidents(fact: Fact) -> Iterator[Incident]:
     if fact.refusal or type(fact.event) in _ROUTINE:
         return
     match fact.event:
-        case events.JobExited(job, _, machine, started=False, reason=reason):
-            yield Incident("not_started", reason, job, machine)
-        case events.JobExited(job, _, machine, code, signal, reason) if signal or (code == TIMED_OUT and reason):
-            yield Incident("killed", reason or f"by signal {signal}", job, machine)
+        case events.JobExited(job, _, machine, code, signal, reason, started=started):
+            if not started:
+                yield Incident("not_started", reason, job, machine)
+            elif signal or (code == TIMED_OUT and reason):
+                yield Incident("killed", reason or f"by signal {signal}", job, machine)
         case events.JobVacated(job, _, machine, reason, failed, verdict):
             fates = {fate for each in fact.jobs if each.id == job for fate in (each.status, each.fate)}
             kind: Kind = "held" if verdict or HELD in fates else "killed" if REMOVED in fates else "evicted"

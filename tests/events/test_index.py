@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from matchlog import connect
 from matchlog.events import ClockTicked, JobHeld, JobRemoved, JobSubmitted, MemoryLog, open_log
-from matchlog.events.index import IndexedReader, update_index
+from matchlog.events.index import IndexedReader
 from matchlog.events.logs import LogUnavailable
 from matchlog.events.logs.records import superseded
 from matchlog.events.model import HELD, IDLE, REMOVED
@@ -19,7 +19,7 @@ def log(request, tmp_path):
     with MemoryLog() if request.param == "memory" else open_log(location, create=True) as opened:
         opened.append([JobSubmitted(owner="ann", key=f"key-{number}") for number in range(5)])
         opened.append([JobSubmitted("s\0#7.0", "bob"), JobRemoved("1.1"), JobHeld("1.2")])
-        update_index(opened)
+        IndexedReader(opened).update()
         yield opened
 
 
@@ -44,7 +44,7 @@ def test_jobs_are_found_by_id_cluster_and_key_before_and_after_a_save(log):
 def test_a_reader_that_the_index_has_overtaken_still_folds_each_event_rightly(log):
     folding, listing, before = IndexedReader(log), IndexedReader(log), current_state(log).jobs
     log.append([JobHeld("1.0"), JobRemoved("1.0"), JobRemoved("1.0")])
-    update_index(log)
+    IndexedReader(log).update()
     assert [bool(fact.refusal) for fact in folding.advance()] == [False, False, True]
     assert dict(listing.state.jobs) == before
 
@@ -54,7 +54,7 @@ def test_an_older_save_does_not_replace_a_newer_one(log):
     log.append([JobHeld("1.0")])
     slow.catch_up()
     log.append([JobRemoved("1.0")])
-    update_index(log)
+    IndexedReader(log).update()
     slow.save()
     assert statuses(IndexedReader(log).find(["1.0"])) == {"1.0": REMOVED}
 
@@ -76,7 +76,7 @@ def test_a_damaged_summary_is_ignored_and_replaced(log):
     log.save_index(position, position, b"junk", [])
     assert dict(IndexedReader(log).catch_up().jobs) == current_state(log).jobs
     log.append([ClockTicked()])
-    update_index(log)
+    IndexedReader(log).update()
     assert IndexedReader(log).state.position == position + 1
 
 

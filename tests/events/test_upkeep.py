@@ -24,7 +24,7 @@ from matchlog.events import (
     Share,
     open_log,
 )
-from matchlog.events.index import update_index
+from matchlog.events.index import IndexedReader
 from matchlog.events.logs import LogDamaged, LogError
 from matchlog.events.logs.base import ArchiveMissing
 from matchlog.events.read_private import revealed_entries
@@ -81,7 +81,7 @@ def damage(location, statement):
 
 def test_a_backup_has_every_event_and_private_part_and_only_its_owner_can_read_it(log):
     run_jobs(log, 1, 3)
-    update_index(log)
+    IndexedReader(log).update()
     done = backup(log, "copy.db")
     with open_log("copy.db") as copy:
         assert (done.digest, list(revealed_entries(copy))) == (log.head().digest, list(revealed_entries(log)))
@@ -228,7 +228,7 @@ def test_a_repair_that_loses_nothing_gives_the_same_log(log, location, statement
 
 def test_jobs_keep_their_ids_after_a_lost_submission(log, location):
     run_jobs(log, 1, 3)
-    update_index(log)
+    IndexedReader(log).update()
     submit(log, "waiting")
     damage(location, "UPDATE batches SET body = 'junk' WHERE position = 8")
     done = repair(location, "new.db")

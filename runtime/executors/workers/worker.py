@@ -68,8 +68,7 @@ def _call(request: Request, send: Callable[[Message], None]) -> Ending:
         function = load(call.name, request.source)
         if memory_of(run):
             send(Loaded(excess_mb([os.getpid()], 0)))
-        arguments = function.arguments(call, request.results)
-        if inspect.iscoroutine(value := function.target(*arguments.args, **arguments.kwargs)):
+        if inspect.iscoroutine(value := function.bind(call, request.results)()):
             value.close()
             raise MatchlogError(f"{call.name} is a plain function that returned a coroutine: make it an async def")
         return returned(run, value)

@@ -48,7 +48,10 @@ class EventStream:
             elif node.state.position > self._reader.state.position:
                 self._entries.extend(await node.io.call(partial(_read_page, log, self._reader.state.position)))
             else:
-                await node.next_change()
+                await node.until(partial(self._can_go_on, self._reader.state.position))
+
+    def _can_go_on(self, position: int) -> bool:
+        return self._host.is_closed or self._host.node.state.position > position
 
 
 def _restore(log: Log, latest: int) -> StateReader:

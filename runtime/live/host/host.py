@@ -32,9 +32,10 @@ from matchlog.runtime.live.host import virtual_time
 from matchlog.runtime.live.host.jobs import HostJobs
 from matchlog.runtime.live.host.log_io import AsyncLog, in_thread
 from matchlog.runtime.live.host.negotiator import LocalNegotiator, LocalSchedd, answers
-from matchlog.runtime.live.host.node import Node, PoolClosed, Wakeup
+from matchlog.runtime.live.host.node import Node
 from matchlog.runtime.live.host.startd import AddedMachine, LocalMachine, StartdSettings, drop_old_slots, lock_for
 from matchlog.runtime.live.host.user_log_writer import UserLogWriter
+from matchlog.runtime.live.host.waiting import PoolClosed, Wakeup
 from matchlog.runtime.live.lockfile import HolderLock
 from matchlog.runtime.live.policy.settings import PolicySettings
 from matchlog.runtime.live.policy.supervisor import PolicyHost, PolicySupervisor
@@ -121,7 +122,7 @@ class Host:
             raise
         finally:
             self.is_closed = True
-            self.node.stop()
+            self.node.waiters.close()
             for lock in list(self._locks):
                 self._release(lock)
 
@@ -169,7 +170,7 @@ class Host:
         schedd = Schedd(self.node.state, writer.partition(":")[2] or name, self.node.identity)
         self.node.observers.append(schedd.observe)
         self._schedd = LocalSchedd(schedd.lease_holder, writer)
-        self._spawn(self.node.keep_index)
+        self._spawn(self.jobs.index.keep_fresh)
         await self._join(schedd, schedd.lease_holder, writer)
 
     async def add_negotiator(

@@ -20,8 +20,8 @@ from matchlog.events.types import (
 from matchlog.runtime.calls.context import waiting_for_jobs
 from matchlog.runtime.calls.values import JobReference
 from matchlog.runtime.event_loops import portable
-from matchlog.runtime.live.host.node import PoolClosed
-from matchlog.runtime.live.outcome import Outcome, has_ended, result_of
+from matchlog.runtime.live.host.waiting import Waiters
+from matchlog.runtime.live.outcome import Outcome, result_of
 from matchlog.runtime.secrets import redacted
 from matchlog.units import MAX_AMOUNT, parse_whole
 
@@ -46,39 +46,30 @@ class TrackedJob:
         self.ended_ms: int | None = None
         #: What it returned and what it raised, if it ran as a coroutine in this process.
         self.objects: tuple[object, Exception | None] | None = None
-        self._changed: trio.Event | None = None
-        self._is_closed = False
+        self.waiters = Waiters()
 
-    def update(self, job: Job, time_ms: int, returns: Returns) -> None:
+    def update(self, job: Job) -> None:
         self.job = job
-        if has_ended(job):
-            self.ended_ms = time_ms
-            last = {rank: value for (attempt, rank), value in sorted(returns.items()) if attempt == job.attempt}
-            error = next((error for _, error in last.values() if error), None)
-            if job.result is not None and (error if job.failure else 0 in last):
-                self.objects = (None, error) if job.failure else (last[0][0], None)
-        self._wake()
+        self.waiters.notify()
 
-    def close(self) -> None:
-        """Make every wait raise `PoolClosed`."""
-        self._is_closed = True
-        self._wake()
+    def end(self, job: Job, time_ms: int, returns: Returns) -> None:
+        self.ended_ms = time_ms
+        if job.result is not None and job.failure:
+            errors = (error for (attempt, _), (_, error) in sorted(returns.items()) if attempt == job.attempt)
+            self.objects = (None, error) if (error := next(filter(None, errors), None)) else None
+        elif job.result is not None and (job.attempt, 0) in returns:
+            self.objects = returns[job.attempt, 0][0], None
+        self.update(job)
 
-    def _wake(self) -> None:
-        if self._changed is not None:
-            self._changed.set()
-            self._changed = None
+    def has_ended(self) -> bool:
+        return self.ended_ms is not None
 
     async def until(self, condition: Callable[[], bool]) -> None:
         if condition():
             await trio.lowlevel.checkpoint()
-            return
-        with waiting_for_jobs((self.job.id,)):
-            while not condition():
-                if self._is_closed:
-                    raise PoolClosed
-                self._changed = self._changed or trio.Event()
-                await self._changed.wait()
+        else:
+            with waiting_for_jobs((self.job.id,)):
+                await self.waiters.until(condition)
 
 
 class JobHandle(JobReference):
@@ -110,7 +101,7 @@ class JobHandle(JobReference):
     @portable
     async def wait(self) -> Outcome:
         """Wait until it has completed or been removed. A job that fails is an outcome, not an exception."""
-        await self._tracked.until(self._has_ended)
+        await self._tracked.until(self._tracked.has_ended)
         outcome = self.outcome
         assert outcome is not None
         return outcome
@@ -121,7 +112,7 @@ class JobHandle(JobReference):
 
         A coroutine that ran in this process gives or raises the object itself. Any other failure raises `JobFailed`.
         """
-        await self._tracked.until(self._has_ended)
+        await self._tracked.until(self._tracked.has_ended)
         job, objects = self.job, self._tracked.objects
         if objects and objects[1] is not None:
             raise objects[1]
@@ -133,13 +124,13 @@ class JobHandle(JobReference):
     @portable
     async def started(self) -> None:
         """Wait until the log says that it is running, or it has ended."""
-        await self._tracked.until(lambda: self.status is Status.RUNNING or self._has_ended())
+        await self._tracked.until(lambda: self.status is Status.RUNNING or self._tracked.has_ended())
 
     @portable
     async def cancel(self, reason: str = "cancelled") -> None:
         """Remove it, stopping it if it runs. Does nothing to a job that has ended or is being removed."""
         (fact,) = await self._pool.send([JobRemoved(self.id, redacted(reason))])
-        if fact.refusal and not self._has_ended() and self.job.fate is not Status.REMOVED:
+        if fact.refusal and not self._tracked.has_ended() and self.job.fate is not Status.REMOVED:
             raise MatchlogError(fact.refusal)
 
     async def hold(self, reason: str = "held by its owner") -> None:
@@ -160,10 +151,7 @@ class JobHandle(JobReference):
     async def _change(self, event: Event) -> None:
         (fact,) = await self._pool.send([event])
         if fact.refusal:
-            raise MatchlogError(f"job {self.id} has already ended" if self._has_ended() else fact.refusal)
-
-    def _has_ended(self) -> bool:
-        return self._tracked.ended_ms is not None
+            raise MatchlogError(f"job {self.id} has already ended" if self._tracked.has_ended() else fact.refusal)
 
     def __repr__(self) -> str:
         return f"<job {self.id}: {self.status.value}>"

@@ -9,8 +9,8 @@ from matchlog.events.model import Call, Job
 from matchlog.events.types import Event, JobSubmitted
 from matchlog.runtime.actors.orders import Run
 from matchlog.runtime.executors.registry import Registry
-from matchlog.runtime.live.host.finder import Finder
 from matchlog.runtime.live.host.job_handle import JobHandle, TrackedJob
+from matchlog.runtime.live.host.job_index import JobIndex
 from matchlog.runtime.live.host.node import Node
 from matchlog.runtime.live.host.submissions import SubmitQueue
 from matchlog.runtime.live.host.tracker import Tracker
@@ -22,7 +22,7 @@ class HostJobs:
     def __init__(self, node: Node, registry: Registry) -> None:
         self._state = node.state
         self._registry = registry
-        self._finder = Finder(node.io)
+        self.index = JobIndex(node)
         self._tracker = Tracker(node.state, self._new_handle)
         self.queue = SubmitQueue(node, self._tracker)
         node.observers.append(self._tracker.observe)
@@ -33,13 +33,13 @@ class HostJobs:
         submission, handles = Submission(requests), dict[str, JobHandle]()
         while submission.pending:
             if submission.needs_lookup:
-                await self._finder.call(submission.look_up)
+                await self.index.look_up(submission.look_up)
             if submission.pending:
                 facts, new = await self.queue.send(list(submission.pending.values()))
                 submission.note(facts)
                 handles |= {handle.id: handle for handle in new}
         while missing := [job_id for job_id in submission.ids if job_id not in handles]:
-            for record in await self._finder.call(partial(find_whole, ids=missing)):
+            for record in await self.index.look_up(partial(find_whole, ids=missing)):
                 if not self._has_ended_since(record.job):
                     handles[record.job.id] = self._tracker.handle(record.job, record.time_ms)
         return [handles[job_id] for job_id in submission.ids]
@@ -51,7 +51,7 @@ class HostJobs:
         """This blocks while it reads the index, unless the job is in the pool."""
         if job := self._state.jobs.get(job_id):
             return self._tracker.handle(job, self._state.now_ms)
-        (record,) = self._finder.call_here(partial(find_whole, ids=[job_id]))
+        (record,) = self.index.look_up_here(partial(find_whole, ids=[job_id]))
         return self._tracker.handle(record.job, record.time_ms)
 
     def _new_handle(self, job: Job) -> tuple[TrackedJob, JobHandle]:
@@ -64,12 +64,12 @@ class HostJobs:
         return (await self.queue.send(events))[0]
 
     async def record(self, job_id: str) -> Job:
-        return (await self._finder.call(partial(find_whole, ids=[job_id])))[0].job
+        return (await self.index.look_up(partial(find_whole, ids=[job_id])))[0].job
 
     # For the executor of calls
 
     async def read(self, job: Job, ids: list[str]) -> dict[str, str]:
-        return await self._finder.call(partial(results_for, job=job, ids=ids))
+        return await self.index.look_up(partial(results_for, job=job, ids=ids))
 
     def keep(self, run: Run, value: object, error: Exception | None) -> None:
         self._tracker.keep(run, value, error)

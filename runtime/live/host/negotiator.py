@@ -21,7 +21,8 @@ from matchlog.runtime.actors.leases import LeaseHolder
 from matchlog.runtime.actors.negotiator import CycleTimer
 from matchlog.runtime.actors.schedd import claim_for
 from matchlog.runtime.clock import now_ms
-from matchlog.runtime.live.host.node import Node, PendingBatch, Wakeup
+from matchlog.runtime.live.host.node import Node, PendingBatch
+from matchlog.runtime.live.host.waiting import Wakeup
 from matchlog.runtime.live.policy.messages import PolicyFault
 from matchlog.runtime.live.policy.supervisor import PolicySupervisor
 from matchlog.runtime.secrets import redacted

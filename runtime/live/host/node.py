@@ -1,7 +1,7 @@
 """One process's connection to a pool: tasks that read, fold and append to the log, and the loop that steps an actor."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import count, islice
 from typing import NoReturn
@@ -9,12 +9,9 @@ from typing import NoReturn
 import trio
 from msgspec import Struct
 
-from matchlog.errors import MatchlogError
 from matchlog.events.batch import Batch, Draft, Entry, draft
 from matchlog.events.fold import Fact
-from matchlog.events.index import save_interval, update_index
 from matchlog.events.logs.records import Heartbeat
-from matchlog.events.model import FOREVER
 from matchlog.events.read_private import revealed
 from matchlog.events.reader import StateReader
 from matchlog.events.types import Event
@@ -26,40 +23,18 @@ from matchlog.runtime.actors.step import Actor
 from matchlog.runtime.clock import now_ms
 from matchlog.runtime.live import lockfile
 from matchlog.runtime.live.host.log_io import AsyncLog, LogTail
+from matchlog.runtime.live.host.waiting import Waiters, Wakeup
 from matchlog.runtime.monitoring.incidents import incidents, log_incident
 
 #: A large batch is folded this many events at a time, with the host's tasks running in between.
 _EVENTS_PER_TURN = 200
-_RECENT_EVENTS = 1_000
+_RECENT_EVENTS = 4_000
 _LOCK_CHECK_SECONDS = 0.25
 #: Every process reads every append, so in a large pool each pauses between reads and takes many at a time.
 _ACTORS_PER_PAUSE_MS, _MAX_PAUSE_MS = 4, 100
 
 #: The events of a batch, and its writer.
 PendingBatch = tuple[Sequence[Event], str]
-
-
-class PoolClosed(MatchlogError):
-    def __str__(self) -> str:
-        return "the pool is closed: use it inside its `async with` block. Its unfinished jobs stay in the log"
-
-
-class Wakeup:
-    """Wakes one task. If it is set while the task is busy, the task's next wait returns at once."""
-
-    def __init__(self) -> None:
-        self._event = trio.Event()
-
-    def set(self) -> None:
-        self._event.set()
-
-    async def wait(self, until_ms: int = FOREVER) -> None:
-        if until_ms >= FOREVER:
-            await self._event.wait()
-        else:
-            with trio.move_on_after(max(0, until_ms - now_ms()) / 1000):
-                await self._event.wait()
-        self._event = trio.Event()
 
 
 class _Append(Struct):
@@ -86,9 +61,10 @@ class Node:
         self.wakeups: list[Wakeup] = []
         #: By machine: these are set only after a change that concerns the machine.
         self.machine_wakeups: dict[str, Wakeup] = {}
+        #: The tasks that wait for the state, or for something else of the host's, to make a condition true.
+        self.waiters = Waiters()
+        self.until = self.waiters.until
         self._reader = reader
-        self._changed = trio.Event()
-        self._is_stopped = False
         self._tail = LogTail(io.log, self.state.position)
         self._unfolded = Wakeup()
         self._outbox: list[_Append] = []
@@ -152,7 +128,7 @@ class Node:
         while True:
             await self._unfolded.wait()
             if not entries:
-                self.notify_all()  # A batch may have been read and folded before its commit returned.
+                self.waiters.notify()  # A batch may have been read and folded before its commit returned.
                 continue
             for index in count(1):
                 self.recent.append(entry := entries.popleft())
@@ -164,7 +140,7 @@ class Node:
                     break
                 if not index % _EVENTS_PER_TURN:
                     await trio.lowlevel.checkpoint()
-            self.notify_all()
+            self.waiters.notify()
             for wakeup in self.wakeups:
                 wakeup.set()
 
@@ -182,20 +158,20 @@ class Node:
                 await self.reach(position)
                 heartbeats.record(sent_ms, table)
                 self._wake_actors()
-                self.notify_all()
+                self.waiters.notify()
             await trio.sleep(max(0, sent_ms + beat_interval_ms(identity.timeout_ms) - now_ms()) / 1000)
 
     def _exchange_beats(self, held: dict[str, list[str]]) -> tuple[int, dict[str, Heartbeat] | None]:
         position = min(self.log.beat(*each) for each in (held or {self.identity.holder: []}).items())
         return position, self.log.heartbeats() if self.identity.heartbeats.is_table_wanted else None
 
-    async def keep_index(self) -> NoReturn:
-        """Bring the index by job up to date whenever enough has happened."""
-        while True:
-            await self.reach(await self.io.call(self.log.index_position) + save_interval(self.state))
-            due = self.state.position + save_interval(self.state)
-            await self.io.call(partial(update_index, self.log))
-            await self.reach(due)
+    def entries_after(self, position: int) -> Iterator[Entry]:
+        """As `log.entries`, but those that were folded last are not read again. It blocks, in any thread."""
+        recent = list(self.recent)
+        if recent and recent[0].position <= position + 1 <= recent[-1].position:
+            yield from recent[position + 1 - recent[0].position :]
+            position = recent[-1].position
+        yield from self.log.entries(position)
 
     async def reach(self, position: int) -> None:
         await self.until(lambda: self.state.position >= position)
@@ -221,25 +197,6 @@ class Node:
             schedds = (lease for actor, lease in self.state.leases.items() if actor.startswith("schedd:"))
             if incident.machine in self.machine_wakeups or any(each.holder == self.identity.holder for each in schedds):
                 log_incident(incident, fact.position)
-
-    def notify_all(self) -> None:
-        """Make every task in `until` check its condition again."""
-        self._changed.set()
-        self._changed = trio.Event()
-
-    def stop(self) -> None:
-        self._is_stopped = True
-        self.notify_all()
-
-    async def next_change(self) -> None:
-        await self._changed.wait()
-
-    async def until(self, condition: Callable[[], object]) -> None:
-        """Wait for the state to make a condition true."""
-        while not condition():
-            if self._is_stopped:
-                raise PoolClosed
-            await self.next_change()
 
     async def drive(
         self,

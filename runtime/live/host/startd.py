@@ -29,7 +29,8 @@ from matchlog.runtime.executors.registry import Registry
 from matchlog.runtime.executors.watchdog_link import WatchdogPlace
 from matchlog.runtime.executors.workers.pool import WorkerPool
 from matchlog.runtime.live import lockfile
-from matchlog.runtime.live.host.node import Node, Wakeup
+from matchlog.runtime.live.host.node import Node
+from matchlog.runtime.live.host.waiting import Wakeup
 from matchlog.runtime.live.lockfile import HolderLock
 from matchlog.runtime.live.selection import slots_of
 from matchlog.runtime.live.specs.machine import Offer
@@ -166,7 +167,7 @@ class LocalMachine:
             if node.machine_wakeups.get(self.name) is self._wakeup:
                 del node.machine_wakeups[self.name]
             self.has_left = True
-            node.notify_all()
+            node.waiters.notify()
 
     async def _start_command_executors(self, nursery: trio.Nursery) -> None:
         node, settings, lock = self._node, self._settings, self.lock

@@ -15,8 +15,9 @@ from matchlog.events.types import (
     JobSubmitted,
 )
 from matchlog.runtime.live.host.job_handle import JobHandle
-from matchlog.runtime.live.host.node import Node, PoolClosed, Wakeup
+from matchlog.runtime.live.host.node import Node
 from matchlog.runtime.live.host.tracker import Tracker
+from matchlog.runtime.live.host.waiting import PoolClosed, Wakeup
 from matchlog.runtime.live.specs.job import check_requests, user_of
 
 _BATCH_EVENTS, _BATCH_BYTES = 10_000, 2**24
@@ -47,7 +48,6 @@ class SubmitQueue:
 
     async def user(self) -> str:
         """The owner of this program's jobs. It is looked up on first use, since a daemon's login has no user."""
-        await trio.lowlevel.checkpoint_if_cancelled()
         if not (self._writer or self._is_closed):
             async with self._looking_up:  # Else a burst of first calls would take a thread each.
                 if not (self._writer or self._is_closed):
@@ -62,6 +62,7 @@ class SubmitQueue:
 
     async def send(self, events: Sequence[Event]) -> tuple[list[Fact], list[JobHandle]]:
         """Append the events, and return their facts and a handle on each new job. If cancelled, it may still commit."""
+        await trio.lowlevel.checkpoint_if_cancelled()
         await self.user()
         # Encode it now, so that a bad request fails alone and not with the rest of its batch.
         request = _Request(events, len(checked_content(events)))

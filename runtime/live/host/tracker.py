@@ -36,13 +36,13 @@ class Tracker:
         elif (current := self._state.jobs.get(job.id)) and current.position == position:
             job = current
         tracked, handle = self._make(job)
-        tracked.update(job, time_ms, returns)
         if has_ended(job):
+            tracked.end(job, time_ms, returns)
             self._ended[position] = handle
         else:
             self._live[position] = tracked, handle
         if self._is_closed:
-            tracked.close()
+            tracked.waiters.close()
         return handle
 
     @contextmanager
@@ -62,16 +62,16 @@ class Tracker:
         for job in fact.jobs:
             if not has_ended(job):
                 if job.position in self._live:
-                    self._live[job.position][0].update(job, fact.ended_ms, {})
+                    self._live[job.position][0].update(job)
                 continue
             returns = self._returns.pop(job.position, {})
             if job.position in self._live:
                 tracked, self._ended[job.position] = self._live.pop(job.position)
-                tracked.update(job, fact.ended_ms, returns)
+                tracked.end(job, fact.ended_ms, returns)
             elif self._unclaimed is not None:
                 self._unclaimed[job.position] = job, fact.ended_ms, returns
 
     def close(self) -> None:
         self._is_closed = True
         for tracked, _ in self._live.values():
-            tracked.close()
+            tracked.waiters.close()

@@ -59,7 +59,7 @@ class UserLogWriter:
             await self._write_all(owner, process)
         self._served.discard(owner)
         self._stuck.discard(owner)
-        self._node.notify_all()  # More may have come while the process ended.
+        self._node.waiters.notify()  # More may have come while the process ended.
 
     async def _write_all(self, owner: str, process: UserLogProcess) -> None:
         while oldest := self._oldest(owner):
@@ -72,7 +72,7 @@ class UserLogWriter:
                 await trio.sleep(_PAUSE_SECONDS)  # Each write costs two flushes, so let entries gather.
             else:
                 self._stuck.add(owner)
-                self._node.notify_all()
+                self._node.waiters.notify()
                 await trio.sleep(_RETRY_SECONDS)
 
     def _oldest(self, owner: str) -> int:

@@ -12,7 +12,8 @@ from trio.testing import MockClock
 from matchlog.errors import MatchlogError
 from matchlog.events.logs import Log, LogSource, MemoryLog
 from matchlog.runtime.actors.leases import Identity
-from matchlog.runtime.live.host.node import Node, Wakeup
+from matchlog.runtime.live.host.node import Node
+from matchlog.runtime.live.host.waiting import Wakeup
 
 #: No process can die here, and heartbeats would be most of the work. This is a hundred years.
 _LEASE_MS = 100 * 365 * 86_400_000

@@ -1,6 +1,7 @@
 """Builds the event that submits a call of a function."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, cast
 
 from msgspec.structs import replace
@@ -26,7 +27,7 @@ def call_request(
     check_name(name)
     options = {key: value for key, value in given.items() if key in JobOptions.__annotations__}
     keywords = {key: value for key, value in given.items() if key not in options and key != "kwargs"}
-    if isinstance(function, Function):
+    if keywords and isinstance(function, Function):
         _check_keywords(function, keywords, options)
     if not isinstance(extra := given.get("kwargs") or {}, Mapping):
         raise MatchlogError(f"kwargs must be a dictionary, not {extra!r:.60}")
@@ -34,9 +35,19 @@ def call_request(
     call = Call(name, _encoded(name, list(arguments)), _encoded(name, keywords) if keywords else "{}")
     if isinstance(function, Function):
         _check_arguments(function, call, options)
-    request = job_request(call, user, now_ms, cast(JobOptions, options), {resource_for(name): 1})
+    request = _request(call, user, now_ms, options) if options else replace(_plain_request(name, user), task=call)
     inputs = jobs_named(call.arguments_json, call.keywords_json)
     return replace(request, after=tuple(dict.fromkeys([*inputs, *request.after]))) if inputs else request
+
+
+def _request(call: Call, user: str, now_ms: int | None, options: Mapping[str, object]) -> JobSubmitted:
+    return job_request(call, user, now_ms, cast(JobOptions, options), {resource_for(call.name): 1})
+
+
+@lru_cache(maxsize=256)
+def _plain_request(name: str, user: str) -> JobSubmitted:
+    """Most calls have no options, and so differ only in their arguments."""
+    return _request(Call(name), user, None, {})
 
 
 def map_requests(
