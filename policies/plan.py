@@ -57,7 +57,10 @@ class Plan:
 
             self._watched = WatchedJob(self._working, history._watched)
         if keep_reservations and state.reservations:
-            self._working.reservations().carry_over(history.cache(Calendar))
+            if self._working.caps is None and estimate is None:
+                history.cache(Calendar).carry_over(self._working.reservations())
+            else:
+                self._working.reservations().book_standing()
 
     # Deciding
 

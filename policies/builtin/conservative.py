@@ -4,7 +4,7 @@ from matchlog import events
 from matchlog.events import Job
 from matchlog.policies import Fold, History, Plan
 
-FREES_ROOM = (
+FREES_ROOM = {
     events.JobExited,
     events.JobRemoved,
     events.JobHeld,
@@ -13,8 +13,8 @@ FREES_ROOM = (
     events.CoresLent,
     events.PoolConfigured,
     events.UserAdjusted,
-)
-BREAKS_RESERVATIONS = (
+}
+BREAKS_RESERVATIONS = {
     events.MachineAdvertised,
     events.MachineLeft,
     events.MachineDrained,
@@ -25,7 +25,7 @@ BREAKS_RESERVATIONS = (
     events.JobVacated,
     events.ClaimRefused,
     events.ClaimWithdrawn,
-)
+}
 
 
 class LatestEvents(Fold):
@@ -38,16 +38,17 @@ class LatestEvents(Fold):
     lapsed: frozenset[str] = frozenset()
 
     def update(self, fact: events.Fact) -> None:
-        if isinstance(fact.event, events.CycleCompleted):
-            self.read = fact.event.read
-        elif isinstance(fact.event, FREES_ROOM):
+        event = fact.event
+        if type(event) is events.CycleCompleted:
+            self.read = event.read
+        elif type(event) in FREES_ROOM:
             self.room_freed = fact.position
-        elif isinstance(fact.event, BREAKS_RESERVATIONS):
+        elif type(event) in BREAKS_RESERVATIONS:
             self.broken = fact.position
-        elif isinstance(fact.event, events.LeaseLapsed):
-            self.broken, self.lapsed = fact.position, self.lapsed | {fact.event.actor}
-        elif isinstance(fact.event, events.LeaseRenewed) and fact.event.actor in self.lapsed:
-            self.broken, self.lapsed = fact.position, self.lapsed - {fact.event.actor}
+        elif type(event) is events.LeaseLapsed:
+            self.broken, self.lapsed = fact.position, self.lapsed | {event.actor}
+        elif type(event) is events.LeaseRenewed and event.actor in self.lapsed:
+            self.broken, self.lapsed = fact.position, self.lapsed - {event.actor}
 
 
 def conservative(history: History) -> Plan:

@@ -13,8 +13,6 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from matchlog.events.model import FOREVER, Job, Machine, Match, Reservation, Share
-from matchlog.policies.placement.calendar import Calendar
-from matchlog.policies.placement.estimates import DECLARED
 from matchlog.policies.placement.future_machines import FutureMachines
 from matchlog.policies.placement.keep_idle import share_to_keep_idle
 from matchlog.policies.placement.overlay import PoolOverlay
@@ -43,7 +41,6 @@ class Reservations:
         "booked",
         "by_job",
         "cores",
-        "freed_from_ms",
         "has_pool_wide",
         "horizon_ms",
         "overlay",
@@ -55,13 +52,13 @@ class Reservations:
         self._estimate_ms = overlay.estimate_ms
         self._caps = caps
         self._future = future
-        self._now_ms = self.horizon_ms = state.now_ms
+        self._now_ms = state.now_ms
+        #: No reservation starts later than this.
+        self.horizon_ms = state.now_ms
         self.by_job: dict[str, Reservation] = {}
         self.cores = overlay.cores()
         #: Whether any reservation is pool-wide, and so shows only in `cores`.
         self.has_pool_wide = False
-        #: The earliest time from which cores have been given back, since `compress` last reset it.
-        self.freed_from_ms = FOREVER
         #: For each machine, the booking of each reservation on it, by job id.
         self.booked: dict[str, dict[str, Booking]] = {}
         #: The booking that was last removed from each machine.
@@ -74,7 +71,6 @@ class Reservations:
 
     def evict(self, job: Job) -> None:
         """Give back the cores that a running job was expected to hold."""
-        self.freed_from_ms = self._now_ms
         self.cores.book(self._now_ms, self.overlay.end_ms(job), -self.overlay.usable_cpus(job))
 
     def add(self, job: Job, reservation: Reservation) -> None:
@@ -89,20 +85,8 @@ class Reservations:
             return True
         return not self._caps.binds(self.overlay.state.jobs[reservation.job])
 
-    def carry_over(self, calendar: Calendar) -> None:
+    def book_standing(self) -> None:
         """Add the previous cycle's reservations that have a start time."""
-        if self._caps is not None or self._estimate_ms is not DECLARED:
-            self._book_standing()
-            return
-        if kept := calendar.take_over(self.overlay, self.cores):
-            self.cores, self.horizon_ms = kept
-            self.by_job.update(self.overlay.state.reservations)
-            self.has_pool_wide = True
-        else:
-            self._book_standing()
-        calendar.cores, calendar.by_job = self.cores, self.by_job
-
-    def _book_standing(self) -> None:
         state, now_ms, estimate_ms = self.overlay.state, self._now_ms, self._estimate_ms
         jobs, by_job, changes, horizon_ms = state.jobs, self.by_job, defaultdict[int, int](int), 0
         for job_id, reservation in state.reservations.items():
@@ -161,8 +145,6 @@ class Reservations:
             end_ms = start_ms + self._estimate_ms(job)
             if start_ms > self.horizon_ms:
                 self.horizon_ms = start_ms
-        if sign < 0 and start_ms < self.freed_from_ms:
-            self.freed_from_ms = start_ms
         if self._caps is not None:
             if sign > 0:
                 self._caps.reserve(job, reservation, start_ms, end_ms)

@@ -115,7 +115,7 @@ def restored(state):
 
 
 def picture(state):
-    cores = state.cores.free, state.cores._times_ms, state.cores._changes
+    cores = state.cores.free, state.cores.times_ms, state.cores._changes
     parts = state.jobs, state.machines, list(state.idle), state.holders, state.vacant, state.limits_used, cores
     return msgspec.json.encode(parts, order="sorted")
 
