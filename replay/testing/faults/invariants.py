@@ -278,6 +278,6 @@ def _gpus_wanted(run: Run) -> int:
 def _differences(one: PoolState, other: PoolState) -> list[str]:
     def view(state: PoolState, name: str) -> object:
         value: Any = state.ends() if name == "_ends" else getattr(state, name)
-        return list(value) if name == "idle" else (value.free, value._times_ms) if name == "cores" else value
+        return list(value) if name == "idle" else (value.free, value.times_ms) if name == "cores" else value
 
     return [name for name in vars(PoolState()) if name != "changed_machines" and view(one, name) != view(other, name)]
