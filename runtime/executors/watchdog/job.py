@@ -51,7 +51,7 @@ class Job:
         self.ended: float | None = None
         #: What its scratch folder held when it started, if it did start.
         self.catalog: Catalog | None = None
-        self.keeps_scratch = False
+        self.keeps_scratch = self.is_clean = False
         #: What the order to stop it asked for.
         self.stop_signal: int = signal.SIGTERM
         self.grace, self.will_rerun = math.inf, True
@@ -66,7 +66,7 @@ class Job:
         return self.kill_at > 0 and self.step != CLEAN
 
     def next_step(self) -> str | None:
-        if not self.launch.scratch or self.keeps_scratch or self.step == CLEAN:
+        if not self.launch.scratch or self.keeps_scratch or self.is_clean or self.step == CLEAN:
             return None
         if self.step == RUN and self.launch.transfer and self.catalog is not None:
             if self.cause == "exited":

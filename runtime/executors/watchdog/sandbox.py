@@ -88,10 +88,18 @@ def save(transfer: Transfer, scratch: str, catalog: Catalog) -> None:
         raise TransferError(OUTPUT_FAILED, error, scratch) from None
 
 
+def remove_if_empty(folder: str) -> bool:
+    try:
+        os.rmdir(folder)
+    except OSError:
+        return False
+    return True
+
+
 def remove(folder: str) -> None:
     """Remove a folder if it is there, even one with parts that its job made read-only."""
-    with suppress(OSError):
-        return os.rmdir(folder)  # Many jobs leave it empty.
+    if remove_if_empty(folder):
+        return
     with suppress(OSError, RecursionError):
         os.chmod(folder, 0o700)
         for parent, names, _ in os.walk(folder):

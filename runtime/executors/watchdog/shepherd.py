@@ -3,7 +3,7 @@
 Forking Python for every job would cost several times what a short job does, so a shepherd uses `posix_spawn` and serves
 again. A launch that blocks, on a FIFO or a dead file server, holds up only its shepherd. For each launch it answers
 
-    ["started", pid, catalog] and then ["exited", wait_status, is_alone],   or   ["failed", cause, reason, ...]
+    ["started", pid, catalog] and then ["exited", wait_status, is_alone, is_clean],   or   ["failed", cause, ...]
 
 If a job leaves processes behind, its shepherd is not alone, and takes no more jobs. Shepherds also carry out the steps
 that follow a run in a scratch folder, and answer each with "exited" or "failed".
@@ -71,12 +71,13 @@ def serve(channel: int) -> None:
             if not (line := lines.readline()):
                 return
             step, fields, catalog, exit_code = json.loads(line)
+            launch = launch_from(fields)
             try:
                 if step != RUN:
-                    after_run(step, launch_from(fields), catalog, exit_code)
-                    os.write(channel, encoded("exited", 0, True))
+                    after_run(step, launch, catalog, exit_code)
+                    os.write(channel, encoded("exited", 0, True, False))
                     continue
-                pid, catalog = _launch(launch_from(fields), exit_signal)
+                pid, catalog = _launch(launch, exit_signal)
             except (OSError, ValueError, TransferError) as error:
                 _close_job_files(nothing)
                 os.write(channel, encoded("failed", *_failure(error)))
@@ -86,7 +87,8 @@ def serve(channel: int) -> None:
             while (waited := os.wait())[0] != pid:
                 pass
             is_alone = _reap(os.WNOHANG)
-            os.write(channel, encoded("exited", waited[1], is_alone))
+            is_clean = is_alone and not launch.transfer and sandbox.remove_if_empty(launch.scratch)  # It saves a step.
+            os.write(channel, encoded("exited", waited[1], is_alone, is_clean))
             if not is_alone:
                 _reap(0)
                 return

@@ -190,8 +190,8 @@ class Watchdog:
                     self._startd.on_started(job.key, pid)
                     if job.cause == "stopped":
                         job.terminate()
-                case ["exited", status, is_alone]:
-                    job.status = status
+                case ["exited", status, is_alone, is_clean]:
+                    job.status, job.is_clean = status, is_clean
                     job.shepherd.is_reusable &= is_alone
                 case ["failed", cause, reason, hold_codes, keeps_scratch]:
                     job.status, job.keeps_scratch = 0, keeps_scratch
