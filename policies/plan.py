@@ -360,8 +360,10 @@ class Plan:
             return ANYWHERE
         if fill not in (None, "breadth", "depth"):
             raise ValueError(f'fill must be "breadth" or "depth", not {fill!r}')
+        name = None if on is None else self._working.machine(on).name
+        if not evict:
+            return PlacementOptions(name, (), fill, where, rank, accept)
         victims = {victim.id: victim for victim in evict}
-        name = None if on is None else self.machine(on).name
         for victim in victims.values():
             name = name or next(iter(victim.machines), None)
             if name is None or victim.id not in self._working.overlay.state.holders[name]:

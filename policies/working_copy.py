@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from matchlog.events.model import FOREVER, Job, Machine, Match, Reservation, Share
 from matchlog.events.state import PoolState
@@ -109,7 +110,7 @@ class WorkingCopy(Struct, eq=False):
             if caps.blocking(job, caps.demand(job), options.victims):
                 return None
             affords = partial(caps.allows, job, options.victims)
-            match = self._match_by_ads(job, options._replace(affords=affords), reservations)
+            match = self._match_by_ads(job, replace(options, affords=affords), reservations)
             return match if match and affords(match.shares, match.limits) else None
         if options is not ANYWHERE or self.needs_matcher(job):
             return self._match_by_ads(job, options, reservations)
@@ -118,7 +119,7 @@ class WorkingCopy(Struct, eq=False):
 
     def _match_by_ads(self, job: Job, options: PlacementOptions, reservations: Reservations | None) -> Match | None:
         if options.on is None and reservations is self.all_reservations:
-            options = options._replace(shortlist=self.start_filter().shortlist(job, options.fill))
+            options = replace(options, shortlist=self.start_filter().shortlist(job, options.fill))
         return self.matcher().match(job, options, reservations)
 
     def note_refusal(self, job: Job) -> None:

@@ -106,13 +106,13 @@ class Candidates(Sequence[Machine]):
 
     def roomy(self) -> Self:
         """Those that have enough of everything that the job asks for."""
-        job = self._job_record
-        assert job is not None
-        fits = np.asarray(~self._lacks().any(axis=0))
-        if not job.resources.keys() <= set(COMMON_RESOURCES):
-            uncommon = {name: amount for name, amount in job.resources.items() if name not in COMMON_RESOURCES}
-            fits[fits] = [machine.has_room(0, uncommon) for machine in self[fits]]
-        return self[fits]
+        return self[np.asarray(~self._lacks().any(axis=0))]._with_uncommon_room()
+
+    def _with_uncommon_room(self) -> Self:
+        """Those that have enough of the resources that have no columns."""
+        assert self._job_record is not None
+        uncommon = {name: amount for name, amount in self._job_record.resources.items() if name not in COMMON_RESOURCES}
+        return self[np.array([machine.has_room(0, uncommon) for machine in self], bool)] if uncommon else self
 
     def nearest_misses(self) -> Self:
         """A few of those that lack the fewest of the common resources, with the most free cores first."""

@@ -132,7 +132,7 @@ class _OverlayTrial:
     def take(self, member: Job, machine: str | None = None) -> bool:
         matcher, options = self._matcher, self._options
         offer = matcher.search.best_offer(
-            member, options._replace(on=machine) if machine else options, self._reservations
+            member, replace(options, on=machine) if machine else options, self._reservations
         )
         if offer is None or (len(self.taken) + 1 == self._size and not self._affords(offer)):
             return False

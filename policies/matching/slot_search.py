@@ -55,19 +55,28 @@ class SlotSearch:
         """The machines that accept the job, best first."""
         return self._in_order(self.ranking(job, fill).names(), options)
 
-    def candidates(self, job: Job, opening: bool, occupied: bool, ranked: bool, rows: Rows | None = None) -> Candidates:
-        """As `Plan.candidates`, among those rows or else all."""
+    def candidates(self, job: Job, opening: bool, occupied: bool, ranked: bool) -> Candidates:
+        """As `Plan.candidates`."""
         autocluster = self._ads.autocluster(job)
         view = self._ads.columns.opening if opening else self._ads.current()
-        rows = (self._ads.columns.empty if occupied else view).with_room(autocluster, rows)
-        found = Candidates._among(self._ads, job, view, rows)._agreeing()
-        if opening:
-            if autocluster not in self._agreed_at_opening:
-                self._agreed_at_opening[autocluster] = np.zeros(len(view.layout.names), bool)
-            self._agreed_at_opening[autocluster][found.rows] = True
+        rows = (self._ads.columns.empty if occupied else view).with_room(autocluster)
+        found = (
+            self.agreeing_at_opening(job, rows)
+            if opening
+            else Candidates._among(self._ads, job, view, rows)._agreeing()
+        )
         if ranked:
             found = found[np.lexsort(found._sort_keys(ranks_for(autocluster, view.layout.knobs, None))[::-1])]
         return found.against(job)
+
+    def agreeing_at_opening(self, job: Job, rows: Rows) -> Candidates:
+        """Those of the slots whose Requirements agreed with the job's when the cycle began."""
+        autocluster, view = self._ads.autocluster(job), self._ads.columns.opening
+        found = Candidates._among(self._ads, job, view, rows)._agreeing()
+        if autocluster not in self._agreed_at_opening:
+            self._agreed_at_opening[autocluster] = np.zeros(len(view.layout.names), bool)
+        self._agreed_at_opening[autocluster][found.rows] = True
+        return found
 
     def usable_part(self, job: Job, machine: Machine, reservations: Reservations | None) -> Machine:
         """The machine with only as much free as the job can use without delaying a reservation."""

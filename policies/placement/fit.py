@@ -1,7 +1,9 @@
 """Chooses machines for a job by amounts alone. Names break ties, so the order of the machines never matters."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
+
+from msgspec import Struct
 
 from matchlog.events.model import FOREVER, Job, Machine, Match, Share
 
@@ -9,7 +11,7 @@ from matchlog.events.model import FOREVER, Job, Machine, Match, Share
 Fill = Literal["breadth", "depth"]
 
 
-class PlacementOptions(NamedTuple):
+class PlacementOptions(Struct, frozen=True):
     """What the policy asked for when placing one job. Most fields are arguments of `Plan.place`."""
 
     on: str | None = None

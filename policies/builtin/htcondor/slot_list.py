@@ -29,6 +29,7 @@ from matchlog.policies.builtin.htcondor.matchlist import (
 from matchlog.policies.builtin.htcondor.preemption import PreemptibleSlots
 from matchlog.policies.builtin.htcondor.settings import NegotiatorKnobs
 from matchlog.policies.builtin.htcondor.slot_weights import SlotWeights
+from matchlog.policies.matching.columns.slots import Rows
 from matchlog.policies.matching.job_ad import Texts
 from matchlog.policies.plan import Plan, working_copy_of
 
@@ -38,8 +39,7 @@ _RANKS_LOWER = "MY.Rank < MY.CurrentRank"
 class _CachedOffers:
     """One autocluster's sorted offers from the slots that are not reusable, and the slots that Plan refused."""
 
-    def __init__(self, job: Job, offers: Offers) -> None:
-        self.job = job
+    def __init__(self, offers: Offers) -> None:
         self.offers = in_order(offers)
         self.slots = self.offers[:, SLOT].astype(np.intp)
         self.has_claimed = bool((offers[:, KIND] != IDLE).any())
@@ -81,9 +81,8 @@ class SlotList:
         self._ranks = f"{{Rank, Requirements, {settings.pre_job_rank or 0}, {settings.post_job_rank or 0}}}"
         self._claimed_offers: dict[Hashable, Offers] = {}
         self._cached_offers: dict[Hashable, _CachedOffers] = {}
-        #: The shapes for which some slot had room, and a job of each of the others.
-        self._roomy: set[Hashable] = set()
-        self._too_large: dict[Hashable, Job] = {}
+        #: For each shape that has come up: its first job, and the unmatched idle slots that then had room for it.
+        self._with_room: dict[Hashable, tuple[Job, Rows]] = {}
         self._accepting: dict[Hashable, bytes] = {}
         self._refused: list[int] = []
         self._has_hit_slice = False
@@ -104,10 +103,10 @@ class SlotList:
         retiring = PreemptibleSlots(self._retiring, 0, self._usage, self._settings, self._is_first_cycle)
         return retiring.preemptible_by(job, submitter)
 
-    def is_on_offer(self, rows: NDArray[np.intp]) -> NDArray[np.bool_]:
+    def is_on_offer(self, rows: Rows) -> NDArray[np.bool_]:
         return np.asarray(self._is_open[rows] | self._slot_weights.is_reusable[rows])
 
-    def went_to_others(self, rows: NDArray[np.intp], submitter: str) -> bool:
+    def went_to_others(self, rows: Rows, submitter: str) -> bool:
         """Whether it has matched anyone else to one of those machines."""
         return any(
             np.isin(slots, rows, kind="table").any()
@@ -119,10 +118,8 @@ class SlotList:
         """Whether a later negotiation could match something, with nothing new but the time and the priorities."""
         if self._usage.is_anything_held() and (self._has_hit_slice or self._retiring or len(self._reusable)):
             return True
-        cached = self._cached_offers.values()
-        return any(len(each.offers) > len(each.refused) for each in cached) or any(
-            self._matcher.ads.may_read(job, "Requirements", _reads_time)
-            for job in (*(each.job for each in cached), *self._too_large.values())
+        return any(len(each.offers) > len(each.refused) for each in self._cached_offers.values()) or any(
+            self._matcher.ads.may_read(job, "Requirements", _reads_time) for job, _ in self._with_room.values()
         )
 
     def offers(self, job: Job, submitter: str, *, by_rank_only: bool) -> Offers:
@@ -131,7 +128,10 @@ class SlotList:
         if by_rank_only and not self._claimed.holders:
             return NO_OFFERS
         shape = self._plan.shape(job)
-        if not (self._claimed.holders or len(self._reusable) or self._had_room(job, shape)):
+        if shape not in self._with_room:
+            self._with_room[shape] = job, self._rows_with_room(job)
+        rows = self._with_room[shape][1]
+        if not (len(rows) or self._claimed.holders or len(self._reusable)):  # As for most shapes of a backlog.
             return NO_OFFERS
         attrs = self._submitter_attrs(job, submitter)
         key = (shape, self._settings.preempts_by_priority and submitter, *attrs.values())
@@ -142,9 +142,9 @@ class SlotList:
             offers = (
                 claimed[claimed[:, KIND] == BY_RANK]
                 if by_rank_only
-                else np.concatenate([self._idle(job, attrs), claimed])
+                else np.concatenate([self._idle(job, attrs, rows[self._is_open[rows]]), claimed])
             )
-            self._cached_offers[key, by_rank_only] = _CachedOffers(job, offers)
+            self._cached_offers[key, by_rank_only] = _CachedOffers(offers)
         cached = self._cached_offers[key, by_rank_only]
         is_open, self._refused = self._is_open, cached.refused
         if cached.refused:
@@ -164,34 +164,22 @@ class SlotList:
             return settings.caches_lists
         return settings.caches_lists and not self._claimed.is_stale(offers, job, self._usage.submitter_attrs(submitter))
 
-    def _had_room(self, job: Job, shape: Hashable) -> bool:
-        """Whether an unmatched idle slot had the amounts when the shape first came up. In a backlog most have none."""
-        if shape not in self._roomy and shape not in self._too_large:
-            ads = self._matcher.ads
-            if len(ads.columns.opening.with_room(ads.autocluster(job), self._unmatched_rows())):
-                self._roomy.add(shape)
-            else:
-                self._too_large[shape] = job
-        return shape in self._roomy
-
-    def _unmatched_rows(self) -> NDArray[np.intp]:
-        rows: NDArray[np.intp] = self._idle_rows[self._is_open[self._idle_rows]]
-        self._idle_rows = rows
-        return rows
+    def _rows_with_room(self, job: Job) -> Rows:
+        self._idle_rows = self._idle_rows[self._is_open[self._idle_rows]]
+        return self._matcher.ads.columns.opening.with_room(self._matcher.ads.autocluster(job), self._idle_rows)
 
     def _submitter_attrs(self, job: Job, submitter: str) -> Texts:
         """The `Submitter*` attributes if a rank reads them. Usually none does, and then offers can be cached."""
         is_read = self._matcher.ads.may_read(job, self._ranks, _reads_submitter)
         return self._usage.submitter_attrs(submitter) if is_read else {}
 
-    def _idle(self, job: Job, attrs: Texts) -> Offers:
-        rows = self._unmatched_rows()
-        idle = self._matcher.search.candidates(job, opening=True, occupied=False, ranked=False, rows=rows).roomy()
+    def _idle(self, job: Job, attrs: Texts, rows: Rows) -> Offers:
+        idle = self._matcher.search.agreeing_at_opening(job, rows).against(job)._with_uncommon_room()
         idle = idle.with_job_attrs(attrs) if attrs else idle
         offers = offers_for(job, self._settings, lambda _: idle, IDLE, self._slot_weights.weights[idle.rows], idle.rows)
         return offers if self._hashes is None else offers[self._hashes[offers[:, SLOT].astype(np.intp)].argsort()]
 
-    def _reusable_offers(self, job: Job, attrs: Texts, rows: NDArray[np.intp]) -> Offers:
+    def _reusable_offers(self, job: Job, attrs: Texts, rows: Rows) -> Offers:
         """The offers of reusable slots, from what this cycle's matches have left of them."""
         slots = self._plan.slots()[rows].against(job).with_job_attrs(attrs)
         slots, costs = consumption_costs(slots, job, self._slot_weights.consumed, self._usage.accountant)
