@@ -83,7 +83,7 @@ def replay(
 
         what_ifs, policies = read_what_ifs(what_if, set, reading.get("timezone")), policies or ("htcondor",)
     if not policies:
-        raise MatchlogError("name at least one policy to replay, such as --policy easy")
+        raise MatchlogError('name at least one policy to replay, as in --policy easy or replay(trace, "easy")')
     conditions = parse_conditions(seed, interval, startup, estimates, checkpoint, restart_cost, speed)
     repeats = _repeats(repeats, _WHAT_IF_REPEATS if what_ifs else 1)
     processes, breakdowns, custom = Workers(workers, scheduler), parse_breakdowns(by), load_metrics(metrics)

@@ -5,7 +5,9 @@ import os
 import signal
 import socket
 import subprocess
+import threading
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +32,7 @@ class WatchdogLink:
     def __init__(self, place: WatchdogPlace) -> None:
         self._place = place
         self._stream = trio.SocketStream(trio.socket.socket(socket.AF_UNIX))
-        self._process: trio.Process | None = None
+        self._process: subprocess.Popen[bytes] | None = None
         self._pid: int | None = None
         self._unfinished = b""
         self._messages: list[Any] = []
@@ -44,7 +46,9 @@ class WatchdogLink:
             listener.listen()
             await self.connect()
             descriptors = (listener.fileno(), place.presence)
-            self._process = await trio.lowlevel.open_process(
+            # Not a `trio.Process`, since it may outlast this run of trio.
+            start = partial(
+                subprocess.Popen,
                 [*standalone_command("watch"), *map(str, (*descriptors, int(place.outlives_startd)))],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
@@ -53,6 +57,7 @@ class WatchdogLink:
                 env=standalone_environment(),
                 start_new_session=True,  # Whatever kills the startd's process group must spare it.
             )
+            self._process = await trio.to_thread.run_sync(start)
 
     async def connect(self) -> None:
         await self._stream.socket.connect(self._place.address)
@@ -83,6 +88,8 @@ class WatchdogLink:
     def leave(self) -> None:
         """Let the watchdog and its jobs go on, for another startd to adopt."""
         self._stream.socket.close()
+        if self._process is not None:  # Else it would end as a zombie.
+            threading.Thread(target=self._process.wait, daemon=True).start()
 
     async def end(self) -> None:
         """Have the watchdog kill its jobs, and wait until it and its shepherds have gone."""
@@ -97,4 +104,4 @@ class WatchdogLink:
                 probe.shutdown(socket.SHUT_WR)
                 await probe.recv(1)
             if self._process is not None:
-                await self._process.wait()
+                await trio.to_thread.run_sync(self._process.wait, abandon_on_cancel=True)

@@ -1,5 +1,6 @@
 """Jobs outlive the daemon that started them, and the next one adopts them."""
 
+import gc
 import os
 import signal
 import subprocess
@@ -88,6 +89,19 @@ async def test_with_no_startd_a_time_limit_still_holds_and_a_removal_waits_for_t
             await eventually(lambda: not pool.queue())
         assert "time limit of 1.5 s" in client.wait(limited.id)[0].reason
     assert not is_alive(started("b"))
+
+
+async def test_a_watchdog_that_was_left_running_gives_no_warning_and_is_reaped(recwarn):
+    async with local_pool("pool.db", lease=1) as pool:
+        await pool.submit(waiting_for("go"))
+        await eventually(lambda: lines("go.starts"))
+        watchdog = parent_of(parent_of(started("go")))
+        pool.keep_jobs()
+    del pool
+    gc.collect()
+    os.kill(watchdog, signal.SIGTERM)
+    await eventually(lambda: not Path(f"/proc/{watchdog}").exists())
+    assert not [each for each in recwarn if str(watchdog) in str(each.message)]
 
 
 @pytest.mark.slow

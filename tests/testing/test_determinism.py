@@ -17,7 +17,7 @@ from matchlog import Plan
 from matchlog.replay.testing.determinism.processes import FIRST_SEEDS, HASH_SEEDS, _children
 from matchlog.testing import Arrival, CheckFailed, Host, Scenario, check
 
-pytestmark = pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
+pytestmark = pytest.mark.filterwarnings("error")
 
 TWO_JOBS = Scenario([Host("m1")], [Arrival("1"), Arrival("2")])
 CELL = """

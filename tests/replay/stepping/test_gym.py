@@ -31,7 +31,7 @@ def play(env, choose, seed=0):
     return total, info["run"]
 
 
-@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
+@pytest.mark.filterwarnings("error")
 def test_it_passes_gymnasiums_checker(trace):
     def drawn(random):
         return Workload(trace).window(since=int(random.integers(5000)))
