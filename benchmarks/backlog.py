@@ -1,11 +1,15 @@
 """Replay a backlog, in which every job arrives at once: beside the release's `htcondor`, and at four times the size.
 
-    python benchmarks/backlog.py [release] [fourfold] [live] [--slots N] [--pool uniform|mixed] [--policy P ...]
+    python benchmarks/backlog.py [release] [fourfold] [knobs] [live] [--slots N] [--pool POOL] [--policy P ...]
 
 There are 15 jobs for each slot, of 50 users and 200 shapes, and a third of the shapes have a Rank. Each job runs for
 between a minute and two hours, and half declare an estimate. The `uniform` pool has partitionable slots of 4 or 8
 cores. The `mixed` pool and its jobs are those of `tests/tools/make-pool`: static and partitionable slots, GPUs, START
-expressions, machines with a Rank, and many different Requirements. Times are whole processes' CPU time.
+expressions, machines with a Rank, and many different Requirements. The `plain` pool is one machine with as many cores
+as the `uniform` one, and its jobs are an SWF trace's, which all have estimates. Times are whole processes' CPU time.
+
+`knobs` replays again with the users in four groups, whose quotas leave a fifth of the pool idle. Under `htcondor` and
+`fairshare` it also replays with the PREEMPTION_REQUIREMENTS of HTCondor's manual.
 
 `live` gives the CPU time of `matchlog up` for each job, with 100 and with 10,000 queued. Each job has its own memory
 and disk request, memory runs out before cores do, and the queue is topped up as jobs end.
@@ -31,7 +35,7 @@ import matchlog
 
 tool = SimpleNamespace(**runpy.run_path(str(ROOT / "tests/tools/make-pool")))
 
-JOBS_A_SLOT, USERS, SHAPES, LARGEST_CLUSTER = 15, 50, 200, 19
+JOBS_A_SLOT, USERS, GROUPS, SHAPES, LARGEST_CLUSTER = 15, 50, 4, 200, 19
 RANKS = ("TARGET.KFlops", "TARGET.Memory", "TARGET.Mips + TARGET.Memory / 1024", 'TARGET.Site == "north"')
 REQUIREMENTS = (
     '(TARGET.Arch == "X86_64") && (TARGET.OpSys == "LINUX") && (TARGET.Disk >= RequestDisk) && '
@@ -40,6 +44,11 @@ REQUIREMENTS = (
 POLICIES = {name: name for name in ("htcondor", "fairshare", "drf", "easy")} | {
     "shortest_first": f"{ROOT}/examples/mine.py:shortest_first",
     "shortest_startable": f"{ROOT}/examples/deep_queue.py:shortest_first",
+}
+KNOBS = {
+    "quotas": "GROUP_NAMES = 1, 2, 3, 4\n"
+    + "".join(f"GROUP_QUOTA_DYNAMIC_{group} = {group * 0.08:.2f}\n" for group in range(1, GROUPS + 1)),
+    "preemption": "PREEMPTION_REQUIREMENTS = RemoteUserPrio > 1.2 * SubmitterUserPrio && TotalJobRunTime > 3600\n",
 }
 
 
@@ -62,9 +71,12 @@ def mixed_slots(rng):
     return chain.from_iterable(tool.make_slots(rng, tool.make_node(rng, number), busy=0) for number in count())
 
 
-def shape(rng, number, pool):
+def shape(rng, number, pool, has_groups):
     ad = tool.make_shape(rng, number, number % USERS)
     ad["Rank"] = rng.choice(RANKS) if number % 3 == 0 else "0.0"
+    if has_groups:
+        group, owner = number % USERS % GROUPS + 1, ad["Owner"].strip('"')
+        ad |= {"AcctGroup": f'"{group}"', "AccountingGroup": f'"{group}.{owner}"'}
     if pool == "uniform":
         cpus = (1, 1, 1, 2, 4)[number % 5]
         ad |= {"RequestCpus": cpus, "RequestMemory": cpus * (512 + 16 * number), "Requirements": REQUIREMENTS}
@@ -72,8 +84,8 @@ def shape(rng, number, pool):
     return {name: value for name, value in ad.items() if name not in tool.JOB_ZEROS}
 
 
-def jobs(rng, pool):
-    shapes = [shape(rng, number, pool) for number in range(SHAPES)]
+def jobs(rng, pool, has_groups):
+    shapes = [shape(rng, number, pool, has_groups) for number in range(SHAPES)]
     for cluster in count(1):
         ad = dict(rng.choice(shapes))
         longest = min(7200, ad.pop("ExpectedRuntime"))
@@ -88,16 +100,32 @@ def jobs(rng, pool):
             }  # fmt: skip
 
 
-def replay(pool, slots, policy):
-    """Write the backlog and the pool, and return the command that replays them."""
-    history, status = Path(f"{pool}-{slots}.history"), Path(f"{pool}-{slots}.status")
-    if not history.exists():
-        machines = (uniform_slots if pool == "uniform" else mixed_slots)(random.Random(1))
-        tool.write_ads(status, islice(machines, slots))
-        tool.write_ads(history, islice(jobs(random.Random(2), pool), JOBS_A_SLOT * slots))
+def swf_lines(rng, cpus, total):
+    yield f"; MaxProcs: {cpus}\n"
+    for number in range(1, total + 1):
+        user, width, longest = rng.randrange(USERS), rng.choice([1, 1, 1, 2, 4]), rng.choice([900, 1800, 3600, 7200])
+        run, group = rng.randint(60, longest), user % GROUPS + 1
+        yield f"{number} 0 -1 {run} {width} -1 -1 {width} {longest} -1 1 {user + 1} {group} -1 1 -1 -1 -1\n"
+
+
+def replay(pool, slots, policy, knobs=None):
+    """Write the backlog, the pool and the knobs, and return the command that replays them."""
+    has_groups = knobs == "quotas"
+    name = f"{pool}-{slots}{'-groups' * has_groups}"
+    if pool == "plain":
+        words = [trace := Path(f"{name}.swf")]
+        trace.write_text("".join(swf_lines(random.Random(2), 6 * slots, JOBS_A_SLOT * slots)))
+    else:
+        words = [history := Path(f"{name}.history"), "--machines", status := Path(f"{name}.status")]
+        if not history.exists():
+            machines = (uniform_slots if pool == "uniform" else mixed_slots)(random.Random(1))
+            tool.write_ads(status, islice(machines, slots))
+            tool.write_ads(history, islice(jobs(random.Random(2), pool, has_groups), JOBS_A_SLOT * slots))
+    if knobs:
+        words += ["--config", config := Path(f"{knobs}.config")]
+        config.write_text(KNOBS[knobs])
     interval = [] if policy == "htcondor" else ["--interval", "0"]
-    words = [history, "--machines", status, "--policy", POLICIES.get(policy, policy), *interval]
-    return [sys.executable, "-m", "matchlog", "replay", *words]
+    return [sys.executable, "-m", "matchlog", "replay", *words, "--policy", POLICIES.get(policy, policy), *interval]
 
 
 def live_cost(depth, jobs=400, step=20):
@@ -137,11 +165,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", help="which to run; all by default")
     parser.add_argument("--slots", type=int, default=1000)
-    parser.add_argument("--pool", choices=("uniform", "mixed"), default="uniform")
+    parser.add_argument("--pool", choices=("uniform", "mixed", "plain"), default="uniform")
     parser.add_argument("--policy", action="append", help=f"by default {', '.join(POLICIES)}")
     parser.add_argument("--against", default=RELEASE, help="the commit that `release` compares with")
     options = parser.parse_args()
-    pool, slots, parts = options.pool, options.slots, options.parts or ("release", "fourfold", "live")
+    pool, slots, parts = options.pool, options.slots, options.parts or ("release", "fourfold", "knobs", "live")
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         if "live" in parts:
@@ -162,6 +190,10 @@ def main():
             if "fourfold" in parts and policy != "shortest_first":  # It sorts every job in every cycle.
                 larger, _ = measure(replay(pool, 4 * slots, policy))
                 line += f"; fourfold {larger:.1f} s, {larger / seconds:.1f} times as long (at most 7)"
+            for knobs in KNOBS if "knobs" in parts else ():
+                if knobs == "quotas" or policy in ("htcondor", "fairshare"):
+                    bound, _ = measure(replay(pool, slots, policy, knobs))
+                    line += f"; with {knobs} {bound:.1f} s, {bound / seconds:.1f} times as long"
             print(line, flush=True)
 
 

@@ -94,8 +94,10 @@ class AvailabilityProfile:
                 return self.times_ms[index], free
         return None
 
-    def earliest(self, cpus: int, duration_ms: int) -> int | None:
-        """When `cpus` are first free for a whole `duration_ms`. None if no estimate says."""
+    def earliest(self, cpus: int, duration_ms: int, from_ms: int = 0) -> int | None:
+        """When `cpus` are first free for a whole `duration_ms`, from that time on. None if no estimate says."""
+        if from_ms > self.now_ms:
+            return self.moved_on(from_ms, self.free, []).earliest(cpus, duration_ms)
         free = self.free
         start_ms = self.now_ms if free >= cpus else None
         for time_ms, change in zip(self.times_ms, self._changes):  # noqa: B905 (strict= slows the hottest loop)

@@ -21,8 +21,8 @@ _MAX_INDEXES = 12
 
 
 class _Index(Protocol):
-    def track(self, job: Job) -> None: ...
-    def untrack(self, job: Job) -> None: ...
+    def track(self, job: Job) -> object: ...
+    def untrack(self, job: Job) -> object: ...
 
 
 Index = TypeVar("Index", bound=_Index)
@@ -67,7 +67,7 @@ class Queue(Jobs):
 
     def sorted_by(self, key: Callable[[Job], Any]) -> Sequence[Job]:
         """The jobs in order of `key`, then of arrival."""
-        return index_of(self, _Sorted, key)
+        return index_of(self, SortedJobs, key)
 
     def grouped_by(self, key: Callable[[Job], Key]) -> Mapping[Key, "Queue"]:
         """A queue for each value of `key`, in order of the first arrival in each."""
@@ -119,7 +119,7 @@ class MutableQueue(Queue):
     __slots__ = ()
 
     def first_short(self, after: int, max_estimate_ms: int) -> Job | None:
-        jobs, by_estimate = self._jobs, index_of(self, _Sorted, _estimate_ms)
+        jobs, by_estimate = self._jobs, index_of(self, SortedJobs, _estimate_ms)
         short = bisect_left(by_estimate.keys, (max_estimate_ms + 1,))
         if not short:
             return None
@@ -157,7 +157,9 @@ class MutableQueue(Queue):
                 index.untrack(job)
 
 
-class _Sorted(Jobs):
+class SortedJobs(Jobs):
+    """Jobs in order of a key, and then of arrival. `track` and `untrack` return the job's index."""
+
     __slots__ = ("_key", "_key_of", "keys")
 
     def __init__(self, key: Callable[[Job], Any], jobs: list[Job]) -> None:
@@ -166,18 +168,24 @@ class _Sorted(Jobs):
         self._jobs = sorted(jobs, key=lambda job: self._key_of[job.position])
         self.keys = [self._key_of[job.position] for job in self._jobs]
 
-    def track(self, job: Job) -> None:
+    def track(self, job: Job) -> int:
         key = self._key_of[job.position] = (self._key(job), job.position)
         index = bisect_left(self.keys, key)
         self.keys.insert(index, key)
         self._jobs.insert(index, job)
+        return index
 
-    def untrack(self, job: Job) -> None:
-        key = self._key_of.pop(job.position)
+    def untrack(self, job: Job) -> int:
+        index = self.find(job)
+        del self._key_of[job.position], self.keys[index], self._jobs[index]
+        return index
+
+    def find(self, job: Job) -> int:
+        """The job's index."""
+        key = self._key_of[job.position]
         index = bisect_left(self.keys, key)
-        if self.keys[index : index + 1] != [key]:  # Keys such as NaN have no order to search by.
-            index = self.keys.index(key)
-        del self.keys[index], self._jobs[index]
+        # Keys such as NaN have no order to search by.
+        return index if self.keys[index : index + 1] == [key] else self.keys.index(key)
 
 
 class _Groups(Generic[Key]):

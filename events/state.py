@@ -79,16 +79,16 @@ class PoolState:
         self.machines_with_attrs: set[str] = set()
         #: The sets that `watch_machines` has given out.
         self.changed_machines: list[set[str]] = []
-        self._ends: list[tuple[int, str, int]] | None = None
+        self._ends: list[tuple[int, str, int, str]] | None = None
 
-    def ends(self) -> list[tuple[int, str, int]]:
-        """Each running job's estimated end, machine and cores, soonest first. Kept up to date after the first call."""
+    def ends(self) -> list[tuple[int, str, int, str]]:
+        """Each share's estimated end, machine, cores and job, soonest first. Kept up to date after the first call."""
         if self._ends is None:
             self._ends = sorted(
-                (job.started_ms + job.estimate_ms, name, share.cpus)
+                (job.started_ms + job.estimate_ms, name, share.cpus, job_id)
                 for name, holders in self.holders.items()
                 for job_id, share in holders.items()
-                if share.cpus and (job := self.jobs[job_id]).estimate_ms < FOREVER and not self.machines[name].draining
+                if (job := self.jobs[job_id]).estimate_ms < FOREVER
             )
         return self._ends
 
@@ -130,18 +130,18 @@ class PoolState:
         machine = self.machines[name] = self.machines[name].taking(share, sign)
         for changed in self.changed_machines:
             changed.add(name)
+        if self._ends is not None and job.estimate_ms < FOREVER:
+            end = (job.started_ms + job.estimate_ms, name, share.cpus, job.id)
+            if sign > 0:
+                insort(self._ends, end)
+            else:
+                del self._ends[bisect_left(self._ends, end)]
         if machine.draining:
             return
         cores, cpus = self.cores, sign * share.cpus
         cores.free -= cpus
         if cpus and job.estimate_ms < FOREVER:
             cores.change_at(job.started_ms + job.estimate_ms, cpus)
-            if self._ends is not None:
-                end = (job.started_ms + job.estimate_ms, name, share.cpus)
-                if sign > 0:
-                    insort(self._ends, end)
-                else:
-                    del self._ends[bisect_left(self._ends, end)]
         if machine.free_cpus > 0:
             self.vacant[name] = machine
         elif name in self.vacant:

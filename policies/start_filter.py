@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from itertools import filterfalse, islice
 from typing import TYPE_CHECKING, Any
 
@@ -40,8 +40,10 @@ class StartFilter:
         self._vacancies = working.history.cache(Vacancies)
         self.shapes = shapes = index_of(working.overlay.state.idle, Shapes, self._vacancies)
         key = working.autocluster_key() if shapes.autocluster_key or working.shapes_need_matcher else None
-        if key != shapes.autocluster_key:
-            shapes.reset(key)
+        self._caps = None if working.caps is None or working.caps.rounds_up else working.caps
+        caps_version = self._caps and self._caps.version
+        if key != shapes.autocluster_key or caps_version != shapes.caps_version:
+            shapes.reset(key, caps_version)
         #: The refusals since the plan last changed.
         self.refusals: Refusals = {}
         #: Some shapes whose jobs are all refused, whatever their estimates. `place` looks here first.
@@ -49,6 +51,7 @@ class StartFilter:
         #: How many times the plan has changed.
         self.changes = 0
         self._room: Room | None = None
+        self._cap_limits: dict[Hashable, int] = {}
         self._pool_wide_limits: tuple[int, int] | None = None
         self._vacant_cpus: int | None = None
         #: The shapes that many machines have accepted in this plan.
@@ -60,6 +63,8 @@ class StartFilter:
         self.refused_shapes.clear()
         self.changes += 1
         self._room = None
+        self._cap_limits.clear()
+        self._working.refuses_all = False
 
     def room(self) -> Room:
         working = self._working
@@ -87,7 +92,10 @@ class StartFilter:
             least, reads_clock = ads.autocluster(job).amounts, ads.reads_clock(job)
         if job.spread or job.members:
             least = (min(1, *(part.cpus for part in job.members or (job,))), 0, 0, 0)
-        return Shape(least, reads_clock)
+        demand = {}
+        if self._caps and not reads_clock and (not job.attrs or working.matcher().ads.has_steady_limits(job)):
+            demand = self._caps.demand(job)
+        return Shape(least, reads_clock, tuple(demand), tuple(demand.values()))
 
     # One job
 
@@ -100,9 +108,9 @@ class StartFilter:
         if job.estimate_ms >= self.refusals.get(shape, NEVER):
             return False
         estimate_ms = self._estimate_ms(job)
-        limit_ms = self.room().limit_ms(shape, estimate_ms)
+        limit_ms = self._limit_ms(shape, estimate_ms)
         if estimate_ms < limit_ms and not shape.reads_clock:
-            limit_ms = self._rule_limit_ms(job, estimate_ms)
+            limit_ms = self._pool_limit_ms(job, estimate_ms)
             if evaluates and estimate_ms < limit_ms:
                 limit_ms = self._requirements_limit_ms(job, shape, estimate_ms)
         if estimate_ms < limit_ms:
@@ -115,7 +123,7 @@ class StartFilter:
         if self.may_start(job, evaluates=evaluates):
             return False
         shape, working = self.shapes.of_job[job.position], self._working
-        if reserved := working.reserved():
+        if reserved := working.with_reservations():
             if job.id in reserved:
                 return False
             shapes = (self.shape(working.overlay.state.jobs[each]) for each in reserved)
@@ -126,7 +134,17 @@ class StartFilter:
             if len(self.refused_shapes) == _MANY_REFUSED and not reserved:
                 lacking = filterfalse(self.room().vacancies.may_take, self.shapes.by_key.values())
                 self.refused_shapes.update([each for each in lacking if each.least[0] > 0])
+            working.refuses_all = self._has_refused_all()
         return True
+
+    def _has_refused_all(self) -> bool:
+        """Whether `refused_shapes` has every idle job's shape."""
+        shapes = self.shapes
+        return (
+            len(self.refused_shapes) == len(shapes.by_key)
+            and len(shapes.of_job) == len(self._working.overlay.state.idle)
+            and self.refused_shapes.issuperset(shapes.by_key.values())
+        )
 
     def note_refusal(self, job: Job) -> None:
         """`place` has refused the job on every machine."""
@@ -144,7 +162,7 @@ class StartFilter:
         if declared_ms >= self.refusals.get(shape, NEVER):
             return False
         estimate_ms = declared_ms if self._estimate_ms is DECLARED else 0
-        if estimate_ms < (limit_ms := self.room().limit_ms(shape, estimate_ms)):
+        if estimate_ms < (limit_ms := self._limit_ms(shape, estimate_ms)):
             return True
         self.refusals[shape] = limit_ms
         return False
@@ -157,8 +175,18 @@ class StartFilter:
             return job.cpus <= overlay.free_cpus
         return any(covers(free_amounts(overlay.machine(share.machine)), least) for share in shares)
 
-    def _rule_limit_ms(self, job: Job, estimate_ms: int) -> int:
-        """As `Room.limit_ms`, by the cores of the whole pool, the reservations that name no machine, and the caps."""
+    def _limit_ms(self, shape: Shape, estimate_ms: int) -> int:
+        """As `Room.limit_ms`, by the caps as well."""
+        if shape.caps and self._caps:
+            key = shape.caps, shape.demand
+            if (limit_ms := self._cap_limits.get(key)) is None:
+                limit_ms = self._cap_limits[key] = min(map(self._caps.limit_ms, *key))
+            if estimate_ms >= limit_ms:
+                return limit_ms
+        return self.room().limit_ms(shape, estimate_ms)
+
+    def _pool_limit_ms(self, job: Job, estimate_ms: int) -> int:
+        """As `Room.limit_ms`, by the cores of the whole pool and the reservations that name no machine."""
         working = self._working
         if (job.spread or job.members) and job.cpus > working.overlay.free_cpus:
             if self._vacant_cpus is None:  # The pool's count is too low while a preempting job waits for its victims.
@@ -169,8 +197,6 @@ class StartFilter:
             spare_cpus, window_ms = self._pool_wide_limits
             if job.cpus > spare_cpus and estimate_ms > window_ms:
                 return window_ms + 1
-        if working.is_capped(job):
-            return estimate_ms if working.has_reservations else 0
         return NEVER
 
     # Requirements
@@ -238,12 +264,13 @@ class StartFilter:
         working = self._working
         overlay, state = working.overlay, working.overlay.state
         backlog, job = backlog_of(state.idle, order or _arrival), None
+        find = backlog.jobs.find
         while overlay.free_cpus > 0:
             reserved = map(state.jobs.__getitem__, working.reserved())
-            later = (each for each in reserved if job is None or backlog.key(each) > backlog.key(job))
+            later = (each for each in reserved if job is None or find(each) > find(job))
             firsts = [each for each in later if self.has_reserved_room(each) or self.may_start(each)]
             firsts += islice(filter(self.may_start, backlog.search(self, self.refusals, self.has_room, job)), 1)
-            if (job := min(firsts, key=backlog.key, default=None)) is None:
+            if (job := min(firsts, key=find, default=None)) is None:
                 return
             if job.id not in overlay.matches and job.cpus <= overlay.free_cpus and not working.is_capped(job):
                 yield job

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -17,7 +17,7 @@ from matchlog.policies.placement.estimates import DECLARED
 from matchlog.policies.placement.fit import ANYWHERE, PlacementOptions, best_fit
 from matchlog.policies.placement.future_machines import FutureMachines
 from matchlog.policies.placement.overlay import PoolOverlay
-from matchlog.policies.placement.past_searches import MAX_EARLIER, PastSearches
+from matchlog.policies.placement.past_searches import MAX_CHANGED, PastSearches
 from matchlog.policies.placement.reservations import Reservations
 from matchlog.policies.placement.shadow_time import ShadowTime, find_shadow_time, takes_any_cores
 from matchlog.policies.placement.start_search import Fit, StartSearch, Where
@@ -45,6 +45,8 @@ class WorkingCopy(Struct, eq=False):
     _matcher: Matcher | None = None
     #: Made by `start_filter()`.
     filter: StartFilter | None = None
+    #: Whether the filter has refused every idle job since the plan last changed.
+    refuses_all: bool = False
     #: None if the pool has no quota, ceiling or concurrency limit.
     caps: Caps | None = None
     #: When the plan wants another cycle, even if nothing changes.
@@ -212,21 +214,24 @@ class WorkingCopy(Struct, eq=False):
             if future.can_never_run(job):
                 return None
             fit = Fit(future.fit, self.matcher().ads.autocluster(job).fixed_resources)
-        if not (where or caps) and self._search_can_be_kept(job, reservations):
-            searches = self.history.cache(PastSearches)
-            reservation = searches.earliest(reservations, job, self.shape(job), fit)
-        elif caps is None:
-            reservation = StartSearch(reservations).earliest(job, fit, where)
+        if caps is None:
+            reservation = self._earliest(job, fit, where)
         else:
             from matchlog.policies.rules.capped_reservation import earliest_within
 
-            reservation = earliest_within(caps, reservations, job, fit, where, state.now_ms)
+            reservation = earliest_within(caps, job, partial(self._earliest, job, fit), where, state.now_ms)
         if reservation is not None:
             reservations.add(job, reservation)
         return reservation
 
+    def _earliest(self, job: Job, fit: Fit, where: Where | None, from_ms: int = 0) -> Reservation | None:
+        reservations = self.reservations()
+        if where is None and self._search_can_be_kept(job, reservations):
+            return self.history.cache(PastSearches).earliest(reservations, job, self.shape(job), fit, from_ms)
+        return StartSearch(reservations).earliest(job, fit, where, from_ms)
+
     def _search_can_be_kept(self, job: Job, reservations: Reservations) -> bool:
-        if job.spread or job.members or reservations.has_pool_wide or len(reservations.by_job) > MAX_EARLIER:
+        if job.spread or job.members or reservations.has_pool_wide or len(reservations.booked) > MAX_CHANGED:
             return False
         if self.overlay.estimate_ms is not DECLARED:
             return False
@@ -250,10 +255,14 @@ class WorkingCopy(Struct, eq=False):
             return {shadow.reservation.job: shadow.reservation}
         return {} if self.all_reservations is None else self.all_reservations.by_job
 
+    def with_reservations(self) -> Collection[str]:
+        """The ids of the jobs that have a reservation, even if it is only of a cap."""
+        return self.reserved().keys() | self.caps.set_aside if self.caps and self.caps.set_aside else self.reserved()
+
     @property
     def has_reservations(self) -> bool:
         """Whether a job's estimate may decide if it can start. Reserving a cap counts too."""
-        return bool(self.shadow or self.all_reservations or (self.caps and any(self.caps.reserved.values())))
+        return bool(self.shadow or self.all_reservations or (self.caps and self.caps.set_aside))
 
     def pool_wide_limits(self) -> tuple[int, int] | None:
         """If a reservation names no machines: a job must need at most this many cores, or end within this time."""

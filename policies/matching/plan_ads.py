@@ -115,6 +115,12 @@ class PlanAds:
         """Whether both Requirements give the same answer for as long as the job and the slot stay the same."""
         return not self.may_read(job, "Requirements", reads_beyond_the_pair)
 
+    def has_steady_limits(self, job: Job) -> bool:
+        """Whether the concurrency limits that the job takes on any slot stay the same for as long as the job does."""
+        return "concurrencylimits" not in job.attrs or not self.may_read(
+            job, "ConcurrencyLimits", reads_beyond_the_pair
+        )
+
     def depends_on_neighbours(self, job: Job) -> bool:
         """Whether Requirements, on either side, may read attributes that come from other jobs."""
         autocluster, layout = self.autocluster(job), self.columns.layout

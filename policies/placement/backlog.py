@@ -1,14 +1,14 @@
 """A queue in some order, in blocks. A search passes over a whole block if none of its jobs could start."""
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
-from itertools import compress, repeat, starmap
+from itertools import accumulate, chain, compress, repeat, starmap
 from operator import lt
 from typing import Any, Protocol
 
 from matchlog.events.model import FOREVER, Job
-from matchlog.policies.placement.amounts import Amounts
-from matchlog.policies.placement.shapes import Shape, Shapes
+from matchlog.events.queue import SortedJobs
+from matchlog.policies.placement.shapes import Need, Shape, Shapes
 
 #: For each shape, the shortest estimate with which a job of it is refused.
 Refusals = dict[Shape, int]
@@ -21,6 +21,8 @@ RoomTest = Callable[[Shape, int], bool]
 BLOCK_JOBS = 128
 #: With this many shapes or fewer, it is quicker to test each than to find what they all need.
 _FEW_SHAPES = 8
+#: The same for a queue's blocks.
+_FEW_BLOCKS = 4
 
 
 class Shaper(Protocol):
@@ -45,19 +47,11 @@ class _Summary:
             if job.estimate_ms <= self.shortest.setdefault(shape, job).estimate_ms:
                 self.shortest[shape] = job
         self.shortest_ms = [job.estimate_ms for job in self.shortest.values()]
-        self._bounds = self._lower_bounds(shaper.shapes) if len(self.shortest) > _FEW_SHAPES else []
-
-    def _lower_bounds(self, shapes: Shapes) -> list[tuple[Shape, int]]:
-        """For each number of cores, the least that those jobs ask of each other resource, and of time."""
-        alike: dict[tuple[int, bool], list[tuple[Amounts, int]]] = {}
-        for shape, job in self.shortest.items():
-            alike.setdefault((shape.least[0], shape.reads_clock), []).append((shape.least, job.estimate_ms))
-        bounds = []
-        for (_, reads_clock), needs in alike.items():
-            amounts, estimates = zip(*needs, strict=True)
-            cpus, memory, disk, gpus = map(min, zip(*amounts, strict=True))
-            bounds.append((shapes.of_amounts((cpus, memory, disk, gpus), reads_clock), min(estimates)))
-        return bounds
+        self._has_bounds = len(self.shortest) > _FEW_SHAPES
+        #: No job has room unless one of these has.
+        self.needs: list[Need] = list(zip(self.shortest, self.shortest_ms, strict=True))
+        if self._has_bounds:
+            self.needs = shaper.shapes.lower_bounds(self.needs)
 
     def drop(self, index: int, job: Job) -> bool:
         """Leave a job out. Returns whether the summary is still right."""
@@ -65,29 +59,23 @@ class _Summary:
         return self.shortest[self.shapes.pop(index)] is not job
 
     def has_candidates(self, refusals: Refusals, has_room: RoomTest) -> bool:
-        if self._bounds and not any(starmap(has_room, self._bounds)):
+        if self._has_bounds and not any(starmap(has_room, self.needs)):
             return False
         return any(_not_refused(refusals, self.shortest, self.shortest_ms))
 
 
-class _Block:
-    __slots__ = ("_summary", "is_summarised", "jobs", "keys")
-
-    def __init__(self, jobs: list[Job], keys: list[Any]) -> None:
-        self.jobs = jobs
-        self.keys = keys
-        self.is_summarised = False
-        #: An outdated one is kept until the next is made, since `Shapes` holds the lower bounds only weakly.
-        self._summary: _Summary | None = None
+class _Block(list[Job]):
+    is_summarised = False
+    #: An outdated one is kept until the next is made, since `Shapes` holds the lower bounds only weakly.
+    _summary: _Summary | None = None
 
     def summary(self, shaper: Shaper) -> _Summary:
         if not (self._summary and self.is_summarised and self._summary.source is shaper.shapes.of_job):
-            self._summary, self.is_summarised = _Summary(self.jobs, shaper), True
+            self._summary, self.is_summarised = _Summary(self, shaper), True
         return self._summary
 
     def drop(self, index: int) -> None:
-        del self.keys[index]
-        job = self.jobs.pop(index)
+        job = self.pop(index)
         if self._summary and self.is_summarised:
             self.is_summarised = self._summary.drop(index, job)
 
@@ -96,75 +84,72 @@ class Backlog:
     """An index of a queue, in order of `order` and then of arrival."""
 
     def __init__(self, order: Callable[[Job], Any], jobs: list[Job]) -> None:
-        self._order = order
-        self._key_of = {job.position: (order(job), job.position) for job in jobs}
-        ordered = sorted(jobs, key=lambda job: self._key_of[job.position])
-        parts = (ordered[start : start + BLOCK_JOBS] for start in range(0, len(ordered), BLOCK_JOBS))
-        self._blocks = [_Block(part, [self._key_of[job.position] for job in part]) for part in parts]
+        self.jobs = SortedJobs(order, jobs)
+        starts = range(0, max(1, len(jobs)), BLOCK_JOBS)
+        self._blocks = [_Block(self.jobs[start : start + BLOCK_JOBS]) for start in starts]
+        #: As a block's `needs` and `source`, for the whole queue. They stay true as jobs leave, but may become too low.
+        self._needs: list[Need] = []
+        self._source: object = None
+        self._may_be_too_low = False
 
     def track(self, job: Job) -> None:
-        key = self._key_of[job.position] = (self._order(job), job.position)
-        if not self._blocks:
-            self._blocks.append(_Block([job], [key]))
-            return
-        number, index = self._cursor_at(key)
+        number, index = self._locate(self.jobs.track(job))
         block = self._blocks[number]
-        block.jobs.insert(index, job)
-        block.keys.insert(index, key)
-        block.is_summarised = False
-        if len(block.jobs) >= 2 * BLOCK_JOBS:
-            self._blocks.insert(number + 1, _Block(block.jobs[BLOCK_JOBS:], block.keys[BLOCK_JOBS:]))
-            del block.jobs[BLOCK_JOBS:], block.keys[BLOCK_JOBS:]
+        block.insert(index, job)
+        block.is_summarised, self._source = False, None
+        if len(block) >= 2 * BLOCK_JOBS:
+            self._blocks.insert(number + 1, _Block(block[BLOCK_JOBS:]))
+            del block[BLOCK_JOBS:]
 
     def untrack(self, job: Job) -> None:
-        blocks, key = self._blocks, self._key_of.pop(job.position)
-        number, index = self._cursor_at(key)
-        if blocks[number].keys[index : index + 1] != [key]:  # Keys such as NaN have no order to search by.
-            number, index = next((n, each.keys.index(key)) for n, each in enumerate(blocks) if key in each.keys)
-        block = blocks[number]
+        number, index = self._locate(self.jobs.untrack(job))
+        blocks, block, self._may_be_too_low = self._blocks, self._blocks[number], True
         block.drop(index)
-        if not block.jobs:
+        if not block and len(blocks) > 1:
             del blocks[number]
-        elif number and len(blocks[number - 1].jobs) + len(block.jobs) <= BLOCK_JOBS:
-            before = blocks.pop(number - 1)
-            block.jobs[:0], block.keys[:0] = before.jobs, before.keys
+        elif number and len(blocks[number - 1]) + len(block) <= BLOCK_JOBS:
+            block[:0] = blocks.pop(number - 1)
             block.is_summarised = False
 
-    def key(self, job: Job) -> Any:
-        return self._key_of[job.position]
-
-    def _cursor_at(self, key: Any) -> tuple[int, int]:
-        """The number of the block where that key belongs, and its index there."""
-        number = bisect_right(self._blocks, key, 1, key=_first_key) - 1
-        return number, bisect_left(self._blocks[number].keys, key)
+    def _locate(self, index: int) -> tuple[int, int]:
+        """For an index in the whole queue, the number of its block and the index there."""
+        starts = list(accumulate(map(len, self._blocks[:-1]), initial=0))
+        number = bisect_right(starts, index) - 1
+        return number, index - starts[number]
 
     def search(self, shaper: Shaper, refusals: Refusals, has_room: RoomTest, after: Job | None = None) -> Iterator[Job]:
         """The jobs in order. It leaves out those that `refusals` covers, and blocks in which no job has room.
 
         The caller may add to `refusals` meanwhile.
         """
-        first, last_seen = (0, -1) if after is None else self._cursor_at(self.key(after))
-        start = last_seen + 1
-        for block in self._blocks[first:]:
-            summary = block.summary(shaper)
-            if summary.has_candidates(refusals, has_room):
-                yield from compress(
-                    block.jobs[start:], _not_refused(refusals, summary.shapes[start:], summary.estimates[start:])
-                )
-            start = 0
+        first, skipped = (0, 0) if after is None else self._locate(self.jobs.find(after) + 1)
+        for block, summary in self._with_candidates(shaper, refusals, has_room, first):
+            start = skipped if block is self._blocks[first] else 0
+            yield from compress(
+                block[start:], _not_refused(refusals, summary.shapes[start:], summary.estimates[start:])
+            )
 
     def shortest_of_each_shape(self, shaper: Shaper, refusals: Refusals, has_room: RoomTest) -> Iterator[Job]:
         """As `search`, but only the shortest job of each shape in each block."""
-        for block in self._blocks:
+        for _, summary in self._with_candidates(shaper, refusals, has_room, 0):
+            yield from compress(
+                summary.shortest.values(), _not_refused(refusals, summary.shortest, summary.shortest_ms)
+            )
+
+    def _with_candidates(
+        self, shaper: Shaper, refusals: Refusals, has_room: RoomTest, first: int
+    ) -> Iterator[tuple[_Block, _Summary]]:
+        has_needs = self._source is shaper.shapes.of_job
+        if has_needs and not any(starmap(has_room, self._needs)):
+            return
+        for block in self._blocks[first:]:
             summary = block.summary(shaper)
             if summary.has_candidates(refusals, has_room):
-                yield from compress(
-                    summary.shortest.values(), _not_refused(refusals, summary.shortest, summary.shortest_ms)
-                )
-
-
-def _first_key(block: _Block) -> Any:
-    return block.keys[0]
+                yield block, summary
+        if len(self._blocks) > _FEW_BLOCKS and (self._may_be_too_low or not has_needs):
+            needs = chain.from_iterable(block.summary(shaper).needs for block in self._blocks)
+            self._needs, self._source = shaper.shapes.lower_bounds(needs), shaper.shapes.of_job
+            self._may_be_too_low = False
 
 
 def _not_refused(refusals: Refusals, shapes: Iterable[Shape], estimates: Iterable[int]) -> Iterator[bool]:

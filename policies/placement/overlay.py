@@ -66,17 +66,16 @@ class PoolOverlay(Struct, eq=False):
         now_ms, estimate_ms = self.state.now_ms, self.estimate_ms(job)
         return now_ms + estimate_ms if not job.shares else max(job.started_ms + estimate_ms, now_ms + 1)
 
-    def ends(self) -> list[tuple[int, str, int]]:
+    def ends(self) -> list[tuple[int, str, int, str]]:
         """As `PoolState.ends`, by the plan's estimates and without the jobs that it has evicted."""
         state, evicted = self.state, self.evicted or ()
         if self.estimate_ms is DECLARED and not evicted:
             return state.ends()
         return sorted(
-            (end_ms, name, share.cpus)
+            (end_ms, name, share.cpus, job_id)
             for name, holders in state.holders.items()
-            if holders and not state.machines[name].draining
             for job_id, share in holders.items()
-            if share.cpus and job_id not in evicted and (end_ms := self.end_ms(state.jobs[job_id])) < FOREVER
+            if job_id not in evicted and (end_ms := self.end_ms(state.jobs[job_id])) < FOREVER
         )
 
     def usable_cpus(self, job: Job) -> int:
@@ -91,8 +90,9 @@ class PoolOverlay(Struct, eq=False):
         else:
             freed = sum(self.usable_cpus(state.jobs[job_id]) for job_id in self.evicted or ())
             cores = AvailabilityProfile(now_ms, state.cores.free + freed, [], [])
-            for end_ms, _, cpus in self.ends():
-                cores.change_at(end_ms, cpus)
+            for end_ms, name, cpus, _ in self.ends():
+                if not state.machines[name].draining:
+                    cores.change_at(end_ms, cpus)
         for match in self.matches.values():
             for share in match.shares:
                 cores.book(now_ms, now_ms + self.estimate_ms(state.jobs[match.job]), share.cpus)

@@ -1,26 +1,39 @@
 """Each idle job's shape, kept between cycles."""
 
-from collections.abc import Callable, Hashable
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 from matchlog.events.model import Job, Machine
 from matchlog.policies.placement.amounts import Amounts
 
+if TYPE_CHECKING:
+    from matchlog.policies.rules.caps import Cap
+
 
 class Shape:
     """What is known of the jobs that have one value of `Plan.shape`. It is compared by identity."""
 
-    __slots__ = ("__weakref__", "agreements", "least", "reads_clock", "refused_before")
+    __slots__ = ("__weakref__", "agreements", "caps", "demand", "least", "reads_clock", "refused_before")
 
-    def __init__(self, least: Amounts, reads_clock: bool = False) -> None:
+    def __init__(self, least: Amounts, reads_clock: bool, caps: tuple[Cap, ...], demand: tuple[float, ...]) -> None:
         #: What one machine must have free, at the least.
         self.least = least
         #: Whether Requirements may come true just by waiting.
         self.reads_clock = reads_clock
+        #: Some of the quotas, ceilings and limits that bind these jobs, and the least that one adds to each.
+        self.caps = caps
+        self.demand = demand
         #: Every vacancy with a lower serial number refuses these jobs.
         self.refused_before = 0
         #: By a machine's name: its record when both Requirements were last evaluated, and whether they held.
         self.agreements: dict[str, tuple[Machine, bool]] = {}
+
+
+#: A shape and an estimate.
+Need = tuple[Shape, int]
 
 
 class Shapes:
@@ -28,20 +41,34 @@ class Shapes:
 
     def __init__(self, vacancies: object, jobs: list[Job]) -> None:
         """The queue keeps one for each `vacancies`, since the shapes hold that list's serial numbers."""
-        self.reset(None)
+        self.reset(None, None)
 
-    def reset(self, autocluster_key: Callable[[Job], Hashable] | None) -> None:
-        """Start again, since the pool now tells jobs apart in another way."""
+    def reset(self, autocluster_key: Callable[[Job], Hashable] | None, caps_version: Hashable) -> None:
+        """Start again, since the pool now tells jobs apart in another way, or has other caps."""
         #: The function that made the keys. None if only amounts tell the jobs apart.
         self.autocluster_key = autocluster_key
+        self.caps_version = caps_version
         #: By the job's position.
         self.of_job: dict[int, Shape] = {}
         self.by_key = WeakValueDictionary[Hashable, Shape]()
-        self._by_amounts = WeakValueDictionary[Hashable, Shape]()
+        self._bounds = WeakValueDictionary[Hashable, Shape]()
 
-    def of_amounts(self, least: Amounts, reads_clock: bool) -> Shape:
-        """A shape with those amounts and no Requirements. If it has no room, neither has any that needs more."""
-        return self._by_amounts.setdefault((least, reads_clock), Shape(least, reads_clock))
+    def lower_bounds(self, needs: Iterable[Need]) -> list[Need]:
+        """For each number of cores and set of caps, the least that any of those needs of everything else.
+
+        The shapes of the result have no Requirements. If none of them has room, neither has any of `needs`.
+        """
+        alike: dict[tuple[int, bool, tuple[Cap, ...]], list[tuple[Amounts, tuple[float, ...], int]]] = {}
+        for shape, estimate_ms in needs:
+            key = shape.least[0], shape.reads_clock, shape.caps
+            alike.setdefault(key, []).append((shape.least, shape.demand, estimate_ms))
+        bounds = []
+        for (_, reads_clock, caps), each in alike.items():
+            amounts, demands, estimates = zip(*each, strict=True)
+            cpus, memory, disk, gpus = map(min, zip(*amounts, strict=True))
+            fields = (cpus, memory, disk, gpus), reads_clock, caps, tuple(map(min, zip(*demands, strict=True)))
+            bounds.append((self._bounds.get(fields) or self._bounds.setdefault(fields, Shape(*fields)), min(estimates)))
+        return bounds
 
     def untrack(self, job: Job) -> None:
         self.of_job.pop(job.position, None)

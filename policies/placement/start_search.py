@@ -44,7 +44,7 @@ class StartSearch:
     def earliest(self, job: Job, fit: Fit, where: Where | None = None, from_ms: int = 0) -> Reservation | None:
         """The earliest reservation for the job that delays no other, or None if no wait would be long enough.
 
-        With `where`, the reservation names its machines, and starts no sooner than `from_ms`.
+        It starts no sooner than `from_ms`. With `where`, it names its machines.
         """
         overlay = self._overlay
         state = overlay.state
@@ -53,7 +53,7 @@ class StartSearch:
             and takes_any_cores(state, job)
             and not (self._reservations.booked and any(self._reservations.booked.values()))
         ):
-            start_ms = self._reservations.cores.earliest(job.cpus, self._estimate_ms(job))
+            start_ms = self._reservations.cores.earliest(job.cpus, self._estimate_ms(job), from_ms)
             if start_ms is None and job.cpus > sum(m.cpus for m in state.machines.values() if not m.draining):
                 return None
             return Reservation(job.id, start_ms)
@@ -74,14 +74,14 @@ class StartSearch:
         dated = self._earliest_on_machines(job, fit, allowed, vacant, self._ends(), from_ms)
         return dated or self._keep_machines(job, fit, allowed(self._nearest_first(job, vacant)))
 
-    def earliest_on(self, names: Iterable[str], job: Job, fit: Fit, by_ms: int = FOREVER - 1) -> Reservation | None:
-        """The earliest reservation by that time, on those machines or on any whose own reservation ends."""
+    def earliest_on(self, names: Iterable[str], job: Job, fit: Fit, from_ms: int, by_ms: int) -> Reservation | None:
+        """The earliest reservation between those times, on those machines or on any whose own reservation ends."""
         machines = self._overlay.state.machines
         names = [name for name in names if name in machines and not machines[name].draining]
-        now = list(map(self._overlay.machine, names))
-        return self._earliest_on_machines(job, fit, _not_draining, now, self._ends_on(names), 0, by_ms)
+        vacant = [machine for machine in map(self._overlay.machine, names) if machine.free_cpus > 0]
+        return self._earliest_on_machines(job, fit, _not_draining, vacant, self._ends_on(names), from_ms, by_ms)
 
-    def _ends_on(self, names: list[str]) -> list[End]:
+    def _ends_on(self, names: Iterable[str]) -> list[End]:
         overlay = self._overlay
         return sorted((overlay.end_ms(job), name, share.cpus) for name in names for job, share in overlay.holders(name))
 
@@ -115,11 +115,13 @@ class StartSearch:
     def _ends(self) -> Iterator[End]:
         """The end of every share, soonest first. It is lazy, because a search seldom reads far."""
         overlay = self._overlay
-        jobs, soonest_ms = overlay.state.jobs, self._now_ms + 1
-        running = ((max(end_ms, soonest_ms), name, cpus) for end_ms, name, cpus in overlay.ends())
-        placed = [(jobs[match.job], share) for match in overlay.matches.values() for share in match.shares]
-        starting = sorted((overlay.end_ms(job), share.machine, share.cpus) for job, share in placed)
-        return merge(running, starting, key=_time)
+        machines, changed, soonest_ms = overlay.state.machines, overlay.changed, self._now_ms + 1
+        unchanged = (
+            (max(end_ms, soonest_ms), name, cpus)
+            for end_ms, name, cpus, _ in overlay.ends()
+            if name not in changed and not machines[name].draining
+        )
+        return merge(unchanged, self._ends_on(name for name in changed if not machines[name].draining), key=_time)
 
     def _earliest_on_machines(
         self,

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 from matchlog.events.fold import Fact
 from matchlog.events.model import FOREVER, Job, Machine, Match, Reservation, Share
 from matchlog.policies.accounting import Accountant, Group
-from matchlog.policies.accounting.pool_summary import summary_of
+from matchlog.policies.accounting.pool_summary import LastPoolChange, summary_of
 from matchlog.policies.accounting.submitters import qualified, submitter_of, user_of
 from matchlog.policies.history import Fold, History
 from matchlog.policies.matching.concurrency_limits import limit_of
+from matchlog.policies.placement.backlog import NEVER
+from matchlog.policies.placement.estimates import DECLARED
 from matchlog.policies.placement.fit import share_of
 from matchlog.policies.placement.overlay import PoolOverlay
+from matchlog.policies.rules.cap_profile import CapProfile
 
 #: Allows for floating-point error in weights: a tenth of 30 cores must admit 3.
 TOLERANCE = 1e-9
@@ -74,15 +77,24 @@ class Caps:
         self._by_account: dict[tuple[str, str], _AccountCaps] = {}
         self._by_job: dict[str, _AccountCaps] = {}
         self._held: dict[Cap, float] = {}
-        self._placed: dict[Cap, list[tuple[str, int, float]]] = defaultdict(list)
-        self._holders: dict[Cap, list[tuple[str, int, float]]] = {}
+        self._profiles: dict[Cap, CapProfile] = {}
         self._evicted: set[str] = set()
         #: The users with a ceiling for whom this plan has started a job in a group.
         self._grouped: set[str] = set()
         #: For each cap, the start, end and amount of each job's reservation.
         self.reserved: dict[Cap, dict[str, tuple[int, int, float]]] = defaultdict(dict)
+        #: The jobs for which `keep_for` has reserved.
+        self.set_aside: set[str] = set()
 
     # Which caps, and how much of them
+
+    @property
+    def version(self) -> Hashable:
+        """A job's least `demand` stays the same for as long as this and the knobs do."""
+        if not self.has_weights:
+            return ()
+        change = self._history.fold(LastPoolChange)
+        return change.position, change.adjusted
 
     def binds(self, job: Job) -> bool:
         """Whether any cap applies to the job."""
@@ -101,6 +113,12 @@ class Caps:
         """False if the job's share of that machine would exceed a cap by itself, as a large static slot may."""
         caps = self._caps(job).binding
         return not caps or self._weight_on(job, machine) <= min(cap.most for cap in caps) + TOLERANCE
+
+    def could_afford_any_machine(self, job: Job) -> bool:
+        """Whether `could_afford` holds of every machine, and it makes no difference how a job is spread over them."""
+        if job.spread and not self._accountant.weighs_cores:
+            return False
+        return all(self.could_afford(job, each) for each in summary_of(self._history).one_of_each_size)
 
     def _limit_demand(self, limits: Mapping[str, int]) -> Demand:
         knobs = self._overlay.state.knobs
@@ -186,30 +204,31 @@ class Caps:
         holdings = map(accountant.holdings.__getitem__, ids)
         return sum(holding.weight for holding in holdings if holding.submitter != user)
 
-    def _spans_held(self, cap: Cap) -> list[tuple[str, int, float]]:
-        """The id, estimated end and amount of each job that holds part of a cap. This plan's jobs come last."""
-        if cap not in self._holders:
-            overlay, jobs = self._overlay, self._overlay.state.jobs
-            self._holders[cap] = [
-                (job_id, overlay.end_ms(jobs[job_id]), part) for job_id, part in self._parts_held(cap)
-            ]
-        return self._holders[cap] + self._placed[cap]
+    def _profile(self, cap: Cap) -> CapProfile:
+        if cap not in self._profiles:
+            free = cap.most + TOLERANCE - self.held(cap)
+            self._profiles[cap] = CapProfile(self._overlay.state.now_ms, free, self._releases(cap))
+        return self._profiles[cap]
 
-    def _parts_held(self, cap: Cap) -> Iterable[tuple[str, float]]:
-        if cap.kind != "quota":
-            return ((job.id, part) for job in self._history.running if (part := self._holding(job, cap)))
-        accountant, tree = self._accountant, summary_of(self._history).groups
-        members = {name for name in accountant.usage() if cap in _quotas(tree.group_of(name))}
-        return ((job_id, each.weight) for job_id, each in accountant.holdings.items() if each.submitter in members)
+    def _releases(self, cap: Cap) -> Iterator[tuple[int, float]]:
+        """The estimated end and the amount of each running job that holds part of a cap, soonest first."""
+        overlay, state = self._overlay, self._overlay.state
+        if overlay.estimate_ms is DECLARED:
+            shares = ((state.jobs[job_id], name) for _, name, _, job_id in state.ends())
+            jobs: Iterable[Job] = (job for job, name in shares if name == job.shares[0].machine)
+        else:
+            jobs = sorted(self._history.running, key=overlay.end_ms)
+        yield from ((overlay.end_ms(job), part) for job in jobs if (part := self._holding(job, cap)))
 
     def _holding(self, job: Job, cap: Cap) -> float:
         if cap.kind == "limit":
             return job.match.limits.get(cap.name, 0) / 1000 if job.match else 0.0
         return self._accountant.holdings[job.id].weight if cap in self._caps(job).charged else 0.0
 
-    def _freed(self, cap: Cap, victims: Iterable[str]) -> float:
-        jobs = self._overlay.state.jobs
-        return sum(self._holding(jobs[victim], cap) for victim in victims if victim not in self._evicted)
+    def _freed(self, cap: Cap, victims: Iterable[str]) -> list[tuple[int, float]]:
+        """As `_releases`, of the victims that no other job has counted on."""
+        jobs = (self._overlay.state.jobs[victim] for victim in victims if victim not in self._evicted)
+        return [(self._overlay.end_ms(job), self._holding(job, cap)) for job in jobs]
 
     # What may start, and when
 
@@ -228,57 +247,51 @@ class Caps:
         """Whether it needs at most one unit of a full cap, so that no smaller job could overtake it."""
         return any(amount <= 1 and self.held(cap) >= cap.most - TOLERANCE for cap, amount in self.demand(job).items())
 
+    def limit_ms(self, cap: Cap, amount: float) -> int:
+        """The shortest estimate with which a job that has reserved none of the cap could not take that much now."""
+        if self.reserved[cap]:
+            return self._profile(cap).limit_ms(amount)
+        return 0 if self.held(cap) + amount > cap.most + TOLERANCE else NEVER
+
     def earliest(self, job: Job, demand: Demand, from_ms: int) -> int | None:
         """The first time from `from_ms` at which every cap has room for the demand, for the job's whole estimate."""
+        estimate_ms = self._overlay.estimate_ms(job)
         while from_ms < FOREVER:
-            starts = [self._earliest(cap, job, amount, from_ms) for cap, amount in demand.items()]
+            starts = [self._profile(cap).earliest(amount, estimate_ms, from_ms) for cap, amount in demand.items()]
             if max(starts, default=from_ms) == from_ms:
                 return from_ms
             from_ms = max(starts)
         return None
 
     def _fits(self, cap: Cap, job: Job, amount: float, victims: Sequence[str]) -> bool:
-        held, now_ms = self.held(cap), self._overlay.state.now_ms
-        if victims:
-            held -= self._freed(cap, victims)
+        freed = self._freed(cap, victims) if victims else []
+        held = self.held(cap) - sum(part for _, part in freed) if freed else self.held(cap)
         if self.rounds_up and cap.kind != "limit":
             return held < cap.most - TOLERANCE
         if held + amount > cap.most + TOLERANCE:
             return False
-        kept = sum(
-            part for other, (start, _, part) in self.reserved[cap].items() if start <= now_ms and other != job.id
-        )
-        return (
-            held + kept + amount <= cap.most + TOLERANCE and self._earliest(cap, job, amount, now_ms, victims) == now_ms
-        )
-
-    def _earliest(self, cap: Cap, job: Job, amount: float, start_ms: int, victims: Sequence[str] = ()) -> int:
-        spans = [span for other, span in self.reserved[cap].items() if other != job.id]
-        most = cap.most + TOLERANCE - amount
-        if self.held(cap) - self._freed(cap, victims) + sum(part for _, _, part in spans) <= most:
-            return start_ms
-        leaving = set(victims) - self._evicted
-        spans += [(0, end_ms, part) for holder, end_ms, part in self._spans_held(cap) if holder not in leaving]
-        held = 0.0
-        # At equal times, releases sort first.
-        for time_ms, change in sorted(each for start, end, part in spans for each in ((start, part), (end, -part))):
-            if time_ms > start_ms and held > most:
-                start_ms = time_ms
-            elif time_ms > start_ms and time_ms >= start_ms + self._overlay.estimate_ms(job):
-                break
-            held += change
-        return start_ms
+        if not (reserved := self.reserved[cap]):
+            return True
+        # Neither its victims nor its own reservation are in the job's way.
+        spans = [(self._overlay.state.now_ms, end_ms, part) for end_ms, part in freed]
+        spans += [reserved[job.id]] if job.id in reserved else []
+        return self._overlay.estimate_ms(job) < self._profile(cap).limit_ms(amount, spans)
 
     # Recording the plan's decisions
 
     def start(self, job: Job, match: Match) -> None:
+        now_ms = self._overlay.state.now_ms
         charges = self._limit_demand(match.limits)
         if caps := self._caps(job).charged:
             charges |= dict.fromkeys(caps, self._accountant.cost(match.shares))
         for cap, amount in charges.items():
+            profile = self._profile(cap)
+            profile.book(now_ms, self._overlay.end_ms(job), amount)
             # Victims hold their part until they exit, so only the job that preempts them may count on it.
-            self._held[cap] = self.held(cap) + max(0.0, amount - self._freed(cap, match.victims))
-            self._placed[cap].append((job.id, self._overlay.end_ms(job), amount))
+            for end_ms, part in self._freed(cap, match.victims) if match.victims else ():
+                profile.book(now_ms, min(end_ms, self._overlay.end_ms(job)), -min(part, amount))
+                amount -= min(part, amount)
+            self._held[cap] += amount
         self._evicted.update(match.victims)
         if self.rounds_up and self.has_ceilings:
             domain = self._accountant.domain
@@ -288,7 +301,7 @@ class Caps:
 
     def reserve(self, job: Job, reservation: Reservation, start_ms: int, end_ms: int) -> None:
         for cap, amount in self.demand(job, reservation.shares).items():
-            self.reserved[cap][job.id] = start_ms, end_ms, amount
+            self._book(cap, job, start_ms, end_ms, amount)
 
     def keep_for(self, job: Job) -> bool:
         """Reserve, from now on, the job's part of each cap that refuses it. Returns whether any does."""
@@ -296,12 +309,18 @@ class Caps:
         blocking = self.blocking(job, demand)
         for cap in blocking:
             if not self.reserved[cap] and not self.is_too_large(job):
-                self.reserved[cap][job.id] = self._overlay.state.now_ms, FOREVER, demand[cap]
+                self._book(cap, job, self._overlay.state.now_ms, FOREVER, demand[cap])
+                self.set_aside.add(job.id)
         return bool(blocking)
 
+    def _book(self, cap: Cap, job: Job, start_ms: int, end_ms: int, amount: float) -> None:
+        self.reserved[cap][job.id] = start_ms, end_ms, amount
+        self._profile(cap).book(start_ms, end_ms, amount)
+
     def unreserve(self, job: Job) -> None:
-        for spans in self.reserved.values():
-            spans.pop(job.id, None)
+        for cap, spans in self.reserved.items():
+            if span := spans.pop(job.id, None):
+                self._profiles[cap].book(span[0], span[1], -span[2])
 
     @property
     def tells_accounts_apart(self) -> bool:
