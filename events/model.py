@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 MAX_GANG_MEMBERS = 100_000
 #: A job's attribute that lists the machines that could not start it. It is matched to none of them.
 FAILED_MACHINES: Final = "failedmachines"
+SUCCESS_EXIT_CODE: Final = "jobsuccessexitcode"
 
 #: A machine that does not advertise these has an unlimited amount. Of any other resource, it has none.
 UNMETERED: Final = frozenset({"memory", "disk"})
@@ -278,7 +279,7 @@ class JobRequest(Value, frozen=True):
 
     def is_success(self, exit_code: int, signal: int) -> bool:
         """Whether that is the exit that the job calls a success: 0, or its `success_exit_code`."""
-        return not signal and str(exit_code) == self.attrs.get("jobsuccessexitcode", "0")
+        return not signal and str(exit_code) == self.attrs.get(SUCCESS_EXIT_CODE, "0")
 
 
 #: How many of the leading fields of a `Job` or a `JobSubmitted` are its request.

@@ -72,7 +72,7 @@ class Queue(Jobs):
     def grouped_by(self, key: Callable[[Job], Key]) -> Mapping[Key, "Queue"]:
         """A queue for each value of `key`, in order of the first arrival in each."""
         queues = index_of(self, _Groups, key).queues
-        return MappingProxyType(dict(sorted(queues.items(), key=lambda item: item[1][0].position)))
+        return MappingProxyType(dict(sorted(queues.items(), key=_first_arrival)) if len(queues) > 1 else queues.copy())
 
     def first(self, after: int, max_cpus: int, spare_cpus: int = 0, max_estimate_ms: int = FOREVER) -> Job | None:
         """The first job after position `after` within `max_cpus`, and within `spare_cpus` or `max_estimate_ms`."""
@@ -100,6 +100,10 @@ class Queue(Jobs):
             and (job := queue.first_short(after, FOREVER if cpus <= spare_cpus else max_estimate_ms))
         ]
         return min(firsts, key=_position) if firsts else None
+
+
+def _first_arrival(group: tuple[Hashable, Queue]) -> int:
+    return group[1]._jobs[0].position  # noqa: SLF001
 
 
 def index_of(queue: Queue, kind: Callable[[Any, list[Job]], Index], key: Hashable) -> Index:
@@ -140,12 +144,12 @@ class MutableQueue(Queue):
         if self._widths is not None:
             self._widths.track(job)
         if self._indexes:
-            for name, index in list(self._indexes.items()):
+            for name, index in self._indexes.items():
                 try:
                     index.track(job)
                 except (Exception, SystemExit):
                     # A user's key must not break the fold. It will raise again, inside the policy, on next use.
-                    del self._indexes[name]
+                    self._indexes = {other: each for other, each in self._indexes.items() if other is not name}
 
     def untrack(self, job: Job) -> None:
         jobs = self._jobs
@@ -209,5 +213,5 @@ class _Groups(Generic[Key]):
         key = self._key_of.pop(job.position)
         queue = self.queues[key]
         queue.untrack(job)
-        if not queue:
+        if not queue._jobs:  # noqa: SLF001 (a call to __len__ is slow)
             del self.queues[key]

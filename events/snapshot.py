@@ -63,7 +63,8 @@ class Snapshot(Struct):
 
     def restore(self) -> PoolState:
         state = PoolState()
-        vars(state).update(msgspec.structs.asdict(self.fields))
+        for name, value in msgspec.structs.asdict(self.fields).items():
+            setattr(state, name, value)
         for machine in self.machines:
             state.put_machine(machine)
         for job in self.jobs:

@@ -25,6 +25,15 @@ class Lease(Struct, frozen=True):
 
 
 class PoolState:
+    # Without slots, CPython looks up every attribute and method by name once an object has over 30 attributes.
+    __slots__ = (
+        "_ends", "backoffs", "batch_position", "changed_machines", "changed_position", "cluster", "cores", "cycles",
+        "drained", "edits", "failed_launches", "graph", "groups", "holders", "idle", "jobs", "knobs",
+        "last_cycle_position", "leases", "limits_used", "machines", "machines_with_attrs", "non_plain_machines",
+        "now_ms", "policy", "policy_faults", "position", "private", "read_position", "recent", "reservations", "timers",
+        "user_logs", "users", "vacant", "wake_ms",
+    )  # fmt: skip
+
     def __init__(self) -> None:
         self.position = 0
         self.now_ms = 0

@@ -13,6 +13,7 @@ from matchlog.events.model import (
     IDLE,
     RUNNING,
     STOPPING,
+    SUCCESS_EXIT_CODE,
     Exit,
     HoldCode,
     Job,
@@ -97,8 +98,8 @@ def end(state: PoolState, job: Job) -> Job:
     job = replace(job, status=job.fate, shares=())
     if state.timers or job.after:
         _stop_waiting(state, job)
-    # The first test is quick, and spares most jobs the second.
-    if job.key or ((job.exit_code or job.signal or job.attrs or job.fate is not COMPLETED) and job.failure):
+    may_have_failed = job.exit_code or job.signal or job.fate is not COMPLETED or SUCCESS_EXIT_CODE in job.attrs
+    if job.key or (may_have_failed and job.failure):
         state.recent.remember(job, state.position)
     return job
 

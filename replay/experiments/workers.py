@@ -8,14 +8,12 @@ import pickle
 import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from matchlog.errors import MatchlogError, MissingExtra
-from matchlog.replay.experiments.pickling import pickled
 
 _CONNECT_SECONDS = 10
 
@@ -48,6 +46,8 @@ class Workers:
         self, function: Callable[[Item], Result], items: Sequence[Item], timeout: float | None = None
     ) -> Iterator[tuple[int, Result | CallFailed]]:
         """Each item's index and result, as they finish. The calls have this process's folder and import path."""
+        from matchlog.replay.experiments.pickling import pickled  # It is slow to load, and one run needs no workers.
+
         try:
             sent = pickled("it", function)
         except MatchlogError as error:
@@ -61,6 +61,8 @@ class Workers:
 def _on_cores(
     processes: int, call: Callable[..., Any], function: bytes, items: Sequence[object]
 ) -> Iterator[tuple[int, Any]]:
+    from concurrent.futures import ThreadPoolExecutor, as_completed
+
     threads = ThreadPoolExecutor(processes)  # Each only waits for a process.
     try:
         indexes = {threads.submit(call, function, item): index for index, item in enumerate(items)}

@@ -58,8 +58,7 @@ def measure(
 
 def _same_jobs(run: Schedule, outcomes: Outcomes, recording: Outcomes) -> SameJobs:
     if run.started == len(recording) == run.jobs:
-        waits_ms = (outcome.wait_ms or 0 for block in recording.blocks() for outcome in block)
-        return SameJobs(run.jobs, run.mean_wait, sum(waits_ms) / run.jobs / 1000)
+        return SameJobs(run.jobs, run.mean_wait, recording.wait_ms / run.jobs / 1000)
     jobs = total_ms = recorded_ms = 0
     for ours, theirs in outcomes.paired_with(recording):
         if ours.wait_ms is not None and theirs.wait_ms is not None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from heapq import heappop, heappush, merge
 from itertools import pairwise
+from operator import attrgetter
 from typing import Final
 
 import msgspec
@@ -15,6 +16,8 @@ from matchlog.replay.traces import TraceJob
 SLOWDOWN_BOUND_MS: Final = 10_000
 #: The fate of a job that its DAG or its factory never submitted.
 UNSUBMITTED: Final = "unsubmitted"
+
+_number, _is_background = attrgetter("number"), attrgetter("is_background")
 
 
 class RunSpan(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -104,6 +107,8 @@ class Outcomes:
         #: The lowest job number in each block, and where the block is.
         self._blocks: list[tuple[int, Place]] = []
         self._count = 0
+        #: The sum of the waits of the jobs that started.
+        self.wait_ms = 0
         self._background: list[Place] = []
         self._owner: object = None
 
@@ -111,26 +116,28 @@ class Outcomes:
         """The same outcomes, to which more can be added. It keeps `owner`, which keeps the scratch file open."""
         other = Outcomes(self._scratch)
         other._blocks, other._count, other._background = self._blocks.copy(), self._count, self._background.copy()
-        other._owner = owner
+        other.wait_ms, other._owner = self.wait_ms, owner
         return other
 
     def __len__(self) -> int:
         return self._count
 
     def extend(self, outcomes: Sequence[Outcome]) -> None:
-        if background := [outcome for outcome in outcomes if outcome.is_background]:
+        if background := list(filter(_is_background, outcomes)):
             self._background.append(self._scratch.write(msgspec.msgpack.encode(background)))
             outcomes = [outcome for outcome in outcomes if not outcome.is_background]
         self._count += len(outcomes)
+        self.wait_ms += sum([each.start_ms - each.submit_ms for each in outcomes if each.start_ms is not None])
         if outcomes:
             place = self._scratch.write(msgspec.msgpack.encode(outcomes))
-            self._blocks.append((min(outcome.number for outcome in outcomes), place))
+            self._blocks.append((min(map(_number, outcomes)), place))
 
     def in_memory(self) -> "Outcomes":
         """A copy that outlasts the scratch file."""
         other, read = Outcomes(memory := MemoryScratch()), self._scratch.read
         other._blocks = [(first_number, memory.write(read(place))) for first_number, place in self._blocks]
         other._background, other._count = [memory.write(read(place)) for place in self._background], self._count
+        other.wait_ms = self.wait_ms
         return other
 
     def blocks(self) -> Iterator[list[Outcome]]:
@@ -153,7 +160,7 @@ class Outcomes:
 
     def paired_with(self, other: "Outcomes") -> Iterator[tuple[Outcome, Outcome]]:
         """This run's outcome and the other's, for each job that both have. A recording may have only some."""
-        both = merge(self, other, key=lambda outcome: outcome.number)
+        both = merge(self, other, key=_number)
         return ((ours, theirs) for ours, theirs in pairwise(both) if ours.number == theirs.number)
 
     def _read(self, place: Place) -> list[Outcome]:

@@ -35,9 +35,10 @@ class TraceArrivals:
     the second, but its negotiator answers the first `condor_submit` of a second without waiting for the others.
     """
 
-    follows_schedule = False
+    __slots__ = ("_by_cluster", "_jobs", "_next", "follows_schedule", "next_ms")
 
     def __init__(self, jobs: Iterable[TraceJob] = (), *, by_cluster: bool = False) -> None:
+        self.follows_schedule = False
         self._jobs = iter(jobs)
         self._by_cluster = by_cluster
         self._next = next(self._jobs, None)
@@ -46,9 +47,9 @@ class TraceArrivals:
     def take(self) -> Sequence[TraceJob]:
         first = self._next
         assert first is not None, "no job is left"
-        taken = [first]
+        taken, cluster = [first], first.cluster if self._by_cluster else None
         for job in self._jobs:
-            if job.submit_ms != self.next_ms or (self._by_cluster and job.cluster != first.cluster):
+            if job.submit_ms != self.next_ms or (cluster is not None and job.cluster != cluster):
                 self._next, self.next_ms = job, job.submit_ms
                 return taken
             taken.append(job)

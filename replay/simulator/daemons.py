@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy, deepcopy
-from heapq import heappush
 from operator import attrgetter
 from typing import TYPE_CHECKING, Self
 
@@ -60,8 +59,8 @@ class Daemons:
         self.arrivals = arrivals
         #: Virtual time. Only the event loop moves it.
         self.now_ms = 0
-        #: A heap of each run's end, its number, and the job as it was at the start. A `TimerQueue` would be slower.
-        self.run_ends: list[tuple[int, int, Job]] = []
+        #: Each running job as it was at its start, by the end of its run.
+        self.run_ends: TimerQueue[Job] = TimerQueue()
         self.timers: TimerQueue[Timer] = TimerQueue()
         self.outcomes: list[Outcome] = []
         self._state = writer.state
@@ -74,7 +73,6 @@ class Daemons:
         self._new_record = execution.record_maker()
         #: The next job's number. In a pool that continues a log, numbers start above those of the log's own jobs.
         self._submitted = writer.state.position
-        self._runs = 0
 
     def copy(self, writer: SimulatedLogWriter) -> Self:
         """An independent copy that appends through `writer`, which is a copy of this one's."""
@@ -131,12 +129,11 @@ class Daemons:
                 self.schedule(job.started_ms + self._execution.grant_ms(job), AnswerClaim(job))
             else:
                 self.react([job])
-        self._end_overdue_runs()
 
     def replace_future(self, run_ms: Callable[[Job], int], arrivals: Arrivals) -> None:
         """Give each job in the pool one run of that length, and take later jobs from `arrivals`."""
         self.arrivals = arrivals
-        self.run_ends.clear()
+        self.run_ends = TimerQueue()
         for job_id, record in self._records.items():
             job = self._state.jobs[job_id]
             earlier_runs = record.arrival.earlier_runs[: record.runs_done]
@@ -144,10 +141,6 @@ class Daemons:
             self._submitted = max(self._submitted, record.number + 1)
             if record.running is not None:
                 self._start_run(record.running)
-        self._end_overdue_runs()
-
-    def _end_overdue_runs(self) -> None:
-        self.run_ends[:] = sorted((max(end_ms, self.now_ms), run, job) for end_ms, run, job in self.run_ends)
 
     def end_run(self, job: Job) -> None:
         record = self._records.get(job.id)
@@ -158,9 +151,8 @@ class Daemons:
         # React only to the last event, so that a job on several machines ends on all of them together.
         for event in self._execution.end_run(self._state, job, record, self.now_ms, self.timers):
             jobs = self.writer.append(event, self.now_ms)
-        if (
-            len(jobs) == 1 and jobs[0].status is COMPLETED and not self.arrivals.follows_schedule
-        ):  # A shortcut for most jobs.
+        # A shortcut for most jobs.
+        if len(jobs) == 1 and jobs[0].status is COMPLETED and not self.arrivals.follows_schedule:
             self.outcomes.append(self._records.pop(job.id).outcome(jobs[0], self.now_ms))
         else:
             self.react(jobs)
@@ -219,13 +211,13 @@ class Daemons:
             elif status is MATCHED:
                 if claim := schedd.claim_for(state, job):
                     changed += append(claim, now_ms)
-            elif status is CLAIMING and self.steering and (wait_ms := self.steering.claim(state, job)):
-                self.timers.add(now_ms + wait_ms + self._execution.grant_ms(job), AnswerClaim(job))
-            elif status is CLAIMING and self._execution.startup_ms:
-                self.timers.add(now_ms + self._execution.grant_ms(job), AnswerClaim(job))
             elif status is CLAIMING:
-                for machine in job.awaited:
-                    changed += append(startd.answer(state, job, machine), now_ms)
+                wait_ms = self.steering.claim(state, job) if self.steering else 0
+                if wait_ms or self._execution.startup_ms:
+                    self.timers.add(now_ms + wait_ms + self._execution.grant_ms(job), AnswerClaim(job))
+                else:
+                    for machine in job.awaited:
+                        changed += append(startd.answer(state, job, machine), now_ms)
             elif status is RUNNING:
                 self._start_run(job)
                 if self.arrivals.follows_schedule:
@@ -250,9 +242,9 @@ class Daemons:
         record.running = job
         end_ms = job.started_ms + self._execution.run_ms(self._state, job, record)
         deadline_ms = attempt.deadline_ms(job, job.started_ms)
-        record.overruns = deadline_ms < end_ms
-        self._runs += 1
-        heappush(self.run_ends, (deadline_ms if record.overruns else end_ms, self._runs, job))
+        overruns = record.overruns = deadline_ms < end_ms
+        due_ms = deadline_ms if overruns else end_ms
+        self.run_ends.add(due_ms if due_ms > self.now_ms else self.now_ms, job)  # An adopted run may be overdue.
         if self._startds:
             self._startds.watch(self._state, job, end_ms, self.timers)
         if record.arrival.periodic or self._has_system_policy:

@@ -6,7 +6,6 @@ is due.
 
 from collections.abc import Callable, Iterable, Mapping
 from copy import copy
-from heapq import heappop
 from typing import TYPE_CHECKING, Self
 
 from msgspec.structs import replace
@@ -96,7 +95,7 @@ class VirtualPool:
     def planned_ends_ms(self) -> dict[str, int]:
         """When each running job's run will end if nothing stops it, by id."""
         running = {(job.position, job.attempt) for job in self.writer.state.jobs.values() if job.status is RUNNING}
-        return {job.id: end_ms for end_ms, _, job in self._daemons.run_ends if (job.position, job.attempt) in running}
+        return {job.id: end_ms for end_ms, job in self._daemons.run_ends if (job.position, job.attempt) in running}
 
     @property
     def policy(self) -> NamedPolicy:
@@ -164,7 +163,9 @@ class VirtualPool:
         """Run each cycle before that time under the pool's policy. `take_outcomes` is called when many gather."""
         daemons = self._daemons
         outcomes, run_policy, policy = daemons.outcomes, self.writer.runner.run, daemons.policy.function
-        while self.advance() and daemons.now_ms < until_ms:
+        while True:  # CPython 3.11 specializes a function that is called once only if its loop has this form.
+            if not self.advance() or daemons.now_ms >= until_ms:
+                return
             self._complete_cycle(run_policy(policy))
             if take_outcomes and len(outcomes) >= MANY_OUTCOMES:
                 take_outcomes()
@@ -190,8 +191,8 @@ class VirtualPool:
                 now_ms = daemons.now_ms
             else:
                 now_ms = arrivals.next_ms
-                if run_ends and run_ends[0][0] < now_ms:
-                    now_ms = run_ends[0][0]
+                if run_ends.next_ms < now_ms:
+                    now_ms = run_ends.next_ms
                 if timers.next_ms < now_ms:
                     now_ms = timers.next_ms
                 if job_timers and job_timers[0][0] < now_ms:
@@ -203,14 +204,16 @@ class VirtualPool:
                 else:
                     self._idle_cycles += 1
                 now_ms = daemons.now_ms = self._cycle_ms if self._cycle_ms < now_ms else now_ms
-                while run_ends and run_ends[0][0] == now_ms:
-                    daemons.end_run(heappop(run_ends)[2])
+                while run_ends.next_ms == now_ms:
+                    for job in run_ends.take():
+                        daemons.end_run(job)
             if arrivals.next_ms == now_ms:
                 for arrival in arrivals.take():
                     daemons.submit(arrival)
             self._is_between_arrivals = arrivals.next_ms == now_ms
             while timers.next_ms == now_ms:  # Before any cycle, so that a job that is held on arrival cannot start.
-                daemons.fire(timers.pop())
+                for timer in timers.take():
+                    daemons.fire(timer)
             if job_timers and job_timers[0][0] <= now_ms:
                 daemons.append(_TICK)
             due_ms = cycle_due_ms(state)

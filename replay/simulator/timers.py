@@ -1,6 +1,6 @@
 """What a simulation has scheduled for later. Timers are immutable data, so a copy of a simulation can share them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from heapq import heappop, heappush
 from typing import Generic, TypeVar
 
@@ -104,27 +104,35 @@ Timer = (
 class TimerQueue(Generic[T]):
     """Timers in order of time. Those with the same time keep the order in which they were added."""
 
-    __slots__ = ("_added", "_heap", "next_ms")
+    __slots__ = ("_due", "_times_ms", "next_ms")
 
     def __init__(self) -> None:
         #: When the first timer is due, or `FOREVER` if there is none.
         self.next_ms = FOREVER
-        self._heap: list[tuple[int, int, T]] = []
-        self._added = 0
+        #: The timers of each time, and a heap of those times. In a large pool many timers share each.
+        self._due: dict[int, list[T]] = {}
+        self._times_ms = [FOREVER]
 
     def add(self, time_ms: int, timer: T) -> None:
-        self._added += 1
-        heappush(self._heap, (time_ms, self._added, timer))
-        if time_ms < self.next_ms:
-            self.next_ms = time_ms
+        if time_ms in self._due:
+            self._due[time_ms].append(timer)
+        else:
+            self._due[time_ms] = [timer]
+            heappush(self._times_ms, time_ms)
+            self.next_ms = self._times_ms[0]
 
-    def pop(self) -> T:
-        heap = self._heap
-        timer = heappop(heap)[2]
-        self.next_ms = heap[0][0] if heap else FOREVER
-        return timer
+    def take(self) -> list[T]:
+        """Remove the timers that are due at `next_ms`."""
+        timers = self._due.pop(heappop(self._times_ms))
+        self.next_ms = self._times_ms[0]
+        return timers
+
+    def __iter__(self) -> Iterator[tuple[int, T]]:
+        """Each timer with its time."""
+        return ((time_ms, timer) for time_ms in sorted(self._due) for timer in self._due[time_ms])
 
     def copy(self) -> "TimerQueue[T]":
         other: TimerQueue[T] = TimerQueue()
-        other.next_ms, other._heap, other._added = self.next_ms, self._heap.copy(), self._added
+        other.next_ms, other._times_ms = self.next_ms, self._times_ms.copy()
+        other._due = {time_ms: timers.copy() for time_ms, timers in self._due.items()}
         return other

@@ -1,7 +1,7 @@
 """The evictions and drains that a simulated pool's startds and its defrag daemon make, whatever the policy."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from copy import copy
 from typing import Self
 
@@ -18,8 +18,7 @@ from matchlog.runtime.actors import startd
 
 #: A job that has been started this often would be evicted for ever, and is left to finish.
 _MAX_STARTS = 100
-#: Each run's end, its number and its job.
-RunEnds = Sequence[tuple[int, int, Job]]
+RunEnds = TimerQueue[Job]
 
 
 class Startds:
@@ -98,7 +97,7 @@ class Startds:
         if not held:
             yield from self._resume(state, timer.startd)
             return
-        ends_ms = {job.id: end_ms for end_ms, _, job in run_ends if state.jobs.get(job.id) is job}
+        ends_ms = {job.id: end_ms for end_ms, job in run_ends if state.jobs.get(job.id) is job}
         next_ms = FOREVER
         for job_id, name in held:
             if (job := state.jobs.get(job_id)) is None or job.status is not RUNNING:

@@ -280,4 +280,4 @@ def _differences(one: PoolState, other: PoolState) -> list[str]:
         value: Any = state.ends() if name == "_ends" else getattr(state, name)
         return list(value) if name == "idle" else (value.free, value.times_ms) if name == "cores" else value
 
-    return [name for name in vars(PoolState()) if name != "changed_machines" and view(one, name) != view(other, name)]
+    return [name for name in PoolState.__slots__ if name != "changed_machines" and view(one, name) != view(other, name)]

@@ -85,8 +85,9 @@ class LockstepPool:
                     machine.end(key, Cause.EXITED)
             wake_ms = self._settle()
             while self._script.next_ms == self._now_ms:
-                self._act(self._script.pop())
-                wake_ms = self._settle()
+                for due in self._script.take():
+                    self._act(due)
+                    wake_ms = self._settle()
             while (step := self._negotiator.step(self._now_ms)).events:
                 schedd = LocalSchedd(self._schedd.lease_holder, "schedd:s") if self._one_commit else None
                 early = answers(self._state, schedd, self._machines, step.events)
