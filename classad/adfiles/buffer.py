@@ -10,6 +10,8 @@ from matchlog.textfile import MAX_LINE_CHARS, FilePath
 
 MAX_AD_CHARS = MAX_LINE_CHARS
 BLOCK_CHARS = 2**16
+#: The end of an ad's last line in the long form, and then a blank line or a history's banner.
+AD_END = re.compile(r"\n(\*\*\*.*+)?\n")
 
 Item = TypeVar("Item")
 
@@ -85,18 +87,18 @@ class Source:
     def line_batches(self) -> Iterator[tuple[list[str], int]]:
         """Yield the remaining lines in batches, each with the number of its first line.
 
-        A batch stops after a blank line, and the caller may then move on past any ads that end in one.
+        A batch stops after an `AD_END`, and the caller may then move on past any ads that end in one.
         """
         while True:
-            blank = self.text.find("\n\n", self.at)
-            stop = len(self.text) if blank < 0 else blank + 2
+            ad_end = AD_END.search(self.text, self.at)
+            stop = ad_end.end() if ad_end else len(self.text)
             *lines, rest = self.text[self.at : stop].split("\n")
             if len(lines[0] if lines else rest) > MAX_LINE_CHARS:
                 raise self.error(f"the line is longer than {MAX_LINE_CHARS:,} characters", self.at)
             self.line += len(lines)
             self.at = stop - len(rest)
             yield lines, self.line - len(lines)
-            if blank < 0 and not self._read_more():
+            if not ad_end and not self._read_more():
                 break
         if rest:
             yield [rest], self.line

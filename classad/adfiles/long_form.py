@@ -49,14 +49,15 @@ def read_long(source: Source) -> Iterator[PlacedAd]:
                 raise _bad_line(source, lines[end], number + end, names)
             if texts:
                 _check_repeats(texts, assignments, source, first_line)
-                if not line and first_line == number and end == assignments == len(texts):
+                if first_line == number and end == assignments == len(texts):
                     layouts.learn(lines[:end], texts)
                 previous = PlacedAd(names.ad(texts), first_line, line if line.startswith("***") else None)
                 yield previous
                 texts = {}
         while not texts and (found := layouts.read(source.text, source.at)):
-            previous = PlacedAd(names.ad(found[0]), source.line)
-            source.at, source.line = found[1], source.line + len(found[0]) + 1
+            whole, banner, source.at = found
+            previous = PlacedAd(names.ad(whole), source.line, banner and banner.strip())
+            source.line += len(whole) + 1
             yield previous
     if texts:
         _check_repeats(texts, assignments, source, first_line)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from itertools import compress
 
 from matchlog.classad.adfiles.attributes import PLAIN, Attribute, is_plain
+from matchlog.classad.adfiles.buffer import AD_END
 
 #: Compiling a layout costs about as much as reading this many ads line by line.
 ADS_PER_COMPILATION = 256
@@ -14,6 +15,9 @@ _MAX_WATCHED = 64
 _MAX_READY = 8
 
 _SIMPLE_NAME = re.compile(r"\w+ *=").match
+
+#: An ad, its banner, and the offset after that or after its blank line.
+Found = tuple[dict[str, str], str | None, int]
 
 
 class _Layout:
@@ -45,19 +49,19 @@ class _Layout:
                 parts.append(re.escape(column[0]))
             else:
                 parts.append(f"{start} ((?>{PLAIN}))" if self._is_unique[index] else f"({start}.*+)")
-        self._match = re.compile("\n".join([*parts, "\n"])).match
+        self._match = re.compile("\n".join(parts) + AD_END.pattern).match
         self._unique = [is_unique for _, is_unique in sorted(self._is_unique.items())]
         self._shared = [not is_unique for is_unique in self._unique]
         self._unique_keys = [key for index, key in enumerate(self._texts) if self._is_unique.get(index)]
         self.missed, self._samples = 0, []
 
-    def read(self, text: str, start: int, attribute: Callable[[str], Attribute]) -> tuple[dict[str, str], int] | None:
+    def read(self, text: str, start: int, attribute: Callable[[str], Attribute]) -> Found | None:
         if not (found := self._match(text, start)):
             return None
         texts, groups = self._texts.copy(), found.groups()
         texts.update(zip(self._unique_keys, compress(groups, self._unique), strict=True))
         texts.update(map(attribute, compress(groups, self._shared)))
-        return (texts, found.end()) if len(texts) == len(self._texts) else None
+        return (texts, groups[-1], found.end()) if len(texts) == len(self._texts) else None
 
 
 class Layouts:
@@ -83,8 +87,8 @@ class Layouts:
             self._compilations += 1
             self._ready = [layout, *(other for other in self._ready if other is not layout)][:_MAX_READY]
 
-    def read(self, text: str, start: int) -> tuple[dict[str, str], int] | None:
-        """The ad at that offset and the end of the blank line after it. None if it is bad or its layout is new."""
+    def read(self, text: str, start: int) -> Found | None:
+        """The ad at that offset. None if it is bad or its layout is new."""
         for layout in self._ready:
             if found := layout.read(text, start, self._attribute):
                 return found

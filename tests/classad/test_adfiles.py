@@ -250,13 +250,13 @@ def many_ads(seed, number=400):
         lines = [f"{name} = {value}" for name, value in values.items()]
         if rng.random() < 0.05:
             lines[-1] = rng.choice(["# note", "Disk=7 ", "Other = 1", "'Odd = Name' = 1", f"{lines[-1]}\n"])
-        yield "\n".join(lines) + "\n\n"
+        yield "\n".join(lines) + (f"\n*** ProcId = {index} \n" if seed % 2 == 0 else "\n\n")
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_ads_read_by_their_layout_are_those_read_line_by_line(saved, monkeypatch, seed):
     def read():
-        return [(list(each.ad.texts.items()), each.line) for each in stream_ads(path)]
+        return [(list(each.ad.texts.items()), each.line, each.banner) for each in stream_ads(path)]
 
     path, hits, read_one = saved("".join(many_ads(seed))), [], long_form_fast.Layouts.read
     monkeypatch.setattr(long_form_fast, "ADS_PER_COMPILATION", 10**9)

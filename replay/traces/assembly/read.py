@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from itertools import count as counter
+from operator import attrgetter
 from unicodedata import normalize
 
 from msgspec.structs import replace
@@ -31,6 +32,7 @@ from matchlog.replay.traces.record import (
     UNFINISHED,
     JobRecord,
     Note,
+    Step,
     StepKind,
 )
 from matchlog.replay.traces.trace import Trace, TraceJob
@@ -38,6 +40,7 @@ from matchlog.textfile import FilePath, read_start
 from matchlog.words import count, listed
 
 _ACTIONS: dict[StepKind, type[JobHeld | JobReleased]] = {StepKind.HOLD: JobHeld, StepKind.RELEASE: JobReleased}
+_run_ms = attrgetter("run_ms")
 _OPTIONS = {
     recognition.STATUS: "--machines",
     recognition.LAPIS_POOL: "--machines",
@@ -89,6 +92,10 @@ def _place(path: FilePath, found: recognition.Format) -> tuple[bool, bool, str, 
     return found.name == recognition.EVENT_LOG, eventlog.lacks_year(start), found.name, start, str(path)
 
 
+def _actions(steps: Iterable[Step], job_id: str, submit_ms: int) -> tuple[tuple[int, JobHeld | JobReleased], ...]:
+    return tuple((max(time_ms, submit_ms), _ACTIONS[action](job_id)) for time_ms, action, _ in steps)
+
+
 def _without(resources: dict[str, int], names: set[str]) -> dict[str, int]:
     return {name: amount for name, amount in resources.items() if name not in names}
 
@@ -133,7 +140,7 @@ class _TraceBuilder:
         submit_ms = record.submit_ms
         if submit_ms is None:
             return record.drop_reason if record.drop_reason and not record.is_logged else NO_SUBMIT_TIME
-        if record.drop_reason or record.run_ms + sum(run.run_ms for run in record.earlier_runs) <= 0:
+        if record.drop_reason or record.run_ms + sum(map(_run_ms, record.earlier_runs)) <= 0:
             return record.drop_reason or NO_RUN_TIME
         if record.left_ms > self._context.options.ended_by_ms:
             return UNFINISHED
@@ -144,7 +151,7 @@ class _TraceBuilder:
         if wait_ms is not None and wait_ms < 0:
             wait_ms = 0
             record.notes += (Note.EARLY_START,)
-        actions = tuple((max(time_ms, submit_ms), _ACTIONS[action](request.id)) for time_ms, action, _ in record.steps)
+        actions = _actions(record.steps, request.id, submit_ms) if record.steps else ()
         recorded = record.wall_ms, record.machine, actions, record.end_ms, record.evictions, record.lost_ms
         runs = record.earlier_runs, record.is_removed, record.recorded_earlier
         job = TraceJob(

@@ -35,7 +35,7 @@ from matchlog.textfile import FilePath
 #: Any one of these shows that an ad, or a table's row, is a job.
 MARKS = frozenset({"qdate", "globaljobid", "clusterid", "jobstatus", "remotewallclocktime", "jobstartdate"})
 
-_REMOVED, _COMPLETED, _HELD = 3, 4, 5
+_REMOVED, _COMPLETED, _HELD = "3", "4", "5"
 _DATES = {"submit": "qdate", "start": "jobstartdate", "end": "completiondate"}
 _MAX_CYCLES = 100_000
 #: More runs of one kind than this are replayed as this many longer ones.
@@ -57,7 +57,7 @@ def read(path: FilePath, context: ReadContext) -> Iterator[JobRecord]:
             texts = renamed(texts, columns)
         # Some exporters put every value in quotes, and some give every number a point.
         is_untyped = columns.scales or '"' in texts.get("qdate", "") or '"' in texts.get("requestcpus", "")
-        is_untyped = is_untyped or any(texts.get(name, "").endswith(".0") for name in COUNTS)
+        is_untyped = is_untyped or ".0 " in " ".join(filter(None, map(texts.get, COUNTS))) + " "
         record = jobs.record(typed(texts, str, columns, path, line) if is_untyped else texts, line)
         yield jobs.showing(record, ad.texts, shown, str, line) if shown else record
     for field, name in unseen.items():
@@ -133,7 +133,7 @@ class _Jobs:
         status = texts.get("jobstatus", "")
         if why_no_slot(texts, self._has_site):
             record.drop_reason = NO_SLOT
-        elif status in (str(_REMOVED), str(_COMPLETED)):
+        elif status in (_REMOVED, _COMPLETED):
             self._add_run(record, texts)
         elif "epochwritedate" in texts:
             self._add_epoch(record, texts)
@@ -165,7 +165,7 @@ class _Jobs:
             record.start_ms = record.submit_ms + (self._ms(texts, "initialwaitduration") or 0)
         record.end_ms = self._ms(texts, "completiondate", is_date=True)
         record.run_ms = record.wall_ms = self._wall_ms(record, texts, last_start_ms or record.start_ms)
-        record.is_removed = texts.get("jobstatus") == str(_REMOVED)
+        record.is_removed = texts.get("jobstatus") == _REMOVED
         if record.is_removed and record.start_ms is None and not record.run_ms:
             record.drop_reason = NEVER_STARTED
         if last_start_ms is not None and last_start_ms != record.start_ms:
@@ -257,7 +257,7 @@ def _add_earlier_runs(record: JobRecord, texts: Texts) -> None:
     if (runs := _count(texts, "numjobstarts") - 1) > 0:
         retries = min(max(_count(texts, "numjobcompletions") - (not record.is_removed), 0), runs)
         # The ad does not say whether each hold found the job running.
-        last_hold = record.is_removed and texts.get("lastjobstatus") == str(_HELD)
+        last_hold = record.is_removed and texts.get("lastjobstatus") == _HELD
         holds = min(max(_count(texts, "numholds") - last_hold, 0), runs - retries)
         record.evictions = runs - retries - holds
         retried = _even_runs(earlier_ms * retries // runs, retries, None)
@@ -265,7 +265,7 @@ def _add_earlier_runs(record: JobRecord, texts: Texts) -> None:
         record.lost_ms -= sum(run.run_ms for run in retried)
         if runs > 1 and record.earlier_runs:
             record.notes += (Note.EVEN_RUNS,)
-    if record.lost_ms > sum(run.run_ms for run in record.earlier_runs if run.held_ms is not None):
+    if record.lost_ms and record.lost_ms > sum(run.run_ms for run in record.earlier_runs if run.held_ms is not None):
         record.notes += (Note.RESTARTED,)
 
 
