@@ -63,8 +63,8 @@ class RowEvaluator(Generic[Result]):
             return [self.one(row) for row in indexes.tolist()], np.arange(len(indexes))
         keys, bound = np.zeros(len(indexes), np.int64), 1
         for column in self._columns:
-            if bound * column.distinct >= 1 << 62:
+            if bound * len(column.texts) >= 1 << 62:
                 keys, bound = np.unique(keys, return_inverse=True)[1], len(indexes)
-            keys, bound = keys * column.distinct + column.codes[rows], bound * column.distinct
+            keys, bound = keys * len(column.texts) + column.codes[rows], bound * len(column.texts)
         _, firsts, positions = np.unique(keys, return_index=True, return_inverse=True)
         return [self.one(row) for row in indexes[firsts].tolist()], positions

@@ -53,10 +53,6 @@ class Column:
         self.constants = from_cells(self._cells).at(self.codes)
         self.shared_expression = self.expressions.get(distinct[0]) if len(distinct) == 1 else None
 
-    @property
-    def distinct(self) -> int:
-        return len(self._cells)
-
     def _code(self, text: str | None) -> int:
         if text not in self._codes:
             assert text is not None
@@ -81,15 +77,19 @@ class Column:
 
     def set(self, row: int, text: str | None) -> bool:
         """Change one row. True if plans that were made from this column no longer hold."""
-        before = len(self.expressions), self.overflowed, self.shared_expression
-        self.codes[row] = code = self._code(text)
+        is_reshaped = self.shared_expression is not None and text != self.shared_expression
+        if is_reshaped:
+            self.shared_expression = None
+        if (code := self._codes.get(text)) is None:
+            before = len(self.expressions), self.overflowed
+            code = self._code(text)
+            is_reshaped |= before != (len(self.expressions), self.overflowed)
+        self.codes[row] = code
         if self.constants.payload is None:
             self.constants = self.constants.updated(slice(row, row + 1), from_cells([self._cells[code]]))
         else:
             self.constants.kinds[row], self.constants.payload[row] = self._cells[code]
-        if text != self.shared_expression:
-            self.shared_expression = None
-        return before != (len(self.expressions), self.overflowed, self.shared_expression)
+        return is_reshaped
 
 
 class Store:
@@ -129,9 +129,9 @@ class Store:
         for name in names if old is texts else compress(names, map(ne, map(texts.get, names), map(old.get, names))):
             column = self._columns[name]
             self._bit_versions[column.bit] = self.version
-            self._new_texts -= column.distinct
+            self._new_texts -= len(column.texts)
             reshaped |= column.set(row, texts.get(name))
-            self._new_texts += column.distinct
+            self._new_texts += len(column.texts)
         if not self.shadows_scope_name and not texts.keys().isdisjoint(SIDE_NAMES):
             self.shadows_scope_name = reshaped = True
         return reshaped

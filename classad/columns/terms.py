@@ -69,7 +69,7 @@ class StaleRows:
         """Whether to compute only the rows that are asked for, as for the few vacant slots of a busy pool."""
         if self._version is None or isinstance(rows, slice):
             return False
-        return 4 * len(rows) < len(self._context.store.rows if isinstance(stale, slice) else stale)
+        return 2 * len(rows) < len(self._context.store.rows if isinstance(stale, slice) else stale)
 
     def _mark_fresh(self) -> None:
         self._version, self._now = self._context.store.version, self._context.now

@@ -36,6 +36,7 @@ class Autocluster:
         "is_random",
         "least",
         "may_read_cache",
+        "names_read",
         "resources",
         "slot_dependent",
         "substitutes",
@@ -50,8 +51,9 @@ class Autocluster:
         #: Whether it has a `$$()` to be filled in from the slot.
         self.substitutes = substitutes
         self.has_limits = "concurrencylimits" in ad or "concurrencylimitsexpr" in ad
-        #: Results of `PoolLayout.may_read` for this ad.
+        #: Results of `PlanAds.may_read` and `names_read` for this ad.
         self.may_read_cache: dict[Hashable, bool] = {}
+        self.names_read: dict[str, tuple[str, ...] | None] = {}
         #: The resources whose request depends on the slot, as a whole-machine job's does.
         self.slot_dependent = [
             name.removeprefix("request")
@@ -131,9 +133,8 @@ class Autoclusters:
         if self._latest is None:
             return None
         other, autocluster, names = self._latest
-        if _typed(job) != _typed(other) or any(
-            n in names or "$$(" in t for n, t in job.attrs.items() ^ other.attrs.items()
-        ):
+        differing = () if job.attrs is other.attrs else job.attrs.items() ^ other.attrs.items()
+        if _typed(job) != _typed(other) or (differing and any(n in names or "$$(" in t for n, t in differing)):
             return None
         return autocluster
 

@@ -1,7 +1,7 @@
 """What seldom changes between cycles: the slots' row numbers, their neighbour groups, and what their ads read."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, lru_cache
 from itertools import chain
 
@@ -95,17 +95,22 @@ class PoolLayout:
 
     def may_read(self, expression: str, job: Texts, test: Callable[[References], bool]) -> bool:
         """Whether `test` holds of the expression, or of any attribute of a slot or the job that it may read."""
-        found, names = [safe_references(expression)], set[str]()
+        anywhere = (safe_references(expression), *self._of_slots, *map(safe_references, job.values()))
         # Finding which attribute has which expression takes a pass over the pool for each name.
-        if not any(map(test, (*found, *self._of_slots, *map(safe_references, job.values())))):
-            return False
+        return any(map(test, anywhere)) and any(
+            test(each) or each.computes_names for each in self.reachable(expression, job)
+        )
+
+    def reachable(self, expression: str, job: Texts) -> Iterator[References]:
+        """What the expression reads, and what each attribute of a slot or the job that it may read does."""
+        found, names = [safe_references(expression)], set[str]()
         for each in found:  # The loop appends to it.
-            if test(each) or each.computes_names:
-                return True
+            yield each
             for name in each.names - names:
                 names.add(name)
-                found += [*self._references_in(name), safe_references(job.get(name, "0"))]
-        return False
+                found += self._references_in(name)
+                if name in job:
+                    found.append(safe_references(job[name]))
 
     def reads_placements(self, found: References) -> bool:
         """Whether it reads an attribute that can change when a job is placed, in the ad of a slot that stays free."""

@@ -100,6 +100,16 @@ class PlanAds:
             )
         return autocluster.may_read_cache[expression, test]
 
+    def names_read(self, job: Job, expression: str) -> tuple[str, ...] | None:
+        """The attributes of either ad that decide the expression's value. None if it is random, or computes names."""
+        autocluster = self.autocluster(job)
+        if expression not in autocluster.names_read:
+            reads = list(self.columns.layout.reachable(expression, autocluster.ad))
+            is_open = any(each.is_random or each.computes_names for each in reads)
+            names = {name for each in reads for name in each.names}
+            autocluster.names_read[expression] = None if is_open else tuple(sorted(names))
+        return autocluster.names_read[expression]
+
     def may_match_later(self, job: Job) -> bool:
         """Whether some slot has room for the job, or a part of it, and Requirements on either side read the clock."""
         if not self.reads_clock(job):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from matchlog.classad import Ad, evaluate
 from matchlog.classad.values import literal
@@ -28,8 +29,17 @@ def slot_ad(machine: Machine, holders: Holders) -> Texts:
         return ad | {"curmatches": f"({ad.get('curmatches', '0')}) + {len(holders)}"}
     if machine.used.get("gpus") and "availablegpus" in ad:
         ad = without_held_gpus(ad, holders)
-    free = {name: str(max(0, machine.free(name))) for name in machine.resources if "*" not in name}
-    return ad | free | {"cpus": str(max(0, machine.free_cpus)), "numdynamicslots": str(len(holders))}
+    ad = ad.copy()
+    for name in (*machine.resources, "cpus"):
+        if "*" not in name:
+            ad[name] = _amount_text(machine.free(name))
+    ad["numdynamicslots"] = _amount_text(len(holders))
+    return ad
+
+
+@lru_cache(maxsize=4096)  # A column finds a text that it has seen sooner if it is the same object.
+def _amount_text(amount: int) -> str:
+    return str(max(0, amount))
 
 
 def claim_ad(machine: Machine, job: Job, share: Share) -> Texts:

@@ -1,6 +1,7 @@
 """The machines with a plan's placements applied. The pool's state itself is never changed."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -122,3 +123,23 @@ class PoolOverlay(Struct, eq=False):
         self.changed[name] = (self.changed.get(name) or self.state.machines[name]).taking(share, sign)
         self.free_cpus -= sign * share.cpus
         self.steps.append((job, share, sign))
+
+
+class LazyHolders(Sequence[tuple[Job, Share]]):
+    """As `PoolOverlay.holders`, but listed only when they are read. Most slots' ads need only their number."""
+
+    __slots__ = ("_name", "_overlay")
+
+    def __init__(self, overlay: PoolOverlay, name: str) -> None:
+        self._overlay = overlay
+        self._name = name
+
+    def __len__(self) -> int:
+        overlay, name = self._overlay, self._name
+        return len(overlay.holders(name) if name in overlay.changed else overlay.state.holders[name])
+
+    def __iter__(self) -> Iterator[tuple[Job, Share]]:
+        return iter(self._overlay.holders(self._name))
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._overlay.holders(self._name)[index]

@@ -37,10 +37,10 @@ _RANKS_LOWER = "MY.Rank < MY.CurrentRank"
 
 
 class _CachedOffers:
-    """One autocluster's sorted offers from the slots that are not reusable, and the slots that Plan refused."""
+    """Sorted offers from the slots that are not reusable, and those of the slots that Plan refused."""
 
     def __init__(self, offers: Offers) -> None:
-        self.offers = in_order(offers)
+        self.offers = offers
         self.slots = self.offers[:, SLOT].astype(np.intp)
         self.has_claimed = bool((offers[:, KIND] != IDLE).any())
         self.refused: list[int] = []
@@ -78,7 +78,10 @@ class SlotList:
         )
         self._idle_rows = np.flatnonzero(self._is_open[: self._first_claimed])
         self._reusable = np.flatnonzero(slot_weights.is_idle & slot_weights.is_reusable)
-        self._ranks = f"{{Rank, Requirements, {settings.pre_job_rank or 0}, {settings.post_job_rank or 0}}}"
+        self._ranks = f"{{Rank, {settings.pre_job_rank or 0}, {settings.post_job_rank or 0}}}"
+        self._ranks_and_requirements = f"{{{self._ranks}, Requirements}}"
+        #: By `_rank_key`: the offers of all the idle slots, whether or not they match.
+        self._rankings: dict[Hashable, _CachedOffers] = {}
         self._claimed_offers: dict[Hashable, Offers] = {}
         self._cached_offers: dict[Hashable, _CachedOffers] = {}
         #: For each shape that has come up: its first job, and the unmatched idle slots that then had room for it.
@@ -139,11 +142,11 @@ class SlotList:
             if key not in self._claimed_offers:
                 self._claimed_offers[key] = self._claimed.offers(job, submitter, attrs)
             claimed = self._claimed_offers[key]
-            offers = (
-                claimed[claimed[:, KIND] == BY_RANK]
-                if by_rank_only
-                else np.concatenate([self._idle(job, attrs, rows[self._is_open[rows]]), claimed])
-            )
+            if by_rank_only:
+                offers = in_order(claimed[claimed[:, KIND] == BY_RANK])
+            else:
+                offers = self._idle(job, attrs, rows[self._is_open[rows]])
+                offers = in_order(np.concatenate([offers, claimed])) if len(claimed) else offers
             self._cached_offers[key, by_rank_only] = _CachedOffers(offers)
         cached = self._cached_offers[key, by_rank_only]
         is_open, self._refused = self._is_open, cached.refused
@@ -170,14 +173,34 @@ class SlotList:
 
     def _submitter_attrs(self, job: Job, submitter: str) -> Texts:
         """The `Submitter*` attributes if a rank reads them. Usually none does, and then offers can be cached."""
-        is_read = self._matcher.ads.may_read(job, self._ranks, _reads_submitter)
+        is_read = self._matcher.ads.may_read(job, self._ranks_and_requirements, _reads_submitter)
         return self._usage.submitter_attrs(submitter) if is_read else {}
 
     def _idle(self, job: Job, attrs: Texts, rows: Rows) -> Offers:
-        idle = self._matcher.search.agreeing_at_opening(job, rows).against(job)._with_uncommon_room()
-        idle = idle.with_job_attrs(attrs) if attrs else idle
-        offers = offers_for(job, self._settings, lambda _: idle, IDLE, self._slot_weights.weights[idle.rows], idle.rows)
-        return offers if self._hashes is None else offers[self._hashes[offers[:, SLOT].astype(np.intp)].argsort()]
+        """The sorted offers of those of the idle slots that match the job."""
+        rows = self._matcher.search.agreeing_at_opening(job, rows)._with_uncommon_room().rows
+        if not len(rows):
+            return NO_OFFERS
+        if (key := self._rank_key(job, attrs)) is None:
+            return self._ranked(job, attrs, rows)
+        if key not in self._rankings:
+            self._rankings[key] = _CachedOffers(self._ranked(job, attrs, self._idle_rows))
+        ranking, matches = self._rankings[key], np.zeros(self._first_claimed, bool)
+        matches[rows] = True
+        return ranking.offers.compress(matches[ranking.slots], axis=0)
+
+    def _rank_key(self, job: Job, attrs: Texts) -> Hashable:
+        """A key that is equal for jobs that put the slots in the same order. None if that cannot be told."""
+        names = self._matcher.ads.names_read(job, self._ranks)
+        if names is None or "near" in job.attrs:
+            return None
+        return names, *map((job.attrs | self._matcher.ads.autocluster(job).ad | attrs).get, names)
+
+    def _ranked(self, job: Job, attrs: Texts, rows: Rows) -> Offers:
+        if self._hashes is not None:
+            rows = rows[self._hashes[rows].argsort()]
+        idle = self._slots[rows].against(job).with_job_attrs(attrs)
+        return in_order(offers_for(job, self._settings, lambda _: idle, IDLE, self._slot_weights.weights[rows], rows))
 
     def _reusable_offers(self, job: Job, attrs: Texts, rows: Rows) -> Offers:
         """The offers of reusable slots, from what this cycle's matches have left of them."""

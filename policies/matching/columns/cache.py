@@ -1,5 +1,6 @@
 """What the matcher keeps between cycles. It is only a cache: dropping it changes no decision."""
 
+from functools import partial
 from operator import attrgetter
 
 from msgspec.structs import replace
@@ -11,7 +12,7 @@ from matchlog.policies.matching.columns.claims import ClaimColumns
 from matchlog.policies.matching.columns.slots import SlotColumns
 from matchlog.policies.matching.layout import PoolLayout
 from matchlog.policies.matching.rounding import RequestRounding
-from matchlog.policies.placement.overlay import PoolOverlay
+from matchlog.policies.placement.overlay import LazyHolders, PoolOverlay
 
 
 class ColumnCache:
@@ -31,10 +32,10 @@ class ColumnCache:
         self.current = SlotColumns(
             self.layout,
             lambda name: self._overlay.machine(name),
-            lambda name: self._overlay.holders(name),
+            lambda name: LazyHolders(self._overlay, name),
             skips_full=True,
         )
-        self.opening = SlotColumns(self.layout, self._untouched.machine, self._untouched.holders)
+        self.opening = SlotColumns(self.layout, self._untouched.machine, partial(LazyHolders, self._untouched))
         self.empty = SlotColumns(self.layout, self._emptied, lambda name: (), share_with=self.opening)
         self.claims = ClaimColumns(self.opening)
         #: What `empty` depends on, for each machine.
