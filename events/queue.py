@@ -215,3 +215,34 @@ class _Groups(Generic[Key]):
         queue.untrack(job)
         if not queue._jobs:  # noqa: SLF001 (a call to __len__ is slow)
             del self.queues[key]
+
+
+#: A job after its sort key and its position.
+Keyed = tuple[Any, int, Job]
+
+
+class SortedGroups:
+    """As `grouped_by` one key and then `sorted_by` another, in a single index. The groups are in no order."""
+
+    __slots__ = ("_group", "_order", "_places", "groups")
+
+    def __init__(self, keys: tuple[Callable[[Job], Hashable], Callable[[Job], Any]], jobs: list[Job]) -> None:
+        self._group, self._order = keys
+        self._places: dict[int, tuple[Hashable, Keyed]] = {}
+        self.groups: dict[Hashable, list[Keyed]] = {}
+        for job in jobs:
+            self.track(job)
+
+    def track(self, job: Job) -> None:
+        group, keyed = self._places[job.position] = self._group(job), (self._order(job), job.position, job)
+        insort(self.groups.setdefault(group, []), keyed)
+
+    def untrack(self, job: Job) -> None:
+        group, keyed = self._places.pop(job.position)
+        members = self.groups[group]
+        index = 0 if members[0] is keyed else bisect_left(members, keyed)
+        if index == len(members) or members[index] is not keyed:  # Keys such as NaN have no order to search by.
+            index = members.index(keyed)
+        del members[index]
+        if not members:
+            del self.groups[group]

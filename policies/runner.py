@@ -77,12 +77,12 @@ class PolicyRunner:
             self._unclaimed = set(self.folds)
         if self._saved is not None:
             self._missed.append(fact)
-        for fold in tuple(self.folds.values()):
+        for fold in self.folds.values():
             try:
                 fold.update(fact)
             except (Exception, SystemExit):
                 # A user's fold must not stop the pool. It will raise again, inside the policy, on next use.
-                del self.folds[type(fold)]
+                self.folds = {kind: other for kind, other in self.folds.items() if other is not fold}
 
     def run(self, policy: Policy, explain: str | None = None) -> CycleResult:
         """Call the policy once. If it raises, the cycle decides nothing and records the error.

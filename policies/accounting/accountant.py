@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -107,7 +108,10 @@ class Accountant(Fold):
 
     def cost(self, shares: Iterable[Share]) -> float:
         """What a match with those shares is charged."""
-        return sum(self.weight(share.machine, share.cpus, share.resources) for share in shares)
+        total = 0.0
+        for share in shares:
+            total += self.weight(share.machine, share.cpus, share.resources)
+        return total
 
     def update(self, fact: Fact) -> None:
         for job in fact.jobs:
@@ -195,6 +199,7 @@ class Accountant(Fold):
             self.uses_weights = knobs.flag("NEGOTIATOR_USE_SLOT_WEIGHTS")
 
 
+@lru_cache(maxsize=4096)  # Most traces count in seconds, so the same few gaps recur.
 def halved(times: float) -> float:
     """`0.5 ** times`, for `times` of at least zero. Unlike `pow`, it gives the same bits on every machine."""
     if times >= _MAX_HALF_LIVES:

@@ -84,8 +84,7 @@ class ScheddClaims(Fold):
         event, now_ms = fact.event, fact.time_ms
         if type(event) is JobExited or type(event) is JobVacated:
             # Keep only this machine's share, since a gang's other machines may have left the pool by now.
-            last = tuple(share for share in match.shares if share.machine == event.machine)
-            self.released[job.id] = now_ms, match if len(match.shares) == 1 else replace(match, shares=last)
+            self.released[job.id] = now_ms, match if len(match.shares) == 1 else _on(event.machine, match)
             expires_ms = claimed_ms + self.worklife_ms if self.worklife_ms >= 0 else FOREVER
             if job.status is not IDLE and now_ms < expires_ms:
                 self._open(job, match, False, claimed_ms, int(min(now_ms + _keep_idle_ms(job), expires_ms)), fact)
@@ -114,7 +113,7 @@ class ScheddClaims(Fold):
     def _apply_cycle(self, fact: Fact, cycle: CycleCompleted) -> None:
         now_ms = fact.time_ms
         offered = defaultdict[tuple[str, str, str], list[ReusableClaim]](list)
-        for claim in self.open:
+        for claim in self.open if fact.jobs else ():
             if claim.position <= cycle.read:
                 offered[claim.match.machine, claim.submitter, schedd_name(claim.job)].append(claim)
         # The policy asks for another cycle at once if there are leftovers to fill. After that, anyone may have them.
@@ -123,13 +122,13 @@ class ScheddClaims(Fold):
         for job in fact.jobs:
             if job.status is MATCHED and (match := job.match) is not None:
                 own = offered.get((match.machine, submitter_of(job, self.domain), schedd_name(job)), [])
-                left = next((each for each in own if each.could_give(job, match)), None)
+                left = next((each for each in own if each.could_give(job, match)), None) if own else None
                 self.claimed[job.id] = left.claimed_ms if left else now_ms, match
                 if left:
                     own.remove(left)
                     reused.add(left.job.id)
                     self.released.pop(left.job.id, None)
-                elif fills and not match.victims and not any(each.is_leftover for each in own):
+                elif fills and not match.victims and not (own and any(each.is_leftover for each in own)):
                     self._open(job, match, True, now_ms, now_ms, fact)
         self.open = [
             claim
@@ -147,6 +146,10 @@ class ScheddClaims(Fold):
         with suppress(InputError):  # The next negotiation reports a bad value.
             self.worklife_ms, self.uses_leftovers = read_claim_knobs(knobs)
             self.keeps_limits = knobs.version.has(Change.CLAIMS_KEEP_LIMITS)
+
+
+def _on(machine: str, match: Match) -> Match:
+    return replace(match, shares=tuple(share for share in match.shares if share.machine == machine))
 
 
 def read_claim_knobs(knobs: Knobs) -> tuple[float, bool]:
@@ -198,10 +201,11 @@ def use_claims(
     requests: dict[tuple[str, str], ResourceRequests] = {}
 
     def use(claim: ReusableClaim) -> bool:
+        if claim.submitter not in queues:
+            return False
         key = claim.submitter, schedd_name(claim.job)
         if key not in requests:
-            queue = queues[key[0]].grouped_by(schedd_name).get(key[1]) if key[0] in queues else None
-            if queue is None:
+            if (queue := queues[claim.submitter].grouped_by(schedd_name).get(key[1])) is None:
                 return False
             requests[key] = ResourceRequests(plan, queue, job_order)
         for job in requests[key]:

@@ -22,6 +22,8 @@ from matchlog.policies.history import Fold
 _DEFAULT_INTERVAL_MS = 60_000
 #: After this long with no change in the pool, stop asking for more negotiations.
 _MAX_QUIET_MS = 30 * 86_400_000
+_UNEVENTFUL = frozenset({CycleCompleted, ClockTicked, LeaseRenewed})
+_NEW_JOBS = frozenset({JobSubmitted, JobReleased})
 
 
 class NegotiationTimer(Fold):
@@ -71,18 +73,16 @@ class NegotiationTimer(Fold):
             # Skip the cycles that HTCondor would have run meanwhile, with nothing to match.
             self.last_ms = self.due_ms + (fact.time_ms - self.due_ms - 1) // self.interval_ms * self.interval_ms
             self.due_ms = self.last_ms + self.interval_ms
-        if fact.jobs or type(event) not in (CycleCompleted, ClockTicked, LeaseRenewed):
+        if fact.jobs or type(event) not in _UNEVENTFUL:
             self.changed_ms = fact.time_ms
-        negotiates = type(event) is CycleCompleted and 0 < self.due_position <= event.read and not event.shadow
-        if negotiates and self.submitter_ads is not None:
-            self.submitter_ads.before_negotiation(fact)
-        if (asks_ms := self._reschedule_ms(fact)) is not None:
-            self._reschedule(asks_ms, fact)
         if type(event) is CycleCompleted:
-            self.wake_ms = 0 if event.shadow else event.wake_ms or FOREVER
-            if negotiates:
-                self._negotiated(fact.time_ms, event.read)
-        elif type(event) is PoolConfigured:
+            self._complete_cycle(event, fact)
+        elif self.submitter_ads is not None:
+            if (asks_ms := self.submitter_ads.update(fact)) is not None:
+                self._reschedule(asks_ms, fact)
+        elif type(event) in _NEW_JOBS:
+            self._reschedule(fact.time_ms, fact)
+        if type(event) is PoolConfigured:
             self._configure(event.knobs)
             if self.interval_ms and not self.has_negotiated and (random := chance(Knobs(event.knobs), "phase")):
                 self.last_ms = fact.time_ms - random.randrange(self.interval_ms)
@@ -94,11 +94,15 @@ class NegotiationTimer(Fold):
         if not self.due_position and fact.time_ms >= self.due_ms:
             self.due_position = fact.position
 
-    def _reschedule_ms(self, fact: Fact) -> int | None:
-        """When a schedd asks for a negotiation because of this event, if it does."""
+    def _complete_cycle(self, cycle: CycleCompleted, fact: Fact) -> None:
+        negotiates = 0 < self.due_position <= cycle.read and not cycle.shadow
         if self.submitter_ads is not None:
-            return self.submitter_ads.update(fact)
-        return fact.time_ms if type(fact.event) in (JobSubmitted, JobReleased) else None
+            if negotiates:
+                self.submitter_ads.before_negotiation(fact)
+            self.submitter_ads.update(fact)
+        self.wake_ms = 0 if cycle.shadow else cycle.wake_ms or FOREVER
+        if negotiates:
+            self._negotiated(fact.time_ms, cycle.read)
 
     def _reschedule(self, asks_ms: int, fact: Fact) -> None:
         self.due_ms = min(self.due_ms, max(asks_ms, self.last_ms + self.cycle_delay_ms))

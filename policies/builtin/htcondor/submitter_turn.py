@@ -118,7 +118,10 @@ def _match(
     matchlist: MatchList,
 ) -> bool:
     slot, cost = int(offer[SLOT]), offer[COST]
-    if not any(cycle.slot_list.take(each, submitter, slot, cost) for each in takers):
+    for taker in takers:
+        if cycle.slot_list.take(taker, submitter, slot, cost):
+            break
+    else:
         cycle.slot_list.refuse(slot)
         return False
     cycle.usage.charge(submitter, cost)
