@@ -110,6 +110,8 @@ def evaluate(expression: str, my: AdLike = None, target: AdLike = None, *, now: 
 
 
 def sides_of(my: AdLike, target: AdLike) -> Sides:
+    if type(my) is dict and type(target) is dict:  # To test for `Ad`, an abstract class's child, is slow.
+        return sides(my, target)
     ads = sides(my.texts if isinstance(my, Ad) else my or {}, target.texts if isinstance(target, Ad) else target)
     if isinstance(my, Ad):
         ads[0].spellings = my.spellings

@@ -101,8 +101,8 @@ class Autoclusters:
         self._root = _TrieNode(layout.expressions.items())
         layout.register_names(self._root.names)
         self._count = 0
-        #: The last job that was looked up in full, its autocluster, and the attributes that decided it.
-        self._latest: tuple[Job, Autocluster, frozenset[str]] | None = None
+        #: The last job that was looked up in full, its autocluster, and the names and texts that decided it.
+        self._latest: tuple[Job, Autocluster, frozenset[str], list[str | None]] | None = None
         self._of_job: dict[int, tuple[Job, Autocluster]] = {}
 
     def pruned(self, jobs_in_pool: int) -> "Autoclusters":
@@ -132,9 +132,11 @@ class Autoclusters:
         """The last job's autocluster if this job is like it, as the jobs of one cluster usually are."""
         if self._latest is None:
             return None
-        other, autocluster, names = self._latest
-        differing = () if job.attrs is other.attrs else job.attrs.items() ^ other.attrs.items()
-        if _typed(job) != _typed(other) or (differing and any(n in names or "$$(" in t for n, t in differing)):
+        other, autocluster, names, texts = self._latest
+        if _typed(job) != _typed(other):
+            return None
+        attrs = job.attrs
+        if attrs is not other.attrs and ([*map(attrs.get, names)] != texts or "$$(" in "".join(attrs.values())):
             return None
         return autocluster
 
@@ -163,7 +165,7 @@ class Autoclusters:
         is_unique = (
             step.is_random or step.computes_names or substitutions or (step.seen & _FROM_THE_LOG) - job.attrs.keys()
         )
-        self._latest = None if is_unique else (job, autocluster, step.seen)
+        self._latest = None if is_unique else (job, autocluster, step.seen, [*map(job.attrs.get, step.seen)])
         return autocluster
 
 

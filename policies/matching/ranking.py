@@ -7,7 +7,6 @@ from heapq import merge
 from itertools import chain, islice
 
 import numpy as np
-from numpy.typing import NDArray
 
 from matchlog.events.model import Job
 from matchlog.policies.matching.autoclusters import Autocluster
@@ -44,13 +43,17 @@ class Ranking:
         self._ads = ads
         self._job = job
         self._view = view = ads.current()
-        self._autocluster = ads.autocluster(job)
+        autocluster = ads.autocluster(job)
+        self._least = autocluster.least[:, 0].tolist()
         self._ranks = ranks
         #: Whether a placement can change each rank.
         self._varies = [ads.may_read(job, rank.expression, view.layout.reads_placements) for rank in ranks]
+        self._varies_at_all = any(self._varies)
+        for rank in ranks:
+            view.layout.register(rank.expression)
         #: The rows that had room at first, and their sort keys then.
-        self._roomy = view.with_room(self._autocluster)
-        roomy = self._among(self._roomy)
+        roomy = self._among(view.with_room(autocluster))
+        self._roomy = roomy.rows.data
         agrees = roomy.agree()
         self._roomy_keys = roomy._sort_keys(ranks)
         keys = self._roomy_keys[:, agrees]
@@ -127,21 +130,30 @@ class Ranking:
         self._dropped -= rows
         for row in self._key_of.keys() & rows:
             self._discard(row)
-        if len(roomy := self._view.with_room(self._autocluster, np.array(sorted(rows), np.intp))):
-            keys = self._keys_now(roomy).T.tolist()
-            for row, key in zip(roomy.tolist(), keys, strict=True):
-                self._key_of[row] = key
-                self._unchecked.add(row)
-                insort(self._new_keys, key)
+        free_in_row, (cpus, memory, disk, gpus) = self._view.free_in_row, self._least
+        roomy = [
+            row
+            for row in rows
+            if (free := free_in_row[row])[0] >= cpus and free[1] >= memory and free[2] >= disk and free[3] >= gpus
+        ]
+        if self._varies_at_all and len(roomy) > 2 * _FEW_ROWS:
+            keys = self._among(np.array(roomy, np.intp))._sort_keys(self._ranks).T.tolist()
+        else:
+            keys = map(self._key_now, roomy)
+        for row, key in zip(roomy, keys, strict=True):
+            self._key_of[row] = key
+            self._unchecked.add(row)
+            insort(self._new_keys, key)
 
-    def _keys_now(self, rows: Rows) -> NDArray[np.float64]:
-        """The sort keys of rows that have changed. Only the ranks that vary are evaluated again."""
-        at = self._roomy.searchsorted(rows)
-        if at[-1] == len(self._roomy) or (self._roomy[at] != rows).any():
-            return self._among(rows)._sort_keys(self._ranks)
-        keys = self._roomy_keys.take(at, axis=1)
-        for line, rank, varies in zip(keys, self._ranks, self._varies, strict=False):
-            if varies:
-                line[:] = self._among(rows)._sort_key(rank)
-        keys[-3:-1] = self._view.free[:2].take(rows, axis=1)
-        return keys
+    def _key_now(self, row: int) -> list[float]:
+        """The sort key of a row that has changed. Only the ranks that vary are evaluated again."""
+        at = bisect_left(self._roomy, row)
+        is_known = at < len(self._roomy) and self._roomy[at] == row
+        key: list[float] = self._roomy_keys[:, at].tolist() if is_known else [*[0.0] * (len(self._ranks) + 2), row]
+        if self._varies_at_all or not is_known:
+            pair = self._ads.pair(self._job, self._view.layout.names[row])
+            for index, rank in enumerate(self._ranks):
+                if self._varies[index] or not is_known:
+                    key[index] = -rank.of(pair)
+        key[-3:-1] = map(float, self._view.free_in_row[row][:2])
+        return key

@@ -14,16 +14,21 @@ from matchlog.policies.matching.job_ad import Texts
 from matchlog.policies.matching.layout import PoolLayout
 from matchlog.policies.matching.neighbours import Items, Lookup, NeighbourAttribute
 from matchlog.policies.matching.slot_ad import Holders
+from matchlog.policies.placement.amounts import Amounts
 from matchlog.policies.placement.fit import is_available
 
 Rows = NDArray[np.intp]
 Side = Literal["slot", "job"]
 
 
-def _free(machine: Machine) -> tuple[int, ...]:
+def _free(machine: Machine) -> Amounts:
     if not is_available(machine):
-        return (-1,) * len(COMMON_RESOURCES)
+        return -1, -1, -1, -1
     return machine.free_cpus, machine.free("memory"), machine.free("disk"), machine.free("gpus")
+
+
+def _in_columns(amounts: Iterable[Amounts]) -> NDArray[np.int64]:
+    return np.fromiter(chain.from_iterable(amounts), np.int64).reshape(-1, len(COMMON_RESOURCES)).T
 
 
 class SlotColumns:
@@ -50,6 +55,10 @@ class SlotColumns:
         self._holders = holders
         #: Each row that has changed, in order. Each `Ranking` remembers how far it has read.
         self.changed_rows: list[int] = []
+        #: As `free`, by row, for every row that has changed.
+        self.free_in_row: dict[int, Amounts] = {}
+        #: Those of them that `_free` does not have yet.
+        self._free_to_write: dict[int, Amounts] = {}
         self._touched: set[str] = set()
         self._free: NDArray[np.int64] | None = None
         self._table: Table | None = None
@@ -75,13 +84,11 @@ class SlotColumns:
         if not self._touched:
             return
         touched, self._touched = self._touched, set()
-        rows = [layout.rows[name] for name in touched]
-        if self._free is not None:
-            self._free[:, rows] = self._free_on(touched)
-        if layout.neighbour_attrs:
-            rows += [layout.rows[name] for name in self._changed_neighbours(touched) - touched]
-        self.changed_rows += rows
-        self._is_unwritten[rows] = True
+        for name in touched | self._changed_neighbours(touched) if layout.neighbour_attrs else touched:
+            row = layout.rows[name]
+            self.free_in_row[row] = self._free_to_write[row] = _free(self.machine(name))
+            self.changed_rows.append(row)
+            self._is_unwritten[row] = True
 
     def _changed_neighbours(self, touched: set[str]) -> set[str]:
         changed: set[str] = set()
@@ -93,10 +100,6 @@ class SlotColumns:
                     if self._neighbour_ads.pop((attr, members[0]), None) != self._text_of(attr, name):
                         changed.update(members)
         return changed
-
-    def _free_on(self, names: Iterable[str]) -> NDArray[np.int64]:
-        amounts = np.fromiter(chain.from_iterable(map(_free, map(self.machine, names))), np.int64)
-        return amounts.reshape(-1, len(COMMON_RESOURCES)).T
 
     def _items_of(self, neighbour_attr: NeighbourAttribute, name: str) -> Items:
         items = self._items.get((neighbour_attr, name))
@@ -147,7 +150,10 @@ class SlotColumns:
         """For each common resource and each row, how much a new job could have; -1 where it could have nothing."""
         self.refresh()
         if self._free is None:
-            self._free = self._free_on(self.layout.names).copy()
+            self._free = _in_columns(map(_free, map(self.machine, self.layout.names))).copy()
+        elif self._free_to_write:
+            self._free[:, list(self._free_to_write)] = _in_columns(self._free_to_write.values())
+        self._free_to_write.clear()
         return self._free
 
     def with_room(self, autocluster: Autocluster, rows: Rows | None = None) -> Rows:
