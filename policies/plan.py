@@ -245,7 +245,7 @@ class Plan:
         """The machines that have room for the job and whose Requirements agree with its own, best first.
 
         `opening` uses the ads from the start of the cycle, as HTCondor does. `occupied` also includes machines that
-        would have room if they were empty. Limits, reservations and custom resources are left to `place`.
+        would suit it if they were empty. Limits, reservations and custom resources are left to `place`.
         """
         return self._working.matcher().search.candidates(job, opening, occupied, ranked)
 

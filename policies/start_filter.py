@@ -120,12 +120,12 @@ class StartFilter:
 
     def refuses(self, job: Job, *, evaluates: bool) -> bool:
         """Whether `place` need not try the job. Unlike `may_start`, it lets a job that has a reservation through."""
-        if self.may_start(job, evaluates=evaluates):
+        working = self._working
+        reserved = working.with_reservations()
+        if job.id in reserved or self.may_start(job, evaluates=evaluates):
             return False
-        shape, working = self.shapes.of_job[job.position], self._working
-        if reserved := working.with_reservations():
-            if job.id in reserved:
-                return False
+        shape = self.shapes.of_job[job.position]
+        if reserved:
             shapes = (self.shape(working.overlay.state.jobs[each]) for each in reserved)
             if len(reserved) > _FEW_RESERVATIONS or shape in shapes:  # `refused_shapes` must cover no reserved job.
                 return True
@@ -169,11 +169,16 @@ class StartFilter:
 
     def has_reserved_room(self, job: Job) -> bool:
         """Whether a job that has a reservation may be able to start on what it has reserved."""
-        overlay, least = self._working.overlay, self.shape(job).least
-        shares = self._working.reserved()[job.id].shares
+        working, shape = self._working, self.shape(job)
+        overlay, shares = working.overlay, working.reserved()[job.id].shares
+        if working.is_capped(job):
+            return False
         if not shares:
             return job.cpus <= overlay.free_cpus
-        return any(covers(free_amounts(overlay.machine(share.machine)), least) for share in shares)
+        if any(covers(free_amounts(overlay.machine(share.machine)), shape.least) for share in shares):
+            return True
+        # It may use its part of a cap on any machine.
+        return bool(shape.caps) and self._estimate_ms(job) < self.room().limit_ms(shape, self._estimate_ms(job))
 
     def _limit_ms(self, shape: Shape, estimate_ms: int) -> int:
         """As `Room.limit_ms`, by the caps as well."""

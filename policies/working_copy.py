@@ -53,6 +53,7 @@ class WorkingCopy(Struct, eq=False):
     wake_ms: int | None = None
     #: For each job that MaxJobRetirementTime kept from preempting, when that time ends for each victim.
     retiring_victims: dict[Job, dict[str, int]] | None = None
+    _retirement_ends_ms: dict[str, int] | None = None
 
     # The parts
 
@@ -164,7 +165,9 @@ class WorkingCopy(Struct, eq=False):
             return True
         from matchlog.policies.rules.retirement import retirement_end_ms
 
-        end_ms = retirement_end_ms(state, victim)
+        ends_ms = self._retirement_ends_ms = self._retirement_ends_ms or {}
+        if (end_ms := ends_ms.get(victim.id)) is None:
+            end_ms = ends_ms[victim.id] = retirement_end_ms(state, victim)
         if end_ms <= state.now_ms:
             return True
         self.retiring_victims = self.retiring_victims or {}
@@ -207,7 +210,7 @@ class WorkingCopy(Struct, eq=False):
         if caps is not None and caps.is_too_large(job):
             return None
         fit = Fit(best_fit, job.resources)
-        if self.needs_matcher(job):
+        if self.needs_matcher(job) and not takes_any_cores(state, job):
             from matchlog.policies.matching.future_fit import FutureFit
 
             future = FutureFit(self.matcher())

@@ -59,14 +59,17 @@ class GroupTree:
                 parent.children.append(group)
         #: Breadth first, with the root first.
         self.groups = self.root.subtree()
+        self._of_submitter: dict[str, Group] = {}
         self._default_factors: dict[str, float] = {}
 
     def group_of(self, submitter: str) -> Group:
         """`a.b.user@domain` joins the deepest group that is defined on the path `a.b`."""
-        path = submitter.partition("@")[0].lower().rpartition(".")[0]
-        while path not in self._named:
-            path = path.rpartition(".")[0]
-        return self._named[path]
+        if submitter not in self._of_submitter:
+            path = submitter.partition("@")[0].lower().rpartition(".")[0]
+            while path not in self._named:
+                path = path.rpartition(".")[0]
+            self._of_submitter[submitter] = self._named[path]
+        return self._of_submitter[submitter]
 
     def default_factor(self, submitter: str) -> float:
         """The priority factor of a submitter to whom no admin has given one."""

@@ -21,7 +21,6 @@ class Usage:
         self.by_subtree = dict.fromkeys(tree.groups, 0.0)
         self._now_ms = history.now_ms
         self._standings: dict[str, Standing] = {}
-        self._groups: dict[str, Group] = {}
         if self.has_groups:
             for group, weight in tree.totals(self.accountant.usage()).items():
                 self._charge_group(group, weight)
@@ -38,9 +37,7 @@ class Usage:
         return self._standings[submitter]
 
     def group_of(self, submitter: str) -> Group:
-        if submitter not in self._groups:
-            self._groups[submitter] = self.tree.group_of(submitter)
-        return self._groups[submitter]
+        return self.tree.group_of(submitter)
 
     def is_anything_held(self) -> bool:
         return any(self.by_submitter[name] for name in (*self.by_submitter, *self.accountant.accounts))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from operator import add, itemgetter
+from operator import add
 
 from matchlog.events import Fact, Job, MachineAdvertised, Match, Share
 from matchlog.policies import (
@@ -74,7 +74,7 @@ class DominantShares(Placer):
         super().__init__(fill)
         self._history = history
         capacity = pool_capacity(history)
-        self._totals = [(index, name, capacity[name]) for index, name in enumerate(RESOURCES) if capacity.get(name)]
+        self._totals = [(index, capacity[name]) for index, name in enumerate(RESOURCES) if capacity.get(name)]
         self._weights = dict(weights)
         self._holdings = history.fold(Holdings)
         #: What each user holds who has started a job in this cycle.
@@ -89,15 +89,18 @@ class DominantShares(Placer):
     def _held_by(self, user: str) -> list[int]:
         return self._held.get(user) or self._holdings.of_owner.get(user, NOTHING)
 
-    def dominant(self, user: str) -> tuple[float, str]:
-        """The user's largest share of any resource, and which that is."""
+    def _parts(self, user: str) -> list[float]:
+        """The user's share of each resource that the pool has."""
         held = self._held_by(user)
-        parts = [(held[index] / total, name) for index, name, total in self._totals]
-        return max(parts, default=(0.0, "cpus"), key=itemgetter(0))
+        return [held[index] / total for index, total in self._totals]
+
+    def dominant(self, user: str) -> float:
+        parts = self._parts(user)
+        return max(parts) if parts else 0.0
 
     def weighted(self, job: Job) -> float:
         """The key that orders users: the owner's dominant share over their weight."""
-        return self.dominant(job.owner)[0] / self._weight(job)
+        return self.dominant(job.owner) / self._weight(job)
 
     def _weight(self, job: Job) -> float:
         """The owner's weight from the option, or else from their priority factor."""
@@ -116,7 +119,8 @@ class DominantShares(Placer):
         return Reason("priority", text, tuple(each.id for each in ahead.values())[:3])
 
     def _describe(self, job: Job) -> str:
-        share, resource = self.dominant(job.owner)
+        share, parts = self.dominant(job.owner), self._parts(job.owner)
+        resource = RESOURCES[self._totals[parts.index(share)][0] if parts else 0]
         return f"{job.owner} (holding {share:.1%} of the {resource}, weight {self._weight(job):g})"
 
 

@@ -1,6 +1,7 @@
 """Finds the best slot for one job, by going through the slots in rank order."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 import numpy as np
 from msgspec.structs import replace
@@ -55,16 +56,18 @@ class SlotSearch:
         """The machines that accept the job, best first."""
         return self._in_order(self.ranking(job, fill).names(), options)
 
-    def candidates(self, job: Job, opening: bool, occupied: bool, ranked: bool) -> Candidates:
-        """As `Plan.candidates`."""
+    def candidates(self, job: Job, opening: bool, occupied: bool, ranked: bool, rows: Rows | None = None) -> Candidates:
+        """As `Plan.candidates`, among those rows or else all."""
         autocluster = self._ads.autocluster(job)
         view = self._ads.columns.opening if opening else self._ads.current()
-        rows = (self._ads.columns.empty if occupied else view).with_room(autocluster)
-        found = (
-            self.agreeing_at_opening(job, rows)
-            if opening
-            else Candidates._among(self._ads, job, view, rows)._agreeing()
-        )
+        among = partial(Candidates._among, self._ads, job)
+        rows = (self._ads.columns.empty if occupied else view).with_room(autocluster, rows)
+        if occupied:
+            agrees = among(self._ads.columns.empty, rows).agree()
+            agrees[~agrees] = among(view, rows[~agrees]).agree()
+            found = among(view, rows[agrees])
+        else:
+            found = self.agreeing_at_opening(job, rows) if opening else among(view, rows)._agreeing()
         if ranked:
             found = found[np.lexsort(found._sort_keys(ranks_for(autocluster, view.layout.knobs, None))[::-1])]
         return found.against(job)

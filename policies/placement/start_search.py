@@ -70,16 +70,17 @@ class StartSearch:
             kept = list(allowed(map(overlay.machine, names)))
             if undated := self._keep_machines(job, fit, kept):
                 return self._earliest_on_machines(job, fit, allowed, kept, self._ends_on(names), from_ms) or undated
-        vacant = [machine for machine in allowed(overlay.vacant()) if machine.free_cpus > 0]
-        dated = self._earliest_on_machines(job, fit, allowed, vacant, self._ends(), from_ms)
-        return dated or self._keep_machines(job, fit, allowed(self._nearest_first(job, vacant)))
+        if dated := self._earliest_on_machines(job, fit, allowed, overlay.vacant(), self._ends(), from_ms):
+            return dated
+        vacant = [machine for machine in overlay.vacant() if machine.free_cpus > 0]
+        return self._keep_machines(job, fit, allowed(self._nearest_first(job, vacant)))
 
     def earliest_on(self, names: Iterable[str], job: Job, fit: Fit, from_ms: int, by_ms: int) -> Reservation | None:
         """The earliest reservation between those times, on those machines or on any whose own reservation ends."""
         machines = self._overlay.state.machines
         names = [name for name in names if name in machines and not machines[name].draining]
-        vacant = [machine for machine in map(self._overlay.machine, names) if machine.free_cpus > 0]
-        return self._earliest_on_machines(job, fit, _not_draining, vacant, self._ends_on(names), from_ms, by_ms)
+        now = map(self._overlay.machine, names)
+        return self._earliest_on_machines(job, fit, _not_draining, now, self._ends_on(names), from_ms, by_ms)
 
     def _ends_on(self, names: Iterable[str]) -> list[End]:
         overlay = self._overlay
@@ -128,7 +129,7 @@ class StartSearch:
         job: Job,
         fit: Fit,
         allowed: Filter,
-        machines: list[Machine],
+        machines: Iterable[Machine],
         ends: Iterable[End],
         from_ms: int,
         by_ms: int = FOREVER - 1,
@@ -138,7 +139,12 @@ class StartSearch:
         bookings = sorted(
             (end_ms, name, 0) for name, each in self._reservations.booked.items() for _, end_ms, _ in each.values()
         )
-        now = [(self._now_ms, each.name, 0) for each in machines if may_span or each.has_room(job.cpus, fit.resources)]
+        least = 1 if may_span else max(1, job.cpus)
+        now = [
+            (self._now_ms, each.name, 0)
+            for each in machines
+            if each.free_cpus >= least and (may_span or each.has_room(job.cpus, fit.resources))
+        ]
         # The most cores that each machine could have free by then, and all of them together.
         most: dict[str, int] = {}
         most_in_all = 0

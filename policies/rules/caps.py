@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from matchlog.events.fold import Fact
 from matchlog.events.model import FOREVER, Job, Machine, Match, Reservation, Share
-from matchlog.policies.accounting import Accountant, Group
+from matchlog.policies.accounting import Accountant, Group, GroupTree
 from matchlog.policies.accounting.pool_summary import LastPoolChange, summary_of
 from matchlog.policies.accounting.submitters import qualified, submitter_of, user_of
 from matchlog.policies.history import Fold, History
@@ -128,6 +128,10 @@ class Caps:
     def _accountant(self) -> Accountant:
         return self._history.fold(Accountant)
 
+    @cached_property
+    def _tree(self) -> GroupTree:
+        return summary_of(self._history).groups
+
     def _caps(self, job: Job) -> _AccountCaps:
         if not self.has_weights:
             return _NO_CAPS
@@ -141,8 +145,8 @@ class Caps:
         return caps
 
     def _find_caps(self, submitter: str, user: str) -> _AccountCaps:
-        tree = summary_of(self._history).groups
-        standings = (self._accountant.standing(name, 0, tree) for name in dict.fromkeys((submitter, user)))
+        tree, names = self._tree, dict.fromkeys((submitter, user) if self.has_ceilings else ())
+        standings = (self._accountant.standing(name, 0, tree) for name in names)
         ceilings = tuple(Cap("ceiling", each.name, each.ceiling) for each in standings if each.ceiling is not None)
         group = tree.group_of(submitter)
         charged = ceilings + _quotas(group)
@@ -186,14 +190,14 @@ class Caps:
             elif cap.kind == "quota":
                 held = self._usage_of_groups[cap.name]
             else:
-                own = self._accountant.standing(cap.name, 0, summary_of(self._history).groups).usage
+                own = self._accountant.standing(cap.name, 0, self._tree).usage
                 held = own + self._in_other_accounts(cap.name)
             self._held[cap] = held
         return self._held[cap]
 
     @cached_property
     def _usage_of_groups(self) -> dict[str, float]:
-        own = summary_of(self._history).groups.totals(self._accountant.usage())
+        own = self._tree.totals(self._accountant.usage())
         return {group.name: sum(own[each] for each in group.subtree()) for group in own}
 
     def _in_other_accounts(self, user: str) -> float:
@@ -223,7 +227,11 @@ class Caps:
     def _holding(self, job: Job, cap: Cap) -> float:
         if cap.kind == "limit":
             return job.match.limits.get(cap.name, 0) / 1000 if job.match else 0.0
-        return self._accountant.holdings[job.id].weight if cap in self._caps(job).charged else 0.0
+        holding = self._accountant.holdings[job.id]
+        if cap.kind == "ceiling":
+            return holding.weight if cap in self._caps(job).charged else 0.0
+        lineage = self._tree.group_of(holding.submitter).lineage()
+        return holding.weight if cap.name in [group.name for group in lineage] else 0.0
 
     def _freed(self, cap: Cap, victims: Iterable[str]) -> list[tuple[int, float]]:
         """As `_releases`, of the victims that no other job has counted on."""

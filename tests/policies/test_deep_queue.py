@@ -1,5 +1,6 @@
 """What a cycle keeps or skips for speed changes no decision."""
 
+import math
 from pathlib import Path
 from random import Random
 
@@ -18,7 +19,7 @@ from matchlog.events import (
     Reservation,
     Share,
 )
-from matchlog.policies import History, Plan, plan, working_copy
+from matchlog.policies import History, Plan, easy, plan, working_copy
 from matchlog.policies.builtin.fairshare import fairshare
 from matchlog.policies.builtin.fairshare.outranked import OutrankedJobs
 from matchlog.policies.dispatch.backfill import Backfiller
@@ -96,6 +97,7 @@ def decisions(policy, seed):
 def small_blocks(monkeypatch):
     monkeypatch.setattr(backlog, "BLOCK_JOBS", 3)
     monkeypatch.setattr(backlog, "_FEW_SHAPES", 1)
+    monkeypatch.setattr(backlog, "_FEW_BLOCKS", 0)
     monkeypatch.setattr(working_copy, "_FEW_JOBS", 0)
 
 
@@ -154,6 +156,59 @@ def test_a_backlog_stays_in_order_as_jobs_come_and_go(seed):
         expected = sorted(queued, key=lambda each: (each.priority, each.position))
         assert list(index.search(start_filter, {}, lambda *_: True)) == expected
         assert list(index.search(start_filter, {}, lambda *_: True, expected[3])) == expected[4:]
+
+
+def test_a_backlog_loses_no_job_whose_key_has_no_order():
+    jobs = list(history_of([job(name) for name in range(300)]).idle)
+    start_filter = plan.working_copy_of(Plan(history_of())).start_filter()
+    index = backlog.Backlog(lambda each: math.nan if each.position % 3 else -each.position, jobs[:200])
+    for each in jobs[200:]:
+        index.track(each)
+    for each in jobs[::2]:
+        index.untrack(each)
+    assert set(index.search(start_filter, {}, lambda *_: True)) == set(jobs[1::2])
+
+
+def quota_pool(*events, spread=False):
+    """Group g has filled its quota of 4 cores, on a pool of 8."""
+    return runner_of(
+        PoolConfigured({"GROUP_NAMES": "g", "GROUP_QUOTA_DYNAMIC_G": "0.5"}),
+        [machine(name, 4) for name in "ab"],
+        *(running(job(f"old{n}", 2, estimate=100 * n, group="g", spread=spread), "a") for n in (1, 2)),
+        *events,
+    )
+
+
+def test_a_cycle_does_not_look_at_each_job_that_a_full_quota_holds_back(monkeypatch):
+    runner = quota_pool([job(name, group="g", estimate=50, memory=name) for name in range(1000)])
+    runner.run(easy)
+    asked = []
+    monkeypatch.setattr(StartFilter, "may_start", lambda _, each, **__: asked.append(each.id))
+    assert runner.run(easy).event.reserved[0].start_ms == 100_000
+    assert set(asked) == {"0"}
+
+
+@pytest.mark.parametrize("change", [machine("b", 8), PoolConfigured({"GROUP_NAMES": "g", "GROUP_QUOTA_G": "5"})])
+def test_a_job_that_a_quota_refused_starts_once_the_quota_has_grown(change):
+    setup = [PoolConfigured({"GROUP_NAMES": "g", "GROUP_QUOTA_DYNAMIC_G": "0.5"}), *(machine(name, 4) for name in "ab")]
+    arrivals = [(0, 100, job(name, group="g")) for name in range(5)]
+    assert simulate(f"{EXAMPLES / 'deep_queue.py'}:shortest_first", setup, arrivals, [(10, change)]).starts["4"] == 10
+
+
+def test_a_capped_job_that_takes_any_cores_reserves_no_machines():
+    history = quota_pool(job("wide", 3, estimate=10, group="g", spread=True), spread=True).history
+    assert Plan(history).reserve(history.idle[0]) == Reservation("wide", 200_000)
+
+
+def test_a_plan_that_has_refused_every_job_starts_one_after_an_eviction():
+    history = history_of(machine("m", 1, "Big = true"), running(job("old"), "m"), [job(name) for name in range(40)])
+    made = Plan(history)
+    assert not any(map(made.place, [*history.idle, *history.idle]))
+    assert plan.working_copy_of(made).refuses_all
+    with pytest.raises(ValueError, match="not one of this cycle's"):
+        made.place(history.job("old"))
+    made.evict(history.job("old"))
+    assert made.place(history.idle[0])
 
 
 def test_startable_leaves_out_jobs_that_no_machine_has_room_for_or_accepts():

@@ -22,6 +22,7 @@ class FairSharePlacer(Placer):
     def __init__(
         self,
         history: History,
+        plan: Plan,
         order: FairShareOrder,
         fill: Fill | None,
         machine_filter: MachineFilter | None,
@@ -36,7 +37,7 @@ class FairSharePlacer(Placer):
         self._constraint = summary.knobs.expression("NEGOTIATOR_JOB_CONSTRAINT")
         self.machine_filter = machine_filter
         self._machine_rank = machine_rank
-        self._preemption = Preemption(history, order, victim)
+        self._preemption = Preemption(history, plan, order, victim)
         self.preempts = self._preemption.is_possible
         self.tells_jobs_apart = bool(machine_filter or self._constraint or (victim and self.preempts))
 

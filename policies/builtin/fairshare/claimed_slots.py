@@ -10,6 +10,7 @@ from matchlog.events import Job, Status
 from matchlog.policies import History, Plan
 from matchlog.policies.accounting.pool_summary import number_or, summary_of
 from matchlog.policies.builtin.fairshare.order import FairShareOrder, Submitter
+from matchlog.policies.plan import working_copy_of
 
 
 class ClaimedSlot(NamedTuple):
@@ -31,6 +32,7 @@ class ClaimedSlots:
             )
         self._claims = [claim for claim in claims if claim.job.status in (Status.RUNNING, Status.STOPPING)]
         self._rows = np.array([summary.rows[claim.machine] for claim in self._claims], np.intp)
+        self._machine_rows = np.unique(self._rows)
         self._current_ranks = np.array(self._ranks_of_claims(), float)
         numbers: dict[Submitter, int] = {}
         owners = (order.submitter_of(claim.job) for claim in self._claims if everywhere)
@@ -52,16 +54,25 @@ class ClaimedSlots:
             ranks.append(rank)
         return ranks
 
-    def preemptible_by(self, job: Job, must_yield: Callable[[Submitter], bool]) -> Iterator[tuple[ClaimedSlot, bool]]:
-        """Each slot that ranks the job above its own (True), or equal to it while its submitter must yield (False)."""
+    def preemptible_by(
+        self, job: Job, must_yield: Callable[[Submitter], bool], is_spared: Callable[[Submitter], bool]
+    ) -> Iterator[tuple[ClaimedSlot, bool]]:
+        """Each slot that ranks the job above its own (True), or equal to it while its submitter must yield (False).
+
+        `is_spared` is asked only about the submitters who have a slot of the second kind, and leaves those slots out.
+        """
         yielding = np.array(list(map(must_yield, self._submitters)), bool)
         if not (self._claims and (self._summary.with_rank or yielding.any())):
             return
-        machines = self._plan.candidates(job, occupied=True, ranked=False)
+        search = working_copy_of(self._plan).matcher().search
+        machines = search.candidates(job, opening=False, occupied=True, ranked=False, rows=self._machine_rows)
         ranks = np.full(len(self._summary.rows), math.nan)
         ranks[machines.rows] = np.nan_to_num(machines.numbers("MY.Rank")) if self._summary.with_rank else 0.0
         is_outranked = is_open = ranks[self._rows] > self._current_ranks
         if self._submitters:
-            is_open = is_outranked | ((ranks[self._rows] == self._current_ranks) & yielding[self._owners])
+            is_equal = (ranks[self._rows] == self._current_ranks) & yielding[self._owners]
+            for owner in np.bincount(self._owners[is_equal]).nonzero()[0].tolist():
+                yielding[owner] = not is_spared(self._submitters[owner])
+            is_open = is_outranked | (is_equal & yielding[self._owners])
         for index in is_open.nonzero()[0].tolist():
             yield self._claims[index], bool(is_outranked[index])

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from itertools import takewhile
 from weakref import WeakKeyDictionary
 
+import numpy as np
 from msgspec import Struct
 
 from matchlog.classad.analysis import References
@@ -36,6 +37,8 @@ class OutrankedJobs:
         self._changes = MachineChanges()
         #: For some of those machines, the Rank of each job on them.
         self._held_ranks: dict[str, list[tuple[Job, float]]] = {}
+        #: A log position, and those of the machines that then had a job that was not running, which a search misses.
+        self._starting: tuple[int, set[str]] | None = None
 
     def note_search(self, plan: Plan, job: Job, with_rank: frozenset[str], found: Iterable[str]) -> None:
         """A full search has found running jobs that the job outranks on just those machines."""
@@ -48,11 +51,10 @@ class OutrankedJobs:
             and not ads.may_read(job, "Rank", _may_change_alone)
         ):
             self._catch_up(working.overlay, with_rank)
-            jobs = state.jobs
-            starting = (
-                name for name in with_rank for each in state.holders[name] if jobs[each].status is not Status.RUNNING
-            )
-            self._known[shape] = _Known(self._next_serial, {*found, *starting})
+            if self._starting is None or self._starting[0] != state.position:
+                holders = ((name, state.jobs[each]) for name in with_rank for each in state.holders[name])
+                self._starting = state.position, {name for name, each in holders if each.status is not Status.RUNNING}
+            self._known[shape] = _Known(self._next_serial, {*found, *self._starting[1]})
 
     def may_exist(self, plan: Plan, job: Job, with_rank: frozenset[str]) -> bool:
         """False only if the job can preempt nothing by Rank."""
@@ -65,7 +67,7 @@ class OutrankedJobs:
             known.machines.update(takewhile(lambda name: serials[name] >= known.serial, reversed(serials)))
             known.serial = self._next_serial
         for name in list(known.machines):
-            if name in with_rank and self._has_victims(plan, job, name):
+            if name in with_rank and working.overlay.state.holders[name] and self._has_victims(plan, job, name):
                 return True
             known.machines.remove(name)
         return False
@@ -85,15 +87,17 @@ class OutrankedJobs:
             holders = (state.jobs[each] for each in state.holders[name])
             ranks = ((each, plan.evaluate("MY.CurrentRank", None, name, holder=each)) for each in holders)
             self._held_ranks[name] = [(each, number_or(rank, 0.0)) for each, rank in ranks]
-        rank = self.rank(plan, job, name)
-        if not (victims := [each for each, current in self._held_ranks[name] if current < rank]):
+        if not (victims := [each for each, current in self._held_ranks[name] if current < self.rank(plan, job, name)]):
             return False
         for victim in victims:
             room = room.taking(state.holders[name][victim.id], -1)
         # Asking about a victim that may not be evicted yet brings a later cycle, whether or not it frees enough.
         may_retire = room.attrs.get("maxjobretirementtime", state.knobs.get("MAXJOBRETIREMENTTIME", "0")) != "0"
         may_retire |= any(len(victim.shares) > 1 for victim in victims)  # Another of its machines may promise that.
-        return (may_retire or room.has_room(job.cpus, job.resources)) and ads.agree(job, name)
+        if not (may_retire or room.has_room(job.cpus, job.resources)):
+            return False
+        rows = np.array([ads.columns.layout.rows[name]], np.intp)
+        return bool(working.matcher().search.candidates(job, opening=False, occupied=True, ranked=False, rows=rows))
 
     def _catch_up(self, overlay: PoolOverlay, with_rank: frozenset[str]) -> None:
         for name in self._changes.since_last(overlay):

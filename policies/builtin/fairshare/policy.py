@@ -31,7 +31,7 @@ def fairshare(
     """
     plan = Plan(history)
     order = FairShareOrder(history, user_priority)
-    placer = FairSharePlacer(history, order, fill, machine_filter, machine_rank, victim)
+    placer = FairSharePlacer(history, plan, order, fill, machine_filter, machine_rank, victim)
     backfiller = Backfiller(history, plan, history.idle, placer, reservations)
     job_key = job_order_with(job_order)
     queues = submitter_queues(history)

@@ -2,21 +2,27 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from matchlog.classad.values import is_true
+from matchlog.classad import evaluate
+from matchlog.classad.analysis import References, clauses, references
+from matchlog.classad.values import is_true, literal
 from matchlog.events import Job, Match, Status
 from matchlog.policies import History, Plan
 from matchlog.policies.accounting.hooks import Victim
 from matchlog.policies.accounting.pool_summary import number_or, summary_of
 from matchlog.policies.builtin.fairshare.order import FairShareOrder, Submitter, quota_used
 from matchlog.policies.dispatch.victims import victim_sets
+from matchlog.policies.plan import working_copy_of
 from matchlog.policies.rules.caps import TOLERANCE
 
 if TYPE_CHECKING:
     from matchlog.policies.builtin.fairshare.claimed_slots import ClaimedSlots
     from matchlog.policies.builtin.fairshare.outranked import OutrankedJobs
+
+#: With up to this many idle jobs, every cycle tries to preempt by priority.
+DEEP_QUEUE = 100
 
 
 class _Target(NamedTuple):
@@ -31,21 +37,36 @@ class _Target(NamedTuple):
 class Preemption:
     """Preemption by a machine's Rank, or by PREEMPTION_REQUIREMENTS, in one cycle."""
 
-    def __init__(self, history: History, order: FairShareOrder, victim: Victim | None) -> None:
+    def __init__(self, history: History, plan: Plan, order: FairShareOrder, victim: Victim | None) -> None:
         self._history = history
         self._order = order
         self._victim = victim
         self._summary = summary = summary_of(history)
         requirements = summary.knobs.expression("PREEMPTION_REQUIREMENTS")
         self._requirements = "" if requirements.lower() == "false" else requirements
+        self._interval = max(1, summary.knobs.number("NEGOTIATOR_INTERVAL", 60)) if self._requirements else 0
+        is_on = bool(self._requirements or summary.with_rank) and summary.knobs.flag("NEGOTIATOR_CONSIDER_PREEMPTION")
+        if is_on and self._requirements and self._waits_for_interval(plan):
+            self._requirements = ""
         self._rank = history.config.get("PREEMPTION_RANK") and summary.knobs.expression("PREEMPTION_RANK")
-        self.is_possible = bool(self._requirements or summary.with_rank) and summary.knobs.flag(
-            "NEGOTIATOR_CONSIDER_PREEMPTION"
-        )
+        self.is_possible = is_on and bool(self._requirements or summary.with_rank)
         self._evicted: set[str] = set()
         self._targets: dict[Hashable, list[_Target]] = {}
         self._with_targets: set[Hashable] = set()
+        self._spared: dict[tuple[Submitter, Submitter], bool] = {}
         self._claims: ClaimedSlots | None = None
+
+    def _waits_for_interval(self, plan: Plan) -> bool:
+        """Whether priorities are left to a later cycle. With a deep queue, they are compared once in each interval."""
+        history = self._history
+        if len(history.idle) <= DEEP_QUEUE or not self._order.usage.accountant.holdings:
+            return False
+        working = working_copy_of(plan)
+        if (working.overlay.state.wake_ms or 0) > history.now_ms:
+            working.wake_ms = working.overlay.state.wake_ms
+            return True
+        plan.wake_at(history.now + self._interval)
+        return False
 
     @cached_property
     def _outranked(self) -> "OutrankedJobs":
@@ -122,9 +143,9 @@ class Preemption:
             from matchlog.policies.builtin.fairshare.claimed_slots import ClaimedSlots
 
             self._claims = ClaimedSlots(self._history, plan, self._order, everywhere=bool(self._requirements))
-        for (holder, machine), is_outranked in self._claims.preemptible_by(
-            job, partial(self._is_behind, submitter, job)
-        ):
+        must_yield = partial(self._is_behind, submitter, self._order.requested_weight(job))
+        is_spared = partial(self._is_spared_by_priorities, plan, submitter)
+        for (holder, machine), is_outranked in self._claims.preemptible_by(job, must_yield, is_spared):
             preference = 0 if self._victim is None else self._victim(job, holder)
             if preference is not None:
                 rank = self._rank_as_victim(plan, job, submitter, holder, machine)
@@ -137,19 +158,27 @@ class Preemption:
         return number_or(self._evaluate(self._rank, plan, job, submitter, holder, machine), -math.inf)
 
     def _may_preempt_by_priority(self, plan: Plan, job: Job, target: _Target, others: list[Job]) -> bool:
-        submitter = self._order.submitter_of(job)
-        if not self._is_behind(submitter, job, self._order.submitter_of(target.job), others):
+        submitter, wanted = self._order.submitter_of(job), self._order.requested_weight(job)
+        if not self._is_behind(submitter, wanted, self._order.submitter_of(target.job), others):
             return False
         if is_true(self._evaluate(self._requirements, plan, job, submitter, target.job, target.machine)):
             return True
-        # The expression may be waiting for a priority to drift, or for the victim to have run long enough.
-        plan.wake_at(self._history.now + max(1, self._summary.knobs.number("NEGOTIATOR_INTERVAL", 60)))
+        plan.wake_at(self._history.now + self._interval)  # The victim may have run long enough by then.
         return False
 
-    def _is_behind(self, submitter: Submitter, job: Job, owner: Submitter, others: Sequence[Job] = ()) -> bool:
-        """Whether the submitter, with the job, would be further below their share than `owner` without `others`."""
+    def _is_spared_by_priorities(self, plan: Plan, submitter: Submitter, owner: Submitter) -> bool:
+        """Whether the two priorities alone make PREEMPTION_REQUIREMENTS false, for all of the owner's jobs."""
+        if (submitter, owner) not in self._spared:
+            slot = {"remoteuserprio": literal(owner.standing.priority)}
+            job = {"submitteruserprio": literal(submitter.standing.priority)}
+            self._spared[submitter, owner] = not is_true(evaluate(_about_priorities(self._requirements), slot, job))
+            if self._spared[submitter, owner]:
+                plan.wake_at(self._history.now + self._interval)  # The priorities may have drifted by then.
+        return self._spared[submitter, owner]
+
+    def _is_behind(self, submitter: Submitter, wanted: float, owner: Submitter, others: Sequence[Job] = ()) -> bool:
+        """Whether the submitter, given `wanted`, would be further below their share than `owner` without `others`."""
         order = self._order
-        wanted = order.requested_weight(job)
         taken = [(order.submitter_of(each), self._weight(each)) for each in others if not self._is_leaving(each)]
         if submitter.group is not owner.group:
             mine, theirs = order.usage_and_quotas(submitter.group), order.usage_and_quotas(owner.group)
@@ -172,3 +201,15 @@ class Preemption:
         job_attrs = self._order.usage.submitter_attrs(submitter.name)
         slot_attrs = self._order.usage.remote_attrs(self._order.submitter_of(holder).name)
         return plan.evaluate(expression, job, machine, holder=holder, job_attrs=job_attrs, slot_attrs=slot_attrs)
+
+
+@lru_cache(maxsize=4)
+def _about_priorities(requirements: str) -> str:
+    """The clauses that read nothing but the two users' priorities."""
+    kept = (clause for clause in clauses(requirements) if _reads_only_priorities(references(clause)))
+    return " && ".join(f"({clause})" for clause in kept) or "true"
+
+
+def _reads_only_priorities(found: References) -> bool:
+    is_steady = not (found.computes_names or found.reads_time or found.is_random)
+    return is_steady and found.names <= {"remoteuserprio", "submitteruserprio"}

@@ -6,6 +6,7 @@ import pytest
 
 from matchlog.events import CycleCompleted, PoolConfigured, UserAdjusted
 from matchlog.policies import fairshare, htcondor
+from matchlog.policies.plan import working_copy_of
 from support.pools import history_of, job, machine, running, simulate
 
 ALWAYS = PoolConfigured({"PREEMPTION_REQUIREMENTS": "true"})
@@ -26,6 +27,33 @@ def evictions(run):
 
 def test_nothing_is_preempted_by_default():
     assert not victims(history_of(machine("m", 4), bobs(4), job("ann")))
+
+
+@pytest.mark.parametrize("ground", ['Rank = TARGET.Owner == "ann"', ""])
+def test_requirements_that_ask_for_room_do_not_protect_a_full_partitionable_slot(ground):
+    """`condor_submit` adds such clauses to every job."""
+    asks = "Requirements = TARGET.Memory >= RequestMemory && TARGET.Cpus >= RequestCpus"
+    setup = [[ALWAYS] * (not ground), machine("m", 4, ground, memory=100), bobs(4, memory=25)]
+    history = history_of(*setup, job("ann", ad=asks, memory=20))
+    assert victims(history) == victims(history) == {"ann": {"bob3"}}
+
+
+@pytest.mark.parametrize(("waiting", "time"), [(99, 20), (101, 70)])
+def test_with_a_deep_queue_priorities_preempt_once_in_an_interval(waiting, time):
+    """Bob's jobs fill the queue at 10 s, and Ann's comes at 20 s."""
+    arrivals = [(10 * (n >= 4), 100, job(f"bob{n}", owner="bob")) for n in range(4 + waiting)]
+    run = simulate("fairshare", [ALWAYS, machine("m", 4)], [*arrivals, (20, 5, job("ann"))])
+    assert evictions(run) == [(time, "ann", ("bob3",))]
+
+
+@pytest.mark.parametrize(("factor", "expected"), [(400, {"ann": {"bob3"}}), (600, {})])
+def test_a_clause_about_priorities_spares_all_of_a_users_jobs_until_the_next_interval(factor, expected):
+    knobs = {"PREEMPTION_REQUIREMENTS": "RemoteUserPrio > 2 * SubmitterUserPrio && TARGET.RequestCpus == 1"}
+    history = history_of(
+        PoolConfigured(knobs), UserAdjusted("ann", factor=factor), machine("m", 4), bobs(4), job("ann")
+    )
+    assert victims(history) == expected
+    assert working_copy_of(fairshare(history)).wake_ms == (None if expected else 60_000)
 
 
 def test_preemption_stops_at_equal_shares_and_takes_the_newest_jobs():
