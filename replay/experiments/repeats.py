@@ -10,15 +10,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from matchlog.errors import KnobError, MatchlogError
-from matchlog.replay.experiments.simulation import run_policy
 from matchlog.replay.experiments.workers import CallFailed, Workers
 from matchlog.replay.results.compare import Repeats
 from matchlog.replay.results.custom import Metric, MetricSource, load_metrics
-from matchlog.replay.results.measure import Measured, measure
-from matchlog.replay.results.outcomes import Outcomes
+from matchlog.replay.results.measure import Measured, Meter
 from matchlog.replay.results.spill import Scratch
 from matchlog.replay.simulator.conditions import Conditions
-from matchlog.replay.simulator.runner import Progress, Recording, Replayed
+from matchlog.replay.simulator.runner import Progress, Recording, Replayed, run_policy
 from matchlog.replay.traces import Trace
 from matchlog.runtime.loader.errors import PolicyFailed
 from matchlog.runtime.loader.policy import NamedPolicy, PolicySource, load_policy
@@ -65,20 +63,22 @@ class Experiment:
     def run(
         self,
         recording: Recording,
-        scratch: Scratch,
+        meters: Sequence[Meter],
         logs: Sequence[Path | None],
         workers: Workers,
         progress: Progress | None,
     ) -> list[Repeats]:
-        """The first repeat runs in this process, and keeps its logs and outcomes. The others give only figures."""
+        """The first repeat runs in this process, with each setup's meter and log. The others give only figures."""
         began = time.process_time()
         firsts = [
-            self._run(setup, 0, scratch, path, progress, None if index else recording)
-            for index, (setup, path) in enumerate(zip(self.setups, logs, strict=True))
+            self._run(setup, 0, meter, path, progress, None if index else recording)
+            for index, (setup, meter, path) in enumerate(zip(self.setups, meters, logs, strict=True))
         ]
         exempt = [self._exempt(setup, firsts) for setup in self.setups]
-        measured = {0: self._measure(firsts, exempt, recording.outcomes, scratch)}
-        for repeat, figures in self._later_repeats(exempt, recording.outcomes, time.process_time() - began, workers):
+        measured = {
+            0: [meter.measured(run.machines, jobs) for meter, run, jobs in zip(meters, firsts, exempt, strict=True)]
+        }
+        for repeat, figures in self._later_repeats(exempt, time.process_time() - began, workers):
             measured[repeat] = figures
             if progress:
                 progress("repeats", len(measured), self.repeats)
@@ -93,37 +93,38 @@ class Experiment:
         return set.intersection(*(first.unmatchable for other, first in runs if other.trace.jobs is setup.trace.jobs))
 
     def _later_repeats(
-        self, exempt: Sequence[Container[int]], recording: Outcomes, seconds_each: float, workers: Workers
+        self, exempt: Sequence[Container[int]], seconds_each: float, workers: Workers
     ) -> Iterator[tuple[int, list[Measured]]]:
         later = range(1, self.repeats)
         tasks = len(later) if workers.scheduler else min(_local_tasks(len(later) * seconds_each, workers), len(later))
         if workers.scheduler is None and min(tasks, workers.processes) < 2:
-            yield from ((repeat, self._repeat(exempt, recording, repeat)) for repeat in later)
+            yield from ((repeat, self._repeat(exempt, repeat)) for repeat in later)
             return
         shares = [later[index::tasks] for index in range(tasks)]
-        for index, result in workers.map(partial(self._share, exempt, recording.in_memory()), shares):
+        for index, result in workers.map(partial(self._share, exempt), shares):
             if isinstance(result, CallFailed):
                 if workers.scheduler:
                     raise MatchlogError(f"a repeat failed on the cluster: {result.cause}")
                 # Here an error is raised whole, and a function that no other process can load still runs.
-                result = self._share(exempt, recording, shares[index])
+                result = self._share(exempt, shares[index])
             yield from zip(shares[index], result, strict=True)
 
-    def _share(
-        self, exempt: Sequence[Container[int]], recording: Outcomes, repeats: Sequence[int]
-    ) -> list[list[Measured]]:
-        return [self._repeat(exempt, recording, repeat) for repeat in repeats]
+    def _share(self, exempt: Sequence[Container[int]], repeats: Sequence[int]) -> list[list[Measured]]:
+        return [self._repeat(exempt, repeat) for repeat in repeats]
 
-    def _repeat(self, exempt: Sequence[Container[int]], recording: Outcomes, repeat: int) -> list[Measured]:
-        with closing(Scratch()) as scratch:
-            runs = [self._run(setup, repeat, scratch) for setup in self.setups]
-            return self._measure(runs, exempt, recording, scratch)
+    def _repeat(self, exempt: Sequence[Container[int]], repeat: int) -> list[Measured]:
+        measured = []
+        for setup, jobs in zip(self.setups, exempt, strict=True):
+            with closing(Scratch()) as scratch:
+                meter = Meter(scratch, self.by, self.metrics)
+                measured.append(meter.measured(self._run(setup, repeat, meter).machines, jobs))
+        return measured
 
     def _run(
         self,
         setup: Setup,
         repeat: int,
-        scratch: Scratch,
+        meter: Meter,
         log: Path | None = None,
         progress: Progress | None = None,
         recording: Recording | None = None,
@@ -131,20 +132,11 @@ class Experiment:
         seed = (self.conditions.seed + repeat) % 2**63
         conditions = replace(self.conditions, seed=seed, noise_seed=seed if self.repeats > 1 else None)
         try:
-            return run_policy(setup.trace, setup.policy, conditions, scratch, log, progress, recording)
+            return run_policy(setup.trace, setup.policy, conditions, meter, log, progress, recording)
         except PolicyFailed as failure:
             if isinstance(failure.__cause__, KnobError) and setup.trace.config:
                 raise setup.trace.config.placed(failure.__cause__) from None
             raise
-
-    def _measure(
-        self, runs: Sequence[Replayed], exempt: Sequence[Container[int]], recording: Outcomes, scratch: Scratch
-    ) -> list[Measured]:
-        recordings = [recording if setup.what_if is None else None for setup in self.setups]
-        return [
-            measure(run.outcomes, run.machines, jobs, self.by, self.metrics, scratch, recorded)
-            for run, jobs, recorded in zip(runs, exempt, recordings, strict=True)
-        ]
 
 
 def _with_metrics(

@@ -16,7 +16,7 @@ from matchlog.replay.experiments.workload import TraceSource, Workload
 from matchlog.replay.results.compare import compare
 from matchlog.replay.results.csv import write_csv
 from matchlog.replay.results.custom import MetricSources, load_metrics, name_metrics
-from matchlog.replay.results.measure import measure, parse_breakdowns
+from matchlog.replay.results.measure import Meter, parse_breakdowns
 from matchlog.replay.results.metrics import BREAKDOWNS
 from matchlog.replay.results.spill import Scratch
 from matchlog.replay.results.tables import RECORDED, Comparison, TraceSummary
@@ -102,13 +102,14 @@ def replay(
         require_machines(baseline, workload.origin)
         traces = {None: baseline} | {each.name: _changed(baseline, each) for each in what_ifs}
         setups = [Setup(name, label, traces[name], policy, source) for name, label, policy, source in plan]
-        recording = Recording(scratch)
+        keeps = outcomes or csv is not None or report is not None
+        recording = Recording(Meter(scratch, measured, custom, keeps))
+        meters = [Meter(scratch, measured, custom, keeps) for _ in setups]
         experiment = Experiment(setups, conditions, repeats, measured, name_metrics(metrics), custom)
-        runs = experiment.run(recording, scratch, logs, processes, progress)
-        recorded, kept = None, [(run.what_if, run.label, run.first.outcomes) for run in runs]
-        if recording.outcomes:
-            recorded = measure(recording.outcomes, baseline.timeline, range(len(baseline)), measured, custom, scratch)
-            kept.insert(0, (None, RECORDED, recording.outcomes))
+        runs = experiment.run(recording, meters, logs, processes, progress)
+        kept = [(run.what_if, run.label, meter.outcomes) for run, meter in zip(runs, meters, strict=True)]
+        if recorded := recording.measured(baseline.timeline):
+            kept.insert(0, (None, RECORDED, recording.meter.outcomes))
         summaries = {name: summarize(each, named, conditions, recording.unestimated) for name, each in traces.items()}
         comparison = compare(_with_notes(summaries), recorded, runs, is_circular=baseline.has_inferred_machines)
         comparison = _explained(comparison, baseline, what_ifs)

@@ -24,7 +24,7 @@ from matchlog.replay.experiments.workload import TraceSource, Workload
 from matchlog.replay.open_files import OpenFiles
 from matchlog.replay.results.compare import Repeats, compare
 from matchlog.replay.results.custom import Metric, MetricSources, load_metrics
-from matchlog.replay.results.measure import measure, parse_breakdowns
+from matchlog.replay.results.measure import Meter, parse_breakdowns
 from matchlog.replay.results.outcomes import Outcomes, as_recorded
 from matchlog.replay.results.spill import Scratch
 from matchlog.replay.results.tables import Run
@@ -42,7 +42,6 @@ from matchlog.replay.simulator.resume import (
     writer_at,
 )
 from matchlog.replay.simulator.runner import (
-    Progress,
     Recording,
     Replayed,
     arriving,
@@ -313,37 +312,20 @@ class Simulation:
 
     def _measure(self, run: Replayed) -> Run:
         inputs = self._inputs
-        trace, scratch, recording = inputs.trace, inputs.scratch, Recording(inputs.scratch)
+        trace, meter = inputs.trace, Meter(inputs.scratch, inputs.by, inputs.metrics)
+        recording = Recording(Meter(inputs.scratch, inputs.by, inputs.metrics))
         for first, jobs in in_blocks(trace if inputs.is_comparable else ()):
             recording.extend(jobs, first)
         for first, jobs in in_blocks(inputs.logged().left() if inputs.logged else ()):
-            run.outcomes.extend(as_recorded(jobs, first))
-        measuring = partial(measure, by=inputs.by, custom=inputs.metrics, scratch=scratch)
-        recorded = measuring(recording.outcomes, trace.timeline, range(len(trace))) if recording.outcomes else None
-        runs = [
-            Repeats(None, run, [measuring(run.outcomes, run.machines, run.unmatchable, recording=recording.outcomes)])
-        ]
+            self._outcomes.extend(as_recorded(jobs, first))
+        for block in self._outcomes.all_blocks():
+            meter.extend(block)
+        recorded = recording.measured(trace.timeline)
+        runs = [Repeats(None, run, [meter.measured(run.machines, run.unmatchable)])]
         summary = summarize(trace, [self._pool.policy], inputs.conditions, recording.unestimated)
         (result,) = compare(summary, recorded, runs, is_circular=trace.has_inferred_machines).runs
-        result.keep(run.outcomes, run.machines)
+        result.keep(self._outcomes, run.machines)
         return result
-
-
-def run_policy(
-    trace: Trace,
-    policy: NamedPolicy,
-    conditions: Conditions,
-    scratch: Scratch,
-    path: Path | None = None,
-    progress: Progress | None = None,
-    recording: Recording | None = None,
-) -> Replayed:
-    """One of `replay`'s runs: a simulation of a trace that has been read, left to its policy. `path` keeps the log."""
-    jobs = arriving(trace, conditions, progress and partial(progress, str(policy)), recording)
-    with SqliteLog.create(path) if path else SqliteLog.temporary() as log:
-        writer = SimulatedLogWriter(log, SNAPSHOT_EVENTS if path else None)
-        pool = build_pool(writer, trace, jobs, policy, conditions)
-        return Simulation.__new__(Simulation)._begin(pool, _Inputs(trace, conditions, scratch), path)._finish()  # noqa: SLF001
 
 
 def _named(policy: PolicySource | None) -> NamedPolicy:

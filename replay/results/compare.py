@@ -57,7 +57,7 @@ def compare(
     def summed(run: Repeats) -> Run:
         against = _against(run, baselines, (models or baselines)[0]) if has_changes else None
         schedule = _summed(comparable(run), comparable(against) if against else [], accuracy)
-        same = _same_jobs(run)
+        same = _same_jobs(run) if recording and run.what_if is None else None
         is_like_model = any(run.schedules == model.schedules for model in models)
         return Run(
             **asdict(schedule),
@@ -99,10 +99,9 @@ def _summed(repeats: Sequence[Schedule], baseline: Sequence[Schedule], accuracy:
     return replace(summed_up(repeats, baseline, error, is_trusted=is_trusted), by=by)
 
 
-def _same_jobs(run: Repeats) -> SameJobs | None:
-    measured = [each.same_jobs for each in run.measured if each.same_jobs]
-    if not (started := [each for each in measured if each.jobs]):
-        return measured[0] if measured else None
+def _same_jobs(run: Repeats) -> SameJobs:
+    if not (started := [each.same_jobs for each in run.measured if each.same_jobs.jobs]):
+        return run.measured[0].same_jobs
     ours, theirs = [each.mean_wait or 0 for each in started], [each.recorded_mean_wait or 0 for each in started]
     return SameJobs(min(each.jobs for each in started), mean_of(ours), mean_of(theirs))
 
@@ -110,8 +109,8 @@ def _same_jobs(run: Repeats) -> SameJobs | None:
 def _accuracy(run: Repeats, recording: Measured) -> Accuracy:
     """The jobs that start in both can hide those that starve, and all jobs can hide a gap in the recording."""
     waits = [(fmean(each.mean_wait or 0 for each in run.schedules), recording.schedule.mean_wait or 0)]
-    if same := _same_jobs(run):
-        waits.append((same.mean_wait or 0, same.recorded_mean_wait or 0))
+    same = _same_jobs(run)
+    waits.append((same.mean_wait or 0, same.recorded_mean_wait or 0))
     users = {user: fmean(each.user_waits.get(user, 0) for each in run.measured) for user in recording.user_waits}
     return Accuracy.of(run.label, waits, users, recording.user_waits)
 

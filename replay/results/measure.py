@@ -1,4 +1,4 @@
-"""Measures one schedule, recorded or replayed, from its outcomes."""
+"""Measures one schedule, recorded or replayed, as its outcomes come."""
 
 from collections import defaultdict
 from collections.abc import Container, Mapping, Sequence
@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 from matchlog.errors import MatchlogError
 from matchlog.replay.results.custom import Metric
 from matchlog.replay.results.metrics import BREAKDOWNS, MetricsCollector
-from matchlog.replay.results.outcomes import Outcomes
+from matchlog.replay.results.outcomes import Outcome, Outcomes, split_background
 from matchlog.replay.results.spill import Scratch
 from matchlog.replay.results.tables import SameJobs, Schedule
 from matchlog.replay.traces.machines.timeline import MachineTimeline
@@ -20,8 +20,7 @@ class Measured(Struct, frozen=True):
     schedule: Schedule
     #: The mean wait of each user's started jobs, whatever the breakdowns.
     user_waits: dict[str, float]
-    #: Only for a run of the unchanged pool that has a recording.
-    same_jobs: SameJobs | None
+    same_jobs: SameJobs
 
 
 def parse_breakdowns(by: str | Sequence[str]) -> list[str]:
@@ -32,37 +31,41 @@ def parse_breakdowns(by: str | Sequence[str]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def measure(
-    outcomes: Outcomes,
-    machines: MachineTimeline,
-    exempt: Container[int],
-    by: Sequence[str],
-    custom: Mapping[str, Metric],
-    scratch: Scratch,
-    recording: Outcomes | None = None,
-) -> Measured:
-    """A job whose number is `exempt` is never counted as starved."""
-    collector = MetricsCollector(scratch, by, exempt, custom)
-    waits_ms, started = defaultdict[str, int](int), defaultdict[str, int](int)
-    for block in outcomes.blocks():
-        collector.extend(block)
-        for outcome in block:
+class Meter:
+    """Call `extend` with each block of a schedule's outcomes, and then `measured` once."""
+
+    def __init__(self, scratch: Scratch, by: Sequence[str], custom: Mapping[str, Metric], keeps: bool = False) -> None:
+        #: How many jobs it has measured.
+        self.jobs = 0
+        #: The background, which can be measured only at the end. With `keeps`, every other outcome too.
+        self.outcomes = Outcomes(scratch)
+        self._keeps = keeps
+        self._collector = MetricsCollector(scratch, by, custom)
+        self._user_jobs, self._user_waits_ms = defaultdict[str, int](int), defaultdict[str, int](int)
+        #: Of the jobs that started both here and in the recording: how many they are, and their waits in each.
+        self._same = (0, 0, 0)
+
+    def extend(self, outcomes: Sequence[Outcome]) -> None:
+        measured, background = split_background(outcomes)
+        self.outcomes.extend(outcomes if self._keeps else background)
+        self._collector.extend(measured)
+        self.jobs += len(measured)
+        user_jobs, user_waits_ms, (same, ours_ms, theirs_ms) = self._user_jobs, self._user_waits_ms, self._same
+        for outcome in measured:
             if outcome.start_ms is not None:
-                waits_ms[outcome.owner] += outcome.start_ms - outcome.submit_ms
-                started[outcome.owner] += 1
-    collector.add_background(outcomes.background())
-    schedule = Schedule(**asdict(collector.metrics(machines)), by=collector.breakdowns(machines))
-    user_waits = {user: waits_ms[user] / started[user] / 1000 for user in sorted(started)}
-    return Measured(schedule, user_waits, _same_jobs(schedule, outcomes, recording) if recording else None)
+                wait_ms = outcome.start_ms - outcome.submit_ms
+                user_jobs[outcome.owner] += 1
+                user_waits_ms[outcome.owner] += wait_ms
+                if outcome.recorded_wait_ms is not None:
+                    same, ours_ms, theirs_ms = same + 1, ours_ms + wait_ms, theirs_ms + outcome.recorded_wait_ms
+        self._same = same, ours_ms, theirs_ms
 
-
-def _same_jobs(run: Schedule, outcomes: Outcomes, recording: Outcomes) -> SameJobs:
-    if run.started == len(recording) == run.jobs:
-        return SameJobs(run.jobs, run.mean_wait, recording.wait_ms / run.jobs / 1000)
-    jobs = total_ms = recorded_ms = 0
-    for ours, theirs in outcomes.paired_with(recording):
-        if ours.wait_ms is not None and theirs.wait_ms is not None:
-            jobs += 1
-            total_ms += ours.wait_ms
-            recorded_ms += theirs.wait_ms
-    return SameJobs(jobs, total_ms / jobs / 1000, recorded_ms / jobs / 1000) if jobs else SameJobs(0, None, None)
+    def measured(self, machines: MachineTimeline, exempt: Container[int] = ()) -> Measured:
+        """A job whose number is `exempt` is never counted as starved."""
+        collector, (same, ours_ms, theirs_ms) = self._collector, self._same
+        collector.add_background(self.outcomes.background())
+        return Measured(
+            Schedule(**asdict(collector.metrics(machines, exempt)), by=collector.breakdowns(machines, exempt)),
+            {user: self._user_waits_ms[user] / jobs / 1000 for user, jobs in sorted(self._user_jobs.items())},
+            SameJobs(same, ours_ms / same / 1000, theirs_ms / same / 1000) if same else SameJobs(0, None, None),
+        )

@@ -1,5 +1,6 @@
 """The metrics of a schedule, overall and for each user, group and size of job."""
 
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from functools import cache
@@ -150,17 +151,11 @@ BREAKDOWNS: dict[str, Callable[[Outcome], str]] = {
 
 
 class MetricsCollector:
-    """Measures one run, a block of outcomes at a time. A job whose number is `exempt` is never counted as starved."""
+    """Measures one run, a block of outcomes at a time."""
 
-    def __init__(
-        self,
-        scratch: Scratch,
-        by: Iterable[str] = (),
-        exempt: Container[int] = (),
-        custom: Mapping[str, Metric] | None = None,
-    ) -> None:
-        self._overall = _Totals(scratch, exempt, custom or {})
-        self._parts = {name: defaultdict[str, _Totals](lambda: _Totals(scratch, exempt, custom or {})) for name in by}
+    def __init__(self, scratch: Scratch, by: Iterable[str] = (), custom: Mapping[str, Metric] | None = None) -> None:
+        self._overall = _Totals(scratch, custom or {})
+        self._parts = {name: defaultdict[str, _Totals](lambda: _Totals(scratch, custom or {})) for name in by}
 
     def extend(self, outcomes: Sequence[Outcome]) -> None:
         self._overall.extend(outcomes)
@@ -182,15 +177,15 @@ class MetricsCollector:
                 totals.used_ms["cpus"] += outcome.cpus * held_ms
                 totals.add_resources(outcome, held_ms)
 
-    def metrics(self, machines: MachineTimeline) -> Metrics:
-        """The figures so far, on those machines."""
-        return self._overall.metrics(self._overall.capacity_ms(machines), self._overall)
+    def metrics(self, machines: MachineTimeline, exempt: Container[int] = ()) -> Metrics:
+        """The figures so far, on those machines. A job whose number is `exempt` is never counted as starved."""
+        return self._overall.metrics(self._overall.capacity_ms(machines), self._overall, exempt)
 
-    def breakdowns(self, machines: MachineTimeline) -> Breakdowns:
+    def breakdowns(self, machines: MachineTimeline, exempt: Container[int]) -> Breakdowns:
         """Sizes go from small to large, and users and groups from most jobs to fewest."""
         capacity_ms = self._overall.capacity_ms(machines) if self._parts else {}
         return {
-            name: {part: totals[part].metrics(capacity_ms, self._overall) for part in _in_order(name, totals)}
+            name: {part: totals[part].metrics(capacity_ms, self._overall, exempt) for part in _in_order(name, totals)}
             for name, totals in self._parts.items()
         }
 
@@ -202,10 +197,11 @@ def _in_order(breakdown: str, totals: dict[str, "_Totals"]) -> list[str]:
 
 
 class _Totals:
-    def __init__(self, scratch: Scratch, exempt: Container[int], custom: Mapping[str, Metric]) -> None:
+    def __init__(self, scratch: Scratch, custom: Mapping[str, Metric]) -> None:
         self._custom, self._outcomes = custom, Outcomes(scratch)
-        self.jobs = self._starved = 0
-        self._exempt = exempt
+        self.jobs = 0
+        #: The numbers of the jobs that never started.
+        self._unstarted = array("q")
         self.waits_ms = SortedSample(scratch)
         #: For `cpus` and each other resource, the amount times the time for which it was held.
         self.used_ms = Counter[str]()
@@ -244,7 +240,7 @@ class _Totals:
             if submit_ms < first_submit_ms:
                 first_submit_ms = submit_ms
             if start_ms is None:
-                self._starved += outcome.number not in self._exempt
+                self._unstarted.append(outcome.number)
                 continue
             if end_ms > last_end_ms:
                 last_end_ms = end_ms
@@ -275,9 +271,9 @@ class _Totals:
         if self._custom:
             self._outcomes.extend(outcomes)
 
-    def metrics(self, capacity_ms: Mapping[str, int], run: "_Totals") -> Metrics:
+    def metrics(self, capacity_ms: Mapping[str, int], run: "_Totals", exempt: Container[int]) -> Metrics:
         """`run` has the totals of all the run's jobs, of which these may be a part."""
-        started, starved = len(self.waits_ms), self._starved
+        started, starved = len(self.waits_ms), sum(number not in exempt for number in self._unstarted)
         custom = {name: evaluate(name, metric, self._outcomes) for name, metric in self._custom.items()}
         used: dict[str, float | None] = {
             name: self.used_ms[name] / whole_ms if whole_ms else 0.0 for name, whole_ms in capacity_ms.items()

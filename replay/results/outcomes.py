@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from heapq import heappop, heappush, merge
-from itertools import pairwise
+from itertools import chain, pairwise
 from operator import attrgetter
 from typing import Final
 
@@ -17,7 +17,7 @@ SLOWDOWN_BOUND_MS: Final = 10_000
 #: The fate of a job that its DAG or its factory never submitted.
 UNSUBMITTED: Final = "unsubmitted"
 
-_number, _is_background = attrgetter("number"), attrgetter("is_background")
+_number = attrgetter("number")
 
 
 class RunSpan(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -60,6 +60,8 @@ class Outcome(msgspec.Struct, frozen=True, array_like=True, gc=False):
     is_background: bool = False
     #: What it requested besides cores.
     resources: dict[str, int] = {}
+    #: In a policy's run, its wait in the recording, if it has one.
+    recorded_wait_ms: int | None = None
 
     @property
     def wait_ms(self) -> int | None:
@@ -99,6 +101,12 @@ def as_recorded(jobs: Iterable[TraceJob], first_number: int) -> list[Outcome]:
     return outcomes
 
 
+def split_background(outcomes: Sequence[Outcome]) -> tuple[Sequence[Outcome], list[Outcome]]:
+    """Those that are measured, and the others."""
+    background = [outcome for outcome in outcomes if outcome.is_background]
+    return [outcome for outcome in outcomes if not outcome.is_background] if background else outcomes, background
+
+
 class Outcomes:
     """One run's outcomes, on disk."""
 
@@ -107,8 +115,6 @@ class Outcomes:
         #: The lowest job number in each block, and where the block is.
         self._blocks: list[tuple[int, Place]] = []
         self._count = 0
-        #: The sum of the waits of the jobs that started.
-        self.wait_ms = 0
         self._background: list[Place] = []
         self._owner: object = None
 
@@ -116,18 +122,17 @@ class Outcomes:
         """The same outcomes, to which more can be added. It keeps `owner`, which keeps the scratch file open."""
         other = Outcomes(self._scratch)
         other._blocks, other._count, other._background = self._blocks.copy(), self._count, self._background.copy()
-        other.wait_ms, other._owner = self.wait_ms, owner
+        other._owner = owner
         return other
 
     def __len__(self) -> int:
         return self._count
 
     def extend(self, outcomes: Sequence[Outcome]) -> None:
-        if background := list(filter(_is_background, outcomes)):
+        outcomes, background = split_background(outcomes)
+        if background:
             self._background.append(self._scratch.write(msgspec.msgpack.encode(background)))
-            outcomes = [outcome for outcome in outcomes if not outcome.is_background]
         self._count += len(outcomes)
-        self.wait_ms += sum([each.start_ms - each.submit_ms for each in outcomes if each.start_ms is not None])
         if outcomes:
             place = self._scratch.write(msgspec.msgpack.encode(outcomes))
             self._blocks.append((min(map(_number, outcomes)), place))
@@ -137,15 +142,18 @@ class Outcomes:
         other, read = Outcomes(memory := MemoryScratch()), self._scratch.read
         other._blocks = [(first_number, memory.write(read(place))) for first_number, place in self._blocks]
         other._background, other._count = [memory.write(read(place)) for place in self._background], self._count
-        other.wait_ms = self.wait_ms
         return other
 
     def blocks(self) -> Iterator[list[Outcome]]:
         """In the order in which the jobs ended."""
         return (self._read(place) for _, place in self._blocks)
 
+    def all_blocks(self) -> Iterator[list[Outcome]]:
+        """As `blocks`, and then the background."""
+        return chain(self.blocks(), map(self._read, self._background))
+
     def background(self) -> Iterator[Outcome]:
-        """The jobs that took cores but are not measured. No other method gives or counts them."""
+        """The jobs that took cores but are not measured. They are not counted or iterated."""
         return (outcome for place in self._background for outcome in self._read(place))
 
     def __iter__(self) -> Iterator[Outcome]:

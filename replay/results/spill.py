@@ -54,7 +54,7 @@ class SortedSample:
     def __init__(self, scratch: Scratch) -> None:
         self._scratch = scratch
         self._places: list[Place] = []
-        self._unwritten: list[int] = []
+        self._unwritten = array("q")
         self._size = 0
 
     def __len__(self) -> int:
@@ -62,15 +62,14 @@ class SortedSample:
 
     def extend(self, numbers: list[int]) -> None:
         self._size += len(numbers)
-        self._unwritten += numbers
+        self._unwritten.fromlist(numbers)
         if len(self._unwritten) >= _BLOCK_NUMBERS:
-            self._unwritten.sort()
-            self._places.append(self._scratch.write(array("q", self._unwritten).tobytes()))
-            self._unwritten = []
+            self._places.append(self._scratch.write(array("q", sorted(self._unwritten)).tobytes()))
+            del self._unwritten[:]
 
     def at_ranks(self, ranks: Sequence[int]) -> list[int]:
         """The number at each rank, counting from 1 for the least."""
-        self._unwritten.sort()
+        self._unwritten = array("q", sorted(self._unwritten))
         if not self._places:
             return [self._unwritten[rank - 1] for rank in ranks]
         # Each answer is found a bit at a time, from the highest: a bit is set if too few numbers lie below it.

@@ -70,7 +70,7 @@ class JobRecord(Struct, gc=False):
         return Outcome(
             self.number, job.id, job.owner, job.group, job.cpus, submit_ms, job.first_started_ms,
             end_ms, run_ms, shares, fate, self.preemptions, length_ms(lost) if lost else 0, lost, retried,
-            self.arrival.is_background, job.resources,
+            self.arrival.is_background, job.resources, self.arrival.recorded_wait_ms,
         )  # fmt: skip
 
 

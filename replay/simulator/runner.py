@@ -1,6 +1,7 @@
 """Builds the pool for a trace that has been read, and sums up its run."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,11 +11,13 @@ from msgspec.structs import asdict, replace
 
 from matchlog import policies
 from matchlog.errors import InputError, KnobError
-from matchlog.events.model import NOISE_SEED_KNOB
+from matchlog.events.logs import SqliteLog
+from matchlog.events.model import FOREVER, NOISE_SEED_KNOB
+from matchlog.events.reader import SNAPSHOT_EVENTS
 from matchlog.events.types import Event, MachineDrained, PoolConfigured, Restarts
 from matchlog.policies import History
+from matchlog.replay.results.measure import Measured, Meter
 from matchlog.replay.results.outcomes import Outcomes, as_recorded
-from matchlog.replay.results.spill import Scratch
 from matchlog.replay.results.tables import TraceSummary
 from matchlog.replay.results.unstarted import Unstarted, UnstartedTally
 from matchlog.replay.simulator.arrivals import TraceArrivals
@@ -57,7 +60,6 @@ class Replayed(Struct, frozen=True):
     is_model: bool
     digest: str
     log: str | None
-    outcomes: Outcomes
     why_unstarted: list[Unstarted]
     #: The numbers of the jobs that no machine would take.
     unmatchable: set[int]
@@ -68,13 +70,17 @@ class Replayed(Struct, frozen=True):
 class Recording:
     """What the trace itself records. A run collects it as it reads the jobs, which saves a pass over the trace."""
 
-    def __init__(self, scratch: Scratch) -> None:
-        self.outcomes = Outcomes(scratch)
+    def __init__(self, meter: Meter) -> None:
+        self.meter = meter
         self.unestimated = 0
 
     def extend(self, jobs: Sequence[TraceJob], first_number: int) -> None:
-        self.outcomes.extend(as_recorded(jobs, first_number))
+        self.meter.extend(as_recorded(jobs, first_number))
         self.unestimated += count_unestimated(jobs)
+
+    def measured(self, machines: MachineTimeline) -> Measured | None:
+        """None if the trace records no start."""
+        return self.meter.measured(machines) if self.meter.jobs else None
 
 
 def in_blocks(jobs: Iterable[TraceJob]) -> Iterator[tuple[int, list[TraceJob]]]:
@@ -111,7 +117,29 @@ def require_machines(trace: Trace, name: FilePath | None) -> None:
         raise InputError(f"the trace does not say what it ran on: give a size, {trace.machines_hint}", name)
 
 
-def finish(pool: VirtualPool, timeline: MachineTimeline, outcomes: Outcomes, path: Path | None) -> Replayed:
+def run_policy(
+    trace: Trace,
+    policy: NamedPolicy,
+    conditions: Conditions,
+    meter: Meter,
+    path: Path | None = None,
+    progress: Progress | None = None,
+    recording: Recording | None = None,
+) -> Replayed:
+    """One of `replay`'s runs: a trace that has been read, left to its policy. `path` keeps the log."""
+
+    def take_outcomes() -> None:
+        meter.extend(pool.outcomes)
+        pool.outcomes.clear()
+
+    jobs = arriving(trace, conditions, progress and partial(progress, str(policy)), recording)
+    with SqliteLog.create(path) if path else SqliteLog.temporary() as log:
+        pool = build_pool(SimulatedLogWriter(log, SNAPSHOT_EVENTS if path else None), trace, jobs, policy, conditions)
+        pool.negotiate_until(FOREVER, take_outcomes)
+        return finish(pool, trace.timeline, meter, path)
+
+
+def finish(pool: VirtualPool, timeline: MachineTimeline, outcomes: Outcomes | Meter, path: Path | None) -> Replayed:
     """End a run in which nothing more can happen. `outcomes` has those that were taken from the pool so far."""
     pool.finish()
     digest = pool.writer.reader.log.head().digest
@@ -120,7 +148,7 @@ def finish(pool: VirtualPool, timeline: MachineTimeline, outcomes: Outcomes, pat
     outcomes.extend(pool.outcomes)
     pool.outcomes.clear()
     policy, kept, causes = pool.policy, str(path) if path else None, list(unstarted.causes.values())
-    return Replayed(str(policy), is_model(policy), digest, kept, outcomes, causes, unstarted.unmatchable, timeline)
+    return Replayed(str(policy), is_model(policy), digest, kept, causes, unstarted.unmatchable, timeline)
 
 
 def _with_every_machine(pool: VirtualPool, timeline: MachineTimeline) -> History | None:

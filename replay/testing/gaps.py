@@ -64,10 +64,10 @@ class GapMeter:
     def _value(self, player: Player) -> float | None:
         outcomes = sorted(player.outcomes, key=lambda outcome: outcome.number)
         with closing(MemoryScratch()) as scratch:
-            collector = MetricsCollector(scratch, exempt={each.number for each in outcomes}, custom=self._custom)
+            collector = MetricsCollector(scratch, custom=self._custom)
             collector.extend(outcomes)
             machines = MachineTimeline([host.offer() for host in player.run.scenario.machines])
-            value = collector.metrics(machines).figure(self._figure)
+            value = collector.metrics(machines, exempt={each.number for each in outcomes}).figure(self._figure)
         if value is not None and value < 0:
             raise MatchlogError(f"metric {self.metric} gave {value:g}, but a ratio needs figures of 0 or more")
         return value
