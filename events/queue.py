@@ -15,7 +15,7 @@ _cpus = attrgetter("cpus")
 _estimate_ms = attrgetter("estimate_ms")
 
 #: Up to this many jobs, a scan is quicker than keeping an index.
-_MAX_SCAN = 96
+_MAX_SCAN = 256
 #: A key defined inside a policy is a new function each cycle, so old indexes must be dropped.
 _MAX_INDEXES = 12
 

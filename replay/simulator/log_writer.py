@@ -16,7 +16,8 @@ from matchlog.policies.runner import PolicyRunner
 from matchlog.replay.simulator.forked_log import ForkedLog
 
 #: Batches are cut by count, never by the clock, so the same run always gives the same digest.
-BATCH_EVENTS = 4096
+#: A commit takes about as long as a hundred events.
+BATCH_EVENTS = 16_384
 
 
 class SimulatedLogWriter:

@@ -201,9 +201,11 @@ def head_of(path):
 
 @pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "kill-9"])
 def test_an_interrupted_run_leaves_a_log_that_verifies(trace, interruption):
-    write_generated(trace, 2000)
+    write_generated(trace, log_writer.BATCH_EVENTS // 4)
     # The policy stalls part of the way through, so that the signal cannot come too late.
-    stalling = MINE.replace("    plan = ", "    while history.position > 9000: pass\n    plan = ")
+    stalling = MINE.replace(
+        "    plan = ", f"    while history.position > {log_writer.BATCH_EVENTS + 9}: pass\n    plan = "
+    )
     (trace.parent / "mine.py").write_text(stalling)
     command = [*MATCHLOG, "replay", trace, "--policy", "mine.py:shortest_first", "--log", "run.db"]
     # A shell starts background jobs with SIGINT ignored, and the child would inherit that.
@@ -218,4 +220,4 @@ def test_an_interrupted_run_leaves_a_log_that_verifies(trace, interruption):
     shutil.copy(ROOT / "examples/mine.py", "mine.py")
     result = verify("run.db", "mine.py:shortest_first")
     assert result.ok
-    assert result.events in (4096, 8192)
+    assert result.events == log_writer.BATCH_EVENTS
