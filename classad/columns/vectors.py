@@ -6,9 +6,10 @@ What an operator does with each pair of types is not restated here. It is tabula
 import functools
 from collections.abc import Callable, Sequence
 from itertools import product
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from matchlog.classad import values
@@ -36,7 +37,7 @@ _SAMPLES: dict[int, list[Datum]] = {
 }
 
 
-class Vector(NamedTuple):
+class Vector(Struct, frozen=True, gc=False):
     """A constant has one element, which NumPy broadcasts."""
 
     kinds: Kinds

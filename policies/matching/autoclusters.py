@@ -105,11 +105,11 @@ class Autoclusters:
         self._latest: tuple[Job, Autocluster, frozenset[str], list[str | None]] | None = None
         self._of_job: dict[int, tuple[Job, Autocluster]] = {}
 
-    def pruned(self, jobs_in_pool: int) -> "Autoclusters":
+    def pruned(self, idle_jobs: int) -> "Autoclusters":
         """Drop old entries. Call it only between cycles, since a policy may be comparing autoclusters."""
-        if self._count > _MAX_AUTOCLUSTERS + jobs_in_pool:
+        if self._count > _MAX_AUTOCLUSTERS + idle_jobs:
             return Autoclusters(self._layout)  # A new object, so that no queue's index by `kind_of` mixes old and new.
-        if len(self._of_job) > 2 * jobs_in_pool + 1000:
+        if len(self._of_job) > 2 * idle_jobs + 1000:
             self._of_job = {}
         return self
 

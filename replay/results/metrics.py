@@ -1,7 +1,7 @@
 """The metrics of a schedule, overall and for each user, group and size of job."""
 
 from array import array
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Literal, Self, TypeVar
@@ -204,7 +204,7 @@ class _Totals:
         self._unstarted = array("q")
         self.waits_ms = SortedSample(scratch)
         #: For `cpus` and each other resource, the amount times the time for which it was held.
-        self.used_ms = Counter[str]()
+        self.used_ms = defaultdict[str, int](int)
         self._wait_ms = self._completion_ms = self._lost_ms = self._preemptions = self._last_end_ms = 0
         self._unknown_preemptions = 0
         #: When each job that was evicted, and never ran again, last stopped.

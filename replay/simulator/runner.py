@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict, force_setattr, replace
 
 from matchlog import policies
 from matchlog.errors import InputError, KnobError
@@ -105,11 +105,21 @@ def arriving(
                 progress(first, len(trace))
             if recording:
                 recording.extend(block, first)
+            if trace.is_htcondor:
+                _share_ads(block)
             yield with_estimates(block, conditions.estimates)
         if progress:
             progress(len(trace), len(trace))
 
     return chain.from_iterable(blocks())
+
+
+def _share_ads(jobs: Sequence[TraceJob]) -> None:
+    """Give like jobs one copy of their equal ads. A large pool's jobs then miss the processor's caches less often."""
+    for before, request in pairwise([job.request for job in jobs]):
+        if request.attrs == before.attrs and request.resources == before.resources:
+            force_setattr(request, "attrs", before.attrs)
+            force_setattr(request, "resources", before.resources)
 
 
 def require_machines(trace: Trace, name: FilePath | None) -> None:

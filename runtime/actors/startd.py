@@ -35,6 +35,7 @@ from matchlog.runtime.actors.orders import Adopted, Cause, Ending, Forget, KeepA
 from matchlog.runtime.actors.step import Step
 
 CANNOT_START = "it could not be started"
+_EXITED = Cause.EXITED  # CPython 3.11 is slow to look up a member of an enum.
 _NOT_FOUND = "it did not outlive its startd"
 #: The exit codes that `timeout` and the shell use for the same things.
 TIMED_OUT, NOT_STARTED = 124, 127
@@ -69,7 +70,7 @@ def report(
 ) -> JobExited | JobVacated:
     """The event for the end of a job's work on this machine. `is_overtime` says that it was stopped at its deadline."""
     cause = ending.cause
-    if cause is Cause.EXITED:
+    if cause is _EXITED:
         return JobExited(
             job.id, job.attempt, machine, ending.exit_code, ending.signal, ending.reason, result=ending.result
         )

@@ -51,7 +51,7 @@ class ColumnCache:
         """Catch up with the machines that events have changed since the last plan."""
         touched = self._changed.copy()
         self._changed.clear()
-        self.autoclusters = self.autoclusters.pruned(len(self._state.jobs))
+        self.autoclusters = self.autoclusters.pruned(len(self._state.idle))
         if not self.layout.is_still_valid(self._state, touched):
             self._overlay, self._steps_read = self._untouched, 0
             self._rebuild()

@@ -5,11 +5,10 @@ import os
 import tempfile
 import weakref
 from collections.abc import Iterator
-from itertools import chain, pairwise
+from itertools import chain
 from operator import attrgetter
 
 import msgspec
-from msgspec.structs import force_setattr
 
 from matchlog.events.model import FOREVER
 from matchlog.events.types import JobHeld, JobReleased, JobSubmitted
@@ -183,10 +182,7 @@ class SortedJobs:
 
     def _read(self, block: tuple[int, int]) -> list[TraceJob]:
         offset, size = block
-        jobs = _decoder.decode(os.pread(self._file.fileno(), size, offset))
-        if jobs[0].request.attrs:
-            _share_ads(jobs)
-        return jobs
+        return _decoder.decode(os.pread(self._file.fileno(), size, offset))
 
     def __getstate__(self) -> tuple[dict[str, object], bytes]:
         """A copy for another process takes the file's content, since that process may be on another host."""
@@ -203,14 +199,6 @@ class SortedJobs:
 
     def close(self) -> None:
         self._file.close()
-
-
-def _share_ads(jobs: list[TraceJob]) -> None:
-    """Give like jobs that were just decoded one copy of their ad. A large pool then misses the CPU's caches less."""
-    for before, request in pairwise([job.request for job in jobs]):
-        if request.attrs == before.attrs and request.resources == before.resources:
-            force_setattr(request, "attrs", before.attrs)
-            force_setattr(request, "resources", before.resources)
 
 
 _decoder = msgspec.msgpack.Decoder(list[TraceJob])

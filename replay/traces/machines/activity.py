@@ -56,7 +56,9 @@ def waits(job: TraceJob, startup_ms: int) -> Iterator[tuple[int, int]]:
     """From when until when the job is known to have waited for a match: not on hold, and not before it existed."""
     since_ms = job.submit_ms if job.factory is None or job.factory.max_materialize == FOREVER else FOREVER
     for run in job.recorded_runs():
-        since_ms = max([since_ms, *(time_ms for time_ms, _ in job.actions if time_ms <= run.start_ms)])
+        for time_ms, _ in job.actions:
+            if since_ms < time_ms <= run.start_ms:
+                since_ms = time_ms
         if since_ms < run.start_ms - startup_ms:
             yield since_ms, run.start_ms - startup_ms
         since_ms = run.end_ms if run.is_evicted else FOREVER
