@@ -29,7 +29,7 @@ from matchlog.events.logs import SqliteLog
 from matchlog.policies import StaleHistory, conservative, easy, fairshare, fcfs, htcondor
 from matchlog.replay import Future, JobRecord, Simulation, history_at, replay, verify, why
 from matchlog.replay.experiments import simulation as simulation_module
-from matchlog.replay.simulator import log_writer
+from matchlog.replay.simulator import log_writer, runner
 from support import ROOT
 from support.pools import job, machine, simulate
 from support.traces import write_generated, write_swf
@@ -42,6 +42,7 @@ def trace(tmp_path, monkeypatch):
     """Its log has many batches and snapshots."""
     monkeypatch.setattr(log_writer, "BATCH_EVENTS", 50)
     monkeypatch.setattr(simulation_module, "SNAPSHOT_EVENTS", 200)
+    monkeypatch.setattr(runner, "SNAPSHOT_EVENTS", 200)
     return write_generated(tmp_path / "trace.swf", 200)
 
 
