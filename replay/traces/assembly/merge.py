@@ -45,6 +45,7 @@ class RecordMerger:
 
     def __init__(self) -> None:
         self._db = sqlite3.connect("")
+        self._db.execute("PRAGMA page_size = 16384")
         self._db.execute("CREATE TABLE records (major, minor, source, queued_ms, is_logged, schedd, record)")
         self._schedds = Schedds()
         self._sources = 0
@@ -66,7 +67,7 @@ class RecordMerger:
 
     def log_offset_ms(self) -> int | None:
         """How far the event logs' clock is behind the ads', if jobs that are in both show it."""
-        self._index()
+        self._db.execute("CREATE INDEX IF NOT EXISTS by_job ON records (major, minor)")
         gaps = self._db.execute(
             "SELECT ad.queued_ms - log.queued_ms AS gap FROM records log JOIN records ad USING (major, minor) "
             "WHERE log.is_logged AND NOT ad.is_logged AND abs(gap) <= ? LIMIT 1000",
@@ -88,9 +89,10 @@ class RecordMerger:
         yield from map(_merge_requeued, requeued.values())
 
     def _submissions(self, log_offset_ms: int) -> Iterator[Merged]:
-        self._index()
         self._schedds.settle(self._shared_job_ids())
-        rows = self._db.execute("SELECT major, minor, source, record FROM records ORDER BY major, minor, rowid")
+        # Sorting reads the file in order, where an index would jump about in it.
+        select = "SELECT major, minor, source, record FROM records NOT INDEXED ORDER BY major, minor, rowid"
+        rows = self._db.execute(select)
         for (major, _), group in groupby(rows, itemgetter(0, 1)):
             found = list(group)
             if len(found) == 1 and not (record := _decode(found[0][3])).is_logged and not record.epoch:
@@ -129,9 +131,6 @@ class RecordMerger:
             if name != record.request.id:
                 record.request = replace(record.request, id=name)
         return job
-
-    def _index(self) -> None:
-        self._db.execute("CREATE INDEX IF NOT EXISTS by_job ON records (major, minor)")
 
     def close(self) -> None:
         self._db.close()
