@@ -10,7 +10,7 @@ from matchlog.classad.config.versions import Change
 from matchlog.events.ads.convert import UNQUEUED
 from matchlog.events.fold import Fact
 from matchlog.events.model import COMPLETED, FOREVER, HELD, IDLE, MATCHED, REMOVED, Job
-from matchlog.events.types import CycleCompleted, JobReleased, JobSubmitted
+from matchlog.events.types import ClaimGranted, ClaimRequested, CycleCompleted, JobReleased, JobSubmitted
 from matchlog.policies.accounting import Knobs, submitter_of
 from matchlog.policies.accounting.weights import knob_formula, weigh
 from matchlog.policies.builtin.htcondor.chance import clock_offset
@@ -18,6 +18,7 @@ from matchlog.policies.builtin.htcondor.requests import schedd_name
 
 #: The negotiator orders one submitter's ads by the second in which each arrived, modulo this.
 _ORDER_MODULUS = 1009
+_CLAIMS = frozenset({ClaimRequested, ClaimGranted})
 
 
 class SubmitterAd(Struct, frozen=True, gc=False):
@@ -25,6 +26,9 @@ class SubmitterAd(Struct, frozen=True, gc=False):
     #: Its idle and running jobs, and their slot weight.
     jobs: int = 0
     weight: int = 0
+
+
+_NO_JOBS = SubmitterAd()
 
 
 class _Schedd(Struct):
@@ -35,7 +39,7 @@ class _Schedd(Struct):
     next_count_ms: int = FOREVER
 
     def add(self, submitter: str, job: SubmitterAd, sign: int) -> None:
-        ad = self.queue.pop(submitter, SubmitterAd())
+        ad = self.queue.pop(submitter, _NO_JOBS)
         if jobs := ad.jobs + sign:
             self.queue[submitter] = SubmitterAd(ad.idle + sign * job.idle, jobs, ad.weight + sign * job.weight)
 
@@ -77,6 +81,8 @@ class SubmitterAds(Struct):
         self._count(now_ms if kind is CycleCompleted else now_ms - 1)
         asks_ms = None
         for job in fact.jobs:
+            if kind in _CLAIMS and job.id in self.jobs:  # It counts as running from its match.
+                continue
             schedd = self.schedds.get(name := schedd_name(job)) or self.schedds.setdefault(name, _Schedd())
             self._track(schedd, job)
             is_new = kind is JobSubmitted and job.status is IDLE

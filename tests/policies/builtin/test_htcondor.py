@@ -97,6 +97,15 @@ def test_near_outranks_the_negotiators_own_ranks():
     assert placements(htcondor(history)) == {"2": "large"}
 
 
+@pytest.mark.parametrize(
+    ("of_job", "of_slot"), [("Rank = TARGET.Zone == Home", "Rank = 0"), ("Rank = 0", "Rank = Zone == TARGET.Home")]
+)
+def test_jobs_share_an_order_of_the_slots_only_if_the_ranks_read_the_same_of_them(of_job, of_slot):
+    pool = [machine(f"s{zone}", ad=f"Zone = {zone}; {of_slot}", static=True) for zone in (1, 2, 3)]
+    jobs = [job(f"j{zone}", ad=f"Home = {zone}; {of_job}") for zone in (1, 3)]
+    assert placements(htcondor(history_of(pool, jobs))) == {"j1": "s1", "j3": "s3"}
+
+
 def test_a_slot_that_is_too_small_is_passed_over_whatever_requirements_say():
     history = history_of(machine("a", static=True), machine("b", 2, static=True), job(1, cpus=2))
     assert placements(htcondor(history)) == {"1": "b"}
