@@ -254,13 +254,13 @@ class StartFilter:
         return (name for name in names if room.limit_on(name, shape) > estimate_ms)
 
     def _agrees(self, job: Job, shape: Shape, name: str) -> bool:
-        machine, known = self._working.overlay.machine(name), shape.agreements.get(name)
-        # A record is replaced at each change, but a static slot is the same each time that it is free.
-        if known is None or not (known[0] is machine or (machine.static and known[0] == machine)):
+        machine = self._working.overlay.machine(name)
+        if (agrees := shape.agreement(machine)) is None:
             if len(shape.agreements) == _MAX_AGREEMENTS:
                 shape.agreements.clear()
-            known = shape.agreements[name] = machine, self._working.matcher().ads.agree(job, name)
-        return known[1]
+            agrees = self._working.matcher().ads.agree(job, name)
+            shape.agreements[name] = machine, agrees
+        return agrees
 
     # A queue
 

@@ -8,6 +8,9 @@ from matchlog.policies import Plan
 from matchlog.policies.dispatch.placer import Placer
 from matchlog.policies.plan import working_copy_of
 
+#: At first only amounts are compared. After this many offers in vain, it is worth evaluating Requirements too.
+_MANY_REFUSED = 6
+
 
 class Prospects:
     """It may wrongly say that a job could start, which costs only time."""
@@ -21,12 +24,14 @@ class Prospects:
         #: A job that may start, and one that may preempt. They are tried first, since the answer seldom changes.
         self._starter: Job | None = None
         self._preemptor: Job | None = None
-        #: The last answer, and the filter's count of changes then.
+        #: The last answer, the filter's count of changes then, and how often it has been asked for again since.
         self._answer = True
         self._asked_at = -1
+        self._repeats = 0
 
     def exist(self) -> bool:
-        if self._asked_at != self._filter.changes:
+        self._repeats = self._repeats + 1 if self._asked_at == self._filter.changes else 0
+        if self._repeats == 0 or (self._repeats == _MANY_REFUSED and self._answer):
             self._asked_at = self._filter.changes
             # The pool's count is too low while a preempting job waits for its victims.
             may_have_cores = self._plan.free_cpus > 0 or self._placer.preempts
@@ -37,7 +42,7 @@ class Prospects:
         working, start_filter = self._working, self._filter
         # Offering a gang gives machines to a reservation that names none, so the answer must then be exact.
         reservations = working.all_reservations
-        evaluates = bool(working.shadow or (reservations and reservations.has_pool_wide))
+        evaluates = bool(self._repeats or working.shadow or (reservations and reservations.has_pool_wide))
         if self._starter is None or not start_filter.may_start(self._starter, evaluates=evaluates):
             self._starter = start_filter.any_that_may_start(self._jobs, evaluates=evaluates)
         reserved = map(working.overlay.state.jobs.__getitem__, working.reserved())

@@ -1,4 +1,4 @@
-"""Where a plan has room for a job that starts now, by amounts alone."""
+"""Where a plan has room for a job that starts now, by amounts and by what is already known of Requirements."""
 
 from matchlog.policies.placement.amounts import Amounts, covers, free_amounts
 from matchlog.policies.placement.backlog import NEVER
@@ -35,9 +35,11 @@ class Room:
         for name, free in self.reserved.items():
             if covers(free, shape.least):
                 # `place` must see a job that waits for the clock, since it asks for the cycle that will start it.
-                limit_ms = NEVER if shape.reads_clock else max(limit_ms, self.limit_on(name, shape))
-                if limit_ms > estimate_ms:
-                    break
+                here_ms = NEVER if shape.reads_clock else self.limit_on(name, shape)
+                if here_ms <= estimate_ms:
+                    limit_ms = max(limit_ms, here_ms)
+                elif shape.agreement(self._overlay.machine(name)) is not False:
+                    return here_ms
         return limit_ms
 
     def limit_on(self, name: str, shape: Shape) -> int:

@@ -31,6 +31,12 @@ class Shape:
         #: By a machine's name: its record when both Requirements were last evaluated, and whether they held.
         self.agreements: dict[str, tuple[Machine, bool]] = {}
 
+    def agreement(self, machine: Machine) -> bool | None:
+        """Whether both Requirements hold on the machine as it is, if that is known."""
+        known = self.agreements.get(machine.name)
+        # A record is replaced at each change, but a static slot is the same each time that it is free.
+        return known[1] if known and (known[0] is machine or (machine.static and known[0] == machine)) else None
+
 
 #: A shape and an estimate.
 Need = tuple[Shape, int]

@@ -200,6 +200,32 @@ def test_a_capped_job_that_takes_any_cores_reserves_no_machines():
     assert Plan(history).reserve(history.idle[0]) == Reservation("wide", 200_000)
 
 
+def test_a_dispatch_ends_soon_if_the_only_free_machine_refuses_every_job(monkeypatch):
+    runner = runner_of(
+        machine("ranked", 1, "Rank = TARGET.RequestMemory < 0"),
+        machine("picky", 1, "Start = false"),
+        running(job("old"), "ranked"),
+        [job(name, owner=f"u{name}", memory=name + 1) for name in range(60)],
+    )
+    fairshare(runner.history)
+    offered, offer = [], Backfiller.offer
+    monkeypatch.setattr(Backfiller, "offer", lambda self, each: offered.append(each) or offer(self, each))
+    runner.state.put_machine(runner.state.machines["picky"])  # What was known of it is forgotten.
+    assert not fairshare(runner.history).matches
+    assert 1 < len(offered) < 10
+
+
+def test_a_job_does_not_move_a_reservation_on_a_machine_that_prefers_it_but_cannot_take_it(monkeypatch):
+    history = history_of(
+        machine("m", 3, 'Rank = TARGET.Owner == "vip"'),
+        running(job("old", 2, owner="vip", estimate=10), "m"),
+        job("wide", 3),
+        job("preferred", 2, owner="vip"),
+    )
+    monkeypatch.delattr(Plan, "unreserve")
+    assert list(fairshare(history, reservations=2).reservations) == ["wide", "preferred"]
+
+
 def test_a_plan_that_has_refused_every_job_starts_one_after_an_eviction():
     history = history_of(machine("m", 1, "Big = true"), running(job("old"), "m"), [job(name) for name in range(40)])
     made = Plan(history)

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from matchlog.classad.analysis import References
-from matchlog.events import Job, Machine, Status
+from matchlog.events import Job, Status
 from matchlog.policies import Plan
 from matchlog.policies.accounting.pool_summary import number_or
 from matchlog.policies.matching.plan_ads import reads_beyond_the_pair
@@ -22,8 +22,10 @@ class _Known(Struct):
     #: Of the machines that last changed before `serial`, only `machines` may have victims.
     serial: int
     machines: set[str]
-    #: The Rank that some machines gave the shape, each with the record that it then had.
-    ranks: dict[str, tuple[Machine, float]] = {}
+    #: Whether a Rank may read what is free on its machine.
+    reads_placements: bool
+    #: The Rank that some machines gave the shape, each with the record, or the offer, that it then had.
+    ranks: dict[str, tuple[object, float]] = {}
 
 
 class OutrankedJobs:
@@ -54,7 +56,8 @@ class OutrankedJobs:
             if self._starting is None or self._starting[0] != state.position:
                 holders = ((name, state.jobs[each]) for name in with_rank for each in state.holders[name])
                 self._starting = state.position, {name for name, each in holders if each.status is not Status.RUNNING}
-            self._known[shape] = _Known(self._next_serial, {*found, *self._starting[1]})
+            reads_placements = ads.may_read(job, "Rank", ads.columns.layout.reads_placements)
+            self._known[shape] = _Known(self._next_serial, {*found, *self._starting[1]}, reads_placements)
 
     def may_exist(self, plan: Plan, job: Job, with_rank: frozenset[str]) -> bool:
         """False only if the job can preempt nothing by Rank."""
@@ -72,12 +75,20 @@ class OutrankedJobs:
             known.machines.remove(name)
         return False
 
+    def may_exist_on(self, plan: Plan, job: Job, name: str, with_rank: frozenset[str]) -> bool:
+        """As `may_exist`, on one machine."""
+        working = working_copy_of(plan)
+        self._catch_up(working.overlay, with_rank)
+        return working.matcher().ads.may_read(job, "Rank", _may_change_alone) or self._has_victims(plan, job, name)
+
     def rank(self, plan: Plan, job: Job, name: str) -> float:
         """The machine's Rank of a waiting job."""
         known = self._known.get(working_copy_of(plan).start_filter().shape(job))
         machine, ranks = plan.machine(name), known.ranks if known else {}
-        if name not in ranks or ranks[name][0] is not machine:
-            ranks[name] = machine, number_or(plan.evaluate("MY.Rank", job, name), 0.0)
+        is_steady = known and not (known.reads_placements or machine.static)
+        source = (machine.attrs, machine.cpus, machine.resources) if is_steady else machine
+        if name not in ranks or not (ranks[name][0] == source if is_steady else ranks[name][0] is source):
+            ranks[name] = source, number_or(plan.evaluate("MY.Rank", job, name), 0.0)
         return ranks[name][1]
 
     def _has_victims(self, plan: Plan, job: Job, name: str) -> bool:
@@ -87,7 +98,8 @@ class OutrankedJobs:
             holders = (state.jobs[each] for each in state.holders[name])
             ranks = ((each, plan.evaluate("MY.CurrentRank", None, name, holder=each)) for each in holders)
             self._held_ranks[name] = [(each, number_or(rank, 0.0)) for each, rank in ranks]
-        if not (victims := [each for each, current in self._held_ranks[name] if current < self.rank(plan, job, name)]):
+        rank = self.rank(plan, job, name)
+        if not (victims := [each for each, current in self._held_ranks[name] if current < rank]):
             return False
         for victim in victims:
             room = room.taking(state.holders[name][victim.id], -1)

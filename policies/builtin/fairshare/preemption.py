@@ -14,6 +14,7 @@ from matchlog.policies.accounting.hooks import Victim
 from matchlog.policies.accounting.pool_summary import number_or, summary_of
 from matchlog.policies.builtin.fairshare.order import FairShareOrder, Submitter, quota_used
 from matchlog.policies.dispatch.victims import victim_sets
+from matchlog.policies.placement.amounts import covers, free_amounts
 from matchlog.policies.plan import working_copy_of
 from matchlog.policies.rules.caps import TOLERANCE
 
@@ -75,16 +76,25 @@ class Preemption:
         return self._history.cache(OutrankedJobs)
 
     def outranked_reservations(self, plan: Plan, job: Job) -> list[Job]:
-        """The jobs that have room reserved on a machine that would rather run this one."""
-
+        """The jobs that have room reserved on a machine that would rather run this one, and might take it."""
         with_rank, rank = self._summary.with_rank, partial(self._outranked.rank, plan)
         return [
             other
             for reservation in plan.reservations.values()
             if (names := [share.machine for share in reservation.shares if share.machine in with_rank])
             and (other := self._history.job(reservation.job))
-            and any(rank(job, name) > rank(other, name) for name in names)
+            and any(rank(job, name) > rank(other, name) and self._might_take(plan, job, name) for name in names)
         ]
+
+    def _might_take(self, plan: Plan, job: Job, name: str) -> bool:
+        """Whether the machine might start the job if nothing were reserved. It does not depend on what is cached."""
+        if self._requirements or job.spread or job.members:
+            return True
+        working = working_copy_of(plan)
+        least = working.start_filter().shape(job).least
+        if covers(free_amounts(plan.machine(name)), least) and working.matcher().ads.agree(job, name):
+            return True
+        return not job.attempt and self._outranked.may_exist_on(plan, job, name, self._summary.with_rank)
 
     def may_find_victims(self, plan: Plan, job: Job) -> bool:
         if job.attempt or job.members:
