@@ -1,11 +1,22 @@
-"""The four amounts that nearly every job asks for, as a tuple that is quick to compare."""
+"""What a job needs room in: the four amounts that nearly every job asks for, and the caps."""
 
 from collections.abc import Mapping
+from typing import Literal, NamedTuple
 
 from matchlog.events.model import Machine
 
 #: Cores, memory, disk and GPUs. Any other resource is left to the full test of a machine.
 Amounts = tuple[int, int, int, int]
+
+
+class Cap(NamedTuple):
+    """A limit on what a set of jobs may hold together."""
+
+    kind: Literal["ceiling", "quota", "limit"]
+    #: The user, group or limit.
+    name: str
+    #: In slot weight, or for a limit in its own units.
+    most: float
 
 
 def amounts_of(cpus: int, resources: Mapping[str, int]) -> Amounts:

@@ -1,16 +1,10 @@
 """Each idle job's shape, kept between cycles."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Iterable
-from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 from matchlog.events.model import Job, Machine
-from matchlog.policies.placement.amounts import Amounts
-
-if TYPE_CHECKING:
-    from matchlog.policies.rules.caps import Cap
+from matchlog.policies.placement.amounts import Amounts, Cap
 
 
 class Shape:

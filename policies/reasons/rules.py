@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 
 from matchlog.events.model import FOREVER, Job
+from matchlog.policies.placement.amounts import Cap
 from matchlog.policies.reasons.reason import Reason
-from matchlog.policies.rules.caps import TOLERANCE, Cap, Caps, Demand
+from matchlog.policies.rules.caps import TOLERANCE, Caps, Demand
 from matchlog.words import instant, listed
 
 _MAX_JOBS_LISTED = 3

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from matchlog.events.fold import Fact
 from matchlog.events.model import FOREVER, Job, Machine, Match, Reservation, Share
@@ -14,6 +14,7 @@ from matchlog.policies.accounting.pool_summary import LastPoolChange, summary_of
 from matchlog.policies.accounting.submitters import qualified, submitter_of, user_of
 from matchlog.policies.history import Fold, History
 from matchlog.policies.matching.concurrency_limits import limit_of
+from matchlog.policies.placement.amounts import Cap
 from matchlog.policies.placement.backlog import NEVER
 from matchlog.policies.placement.estimates import DECLARED
 from matchlog.policies.placement.fit import share_of
@@ -22,15 +23,6 @@ from matchlog.policies.rules.cap_profile import CapProfile
 
 #: Allows for floating-point error in weights: a tenth of 30 cores must admit 3.
 TOLERANCE = 1e-9
-
-
-class Cap(NamedTuple):
-    kind: Literal["ceiling", "quota", "limit"]
-    #: The user, group or limit.
-    name: str
-    #: In slot weight, or for a limit in its own units.
-    most: float
-
 
 #: How much a job adds to each cap that binds it.
 Demand = dict[Cap, float]
