@@ -24,16 +24,15 @@ def compress(state: PoolState, reservations: Reservations, on_move: Callable[[],
         own, cpus, estimate_ms = by_job.get(job.id), job.cpus, job.estimate_ms
         if cpus < last_cpus or estimate_ms < last_estimate_ms:
             soonest_ms = now_ms
-        if own and is_feasible and (start_ms := own.start_ms or 0) > now_ms:
+        start_ms = own.start_ms if own and is_feasible and (not edits or takes_any_cores(state, job)) else None
+        if start_ms and start_ms > now_ms:
+            if start_ms == soonest_ms:
+                continue
             # Find the last step before the job's start at which it lacks cores.
             step = last = bisect_left(times_ms, start_ms)
             while levels[step] >= cpus and step:
                 step -= 1
-            if (
-                levels[step] < cpus
-                and not _has_hole(times_ms, levels, soonest_ms, step, cpus, estimate_ms)
-                and (not edits or takes_any_cores(state, job))
-            ):
+            if levels[step] < cpus and not _has_hole(times_ms, levels, soonest_ms, step, cpus, estimate_ms):
                 if step < last:
                     old_ms, start_ms = start_ms, times_ms[step]
                     del by_job[job.id]  # The log lists reservations in the order in which they were made.
