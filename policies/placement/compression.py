@@ -44,7 +44,7 @@ def compress(state: PoolState, reservations: Reservations, on_move: Callable[[],
                 continue
         yield job
         levels, soonest_ms = cores.levels(), now_ms
-        is_feasible = is_feasible and not reservations.booked
+        is_feasible = is_feasible and min(levels) >= 0 and not reservations.booked
 
 
 def _has_hole(times_ms: list[int], levels: list[int], from_ms: int, step: int, cpus: int, duration_ms: int) -> bool:

@@ -283,6 +283,19 @@ def test_a_policys_rank_is_asked_about_the_same_machines_whatever_is_cached():
     assert asked() == asked() == ["b"]
 
 
+def test_compress_gives_back_a_job_whose_cores_an_older_one_has_just_reserved_with_no_start():
+    history = history_of(
+        machine("m", 2),
+        running(job("endless", spread=True), "m"),
+        running(job("short", estimate=10, spread=True), "m"),
+        job("wide", 2, spread=True),
+        job("narrow", estimate=5, spread=True),
+        CycleCompleted(8, reserved=(Reservation("narrow", 10_000),)),
+    )
+    plan = Plan(history, keep_reservations=True)
+    assert [plan.reserve(each) for each in plan.compress()] == [Reservation("wide", None), Reservation("narrow", None)]
+
+
 def test_a_refused_job_may_start_once_compress_has_moved_what_was_in_its_way():
     history = history_of(
         machine("m", 6),
