@@ -48,7 +48,7 @@ class WatchdogLink:
             descriptors = (listener.fileno(), place.presence)
             # Not a `trio.Process`, since it may outlast this run of trio.
             start = partial(
-                subprocess.Popen,
+                subprocess.Popen[bytes],
                 [*standalone_command("watch"), *map(str, (*descriptors, int(place.outlives_startd)))],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
