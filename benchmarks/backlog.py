@@ -1,6 +1,6 @@
 """Replay a backlog, in which every job arrives at once: beside the release's `htcondor`, and at four times the size.
 
-    python benchmarks/backlog.py [release] [fourfold] [knobs] [live] [--slots N] [--pool POOL] [--policy P ...]
+    python benchmarks/backlog.py [release] [fourfold] [quotas] [preemption] [live] [--slots N] [--pool P] [--policy P]
 
 There are 15 jobs for each slot, of 50 users and 200 shapes, and a third of the shapes have a Rank. Each job runs for
 between a minute and two hours, and half declare an estimate. The `uniform` pool has partitionable slots of 4 or 8
@@ -8,8 +8,8 @@ cores. The `mixed` pool and its jobs are those of `tests/tools/make-pool`: stati
 expressions, machines with a Rank, and many different Requirements. The `plain` pool is one machine with as many cores
 as the `uniform` one, and its jobs are an SWF trace's, which all have estimates. Times are whole processes' CPU time.
 
-`knobs` replays again with the users in four groups, whose quotas leave a fifth of the pool idle. Under `htcondor` and
-`fairshare` it also replays with the PREEMPTION_REQUIREMENTS of HTCondor's manual.
+`quotas` replays again with the users in four groups, whose quotas leave a fifth of the pool idle. `preemption` replays
+`htcondor` and `fairshare` again with PREEMPTION_REQUIREMENTS. It takes many minutes, and runs only if it is named.
 
 `live` gives the CPU time of `matchlog up` for each job, with 100 and with 10,000 queued. Each job has its own memory
 and disk request, memory runs out before cores do, and the queue is topped up as jobs end.
@@ -163,13 +163,13 @@ def live_cost(depth, jobs=400, step=20):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("parts", nargs="*", help="which to run; all by default")
+    parser.add_argument("parts", nargs="*", help="which to run; all but `preemption` by default")
     parser.add_argument("--slots", type=int, default=1000)
     parser.add_argument("--pool", choices=("uniform", "mixed", "plain"), default="uniform")
     parser.add_argument("--policy", action="append", help=f"by default {', '.join(POLICIES)}")
     parser.add_argument("--against", default=RELEASE, help="the commit that `release` compares with")
     options = parser.parse_args()
-    pool, slots, parts = options.pool, options.slots, options.parts or ("release", "fourfold", "knobs", "live")
+    pool, slots, parts = options.pool, options.slots, options.parts or ("release", "fourfold", "quotas", "live")
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         if "live" in parts:
@@ -190,7 +190,7 @@ def main():
             if "fourfold" in parts and policy != "shortest_first":  # It sorts every job in every cycle.
                 larger, _ = measure(replay(pool, 4 * slots, policy))
                 line += f"; fourfold {larger:.1f} s, {larger / seconds:.1f} times as long (at most 7)"
-            for knobs in KNOBS if "knobs" in parts else ():
+            for knobs in filter(KNOBS.__contains__, parts):
                 if knobs == "quotas" or policy in ("htcondor", "fairshare"):
                     bound, _ = measure(replay(pool, slots, policy, knobs))
                     line += f"; with {knobs} {bound:.1f} s, {bound / seconds:.1f} times as long"
