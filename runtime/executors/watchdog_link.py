@@ -7,7 +7,6 @@ import socket
 import subprocess
 import threading
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +27,20 @@ class WatchdogPlace(Struct, frozen=True):
     outlives_startd: bool
 
 
+def _start_watchdog(place: WatchdogPlace, listener: int) -> subprocess.Popen[bytes]:
+    """Not a `trio.Process`, since it may outlast this run of trio."""
+    descriptors = (listener, place.presence)
+    return subprocess.Popen(
+        [*standalone_command("watch"), *map(str, (*descriptors, int(place.outlives_startd)))],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        pass_fds=descriptors,
+        cwd="/",
+        env=standalone_environment(),
+        start_new_session=True,  # Whatever kills the startd's process group must spare it.
+    )
+
+
 class WatchdogLink:
     def __init__(self, place: WatchdogPlace) -> None:
         self._place = place
@@ -45,19 +58,7 @@ class WatchdogLink:
             listener.bind(place.address)
             listener.listen()
             await self.connect()
-            descriptors = (listener.fileno(), place.presence)
-            # Not a `trio.Process`, since it may outlast this run of trio.
-            start = partial(
-                subprocess.Popen[bytes],
-                [*standalone_command("watch"), *map(str, (*descriptors, int(place.outlives_startd)))],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                pass_fds=descriptors,
-                cwd="/",
-                env=standalone_environment(),
-                start_new_session=True,  # Whatever kills the startd's process group must spare it.
-            )
-            self._process = await trio.to_thread.run_sync(start)
+            self._process = await trio.to_thread.run_sync(_start_watchdog, place, listener.fileno())
 
     async def connect(self) -> None:
         await self._stream.socket.connect(self._place.address)
