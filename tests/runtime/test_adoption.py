@@ -92,7 +92,7 @@ async def test_with_no_startd_a_time_limit_still_holds_and_a_removal_waits_for_t
 
 
 async def test_a_watchdog_that_was_left_running_gives_no_warning_and_is_reaped(recwarn):
-    async with local_pool("pool.db", lease=1) as pool:
+    async with local_pool("pool.db") as pool:
         await pool.submit(waiting_for("go"))
         await eventually(lambda: lines("go.starts"))
         watchdog = parent_of(parent_of(started("go")))
