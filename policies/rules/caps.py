@@ -273,9 +273,7 @@ class Caps:
         if not (reserved := self.reserved[cap]):
             return True
         # Neither its victims nor its own reservation are in the job's way.
-        spans = [(self._overlay.state.now_ms, end_ms, part) for end_ms, part in freed]
-        spans += [reserved[job.id]] if job.id in reserved else []
-        return self._overlay.estimate_ms(job) < self._profile(cap).limit_ms(amount, spans)
+        return self._overlay.estimate_ms(job) < self._profile(cap).limit_ms(amount, freed, reserved.get(job.id))
 
     # Recording the plan's decisions
 
@@ -289,7 +287,7 @@ class Caps:
             profile.book(now_ms, self._overlay.end_ms(job), amount)
             # Victims hold their part until they exit, so only the job that preempts them may count on it.
             for end_ms, part in self._freed(cap, match.victims) if match.victims else ():
-                profile.book(now_ms, min(end_ms, self._overlay.end_ms(job)), -min(part, amount))
+                profile.release_early(min(end_ms, self._overlay.end_ms(job)), min(part, amount))
                 amount -= min(part, amount)
             self._held[cap] += amount
         self._evicted.update(match.victims)

@@ -155,6 +155,19 @@ def test_a_reservation_starts_when_its_cap_allows_and_lets_short_jobs_pass(kind)
     assert plan.reserve(history.job("4")).start == 50
 
 
+@pytest.mark.parametrize("kind", ["quota", "ceiling"])
+def test_a_victims_part_of_a_reserved_cap_does_not_run_out_with_its_estimate(kind):
+    rule, terms = CAPS[kind]
+    sizes = {"short": (2, 10), "victim": (1, 100), "wide": (2, 500), "preempts": (1, 500), "last": (1, 500)}
+    short, victim, *waiting = (job(name, n, estimate=time, **terms(n)) for name, (n, time) in sizes.items())
+    history = history_of(rule, machine("m", 16), running(short, "m"), running(victim, "m"), waiting)
+    for order in (["preempts", "last"], ["last", "preempts"]):
+        plan = Plan(history)
+        assert plan.reserve(history.job("wide")).start == 10
+        for name in order:
+            assert plan.place(history.job(name), evict=[history.job("victim")] * (name == "preempts"))
+
+
 RANK = 'Rank = TARGET.Owner == "bob"'
 RETIREMENTS = {
     "the slot's": ([machine("m", 1, f"{RANK}; MaxJobRetirementTime = 120")], "", 120),
