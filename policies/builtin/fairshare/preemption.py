@@ -9,6 +9,7 @@ from matchlog.classad import evaluate
 from matchlog.classad.analysis import References, clauses, references
 from matchlog.classad.values import is_true, literal
 from matchlog.events import Job, Match, Status
+from matchlog.events.model import FOREVER
 from matchlog.policies import History, Plan
 from matchlog.policies.accounting.hooks import Victim
 from matchlog.policies.accounting.pool_summary import number_or, summary_of
@@ -62,12 +63,12 @@ class Preemption:
         history = self._history
         if len(history.idle) <= DEEP_QUEUE or not self._order.usage.accountant.holdings:
             return False
-        working = working_copy_of(plan)
-        if (working.overlay.state.wake_ms or 0) > history.now_ms:
-            working.wake_ms = working.overlay.state.wake_ms
-            return True
         plan.wake_at(history.now + self._interval)
-        return False
+        working = working_copy_of(plan)
+        # A cycle that is further off than that was asked for on other grounds, such as a retirement time.
+        if waits := history.now_ms < (due_ms := working.overlay.state.wake_ms or 0) <= (working.wake_ms or FOREVER):
+            working.wake_ms = due_ms
+        return waits
 
     @cached_property
     def _outranked(self) -> "OutrankedJobs":

@@ -46,6 +46,18 @@ def test_with_a_deep_queue_priorities_preempt_once_in_an_interval(waiting, time)
     assert evictions(run) == [(time, "ann", ("bob3",))]
 
 
+def test_a_cycle_that_was_asked_for_long_ahead_does_not_put_off_preemption_by_priority():
+    """Job `early` asks for one when its victim retires, a day later. Then the queue becomes deep."""
+    pool = [ALWAYS, machine("m", 4), machine("patient", 1, "Patient = true; MaxJobRetirementTime = 86400")]
+    arrivals = [
+        *((0, 1000, job(f"bob{n}", owner="bob")) for n in range(5)),
+        (5, 5, job("early", ad="Requirements = TARGET.Patient")),
+        *((10, 1, job(f"more{n}", owner="bob")) for n in range(101)),
+        (20, 5, job("ann")),
+    ]
+    assert evictions(simulate("fairshare", pool, arrivals))[0][:2] == (70, "ann")
+
+
 @pytest.mark.parametrize(("factor", "expected"), [(400, {"ann": {"bob3"}}), (600, {})])
 def test_a_clause_about_priorities_spares_all_of_a_users_jobs_until_the_next_interval(factor, expected):
     knobs = {"PREEMPTION_REQUIREMENTS": "RemoteUserPrio > 2 * SubmitterUserPrio && TARGET.RequestCpus == 1"}
