@@ -82,7 +82,7 @@ class Plan:
         `accept` may refuse the match, which may hold more than the job asked for.
         """
         # A policy that tries every job spends most of its time in these two tests.
-        if self._working.refuses_all and on is None and not evict and job.status is IDLE:
+        if self._working.refuses_all and on is None and not (evict or fill) and job.status is IDLE:
             return None
         if self._refused and self._shapes.get(job.position) in self._refused and on is None and not evict and not fill:
             return None

@@ -178,7 +178,10 @@ class StartFilter:
         if any(covers(free_amounts(overlay.machine(share.machine)), shape.least) for share in shares):
             return True
         # It may use its part of a cap on any machine.
-        return bool(shape.caps) and self._estimate_ms(job) < self.room().limit_ms(shape, self._estimate_ms(job))
+        estimate_ms = self._estimate_ms(job)
+        if not shape.caps or estimate_ms >= self.room().limit_ms(shape, estimate_ms):
+            return False
+        return estimate_ms < self._requirements_limit_ms(job, shape, estimate_ms)  # `Room` knows only what is cached.
 
     def _limit_ms(self, shape: Shape, estimate_ms: int) -> int:
         """As `Room.limit_ms`, by the caps as well."""

@@ -233,6 +233,8 @@ def test_a_plan_that_has_refused_every_job_starts_one_after_an_eviction():
     assert plan.working_copy_of(made).refuses_all
     with pytest.raises(ValueError, match="not one of this cycle's"):
         made.place(history.job("old"))
+    with pytest.raises(ValueError, match="fill must be"):
+        made.place(history.idle[0], fill="sideways")
     made.evict(history.job("old"))
     assert made.place(history.idle[0])
 
@@ -261,6 +263,23 @@ def test_startable_lists_the_same_jobs_whatever_is_cached():
         return [each.id for each in plan.startable() if plan.place(each) or True]
 
     assert listed() == listed() == ["1", "2", "3", "4", "5", "6"]
+
+
+def test_startable_lists_a_capped_job_with_a_reservation_whatever_is_cached():
+    runner = runner_of(
+        PoolConfigured({"GROUP_NAMES": "g", "GROUP_QUOTA_G": "2"}),
+        machine("full", 1),
+        machine("picky", 1, "Start = false"),
+        running(job("old", estimate=10), "full"),
+        job("capped", group="g", estimate=5),
+    )
+
+    def listed():
+        plan = Plan(runner.history)
+        plan.reserve(runner.history.job("capped"))
+        return [each.id for each in plan.startable()]
+
+    assert listed() == listed() == []
 
 
 def test_a_policys_rank_is_asked_about_the_same_machines_whatever_is_cached():
