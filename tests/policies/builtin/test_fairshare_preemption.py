@@ -68,6 +68,16 @@ def test_a_clause_about_priorities_spares_all_of_a_users_jobs_until_the_next_int
     assert working_copy_of(fairshare(history)).wake_ms == (None if expected else 60_000)
 
 
+@pytest.mark.parametrize(("factor", "expected"), [(400, {"ann", "cat"}), (600, {"ann"})])
+def test_a_job_shares_anothers_victim_unless_a_clause_about_priorities_is_false(factor, expected):
+    knobs = {"PREEMPTION_REQUIREMENTS": "RemoteUserPrio > 2 * SubmitterUserPrio"}
+    users = [UserAdjusted("ann", factor=100), UserAdjusted("cat", factor=factor)]
+    history = history_of(
+        PoolConfigured(knobs), users, machine("m", 8), bobs(2, cpus=4), job("ann"), job("cat", owner="cat")
+    )
+    assert victims(history) == {name: {"bob1"} for name in expected}
+
+
 def test_preemption_stops_at_equal_shares_and_takes_the_newest_jobs():
     history = history_of(ALWAYS, machine("m", 4), bobs(4), [job(f"ann{n}") for n in range(4)])
     assert victims(history) == {"ann0": {"bob3"}, "ann1": {"bob3", "bob2"}}
