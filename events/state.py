@@ -106,6 +106,11 @@ class PoolState:
         self.changed_machines.append(changed := set[str]())
         return changed
 
+    def touch_machines(self, job: Job) -> None:
+        """Count a job's machines as changed, since their ads and claims show its status and its attributes."""
+        for changed in self.changed_machines:
+            changed.update(job.machines)
+
     def is_blocked(self, job: Job) -> bool:
         return job.id in self.graph.unmet or job.not_before_ms > self.now_ms
 

@@ -51,6 +51,7 @@ def stop(state: PoolState, job: Job, fate: Status, reason: str) -> Job:
     job = replace(job, fate=fate, reason=reason)
     if job.status in (RUNNING, STOPPING) and job.shares:
         state.jobs[job.id] = job = replace(job, status=STOPPING)
+        state.touch_machines(job)
         return job
     state.withdraw(job_was)
     for share in job.shares:
@@ -72,6 +73,7 @@ def leave(state: PoolState, job: Job, machine: str) -> Job:
         return end(state, job)
     state.changed_position = state.position
     state.jobs[job.id] = job = replace(job, shares=tuple(share for share in job.shares if share.machine != machine))
+    state.touch_machines(job)
     return job
 
 

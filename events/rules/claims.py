@@ -74,6 +74,8 @@ def grant(state: PoolState, event: ClaimGranted) -> tuple[Job] | tuple[()]:
         for share in job.shares:
             state.hold(job, share, -1)
             state.hold(started, share)
+    elif state.changed_machines:
+        state.touch_machines(job)
     if state.user_logs.paths:
         state.user_logs.add(UserLogEvent.EXECUTE, started, now_ms)
     return (started,)

@@ -191,6 +191,7 @@ def _amend(state: PoolState, old: Job, new: Job) -> Job:
     reservation = state.reservations.get(old.id)
     state.withdraw(old)
     state.admit(new)
+    state.touch_machines(new)
     if reservation is not None:
         state.reservations[new.id] = reservation
     state.changed_position = state.position

@@ -1,0 +1,53 @@
+"""A job that changes while it keeps its machine is seen as it now is, whatever an earlier cycle cached."""
+
+import pytest
+
+from matchlog.events import (
+    ClaimGranted,
+    ClaimRequested,
+    CycleCompleted,
+    JobExited,
+    JobObserved,
+    JobRemoved,
+    JobReprioritised,
+    Match,
+    MemoryLog,
+    PolicyChosen,
+    PoolConfigured,
+    Share,
+)
+from matchlog.policies import fairshare, htcondor
+from matchlog.replay.simulator.log_writer import SimulatedLogWriter
+from support.pools import gang, job, machine, running
+
+OLD = job("old", owner="bob", priority=5)
+CLAIMING = [OLD, CycleCompleted(5, (Match("old", 1, (Share("m", 1),)),)), ClaimRequested("old", 1)]
+GANG = [gang("old", [1, 1], owner="bob"), JobObserved("old", (Share("m", 1), Share("other", 1)))]
+
+
+@pytest.mark.parametrize("policy", [htcondor, fairshare])
+@pytest.mark.parametrize("static", [True, False])
+@pytest.mark.parametrize(
+    ("before", "change", "priority"),
+    [
+        (running(OLD, "m"), JobReprioritised("old", 0), 3),
+        (running(OLD, "m"), JobReprioritised("old", 9), 7),
+        (running(OLD, "m"), JobRemoved("old"), 7),
+        (CLAIMING, ClaimGranted("old", 1, "m"), 7),
+        (GANG, JobExited("old", 1, "other", 1), 7),
+    ],
+    ids=["lowered", "raised", "stopping", "started", "gang-failed"],
+)
+def test_preemption_does_not_depend_on_a_cycle_before_the_change(policy, static, before, change, priority):
+    def matches(warms_up):
+        writer = SimulatedLogWriter(MemoryLog())
+        setup = [PolicyChosen("test"), PoolConfigured({"NEGOTIATOR_INTERVAL": "0"})]
+        for event in [*setup, machine("m", 1, "Rank = TARGET.JobPrio", static), machine("other", 1, "Start = false")]:
+            writer.append(event, 0)
+        assert all(writer.append(event, 0) for event in [*before, job("new", priority=priority)])
+        if warms_up:
+            policy(writer.runner.history)
+        assert writer.append(change, 0)
+        return dict(policy(writer.runner.history).matches)
+
+    assert matches(warms_up=True) == matches(warms_up=False)
