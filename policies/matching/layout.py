@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, lru_cache
-from itertools import chain
+from itertools import chain, filterfalse
 
 import numpy as np
 from numpy.typing import NDArray
 
 from matchlog.classad import ParseError
+from matchlog.classad.adfiles.attributes import is_plain
 from matchlog.classad.analysis import NO_REFERENCES, References, references
 from matchlog.events.model import Machine
 from matchlog.events.state import PoolState
@@ -173,4 +174,5 @@ class PoolLayout:
 
 
 def _expressions(texts: Iterable[str]) -> dict[str, References]:
-    return {text: found for text in texts if (found := safe_references(text)) is not NO_REFERENCES}
+    others = filterfalse(is_plain, texts)  # Nearly all are plain, and this spares each a call.
+    return {text: found for text in others if (found := safe_references(text)) is not NO_REFERENCES}

@@ -47,9 +47,9 @@ class PoolOverlay(Struct, eq=False):
             held = [holder for holder in held if holder[0].id not in self.evicted]
         if len(held) > 1:
             held.sort(key=lambda holder: holder[0].position)
-        return held + self._placements().get(name, []) if name in self.changed else held
+        return held + self.placements().get(name, []) if name in self.changed else held
 
-    def _placements(self) -> dict[str, list[tuple[Job, Share]]]:
+    def placements(self) -> dict[str, list[tuple[Job, Share]]]:
         """This plan's placements by machine. Most plans never need them, so the index is updated on demand."""
         for job, share, sign in self.steps[self._steps_indexed :]:
             if sign > 0:
@@ -136,7 +136,9 @@ class LazyHolders(Sequence[tuple[Job, Share]]):
 
     def __len__(self) -> int:
         overlay, name = self._overlay, self._name
-        return len(overlay.holders(name) if name in overlay.changed else overlay.state.holders[name])
+        if overlay.evicted:
+            return len(overlay.holders(name))
+        return len(overlay.state.holders[name]) + len(overlay.placements().get(name, ()))
 
     def __iter__(self) -> Iterator[tuple[Job, Share]]:
         return iter(self._overlay.holders(self._name))

@@ -33,10 +33,12 @@ class ColumnCache:
             self.layout,
             lambda name: self._overlay.machine(name),
             lambda name: LazyHolders(self._overlay, name),
-            skips_full=True,
+            likely="vacant",
         )
-        self.opening = SlotColumns(self.layout, self._untouched.machine, partial(LazyHolders, self._untouched))
-        self.empty = SlotColumns(self.layout, self._emptied, lambda name: (), share_with=self.opening)
+        self.opening = SlotColumns(
+            self.layout, self._untouched.machine, partial(LazyHolders, self._untouched), likely="all"
+        )
+        self.empty = SlotColumns(self.layout, self._emptied, lambda name: (), share_with=self.opening, likely="none")
         self.claims = ClaimColumns(self.opening)
         #: What `empty` depends on, for each machine.
         self._offers = {name: _offer(machine) for name, machine in self._state.machines.items()}

@@ -34,8 +34,8 @@ def _in_columns(amounts: Iterable[Amounts]) -> NDArray[np.int64]:
 class SlotColumns:
     """The slots as `machine` and `holders` show them, by name.
 
-    If all the ads equal those of `share_with`, its table is used until a machine changes. With `skips_full`, the row
-    of a slot with no free core is not written until a query reads it.
+    If all the ads equal those of `share_with`, its table is used until a machine changes. A new table has the rows that
+    its first query reads, and those of `likely`. Any other row is written when it is read, which costs more.
     """
 
     def __init__(
@@ -45,9 +45,9 @@ class SlotColumns:
         holders: Callable[[str], Holders],
         share_with: "SlotColumns | None" = None,
         *,
-        skips_full: bool = False,
+        likely: Literal["all", "vacant", "none"],
     ) -> None:
-        self._skips_full = skips_full
+        self._likely = likely
         self._share_with = share_with
         self._shares_table = False
         self.layout = layout
@@ -61,6 +61,7 @@ class SlotColumns:
         self._free_to_write: dict[int, Amounts] = {}
         self._touched: set[str] = set()
         self._free: NDArray[np.int64] | None = None
+        self._ads: dict[str, Texts] = {}
         self._table: Table | None = None
         self._is_unwritten = np.zeros(len(layout.names), bool)
         self._version = layout.version
@@ -80,7 +81,7 @@ class SlotColumns:
         """Find the rows that the changed machines affect: their own, and those of their neighbours."""
         layout = self.layout
         if self._version != layout.version:
-            self._version, self._table = layout.version, None
+            self._version, self._table, self._ads = layout.version, None, {}
         if not self._touched:
             return
         touched, self._touched = self._touched, set()
@@ -89,6 +90,7 @@ class SlotColumns:
             self.free_in_row[row] = self._free_to_write[row] = _free(self.machine(name))
             self.changed_rows.append(row)
             self._is_unwritten[row] = True
+            self._ads.pop(name, None)
 
     def _changed_neighbours(self, touched: set[str]) -> set[str]:
         changed: set[str] = set()
@@ -143,7 +145,11 @@ class SlotColumns:
         return self.machine(self.layout.names[row])
 
     def ad(self, name: str) -> Texts:
-        return self.layout.ad(name, self.lookup, self.neighbour_ad(name) if self.layout.neighbour_attrs else {})
+        self.refresh()
+        if (ad := self._ads.get(name)) is None:
+            neighbour_ad = self.neighbour_ad(name) if self.layout.neighbour_attrs else {}
+            ad = self._ads[name] = self.layout.ad(name, self.lookup, neighbour_ad)
+        return ad
 
     @property
     def free(self) -> NDArray[np.int64]:
@@ -162,26 +168,24 @@ class SlotColumns:
         enough = np.logical_and.reduce(free >= autocluster.least)
         return enough.nonzero()[0] if rows is None else rows[enough]
 
-    def _new_table(self) -> Table:
-        self._is_unwritten[:] = self.free[0] <= 0 if self._skips_full else False
-        if self._is_unwritten.any():
-            skipped = self._is_unwritten.tolist()
-            filler = self.ad(self.layout.names[self._is_unwritten.argmin()])  # A real ad adds nothing to any column.
-            return Table([filler if skipped[row] else self.ad(name) for row, name in enumerate(self.layout.names)])
-        ads = list(map(self.ad, self.layout.names))
+    def _new_table(self, rows: Rows) -> Table:
+        names = self.layout.names
         if self._share_with is not None and self._share_with._table is not None:
-            table = self._share_with.table_for(np.arange(len(ads)))
-            if all(ad is table[row] or ad == table[row] for row, ad in enumerate(ads)):
-                self._shares_table = True
+            table = self._share_with.table_for(np.arange(len(names)))
+            if all(ad is table[row] or ad == table[row] for row, ad in enumerate(map(self.ad, names))):
+                self._is_unwritten[:], self._shares_table = False, True
                 return table
-        return Table(ads)
+        self._is_unwritten[:] = self.free[0] <= 0 if self._likely == "vacant" else self._likely == "none"
+        self._is_unwritten[rows] = False
+        filler = self.ad(names[rows[0]])  # A real ad adds nothing to any column.
+        return Table(filler if skips else self.ad(name) for name, skips in zip(names, self._is_unwritten, strict=True))
 
     def table_for(self, rows: Rows) -> Table:
         """The table, with at least those rows up to date."""
         self.refresh()
         names = self.layout.names
         if self._table is None:
-            self._table = self._new_table()
+            self._table = self._new_table(rows)
         unwritten = rows[self._is_unwritten[rows]]
         for row in unwritten.tolist():
             if (ad := self.ad(names[row])) is not self._table[row]:
