@@ -88,7 +88,7 @@ class Backfiller:
             return False
         if job.id in self._offered:
             return False
-        if job.members or self._offers_all():
+        if self._offers_all():
             return True
         if job.cpus > self.plan.free_cpus:
             refusals[self.filter.shape(job)] = 0

@@ -5,6 +5,7 @@ import pytest
 from matchlog.events import (
     ClaimGranted,
     ClaimRequested,
+    CoresLent,
     CycleCompleted,
     JobExited,
     JobObserved,
@@ -20,8 +21,8 @@ from matchlog.policies import fairshare, htcondor
 from matchlog.replay.simulator.log_writer import SimulatedLogWriter
 from support.pools import gang, job, machine, running
 
-OLD = job("old", owner="bob", priority=5)
-CLAIMING = [OLD, CycleCompleted(5, (Match("old", 1, (Share("m", 1),)),)), ClaimRequested("old", 1)]
+OLD = job("old", owner="bob", priority=5, memory=1)
+CLAIMING = [OLD, CycleCompleted(5, (Match("old", 1, (Share("m", 1, OLD.resources),)),)), ClaimRequested("old", 1)]
 GANG = [gang("old", [1, 1], owner="bob"), JobObserved("old", (Share("m", 1), Share("other", 1)))]
 
 
@@ -35,16 +36,18 @@ GANG = [gang("old", [1, 1], owner="bob"), JobObserved("old", (Share("m", 1), Sha
         (running(OLD, "m"), JobRemoved("old"), 7),
         (CLAIMING, ClaimGranted("old", 1, "m"), 7),
         (GANG, JobExited("old", 1, "other", 1), 7),
+        ([*running(OLD, "m"), CoresLent("old", 1, "m")], CoresLent("old", 1, "m", lent=False), 5),
     ],
-    ids=["lowered", "raised", "stopping", "started", "gang-failed"],
+    ids=["lowered", "raised", "stopping", "started", "gang-failed", "cores-taken-back"],
 )
 def test_preemption_does_not_depend_on_a_cycle_before_the_change(policy, static, before, change, priority):
     def matches(warms_up):
         writer = SimulatedLogWriter(MemoryLog())
         setup = [PolicyChosen("test"), PoolConfigured({"NEGOTIATOR_INTERVAL": "0"})]
-        for event in [*setup, machine("m", 1, "Rank = TARGET.JobPrio", static), machine("other", 1, "Start = false")]:
+        ranked = machine("m", 1, "Rank = TARGET.JobPrio - MY.Cpus", static, memory=1)
+        for event in [*setup, ranked, machine("other", 1, "Start = false")]:
             writer.append(event, 0)
-        assert all(writer.append(event, 0) for event in [*before, job("new", priority=priority)])
+        assert all(writer.append(event, 0) for event in [*before, job("new", priority=priority, memory=1)])
         if warms_up:
             policy(writer.runner.history)
         assert writer.append(change, 0)

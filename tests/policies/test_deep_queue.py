@@ -19,7 +19,7 @@ from matchlog.events import (
     Reservation,
     Share,
 )
-from matchlog.policies import History, Plan, easy, plan, working_copy
+from matchlog.policies import History, Plan, easy, plan
 from matchlog.policies.builtin.fairshare import fairshare
 from matchlog.policies.builtin.fairshare.outranked import OutrankedJobs
 from matchlog.policies.dispatch.backfill import Backfiller
@@ -91,14 +91,6 @@ def tries_every_job(history):
 def decisions(policy, seed):
     facts = simulate(policy, *backlog_of_seed(seed)).facts
     return [(fact.time_ms, fact.event) for fact in facts if isinstance(fact.event, CycleCompleted)]
-
-
-@pytest.fixture
-def small_blocks(monkeypatch):
-    monkeypatch.setattr(backlog, "BLOCK_JOBS", 3)
-    monkeypatch.setattr(backlog, "_FEW_SHAPES", 1)
-    monkeypatch.setattr(backlog, "_FEW_BLOCKS", 0)
-    monkeypatch.setattr(working_copy, "_FEW_JOBS", 0)
 
 
 @pytest.mark.usefixtures("small_blocks")
@@ -416,3 +408,26 @@ def test_a_job_that_its_owners_overdue_job_overtakes_gets_a_reservation():
     made = fairshare(history)
     assert placements(made) == {"low": "small"}
     assert list(made.reservations) == ["first", "high"]
+
+
+def test_a_start_that_raises_a_machines_rank_of_a_job_lets_it_preempt_whatever_is_cached():
+    runner = runner_of(
+        machine("m", 8, "Rank = TARGET.RequestCpus - MY.Cpus", memory=100),
+        running(job("old", 4, owner="bob", memory=90), "m"),
+        job("large", 4, memory=90),
+        job("small", memory=10),
+    )
+    victims = [fairshare(runner.history, reservations=0).matches["large"].victims for _ in range(2)]
+    assert victims == [("old",), ("old",)]
+
+
+def test_a_gang_that_cannot_start_does_not_bring_forward_another_users():
+    """A search passes over such a gang if the rest of its block cannot start either, so it must always do so."""
+    history = history_of(
+        machine("m", 4),
+        running(job("old", owner="bob"), "m"),
+        gang("older", [1, 1], owner="bob"),
+        gang("hopeless", [4, 4], owner="ann"),
+        job("next", 2, owner="ann"),
+    )
+    assert list(fairshare(history, reservations=0).matches) == ["next"]

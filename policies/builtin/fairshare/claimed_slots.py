@@ -47,7 +47,7 @@ class ClaimedSlots:
         for job, machine in self._claims:
             rank = 0.0
             if machine in summary.with_rank:
-                key = (machine, job.position, job.attempt, job.priority)
+                key = (machine, job.position, job.attempt, job.priority, job.has_lent_cores)
                 if key not in known:
                     known[key] = number_or(self._plan.evaluate("MY.CurrentRank", None, machine, holder=job), 0.0)
                 rank = summary.claim_ranks[key] = known[key]

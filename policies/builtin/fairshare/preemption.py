@@ -137,16 +137,16 @@ class Preemption:
 
     def _targets_for(self, plan: Plan, job: Job, submitter: Submitter) -> list[_Target]:
         key = (submitter, job.id if self._victim else plan.shape(job))
-        if key not in self._targets:
-            self._targets[key] = sorted(
-                self._find_targets(plan, job, submitter), key=lambda each: each.key, reverse=True
-            )
-            if self._targets[key]:
+        if (targets := self._targets.get(key)) is None:
+            targets = sorted(self._find_targets(plan, job, submitter), key=lambda each: each.key, reverse=True)
+            if targets:
                 self._with_targets.add(plan.shape(job))
             if not (self._victim or self._requirements):
-                machines = (each.machine for each in self._targets[key])
-                self._outranked.note_search(plan, job, self._summary.with_rank, machines)
-        return sorted(self._targets[key], key=lambda target: not self._is_leaving(target.job))
+                self._outranked.note_search(plan, job, self._summary.with_rank, (each.machine for each in targets))
+                if not targets:  # Earlier cycles may have spared this search, so it must not stand in for a later one.
+                    return []
+            self._targets[key] = targets
+        return sorted(targets, key=lambda target: not self._is_leaving(target.job))
 
     def _find_targets(self, plan: Plan, job: Job, submitter: Submitter) -> Iterator[_Target]:
         if self._claims is None:
