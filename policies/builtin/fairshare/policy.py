@@ -6,7 +6,7 @@ from matchlog.policies.accounting import job_order_with, submitter_queues
 from matchlog.policies.accounting.hooks import JobOrder, MachineFilter, MachineRank, UserPriority, Victim
 from matchlog.policies.builtin.fairshare.admission import FairSharePlacer
 from matchlog.policies.builtin.fairshare.order import FairShareOrder
-from matchlog.policies.builtin.fairshare.reasons import why_behind, why_excluded
+from matchlog.policies.builtin.fairshare.reasons import why_behind, why_deferred, why_excluded
 from matchlog.policies.dispatch.backfill import Backfiller
 from matchlog.policies.dispatch.starvation import rounds_without_starvation
 from matchlog.policies.dispatch.user_queue import UserQueue
@@ -46,6 +46,7 @@ def fairshare(
         lambda job: (
             why_excluded(history, plan, placer, job)
             or backfiller.why_held_back(job)
+            or why_deferred(plan, placer, job)
             or why_behind(history, plan, order, job)
         )
     )

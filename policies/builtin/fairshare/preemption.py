@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from copy import copy
 from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -48,8 +49,10 @@ class Preemption:
         self._requirements = "" if requirements.lower() == "false" else requirements
         self._interval = max(1, summary.knobs.number("NEGOTIATOR_INTERVAL", 60)) if self._requirements else 0
         is_on = bool(self._requirements or summary.with_rank) and summary.knobs.flag("NEGOTIATOR_CONSIDER_PREEMPTION")
+        #: PREEMPTION_REQUIREMENTS, if this cycle leaves them to a later one.
+        self._deferred = ""
         if is_on and self._requirements and self._waits_for_interval(plan):
-            self._requirements = ""
+            self._requirements, self._deferred = "", self._requirements
         self._rank = history.config.get("PREEMPTION_RANK") and summary.knobs.expression("PREEMPTION_RANK")
         self.is_possible = is_on and bool(self._requirements or summary.with_rank)
         self._evicted: set[str] = set()
@@ -69,6 +72,19 @@ class Preemption:
         if waits := history.now_ms < (due_ms := working.overlay.state.wake_ms or 0) <= (working.wake_ms or FOREVER):
             working.wake_ms = due_ms
         return waits
+
+    def deferred_victim(self, plan: Plan, job: Job) -> Job | None:
+        """A job that this one might have preempted by priority, had this cycle compared priorities."""
+        if not self._deferred or job.attempt or job.members:
+            return None
+        targets = self._if_due._targets_for(plan, job, self._order.submitter_of(job))
+        return next((each.job for each in targets if self._if_due._may_preempt_by_priority(plan, job, each, [])), None)
+
+    @cached_property
+    def _if_due(self) -> "Preemption":
+        due = copy(self)
+        due._requirements, due._claims, due._targets = self._deferred, None, {}
+        return due
 
     @cached_property
     def _outranked(self) -> "OutrankedJobs":

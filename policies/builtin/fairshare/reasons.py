@@ -4,6 +4,7 @@ from matchlog.events import Job
 from matchlog.policies import History, Plan, Reason
 from matchlog.policies.builtin.fairshare.admission import FairSharePlacer
 from matchlog.policies.builtin.fairshare.order import FairShareOrder, Submitter
+from matchlog.policies.builtin.fairshare.preemption import DEEP_QUEUE
 from matchlog.words import listed
 
 
@@ -25,6 +26,16 @@ def _why_filtered(plan: Plan, placer: FairSharePlacer, job: Job) -> Reason | Non
     if included and placer.machine_filter and not any(placer.machine_filter(job, machine) for machine in included):
         return Reason("policy", "The machine_filter hook refused every free machine that suits it.")
     return None
+
+
+def why_deferred(plan: Plan, placer: FairSharePlacer, job: Job) -> Reason | None:
+    if (victim := placer.preemption.deferred_victim(plan, job)) is None:
+        return None
+    text = (
+        f"It might preempt job {victim.id} by priority, but with over {DEEP_QUEUE} jobs waiting "
+        "that is tried only once in each NEGOTIATOR_INTERVAL."
+    )
+    return Reason("interval", text, (victim.id,))
 
 
 def why_behind(history: History, plan: Plan, order: FairShareOrder, job: Job) -> Reason | None:

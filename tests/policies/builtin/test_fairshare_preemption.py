@@ -46,6 +46,15 @@ def test_with_a_deep_queue_priorities_preempt_once_in_an_interval(waiting, time)
     assert evictions(run) == [(time, "ann", ("bob3",))]
 
 
+def test_why_names_the_victim_that_waits_for_the_next_interval():
+    queue = [job(f"more{n}", owner="bob") for n in range(101)]
+    history = history_of(ALWAYS, machine("m", 4), bobs(4), queue, job("ann"), CycleCompleted(113, wake_ms=30_000))
+    plan = fairshare(history)
+    first = plan.why_not(history.job("ann"))[0]
+    assert (first.kind, first.jobs, dict(plan.matches)) == ("interval", ("bob3",), {})
+    assert "interval" not in [reason.kind for reason in plan.why_not(history.job("more5"))]
+
+
 def test_a_cycle_that_was_asked_for_long_ahead_does_not_put_off_preemption_by_priority():
     """Job `early` asks for one when its victim retires, a day later. Then the queue becomes deep."""
     pool = [ALWAYS, machine("m", 4), machine("patient", 1, "Patient = true; MaxJobRetirementTime = 86400")]
