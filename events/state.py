@@ -30,8 +30,8 @@ class PoolState:
         "_ends", "backoffs", "batch_position", "changed_machines", "changed_position", "cluster", "cores", "cycles",
         "drained", "edits", "failed_launches", "graph", "groups", "holders", "idle", "jobs", "knobs",
         "last_cycle_position", "leases", "limits_used", "machines", "machines_with_attrs", "non_plain_machines",
-        "now_ms", "policy", "policy_faults", "position", "private", "read_position", "recent", "reservations", "timers",
-        "user_logs", "users", "vacant", "wake_ms",
+        "now_ms", "overcommitted", "policy", "policy_faults", "position", "private", "read_position", "recent",
+        "reservations", "timers", "user_logs", "users", "vacant", "wake_ms",
     )  # fmt: skip
 
     def __init__(self) -> None:
@@ -81,6 +81,8 @@ class PoolState:
         self.vacant: dict[str, Machine] = {}
         #: The cores of those machines, now and as estimates run out.
         self.cores = AvailabilityProfile(0, 0, [], [])
+        #: By machine: the cores that jobs hold beyond what it has, as after a loan. They are missing from `cores`.
+        self.overcommitted: dict[str, int] = {}
         self.limits_used: dict[str, int] = {}
         #: The machines that have resources or attributes or are static, so that it matters which one a job gets.
         self.non_plain_machines: set[str] = set()
@@ -160,6 +162,10 @@ class PoolState:
             self.vacant[name] = machine
         elif name in self.vacant:
             del self.vacant[name]
+        if machine.free_cpus < 0:
+            self.overcommitted[name] = -machine.free_cpus
+        elif self.overcommitted:
+            self.overcommitted.pop(name, None)
 
     def count_limits(self, match: Match, sign: int) -> None:
         self.limits_used = tally(self.limits_used, match.limits, sign)
@@ -185,6 +191,8 @@ class PoolState:
             self.cores.free += machine.cpus
             if machine.free_cpus > 0:
                 self.vacant[name] = machine
+            elif machine.free_cpus < 0:
+                self.overcommitted[name] = -machine.free_cpus
         for job, share in recounted:
             self.hold(job, share)
 
@@ -204,6 +212,7 @@ class PoolState:
         for changed in self.changed_machines:
             changed.add(name)
         self.vacant.pop(name, None)
+        self.overcommitted.pop(name, None)
         self.non_plain_machines.discard(name)
         self.machines_with_attrs.discard(name)
         if not machine.draining:

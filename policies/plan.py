@@ -40,7 +40,8 @@ class Plan:
         if state.position != history._position:  # As `history._state`, without a call in every cycle.
             raise history._stale()
         self._history = history
-        self._working = WorkingCopy(history, PoolOverlay(state, state.cores.free))
+        free_cpus = state.cores.free + sum(state.overcommitted.values()) if state.overcommitted else state.cores.free
+        self._working = WorkingCopy(history, PoolOverlay(state, free_cpus))
         self._explainer: Callable[[Job], Reason | None] | None = None
         #: The start filter's `refused_shapes`. Once that is set, `_shapes` has each job's shape by its position.
         self._refused: set[Shape] | None = None
@@ -179,7 +180,7 @@ class Plan:
         state, reservations = working.overlay.state, working.all_reservations
         if (
             reservations is None
-            or (reservations.booked or state.non_plain_machines or working.caps or self._watched)
+            or (reservations.booked or state.non_plain_machines or state.overcommitted or working.caps or self._watched)
             or working.overlay.estimate_ms is not DECLARED
         ):
             return iter(state.idle)

@@ -53,7 +53,6 @@ class StartFilter:
         self._room: Room | None = None
         self._cap_limits: dict[Hashable, int] = {}
         self._pool_wide_limits: tuple[int, int] | None = None
-        self._vacant_cpus: int | None = None
         #: The shapes that many machines have accepted in this plan.
         self._widely_accepted: set[Shape] = set()
 
@@ -70,7 +69,7 @@ class StartFilter:
         working = self._working
         if self._room is None or self._vacancies.changes.overlay is not working.overlay:
             self._room = Room(self._vacancies, working.overlay, working.all_reservations)
-            self._pool_wide_limits, self._vacant_cpus = working.pool_wide_limits(), None
+            self._pool_wide_limits = working.pool_wide_limits()
         return self._room
 
     def shape(self, job: Job) -> Shape:
@@ -195,12 +194,8 @@ class StartFilter:
 
     def _pool_limit_ms(self, job: Job, estimate_ms: int) -> int:
         """As `Room.limit_ms`, by the cores of the whole pool and the reservations that name no machine."""
-        working = self._working
-        if (job.spread or job.members) and job.cpus > working.overlay.free_cpus:
-            if self._vacant_cpus is None:  # The pool's count is too low while a preempting job waits for its victims.
-                self._vacant_cpus = sum(max(0, machine.free_cpus) for machine in working.overlay.vacant())
-            if job.cpus > self._vacant_cpus:
-                return 0
+        if (job.spread or job.members) and job.cpus > self._working.overlay.free_cpus:
+            return 0
         if self._pool_wide_limits is not None:
             spare_cpus, window_ms = self._pool_wide_limits
             if job.cpus > spare_cpus and estimate_ms > window_ms:

@@ -33,9 +33,7 @@ class Prospects:
         self._repeats = self._repeats + 1 if self._asked_at == self._filter.changes else 0
         if self._repeats == 0 or (self._repeats == _MANY_REFUSED and self._answer):
             self._asked_at = self._filter.changes
-            # The pool's count is too low while a preempting job waits for its victims.
-            may_have_cores = self._plan.free_cpus > 0 or self._placer.preempts
-            self._answer = (may_have_cores and self._may_start()) or self._may_preempt()
+            self._answer = (self._plan.free_cpus > 0 and self._may_start()) or self._may_preempt()
         return self._answer
 
     def _may_start(self) -> bool:

@@ -16,6 +16,7 @@ class PoolOverlay(Struct, eq=False):
     """The pool's state, and on top of it the machines that the plan has changed."""
 
     state: PoolState
+    #: On the machines that take new jobs. One that is overcommitted adds nothing, and takes nothing away.
     free_cpus: int
     #: Every part of the plan reads estimates through this.
     estimate_ms: EstimateMs = DECLARED
@@ -104,10 +105,8 @@ class PoolOverlay(Struct, eq=False):
         if self.evicted is None:
             self.evicted = {}
         self.evicted[job.id] = len(self.matches)
-        free_cpus = self.free_cpus + self.usable_cpus(job)
         for share in job.shares:
             self.step(job, share, -1)
-        self.free_cpus = free_cpus
 
     def matches_with_victims(self) -> Iterator[Match]:
         """The matches, each waiting for the jobs that were evicted from its machines before it was made."""
@@ -120,8 +119,11 @@ class PoolOverlay(Struct, eq=False):
     def step(self, job: Job, share: Share, sign: int) -> None:
         """Take a share (`sign` is 1) or give it back (-1)."""
         name = share.machine
-        self.changed[name] = (self.changed.get(name) or self.state.machines[name]).taking(share, sign)
-        self.free_cpus -= sign * share.cpus
+        before = self.changed.get(name) or self.state.machines[name]
+        after = self.changed[name] = before.taking(share, sign)
+        if not after.draining:
+            free, was_free = after.free_cpus, before.free_cpus
+            self.free_cpus += (free if free > 0 else 0) - (was_free if was_free > 0 else 0)
         self.steps.append((job, share, sign))
 
 

@@ -16,6 +16,7 @@ def takes_any_cores(state: PoolState, job: Job) -> bool:
     return (
         job.spread
         and not state.non_plain_machines
+        and not state.overcommitted
         and not job.attrs
         and (not job.resources or job.resources.keys() <= UNMETERED)
     )

@@ -17,9 +17,9 @@ from matchlog.events import (
     PoolConfigured,
     Share,
 )
-from matchlog.policies import fairshare, htcondor
+from matchlog.policies import Plan, conservative, drf, easy, fairshare, fcfs, htcondor
 from matchlog.replay.simulator.log_writer import SimulatedLogWriter
-from support.pools import gang, job, machine, running
+from support.pools import gang, history_of, job, machine, placements, running
 
 OLD = job("old", owner="bob", priority=5, memory=1)
 CLAIMING = [OLD, CycleCompleted(5, (Match("old", 1, (Share("m", 1, OLD.resources),)),)), ClaimRequested("old", 1)]
@@ -54,3 +54,18 @@ def test_preemption_does_not_depend_on_a_cycle_before_the_change(policy, static,
         return dict(policy(writer.runner.history).matches)
 
     assert matches(warms_up=True) == matches(warms_up=False)
+
+
+@pytest.mark.parametrize("policy", [fcfs, easy, conservative, drf, fairshare, htcondor])
+@pytest.mark.parametrize("spread", [True, False])
+def test_a_machine_with_too_many_jobs_takes_no_cores_from_the_others(policy, spread):
+    history = history_of(
+        [machine(name, 2) for name in "ab"],
+        running(job("parent", 2, estimate=100), "a"),
+        CoresLent("parent", 1, "a"),
+        running(job("borrower", 2, estimate=100), "a"),
+        CoresLent("parent", 1, "a", lent=False),
+        job("new", 2, estimate=10, spread=spread),
+    )
+    assert Plan(history).free_cpus == 2
+    assert placements(policy(history)) == {"new": "b"}

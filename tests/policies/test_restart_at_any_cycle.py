@@ -1,4 +1,4 @@
-"""A negotiator that restarts decides as one that never stopped, however late the other actors answer.
+"""A restarted negotiator and `why` decide as a negotiator that never stopped, however late the other actors answer.
 
 The simulator's schedd and startds answer at once, so its cycles never see a job that is claiming or stopping.
 """
@@ -6,6 +6,7 @@ The simulator's schedd and startds answer at once, so its cycles never see a job
 from random import Random
 
 import pytest
+from msgspec.structs import replace
 
 from matchlog import events
 from matchlog.events import Status
@@ -100,10 +101,14 @@ def matches_made(policy, seed, steps):
     jobs = [walk.new_job(number) for number in range(walk.rng.choice([10, 20, 40]))]
     for event in [events.PolicyChosen("test"), walk.new_knobs(), *machines, *jobs]:
         writer.append(event, 0)
-    for _ in range(steps):
+    for step in range(steps):
         result = writer.runner.run(policy)
         assert result.error is None
-        assert result.event == writer.fork().runner.run(policy).event
+        asked_about = writer.state.idle[0].id if writer.state.idle and step % 2 else None
+        afresh = writer.fork().runner.run(policy, asked_about)
+        # `why` tries jobs that a cycle passes over, and one that reads the clock then asks for another cycle.
+        assert result.event == (replace(afresh.event, wake_ms=result.event.wake_ms) if asked_about else afresh.event)
+        assert asked_about is None or afresh.reasons()
         matches += len(result.event.matches)
         batch = [walk.next_event(writer.state) for _ in range(walk.rng.choice([0, 0, 0, 1]))]  # It overtakes the cycle.
         for event in [*batch, result.event]:
