@@ -225,7 +225,8 @@ class Plan:
         """
         working = self._working
         overlay, queue = working.overlay, working.overlay.state.idle
-        if order or overlay.state.non_plain_machines or working.caps or overlay.estimate_ms is not DECLARED:
+        machines_differ = overlay.state.non_plain_machines or overlay.state.overcommitted
+        if order or machines_differ or working.caps or overlay.estimate_ms is not DECLARED:
             yield from working.start_filter().startable(order)
             return
         position = 0

@@ -11,6 +11,7 @@ from matchlog.policies.accounting.pool_summary import summary_of
 from matchlog.policies.dispatch.placer import Placer
 from matchlog.policies.dispatch.prospects import Prospects
 from matchlog.policies.placement.backlog import NEVER, Refusals
+from matchlog.policies.placement.fit import ANYWHERE
 from matchlog.policies.placement.shapes import Shape
 from matchlog.policies.plan import working_copy_of
 
@@ -174,12 +175,21 @@ class Backfiller:
                     self.plan.unreserve(gang)
 
     def why_held_back(self, job: Job) -> Reason | None:
-        first = self._blocking_gang
-        if job.members and first is not None and first.position < job.position:
-            return Reason(
-                "gang", f"Gangs start in order of arrival, and job {first.id} was still waiting.", (first.id,)
-            )
-        return None
+        if not job.members:
+            return None
+        older = (gang for gang in self._jobs.grouped_by(_is_gang).get(True, ()) if gang.position < job.position)
+        first = self._blocking_gang or next(filter(self._lacks_only_room, older), None)  # None may have been offered.
+        if first is None or first.position >= job.position:
+            return None
+        return Reason("gang", f"Gangs start in order of arrival, and job {first.id} was still waiting.", (first.id,))
+
+    def _lacks_only_room(self, gang: Job) -> bool:
+        from matchlog.policies.reasons.obstacles import obstacles
+
+        if gang.id in self.plan.matches or self.working.is_capped(gang):
+            return False
+        reasons = obstacles(self.working, gang, ANYWHERE)
+        return bool(reasons) and all(reason.waiting_helps for reason in reasons)
 
 
 def _is_gang(job: Job) -> bool:

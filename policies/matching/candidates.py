@@ -39,10 +39,15 @@ class Candidates(Sequence[Machine]):
         #: Each machine's index in `history.machines`.
         self.rows = rows
         self._ads = ads
-        self._view = view
+        self._columns = view
         self._job_record = job
         self._job = ad
         self._now = ads.now
+
+    @property
+    def _view(self) -> SlotColumns | ClaimColumns:
+        """The plan may have changed since this was made, or another plan may have used the columns."""
+        return self._ads.current() if self._columns is self._ads.columns.current else self._columns
 
     @classmethod
     def _among(cls, ads: PlanAds, job: Job, view: SlotColumns, rows: Rows) -> Self:
@@ -62,25 +67,25 @@ class Candidates(Sequence[Machine]):
     def __getitem__(self, index: int | slice | NDArray[Any]) -> Machine | Self:
         """One machine; or by a slice, a mask or an array of indexes, fewer candidates."""
         if isinstance(index, slice | np.ndarray):
-            return type(self)(self._ads, self._view, self.rows[index], self._job_record, self._job)
+            return type(self)(self._ads, self._columns, self.rows[index], self._job_record, self._job)
         return self._view.machine_at(self.rows[index])
 
     def name_at(self, index: int) -> str:
-        return self._view.layout.names[int(self.rows[index])]
+        return self._columns.layout.names[int(self.rows[index])]
 
     def against(self, job: Job) -> Self:
         """The same machines, with that job as the other ad."""
-        return type(self)(self._ads, self._view, self.rows, job, self._ads.full_ad(job))
+        return type(self)(self._ads, self._columns, self.rows, job, self._ads.full_ad(job))
 
     def with_job_attrs(self, attrs: Mapping[str, str]) -> Self:
         """The same machines, against a job that has those attributes too: lower-case name to expression text."""
-        return type(self)(self._ads, self._view, self.rows, self._job_record, {**self._job, **attrs})
+        return type(self)(self._ads, self._columns, self.rows, self._job_record, {**self._job, **attrs})
 
     def truth(self, expression: str, my: Side = "slot") -> NDArray[np.bool_]:
         """Where the expression is true. `my` says which ad is MY."""
         if not len(self.rows):
             return np.zeros(0, bool)
-        self._view.layout.register(expression)
+        self._columns.layout.register(expression)
         table, seed = self._view.table_for(self.rows), self._ads.seed(self._job_record)
         return table.truth(expression, self._job, my=my, rows=self.rows, now=self._now, seed=seed)
 
@@ -88,7 +93,7 @@ class Candidates(Sequence[Machine]):
         """The expression's values, with booleans as 0 and 1, and NaN for whatever is not a number."""
         if not len(self.rows):
             return np.zeros(0)
-        self._view.layout.register(expression)
+        self._columns.layout.register(expression)
         table, seed = self._view.table_for(self.rows), self._ads.seed(self._job_record)
         return table.numbers(expression, self._job, my=my, rows=self.rows, now=self._now, seed=seed)
 
@@ -126,12 +131,12 @@ class Candidates(Sequence[Machine]):
 
     def having(self, trait: Callable[[Machine], bool]) -> NDArray[np.bool_]:
         """Where `trait` holds of the machine as advertised. Results are cached by `trait`, so define it only once."""
-        return self._view.layout.having(trait)[self.rows]
+        return self._columns.layout.having(trait)[self.rows]
 
     def may_read(self, expression: str, test: Callable[[References], bool]) -> bool:
         """Whether `test` holds of anything the expression may read. It is cached by `test`, so define that once."""
         if self._job_record is None:
-            return self._view.layout.may_read(expression, {}, test)
+            return self._columns.layout.may_read(expression, {}, test)
         return self._ads.may_read(self._job_record, expression, test)
 
     def claims(self) -> Claims:
@@ -160,11 +165,11 @@ class Candidates(Sequence[Machine]):
 class Claims(Candidates):
     """The slots that running jobs hold: static slots, or dynamic ones. What a job holds counts as free."""
 
-    _view: ClaimColumns
+    _columns: ClaimColumns
 
     @property
     def holders(self) -> list[Job]:
-        return [self._view.holder_at(row) for row in self.rows.tolist()]
+        return [self._columns.holder_at(row) for row in self.rows.tolist()]
 
     def name_at(self, index: int) -> str:
         return self[index].name
@@ -174,5 +179,5 @@ class Claims(Candidates):
 
     def with_slot_attrs(self, attrs: Sequence[Mapping[str, str]]) -> Claims:
         """The same claims, each with its own further attributes. This copies their ads."""
-        view = self._view.copy(self.rows, attrs)
+        view = self._columns.copy(self.rows, attrs)
         return Claims(self._ads, view, np.arange(len(self.rows)), self._job_record, self._job)

@@ -61,6 +61,8 @@ class Matcher:
         self, job: Job, options: PlacementOptions, reservations: Reservations | None
     ) -> Offer | None:
         assert options.on is not None, "Plan.place names the victims' machine"
+        if options.where is not None and not options.where(self.overlay.machine(options.on)):
+            return None
         lookup = self.ads.without(lambda holder: holder.id in options.victims)
         machine = self.search.usable_part(job, self.overlay.machine(options.on), reservations)
         for victim in options.victims:

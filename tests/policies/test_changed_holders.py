@@ -58,13 +58,15 @@ def test_preemption_does_not_depend_on_a_cycle_before_the_change(policy, static,
 
 @pytest.mark.parametrize("policy", [fcfs, easy, conservative, drf, fairshare, htcondor])
 @pytest.mark.parametrize("spread", [True, False])
-def test_a_machine_with_too_many_jobs_takes_no_cores_from_the_others(policy, spread):
+@pytest.mark.parametrize("ahead", [[], [job("wide", 4, estimate=10, spread=True)]])
+def test_a_machine_with_too_many_jobs_takes_no_cores_from_the_others(policy, spread, ahead):
     history = history_of(
         [machine(name, 2) for name in "ab"],
         running(job("parent", 2, estimate=100), "a"),
         CoresLent("parent", 1, "a"),
         running(job("borrower", 2, estimate=100), "a"),
         CoresLent("parent", 1, "a", lent=False),
+        [] if policy is fcfs else ahead,
         job("new", 2, estimate=10, spread=spread),
     )
     assert Plan(history).free_cpus == 2

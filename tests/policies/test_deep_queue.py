@@ -431,3 +431,23 @@ def test_a_gang_that_cannot_start_does_not_bring_forward_another_users():
         job("next", 2, owner="ann"),
     )
     assert list(fairshare(history, reservations=0).matches) == ["next"]
+
+
+def test_a_gang_waits_behind_an_older_one_although_neither_was_offered():
+    pool = [machine("m", 4), *running(job("old", 3), "m")]
+    history = history_of(pool, gang("huge", [9, 9]), gang("first", [1, 1]), gang("second", [1, 1]), job("small"))
+    plan = fairshare(history, reservations=0)
+    reason = plan.why_not(history.job("second"))[0]
+    assert (reason.kind, reason.jobs) == ("gang", ("first",))
+
+
+def test_slots_show_their_own_plan_as_it_now_is_whatever_is_cached():
+    history = history_of(machine("m", 4, "Big = true"), running(job("old", 3), "m"), job("new"))
+    one, other = Plan(history), Plan(history)
+    slots = one.slots()
+    assert slots.numbers("Cpus").tolist() == [1]
+    one.evict(history.job("old"))
+    assert slots.numbers("Cpus").tolist() == slots.free("cpus").tolist() == [4]
+    other.place(history.job("new"))
+    assert other.slots().numbers("Cpus").tolist() == [0]
+    assert slots.numbers("Cpus").tolist() == [each.free_cpus for each in slots] == [4]

@@ -37,8 +37,8 @@ class FairSharePlacer(Placer):
         self._constraint = summary.knobs.expression("NEGOTIATOR_JOB_CONSTRAINT")
         self.machine_filter = machine_filter
         self._machine_rank = machine_rank
-        self.preemption = Preemption(history, plan, order, victim)
-        self.preempts = self.preemption.is_possible
+        self._preemption = Preemption(history, plan, order, victim)
+        self.preempts = self._preemption.is_possible
         self.tells_jobs_apart = bool(machine_filter or self._constraint or (victim and self.preempts))
 
     def start(self, plan: Plan, job: Job) -> Match | None:
@@ -62,15 +62,18 @@ class FairSharePlacer(Placer):
         return plan.reserve(job, where=self._where(job)) if self.meets_constraint(job) else None
 
     def may_preempt(self, plan: Plan, job: Job) -> bool:
-        preemption = self.preemption
+        preemption = self._preemption
         return preemption.may_find_victims(plan, job) or bool(preemption.outranked_reservations(plan, job))
+
+    def deferred_victim(self, plan: Plan, job: Job) -> Job | None:
+        return self._preemption.deferred_victim(plan, job, self._where(job))
 
     def _preempt(self, plan: Plan, job: Job, place: Callable[..., Match | None]) -> Match | None:
         """Try again without the reservations of jobs that the machine ranks below this one, and then by evicting."""
-        outranked = self.preemption.outranked_reservations(plan, job)
+        outranked = self._preemption.outranked_reservations(plan, job)
         for each in outranked:
             plan.unreserve(each)
-        match = (place() if outranked else None) or self.preemption.preempt_for(plan, job, place)
+        match = (place() if outranked else None) or self._preemption.preempt_for(plan, job, place)
         for each in outranked:
             self.reserve(plan, each)
         return match

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from matchlog.classad import evaluate
 from matchlog.classad.analysis import References, clauses, references
 from matchlog.classad.values import is_true, literal
-from matchlog.events import Job, Match, Status
+from matchlog.events import Job, Machine, Match, Status
 from matchlog.events.model import FOREVER
 from matchlog.policies import History, Plan
 from matchlog.policies.accounting.hooks import Victim
@@ -19,6 +19,7 @@ from matchlog.policies.dispatch.victims import victim_sets
 from matchlog.policies.placement.amounts import covers, free_amounts
 from matchlog.policies.plan import working_copy_of
 from matchlog.policies.rules.caps import TOLERANCE
+from matchlog.policies.rules.retirement import retirement_end_ms
 
 if TYPE_CHECKING:
     from matchlog.policies.builtin.fairshare.claimed_slots import ClaimedSlots
@@ -73,12 +74,19 @@ class Preemption:
             working.wake_ms = due_ms
         return waits
 
-    def deferred_victim(self, plan: Plan, job: Job) -> Job | None:
+    def deferred_victim(self, plan: Plan, job: Job, where: Callable[[Machine], object] | None) -> Job | None:
         """A job that this one might have preempted by priority, had this cycle compared priorities."""
         if not self._deferred or job.attempt or job.members:
             return None
-        targets = self._if_due._targets_for(plan, job, self._order.submitter_of(job))
-        return next((each.job for each in targets if self._if_due._may_preempt_by_priority(plan, job, each, [])), None)
+        state = working_copy_of(plan).overlay.state
+        for target in self._if_due._targets_for(plan, job, self._order.submitter_of(job)):
+            if (
+                (where is None or where(plan.machine(target.machine)))
+                and retirement_end_ms(state, target.job) <= state.now_ms
+                and self._if_due._may_preempt_by_priority(plan, job, target, [])
+            ):
+                return target.job
+        return None
 
     @cached_property
     def _if_due(self) -> "Preemption":

@@ -29,7 +29,7 @@ def _why_filtered(plan: Plan, placer: FairSharePlacer, job: Job) -> Reason | Non
 
 
 def why_deferred(plan: Plan, placer: FairSharePlacer, job: Job) -> Reason | None:
-    if (victim := placer.preemption.deferred_victim(plan, job)) is None:
+    if (victim := placer.deferred_victim(plan, job)) is None:
         return None
     text = (
         f"It might preempt job {victim.id} by priority, but with over {DEEP_QUEUE} jobs waiting "

@@ -55,6 +55,24 @@ def test_why_names_the_victim_that_waits_for_the_next_interval():
     assert "interval" not in [reason.kind for reason in plan.why_not(history.job("more5"))]
 
 
+@pytest.mark.parametrize(
+    ("knobs", "hooks"),
+    [
+        ({"NEGOTIATOR_SLOT_CONSTRAINT": 'Name != "m"'}, {}),
+        ({}, {"machine_filter": lambda _, each: each.name != "m"}),
+        ({"MAXJOBRETIREMENTTIME": "86400"}, {}),
+    ],
+)
+@pytest.mark.parametrize("wake_ms", [None, 30_000])
+def test_a_job_that_is_out_of_reach_is_neither_preempted_nor_named_as_a_victim(knobs, hooks, wake_ms):
+    queue = [job(f"more{n}", owner="bob") for n in range(101)]
+    pool = [PoolConfigured(ALWAYS.knobs | knobs), machine("m", 4)]
+    history = history_of(pool, bobs(4), queue, job("ann"), CycleCompleted(113, wake_ms=wake_ms))
+    plan = fairshare(history, **hooks)
+    assert not plan.matches
+    assert "interval" not in [reason.kind for reason in plan.why_not(history.job("ann"))]
+
+
 def test_a_cycle_that_was_asked_for_long_ahead_does_not_put_off_preemption_by_priority():
     """Job `early` asks for one when its victim retires, a day later. Then the queue becomes deep."""
     pool = [ALWAYS, machine("m", 4), machine("patient", 1, "Patient = true; MaxJobRetirementTime = 86400")]
