@@ -177,8 +177,10 @@ class Backfiller:
     def why_held_back(self, job: Job) -> Reason | None:
         if not job.members:
             return None
-        older = (gang for gang in self._jobs.grouped_by(_is_gang).get(True, ()) if gang.position < job.position)
-        first = self._blocking_gang or next(filter(self._lacks_only_room, older), None)  # None may have been offered.
+        first = self._blocking_gang
+        if first is None:  # The dispatch may have passed over every gang.
+            gangs = self._jobs.grouped_by(_is_gang).get(True, ())
+            first = next((gang for gang in gangs if gang.position < job.position and self._lacks_only_room(gang)), None)
         if first is None or first.position >= job.position:
             return None
         return Reason("gang", f"Gangs start in order of arrival, and job {first.id} was still waiting.", (first.id,))

@@ -3,13 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, lru_cache
-from itertools import chain, filterfalse
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
 from matchlog.classad import ParseError
-from matchlog.classad.adfiles.attributes import is_plain
 from matchlog.classad.analysis import NO_REFERENCES, References, references
 from matchlog.events.model import Machine
 from matchlog.events.state import PoolState
@@ -174,5 +173,4 @@ class PoolLayout:
 
 
 def _expressions(texts: Iterable[str]) -> dict[str, References]:
-    others = filterfalse(is_plain, texts)  # Nearly all are plain, and this spares each a call.
-    return {text: found for text in others if (found := safe_references(text)) is not NO_REFERENCES}
+    return {text: found for text in texts if (found := safe_references(text)) is not NO_REFERENCES}

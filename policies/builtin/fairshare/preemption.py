@@ -69,10 +69,12 @@ class Preemption:
             return False
         plan.wake_at(history.now + self._interval)
         working = working_copy_of(plan)
+        due_ms = working.overlay.state.wake_ms or 0
         # A cycle that is further off than that was asked for on other grounds, such as a retirement time.
-        if waits := history.now_ms < (due_ms := working.overlay.state.wake_ms or 0) <= (working.wake_ms or FOREVER):
+        if history.now_ms < due_ms <= (working.wake_ms or FOREVER):
             working.wake_ms = due_ms
-        return waits
+            return True
+        return False
 
     def deferred_victim(self, plan: Plan, job: Job, where: Callable[[Machine], object] | None) -> Job | None:
         """A job that this one might have preempted by priority, had this cycle compared priorities."""

@@ -175,7 +175,10 @@ class SlotColumns:
             if all(ad is table[row] or ad == table[row] for row, ad in enumerate(map(self.ad, names))):
                 self._is_unwritten[:], self._shares_table = False, True
                 return table
-        self._is_unwritten[:] = self.free[0] <= 0 if self._likely == "vacant" else self._likely == "none"
+        if self._likely == "vacant":
+            self._is_unwritten[:] = self.free[0] <= 0
+        else:
+            self._is_unwritten[:] = self._likely == "none"
         self._is_unwritten[rows] = False
         filler = self.ad(names[rows[0]])  # A real ad adds nothing to any column.
         return Table(filler if skips else self.ad(name) for name, skips in zip(names, self._is_unwritten, strict=True))
