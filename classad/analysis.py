@@ -1,5 +1,6 @@
 """Finds the attributes that an expression may read, from its text, and those that one evaluation did read."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Literal
 
@@ -50,12 +51,14 @@ def alias_of(node: Node) -> str:
     return ""
 
 
-def references_of(root: Node) -> References:
+def references_of(root: Node, without: Container[Node] = ()) -> References:
+    """What the tree may read, outside the subtrees in `without`."""
     my, target, unscoped, calls, defined = (set[str]() for _ in range(5))
     reads_time = False
     pending = [root]
     while pending:
-        node = pending.pop()
+        if (node := pending.pop()) in without:
+            continue
         if isinstance(node, nodes.Name):
             unscoped.add(fold(node.name))
         elif isinstance(node, nodes.Select):

@@ -29,9 +29,9 @@ class PoolState:
     __slots__ = (
         "_ends", "backoffs", "batch_position", "changed_machines", "changed_position", "cluster", "cores", "cycles",
         "drained", "edits", "failed_launches", "graph", "groups", "holders", "idle", "jobs", "knobs",
-        "last_cycle_position", "leases", "limits_used", "machines", "machines_with_attrs", "non_plain_machines",
-        "now_ms", "overcommitted", "policy", "policy_faults", "position", "private", "read_position", "recent",
-        "reservations", "timers", "user_logs", "users", "vacant", "wake_ms",
+        "last_cycle_position", "leases", "limits_used", "machine_updates", "machines", "machines_with_attrs",
+        "non_plain_machines", "now_ms", "overcommitted", "policy", "policy_faults", "position", "private",
+        "read_position", "recent", "reservations", "timers", "user_logs", "users", "vacant", "wake_ms",
     )  # fmt: skip
 
     def __init__(self) -> None:
@@ -90,6 +90,8 @@ class PoolState:
         self.machines_with_attrs: set[str] = set()
         #: The sets that `watch_machines` has given out.
         self.changed_machines: list[set[str]] = []
+        #: How many times a machine has been advertised or has left.
+        self.machine_updates = 0
         self._ends: list[tuple[int, str, int, str]] | None = None
 
     def ends(self) -> list[tuple[int, str, int, str]]:
@@ -181,6 +183,7 @@ class PoolState:
             held_cpus, used = old.cpus - old.free_cpus, old.used
         self.machines[name] = machine = replace(machine, free_cpus=machine.cpus - held_cpus, used=used)
         self.holders[name] = holders
+        self.machine_updates += 1
         for changed in self.changed_machines:
             changed.add(name)
         if machine.resources or machine.attrs or machine.static:
@@ -199,6 +202,7 @@ class PoolState:
     def drop_machine(self, name: str) -> None:
         self._release_all(name)
         self._unlist(name)
+        self.machine_updates += 1
 
     def _release_all(self, name: str) -> list[tuple[Job, Share]]:
         held = [(self.jobs[job_id], share) for job_id, share in self.holders[name].items()]

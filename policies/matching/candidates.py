@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from matchlog.classad.analysis import References
 from matchlog.events.model import Job, Machine
+from matchlog.policies.matching.agreements import AGREES, REFUSES, UNKNOWN
 from matchlog.policies.matching.autoclusters import COMMON_RESOURCES
 from matchlog.policies.matching.columns.claims import ClaimColumns
 from matchlog.policies.matching.columns.slots import Rows, Side, SlotColumns
@@ -146,6 +147,19 @@ class Candidates(Sequence[Machine]):
 
     def _agreeing(self) -> Self:
         return self[self.agree()]
+
+    def _agree_with_room(self) -> NDArray[np.bool_]:
+        """`agree`, for slots that all have room for the job's autocluster. Few of them need to be evaluated."""
+        assert self._job_record is not None
+        agreements = self._ads.columns.agreements
+        if (known := agreements.of(self._ads.autocluster(self._job_record))) is None:
+            return self.agree()
+        answers = known[self.rows]
+        if not answers.all():
+            unknown = self[is_unknown := answers == UNKNOWN]
+            answers[is_unknown] = found = np.where(unknown.agree(), AGREES, REFUSES)
+            known[unknown.rows] = found * agreements.can_keep[unknown.rows]
+        return np.asarray(answers == AGREES)
 
     def _sort_key(self, rank: Rank) -> NDArray[np.float64]:
         key = -self.numbers(rank.expression, rank.my)

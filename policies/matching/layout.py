@@ -61,7 +61,7 @@ class PoolLayout:
         self.version = 0
         self._registered: set[str] = set()
         self._traits: dict[Callable[[Machine], bool], NDArray[np.bool_]] = {}
-        self._read_by: dict[str, list[References]] = {}
+        self._by_attribute: dict[str, list[str]] = {}
         self._scopes: dict[str, dict[str, list[str]]] = {}
         self._split_hosts = {quoted_host(m) for m in self._machines.values() if m.attrs.get("dynamicslot") == "true"}
         self.register_names(name for found in self.expressions.values() for name in found.names)
@@ -101,21 +101,26 @@ class PoolLayout:
             test(each) or each.computes_names for each in self.reachable(expression, job)
         )
 
-    def reachable(self, expression: str, job: Texts) -> Iterator[References]:
+    def reachable(
+        self, expression: str, job: Texts, references_in: Callable[[str], References] = safe_references
+    ) -> Iterator[References]:
         """What the expression reads, and what each attribute of a slot or the job that it may read does."""
-        found, names = [safe_references(expression)], set[str]()
+        found, names = [references_in(expression)], set[str]()
         for each in found:  # The loop appends to it.
             yield each
             for name in each.names - names:
                 names.add(name)
-                found += self._references_in(name)
+                found += map(references_in, self._expressions_of(name))
                 if name in job:
-                    found.append(safe_references(job[name]))
+                    found.append(references_in(job[name]))
 
     def reads_placements(self, found: References) -> bool:
         """Whether it reads an attribute that can change when a job is placed, in the ad of a slot that stays free."""
         return found.computes_names or any(
-            name in self._amounts or "gpu" in name or name.startswith(self._wildcards) or is_neighbour_attribute(name)
+            name in self._amounts
+            or ("gpu" in name and name != "requestgpus")
+            or name.startswith(self._wildcards)
+            or is_neighbour_attribute(name)
             for name in found.names
         )
 
@@ -124,13 +129,14 @@ class PoolLayout:
         resources = (machine.resources for machine in self._machines.values())
         return {"cpus", "numdynamicslots", "curmatches"}.union(*resources)
 
-    def _references_in(self, attribute: str) -> list[References]:
-        if attribute not in self._read_by:
+    def _expressions_of(self, attribute: str) -> list[str]:
+        """The expressions that slots have for an attribute."""
+        if attribute not in self._by_attribute:
             texts = {machine.attrs.get(attribute, "") for machine in self._machines.values()}
-            self._read_by[attribute] = [self.expressions[text] for text in texts if text in self.expressions]
+            self._by_attribute[attribute] = [text for text in texts if text in self.expressions]
             if attribute == "requirements" and "" in texts:
-                self._read_by[attribute].append(references("START"))
-        return self._read_by[attribute]
+                self._by_attribute[attribute].append("START")
+        return self._by_attribute[attribute]
 
     def register(self, expression: str) -> None:
         """`register_names`, for those that a policy's or a knob's expression reads."""

@@ -56,6 +56,10 @@ class OfferChecker:
         is_simple = not (autocluster.slot_dependent or has_consumption_policy(machine))
         if is_simple and not machine.has_room(autocluster.cpus, autocluster.resources):
             return None
+        if is_simple and not requirements_hold and lookup is None:
+            if not self._ads.agree(job, machine.name):
+                return None
+            requirements_hold = True
         if is_simple and requirements_hold and not autocluster.has_limits and not autocluster.substitutes:
             asked = Amounts(autocluster.cpus, autocluster.resources)
             return self._rounded(

@@ -6,6 +6,7 @@ from functools import cached_property
 from matchlog.classad.analysis import References
 from matchlog.events.model import Job, Machine
 from matchlog.policies.history import History
+from matchlog.policies.matching.agreements import AGREES, REFUSES
 from matchlog.policies.matching.autoclusters import Autocluster
 from matchlog.policies.matching.columns.cache import ColumnCache
 from matchlog.policies.matching.columns.partitionable import DividedSlots
@@ -62,10 +63,16 @@ class PlanAds:
 
     def agree(self, job: Job, name: str) -> bool:
         """Whether both Requirements hold between the job and a machine as the plan has left it."""
-        attrs = self.overlay.state.machines[name].attrs
-        if self.autocluster(job).ad["requirements"] == "true" and "requirements" not in attrs and "start" not in attrs:
+        autocluster, machine, agreements = self.autocluster(job), self.overlay.machine(name), self.columns.agreements
+        if autocluster.ad["requirements"] == "true" and machine.attrs.keys().isdisjoint(("requirements", "start")):
             return True
-        return self.pair(job, name).agree()
+        known, row = agreements.of(autocluster), self.columns.layout.rows[name]
+        if known is None or not machine.has_room(autocluster.amounts[0], autocluster.fixed_resources):
+            return self.pair(job, name).agree()
+        if not (answer := known.item(row)):
+            answer = AGREES if self.pair(job, name).agree() else REFUSES
+            known[row] = answer * agreements.can_keep[row]
+        return bool(answer == AGREES)
 
     def full_pair(self, expression: str, job: Job | None, name: str, holder: Job | None) -> Pair:
         """Like `pair`, with the job's whole ad. With `holder`, the slot is the one that this job has claimed."""

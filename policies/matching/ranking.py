@@ -54,7 +54,7 @@ class Ranking:
         #: The rows that had room at first, and their sort keys then.
         roomy = self._among(view.with_room(autocluster))
         self._roomy = roomy.rows.data
-        agrees = roomy.agree()
+        agrees = roomy._agree_with_room()
         self._roomy_keys = roomy._sort_keys(ranks)
         keys = self._roomy_keys[:, agrees]
         #: A sort key for each row that agrees, which ends with the row itself.
@@ -108,7 +108,7 @@ class Ranking:
         if len(rows) <= _FEW_ROWS:
             answers = [self._ads.agree(self._job, self._view.layout.names[row]) for row in rows]
         else:
-            answers = self._among(np.array(rows, np.intp)).agree().tolist()
+            answers = self._among(np.array(rows, np.intp))._agree_with_room().tolist()
         for row, agrees in zip(rows, answers, strict=True):
             if not agrees:
                 self._discard(row)

@@ -63,19 +63,22 @@ class SlotSearch:
         among = partial(Candidates._among, self._ads, job)
         rows = (self._ads.columns.empty if occupied else view).with_room(autocluster, rows)
         if occupied:
-            agrees = among(self._ads.columns.empty, rows).agree()
+            agrees = among(self._ads.columns.empty, rows)._agree_with_room()
             agrees[~agrees] = among(view, rows[~agrees]).agree()
             found = among(view, rows[agrees])
+        elif opening:
+            found = self.agreeing_at_opening(job, rows)
         else:
-            found = self.agreeing_at_opening(job, rows) if opening else among(view, rows)._agreeing()
+            found = among(view, rows[among(view, rows)._agree_with_room()])
         if ranked:
             found = found[np.lexsort(found._sort_keys(ranks_for(autocluster, view.layout.knobs, None))[::-1])]
         return found.against(job)
 
     def agreeing_at_opening(self, job: Job, rows: Rows) -> Candidates:
-        """Those of the slots whose Requirements agreed with the job's when the cycle began."""
+        """Of slots that had room when the cycle began, those whose Requirements then agreed with the job's."""
         autocluster, view = self._ads.autocluster(job), self._ads.columns.opening
-        found = Candidates._among(self._ads, job, view, rows)._agreeing()
+        found = Candidates._among(self._ads, job, view, rows)
+        found = found[found._agree_with_room()]
         if autocluster not in self._agreed_at_opening:
             self._agreed_at_opening[autocluster] = np.zeros(len(view.layout.names), bool)
         self._agreed_at_opening[autocluster][found.rows] = True

@@ -32,7 +32,7 @@ class ClaimedSlots:
             )
         self._claims = [claim for claim in claims if claim.job.status in (Status.RUNNING, Status.STOPPING)]
         self._rows = np.array([summary.rows[claim.machine] for claim in self._claims], np.intp)
-        self._machine_rows = np.unique(self._rows)
+        self._machine_rows = np.bincount(self._rows).nonzero()[0]  # `np.unique` would import `numpy.ma`.
         self._current_ranks = np.array(self._ranks_of_claims(), float)
         numbers: dict[Submitter, int] = {}
         owners = (order.submitter_of(claim.job) for claim in self._claims if everywhere)

@@ -1,5 +1,6 @@
 """What the matcher keeps between cycles. It is only a cache: dropping it changes no decision."""
 
+from collections.abc import Iterable
 from functools import partial
 from operator import attrgetter
 
@@ -7,6 +8,7 @@ from msgspec.structs import replace
 
 from matchlog.events.model import Machine
 from matchlog.events.state import PoolState
+from matchlog.policies.matching.agreements import Agreements
 from matchlog.policies.matching.autoclusters import Autocluster, Autoclusters
 from matchlog.policies.matching.columns.claims import ClaimColumns
 from matchlog.policies.matching.columns.slots import SlotColumns
@@ -20,6 +22,7 @@ class ColumnCache:
 
     def __init__(self, state: PoolState) -> None:
         self._changed = state.watch_machines()
+        self._machine_updates = state.machine_updates
         self._state = state
         self._overlay = self._untouched = PoolOverlay(state, state.cores.free)
         self._steps_read = 0
@@ -28,6 +31,7 @@ class ColumnCache:
     def _rebuild(self) -> None:
         self.layout = PoolLayout(self._state)
         self.autoclusters = Autoclusters(self.layout)
+        self.agreements = Agreements(self.layout)
         self.rounding = RequestRounding(self._state.knobs)
         self.current = SlotColumns(
             self.layout,
@@ -54,7 +58,9 @@ class ColumnCache:
         touched = self._changed.copy()
         self._changed.clear()
         self.autoclusters = self.autoclusters.pruned(len(self._state.idle))
-        if not self.layout.is_still_valid(self._state, touched):
+        updated = touched if self._machine_updates != self._state.machine_updates else ()
+        self._machine_updates = self._state.machine_updates
+        if not self.layout.is_still_valid(self._state, updated):
             self._overlay, self._steps_read = self._untouched, 0
             self._rebuild()
         elif touched:
@@ -62,12 +68,16 @@ class ColumnCache:
                 view.changed_rows.clear()  # Only the last plan's rankings read these.
             for columns in (self.current, self.opening, self.claims):
                 columns.touch(touched)
-            offers = {name: _offer(self._state.machines[name]) for name in touched}
-            readvertised = [name for name, offer in offers.items() if offer != self._offers[name]]
-            self.empty.touch(readvertised)
-            if readvertised:
-                self._offers |= offers
-                self.accepting_if_empty.clear()
+            self._follow_offers(updated)
+
+    def _follow_offers(self, names: Iterable[str]) -> None:
+        """Forget what was known of those machines if they now offer something else."""
+        offers = {name: offer for name in names if (offer := _offer(self._state.machines[name])) != self._offers[name]}
+        self.empty.touch(offers)
+        if offers:
+            self._offers |= offers
+            self.accepting_if_empty.clear()
+            self.agreements.forget([self.layout.rows[name] for name in offers])
 
     def follow(self, overlay: PoolOverlay) -> SlotColumns:
         """Bring `current` up to date with that overlay, and return it."""
