@@ -113,7 +113,8 @@ class PoolState:
     def touch_machines(self, job: Job) -> None:
         """Count a job's machines as changed, since their ads and claims show its status and its attributes."""
         for changed in self.changed_machines:
-            changed.update(job.machines)
+            for share in job.shares:
+                changed.add(share.machine)
 
     def is_blocked(self, job: Job) -> bool:
         return job.id in self.graph.unmet or job.not_before_ms > self.now_ms

@@ -1,7 +1,7 @@
 """Remembers on which partitionable slots both Requirements hold, for jobs that have room there.
 
-Most Requirements read a slot's amounts only to test for room, as in `Memory >= RequestMemory`. Wherever the job has room
-those tests pass, so the answer is the same as the slot fills and empties, and for jobs that differ only in size.
+Most Requirements read a slot's amounts only to test for room, as in `Memory >= RequestMemory`. Those tests pass
+wherever the job has room, so the answer holds as the slot fills and empties, and for jobs that differ only in size.
 """
 
 from collections.abc import Hashable, Iterator
