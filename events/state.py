@@ -90,7 +90,7 @@ class PoolState:
         self.machines_with_attrs: set[str] = set()
         #: The sets that `watch_machines` has given out.
         self.changed_machines: list[set[str]] = []
-        #: How many times a machine has been advertised or has left.
+        #: It goes up whenever a machine is advertised, is drained or leaves.
         self.machine_updates = 0
         self._ends: list[tuple[int, str, int, str]] | None = None
 

@@ -280,4 +280,5 @@ def _differences(one: PoolState, other: PoolState) -> list[str]:
         value: Any = state.ends() if name == "_ends" else getattr(state, name)
         return list(value) if name == "idle" else (value.free, value.times_ms) if name == "cores" else value
 
-    return [name for name in PoolState.__slots__ if name != "changed_machines" and view(one, name) != view(other, name)]
+    compared = set(PoolState.__slots__) - {"changed_machines", "machine_updates"}  # Those serve one reader's caches.
+    return [name for name in sorted(compared) if view(one, name) != view(other, name)]
