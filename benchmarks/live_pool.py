@@ -83,10 +83,16 @@ def measure(options, root, rest, submit_by_command, submit_by_library, wait):
         "Submit to start, ms, after a rest": delays(submit_by_library, options.samples, "rested", rest),
         "Submit to start, ms, by command": delays(submit_by_command, min(options.samples, 3), "command", rest),
     }
-    Path("many.sub").write_text(f"executable = /bin/true\nlog = many.log\n{COMMON}queue {options.jobs}\n")
+
+    def run(name, count):
+        Path(f"{name}.sub").write_text(f"executable = /bin/true\nlog = {name}.log\n{COMMON}queue {count}\n")
+        submit_by_command(f"{name}.sub")
+        wait(f"{name}.log")
+
+    run("one", 1)  # It compiles the bytecode of `wait`.
     time.sleep(rest)
     before = cpu_seconds(root)
-    rate = options.jobs / timed(lambda: (submit_by_command("many.sub"), wait()))
+    rate = options.jobs / timed(lambda: run("many", options.jobs))
     return {"rate": rate, "CPU time a job, ms": (cpu_seconds(root) - before) / options.jobs} | figures
 
 
@@ -111,7 +117,7 @@ def inside_htcondor(options):
         THEIR_REST_SECONDS,
         lambda file: output("condor_submit", file),
         by_library,
-        lambda: output("condor_wait", "many.log"),
+        lambda user_log: output("condor_wait", user_log),
     )
     assert Path("many.log").read_text().count("Normal termination (return value 0)") == options.jobs
     print(json.dumps(figures | {"timers": timers, "version": release}))
@@ -169,7 +175,7 @@ def beside_htcondor(options):
             OUR_REST_SECONDS,
             lambda file: output(*MATCHLOG, "submit", *log, file),
             pool.submit_file,
-            lambda: output(*MATCHLOG, "wait", *log, "--check"),
+            lambda _: output(*MATCHLOG, "wait", *log, "--check"),
         )
     Path("extra").write_text(f"NUM_CPUS = {options.cpus}\n")
     inside = [sys.executable, Path(ROOT, "benchmarks/live_pool.py"), "--inside-htcondor"]

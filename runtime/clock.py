@@ -4,18 +4,24 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import trio
-from trio.testing import MockClock
+
+if TYPE_CHECKING:
+    from trio.testing import MockClock
 
 #: How many uses of `real_time` are open.
 _real_users = trio.lowlevel.RunVar("users of real time", 0)
 _own_settings = trio.lowlevel.RunVar[tuple[float, float]]("the clock's own rate and threshold")
 
 
-def virtual_clock() -> MockClock | None:
-    clock = trio.lowlevel.current_clock() if trio.lowlevel.in_trio_run() else None
-    return clock if isinstance(clock, MockClock) else None
+def virtual_clock() -> "MockClock | None":
+    # Whoever has such a clock has imported its module. Doing so here would load pytest into every pool.
+    if "testing" not in vars(trio) or not trio.lowlevel.in_trio_run():
+        return None
+    clock = trio.lowlevel.current_clock()
+    return clock if isinstance(clock, trio.testing.MockClock) else None
 
 
 def now_ms() -> int:

@@ -25,7 +25,7 @@ def has_policy(job: JobRequest) -> bool:
 
 
 def _has_any(job: JobRequest, defaults: dict[str, str]) -> bool:
-    return any(job.attrs.get(name, default).lower() != default for name, default in defaults.items())
+    return any(job.attrs[name].lower() != defaults[name] for name in defaults.keys() & job.attrs.keys())
 
 
 def on_period(job: Job, now_ms: int) -> JobPolicyFired | None:

@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import tempfile
+from functools import lru_cache
 from pathlib import PurePath
 
 from msgspec import Struct
@@ -134,15 +135,16 @@ def launch_of(run: Run, accounts: Accounts, grace: float, cgroups: str) -> Launc
         devices=run.devices,
         time_limit=job.time_limit_ms / 1000,
         grace=min(asked_grace, max(grace, _MACHINE_MAX_VACATE_SECONDS)),
-        stop_signals=_stop_signals(command),
+        stop_signals=_stop_signals(command.kill_sig, command.remove_kill_sig, command.hold_kill_sig),
         memory_mb=memory_mb,
         cgroup=f"{cgroups}/job-{os.urandom(8).hex()}" if cgroups and memory_mb else "",
     )
 
 
-def _stop_signals(command: Command) -> dict[str, int]:
-    names = dict.fromkeys(Status, "") | {REMOVED: command.remove_kill_sig, HELD: command.hold_kill_sig}
-    return {fate.value: int(_SIGNALS.get(name or command.kill_sig, signal.SIGTERM)) for fate, name in names.items()}
+@lru_cache(maxsize=64)
+def _stop_signals(usual: str, on_removal: str, on_hold: str) -> dict[str, int]:
+    names = dict.fromkeys(Status, "") | {REMOVED: on_removal, HELD: on_hold}
+    return {fate.value: int(_SIGNALS.get(name or usual, signal.SIGTERM)) for fate, name in names.items()}
 
 
 def memory_of(run: Run) -> int:

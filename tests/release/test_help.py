@@ -47,6 +47,11 @@ def test_each_command_is_listed_under_its_module():
     assert {path[0] for path in ALL if path} == set(COMMANDS)
 
 
+def test_a_pool_does_not_import_pytest():
+    script = "import sys; from matchlog import open_pool; sys.exit('pytest' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script], check=False, timeout=120).returncode == 0
+
+
 def test_help_imports_nothing_heavy():
     script = "import sys; from matchlog.cli.app import run; run(['--help']); print(*sys.modules, file=sys.stderr)"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True, timeout=120)

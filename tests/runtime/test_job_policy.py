@@ -12,6 +12,7 @@ from matchlog.events.model import HELD, IDLE, REMOVED, RUNNING, Exit, HoldCode, 
 from matchlog.replay.audit.verify import verify
 from matchlog.runtime.actors.job_policy import exit_verdict, on_period
 from matchlog.runtime.executors.watchdog.user_log import unwritten
+from matchlog.runtime.live.host import user_log_writer
 from support.job_policies import STORIES, story_in
 from support.live import ME, daemon, eventually, local_pool, run, until
 
@@ -66,6 +67,13 @@ async def test_a_job_whose_user_log_cannot_be_written_is_held(path):
         await pool.submit(["sleep", "600"], attrs={"UserLog": f'"{path}"'})
         [held] = await eventually(lambda: [each for each in pool.queue() if each.status == "held"])
         assert "its log cannot be written" in held.reason
+
+
+async def test_the_end_of_the_last_job_is_logged_without_a_pause(monkeypatch):
+    monkeypatch.setattr(user_log_writer, "_PAUSE_SECONDS", 3600)
+    async with local_pool() as pool:
+        await run(pool, "until [ -s job.log ]; do sleep 0.01; done", attrs={"UserLog": '"job.log"'})
+        assert await eventually(lambda: "Job terminated" in Path("job.log").read_text())
 
 
 async def test_a_gang_is_retried_whole():

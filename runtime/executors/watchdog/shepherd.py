@@ -182,8 +182,9 @@ def _enter(launch: Launch, opener: Opener) -> None:
         os.fchdir(folder)
     writing = os.O_WRONLY | os.O_CREAT | os.O_APPEND
     for target, (path, flags) in enumerate([(launch.stdin, 0), (launch.stdout, writing), (launch.stderr, writing)]):
-        with closing(opener(path or os.devnull, flags)) as opened:
-            os.dup2(opened, target)
+        if path:  # Otherwise it stays the null device.
+            with closing(opener(path, flags)) as opened:
+                os.dup2(opened, target)
     for target, path in (1, launch.stdout), (2, launch.stderr):
         if path in launch.sharers and not (target == 2 and os.path.sameopenfile(1, 2)):
             empty_once(target, path, opener, launch.attempt, launch.sharers[path])

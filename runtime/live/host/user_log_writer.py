@@ -69,7 +69,8 @@ class UserLogWriter:
                 continue
             if await self._write(owner, process):
                 self._stuck.discard(owner)
-                await trio.sleep(_PAUSE_SECONDS)  # Each write costs two flushes, so let entries gather.
+                with trio.move_on_after(_PAUSE_SECONDS):  # Each write costs two flushes, so let entries gather.
+                    await self._node.until(lambda: not self._node.state.jobs and self._oldest(owner))
             else:
                 self._stuck.add(owner)
                 self._node.waiters.notify()

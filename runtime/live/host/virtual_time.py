@@ -3,17 +3,19 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from random import Random
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import trio
 from trio._core import _run
-from trio.testing import MockClock
 
 from matchlog.errors import MatchlogError
 from matchlog.events.logs import Log, LogSource, MemoryLog
 from matchlog.runtime.actors.leases import Identity
 from matchlog.runtime.live.host.node import Node
 from matchlog.runtime.live.host.waiting import Wakeup
+
+if TYPE_CHECKING:
+    from trio.testing import MockClock
 
 #: No process can die here, and heartbeats would be most of the work. This is a hundred years.
 _LEASE_MS = 100 * 365 * 86_400_000
@@ -22,7 +24,7 @@ DISK = "1TB"
 
 
 @contextmanager
-def virtual_time(log: LogSource | None, clock: MockClock, seed: int) -> Iterator[Log]:
+def virtual_time(log: LogSource | None, clock: "MockClock", seed: int) -> Iterator[Log]:
     if not isinstance(log, MemoryLog):
         raise MatchlogError("under trio's MockClock a pool must be in memory, since other logs keep real time")
     log.clock_ms = lambda: round(clock.current_time() * 1000)
