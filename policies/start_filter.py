@@ -12,6 +12,7 @@ from matchlog.policies.placement.amounts import amounts_of, covers, free_amounts
 from matchlog.policies.placement.backlog import NEVER, Backlog, Refusals
 from matchlog.policies.placement.estimates import DECLARED
 from matchlog.policies.placement.fit import Fill
+from matchlog.policies.placement.representatives import Representatives
 from matchlog.policies.placement.room import Room
 from matchlog.policies.placement.shapes import Shape, Shapes
 from matchlog.policies.placement.vacancies import Vacancies
@@ -272,24 +273,29 @@ class StartFilter:
             reserved = map(state.jobs.__getitem__, working.reserved())
             later = (each for each in reserved if job is None or find(each) > find(job))
             firsts = [each for each in later if self.has_reserved_room(each) or self.may_start(each)]
-            firsts += islice(filter(self.may_start, backlog.search(self, self.refusals, self.has_room, job)), 1)
+            if first := self._first_that_may_start(backlog.search(self, self.refusals, self.has_room, job)):
+                firsts.append(first)
             if (job := min(firsts, key=find, default=None)) is None:
                 return
             if job.id not in overlay.matches and job.cpus <= overlay.free_cpus and not working.is_capped(job):
                 yield job
 
-    def one_of_each_shape(self, queue: Queue) -> Iterator[Job]:
-        """One job of each shape in the queue."""
-        seen: Refusals = {}
-        for job in backlog_of(queue, _arrival).shortest_of_each_shape(self, seen, lambda *_: True):
-            seen[self.shape(job)] = 0
-            yield job
+    def _first_that_may_start(self, jobs: Iterator[Job]) -> Job | None:
+        for refused, job in enumerate(jobs, 1):
+            if self.may_start(job):
+                return job
+            if refused == _MANY_REFUSED and not self.any_that_may_start(self._working.overlay.state.idle):
+                break
+        return None
 
-    def any_that_may_start(self, queue: Queue, *, evaluates: bool) -> Job | None:
+    def one_of_each_shape(self, queue: Queue) -> Queue:
+        """The shortest job of each shape in the queue."""
+        return index_of(queue, Representatives, self.shapes).queue(self)
+
+    def any_that_may_start(self, queue: Queue, *, evaluates: bool = True) -> Job | None:
         """Some job of a shape that `may_start`, or None if no job in the queue can."""
-        backlog = backlog_of(queue, _arrival)
-        search = backlog.shortest_of_each_shape if self._estimate_ms is DECLARED else backlog.search
-        jobs = search(self, self.refusals, self.has_room)
+        queue = self.one_of_each_shape(queue) if self._estimate_ms is DECLARED else queue
+        jobs = backlog_of(queue, _arrival).search(self, self.refusals, self.has_room)
         return next((job for job in jobs if self.may_start(job, evaluates=evaluates)), None)
 
 

@@ -59,9 +59,9 @@ class _Summary:
         return self.shortest[self.shapes.pop(index)] is not job
 
     def has_candidates(self, refusals: Refusals, has_room: RoomTest) -> bool:
-        if self._has_bounds and not any(starmap(has_room, self.needs)):
+        if not any(_not_refused(refusals, self.shortest, self.shortest_ms)):
             return False
-        return any(_not_refused(refusals, self.shortest, self.shortest_ms))
+        return not self._has_bounds or any(starmap(has_room, self.needs))
 
 
 class _Block(list[Job]):
@@ -127,13 +127,6 @@ class Backlog:
             start = skipped if block is self._blocks[first] else 0
             yield from compress(
                 block[start:], _not_refused(refusals, summary.shapes[start:], summary.estimates[start:])
-            )
-
-    def shortest_of_each_shape(self, shaper: Shaper, refusals: Refusals, has_room: RoomTest) -> Iterator[Job]:
-        """As `search`, but only the shortest job of each shape in each block."""
-        for _, summary in self._with_candidates(shaper, refusals, has_room, 0):
-            yield from compress(
-                summary.shortest.values(), _not_refused(refusals, summary.shortest, summary.shortest_ms)
             )
 
     def _with_candidates(
