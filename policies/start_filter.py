@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator
-from itertools import filterfalse, islice
+from itertools import filterfalse, islice, starmap
 from typing import TYPE_CHECKING, Any
 
 from matchlog.events.model import Job
@@ -14,7 +14,7 @@ from matchlog.policies.placement.estimates import DECLARED
 from matchlog.policies.placement.fit import Fill
 from matchlog.policies.placement.representatives import Representatives
 from matchlog.policies.placement.room import Room
-from matchlog.policies.placement.shapes import Shape, Shapes
+from matchlog.policies.placement.shapes import Needs, Shape, Shapes
 from matchlog.policies.placement.vacancies import Vacancies
 
 if TYPE_CHECKING:
@@ -157,8 +157,13 @@ class StartFilter:
         if not from_ms or self._estimate_ms is DECLARED:  # A `Backlog` has only the declared estimates.
             refusals[shape] = from_ms
 
-    def has_room(self, shape: Shape, declared_ms: int) -> bool:
-        """Whether some machine may have the amounts free for a job that declares that estimate."""
+    def has_room(self, needs: Needs) -> bool:
+        """Whether some machine may have room for any of those jobs, within the caps."""
+        if self._estimate_ms is DECLARED and not self.room().may_take_any(needs):
+            return False
+        return any(starmap(self._has_room_for, needs.bounds))
+
+    def _has_room_for(self, shape: Shape, declared_ms: int) -> bool:
         if declared_ms >= self.refusals.get(shape, NEVER):
             return False
         estimate_ms = declared_ms if self._estimate_ms is DECLARED else 0

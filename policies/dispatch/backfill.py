@@ -12,7 +12,7 @@ from matchlog.policies.dispatch.placer import Placer
 from matchlog.policies.dispatch.prospects import Prospects
 from matchlog.policies.placement.backlog import NEVER, Refusals
 from matchlog.policies.placement.fit import ANYWHERE
-from matchlog.policies.placement.shapes import Shape
+from matchlog.policies.placement.shapes import Needs
 from matchlog.policies.plan import working_copy_of
 
 
@@ -101,9 +101,12 @@ class Backfiller:
         self._has_skipped |= self._depends_on_other_jobs(job)
         return False
 
-    def is_worth_searching(self, least: Shape, estimate_ms: int) -> bool:
-        """False if no job is worth offering that needs at least that much, for at least that long."""
-        return self._offers_all() or not self._can_skip() or self.filter.has_room(least, estimate_ms)
+    def is_worth_searching(self, needs: Needs) -> bool:
+        """False if none of those jobs is worth offering."""
+        if self._offers_all() or not self._can_skip() or self.filter.has_room(needs):
+            return True
+        self._has_skipped |= self.filter.shapes.autocluster_key is not None  # Requirements may be the cause.
+        return False
 
     def _offers_all(self) -> bool:
         return self.tracks_overtaken or self.placer.preempts or self._can_reserve()

@@ -2,20 +2,20 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
-from itertools import accumulate, chain, compress, repeat, starmap
+from itertools import accumulate, chain, compress, repeat
 from operator import lt
 from typing import Any, Protocol
 
 from matchlog.events.model import FOREVER, Job
 from matchlog.events.queue import SortedJobs
-from matchlog.policies.placement.shapes import Need, Shape, Shapes
+from matchlog.policies.placement.shapes import Needs, Shape, Shapes
 
 #: For each shape, the shortest estimate with which a job of it is refused.
 Refusals = dict[Shape, int]
 #: Longer than any estimate.
 NEVER = FOREVER + 1
-#: Whether a job with that shape and estimate could have room.
-RoomTest = Callable[[Shape, int], bool]
+#: Whether any of some jobs could have room.
+RoomTest = Callable[[Needs], bool]
 
 #: A block is split when it has twice this many jobs.
 BLOCK_JOBS = 128
@@ -47,11 +47,8 @@ class _Summary:
             if job.estimate_ms <= self.shortest.setdefault(shape, job).estimate_ms:
                 self.shortest[shape] = job
         self.shortest_ms = [job.estimate_ms for job in self.shortest.values()]
-        self._has_bounds = len(self.shortest) > _FEW_SHAPES
-        #: No job has room unless one of these has.
-        self.needs: list[Need] = list(zip(self.shortest, self.shortest_ms, strict=True))
-        if self._has_bounds:
-            self.needs = shaper.shapes.lower_bounds(self.needs)
+        each = list(zip(self.shortest, self.shortest_ms, strict=True))
+        self.needs = Needs(shaper.shapes.lower_bounds(each) if len(each) > _FEW_SHAPES else each, each)
 
     def drop(self, index: int, job: Job) -> bool:
         """Leave a job out. Returns whether the summary is still right."""
@@ -59,9 +56,7 @@ class _Summary:
         return self.shortest[self.shapes.pop(index)] is not job
 
     def has_candidates(self, refusals: Refusals, has_room: RoomTest) -> bool:
-        if not any(_not_refused(refusals, self.shortest, self.shortest_ms)):
-            return False
-        return not self._has_bounds or any(starmap(has_room, self.needs))
+        return any(_not_refused(refusals, self.shortest, self.shortest_ms)) and has_room(self.needs)
 
 
 class _Block(list[Job]):
@@ -88,7 +83,7 @@ class Backlog:
         starts = range(0, max(1, len(jobs)), BLOCK_JOBS)
         self._blocks = [_Block(self.jobs[start : start + BLOCK_JOBS]) for start in starts]
         #: As a block's `needs` and `source`, for the whole queue. They stay true as jobs leave, but may become too low.
-        self._needs: list[Need] = []
+        self._needs = Needs([], [])
         self._source: object = None
         self._may_be_too_low = False
 
@@ -133,16 +128,22 @@ class Backlog:
         self, shaper: Shaper, refusals: Refusals, has_room: RoomTest, first: int
     ) -> Iterator[tuple[_Block, _Summary]]:
         has_needs = self._source is shaper.shapes.of_job
-        if has_needs and not any(starmap(has_room, self._needs)):
+        if has_needs and not has_room(self._needs):
             return
         for block in self._blocks[first:]:
             summary = block.summary(shaper)
             if summary.has_candidates(refusals, has_room):
                 yield block, summary
-        if len(self._blocks) > _FEW_BLOCKS and (self._may_be_too_low or not has_needs):
-            needs = chain.from_iterable(block.summary(shaper).needs for block in self._blocks)
-            self._needs, self._source = shaper.shapes.lower_bounds(needs), shaper.shapes.of_job
-            self._may_be_too_low = False
+        if len(self._blocks) > _FEW_BLOCKS:
+            self._sum_up(shaper, has_needs)
+
+    def _sum_up(self, shaper: Shaper, has_needs: bool) -> None:
+        """Bring the whole queue's needs up to what its blocks now show."""
+        needs = [block.summary(shaper).needs for block in self._blocks]
+        if self._may_be_too_low or not has_needs:
+            bounds = shaper.shapes.lower_bounds(chain.from_iterable(each.bounds for each in needs))
+            self._needs, self._source, self._may_be_too_low = Needs(bounds, bounds), shaper.shapes.of_job, False
+        self._needs.refused_before = min(each.refused_before for each in needs)
 
 
 def _not_refused(refusals: Refusals, shapes: Iterable[Shape], estimates: Iterable[int]) -> Iterator[bool]:

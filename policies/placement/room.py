@@ -1,11 +1,14 @@
 """Where a plan has room for a job that starts now, by amounts and by what is already known of Requirements."""
 
+from functools import cached_property
+from itertools import chain
+
 from matchlog.policies.placement.amounts import Amounts, covers, free_amounts
 from matchlog.policies.placement.backlog import NEVER
 from matchlog.policies.placement.fit import is_available
 from matchlog.policies.placement.overlay import PoolOverlay
 from matchlog.policies.placement.reservations import Reservations
-from matchlog.policies.placement.shapes import Shape
+from matchlog.policies.placement.shapes import Need, Needs, Shape
 from matchlog.policies.placement.vacancies import Vacancies
 
 
@@ -48,11 +51,46 @@ class Room:
             return NEVER
         if not covers(self.reserved[name], shape.least):
             return 0
+        for estimate_ms, free in self._windows_on(name):
+            if not covers(free, shape.least):
+                return estimate_ms
+        return NEVER
+
+    def may_take_any(self, needs: Needs) -> bool:
+        """Whether any of those jobs may have room. If none has, only machines that change later can give them any."""
+        if self._has_room(needs.bounds) and self._has_new_room(needs) and self._has_room(needs.each):
+            return True
+        needs.refused_before = self._next_serial
+        return False
+
+    def _has_room(self, needs: list[Need]) -> bool:
+        return any(estimate_ms < self.limit_ms(shape, estimate_ms) for shape, estimate_ms in needs)
+
+    def _has_new_room(self, needs: Needs) -> bool:
+        if not (since := needs.refused_before):
+            return True
+        reserved = (self.reserved[name] for name, serial in self._serials.items() if serial >= since)
+        newer = chain(self.vacancies.free_since(since), reserved)
+        return any(covers(free, shape.least) for free in newer for shape, _ in needs.bounds)
+
+    @cached_property
+    def _serials(self) -> dict[str, int]:
+        """Of the reserved machines. Their windows are compared by the clock, since time alone gives no more room."""
+        now_ms, serial_of = self._overlay.state.now_ms, self.vacancies.serial_of_reserved
+        return {
+            name: serial_of(name, tuple((ms and now_ms + ms, free) for ms, free in self._windows_on(name)))
+            for name in self.reserved
+        }
+
+    @cached_property
+    def _next_serial(self) -> int:
+        """Above that of every machine that has room now."""
+        return max(self.vacancies.next_serial, max(self._serials.values(), default=-1) + 1)
+
+    def _windows_on(self, name: str) -> list[tuple[int, Amounts]]:
+        """What a reserved machine has free for a job that starts now, each from that estimate up to the next."""
         if name not in self._windows:
             assert self._reservations is not None
             rooms = self._reservations.rooms_now(self._overlay.machine(name))
             self._windows[name] = [(estimate_ms, free_amounts(room)) for estimate_ms, room in rooms]
-        for estimate_ms, free in self._windows[name]:
-            if not covers(free, shape.least):
-                return estimate_ms
-        return NEVER
+        return self._windows[name]

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Hashable, Iterable
 from weakref import WeakValueDictionary
 
+from msgspec import Struct
+
 from matchlog.events.model import Job, Machine
 from matchlog.policies.placement.amounts import Amounts, Cap
 
@@ -34,6 +36,16 @@ class Shape:
 
 #: A shape and an estimate.
 Need = tuple[Shape, int]
+
+
+class Needs(Struct, eq=False):
+    """What some jobs need. None of them has room unless one of `bounds` has, and one of `each`."""
+
+    bounds: list[Need]
+    #: Tighter than `bounds`, and so longer. It may be the same list.
+    each: list[Need]
+    #: No machine with a lower serial number in `Vacancies`, reserved or not, takes any of the jobs.
+    refused_before: int = 0
 
 
 class Shapes:

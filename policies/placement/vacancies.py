@@ -5,7 +5,8 @@ list it has been refused, and a cycle tests it against the newer entries only.
 """
 
 from bisect import bisect_left
-from collections.abc import Set
+from collections.abc import Hashable, Iterator, Set
+from itertools import islice
 
 from matchlog.policies.placement.amounts import Amounts, covers, free_amounts
 from matchlog.policies.placement.fit import is_available
@@ -22,13 +23,18 @@ class Vacancies:
         self._names: list[str] = []
         self._free: list[Amounts] = []
         self._serial_of: dict[str, int] = {}
-        self._next_serial = 0
+        self.next_serial = 0
         self.changes = MachineChanges()
         self._reserved: Set[str] = frozenset()
+        #: For some machines, the room that they had when they were last reserved, and a serial number for that.
+        self._reserved_rooms: dict[str, tuple[Hashable, int]] = {}
 
     def follow(self, overlay: PoolOverlay, reserved: Set[str]) -> None:
         """Catch up with the pool as that overlay shows it, and with those machines reserved."""
-        changed = self.changes.since_last(overlay) | (reserved ^ self._reserved)
+        changed = self.changes.since_last(overlay)
+        for name in changed & self._reserved_rooms.keys():
+            del self._reserved_rooms[name]
+        changed |= reserved ^ self._reserved
         self._reserved = reserved
         for name in changed:
             if (serial := self._serial_of.pop(name, None)) is not None:
@@ -37,15 +43,27 @@ class Vacancies:
             if name in overlay.state.machines and name not in self._reserved:
                 machine = overlay.machine(name)
                 if machine.free_cpus > 0 and is_available(machine):
-                    self._serial_of[name] = self._next_serial
-                    self._serials.append(self._next_serial)
+                    self._serial_of[name] = self.next_serial
+                    self._serials.append(self.next_serial)
                     self._names.append(name)
                     self._free.append(free_amounts(machine))
-                    self._next_serial += 1
+                    self.next_serial += 1
+
+    def serial_of_reserved(self, name: str, room: Hashable) -> int:
+        """A number like a vacancy's, for a reserved machine. It is a new one if the machine or its room has changed."""
+        known = self._reserved_rooms.get(name)
+        if known is None or known[0] != room:
+            known = self._reserved_rooms[name] = room, self.next_serial
+            self.next_serial += 1
+        return known[1]
+
+    def free_since(self, serial: int) -> Iterator[Amounts]:
+        """What is free on each vacancy from that serial number on, newest first."""
+        return islice(reversed(self._free), len(self._free) - bisect_left(self._serials, serial))
 
     def may_take(self, shape: Shape) -> bool:
         """Whether some vacancy has room for the shape, and is not known to refuse it."""
-        if shape.refused_before == self._next_serial:
+        if shape.refused_before == self.next_serial:
             return False
         cpus, memory, disk, gpus = shape.least
         vacancies = self._free
@@ -54,7 +72,7 @@ class Vacancies:
             if free[0] >= cpus and free[1] >= memory and free[2] >= disk and free[3] >= gpus:
                 shape.refused_before = self._serials[index]
                 return True
-        shape.refused_before = self._next_serial
+        shape.refused_before = self.next_serial
         return False
 
     def with_room(self, shape: Shape, limit: int) -> list[str]:
@@ -69,5 +87,5 @@ class Vacancies:
 
     def note_only_takers(self, shape: Shape, names: list[str]) -> None:
         """Note that no vacancy but those takes the shape. Only the ones older than all of those are remembered."""
-        last = self._next_serial
+        last = self.next_serial
         shape.refused_before = min([self._serial_of.get(name, last) for name in names], default=last)
