@@ -60,16 +60,16 @@ class Agreements:
         for answers in self._answers.values():
             answers[rows] = UNKNOWN
 
-    def _key(self, autocluster: Autocluster) -> tuple[Hashable, ...]:
+    def _key(self, autocluster: Autocluster) -> frozenset[Hashable]:
         """All that decides the answer on a slot with room. It is empty if more than the job and the offer do."""
         ad, passed = autocluster.ad, frozenset(_passed_with_room(autocluster))
         names = {"requestgpus"}  # The one request that an ad may lack, which makes its test UNDEFINED.
         for found in self._layout.reachable("Requirements", ad, partial(_references_beside, passed)):
             is_open = found.reads_time or found.is_random or found.changes_scope
             if is_open or self._layout.reads_placements(found):
-                return ()
+                return frozenset()
             names |= found.names
-        return passed, *((name, ad[name]) for name in sorted(names & ad.keys()))
+        return frozenset([*passed, *((name, ad[name]) for name in names & ad.keys())])
 
 
 def _passed_with_room(autocluster: Autocluster) -> Iterator[_Test]:

@@ -56,7 +56,7 @@ class Autocluster:
         self.may_read_cache: dict[Hashable, bool] = {}
         self.names_read: dict[str, tuple[str, ...] | None] = {}
         #: What `Agreements` keeps its answers under, once it has been asked.
-        self.agreement_key: tuple[Hashable, ...] | None = None
+        self.agreement_key: frozenset[Hashable] | None = None
         #: The resources whose request depends on the slot, as a whole-machine job's does.
         self.slot_dependent = [
             name.removeprefix("request")

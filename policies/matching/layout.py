@@ -110,7 +110,7 @@ class PoolLayout:
             yield each
             for name in each.names - names:
                 names.add(name)
-                found += map(references_in, self._expressions_of(name))
+                found += map(references_in, self.expressions_of(name))
                 if name in job:
                     found.append(references_in(job[name]))
 
@@ -129,7 +129,7 @@ class PoolLayout:
         resources = (machine.resources for machine in self._machines.values())
         return {"cpus", "numdynamicslots", "curmatches"}.union(*resources)
 
-    def _expressions_of(self, attribute: str) -> list[str]:
+    def expressions_of(self, attribute: str) -> list[str]:
         """The expressions that slots have for an attribute."""
         if attribute not in self._by_attribute:
             texts = {machine.attrs.get(attribute, "") for machine in self._machines.values()}

@@ -15,6 +15,11 @@ Holders = Sequence[tuple[Job, Share]]
 
 #: What an ad says of memory or disk that the machine does not meter.
 UNMETERED_AMOUNT = str(2**40)
+#: What a claim adds to a slot's ad, or changes there.
+CLAIM_ATTRIBUTES = frozenset(
+    {"state", "activity", "remoteuser", "remoteowner", "accountinggroup", "currentrank"}
+    | {"totaljobruntime", "retirementtimeremaining"}
+)
 _SLOT_NUMBER = re.compile(r"slot([1-9][0-9]{0,8})(?:_[0-9]+)?@")
 
 

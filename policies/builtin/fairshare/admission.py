@@ -42,7 +42,6 @@ class FairSharePlacer(Placer):
         self.tells_jobs_apart = bool(machine_filter or self._constraint or (victim and self.preempts))
 
     def start(self, plan: Plan, job: Job) -> Match | None:
-        submitter = self._order.submitter_of(job)
         if not self.meets_constraint(job):
             return None
         place = partial(
@@ -54,6 +53,7 @@ class FairSharePlacer(Placer):
         )
         match = place() or (self._preempt(plan, job, place) if self.preempts else None)
         if match is not None:
+            submitter = self._order.submitter_of(job)
             self._order.charge(submitter, self._order.usage.accountant.cost(match.shares))
             self._order.first_started.setdefault(submitter, job.id)
         return match

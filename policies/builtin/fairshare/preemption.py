@@ -104,14 +104,18 @@ class Preemption:
 
     def outranked_reservations(self, plan: Plan, job: Job) -> list[Job]:
         """The jobs that have room reserved on a machine that would rather run this one, and might take it."""
-        with_rank, rank = self._summary.with_rank, partial(self._outranked.rank, plan)
-        return [
-            other
-            for reservation in plan.reservations.values()
-            if (names := [share.machine for share in reservation.shares if share.machine in with_rank])
-            and (other := self._history.job(reservation.job))
-            and any(rank(job, name) > rank(other, name) and self._might_take(plan, job, name) for name in names)
-        ]
+        found, rank = [], self._outranked.ranks.of
+        for job_id, reservation in working_copy_of(plan).reserved().items():
+            for share in reservation.shares:
+                if (
+                    (name := share.machine) in self._summary.with_rank
+                    and (other := self._history.job(job_id))
+                    and rank(plan, job, name) > rank(plan, other, name)
+                    and self._might_take(plan, job, name)
+                ):
+                    found.append(other)
+                    break
+        return found
 
     def _might_take(self, plan: Plan, job: Job, name: str) -> bool:
         """Whether the machine might start the job if nothing were reserved. It does not depend on what is cached."""

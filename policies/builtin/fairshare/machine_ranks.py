@@ -1,0 +1,72 @@
+"""Remembers between cycles how machines rank waiting jobs. Jobs that no Rank tells apart share the answers."""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+from matchlog.classad.analysis import References
+from matchlog.events import Job
+from matchlog.policies import Plan
+from matchlog.policies.accounting.pool_summary import number_or
+from matchlog.policies.matching.plan_ads import PlanAds, reads_beyond_the_pair
+from matchlog.policies.matching.slot_ad import CLAIM_ATTRIBUTES
+from matchlog.policies.placement.shapes import Shape
+from matchlog.policies.plan import working_copy_of
+
+_MAX_KEYS = 1024
+
+
+class _Ranks(NamedTuple):
+    #: Whether a Rank may read what is free on its machine, or who has claimed it.
+    reads_holders: bool
+    #: The Rank that some machines gave, each with the record, or the offer, that it then had.
+    by_machine: dict[str, tuple[object, float]]
+
+
+class MachineRanks:
+    def __init__(self) -> None:
+        self._of_shape = WeakKeyDictionary[Shape, _Ranks | None]()
+        self._shared: dict[Hashable, _Ranks] = {}
+
+    def may_change_alone(self, plan: Plan, job: Job) -> bool:
+        """Whether a machine's Rank of the job, or of one that it runs, could change although no job comes or goes."""
+        return self._ranks(plan, job) is None
+
+    def of(self, plan: Plan, job: Job, name: str) -> float:
+        """The machine's Rank of a waiting job."""
+        if (ranks := self._ranks(plan, job)) is None:
+            return _evaluated(plan, job, name)
+        machine = working_copy_of(plan).overlay.machine(name)
+        source = machine if ranks.reads_holders else (machine.attrs, machine.cpus, machine.resources, machine.static)
+        known = ranks.by_machine.get(name)
+        if known is None or not (known[0] is source if ranks.reads_holders else known[0] == source):
+            known = ranks.by_machine[name] = source, _evaluated(plan, job, name)
+        return known[1]
+
+    def _ranks(self, plan: Plan, job: Job) -> _Ranks | None:
+        working = working_copy_of(plan)
+        try:
+            return self._of_shape[shape := working.start_filter().shape(job)]
+        except KeyError:
+            return self._of_shape.setdefault(shape, self._find(working.matcher().ads, job))
+
+    def _find(self, ads: PlanAds, job: Job) -> _Ranks | None:
+        ad, layout = ads.autocluster(job).ad, ads.columns.layout
+        reads = [found for text in layout.expressions_of("rank") for found in layout.reachable(text, ad)]
+        if any(map(_may_change_alone, reads)):
+            return None
+        names = {name for found in reads for name in found.names}
+        reads_holders = any(map(layout.reads_placements, reads)) or not CLAIM_ATTRIBUTES.isdisjoint(names)
+        if len(self._shared) == _MAX_KEYS:
+            self._shared.clear()
+        key = reads_holders, frozenset((name, ad.get(name)) for name in names)
+        return self._shared.setdefault(key, _Ranks(reads_holders, {}))
+
+
+def _evaluated(plan: Plan, job: Job, name: str) -> float:
+    return number_or(plan.evaluate("MY.Rank", job, name), 0.0)
+
+
+def _may_change_alone(found: References) -> bool:
+    """A running job's priority can be edited."""
+    return reads_beyond_the_pair(found) or "jobprio" in found.names
