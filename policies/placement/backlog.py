@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
-from itertools import accumulate, chain, compress, repeat
+from itertools import accumulate, chain, compress, count, islice, repeat
 from operator import lt
 from typing import Any, Protocol
 
@@ -120,9 +120,9 @@ class Backlog:
         first, skipped = (0, 0) if after is None else self._locate(self.jobs.find(after) + 1)
         for block, summary in self._with_candidates(shaper, refusals, has_room, first):
             start = skipped if block is self._blocks[first] else 0
-            yield from compress(
-                block[start:], _not_refused(refusals, summary.shapes[start:], summary.estimates[start:])
-            )
+            shapes, estimates = islice(summary.shapes, start, None), islice(summary.estimates, start, None)
+            # By index, since merely passing a job's record would fetch it from memory.
+            yield from map(block.__getitem__, compress(count(start), _not_refused(refusals, shapes, estimates)))
 
     def _with_candidates(
         self, shaper: Shaper, refusals: Refusals, has_room: RoomTest, first: int
