@@ -5,8 +5,10 @@
 There are 15 jobs for each slot, of 50 users and 200 shapes, and a third of the shapes have a Rank. Each job runs for
 between a minute and two hours, and half declare an estimate. The `uniform` pool has partitionable slots of 4 or 8
 cores. The `mixed` pool and its jobs are those of `tests/tools/make-pool`: static and partitionable slots, GPUs, START
-expressions, machines with a Rank, and many different Requirements. The `plain` pool is one machine with as many cores
-as the `uniform` one, and its jobs are an SWF trace's, which all have estimates. Times are whole processes' CPU time.
+expressions, machines with a Rank, and many different Requirements. The `varied` pool is the `uniform` one, but each job
+has its own memory and disk request, and one slot in 200 stays idle since it takes no job. The `plain` pool is one
+machine with as many cores as the `uniform` one, and its jobs are an SWF trace's, which all have estimates.
+Times are whole processes' CPU time.
 
 `quotas` replays again with the users in four groups, whose quotas leave a fifth of the pool idle. `preemption` replays
 `htcondor` and `fairshare` again with PREEMPTION_REQUIREMENTS. It takes many minutes, and runs only if it is named.
@@ -36,6 +38,7 @@ import matchlog
 tool = SimpleNamespace(**runpy.run_path(str(ROOT / "tests/tools/make-pool")))
 
 JOBS_A_SLOT, USERS, GROUPS, SHAPES, LARGEST_CLUSTER = 15, 50, 4, 200, 19
+MOST_ADDED = {"RequestMemory": 100, "RequestDisk": 10**6}
 RANKS = ("TARGET.KFlops", "TARGET.Memory", "TARGET.Mips + TARGET.Memory / 1024", 'TARGET.Site == "north"')
 REQUIREMENTS = (
     '(TARGET.Arch == "X86_64") && (TARGET.OpSys == "LINUX") && (TARGET.Disk >= RequestDisk) && '
@@ -77,7 +80,7 @@ def shape(rng, number, pool, has_groups):
     if has_groups:
         group, owner = number % USERS % GROUPS + 1, ad["Owner"].strip('"')
         ad |= {"AcctGroup": f'"{group}"', "AccountingGroup": f'"{group}.{owner}"'}
-    if pool == "uniform":
+    if pool != "mixed":
         cpus = (1, 1, 1, 2, 4)[number % 5]
         ad |= {"RequestCpus": cpus, "RequestMemory": cpus * (512 + 16 * number), "Requirements": REQUIREMENTS}
         ad = {name: value for name, value in ad.items() if name not in ("RequestGPUs", "ConcurrencyLimits")}
@@ -93,7 +96,8 @@ def jobs(rng, pool, has_groups):
             ad["ExpectedRuntime"] = longest
         for proc in range(rng.randint(1, LARGEST_CLUSTER)):
             start, run = tool.NOW + rng.randint(1, 60), rng.randint(60, longest)
-            yield ad | {
+            own = {name: ad[name] + rng.randrange(most) for name, most in MOST_ADDED.items() if pool == "varied"}
+            yield ad | own | {
                 "ClusterId": cluster, "ProcId": proc, "JobStatus": 4, "JobPrio": 0, "ExitCode": 0, "QDate": tool.NOW,
                 "GlobalJobId": tool.quoted(f"submit#{cluster}.{proc}#{tool.NOW}"), "JobStartDate": start,
                 "JobCurrentStartDate": start, "CompletionDate": start + run, "RemoteWallClockTime": float(run),
@@ -118,7 +122,9 @@ def replay(pool, slots, policy, knobs=None):
     else:
         words = [history := Path(f"{name}.history"), "--machines", status := Path(f"{name}.status")]
         if not history.exists():
-            machines = (uniform_slots if pool == "uniform" else mixed_slots)(random.Random(1))
+            machines = (mixed_slots if pool == "mixed" else uniform_slots)(random.Random(1))
+            if pool == "varied":
+                machines = (ad | {"Start": number % 200 > 0} for number, ad in enumerate(machines))
             tool.write_ads(status, islice(machines, slots))
             tool.write_ads(history, islice(jobs(random.Random(2), pool, has_groups), JOBS_A_SLOT * slots))
     if knobs:
@@ -165,7 +171,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", help="which to run; all but `preemption` by default")
     parser.add_argument("--slots", type=int, default=1000)
-    parser.add_argument("--pool", choices=("uniform", "mixed", "plain"), default="uniform")
+    parser.add_argument("--pool", choices=("uniform", "mixed", "varied", "plain"), default="uniform")
     parser.add_argument("--policy", action="append", help=f"by default {', '.join(POLICIES)}")
     parser.add_argument("--against", default=RELEASE, help="the commit that `release` compares with")
     options = parser.parse_args()
