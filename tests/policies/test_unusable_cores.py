@@ -6,7 +6,6 @@ import pytest
 
 from matchlog.events import JobEdited, JobRemoved, MemoryLog, PolicyChosen
 from matchlog.policies import Plan, drf, easy, fairshare
-from matchlog.policies.placement import backlog
 from matchlog.policies.placement.room import Room
 from matchlog.policies.plan import working_copy_of
 from matchlog.replay.simulator.log_writer import SimulatedLogWriter
@@ -40,7 +39,7 @@ def test_jobs_that_an_unchanged_machine_has_refused_are_not_tried_again(policy, 
 
 def test_a_queue_of_few_shapes_is_not_searched_to_its_end(monkeypatch):
     history = history_of(machine("picky", 1, "Start = false"), [job(name, memory=name % 20) for name in range(2000)])
-    searched = calls_of(monkeypatch, backlog._Summary, "has_candidates")
+    searched = calls_of(monkeypatch, Room, "may_take_any")
     assert not list(Plan(history).startable())
     assert len(searched) == 2  # The queue's first block, and that of the representatives.
 
