@@ -102,11 +102,12 @@ class PreemptibleSlots:
         if self._settings.preempts_by_priority:
             is_not_outranked = self._ads_for("MY.Rank", job, attrs, which).truth("MY.Rank >= MY.CurrentRank")
             allowed |= is_not_outranked & (self._submitters != self._numbers.get(submitter, -1))
-        if allowed.any():
-            allowed &= self.claims.free("cpus") >= job.cpus
-            for name in job.resources.keys() - COMMON_RESOURCES:  # Requirements no longer test these.
-                allowed[allowed] = [slot.capacity(name) >= job.resources[name] for slot in self.claims[allowed]]
-            allowed[allowed] = self._ads_for("MY.Requirements", job, attrs, which[allowed]).agree()
+        if not allowed.any():
+            return NO_OFFERS
+        allowed &= self.claims.free("cpus") >= job.cpus
+        for name in job.resources.keys() - COMMON_RESOURCES:  # Requirements no longer test these.
+            allowed[allowed] = [slot.capacity(name) >= job.resources[name] for slot in self.claims[allowed]]
+        allowed[allowed] = self._ads_for("MY.Requirements", job, attrs, which[allowed]).agree()
         which = which[allowed]
         return offers_for(
             job,

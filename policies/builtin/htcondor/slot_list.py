@@ -84,8 +84,8 @@ class SlotList:
         self._rankings: dict[Hashable, _CachedOffers] = {}
         self._claimed_offers: dict[Hashable, Offers] = {}
         self._cached_offers: dict[Hashable, _CachedOffers] = {}
-        #: For each shape that has come up: its first job, and the unmatched idle slots that then had room for it.
-        self._with_room: dict[Hashable, tuple[Job, Rows]] = {}
+        #: For each shape that has come up: its first job, and the unmatched idle slots that then matched it.
+        self._matching: dict[Hashable, tuple[Job, Rows]] = {}
         self._accepting: dict[Hashable, bytes] = {}
         self._refused: list[int] = []
         self._has_hit_slice = False
@@ -122,7 +122,7 @@ class SlotList:
         if self._usage.is_anything_held() and (self._has_hit_slice or self._retiring or len(self._reusable)):
             return True
         return any(len(each.offers) > len(each.refused) for each in self._cached_offers.values()) or any(
-            self._matcher.ads.may_read(job, "Requirements", _reads_time) for job, _ in self._with_room.values()
+            self._matcher.ads.may_read(job, "Requirements", _reads_time) for job, _ in self._matching.values()
         )
 
     def offers(self, job: Job, submitter: str, *, by_rank_only: bool) -> Offers:
@@ -131,9 +131,9 @@ class SlotList:
         if by_rank_only and not self._claimed.holders:
             return NO_OFFERS
         shape = self._plan.shape(job)
-        if shape not in self._with_room:
-            self._with_room[shape] = job, self._rows_with_room(job)
-        rows = self._with_room[shape][1]
+        if shape not in self._matching:
+            self._matching[shape] = job, self._matching_rows(job)
+        rows = self._matching[shape][1]
         if not (len(rows) or self._claimed.holders or len(self._reusable)):  # As for most shapes of a backlog.
             return NO_OFFERS
         attrs = self._submitter_attrs(job, submitter)
@@ -167,9 +167,10 @@ class SlotList:
             return settings.caches_lists
         return settings.caches_lists and not self._claimed.is_stale(offers, job, self._usage.submitter_attrs(submitter))
 
-    def _rows_with_room(self, job: Job) -> Rows:
-        self._idle_rows = self._idle_rows[self._is_open[self._idle_rows]]
-        return self._matcher.ads.columns.opening.with_room(self._matcher.ads.autocluster(job), self._idle_rows)
+    def _matching_rows(self, job: Job) -> Rows:
+        matcher, self._idle_rows = self._matcher, self._idle_rows[self._is_open[self._idle_rows]]
+        rows = matcher.ads.columns.opening.with_room(matcher.ads.autocluster(job), self._idle_rows)
+        return matcher.search.agreeing_at_opening(job, rows)._with_uncommon_room().rows if len(rows) else rows
 
     def _submitter_attrs(self, job: Job, submitter: str) -> Texts:
         """The `Submitter*` attributes if a rank reads them. Usually none does, and then offers can be cached."""
@@ -177,8 +178,7 @@ class SlotList:
         return self._usage.submitter_attrs(submitter) if is_read else {}
 
     def _idle(self, job: Job, attrs: Texts, rows: Rows) -> Offers:
-        """The sorted offers of those of the idle slots that match the job."""
-        rows = self._matcher.search.agreeing_at_opening(job, rows)._with_uncommon_room().rows
+        """The sorted offers of those idle slots."""
         if not len(rows):
             return NO_OFFERS
         if (key := self._rank_key(job, attrs)) is None:
