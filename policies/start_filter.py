@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 #: Up to this many machines are evaluated one by one, and not in columns.
 _FEW_MACHINES = 6
-#: A policy that has had this many shapes refused in a row is probably trying every job.
+#: After this many refusals in a row, it is worth asking about every shape at once.
 _MANY_REFUSED = 8
 _MAX_AGREEMENTS = 1024
 #: With more reservations than this, it is not worth finding out whether one is for a job of a refused shape.
@@ -160,6 +160,7 @@ class StartFilter:
     def has_room(self, needs: Needs) -> bool:
         """Whether some machine may have room for any of those jobs, within the caps."""
         if self._estimate_ms is DECLARED and not self.room().may_take_any(needs):
+            self.room().note_refusal(needs)
             return False
         return any(starmap(self._has_room_for, needs.bounds))
 
@@ -286,6 +287,7 @@ class StartFilter:
                 yield job
 
     def _first_that_may_start(self, jobs: Iterator[Job]) -> Job | None:
+        """A search may have to read every block before it has met every shape, so it gives up if none can start."""
         for refused, job in enumerate(jobs, 1):
             if self.may_start(job):
                 return job

@@ -17,7 +17,7 @@ _own_settings = trio.lowlevel.RunVar[tuple[float, float]]("the clock's own rate 
 
 
 def virtual_clock() -> "MockClock | None":
-    # Whoever has such a clock has imported its module. Doing so here would load pytest into every pool.
+    # Importing trio.testing would load pytest. Whoever has a MockClock has imported it already.
     if "testing" not in vars(trio) or not trio.lowlevel.in_trio_run():
         return None
     clock = trio.lowlevel.current_clock()

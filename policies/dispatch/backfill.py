@@ -62,6 +62,8 @@ class Backfiller:
             yield
 
     def _should_retry(self) -> bool:
+        if self._blocking_gang is not None and self.working.is_capped(self._blocking_gang):
+            return True  # It now waits for a cap, and so holds back no other gang.
         refused = self._refused[self._refused_before_round : self._refused_before_start]
         return self._has_overtaken_skipped or any(map(self._depends_on_other_jobs, refused))
 
@@ -105,7 +107,8 @@ class Backfiller:
         """False if none of those jobs is worth offering."""
         if self._offers_all() or not self._can_skip() or self.filter.has_room(needs):
             return True
-        self._has_skipped |= self.filter.shapes.autocluster_key is not None  # Requirements may be the cause.
+        # Requirements may be the cause. A round too many costs only time.
+        self._has_skipped |= self.filter.shapes.autocluster_key is not None or self.placer.tells_jobs_apart
         return False
 
     def _offers_all(self) -> bool:

@@ -4,8 +4,9 @@ Most Requirements read a slot's amounts only to test for room, as in `Memory >= 
 wherever the job has room, so the answer holds as the slot fills and empties, and for jobs that differ only in size.
 """
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from functools import lru_cache, partial
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,13 +20,12 @@ from matchlog.classad.values import fold
 from matchlog.events.ads.convert import is_site
 from matchlog.events.model import Machine
 from matchlog.policies.matching.autoclusters import COMMON_RESOURCES, Autocluster
+from matchlog.policies.matching.columns.slots import Rows
 from matchlog.policies.matching.layout import PoolLayout
 from matchlog.policies.matching.slot_ad import UNMETERED_AMOUNT
 
-#: For each row: unknown, or whether both Requirements hold.
-Answers = NDArray[np.int8]
-UNKNOWN, REFUSES, AGREES = 0, -1, 1
-
+#: For each row: 1 if both Requirements hold, -1 if not, and 0 if that is not known.
+_Answers = NDArray[np.int8]
 #: A comparison with the larger side first, such as `("memory", ">=", "requestmemory")`.
 _Test = tuple[str | int, str, str | int]
 
@@ -35,15 +35,48 @@ _MAX_KEYS = 512
 
 
 class Agreements:
+    """Ask it only about slots that have room for the autocluster. It calls `evaluate` for what it does not know."""
+
     def __init__(self, layout: PoolLayout) -> None:
         self._layout = layout
-        self._answers: dict[Hashable, Answers] = {}
+        self._keys = WeakKeyDictionary[Autocluster, Hashable | None]()
+        self._answers: dict[Hashable, _Answers] = {}
 
-    def of(self, autocluster: Autocluster) -> Answers | None:
-        """The answers so far, which hold only where the jobs have room. None if a placement may change them."""
-        if autocluster.agreement_key is None:
-            autocluster.agreement_key = self._key(autocluster)
-        if not (key := autocluster.agreement_key):
+    def on_row(self, autocluster: Autocluster, row: int, evaluate: Callable[[], bool]) -> bool:
+        if (known := self._answers_of(autocluster)) is None:
+            return evaluate()
+        if known.item(row):
+            return bool(known.item(row) > 0)
+        holds = evaluate()
+        self._record(known, row, holds)
+        return holds
+
+    def on_rows(
+        self, autocluster: Autocluster, rows: Rows, evaluate: Callable[[Rows], NDArray[np.bool_]]
+    ) -> NDArray[np.bool_]:
+        if (known := self._answers_of(autocluster)) is None:
+            return evaluate(rows)
+        answers = known[rows]
+        holds = answers > 0
+        if not answers.all():
+            unknown = rows[is_unknown := answers == 0]
+            holds[is_unknown] = found = evaluate(unknown)
+            self._record(known, unknown, found)
+        return holds
+
+    def forget(self, rows: list[int]) -> None:
+        for answers in self._answers.values():
+            answers[rows] = 0
+
+    def _record(self, known: _Answers, rows: Rows | int, holds: NDArray[np.bool_] | bool) -> None:
+        known[rows] = np.where(self._layout.having(_shows_free_amounts)[rows], 2 * holds - 1, 0)
+
+    def _answers_of(self, autocluster: Autocluster) -> _Answers | None:
+        try:
+            key = self._keys[autocluster]
+        except KeyError:
+            key = self._keys[autocluster] = self._key(autocluster)
+        if key is None:
             return None
         if (answers := self._answers.get(key)) is None:
             if len(self._answers) == _MAX_KEYS:
@@ -51,23 +84,13 @@ class Agreements:
             answers = self._answers[key] = np.zeros(len(self._layout.names), np.int8)
         return answers
 
-    @property
-    def can_keep(self) -> NDArray[np.bool_]:
-        """The rows whose answers may be recorded."""
-        return self._layout.having(_shows_free_amounts)
-
-    def forget(self, rows: list[int]) -> None:
-        for answers in self._answers.values():
-            answers[rows] = UNKNOWN
-
-    def _key(self, autocluster: Autocluster) -> frozenset[Hashable]:
-        """All that decides the answer on a slot with room. It is empty if more than the job and the offer do."""
+    def _key(self, autocluster: Autocluster) -> Hashable | None:
+        """All that decides the answer on a slot with room. None if more than the job and the slot's offer do."""
         ad, passed = autocluster.ad, frozenset(_passed_with_room(autocluster))
-        names = {"requestgpus"}  # The one request that an ad may lack, which makes its test UNDEFINED.
+        names = {"requestgpus", *ALIASES}  # An ad may lack that request, or hide the meaning of TARGET.
         for found in self._layout.reachable("Requirements", ad, partial(_references_beside, passed)):
-            is_open = found.reads_time or found.is_random or found.changes_scope
-            if is_open or self._layout.reads_placements(found):
-                return frozenset()
+            if found.reads_time or found.is_random or found.changes_scope or self._layout.reads_placements(found):
+                return None
             names |= found.names
         return frozenset([*passed, *((name, ad[name]) for name in names & ad.keys())])
 

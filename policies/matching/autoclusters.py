@@ -28,8 +28,8 @@ class Autocluster:
     """What its jobs have in common. It is compared by identity."""
 
     __slots__ = (
+        "__weakref__",
         "ad",
-        "agreement_key",
         "amounts",
         "cpus",
         "fixed_resources",
@@ -55,8 +55,6 @@ class Autocluster:
         #: Results of `PlanAds.may_read` and `names_read` for this ad.
         self.may_read_cache: dict[Hashable, bool] = {}
         self.names_read: dict[str, tuple[str, ...] | None] = {}
-        #: What `Agreements` keeps its answers under, once it has been asked.
-        self.agreement_key: frozenset[Hashable] | None = None
         #: The resources whose request depends on the slot, as a whole-machine job's does.
         self.slot_dependent = [
             name.removeprefix("request")

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from matchlog.classad.analysis import References
 from matchlog.events.model import Job, Machine
-from matchlog.policies.matching.agreements import AGREES, REFUSES, UNKNOWN
 from matchlog.policies.matching.autoclusters import COMMON_RESOURCES
 from matchlog.policies.matching.columns.claims import ClaimColumns
 from matchlog.policies.matching.columns.slots import Rows, Side, SlotColumns
@@ -68,7 +67,7 @@ class Candidates(Sequence[Machine]):
     def __getitem__(self, index: int | slice | NDArray[Any]) -> Machine | Self:
         """One machine; or by a slice, a mask or an array of indexes, fewer candidates."""
         if isinstance(index, slice | np.ndarray):
-            return type(self)(self._ads, self._columns, self.rows[index], self._job_record, self._job)
+            return self._on(self.rows[index])
         return self._view.machine_at(self.rows[index])
 
     def name_at(self, index: int) -> str:
@@ -150,16 +149,15 @@ class Candidates(Sequence[Machine]):
 
     def _agree_with_room(self) -> NDArray[np.bool_]:
         """`agree`, for slots that all have room for the job's autocluster. Few of them need to be evaluated."""
-        assert self._job_record is not None
-        agreements = self._ads.columns.agreements
-        if (known := agreements.of(self._ads.autocluster(self._job_record))) is None:
-            return self.agree()
-        answers = known[self.rows]
-        if not answers.all():
-            unknown = self[is_unknown := answers == UNKNOWN]
-            answers[is_unknown] = found = np.where(unknown.agree(), AGREES, REFUSES)
-            known[unknown.rows] = found * agreements.can_keep[unknown.rows]
-        return np.asarray(answers == AGREES)
+        ads, job = self._ads, self._job_record
+        assert job is not None
+        return ads.columns.agreements.on_rows(ads.autocluster(job), self.rows, lambda rows: self._on(rows).agree())
+
+    def _agreeing_with_room(self) -> Self:
+        return self[self._agree_with_room()]
+
+    def _on(self, rows: Rows) -> Self:
+        return type(self)(self._ads, self._columns, rows, self._job_record, self._job)
 
     def _sort_key(self, rank: Rank) -> NDArray[np.float64]:
         key = -self.numbers(rank.expression, rank.my)

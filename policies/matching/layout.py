@@ -86,7 +86,8 @@ class PoolLayout:
     def _structure(self, machine: Machine) -> object:
         scopes = [neighbour_attr.scope_of(machine) for neighbour_attr in self.neighbour_attrs.values()]
         expressions = {name: text for name, text in machine.attrs.items() if text in self.expressions}
-        return scopes, expressions, machine.resources.keys(), quoted_host(machine), machine.attrs.get("dynamicslot")
+        kind = machine.attrs.get("dynamicslot"), "requirements" in machine.attrs  # Without those, START decides.
+        return scopes, expressions, machine.resources.keys(), quoted_host(machine), kind
 
     def having(self, trait: Callable[[Machine], bool]) -> NDArray[np.bool_]:
         if trait not in self._traits:

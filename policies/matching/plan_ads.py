@@ -6,7 +6,6 @@ from functools import cached_property
 from matchlog.classad.analysis import References
 from matchlog.events.model import Job, Machine
 from matchlog.policies.history import History
-from matchlog.policies.matching.agreements import AGREES, REFUSES
 from matchlog.policies.matching.autoclusters import Autocluster
 from matchlog.policies.matching.columns.cache import ColumnCache
 from matchlog.policies.matching.columns.partitionable import DividedSlots
@@ -14,7 +13,7 @@ from matchlog.policies.matching.columns.slots import SlotColumns
 from matchlog.policies.matching.job_ad import Texts, job_ad, member_of
 from matchlog.policies.matching.neighbours import Lookup, is_neighbour_attribute
 from matchlog.policies.matching.pair import Pair
-from matchlog.policies.matching.slot_ad import Holders, claim_ad
+from matchlog.policies.matching.slot_ad import TIMED_BY_CLAIM, Holders, claim_ad
 from matchlog.policies.placement.overlay import PoolOverlay
 
 
@@ -63,16 +62,12 @@ class PlanAds:
 
     def agree(self, job: Job, name: str) -> bool:
         """Whether both Requirements hold between the job and a machine as the plan has left it."""
-        autocluster, machine, agreements = self.autocluster(job), self.overlay.machine(name), self.columns.agreements
+        autocluster, machine, columns = self.autocluster(job), self.overlay.machine(name), self.columns
         if autocluster.ad["requirements"] == "true" and machine.attrs.keys().isdisjoint(("requirements", "start")):
             return True
-        known, row = agreements.of(autocluster), self.columns.layout.rows[name]
-        if known is None or not machine.has_room(autocluster.amounts[0], autocluster.fixed_resources):
+        if not machine.has_room(autocluster.amounts[0], autocluster.fixed_resources):
             return self.pair(job, name).agree()
-        if not (answer := known.item(row)):
-            answer = AGREES if self.pair(job, name).agree() else REFUSES
-            known[row] = answer * agreements.can_keep[row]
-        return bool(answer == AGREES)
+        return columns.agreements.on_row(autocluster, columns.layout.rows[name], lambda: self.pair(job, name).agree())
 
     def full_pair(self, expression: str, job: Job | None, name: str, holder: Job | None) -> Pair:
         """Like `pair`, with the job's whole ad. With `holder`, the slot is the one that this job has claimed."""
@@ -157,4 +152,5 @@ def _reads_time(found: References) -> bool:
 
 
 def reads_beyond_the_pair(found: References) -> bool:
-    return found.reads_time or found.is_random or found.computes_names or any(map(is_neighbour_attribute, found.names))
+    reads_time = found.reads_time or not TIMED_BY_CLAIM.isdisjoint(found.names)
+    return reads_time or found.is_random or found.computes_names or any(map(is_neighbour_attribute, found.names))

@@ -15,11 +15,9 @@ Holders = Sequence[tuple[Job, Share]]
 
 #: What an ad says of memory or disk that the machine does not meter.
 UNMETERED_AMOUNT = str(2**40)
-#: What a claim adds to a slot's ad, or changes there.
-CLAIM_ATTRIBUTES = frozenset(
-    {"state", "activity", "remoteuser", "remoteowner", "accountinggroup", "currentrank"}
-    | {"totaljobruntime", "retirementtimeremaining"}
-)
+#: What a claim adds to a slot's ad, or changes there. The first of them read the clock.
+TIMED_BY_CLAIM = frozenset({"totaljobruntime", "retirementtimeremaining"})
+SET_BY_CLAIM = TIMED_BY_CLAIM | {"state", "activity", "remoteuser", "remoteowner", "accountinggroup", "currentrank"}
 _SLOT_NUMBER = re.compile(r"slot([1-9][0-9]{0,8})(?:_[0-9]+)?@")
 
 

@@ -66,10 +66,8 @@ class SlotSearch:
             agrees = among(self._ads.columns.empty, rows)._agree_with_room()
             agrees[~agrees] = among(view, rows[~agrees]).agree()
             found = among(view, rows[agrees])
-        elif opening:
-            found = self.agreeing_at_opening(job, rows)
         else:
-            found = among(view, rows[among(view, rows)._agree_with_room()])
+            found = self.agreeing_at_opening(job, rows) if opening else among(view, rows)._agreeing_with_room()
         if ranked:
             found = found[np.lexsort(found._sort_keys(ranks_for(autocluster, view.layout.knobs, None))[::-1])]
         return found.against(job)
@@ -77,8 +75,7 @@ class SlotSearch:
     def agreeing_at_opening(self, job: Job, rows: Rows) -> Candidates:
         """Of slots that had room when the cycle began, those whose Requirements then agreed with the job's."""
         autocluster, view = self._ads.autocluster(job), self._ads.columns.opening
-        found = Candidates._among(self._ads, job, view, rows)
-        found = found[found._agree_with_room()]
+        found = Candidates._among(self._ads, job, view, rows)._agreeing_with_room()
         if autocluster not in self._agreed_at_opening:
             self._agreed_at_opening[autocluster] = np.zeros(len(view.layout.names), bool)
         self._agreed_at_opening[autocluster][found.rows] = True

@@ -1,6 +1,5 @@
 """Where a plan has room for a job that starts now, by amounts and by what is already known of Requirements."""
 
-from functools import cached_property
 from itertools import chain
 
 from matchlog.policies.placement.amounts import Amounts, covers, free_amounts
@@ -25,6 +24,7 @@ class Room:
             if bookings and (machine := overlay.machine(name)).free_cpus > 0 and is_available(machine):
                 self.reserved[name] = free_amounts(machine)
         self._windows: dict[str, list[tuple[int, Amounts]]] = {}
+        self._serials: dict[str, int] = {}
         vacancies.follow(overlay, self.reserved.keys())
 
     def limit_ms(self, shape: Shape, estimate_ms: int) -> int:
@@ -57,35 +57,32 @@ class Room:
         return NEVER
 
     def may_take_any(self, needs: Needs) -> bool:
-        """Whether any of those jobs may have room. If none has, only machines that change later can give them any."""
-        if self._has_room(needs.bounds) and self._has_new_room(needs) and self._has_room(needs.each):
-            return True
-        needs.refused_before = self._next_serial
-        return False
+        """Whether any of those jobs may have room."""
+        return self._fits_any(needs.bounds) and self._fits_a_changed_machine(needs) and self._fits_any(needs.each)
 
-    def _has_room(self, needs: list[Need]) -> bool:
+    def note_refusal(self, needs: Needs) -> None:
+        """No machine takes any of those jobs, so only those that change from now on need be tried."""
+        self._number_reserved()
+        needs.refused_before = self.vacancies.next_serial
+
+    def _fits_any(self, needs: list[Need]) -> bool:
         return any(estimate_ms < self.limit_ms(shape, estimate_ms) for shape, estimate_ms in needs)
 
-    def _has_new_room(self, needs: Needs) -> bool:
+    def _fits_a_changed_machine(self, needs: Needs) -> bool:
         if not (since := needs.refused_before):
             return True
-        reserved = (self.reserved[name] for name, serial in self._serials.items() if serial >= since)
+        reserved = (self.reserved[name] for name, serial in self._number_reserved().items() if serial >= since)
         newer = chain(self.vacancies.free_since(since), reserved)
         return any(covers(free, shape.least) for free in newer for shape, _ in needs.bounds)
 
-    @cached_property
-    def _serials(self) -> dict[str, int]:
-        """Of the reserved machines. Their windows are compared by the clock, since time alone gives no more room."""
-        now_ms, serial_of = self._overlay.state.now_ms, self.vacancies.serial_of_reserved
-        return {
-            name: serial_of(name, tuple((ms and now_ms + ms, free) for ms, free in self._windows_on(name)))
-            for name in self.reserved
-        }
-
-    @cached_property
-    def _next_serial(self) -> int:
-        """Above that of every machine that has room now."""
-        return max(self.vacancies.next_serial, max(self._serials.values(), default=-1) + 1)
+    def _number_reserved(self) -> dict[str, int]:
+        """Give each reserved machine its serial number. Time alone gives no more room, so windows go by the clock."""
+        if len(self._serials) < len(self.reserved):
+            now_ms = self._overlay.state.now_ms
+            for name in self.reserved:
+                windows = [(now_ms + from_ms if from_ms else 0, free) for from_ms, free in self._windows_on(name)]
+                self._serials[name] = self.vacancies.serial_of_reserved(name, windows)
+        return self._serials
 
     def _windows_on(self, name: str) -> list[tuple[int, Amounts]]:
         """What a reserved machine has free for a job that starts now, each from that estimate up to the next."""

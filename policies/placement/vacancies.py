@@ -5,7 +5,7 @@ list it has been refused, and a cycle tests it against the newer entries only.
 """
 
 from bisect import bisect_left
-from collections.abc import Hashable, Iterator, Set
+from collections.abc import Iterator, Set
 from itertools import islice
 
 from matchlog.policies.placement.amounts import Amounts, covers, free_amounts
@@ -27,7 +27,7 @@ class Vacancies:
         self.changes = MachineChanges()
         self._reserved: Set[str] = frozenset()
         #: For some machines, the room that they had when they were last reserved, and a serial number for that.
-        self._reserved_rooms: dict[str, tuple[Hashable, int]] = {}
+        self._reserved_rooms: dict[str, tuple[object, int]] = {}
 
     def follow(self, overlay: PoolOverlay, reserved: Set[str]) -> None:
         """Catch up with the pool as that overlay shows it, and with those machines reserved."""
@@ -49,7 +49,7 @@ class Vacancies:
                     self._free.append(free_amounts(machine))
                     self.next_serial += 1
 
-    def serial_of_reserved(self, name: str, room: Hashable) -> int:
+    def serial_of_reserved(self, name: str, room: object) -> int:
         """A number like a vacancy's, for a reserved machine. It is a new one if the machine or its room has changed."""
         known = self._reserved_rooms.get(name)
         if known is None or known[0] != room:

@@ -5,9 +5,10 @@ from random import Random
 import pytest
 
 from matchlog import Plan, events
-from matchlog.policies.plan import working_copy_of
+from matchlog.policies import easy
+from matchlog.policies.matching.pair import Pair
 from matchlog.replay.simulator.log_writer import SimulatedLogWriter
-from support.pools import history_of, job, machine
+from support.pools import history_of, job, machine, placements, writer_of
 
 FOR_ROOM = "TARGET.Memory >= RequestMemory && (TARGET.Cpus >= RequestCpus) && Disk >= RequestDisk"
 WITHIN_LIMITS = (
@@ -94,11 +95,27 @@ def test_a_job_matches_where_the_evaluator_says(seed):
     assert matches
 
 
-def test_jobs_that_differ_only_in_size_share_their_answers():
+def test_jobs_that_differ_only_in_size_share_their_answers(monkeypatch):
     ad = f"Requirements = {FOR_ROOM}; RequestDisk = DiskUsage; DiskUsage = {{}}"
     jobs = [job(size, 1, ad.format(size), memory=size, disk=size) for size in (100, 200)]
     history = history_of(machine("m", 4, SLOT_ADS[0], memory=1000, disk=1000), jobs)
     plan = Plan(history)
     assert plan.place(history.idle[0], "m")
-    ads = working_copy_of(plan).matcher().ads
-    assert ads.columns.agreements.of(ads.autocluster(history.idle[1])).tolist() == [1]
+    monkeypatch.delattr(Pair, "agree")
+    assert plan.place(history.idle[1], "m")
+
+
+@pytest.mark.parametrize("owners", [("vip", "bob"), ("bob", "vip")])
+def test_start_decides_once_a_slot_is_advertised_without_requirements(owners):
+    start = 'Start = TARGET.Owner == "vip"'
+    writer = writer_of(machine("m", 4, f"Requirements = false; {start}"), job("old"))
+    assert not placements(easy(writer.runner.history))
+    for event in events.JobRemoved("old"), machine("m", 4, start), *(job(owner, owner=owner) for owner in owners):
+        writer.append(event, 0)
+    assert placements(easy(writer.runner.history)) == {"vip": "m"}
+
+
+def test_a_job_with_an_attribute_named_target_keeps_its_answer_to_itself():
+    requirements = 'Requirements = TARGET.Arch == "X"'
+    jobs = job("odd", ad=f'{requirements}; Target = "prod"'), job("plain", ad=requirements)
+    assert placements(easy(history_of(machine("m", 4, 'Arch = "X"; Note = eval("1")'), *jobs))) == {"plain": "m"}

@@ -1,5 +1,6 @@
 """What a cycle keeps or skips for speed changes no decision."""
 
+import gc
 import math
 from pathlib import Path
 from random import Random
@@ -7,6 +8,7 @@ from random import Random
 import pytest
 
 from matchlog.events import (
+    ClockTicked,
     CycleCompleted,
     JobEdited,
     JobExited,
@@ -18,15 +20,16 @@ from matchlog.events import (
     PoolConfigured,
     Reservation,
     Share,
+    UserAdjusted,
 )
-from matchlog.policies import History, Plan, easy, plan
+from matchlog.policies import History, Plan, drf, easy, plan
 from matchlog.policies.builtin.fairshare import fairshare
 from matchlog.policies.builtin.fairshare.outranked import OutrankedJobs
 from matchlog.policies.dispatch.backfill import Backfiller
 from matchlog.policies.dispatch.placer import Placer
 from matchlog.policies.placement import backlog, compression
 from matchlog.policies.start_filter import StartFilter
-from support.pools import gang, history_of, job, machine, placements, runner_of, running, simulate
+from support.pools import gang, history_of, job, machine, placements, runner_of, running, simulate, writer_of
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 STARTS = ["true", "true", 'TARGET.Owner != "u0"', "TARGET.RequestMemory < 3000", "TARGET.RequestCpus > 1"]
@@ -451,3 +454,37 @@ def test_slots_show_their_own_plan_as_it_now_is_whatever_is_cached():
     other.place(history.job("new"))
     assert other.slots().numbers("Cpus").tolist() == [0]
     assert slots.numbers("Cpus").tolist() == [each.free_cpus for each in slots] == [4]
+
+
+@pytest.mark.parametrize("policy", [drf, fairshare])
+def test_a_gang_that_a_start_has_put_over_its_ceiling_holds_back_no_other(policy):
+    history = history_of(
+        machine("m", 6),
+        UserAdjusted("ann", 1, ceiling=6),
+        running(job("old", 2, owner="zoe", estimate=100), "m"),
+        gang("wide", [3, 3], estimate=10),
+        gang("narrow", [1, 1], owner="bob", estimate=10),
+        job("small", estimate=10),
+    )
+    assert list(policy(history, reservations=0).matches) == ["small", "narrow"]
+
+
+def test_a_rank_that_reads_how_long_a_claim_has_run_is_evaluated_again():
+    slot = machine("m", 1, 'Rank = TARGET.Owner == "vip" && TotalJobRunTime > 100', static=True)
+    writer = writer_of(slot, running(job("old"), "m"), job("new", owner="vip"))
+    assert not fairshare(writer.runner.history).matches
+    writer.append(ClockTicked(), 500_000)
+    assert placements(fairshare(writer.runner.history)) == {"new": "m"}
+
+
+def test_the_ranks_of_machines_that_have_left_are_forgotten():
+    writer = writer_of(job("a"), job("b", owner="bob"))
+    for name in map("glidein{}".format, range(20)):
+        for event in machine(name, 1, 'Rank = TARGET.Owner == "vip"'), *running(job(name), name):
+            writer.append(event, 0)
+        fairshare(writer.runner.history)
+        for event in JobRemoved(name), MachineLeft(name):
+            writer.append(event, 0)
+    gc.collect()
+    kept = vars(writer.runner.history.cache(OutrankedJobs).ranks)["_shared"]
+    assert {name for ranks in kept.values() for name in ranks.by_machine} == {"glidein19"}

@@ -48,13 +48,17 @@ def history_of(*events, now=0):
 
 
 def runner_of(*events, now=0):
-    """A policy runner after those events, or lists of events, none of which may be refused."""
+    return writer_of(*events, now=now).runner
+
+
+def writer_of(*events, now=0):
+    """A log writer after those events, or lists of events, none of which may be refused."""
     writer = SimulatedLogWriter(MemoryLog())
     writer.watchers.append(_expect_no_refusal)
     for item in [PolicyChosen("test"), *events]:
         for event in item if isinstance(item, list) else [item]:
             writer.append(event, now * 1000)
-    return writer.runner
+    return writer
 
 
 def _expect_no_refusal(fact):

@@ -1,32 +1,37 @@
 """Remembers between cycles how machines rank waiting jobs. Jobs that no Rank tells apart share the answers."""
 
 from collections.abc import Hashable
-from typing import NamedTuple
-from weakref import WeakKeyDictionary
+from dataclasses import dataclass
+from operator import attrgetter
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from matchlog.classad.analysis import References
-from matchlog.events import Job
+from matchlog.events import Job, Machine
 from matchlog.policies import Plan
 from matchlog.policies.accounting.pool_summary import number_or
 from matchlog.policies.matching.plan_ads import PlanAds, reads_beyond_the_pair
-from matchlog.policies.matching.slot_ad import CLAIM_ATTRIBUTES
+from matchlog.policies.matching.slot_ad import SET_BY_CLAIM
 from matchlog.policies.placement.shapes import Shape
 from matchlog.policies.plan import working_copy_of
 
-_MAX_KEYS = 1024
+_offer = attrgetter("attrs", "cpus", "resources", "static")
 
 
-class _Ranks(NamedTuple):
+@dataclass(eq=False)
+class _Ranks:
     #: Whether a Rank may read what is free on its machine, or who has claimed it.
     reads_holders: bool
-    #: The Rank that some machines gave, each with the record, or the offer, that it then had.
-    by_machine: dict[str, tuple[object, float]]
+    #: The Rank that some machines gave, each with the record that it then had.
+    by_machine: dict[str, tuple[Machine, float]]
+
+    def are_alike(self, then: Machine, now: Machine) -> bool:
+        return then is now or (not self.reads_holders and _offer(then) == _offer(now))
 
 
 class MachineRanks:
     def __init__(self) -> None:
         self._of_shape = WeakKeyDictionary[Shape, _Ranks | None]()
-        self._shared: dict[Hashable, _Ranks] = {}
+        self._shared = WeakValueDictionary[Hashable, _Ranks]()
 
     def may_change_alone(self, plan: Plan, job: Job) -> bool:
         """Whether a machine's Rank of the job, or of one that it runs, could change although no job comes or goes."""
@@ -37,10 +42,9 @@ class MachineRanks:
         if (ranks := self._ranks(plan, job)) is None:
             return _evaluated(plan, job, name)
         machine = working_copy_of(plan).overlay.machine(name)
-        source = machine if ranks.reads_holders else (machine.attrs, machine.cpus, machine.resources, machine.static)
         known = ranks.by_machine.get(name)
-        if known is None or not (known[0] is source if ranks.reads_holders else known[0] == source):
-            known = ranks.by_machine[name] = source, _evaluated(plan, job, name)
+        if known is None or not ranks.are_alike(known[0], machine):
+            known = ranks.by_machine[name] = machine, _evaluated(plan, job, name)
         return known[1]
 
     def _ranks(self, plan: Plan, job: Job) -> _Ranks | None:
@@ -56,10 +60,8 @@ class MachineRanks:
         if any(map(_may_change_alone, reads)):
             return None
         names = {name for found in reads for name in found.names}
-        reads_holders = any(map(layout.reads_placements, reads)) or not CLAIM_ATTRIBUTES.isdisjoint(names)
-        if len(self._shared) == _MAX_KEYS:
-            self._shared.clear()
-        key = reads_holders, frozenset((name, ad.get(name)) for name in names)
+        reads_holders = any(map(layout.reads_placements, reads)) or not SET_BY_CLAIM.isdisjoint(names)
+        key = layout, frozenset((name, ad.get(name)) for name in names)
         return self._shared.setdefault(key, _Ranks(reads_holders, {}))
 
 

@@ -69,7 +69,8 @@ class UserLogWriter:
                 continue
             if await self._write(owner, process):
                 self._stuck.discard(owner)
-                with trio.move_on_after(_PAUSE_SECONDS):  # Each write costs two flushes, so let entries gather.
+                # Each write costs two flushes, so let entries gather, unless no job is left to make more.
+                with trio.move_on_after(_PAUSE_SECONDS):
                     await self._node.until(lambda: not self._node.state.jobs and self._oldest(owner))
             else:
                 self._stuck.add(owner)
