@@ -83,16 +83,10 @@ def measure(options, root, rest, submit_by_command, submit_by_library, wait):
         "Submit to start, ms, after a rest": delays(submit_by_library, options.samples, "rested", rest),
         "Submit to start, ms, by command": delays(submit_by_command, min(options.samples, 3), "command", rest),
     }
-
-    def run(name, count):
-        Path(f"{name}.sub").write_text(f"executable = /bin/true\nlog = {name}.log\n{COMMON}queue {count}\n")
-        submit_by_command(f"{name}.sub")
-        wait(f"{name}.log")
-
-    run("one", 1)  # It compiles the bytecode of `wait`.
+    Path("many.sub").write_text(f"executable = /bin/true\nlog = many.log\n{COMMON}queue {options.jobs}\n")
     time.sleep(rest)
     before = cpu_seconds(root)
-    rate = options.jobs / timed(lambda: run("many", options.jobs))
+    rate = options.jobs / timed(lambda: (submit_by_command("many.sub"), wait()))
     return {"rate": rate, "CPU time a job, ms": (cpu_seconds(root) - before) / options.jobs} | figures
 
 
@@ -117,7 +111,7 @@ def inside_htcondor(options):
         THEIR_REST_SECONDS,
         lambda file: output("condor_submit", file),
         by_library,
-        lambda user_log: output("condor_wait", user_log),
+        lambda: output("condor_wait", "many.log"),
     )
     assert Path("many.log").read_text().count("Normal termination (return value 0)") == options.jobs
     print(json.dumps(figures | {"timers": timers, "version": release}))
@@ -169,13 +163,14 @@ def beside_htcondor(options):
     log = ["--log", "pool.db"]
     up = [*MATCHLOG, "up", *log, "--cpus", options.cpus, "--policy", options.policy]
     with running(*up), matchlog.connect("pool.db") as pool:
+        output(*MATCHLOG, "wait", *log)  # This compiles the bytecode.
         ours = measure(
             options,
             os.getpid(),
             OUR_REST_SECONDS,
             lambda file: output(*MATCHLOG, "submit", *log, file),
             pool.submit_file,
-            lambda _: output(*MATCHLOG, "wait", *log, "--check"),
+            lambda: output(*MATCHLOG, "wait", *log, "--check"),
         )
     Path("extra").write_text(f"NUM_CPUS = {options.cpus}\n")
     inside = [sys.executable, Path(ROOT, "benchmarks/live_pool.py"), "--inside-htcondor"]
