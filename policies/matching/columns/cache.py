@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from matchlog.events.model import Machine
 from matchlog.events.state import PoolState
-from matchlog.policies.matching.agreements import Agreements
 from matchlog.policies.matching.autoclusters import Autocluster, Autoclusters
+from matchlog.policies.matching.columns.agreements import Agreements
 from matchlog.policies.matching.columns.claims import ClaimColumns
 from matchlog.policies.matching.columns.slots import SlotColumns
 from matchlog.policies.matching.layout import PoolLayout
