@@ -237,7 +237,8 @@ class SortedGroups:
         group, keyed = self._places[job.position] = self._group(job), (self._order(job), job.position, job)
         insort(self.groups.setdefault(group, []), keyed)
 
-    def untrack(self, job: Job) -> None:
+    def untrack(self, job: Job) -> Hashable:
+        """Returns the job's group."""
         group, keyed = self._places.pop(job.position)
         members = self.groups[group]
         index = 0 if members[0] is keyed else bisect_left(members, keyed)
@@ -246,3 +247,4 @@ class SortedGroups:
         del members[index]
         if not members:
             del self.groups[group]
+        return group

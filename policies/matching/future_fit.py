@@ -57,7 +57,7 @@ class FutureFit:
         if autocluster not in known:
             if len(known) == _MAX_KEPT:
                 known.clear()
-            rows = Candidates._among(ads, job, empty, empty.with_room(autocluster))._agreeing().rows
+            rows = Candidates._among(ads, job, empty, empty.with_room(autocluster))._agreeing_with_room().rows
             known[autocluster] = {empty.layout.names[row] for row in rows.tolist()}
         return known[autocluster]
 

@@ -1,11 +1,11 @@
 """One job of each shape in a queue, so that a question about all its jobs costs no more than there are shapes."""
 
-from bisect import bisect_left, insort
+from collections.abc import Hashable
 
 from matchlog.events.model import Job
-from matchlog.events.queue import Keyed, MutableQueue, Queue
+from matchlog.events.queue import MutableQueue, Queue, SortedGroups
 from matchlog.policies.placement.backlog import Shaper
-from matchlog.policies.placement.shapes import Shape, Shapes
+from matchlog.policies.placement.shapes import Shapes
 
 
 class Representatives:
@@ -18,14 +18,13 @@ class Representatives:
 
     def _reset(self) -> None:
         #: The mapping that the shapes came from. `Shapes.reset` replaces it.
-        self._source = self._shapes.of_job
-        #: The jobs whose shapes are not yet known, and the places of the others, by position.
+        self._source = shape_of = self._shapes.of_job
+        #: The jobs whose shapes are not yet known, by position.
         self._new = {job.position: job for job in self._jobs}
-        self._places: dict[int, tuple[Shape, Keyed]] = {}
         #: Each shape's jobs, longest first. So of equals the newest is chosen, which will usually stay longest.
-        self._members: dict[Shape, list[Keyed]] = {}
-        self._changed: dict[Shape, None] = {}
-        self._chosen: dict[Shape, Job] = {}
+        self._by_shape = SortedGroups((lambda job: shape_of[job.position], lambda job: -job.estimate_ms), [])
+        self._changed: set[Hashable] = set()
+        self._chosen: dict[Hashable, Job] = {}
         self._queue = MutableQueue()
 
     def track(self, job: Job) -> None:
@@ -33,21 +32,17 @@ class Representatives:
 
     def untrack(self, job: Job) -> None:
         if self._new.pop(job.position, None) is None:
-            shape, keyed = self._places.pop(job.position)
-            members = self._members[shape]
-            del members[bisect_left(members, keyed[:2])]
+            shape = self._by_shape.untrack(job)
             if self._chosen[shape].position == job.position:
-                self._changed[shape] = None
+                self._changed.add(shape)
 
     def queue(self, shaper: Shaper) -> Queue:
         """The representatives as they are now."""
         if self._source is not self._shapes.of_job:
             self._reset()
-        for job, shape in [(job, shaper.shape(job)) for job in self._new.values()]:
-            keyed = -job.estimate_ms, job.position, job
-            self._places[job.position] = shape, keyed
-            insort(self._members.setdefault(shape, []), keyed)
-            self._changed[shape] = None
+        self._changed |= set(map(shaper.shape, self._new.values()))
+        for job in self._new.values():
+            self._by_shape.track(job)
         self._new.clear()
         if self._changed:
             self._choose_again()
@@ -59,8 +54,6 @@ class Representatives:
             if shape in self._chosen:
                 self._queue.untrack(self._chosen.pop(shape))
         for shape in self._changed:
-            if members := self._members[shape]:
+            if members := self._by_shape.groups.get(shape):
                 self._queue.track(self._chosen.setdefault(shape, members[-1][2]))
-            else:
-                del self._members[shape]
         self._changed.clear()

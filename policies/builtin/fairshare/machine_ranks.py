@@ -2,19 +2,17 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from operator import attrgetter
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from matchlog.classad.analysis import References
 from matchlog.events import Job, Machine
 from matchlog.policies import Plan
 from matchlog.policies.accounting.pool_summary import number_or
+from matchlog.policies.matching.columns.cache import offer_of
 from matchlog.policies.matching.plan_ads import PlanAds, reads_beyond_the_pair
 from matchlog.policies.matching.slot_ad import SET_BY_CLAIM
 from matchlog.policies.placement.shapes import Shape
 from matchlog.policies.plan import working_copy_of
-
-_offer = attrgetter("attrs", "cpus", "resources", "static")
 
 
 @dataclass(eq=False)
@@ -25,7 +23,7 @@ class _Ranks:
     by_machine: dict[str, tuple[Machine, float]]
 
     def are_alike(self, then: Machine, now: Machine) -> bool:
-        return then is now or (not self.reads_holders and _offer(then) == _offer(now))
+        return then is now or (not self.reads_holders and offer_of(then) == offer_of(now))
 
 
 class MachineRanks:
@@ -49,8 +47,9 @@ class MachineRanks:
 
     def _ranks(self, plan: Plan, job: Job) -> _Ranks | None:
         working = working_copy_of(plan)
+        shape = working.start_filter().shape(job)
         try:
-            return self._of_shape[shape := working.start_filter().shape(job)]
+            return self._of_shape[shape]
         except KeyError:
             return self._of_shape.setdefault(shape, self._find(working.matcher().ads, job))
 

@@ -45,7 +45,7 @@ class ColumnCache:
         self.empty = SlotColumns(self.layout, self._emptied, lambda name: (), share_with=self.opening, likely="none")
         self.claims = ClaimColumns(self.opening)
         #: What `empty` depends on, for each machine.
-        self._offers = {name: _offer(machine) for name, machine in self._state.machines.items()}
+        self._offers = {name: offer_of(machine) for name, machine in self._state.machines.items()}
         #: For some autoclusters, the machines that would take their jobs if they were empty.
         self.accepting_if_empty: dict[Autocluster, set[str]] = {}
 
@@ -72,7 +72,9 @@ class ColumnCache:
 
     def _follow_offers(self, names: Iterable[str]) -> None:
         """Forget what was known of those machines if they now offer something else."""
-        offers = {name: offer for name in names if (offer := _offer(self._state.machines[name])) != self._offers[name]}
+        offers = {
+            name: offer for name in names if (offer := offer_of(self._state.machines[name])) != self._offers[name]
+        }
         self.empty.touch(offers)
         if offers:
             self._offers |= offers
@@ -90,4 +92,5 @@ class ColumnCache:
         return self.current
 
 
-_offer = attrgetter("cpus", "resources", "static", "attrs", "draining")
+#: All of a machine that does not change as jobs come and go.
+offer_of = attrgetter("cpus", "resources", "static", "attrs", "draining")
